@@ -1,0 +1,52 @@
+// An emulated Blackhole, seen from the PCIe line: configuration space, BAR accesses, host memory and a clock.
+// Chips are independent of each other; each is used from one host thread at a time.
+#ifndef PEN_EMULATOR_H
+#define PEN_EMULATOR_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include "penrose/status.h"
+
+typedef struct pen_emu pen_emu;
+
+typedef struct {
+    const char *board; // "p100", "p150" or "p150-140", or masks: "columns=0x3f7e,banks=0xfd"
+    unsigned threads;  // host threads; 0 takes PENROSE_THREADS, or else the number of processors
+} pen_emu_options;
+
+// How the chip reaches host memory.
+typedef struct {
+    void *context;
+    bool (*read)(void *context, uint64_t address, void *data, uint32_t bytes);
+    bool (*write)(void *context, uint64_t address, const void *data, uint32_t bytes);
+} pen_emu_host_memory;
+
+pen_status pen_emu_open(const pen_emu_options *options, pen_emu **emu, pen_error *err);
+void pen_emu_close(pen_emu *emu);
+void pen_emu_set_host_memory(pen_emu *emu, pen_emu_host_memory memory);
+
+uint32_t pen_emu_config_read(pen_emu *emu, uint32_t offset);
+void pen_emu_config_write(pen_emu *emu, uint32_t offset, uint32_t value);
+
+// `address` is a bus address, within one of the BARs that configuration space gives.
+pen_status pen_emu_read(pen_emu *emu, uint64_t address, void *data, size_t bytes, pen_error *err);
+pen_status pen_emu_write(pen_emu *emu, uint64_t address, const void *data, size_t bytes, pen_error *err);
+
+// Advances the chip by at least `cycles`, and often by more, but always returns. `*idle` tells whether nothing can
+// move until the host writes. A fault is PEN_ERR_DEVICE with the message "KIND: ..."; it stops the core that caused
+// it, until that core is reset.
+pen_status pen_emu_clock(pen_emu *emu, uint32_t cycles, bool *idle, pen_error *err);
+
+// What one RISC-V core that is out of reset is doing.
+typedef struct {
+    uint8_t x, y, core; // NoC 0 coordinates, translated; BRISC, NCRISC, TRISC0, TRISC1, TRISC2
+    uint32_t pc;
+    char waiting_for[96]; // empty when it can run
+} pen_emu_core_state;
+
+// Fills up to `capacity` states and returns how many there are.
+size_t pen_emu_cores(pen_emu *emu, pen_emu_core_state *states, size_t capacity);
+
+#endif
