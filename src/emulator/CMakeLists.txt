@@ -1,0 +1,1 @@
+penrose_layer(emulator LIBRARIES pen_base EXCLUDE "/abi/")
