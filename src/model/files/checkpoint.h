@@ -1,0 +1,31 @@
+// A model's weights, whether in safetensors files or a GGUF file. Threads may share a checkpoint.
+//
+//     const pen_weight *weight;
+//     pen_read_buffer buffer = {0};
+//     PEN_TRY(pen_checkpoint_expect(checkpoint, "model.layers.0.mlp.up_proj.weight", rows, cols, &weight, err));
+//     PEN_TRY(pen_weight_read(weight, first_row, PEN_TILE, &buffer, &matrix, err));
+//
+// Names are those of transformers' ForCausalLM and LMHeadModel classes. A linear layer's weight always has a row for
+// each output and a column for each input, GPT-2's included. A vector is one row.
+#ifndef PEN_MODEL_FILES_CHECKPOINT_H
+#define PEN_MODEL_FILES_CHECKPOINT_H
+
+#include "model/files/config.h"
+#include "model/files/weight.h"
+
+typedef struct pen_checkpoint pen_checkpoint;
+
+// `path` is what pen_hub_resolve gave. Reads headers only, and checks that no file is shorter than its header says.
+pen_status pen_checkpoint_open(const char *path, pen_checkpoint **checkpoint, pen_error *err);
+void pen_checkpoint_close(pen_checkpoint *checkpoint);
+
+const pen_config *pen_checkpoint_config(const pen_checkpoint *checkpoint);
+
+// NULL if there is no such tensor.
+const pen_weight *pen_checkpoint_find(const pen_checkpoint *checkpoint, const char *name);
+
+// Fails unless the tensor is there and has this shape.
+pen_status pen_checkpoint_expect(const pen_checkpoint *checkpoint, const char *name, size_t rows, size_t cols,
+                                 const pen_weight **weight, pen_error *err);
+
+#endif

@@ -1,0 +1,36 @@
+// A model's settings, validated: whatever is here, the forward pass can take at its word.
+#ifndef PEN_MODEL_FILES_CONFIG_H
+#define PEN_MODEL_FILES_CONFIG_H
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "penrose/status.h"
+
+typedef enum { PEN_ARCH_LLAMA, PEN_ARCH_QWEN2, PEN_ARCH_QWEN3, PEN_ARCH_GPT2 } pen_architecture;
+
+enum { PEN_MAX_HEAD_DIM = 512, PEN_MAX_STOP_TOKENS = 16 };
+
+// The activation goes with the architecture: GELU's tanh form for GPT-2, and SiLU for the rest.
+typedef struct {
+    pen_architecture architecture;
+    const char *architecture_name; // as model_type spells it; static
+    uint32_t layers, hidden, intermediate, vocabulary;
+    uint32_t heads, kv_heads, head_dim; // kv_heads divides heads
+    uint32_t context;                   // in tokens
+    float norm_epsilon;
+    bool tied_embeddings; // the embedding table is also the output layer
+    bool qkv_bias, output_bias, mlp_bias;
+    // Radians per position, scaling applied, by which elements i and i + head_dim / 2 turn. GPT-2 has none.
+    float rope_frequencies[PEN_MAX_HEAD_DIM / 2];
+
+    uint32_t stop_tokens[PEN_MAX_STOP_TOKENS], stop_token_count;
+    float temperature; // 0 is greedy, as it is unless the checkpoint asks for sampling
+    float top_p;       // 1 is no limit
+    uint32_t top_k;    // 0 is no limit
+} pen_config;
+
+// From config.json and generation_config.json, or what stands for them in a model file.
+pen_status pen_config_read(const char *path, pen_config *config, pen_error *err);
+
+#endif

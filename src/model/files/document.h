@@ -1,0 +1,30 @@
+// The JSON documents that describe a model, whatever holds them:
+//
+// - a folder has them as files;
+// - a safetensors file may have them as U8 tensors of JSON text, under the same names; else they lie beside it;
+// - a GGUF file's metadata is translated into them.
+//
+// So settings and tokenizers are each validated in one place, and any model can be rewritten as one file.
+#ifndef PEN_MODEL_FILES_DOCUMENT_H
+#define PEN_MODEL_FILES_DOCUMENT_H
+
+#include <jansson.h>
+
+#include "penrose/status.h"
+
+typedef enum {
+    PEN_DOC_CONFIG,
+    PEN_DOC_GENERATION,
+    PEN_DOC_TOKENIZER,
+    PEN_DOC_TOKENIZER_CONFIG,
+    PEN_DOC_CHAT_TEMPLATE, // a JSON string; in a folder, plain text
+    PEN_DOC_COUNT,
+} pen_document;
+
+// "config.json" and so on.
+const char *pen_document_name(pen_document document);
+
+// Gives a new reference. A model must have its config and tokenizer; any other document that it lacks comes as NULL.
+pen_status pen_document_read(const char *path, pen_document document, json_t **json, pen_error *err);
+
+#endif
