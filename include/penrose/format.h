@@ -45,4 +45,46 @@ PEN_API pen_status pen_tilize(const pen_matrix *matrix, pen_format format, void 
 PEN_API pen_status pen_untilize(const void *tiles, size_t tiles_bytes, pen_format format, const pen_matrix *matrix,
                                 pen_error *err);
 
+// How a tile's 1,024 values follow each other. pen_tilize and pen_untilize use the first.
+typedef enum {
+    PEN_FACE_ORDER, // four row-major faces: top left, top right, bottom left, bottom right
+    PEN_ROW_ORDER,  // 32 rows of 32
+} pen_tile_order;
+
+typedef struct {
+    pen_format format;
+    pen_tile_order order;
+} pen_tiling;
+
+PEN_API pen_status pen_tilize_as(const pen_matrix *matrix, pen_tiling tiling, void *tiles, size_t tiles_bytes,
+                                 pen_error *err);
+PEN_API pen_status pen_untilize_as(const void *tiles, size_t tiles_bytes, pen_tiling tiling, const pen_matrix *matrix,
+                                   pen_error *err);
+
+// One strip: the 32 rows of `matrix` from row 32 * `strip`, or as many as are left. `tiles` holds that strip alone.
+PEN_API pen_status pen_tilize_strip(const pen_matrix *matrix, size_t strip, pen_tiling tiling, void *tiles,
+                                    size_t tiles_bytes, pen_error *err);
+PEN_API pen_status pen_untilize_strip(const void *tiles, size_t tiles_bytes, pen_tiling tiling,
+                                      const pen_matrix *matrix, size_t strip, pen_error *err);
+
+// What a matrix takes as tiles.
+typedef struct {
+    size_t strips, tiles_per_strip, tiles;
+    size_t strip_bytes, bytes;
+} pen_tiled_size;
+
+PEN_API pen_status pen_tiled_size_of(size_t rows, size_t cols, pen_format format, pen_tiled_size *size, pen_error *err);
+
+// Where element (row, col) of a rows x cols matrix lies: it is value `index % 1024` of tile `index / 1024`.
+PEN_API pen_status pen_tiled_index(size_t rows, size_t cols, pen_tile_order order, size_t row, size_t col,
+                                   size_t *index, pen_error *err);
+
+// 1, 2 or 4; 0 for a block float, and for a value that is no format.
+PEN_API size_t pen_element_bytes(pen_format format);
+
+// Converts `count` consecutive elements; neither format is a block float. Floats round to nearest, ties to even.
+// A value that an integer format cannot hold exactly is refused.
+PEN_API pen_status pen_convert(const void *from, pen_format from_format, void *to, pen_format to_format, size_t count,
+                               pen_error *err);
+
 #endif

@@ -1,0 +1,21 @@
+// One tile, from and to 32 rows of elements.
+#ifndef PEN_FORMAT_TILE_H
+#define PEN_FORMAT_TILE_H
+
+#include "format/routines.h"
+
+// A tile's worth of any format.
+typedef struct {
+    _Alignas(PEN_CACHE_LINE) uint8_t bytes[PEN_MAX_TILE_BYTES];
+} pen_scratch;
+
+// Up to 32 rows between two float formats, or between matrix and tile in one format.
+void pen_recode(const pen_routines *simd, const pen_rows *to, pen_format to_format, const pen_rows *from,
+                pen_format from_format, size_t rows);
+
+void pen_tile_encode(const pen_routines *simd, uint8_t *tile, pen_tiling tiling, const pen_rows *from,
+                     pen_format format);
+void pen_tile_decode(const pen_routines *simd, const pen_rows *to, pen_format format, const uint8_t *tile,
+                     pen_tiling tiling);
+
+#endif
