@@ -1,0 +1,60 @@
+// The front end of a Tensix thread: its instruction queue, MOP expander and replay expander.
+#ifndef PEN_EMULATOR_TENSIX_FRONTEND_H
+#define PEN_EMULATOR_TENSIX_FRONTEND_H
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "hw/tensix_modes.h"
+
+enum {
+    PEN_QUEUE_ENTRIES = 128,
+    PEN_MOP_BUFFER = 272, // holds the longest round of a MOP: a start, 254 inner instructions and two ends
+};
+
+// Writes to the MOP configuration queue up with the instructions, so that each MOP sees those that came before it.
+enum { PEN_QUEUED_INSTRUCTION = PEN_MOP_WORDS, PEN_QUEUED_PAST_MOP };
+typedef struct {
+    uint32_t word, pc;
+    uint32_t kind; // one of the above, or the index of a configuration word
+} pen_queued;
+
+// Instructions that an expander has yet to hand on.
+typedef struct {
+    const uint32_t *next, *end;
+} pen_span;
+
+typedef struct {
+    uint32_t config[PEN_MOP_WORDS];
+    uint32_t mask_hi;
+    uint32_t instruction;   // the MOP being expanded
+    uint32_t round, rounds; // of its outer loop
+    uint32_t buffered;      // the MOP whose whole expansion is in the buffer, or 0
+    pen_span left;
+    uint32_t buffer[PEN_MOP_BUFFER];
+} pen_mop_expander;
+
+typedef struct {
+    uint32_t record_at, to_record;
+    bool execute_recorded;
+    pen_span left;
+    uint32_t slots[3 * PEN_REPLAY_SLOTS]; // three copies, so that no replay wraps
+} pen_replay_expander;
+
+typedef struct {
+    bool busy;       // an instruction is stalled, and the rest wait behind it
+    uint32_t pc;     // of the push that the running instruction came from
+    uint32_t single; // the instruction in `replay.left`, when that is no replay
+    uint32_t head, tail;
+    pen_replay_expander replay;
+    pen_mop_expander mop;
+    pen_queued queue[PEN_QUEUE_ENTRIES];
+} pen_frontend;
+
+// Starts on a MOP instruction. Its first instructions are then in `left`.
+void pen_mop_start(pen_mop_expander *mop, uint32_t instruction);
+
+// Puts the next instructions in `left`. False if the MOP has no more.
+bool pen_mop_continue(pen_mop_expander *mop);
+
+#endif
