@@ -117,6 +117,13 @@ typedef enum {
     PEN_ARC_SET_WATCHDOG = 0xc1,
 } pen_arc_code;
 
-enum { PEN_POWER_AI_CLOCK = 1 << 0, PEN_POWER_DRAM = 1 << 1, PEN_POWER_TENSIX = 1 << 2, PEN_POWER_L2CPU = 1 << 3 };
+enum {
+    PEN_POWER_AI_CLOCK = 1 << 0,
+    PEN_POWER_DRAM = 1 << 1,
+    PEN_POWER_TENSIX = 1 << 2,
+    PEN_POWER_L2CPU = 1 << 3,
+    PEN_POWER_FLAG_COUNT = 4,
+    PEN_POWER_ALL = (1 << PEN_POWER_FLAG_COUNT) - 1,
+};
 
 #endif

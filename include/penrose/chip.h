@@ -28,7 +28,13 @@ typedef struct {
     uint8_t bank_endpoint_for_noc[PEN_MAX_BANKS][2]; // the endpoint that NoC 0 and NoC 1 traffic should keep to
     uint64_t bank_bytes;                             // usable bytes of each bank
     uint32_t l1_bytes;
-    uint32_t clock_mhz;
+    uint32_t clock_mhz; // of the Tensix tiles and the NoC
+    uint32_t axi_clock_mhz, arc_clock_mhz;
+    float temperature_c;
+    char board[16];    // as "p150a"
+    char firmware[16]; // the version of the board's own firmware, as "19.5.0"
+    uint64_t board_id;
+    uint32_t enabled_columns, enabled_banks; // the harvest masks, as emu:columns=M,banks=M takes them
 } pen_chip_info;
 
 // `name` is emu, emu:BOARD, ttsim:PATH, card:N or pci:BDF. NULL takes PENROSE_DEVICE, else the first card, else emu.
@@ -36,7 +42,40 @@ PEN_API pen_status pen_chip_open(const char *name, pen_chip **chip, pen_error *e
 PEN_API void pen_chip_close(pen_chip *chip);
 PEN_API const pen_chip_info *pen_chip_describe(const pen_chip *chip);
 
-// A Tensix tile's L1. Any size and alignment. Accesses by the host take effect in the order they are made.
+// Reads the clocks and the temperature afresh.
+PEN_API pen_status pen_chip_refresh(pen_chip *chip, pen_error *err);
+
+// Resets a whole card, which nobody may have open, and waits for it to return. A simulated chip has nothing to reset.
+PEN_API pen_status pen_chip_reset(const char *name, pen_error *err);
+
+typedef enum {
+    PEN_COORDS_LOGICAL, // the n-th working column and row; for Tensix tiles only
+    PEN_COORDS_NOC0,
+    PEN_COORDS_NOC1,
+    PEN_COORDS_TRANSLATED,
+} pen_coords;
+
+PEN_API pen_status pen_chip_convert(const pen_chip *chip, pen_xy tile, pen_coords from, pen_coords to, pen_xy *result,
+                                    pen_error *err);
+
+enum { PEN_CHIP_WIDTH = 17, PEN_CHIP_HEIGHT = 12 };
+
+typedef enum {
+    PEN_KIND_NONE, // only a router, or off the chip
+    PEN_KIND_TENSIX,
+    PEN_KIND_DRAM,
+    PEN_KIND_PCIE,
+    PEN_KIND_ARC,
+    PEN_KIND_ETHERNET,
+    PEN_KIND_L2CPU,
+    PEN_KIND_SECURITY,
+    PEN_KIND_DISABLED, // a harvested Tensix or DRAM tile, or the idle PCIe tile
+} pen_tile_kind;
+
+PEN_API pen_tile_kind pen_chip_kind_at(const pen_chip *chip, pen_xy noc0);
+
+// A Tensix tile's L1. Any size and alignment. Accesses by the host take effect in the order they are made, but
+// the bytes of one write in any order: a flag needs a write of its own.
 PEN_API pen_status pen_l1_write(pen_chip *chip, pen_xy tile, uint32_t address, const void *data, size_t bytes,
                                 pen_error *err);
 PEN_API pen_status pen_l1_read(pen_chip *chip, pen_xy tile, uint32_t address, void *data, size_t bytes, pen_error *err);
@@ -52,6 +91,9 @@ PEN_API pen_status pen_tile_stop(pen_chip *chip, pen_xy tile, pen_error *err);
 // Releases all five. BRISC starts at address 0; `entries` are where NCRISC, TRISC0, TRISC1 and TRISC2 start.
 PEN_API pen_status pen_tile_start(pen_chip *chip, pen_xy tile, const uint32_t entries[4], pen_error *err);
 
+// Which cores are out of reset: bit 0 for BRISC, then NCRISC, TRISC0, TRISC1 and TRISC2.
+PEN_API pen_status pen_tile_running(pen_chip *chip, pen_xy tile, uint32_t *cores, pen_error *err);
+
 typedef struct {
     pen_xy tile;
     uint32_t address;     // of a word in that tile's L1
@@ -63,5 +105,33 @@ typedef struct {
 // Lets the chip run until the word changes, and gives its new value. Fails with PEN_ERR_TIMEOUT, or at once with
 // PEN_ERR_DEADLOCK where the device can tell that nothing will ever move.
 PEN_API pen_status pen_chip_wait(pen_chip *chip, const pen_wait *wait, uint32_t *value, pen_error *err);
+
+// What one RISC-V core that is out of reset is doing.
+typedef struct {
+    pen_xy tile;
+    uint8_t core; // 0 for BRISC, then NCRISC, TRISC0, TRISC1 and TRISC2
+    uint32_t pc;
+    char waiting_for[96]; // empty when it can run
+} pen_core_state;
+
+enum { PEN_MAX_CORES = PEN_MAX_COLUMNS * PEN_MAX_ROWS * 5 };
+
+// Fills `states` and returns how many there are: none on a device that cannot tell.
+PEN_API size_t pen_chip_cores(pen_chip *chip, pen_core_state states[PEN_MAX_CORES]);
+
+// Host memory that kernels read and write over the NoC, which is far faster than the host reading the chip.
+typedef struct {
+    void *data; // page-aligned, and zero at first
+    size_t bytes;
+    pen_xy tile;          // kernels address this tile, on either NoC,
+    uint64_t noc_address; // at this address
+} pen_host_buffer;
+
+enum { PEN_MAX_HOST_BUFFERS = 16 }; // at a time, for each chip
+
+// PEN_ERR_UNSUPPORTED on a device that cannot reach the host. An earlier program's kernels may still hold addresses,
+// so stop all tiles before the first call. Closing the chip frees what remains.
+PEN_API pen_status pen_host_alloc(pen_chip *chip, size_t bytes, pen_host_buffer *buffer, pen_error *err);
+PEN_API void pen_host_free(pen_chip *chip, const pen_host_buffer *buffer);
 
 #endif

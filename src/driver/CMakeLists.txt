@@ -1,0 +1,1 @@
+penrose_layer(driver LIBRARIES ${CMAKE_DL_LIBS})

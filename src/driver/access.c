@@ -1,0 +1,91 @@
+// L1, DRAM and soft reset. Everything is checked first, since a request to a tile that is not there hangs a real chip.
+#include <inttypes.h>
+
+#include "base/error.h"
+#include "driver/driver.h"
+#include "hw/tile.h"
+
+static pen_status check_tile(const pen_chip *chip, pen_xy tile, pen_error *err) {
+    if (pen_grid_is_tensix_x(tile.x) && pen_grid_x_column(tile.x) < chip->info.columns &&
+        tile.y >= PEN_GRID_FIRST_ROW_Y && tile.y < PEN_GRID_HEIGHT)
+        return PEN_OK;
+    return pen_fail(err, PEN_ERR_RANGE, "(%d,%d) is not a working Tensix tile of %s", tile.x, tile.y, chip->info.name);
+}
+
+static pen_status check_l1(const pen_chip *chip, pen_xy tile, uint32_t address, size_t bytes, pen_error *err) {
+    PEN_TRY(check_tile(chip, tile, err));
+    if (address > PEN_L1_BYTES || bytes > PEN_L1_BYTES - address)
+        return pen_fail(err, PEN_ERR_RANGE, "tile (%d,%d): %zu bytes at 0x%x overrun L1, which ends at 0x%x", tile.x,
+                        tile.y, bytes, address, PEN_L1_BYTES);
+    return PEN_OK;
+}
+
+static pen_status check_dram(const pen_chip *chip, uint32_t bank, uint64_t address, size_t bytes, pen_error *err) {
+    const pen_chip_info *info = &chip->info;
+    if (bank >= info->banks)
+        return pen_fail(err, PEN_ERR_RANGE, "there is no DRAM bank %u: %s has %u", bank, info->name, info->banks);
+    if (address > info->bank_bytes || bytes > info->bank_bytes - address)
+        return pen_fail(err, PEN_ERR_RANGE, "%zu bytes at 0x%" PRIx64 " overrun DRAM bank %u, which ends at 0x%" PRIx64,
+                        bytes, address, bank, info->bank_bytes);
+    return PEN_OK;
+}
+
+pen_status pen_l1_write(pen_chip *chip, pen_xy tile, uint32_t address, const void *data, size_t bytes, pen_error *err) {
+    PEN_TRY(check_l1(chip, tile, address, bytes, err));
+    return pen_memory_write(chip, pen_l1_place(tile, address), data, bytes, err);
+}
+
+pen_status pen_l1_read(pen_chip *chip, pen_xy tile, uint32_t address, void *data, size_t bytes, pen_error *err) {
+    PEN_TRY(check_l1(chip, tile, address, bytes, err));
+    return pen_memory_read(chip, pen_l1_place(tile, address), data, bytes, err);
+}
+
+pen_status pen_dram_write(pen_chip *chip, uint32_t bank, uint64_t address, const void *data, size_t bytes,
+                          pen_error *err) {
+    PEN_TRY(check_dram(chip, bank, address, bytes, err));
+    return pen_memory_write(chip, pen_dram_place(chip, bank, address), data, bytes, err);
+}
+
+pen_status pen_dram_read(pen_chip *chip, uint32_t bank, uint64_t address, void *data, size_t bytes, pen_error *err) {
+    PEN_TRY(check_dram(chip, bank, address, bytes, err));
+    return pen_memory_read(chip, pen_dram_place(chip, bank, address), data, bytes, err);
+}
+
+// Reads the register back, so that the change has landed before any access through another window.
+static pen_status set_soft_reset(pen_chip *chip, pen_xy tile, uint32_t held, pen_error *err) {
+    PEN_TRY(pen_register_write(chip, tile, PEN_SOFT_RESET, held, err));
+    return pen_register_read(chip, tile, PEN_SOFT_RESET, &held, err);
+}
+
+pen_status pen_tile_stop(pen_chip *chip, pen_xy tile, pen_error *err) {
+    PEN_TRY(check_tile(chip, tile, err));
+    return set_soft_reset(chip, tile, PEN_SOFT_RESET_ALL_RISCS, err);
+}
+
+pen_status pen_tile_start(pen_chip *chip, pen_xy tile, const uint32_t entries[4], pen_error *err) {
+    enum { TRISCS = PEN_RISC_COUNT - PEN_TRISC0 };
+    for (pen_risc risc = PEN_NCRISC; risc < PEN_RISC_COUNT; risc++) {
+        uint32_t entry = entries[risc - PEN_NCRISC];
+        if (entry >= PEN_L1_BYTES || entry % sizeof entry)
+            return pen_fail(err, PEN_ERR_RANGE, "%s cannot start at 0x%x, which is not a word of L1",
+                            pen_risc_name(risc), entry);
+    }
+    PEN_TRY(check_tile(chip, tile, err));
+    PEN_TRY(pen_register_write(chip, tile, PEN_NCRISC_RESET_PC, entries[0], err));
+    PEN_TRY(pen_register_write(chip, tile, PEN_NCRISC_RESET_PC_OVERRIDE, 1, err));
+    for (unsigned trisc = 0; trisc < TRISCS; trisc++)
+        PEN_TRY(pen_register_write(chip, tile, PEN_TRISC_RESET_PC(trisc), entries[1 + trisc], err));
+    PEN_TRY(pen_register_write(chip, tile, PEN_TRISC_RESET_PC_OVERRIDE, (1u << TRISCS) - 1, err));
+    return set_soft_reset(chip, tile, 0, err);
+}
+
+pen_status pen_tile_running(pen_chip *chip, pen_xy tile, uint32_t *cores, pen_error *err) {
+    uint32_t held;
+    PEN_TRY(check_tile(chip, tile, err));
+    PEN_TRY(pen_register_read(chip, tile, PEN_SOFT_RESET, &held, err));
+    *cores = 0;
+    for (pen_risc risc = PEN_BRISC; risc < PEN_RISC_COUNT; risc++)
+        if (!(held & PEN_SOFT_RESET_BIT(risc)))
+            *cores |= 1u << risc;
+    return PEN_OK;
+}
