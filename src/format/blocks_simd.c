@@ -1,11 +1,12 @@
 // Block floats: 16 values share an exponent, and each keeps a sign and 7, 3 or 1 bits of magnitude.
 // Values are worked on as one byte each, whatever the format; the narrower ones are squeezed together afterwards.
 #include <limits.h>
+#include <string.h>
 
 #include "format/lanes.h"
 #include "format/routines.h"
 
-enum { RUN_VECTORS = PEN_FACE / PEN_LANES32, HALF_TILE = PEN_TILE_VALUES / 2 };
+enum { RUN_VECTORS = PEN_FACE / PEN_LANES32 };
 
 // Pairs of codes of `bits` bits into one byte each, the first in the low bits. Works in place.
 SPECIALIZED void squeeze(uint8_t *to, const uint8_t *from, size_t to_bytes, int bits) {
@@ -25,61 +26,91 @@ SPECIALIZED void spread(uint8_t *to, const uint8_t *from, size_t from_bytes, int
     }
 }
 
-// Rounds a run to signed multiples of its grid, up to 2^magnitude_bits, and returns its exponent.
-SPECIALIZED uint8_t round_run(vi32 rounded[RUN_VECTORS], const uint8_t *run, pen_format format, int magnitude_bits) {
-    vu32 values[RUN_VECTORS];
-    vi32 exponents[RUN_VECTORS], shared = {0};
-    UNROLLED
-    for (size_t v = 0; v < RUN_VECTORS; v++) {
-        values[v] = format == PEN_FP32 ? ((const vu32 *)run)[v] : load_widened16(run + v * PEN_LANES16) << BF16_SHIFT;
-        exponents[v] = (vi32)values[v] & FP32_EXPONENT;
-        shared = v ? max32(shared, exponents[v]) : exponents[v];
-    }
-    shared = max_across(shared);
+// What each run of a tile is packed with, indexed by row and run. Finding these in a pass of their own keeps both
+// passes free of long chains of dependent instructions.
+typedef struct {
+    int32_t exponent[PEN_TILE][2];   // the largest, in its place in an fp32
+    int32_t negligible[PEN_TILE][2]; // exponents up to this one give zero
+    uint32_t rescale[PEN_TILE][2];   // to be added to a value's bits
+} run_scales;
 
-    // Denormals count as zero, and so do values so far down that rescaling could wrap their exponent.
-    vi32 negligible = max32(shared - CHAR_BIT * FP32_EXPONENT_ONE, (vi32){0});
-    // The largest value is rescaled to [2^23, 2^24), so that truncating drops just the bits that a shift would.
-    vu32 rescale = (FP32_BIAS + FP32_MANTISSA_BITS) * FP32_EXPONENT_ONE - (vu32)shared;
-    // The last bit of this number is the grid, so adding to it rounds to nearest even.
-    vf32 grid = (vf32){0} + (float)(3ull << (2 * FP32_MANTISSA_BITS - magnitude_bits));
-    UNROLLED
-    for (size_t v = 0; v < RUN_VECTORS; v++) {
-        vf32 scaled = (vf32)((values[v] + rescale) & (vu32)(exponents[v] > negligible));
-        if (format == PEN_FP32) // a bf16 has no bits that far down
-            scaled = __builtin_convertvector(__builtin_convertvector(scaled, vi32), vf32);
-        rounded[v] = (vi32)(scaled + grid) - (vi32)grid;
-    }
-    return (uint8_t)(shared[0] >> FP32_MANTISSA_BITS);
+SPECIALIZED vu32 load_values(const uint8_t *run, size_t v, pen_format format) {
+    return format == PEN_FP32 ? ((const vu32 *)run)[v] : load_high16(run + v * PEN_LANES16);
 }
 
-// Half a tile, as 32 exponents and 512 codes of one byte.
-SPECIALIZED void pack_half(uint8_t *exponents, uint8_t *codes, pen_tile_steps steps, pen_rows from, pen_format format,
-                           int magnitude_bits) {
+// Some lane of the result has the run's largest exponent.
+SPECIALIZED vi32 exponents_of(const uint8_t *run, pen_format format) {
+    vi32 largest = (vi32)load_values(run, 0, format) & FP32_EXPONENT;
+    UNROLLED
+    for (size_t v = 1; v < RUN_VECTORS; v++)
+        largest = max32(largest, (vi32)load_values(run, v, format) & FP32_EXPONENT);
+    return largest;
+}
+
+// Halves the lanes that `a` and `b` each need, and interleaves them.
+static inline vi32 fold(vi32 a, vi32 b) {
+    return max32((vi32)zip_low((vu8)a, (vu8)b, sizeof(int32_t)), (vi32)zip_high((vu8)a, (vu8)b, sizeof(int32_t)));
+}
+
+SPECIALIZED void find_scales(run_scales *scales, pen_rows from, pen_format format) {
+    for (size_t row = 0; row < PEN_TILE; row += 2) {
+        vi32 left =
+            fold(exponents_of(pen_run(&from, row, 0), format), exponents_of(pen_run(&from, row + 1, 0), format));
+        vi32 right =
+            fold(exponents_of(pen_run(&from, row, 1), format), exponents_of(pen_run(&from, row + 1, 1), format));
+        vi32 four = max_of_pieces(fold(left, right));
+        memcpy((uint8_t *)scales->exponent + row * sizeof scales->exponent[0], &four, sizeof(bytes16));
+    }
+    for (size_t v = 0; v < PEN_TILE_EXPONENTS / PEN_LANES32; v++) {
+        vi32 exponent = ((const vi32 *)scales->exponent)[v];
+        // Denormals count as zero, and so do values so far down that rescaling could wrap their exponent.
+        ((vi32 *)scales->negligible)[v] = max32(exponent - CHAR_BIT * FP32_EXPONENT_ONE, (vi32){0});
+        // The largest value goes to [2^23, 2^24), so that truncating drops just the bits that a shift would.
+        ((vu32 *)scales->rescale)[v] = (FP32_BIAS + FP32_MANTISSA_BITS) * FP32_EXPONENT_ONE - (vu32)exponent;
+    }
+}
+
+// Signed multiples of the last bit of `grid`: adding to that number rounds to nearest even.
+SPECIALIZED vi32 round_values(vu32 values, int32_t negligible, uint32_t rescale, vf32 grid, pen_format format) {
+    vf32 scaled = (vf32)((values + rescale) & (vu32)(((vi32)values & FP32_EXPONENT) > negligible));
+    if (format == PEN_FP32) // a bf16 has no bits that far down
+        scaled = __builtin_convertvector(__builtin_convertvector(scaled, vi32), vf32);
+    return (vi32)(scaled + grid) - (vi32)grid;
+}
+
+// The exponents of a tile, and its values as codes of one byte.
+SPECIALIZED void pack_bytes(uint8_t *exponents, uint8_t *codes, pen_tiling tiling, pen_rows from, pen_format format) {
+    const unsigned magnitude_bits = pen_formats[tiling.format].bits - 1;
+    const vf32 grid = (vf32){0} + (float)(3ull << (2 * FP32_MANTISSA_BITS - magnitude_bits));
     const vu8 sign = (vu8){0} + (uint8_t)(1 << magnitude_bits);
-    const size_t down = (size_t)steps.down / PEN_FACE, right = (size_t)steps.right / PEN_FACE;
-    for (size_t row = 0; row < PEN_FACE; row++) {
+    const pen_tile_steps steps = pen_steps_of(tiling.order);
+    run_scales scales;
+    find_scales(&scales, from, format);
+    for (size_t row = 0; row < PEN_TILE; row++) {
+        const size_t start = pen_row_start(steps, row);
+        pen_prefetch(from.ahead, row, PEN_TILE * (format == PEN_FP32 ? sizeof(float) : sizeof(uint16_t)));
+        vi32 rounded[2 * RUN_VECTORS];
         UNROLLED
-        for (size_t first = 0; first < 2; first += PIECES) {
-            vi32 rounded[PIECES * RUN_VECTORS];
-            size_t place = row * down + first * right;
-            UNROLLED
-            for (size_t i = 0; i < PIECES; i++)
-                exponents[place + i * right] =
-                    round_run(rounded + i * RUN_VECTORS, pen_run(&from, row, first + i), format, magnitude_bits);
-            vi8 whole = saturate8(rounded);
-            store_pieces(codes + place * PEN_FACE, steps.right,
+        for (size_t v = 0; v < 2 * RUN_VECTORS; v++) {
+            size_t run = v / RUN_VECTORS;
+            rounded[v] = round_values(load_values(pen_run(&from, row, run), v % RUN_VECTORS, format),
+                                      scales.negligible[row][run], scales.rescale[row][run], grid, format);
+        }
+        UNROLLED
+        for (size_t run = 0; run < 2; run += PIECES) {
+            vi8 whole = saturate8(rounded + run * RUN_VECTORS);
+            store_pieces(codes + start + run * (size_t)steps.right, steps.right,
                          min8(abs8(whole), sign - 1) | ((vu8)(whole < 0) & sign));
         }
+        exponents[start / PEN_FACE] = (uint8_t)(scales.exponent[row][0] >> FP32_MANTISSA_BITS);
+        exponents[(start + (size_t)steps.right) / PEN_FACE] = (uint8_t)(scales.exponent[row][1] >> FP32_MANTISSA_BITS);
     }
 }
 
 SPECIALIZED void pack(uint8_t *tile, pen_tiling tiling, const pen_rows *from, pen_format format) {
     _Alignas(PEN_CACHE_LINE) uint8_t bytes[PEN_TILE_VALUES];
-    uint8_t *values = tile + PEN_TILE_EXPONENTS, *codes = tiling.format == PEN_BFP8 ? values : bytes;
-    for (size_t half = 0; half < 2; half++)
-        pack_half(tile + half * (PEN_TILE_EXPONENTS / 2), codes + half * HALF_TILE, pen_steps_of(tiling.order),
-                  pen_rows_from(*from, half * PEN_FACE), format, (int)pen_formats[tiling.format].bits - 1);
+    uint8_t *values = tile + PEN_TILE_EXPONENTS;
+    pack_bytes(tile, tiling.format == PEN_BFP8 ? values : bytes, tiling, *from, format);
     if (tiling.format == PEN_BFP2) {
         squeeze(bytes, bytes, PEN_TILE_VALUES / 2, 2);
         squeeze(values, bytes, PEN_TILE_VALUES / 4, 4);
@@ -122,7 +153,7 @@ static void unpack_fp32(const pen_rows *to, const uint8_t *tile, pen_tiling tili
     const pen_rows out = *to;
     const pen_tile_steps steps = pen_steps_of(tiling.order);
     for (size_t row = 0; row < PEN_TILE; row++) {
-        size_t left = row / PEN_FACE * HALF_TILE + row % PEN_FACE * (size_t)steps.down;
+        size_t left = pen_row_start(steps, row);
         size_t right = left + (size_t)steps.right;
         unpack_run(pen_run(&out, row, 0), codes + left, tile[left / PEN_FACE]);
         unpack_run(pen_run(&out, row, 1), codes + right, tile[right / PEN_FACE]);

@@ -1,7 +1,4 @@
 // Copying and converting rows of single elements.
-#include <limits.h>
-#include <string.h>
-
 #include "format/lanes.h"
 #include "format/routines.h"
 
@@ -55,7 +52,7 @@ SPECIALIZED vi32 narrow_small(vu32 bits, small_float f) {
     vu32 denormal = (vu32)((vf32)magnitude + (vf32)denormal_grid(f)) - denormal_grid(f);
     vu32 code = pen_select32(magnitude < rebias(f) + FP32_EXPONENT_ONE, denormal, normal);
     vi32 nan = f.has_infinity ? (magnitude | FP32_QUIET) >> shift & ones : (vi32){0} + ones;
-    code = pen_select32(magnitude > FP32_EXPONENT - !f.has_infinity, (vu32)nan, code);
+    code = pen_select32(magnitude > FP32_EXPONENT, (vu32)nan, code);
     return (vi32)code | ((vi32)bits >> 31 & ~ones);
 }
 
@@ -70,12 +67,13 @@ static inline vi32 narrow_bf16(vu32 bits) {
 SPECIALIZED vu32 load_floats(const uint8_t *run, size_t first, pen_format format) {
     const uint8_t *halves = run + first * sizeof(uint16_t);
     if (format == PEN_BF16)
-        return load_widened16(halves) << BF16_SHIFT;
+        return load_high16(halves);
 #ifdef __F16C__
     if (format == PEN_FP16)
         return (vu32)_mm256_cvtph_ps((__m128i) * (const bytes16 *)halves);
 #endif
-    return widen_small(format == PEN_FP16 ? load_widened16(halves) : load_widened8(run + first), shape_of(format));
+    return widen_small(format == PEN_FP16 ? load_high16(halves) >> BF16_SHIFT : load_widened8(run + first),
+                       shape_of(format));
 }
 
 SPECIALIZED vi16 narrow_to_halves(const vu32 bits[2], pen_format format) {
@@ -91,30 +89,33 @@ SPECIALIZED vi16 narrow_to_halves(const vu32 bits[2], pen_format format) {
 
 enum { RUN_VECTORS = PEN_FACE / PEN_LANES32 }; // of fp32
 
-SPECIALIZED void widen_run(uint8_t *to, const uint8_t *from, pen_format format) {
+SPECIALIZED void widen_run(uint8_t *to, const uint8_t *from, pen_format format, bool stream) {
     UNROLLED
     for (size_t v = 0; v < RUN_VECTORS; v++)
-        ((vu32 *)to)[v] = load_floats(from, v * PEN_LANES32, format);
+        store_vector(to, v, (vu8)load_floats(from, v * PEN_LANES32, format), stream);
 }
 
-SPECIALIZED void narrow_run_to_halves(uint8_t *to, const uint8_t *from, pen_format format) {
+SPECIALIZED void narrow_run_to_halves(uint8_t *to, const uint8_t *from, pen_format format, bool stream) {
     UNROLLED
     for (size_t v = 0; v < RUN_VECTORS; v += 2)
-        ((vi16 *)to)[v / 2] = narrow_to_halves((const vu32 *)from + v, format);
+        store_vector(to, v / 2, (vu8)narrow_to_halves((const vu32 *)from + v, format), stream);
 }
 
-SPECIALIZED void narrow_run_to_bytes(uint8_t *to, const uint8_t *from, pen_format format) {
+SPECIALIZED void narrow_run_to_bytes(uint8_t *to, const uint8_t *from, pen_format format, bool stream) {
     vi32 codes[4] = {0};
     UNROLLED
     for (size_t v = 0; v < RUN_VECTORS; v++)
         codes[v] = narrow_small(((const vu32 *)from)[v], shape_of(format));
-    vi8 packed = saturate8(codes);
-    memcpy(to, &packed, PEN_FACE);
+    store_piece(to, first_piece((vu8)saturate8(codes)), stream);
 }
 
-SPECIALIZED void copy_run(uint8_t *to, const uint8_t *from, size_t bytes) {
-    if (PEN_FACE * bytes < PEN_VEC_BYTES)
-        memcpy(to, from, PEN_FACE * bytes);
+SPECIALIZED void copy_run(uint8_t *to, const uint8_t *from, size_t bytes, bool stream) {
+    if (stream || PEN_FACE * bytes < PEN_VEC_BYTES) {
+        UNROLLED
+        for (size_t i = 0; i < PEN_FACE * bytes; i += sizeof(bytes16))
+            store_piece(to + i, *(const bytes16 *)(from + i), stream);
+        return;
+    }
     UNROLLED
     for (size_t v = 0; v < PEN_FACE * bytes / PEN_VEC_BYTES; v++)
         ((vu8 *)to)[v] = ((const vu8 *)from)[v];
@@ -122,42 +123,51 @@ SPECIALIZED void copy_run(uint8_t *to, const uint8_t *from, size_t bytes) {
 
 // The chip's signed integers are sign and magnitude (ISA: Unpackers/FormatConversion). Negating the bits below the
 // sign leads there from two's complement, and back; it turns the chip's -0 into 0.
-SPECIALIZED void swap_sign_run(uint8_t *to, const uint8_t *from, size_t bytes) {
+SPECIALIZED void swap_sign_run(uint8_t *to, const uint8_t *from, size_t bytes, bool stream) {
     if (bytes == 1) {
         bytes16 a = *(const bytes16 *)from, negative = (bytes16)(a > INT8_MAX);
-        *(bytes16 *)to = ((a & INT8_MAX) ^ negative) - negative;
+        store_piece(to, ((a & INT8_MAX) ^ negative) - negative, stream);
         return;
     }
     UNROLLED
     for (size_t v = 0; v < RUN_VECTORS; v++) {
         vi32 a = ((const vi32 *)from)[v], negative = a < 0;
-        ((vi32 *)to)[v] = ((a & INT32_MAX) ^ negative) - negative;
+        store_vector(to, v, (vu8)(((a & INT32_MAX) ^ negative) - negative), stream);
     }
 }
 
-// Defines a pen_recode_fn. The local copies tell the compiler that the stores do not change them.
-#define FOR_EACH_RUN(name, convert_run, argument)                               \
-    static void name(const pen_rows *to, const pen_rows *from, size_t rows) {   \
-        const pen_rows out = *to, in = *from;                                   \
-        for (size_t row = 0; row < rows; row++) {                               \
-            convert_run(pen_run(&out, row, 0), pen_run(&in, row, 0), argument); \
-            convert_run(pen_run(&out, row, 1), pen_run(&in, row, 1), argument); \
-        }                                                                       \
+#define FOR_EACH_RUN(convert_run, argument, from_bytes, stream)                     \
+    for (size_t row = 0; row < rows; row++) {                                       \
+        pen_prefetch(in.ahead, row, (size_t)PEN_TILE *(from_bytes));                \
+        convert_run(pen_run(&out, row, 0), pen_run(&in, row, 0), argument, stream); \
+        convert_run(pen_run(&out, row, 1), pen_run(&in, row, 1), argument, stream); \
     }
 
-FOR_EACH_RUN(copy8, copy_run, 1)
-FOR_EACH_RUN(copy16, copy_run, 2)
-FOR_EACH_RUN(copy32, copy_run, 4)
-FOR_EACH_RUN(swap_sign8, swap_sign_run, 1)
-FOR_EACH_RUN(swap_sign32, swap_sign_run, 4)
-FOR_EACH_RUN(from_bf16, widen_run, PEN_BF16)
-FOR_EACH_RUN(from_fp16, widen_run, PEN_FP16)
-FOR_EACH_RUN(from_e4m3, widen_run, PEN_E4M3)
-FOR_EACH_RUN(from_e5m2, widen_run, PEN_E5M2)
-FOR_EACH_RUN(to_bf16, narrow_run_to_halves, PEN_BF16)
-FOR_EACH_RUN(to_fp16, narrow_run_to_halves, PEN_FP16)
-FOR_EACH_RUN(to_e4m3, narrow_run_to_bytes, PEN_E4M3)
-FOR_EACH_RUN(to_e5m2, narrow_run_to_bytes, PEN_E5M2)
+// Defines a pen_recode_fn. The local copies tell the compiler that the stores do not change them.
+#define RECODER(name, ...)                                                    \
+    static void name(const pen_rows *to, const pen_rows *from, size_t rows) { \
+        const pen_rows out = *to, in = *from;                                 \
+        if (out.stream) {                                                     \
+            FOR_EACH_RUN(__VA_ARGS__, true)                                   \
+        } else {                                                              \
+            FOR_EACH_RUN(__VA_ARGS__, false)                                  \
+        }                                                                     \
+    }
+
+// The routine, what it does to a run, with which constant, and the bytes of a source element.
+RECODER(copy8, copy_run, 1, 1)
+RECODER(copy16, copy_run, 2, 2)
+RECODER(copy32, copy_run, 4, 4)
+RECODER(swap_sign8, swap_sign_run, 1, 1)
+RECODER(swap_sign32, swap_sign_run, 4, 4)
+RECODER(from_bf16, widen_run, PEN_BF16, 2)
+RECODER(from_fp16, widen_run, PEN_FP16, 2)
+RECODER(from_e4m3, widen_run, PEN_E4M3, 1)
+RECODER(from_e5m2, widen_run, PEN_E5M2, 1)
+RECODER(to_bf16, narrow_run_to_halves, PEN_BF16, 4)
+RECODER(to_fp16, narrow_run_to_halves, PEN_FP16, 4)
+RECODER(to_e4m3, narrow_run_to_bytes, PEN_E4M3, 4)
+RECODER(to_e5m2, narrow_run_to_bytes, PEN_E5M2, 4)
 
 const pen_element_routines PEN_SIMD_NAME(pen_elements) = {
     .keep = {[PEN_FP32] = copy32,

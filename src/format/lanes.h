@@ -9,9 +9,14 @@
 #define PEN_VEC_BYTES 32
 #endif
 
+#include <stdbool.h>
 #include <stddef.h>
 
 #include "base/vector.h"
+
+#ifdef __SSE2__
+#include <immintrin.h>
+#endif
 
 // For bodies that take a format or a width as a constant argument, and the short loops in them.
 #define SPECIALIZED static inline __attribute__((always_inline))
@@ -19,8 +24,11 @@
 
 typedef PEN_VECTOR(uint8_t, 16) bytes16;
 
+static inline bytes16 first_piece(vu8 a) {
+    return __builtin_shufflevector(a, a, 0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15);
+}
+
 #if PEN_VEC_BYTES == 32
-#include <immintrin.h>
 
 static inline vi32 max32(vi32 a, vi32 b) {
     return (vi32)_mm256_max_epi32((__m256i)a, (__m256i)b);
@@ -34,15 +42,8 @@ static inline vu8 abs8(vi8 a) {
     return (vu8)_mm256_abs_epi8((__m256i)a);
 }
 
-static inline vi32 swap_halves(vi32 a) {
-    return (vi32)_mm256_permute4x64_epi64((__m256i)a, _MM_SHUFFLE(1, 0, 3, 2));
-}
-
-// The largest lane, in every lane.
-static inline vi32 max_across(vi32 a) {
-    a = max32(a, swap_halves(a));
-    a = max32(a, (vi32)_mm256_shuffle_epi32((__m256i)a, _MM_SHUFFLE(1, 0, 3, 2)));
-    return max32(a, (vi32)_mm256_shuffle_epi32((__m256i)a, _MM_SHUFFLE(2, 3, 0, 1)));
+static inline vi32 max_of_pieces(vi32 a) {
+    return max32(a, (vi32)_mm256_permute2x128_si256((__m256i)a, (__m256i)a, 1));
 }
 
 static inline int any_set(vu32 a) {
@@ -53,8 +54,10 @@ static inline vu32 load_widened8(const uint8_t *from) {
     return (vu32)_mm256_cvtepi8_epi32(_mm_loadu_si64(from));
 }
 
-static inline vu32 load_widened16(const uint8_t *from) {
-    return (vu32)_mm256_cvtepu16_epi32((__m128i) * (const bytes16 *)from);
+static inline vu32 load_high16(const uint8_t *from) {
+    const vu32 sources = {0x01008080, 0x03028080, 0x05048080, 0x07068080,
+                          0x09088080, 0x0b0a8080, 0x0d0c8080, 0x0f0e8080};
+    return (vu32)_mm256_shuffle_epi8(_mm256_broadcastsi128_si256((__m128i) * (const bytes16 *)from), (__m256i)sources);
 }
 
 static inline vi16 narrow16(vi32 a, vi32 b) {
@@ -111,10 +114,9 @@ static inline vu8 abs8(vi8 a) {
     return ((vu8)a ^ negative) - negative;
 }
 
-// The largest lane, in every lane.
-static inline vi32 max_across(vi32 a) {
-    a = max32(a, __builtin_shufflevector(a, a, 2, 3, 0, 1));
-    return max32(a, __builtin_shufflevector(a, a, 1, 0, 3, 2));
+// Each lane becomes the largest of the lanes at its place in any 16-byte piece.
+static inline vi32 max_of_pieces(vi32 a) {
+    return a;
 }
 
 static inline int any_set(vu32 a) {
@@ -151,9 +153,9 @@ static inline vu32 load_widened8(const uint8_t *from) {
     return (vu32)((vi32)zip_low(a, a, 2) >> 24);
 }
 
-// 16-bit elements, zero-extended to 32 bits.
-static inline vu32 load_widened16(const uint8_t *from) {
-    return (vu32)zip_low(load_start(from, PEN_LANES32 * sizeof(uint16_t)), (vu8){0}, 2);
+// 16-bit elements, in the high halves of 32-bit lanes.
+static inline vu32 load_high16(const uint8_t *from) {
+    return (vu32)zip_low((vu8){0}, load_start(from, PEN_LANES32 * sizeof(uint16_t)), 2);
 }
 
 // Bytes, zero-extended to 16 bits.
@@ -189,6 +191,31 @@ static inline void store_pieces(uint8_t *to, ptrdiff_t apart, vu8 a) {
 }
 
 #endif
+
+// With `stream`, `to` is a multiple of 16, and the bytes go around the caches where the host can do that.
+SPECIALIZED void store_piece(uint8_t *to, bytes16 a, bool stream) {
+#ifdef __SSE2__
+    if (stream) {
+        _mm_stream_si128((__m128i *)to, (__m128i)a);
+        return;
+    }
+#endif
+    (void)stream;
+    *(bytes16 *)to = a;
+}
+
+// Vector `v` of a run.
+SPECIALIZED void store_vector(uint8_t *run, size_t v, vu8 a, bool stream) {
+    uint8_t *to = run + v * PEN_VEC_BYTES;
+    if (!stream) {
+        *(vu8 *)to = a;
+        return;
+    }
+    store_piece(to, first_piece(a), true);
+#if PEN_VEC_BYTES == 32
+    store_piece(to + sizeof(bytes16), (bytes16)_mm256_extracti128_si256((__m256i)a, 1), true);
+#endif
+}
 
 enum {
     PIECES = PEN_VEC_BYTES / sizeof(bytes16),

@@ -5,10 +5,6 @@
 #include "format/lanes.h"
 #include "format/routines.h"
 
-#ifdef __SSE2__
-#include <emmintrin.h>
-#endif
-
 // Each 16-byte piece of the vectors holds a row of its own square, which log2(side) perfect shuffles transpose.
 SPECIALIZED void transpose_squares(uint8_t *to, ptrdiff_t to_pitch, const uint8_t *from, ptrdiff_t from_pitch,
                                    size_t bytes) {
@@ -35,10 +31,14 @@ SPECIALIZED void transpose_squares(uint8_t *to, ptrdiff_t to_pitch, const uint8_
 
 SPECIALIZED void transpose_sized(pen_rows to, pen_rows from, size_t bytes) {
     const size_t side = sizeof(bytes16) / bytes;
-    for (size_t row = 0; row < PEN_TILE; row += PIECES * side)
-        for (size_t col = 0; col < PEN_TILE; col += side)
+    size_t step = 0;
+    for (size_t row = 0; row < PEN_TILE; row += PIECES * side) {
+        for (size_t col = 0; col < PEN_TILE; col += side) {
+            pen_prefetch(from.ahead, step++, side * PEN_VEC_BYTES);
             transpose_squares(pen_run(&to, col, 0) + row * bytes, to.down, pen_run(&from, row, 0) + col * bytes,
                               from.down, bytes);
+        }
+    }
 }
 
 static void transpose(const pen_rows *to, const pen_rows *from, size_t bytes) {
@@ -62,8 +62,9 @@ SPECIALIZED size_t skip_sized(const uint8_t *elements, size_t count, size_t byte
     if (count < lanes)
         return 0;
     vu32 found = matches(*(const vu32 *)(elements + (count - lanes) * bytes), bytes, pattern);
-    _Pragma("GCC unroll 4") for (size_t v = 0; v < count / lanes; v++) found |=
-        matches(((const vu32 *)elements)[v], bytes, pattern);
+#pragma GCC unroll 4
+    for (size_t v = 0; v < count / lanes; v++)
+        found |= matches(((const vu32 *)elements)[v], bytes, pattern);
     return any_set(found) ? 0 : count;
 }
 
@@ -77,21 +78,16 @@ static size_t skip_unlike(const uint8_t *elements, size_t count, size_t bytes, p
 
 // Only whole cache lines are streamed: memory would have to merge a part of one.
 static void stream(uint8_t *to, const uint8_t *from, size_t bytes) {
-    size_t done = 0;
-#ifdef __SSE2__
-    done = PEN_MIN(bytes, -(uintptr_t)to % PEN_CACHE_LINE);
-    memcpy(to, from, done);
+    size_t done = PEN_MIN(bytes, -(uintptr_t)to % PEN_CACHE_LINE);
+    if (done)
+        memcpy(to, from, done);
     for (; done + PEN_CACHE_LINE <= bytes; done += PEN_CACHE_LINE) {
         UNROLLED
-        for (size_t i = done; i < done + PEN_CACHE_LINE; i += PEN_VEC_BYTES)
-#if PEN_VEC_BYTES == 32
-            _mm256_stream_si256((__m256i *)(to + i), (__m256i) * (const vu8 *)(from + i));
-#else
-            _mm_stream_si128((__m128i *)(to + i), (__m128i) * (const vu8 *)(from + i));
-#endif
+        for (size_t i = 0; i < PEN_CACHE_LINE; i += sizeof(bytes16))
+            store_piece(to + done + i, *(const bytes16 *)(from + done + i), true);
     }
-#endif
-    memcpy(to + done, from + done, bytes - done);
+    if (done < bytes)
+        memcpy(to + done, from + done, bytes - done);
 }
 
 static void end_streams(void) {

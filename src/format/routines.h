@@ -5,18 +5,22 @@
 #include "base/simd.h"
 #include "format/traits.h"
 
-enum { PEN_CACHE_LINE = 64 };
+enum { PEN_CACHE_LINE = 64, PEN_STREAM_ALIGNMENT = 16 };
 
 // Rows of 32 elements, each as two runs of 16. This describes part of a matrix as well as half a tile in either order.
 typedef struct {
     uint8_t *data;
     ptrdiff_t down;  // bytes from one row to the next
     ptrdiff_t right; // bytes from a row's first run to its second
+    // Of a source: if not 0, as many bytes as are read here are prefetched from this address on, a few at a time.
+    uintptr_t ahead;
+    // Of a destination: write around the caches. The runs must follow each other from a multiple of 16 bytes.
+    bool stream;
 } pen_rows;
 
 // Rows whose 32 elements of `bytes` each are consecutive, `pitch` bytes apart.
 static inline pen_rows pen_rows_at(const void *data, ptrdiff_t pitch, size_t bytes) {
-    return (pen_rows){(uint8_t *)data, pitch, (ptrdiff_t)(PEN_FACE * bytes)};
+    return (pen_rows){(uint8_t *)data, .down = pitch, .right = (ptrdiff_t)(PEN_FACE * bytes)};
 }
 
 // The same, with no gaps between the rows.
@@ -24,14 +28,16 @@ static inline pen_rows pen_dense_rows(const void *data, size_t bytes) {
     return pen_rows_at(data, (ptrdiff_t)(PEN_TILE * bytes), bytes);
 }
 
-static inline pen_rows pen_rows_from(pen_rows rows, size_t first) {
-    rows.data += (ptrdiff_t)first * rows.down;
-    return rows;
-}
-
 // Run 0 or 1 of a row.
 static inline uint8_t *pen_run(const pen_rows *rows, size_t row, size_t run) {
     return rows->data + (ptrdiff_t)row * rows->down + (ptrdiff_t)run * rows->right;
+}
+
+// Prefetches the `step`-th `bytes` of what lies ahead. Always inlined: gcc drops calls that do nothing but prefetch.
+static inline __attribute__((always_inline)) void pen_prefetch(uintptr_t ahead, size_t step, size_t bytes) {
+    enum { READ = 0, INTO_L2 = 2 };
+    for (size_t i = 0; ahead && i < bytes; i += PEN_CACHE_LINE)
+        __builtin_prefetch((const void *)(ahead + step * bytes + i), READ, INTO_L2);
 }
 
 typedef void pen_recode_fn(const pen_rows *to, const pen_rows *from, size_t rows);

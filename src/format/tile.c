@@ -18,19 +18,31 @@ void pen_recode(const pen_routines *simd, const pen_rows *to, pen_format to_form
     }
 }
 
-static pen_rows half_of_tile(const uint8_t *tile, pen_tiling tiling, size_t half) {
-    ptrdiff_t bytes = (ptrdiff_t)pen_element_bytes(tiling.format);
-    pen_tile_steps steps = pen_steps_of(tiling.order);
-    return (pen_rows){(uint8_t *)tile + half * (PEN_TILE_VALUES / 2) * bytes, steps.down * bytes, steps.right * bytes};
+// Streamed stores must follow each other, so the tile is written in its own order: a face at a time, with two of its
+// rows as the two runs.
+static void encode_elements(const pen_routines *simd, uint8_t *tile, pen_tiling tiling, const pen_rows *from,
+                            pen_format format, bool stream) {
+    enum { FACES = 4, FACE_VALUES = PEN_FACE * PEN_FACE, PAIRS = PEN_FACE / 2 };
+    pen_rows out = pen_dense_rows(tile, pen_element_bytes(tiling.format));
+    out.stream = stream;
+    if (tiling.order == PEN_ROW_ORDER) {
+        pen_recode(simd, &out, tiling.format, from, format, PEN_TILE);
+        return;
+    }
+    pen_rows in = {.down = 2 * from->down, .right = from->down, .ahead = from->ahead};
+    const size_t face_bytes = in.ahead ? FACE_VALUES * pen_element_bytes(format) : 0;
+    for (size_t face = 0; face < FACES; face++) {
+        in.data = pen_run(from, face / 2 * PEN_FACE, face % 2);
+        pen_recode(simd, &out, tiling.format, &in, format, PAIRS);
+        out.data = pen_run(&out, PAIRS, 0);
+        in.ahead += face_bytes;
+    }
 }
 
 void pen_tile_encode(const pen_routines *simd, uint8_t *tile, pen_tiling tiling, const pen_rows *from,
-                     pen_format format) {
+                     pen_format format, bool stream) {
     if (!pen_is_block(tiling.format)) {
-        for (size_t half = 0; half < 2; half++) {
-            pen_rows out = half_of_tile(tile, tiling, half), in = pen_rows_from(*from, half * PEN_FACE);
-            pen_recode(simd, &out, tiling.format, &in, format, PEN_FACE);
-        }
+        encode_elements(simd, tile, tiling, from, format, stream);
     } else if (format == PEN_FP32) {
         simd->blocks->pack_fp32(tile, tiling, from);
     } else if (format == PEN_BF16) {
@@ -43,11 +55,19 @@ void pen_tile_encode(const pen_routines *simd, uint8_t *tile, pen_tiling tiling,
     }
 }
 
+pen_rows pen_tile_rows(const uint8_t *tile, pen_tiling tiling, size_t row) {
+    ptrdiff_t bytes = (ptrdiff_t)pen_element_bytes(tiling.format);
+    pen_tile_steps steps = pen_steps_of(tiling.order);
+    return (pen_rows){(uint8_t *)tile + pen_row_start(steps, row) * (size_t)bytes, .down = steps.down * bytes,
+                      .right = steps.right * bytes};
+}
+
 void pen_tile_decode(const pen_routines *simd, const pen_rows *to, pen_format format, const uint8_t *tile,
                      pen_tiling tiling) {
     if (!pen_is_block(tiling.format)) {
-        for (size_t half = 0; half < 2; half++) {
-            pen_rows out = pen_rows_from(*to, half * PEN_FACE), in = half_of_tile(tile, tiling, half);
+        for (size_t row = 0; row < PEN_TILE; row += PEN_FACE) {
+            pen_rows out = *to, in = pen_tile_rows(tile, tiling, row);
+            out.data = pen_run(to, row, 0);
             pen_recode(simd, &out, format, &in, tiling.format, PEN_FACE);
         }
     } else if (format == PEN_FP32) {

@@ -13,8 +13,13 @@ typedef struct {
 void pen_recode(const pen_routines *simd, const pen_rows *to, pen_format to_format, const pen_rows *from,
                 pen_format from_format, size_t rows);
 
+// With `stream`, `tile` is a multiple of PEN_STREAM_ALIGNMENT.
 void pen_tile_encode(const pen_routines *simd, uint8_t *tile, pen_tiling tiling, const pen_rows *from,
-                     pen_format format);
+                     pen_format format, bool stream);
+
+// The rows from `row` to the end of its half of a tile, which is not of a block float.
+pen_rows pen_tile_rows(const uint8_t *tile, pen_tiling tiling, size_t row);
+
 void pen_tile_decode(const pen_routines *simd, const pen_rows *to, pen_format format, const uint8_t *tile,
                      pen_tiling tiling);
 

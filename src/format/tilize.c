@@ -57,6 +57,10 @@ static pen_status check_magnitudes(const pen_tile_job *job, size_t first_row, pe
                     first_row + row, col, sign, pen_format_name(job->format));
 }
 
+static size_t matrix_bytes(const pen_tile_job *job) {
+    return job->matrix.rows * job->matrix.cols * job->matrix.bytes;
+}
+
 static pen_status tilize(const pen_matrix *matrix, const size_t *strip, pen_tiling tiling, void *tiles,
                          size_t tiles_bytes, pen_error *err) {
     pen_tile_job job;
@@ -68,6 +72,7 @@ static pen_status tilize(const pen_matrix *matrix, const size_t *strip, pen_tili
         PEN_TRY(check_finite(&job, first_row, err));
     if (pen_formats[tiling.format].kind == PEN_KIND_SIGNED)
         PEN_TRY(check_magnitudes(&job, first_row, err));
+    job.prefetch = matrix_bytes(&job) >= PEN_PREFETCH_BYTES;
     job.stream = job.size.bytes >= PEN_STREAM_BYTES;
     pen_walk_tilize(&job);
     return PEN_OK;
@@ -82,7 +87,8 @@ static pen_status untilize(const void *tiles, size_t tiles_bytes, pen_tiling til
     if (pen_view_overlaps_itself(&job.matrix))
         return pen_fail(err, PEN_ERR_ARGUMENT, "strides %td and %td give two elements of a %zux%zu matrix one address",
                         matrix->row_stride, matrix->col_stride, matrix->rows, matrix->cols);
-    job.stream = job.matrix.rows * job.matrix.cols * job.matrix.bytes >= PEN_STREAM_BYTES;
+    job.prefetch = job.size.bytes >= PEN_PREFETCH_BYTES;
+    job.stream = matrix_bytes(&job) >= PEN_STREAM_BYTES;
     pen_walk_untilize(&job);
     return PEN_OK;
 }

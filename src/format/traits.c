@@ -88,8 +88,7 @@ pen_status pen_tiled_index(size_t rows, size_t cols, pen_tile_order order, size_
 
     pen_tile_steps steps = pen_steps_of(order);
     size_t tile = row / PEN_TILE * size.tiles_per_strip + col / PEN_TILE;
-    size_t down = row % PEN_TILE / PEN_FACE * (PEN_TILE_VALUES / 2) + row % PEN_FACE * (size_t)steps.down;
     size_t across = col % PEN_TILE / PEN_FACE * (size_t)steps.right + col % PEN_FACE;
-    *index = tile * PEN_TILE_VALUES + down + across;
+    *index = tile * PEN_TILE_VALUES + pen_row_start(steps, row % PEN_TILE) + across;
     return PEN_OK;
 }

@@ -44,6 +44,11 @@ static inline pen_tile_steps pen_steps_of(pen_tile_order order) {
                                    : (pen_tile_steps){PEN_TILE, PEN_FACE};
 }
 
+// The place of a row's first value in its tile.
+static inline size_t pen_row_start(pen_tile_steps steps, size_t row) {
+    return row / PEN_FACE * (PEN_TILE_VALUES / 2) + row % PEN_FACE * (size_t)steps.down;
+}
+
 // Each refuses what a caller of the public functions may have made up.
 pen_status pen_check_element_format(pen_format format, pen_error *err);
 pen_status pen_check_order(pen_tile_order order, pen_error *err);
