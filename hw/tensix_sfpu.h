@@ -138,7 +138,6 @@ enum {
     PEN_SFPSTOCHRND_INT32_TO_INT8 = 5,
     PEN_SFPSTOCHRND_FP32_TO_UINT16 = 6,
     PEN_SFPSTOCHRND_FP32_TO_INT16 = 7,
-    PEN_SFPSTOCHRND_IMM_SHIFT = 8, // with the INT32 modes: the shift is the immediate, not VB
 };
 
 enum {
@@ -158,6 +157,9 @@ enum {
 
 enum { PEN_SFPENCC_TOGGLE = 1, PEN_SFPENCC_ENABLE_FROM_IMM = 2, PEN_SFPENCC_FLAGS_FROM_IMM = 8 };
 enum { PEN_SFPENCC_IMM_ENABLE = 1, PEN_SFPENCC_IMM_FLAGS = 2 };
+
+// SFPPUSHC and SFPPOPC. Modes 1 to 12 combine the flags with the top of the stack, and leave its depth alone.
+enum { PEN_SFPSTACK_MOVE = 0, PEN_SFPSTACK_INVERT = 13, PEN_SFPSTACK_SET = 14, PEN_SFPSTACK_CLEAR = 15 };
 
 // SFPGT (VD > VC) and SFPLE (VD <= VC).
 enum {

@@ -12,7 +12,16 @@
 
 // An instruction's operands, whatever its layout. SFPLOADMACRO makes combinations that no instruction word can hold.
 typedef struct {
-    uint8_t opcode, va, vb, vc, vd, use_imm5;
+    uint8_t opcode, vb, vc;
+    union {
+        uint8_t va, vd_hi;
+    };
+    union {
+        uint8_t vd, vd_lo;
+    };
+    union {
+        uint8_t use_imm5, macro;
+    };
     union {
         uint8_t mod, mod0, mod1;
     };
@@ -20,7 +29,7 @@ typedef struct {
         uint8_t addr_mod, rounding, mod1_mirror;
     };
     union {
-        uint16_t imm, imm1, imm2, imm5, imm8, imm10, imm12, imm16;
+        uint16_t imm, imm1, imm2, imm5, imm8, imm9, imm10, imm12, imm16;
     };
 } pen_sfpu_op;
 
@@ -45,16 +54,22 @@ typedef struct {
     uint32_t value[PEN_LREG_COUNT][PEN_SFPU_LANES];
 } pen_sfpu_writes;
 
+typedef struct {
+    uint8_t delays;             // bit n: op[n] runs in n cycles
+    uint8_t count_instructions; // bit n: op[n] counts instructions instead of cycles
+    pen_sfpu_op op[PEN_SFPU_MACRO_DELAYS];
+} pen_sfpu_queue;
+
 // What SFPLOADMACRO has left for later cycles.
 typedef struct {
-    struct {
-        uint8_t delays;             // bit n: op[n] runs in n cycles
-        uint8_t count_instructions; // bit n: op[n] counts instructions instead of cycles
-        pen_sfpu_op op[PEN_SFPU_MACRO_DELAYS];
-    } queue[PEN_SFPU_MACRO_UNITS];
+    pen_sfpu_queue queue[PEN_SFPU_MACRO_UNITS];
     pen_sfpu_writes late; // of the MAD sub-unit, which takes two cycles
-    bool late_pending, late_was_issued, swap_was_issued;
+    bool late_pending, swap_was_issued;
+    unsigned thread;                       // that issued the last instruction
+    void (*handlers[UINT8_MAX + 1])(void); // the coprocessor's own, while the schedule's stand in for them
 } pen_sfpu_schedule;
+
+typedef struct pen_sfpu_routines pen_sfpu_routines;
 
 typedef struct {
     _Alignas(64) uint32_t lreg[PEN_LREG_COUNT][PEN_SFPU_LANES];
@@ -65,8 +80,9 @@ typedef struct {
     pen_sfpu_conditions conditions;
     uint32_t masked_rows;                     // the lane mask of the ROW_MASK bits
     uint32_t lane_config[PEN_SFPU_LANE_BITS]; // a lane mask for each bit
-    uint32_t written[PEN_LREG_COUNT];         // lane masks, set by every write and cleared by whoever watches them
+    uint32_t written[PEN_LREG_COUNT];         // lane masks, of the writes made while `busy`
     uint32_t macro_config[PEN_SFPU_CONFIG_MACRO_MISC + 1][PEN_SFPU_ROW_LANES];
+    const pen_sfpu_routines *routines;
     pen_sfpu_schedule schedule;
 } pen_sfpu;
 
@@ -81,10 +97,6 @@ uint32_t pen_sfpu_blocked_columns(const pen_sfpu *sfpu);
 // SFPCONFIG, and the word that SFPMOV's FROM_SPECIAL mode reads in one lane from anything but the PRNG.
 void pen_sfpu_configure(pen_sfpu *sfpu, pen_sfpu_op op);
 uint32_t pen_sfpu_read_config(const pen_sfpu *sfpu, unsigned index, unsigned lane);
-
-// SFPARECIP's approximations of 1 / x and e^x, for an fp32 x without its sign.
-uint32_t pen_sfpu_approximate_recip(uint32_t x);
-uint32_t pen_sfpu_approximate_exp(uint32_t x);
 
 // One step of the PRNG (VectorUnit.md), for a word or a vector of words: a shift register with four taps.
 #define PEN_SFPU_PRNG_STEP(x) (~((x) >> 31 ^ (x) >> 21 ^ (x) >> 1 ^ (x)) << 31 | (x) >> 1)
