@@ -45,6 +45,8 @@ static pen_tensix_result issue_while_busy(pen_tensix *tensix, pen_tensix_thread 
 }
 
 pen_tensix_result pen_sfpu_refuse(pen_tensix *tensix, pen_sfpu_op op) {
+    if (pen_sfpu_hits_index_erratum(&tensix->sfpu, op))
+        return PEN_UNDEFINED(tensix, "a result for register %u is corrupted while ENABLE_DEST_INDEX is set", op.vd);
     if (pen_sfpu_uses_dest(op.opcode))
         return PEN_UNSUPPORTED(tensix, "format INT32_ALL, which uses Dest as a stack");
     if (op.opcode == PEN_OP_SFPPUSHC || op.opcode == PEN_OP_SFPPOPC)

@@ -80,7 +80,21 @@ PEN_INSN_INLINE unsigned pen_sfpu_defined_modes(unsigned opcode) {
     }
 }
 
+PEN_INSN_INLINE bool pen_sfpu_uses_dest(unsigned opcode) {
+    return opcode == PEN_OP_SFPLOAD || opcode == PEN_OP_SFPSTORE;
+}
+
+// With ENABLE_DEST_INDEX, a result computed into registers 4 to 7 is lost (erratum TEN-2932, which ttsim names).
+PEN_INSN_INLINE bool pen_sfpu_hits_index_erratum(const pen_sfpu *sfpu, pen_sfpu_op op) {
+    bool computes = !pen_sfpu_uses_dest(op.opcode) && op.opcode != PEN_OP_SFPLOADI && op.opcode != PEN_OP_SFPCONFIG &&
+                    op.opcode != PEN_OP_SFPSWAP;
+    return computes && PEN_UNLIKELY(sfpu->lane_config[PEN_SFPU_LANE_DEST_INDEX]) &&
+           op.vd >= PEN_LREG_GENERAL_COUNT / 2 && op.vd < PEN_LREG_GENERAL_COUNT;
+}
+
 PEN_INSN_INLINE bool pen_sfpu_can_run(const pen_sfpu *sfpu, pen_sfpu_op op) {
+    if (pen_sfpu_hits_index_erratum(sfpu, op))
+        return false;
     bool moves_stack = op.mod == PEN_SFPSTACK_MOVE;
     unsigned depth = sfpu->conditions.depth, modes = pen_sfpu_defined_modes(op.opcode);
     switch (op.opcode) {
@@ -89,10 +103,6 @@ PEN_INSN_INLINE bool pen_sfpu_can_run(const pen_sfpu *sfpu, pen_sfpu_op op) {
     case PEN_OP_SFPSTOCHRND: return op.rounding <= PEN_SFPSTOCHRND_TO_ZERO;
     default: return modes == UINT16_MAX || modes >> op.mod & 1;
     }
-}
-
-PEN_INSN_INLINE bool pen_sfpu_uses_dest(unsigned opcode) {
-    return opcode == PEN_OP_SFPLOAD || opcode == PEN_OP_SFPSTORE;
 }
 
 // The format that PEN_SFPU_FMT_SRCB stands for (SFPLOAD.md), or any other as it is.
