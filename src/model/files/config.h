@@ -9,7 +9,7 @@
 
 typedef enum { PEN_ARCH_LLAMA, PEN_ARCH_QWEN2, PEN_ARCH_QWEN3, PEN_ARCH_GPT2 } pen_architecture;
 
-enum { PEN_MAX_HEAD_DIM = 512, PEN_MAX_STOP_TOKENS = 16 };
+enum { PEN_MAX_HEAD_DIM = 512, PEN_MAX_STOP_TOKENS = 16, PEN_MAX_VOCABULARY = 1 << 21 };
 
 // The activation goes with the architecture: GELU's tanh form for GPT-2, and SiLU for the rest.
 typedef struct {

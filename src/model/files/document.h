@@ -9,6 +9,7 @@
 #define PEN_MODEL_FILES_DOCUMENT_H
 
 #include <jansson.h>
+#include <stdbool.h>
 
 #include "penrose/status.h"
 
@@ -24,7 +25,13 @@ typedef enum {
 // "config.json" and so on.
 const char *pen_document_name(pen_document document);
 
-// Gives a new reference. A model must have its config and tokenizer; any other document that it lacks comes as NULL.
+// A model must have its config and its tokenizer.
+bool pen_document_is_required(pen_document document);
+
+// Gives a new reference, or NULL for a document that is neither there nor required.
 pen_status pen_document_read(const char *path, pen_document document, json_t **json, pen_error *err);
+
+// Puts the file that `document` came from before the message in `err`.
+void pen_document_blame(const char *path, pen_document document, pen_error *err);
 
 #endif

@@ -108,3 +108,9 @@ bool pen_has_suffix(const char *text, const char *suffix) {
     size_t length = strlen(text), suffix_length = strlen(suffix);
     return length >= suffix_length && strcmp(text + length - suffix_length, suffix) == 0;
 }
+
+bool pen_is_printable(const char *text) {
+    while ((unsigned char)*text >= ' ')
+        text++;
+    return !*text;
+}

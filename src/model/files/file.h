@@ -33,6 +33,8 @@ bool pen_path_is_folder(const char *path);
 // Whether `name`, joined to a folder, stays inside it.
 bool pen_path_stays_inside(const char *name);
 
+// Whether `text` is free of control characters, and so fit for a message.
+bool pen_is_printable(const char *text);
 bool pen_has_prefix(const char *text, const char *prefix);
 bool pen_has_suffix(const char *text, const char *suffix);
 

@@ -2,15 +2,16 @@
 #ifndef PEN_MODEL_FILES_WEIGHT_H
 #define PEN_MODEL_FILES_WEIGHT_H
 
+#include "model/files/dequantize.h"
 #include "model/files/file.h"
 #include "penrose/format.h"
 
 // How a file stores values.
 typedef struct {
-    const char *name; // "BF16", "Q4_K"
-    uint32_t block_values, block_bytes;
-    pen_format format; // of what pen_weight_read gives
-    int quantization;  // a pen_quantization, or 0 where the bytes already are `format`
+    const char *name;                   // "BF16", "Q4_K"
+    uint32_t block_values, block_bytes; // 0 if Penrose cannot read it
+    pen_format format;                  // of what pen_weight_read gives
+    pen_quantization quantization;
 } pen_storage;
 
 typedef struct {
@@ -24,9 +25,14 @@ typedef struct {
     uint32_t interleaved_rows; // if not 0, the file alternates between the two halves of each run of this many rows
 } pen_weight;
 
+// What it takes up in its file.
+uint64_t pen_weight_bytes(const pen_weight *weight);
+
+pen_status pen_weight_refuse_type(const pen_weight *weight, pen_error *err);
+
 // Scratch memory for reads from one checkpoint by one thread. Start it as {0}.
 typedef struct {
-    void *data;
+    uint8_t *data;
     size_t capacity;
     const pen_weight *whole; // a transposed weight, all of which `data` holds
 } pen_read_buffer;
@@ -36,5 +42,24 @@ void pen_read_buffer_free(pen_read_buffer *buffer);
 // Gives rows [first, first + count) as a matrix that lies in `buffer` until its next use. Heed the strides.
 pen_status pen_weight_read(const pen_weight *weight, size_t first, size_t count, pen_read_buffer *buffer,
                            pen_matrix *matrix, pen_error *err);
+
+// The weights of one or more files, which it keeps open. Start it as {0}.
+typedef struct {
+    pen_weight *weights;
+    size_t count, capacity;
+    pen_file **files;
+    size_t file_count, file_capacity;
+} pen_weight_table;
+
+void pen_weight_table_free(pen_weight_table *table);
+pen_status pen_weight_table_open_file(pen_weight_table *table, const char *path, const pen_file **file, pen_error *err);
+
+// Adds a copy of `weight` and of its name, once sure that the file holds it. Its size goes by `shape`, outermost first.
+pen_status pen_weight_table_add(pen_weight_table *table, const pen_weight *weight, const uint64_t *shape, size_t rank,
+                                pen_error *err);
+
+// Readies the table for finding. Fails if two weights share a name.
+pen_status pen_weight_table_sort(pen_weight_table *table, pen_error *err);
+const pen_weight *pen_weight_table_find(const pen_weight_table *table, const char *name);
 
 #endif

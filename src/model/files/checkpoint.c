@@ -1,0 +1,97 @@
+#include "model/files/checkpoint.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/error.h"
+#include "model/files/gguf.h"
+#include "model/files/safetensors.h"
+
+struct pen_checkpoint {
+    char path[PATH_MAX];
+    pen_config config;
+    pen_weight_table table;
+};
+
+static pen_status add_shard(void *context, const char *name, pen_error *err) {
+    pen_checkpoint *checkpoint = context;
+    char path[PATH_MAX];
+    PEN_TRY(pen_path_format(path, err, "%s/%s", checkpoint->path, name));
+    return pen_safetensors_add(&checkpoint->table, path, NULL, err);
+}
+
+// GPT-2's layers are Conv1D modules, whose weights have a row for each input.
+static void transpose_convolutions(pen_weight_table *table) {
+    for (pen_weight *weight = table->weights; weight != table->weights + table->count; weight++) {
+        if (!strstr(weight->name, ".c_") || !pen_has_suffix(weight->name, ".weight"))
+            continue;
+        size_t inputs = weight->rows;
+        weight->rows = weight->cols;
+        weight->cols = inputs;
+        weight->transposed = true;
+    }
+}
+
+static pen_status add_weights(pen_checkpoint *checkpoint, pen_error *err) {
+    const char *path = checkpoint->path;
+    if (pen_is_gguf(path)) {
+        PEN_TRY(pen_gguf_add(&checkpoint->table, path, false, NULL, err));
+        return pen_gguf_rename(&checkpoint->table, &checkpoint->config, err);
+    }
+    PEN_TRY(pen_path_is_folder(path) ? pen_safetensors_each_file(path, add_shard, checkpoint, err)
+                                     : pen_safetensors_add(&checkpoint->table, path, NULL, err));
+    if (checkpoint->config.architecture == PEN_ARCH_GPT2 && checkpoint->table.count)
+        transpose_convolutions(&checkpoint->table);
+    return PEN_OK;
+}
+
+static pen_status load(pen_checkpoint *checkpoint, const char *path, pen_error *err) {
+    PEN_TRY(pen_path_format(checkpoint->path, err, "%s", path));
+    PEN_TRY(pen_config_read(path, &checkpoint->config, err));
+    PEN_TRY(add_weights(checkpoint, err));
+    return pen_weight_table_sort(&checkpoint->table, err);
+}
+
+pen_status pen_checkpoint_open(const char *path, pen_checkpoint **checkpoint, pen_error *err) {
+    pen_checkpoint *opened = calloc(1, sizeof *opened);
+    if (!opened)
+        return pen_fail_no_memory(err);
+    pen_status status = load(opened, path, err);
+    if (status == PEN_OK)
+        *checkpoint = opened;
+    else
+        pen_checkpoint_close(opened);
+    return status;
+}
+
+void pen_checkpoint_close(pen_checkpoint *checkpoint) {
+    if (checkpoint)
+        pen_weight_table_free(&checkpoint->table);
+    free(checkpoint);
+}
+
+const pen_config *pen_checkpoint_config(const pen_checkpoint *checkpoint) {
+    return &checkpoint->config;
+}
+
+const pen_weight *pen_checkpoint_find(const pen_checkpoint *checkpoint, const char *name) {
+    const pen_weight *weight = pen_weight_table_find(&checkpoint->table, name);
+    // A checkpoint saved without the output layer's class, as GPT-2's was, leaves out the first part of each name.
+    if (!weight && (pen_has_prefix(name, "model.") || pen_has_prefix(name, "transformer.")))
+        weight = pen_weight_table_find(&checkpoint->table, strchr(name, '.') + 1);
+    return weight;
+}
+
+pen_status pen_checkpoint_expect(const pen_checkpoint *checkpoint, const char *name, size_t rows, size_t cols,
+                                 const pen_weight **weight, pen_error *err) {
+    const pen_weight *found = pen_checkpoint_find(checkpoint, name);
+    if (!found)
+        return pen_fail(err, PEN_ERR_FORMAT, "%s lacks the tensor %s", checkpoint->path, name);
+    if (!found->storage->block_values || found->storage->format == PEN_UINT8)
+        return pen_weight_refuse_type(found, err);
+    if (found->rows != rows || found->cols != cols)
+        return pen_fail(err, PEN_ERR_FORMAT, "%s: the tensor %s is %zu x %zu, but the model's settings imply %zu x %zu",
+                        found->file->path, name, found->rows, found->cols, rows, cols);
+    *weight = found;
+    return PEN_OK;
+}

@@ -1,0 +1,252 @@
+// Where a key may be absent, its default is the one in transformers' configuration classes.
+#include "model/files/config.h"
+
+#include <float.h>
+#include <math.h>
+
+#include "base/arith.h"
+#include "model/files/document.h"
+#include "model/files/json.h"
+
+enum { REQUIRED = 0, MAX_LAYERS = 1024, MAX_HEADS = 1024, MAX_WIDTH = 1 << 20, MAX_CONTEXT = 1 << 30 };
+
+static const char *const architecture_names[] = {
+    [PEN_ARCH_LLAMA] = "llama", [PEN_ARCH_QWEN2] = "qwen2", [PEN_ARCH_QWEN3] = "qwen3", [PEN_ARCH_GPT2] = "gpt2"};
+
+static void read_architecture(pen_checker *checker, const json_t *json, pen_config *config) {
+    const json_t *type = pen_json_get(json, "model_type");
+    for (size_t i = 0; i < PEN_COUNT(architecture_names); i++) {
+        if (pen_json_is_text(type, architecture_names[i])) {
+            config->architecture = (pen_architecture)i;
+            config->architecture_name = architecture_names[i];
+            return;
+        }
+    }
+    if (!type)
+        pen_complain(checker, PEN_ERR_FORMAT, "model_type is missing");
+    pen_complain(checker, PEN_ERR_UNSUPPORTED,
+                 "the architecture %s is not supported: Penrose runs llama, qwen2, qwen3 and gpt2; use llama.cpp for "
+                 "others",
+                 pen_json_quote(type).text);
+}
+
+static void require_flag(pen_checker *checker, const json_t *json, const char *key, bool supported) {
+    if (pen_json_bool(checker, json, key, supported) != supported)
+        pen_json_refuse(checker, json, key);
+}
+
+// `supported` lists the names of one function and ends with NULL.
+static void require_activation(pen_checker *checker, const json_t *json, const char *key,
+                               const char *const *supported) {
+    const char *name = pen_json_string(checker, json, key, supported[0]);
+    while (*supported && strcmp(name, *supported) != 0)
+        supported++;
+    if (!*supported)
+        pen_json_refuse(checker, json, key);
+}
+
+static void refuse_other_models(pen_checker *checker, const json_t *json) {
+    if (pen_json_get(json, "quantization_config"))
+        pen_complain(checker, PEN_ERR_UNSUPPORTED,
+                     "quantization_config is not supported; use the unquantized checkpoint or a GGUF file");
+    if (pen_json_get(json, "quantization"))
+        pen_json_refuse(checker, json, "quantization");
+    const char *class = json_string_value(json_array_get(json_object_get(json, "architectures"), 0));
+    if (class && strstr(class, "For") && !strstr(class, "ForCausalLM")) // a classifier or the like
+        pen_json_refuse(checker, json, "architectures");
+    require_flag(checker, json, "is_causal", true);
+}
+
+static void refuse_sliding_window(pen_checker *checker, const json_t *json, const pen_config *config) {
+    enum { DEFAULT_WINDOW = 4096, DEFAULT_FULL_LAYERS = 28 };
+    if (!pen_json_bool(checker, json, "use_sliding_window", false) ||
+        json_is_null(json_object_get(json, "sliding_window")) ||
+        pen_json_count(checker, json, "sliding_window", DEFAULT_WINDOW, 1, UINT32_MAX) >= config->context)
+        return;
+    const json_t *types = pen_json_get(json, "layer_types");
+    bool in_use = !types && pen_json_count(checker, json, "max_window_layers", DEFAULT_FULL_LAYERS, 0, UINT32_MAX) <
+                                config->layers;
+    for (size_t i = 0; i < json_array_size(types); i++)
+        in_use |= !pen_json_is_text(json_array_get(types, i), "full_attention");
+    if (in_use)
+        pen_json_refuse(checker, json, "use_sliding_window");
+}
+
+// RoPE
+
+static double read_positive(pen_checker *checker, const json_t *json, const char *key, double fallback) {
+    return pen_json_number(checker, json, key, fallback, 1e-6, 1e15);
+}
+
+// Long waves are slowed by the whole factor, short ones not at all, and those between by a blend.
+static void scale_as_llama3(pen_checker *checker, const json_t *rope, pen_config *config) {
+    double factor = read_positive(checker, rope, "factor", REQUIRED);
+    double low = read_positive(checker, rope, "low_freq_factor", REQUIRED);
+    double high = read_positive(checker, rope, "high_freq_factor", REQUIRED);
+    double context = read_positive(checker, rope, "original_max_position_embeddings", config->context);
+    if (high < low)
+        pen_complain(checker, PEN_ERR_FORMAT, "high_freq_factor is below low_freq_factor");
+    for (uint32_t i = 0; i < config->head_dim / 2; i++) {
+        double turns = context * config->rope_frequencies[i] / (2 * M_PI);
+        double kept = turns <= low ? 0 : turns >= high ? 1 : (turns - low) / (high - low);
+        config->rope_frequencies[i] *= (float)(kept + (1 - kept) / factor);
+    }
+}
+
+// Not a type of transformers: it is how a GGUF file's rope_freqs tensor gets here.
+static void scale_by_divisors(pen_checker *checker, const json_t *rope, pen_config *config) {
+    const json_t *divisors = json_object_get(rope, "divisors");
+    for (uint32_t i = 0; i < config->head_dim / 2; i++) {
+        double divisor = json_number_value(json_array_get(divisors, i));
+        if (divisor >= FLT_EPSILON && json_array_size(divisors) == config->head_dim / 2)
+            config->rope_frequencies[i] = (float)(config->rope_frequencies[i] / divisor);
+        else
+            pen_complain(checker, PEN_ERR_FORMAT, "RoPE needs %u positive divisors", config->head_dim / 2);
+    }
+}
+
+static void scale_rope(pen_checker *checker, const json_t *rope, pen_config *config) {
+    const char *type_key = pen_json_get(rope, "rope_type") ? "rope_type" : "type";
+    const char *type = pen_json_string(checker, rope, type_key, "default");
+    if (strcmp(type, "linear") == 0) {
+        float factor = (float)read_positive(checker, rope, "factor", REQUIRED);
+        for (uint32_t i = 0; i < config->head_dim / 2; i++)
+            config->rope_frequencies[i] /= factor;
+    } else if (strcmp(type, "llama3") == 0) {
+        scale_as_llama3(checker, rope, config);
+    } else if (strcmp(type, "divisors") == 0) {
+        scale_by_divisors(checker, rope, config);
+    } else if (strcmp(type, "default") != 0) {
+        pen_complain(checker, PEN_ERR_UNSUPPORTED, "RoPE scaling of type %s is not supported",
+                     pen_json_quote(json_object_get(rope, type_key)).text);
+    }
+}
+
+// Before version 5, transformers wrote rope_theta at the top and the rest under rope_scaling.
+static void read_rope(pen_checker *checker, const json_t *json, pen_config *config) {
+    const char *key = pen_json_get(json, "rope_scaling") ? "rope_scaling" : "rope_parameters";
+    const json_t *rope = pen_json_get(json, key);
+    if ((rope && !json_is_object(rope)) || pen_json_get(rope, "full_attention"))
+        pen_json_refuse(checker, json, key);
+    require_flag(checker, json, "rope_interleaved", false);
+    const json_t *partial = pen_json_get(rope, "partial_rotary_factor") ? rope : json;
+    if (read_positive(checker, partial, "partial_rotary_factor", 1) != 1)
+        pen_json_refuse(checker, partial, "partial_rotary_factor");
+    if (config->head_dim % 2)
+        pen_complain(checker, PEN_ERR_FORMAT, "RoPE needs an even head_dim, not %u", config->head_dim);
+
+    float theta = (float)read_positive(checker, pen_json_get(rope, "rope_theta") ? rope : json, "rope_theta", 10000);
+    for (uint32_t i = 0; i < config->head_dim / 2; i++) // in single precision, as the models were trained
+        config->rope_frequencies[i] = 1 / powf(theta, (float)(2 * i) / (float)config->head_dim);
+    scale_rope(checker, rope, config);
+}
+
+// Architectures
+
+static uint32_t divide_among_heads(pen_checker *checker, const pen_config *config) {
+    if (config->hidden % config->heads == 0 && config->hidden / config->heads <= PEN_MAX_HEAD_DIM)
+        return config->hidden / config->heads;
+    pen_complain(checker, PEN_ERR_FORMAT, "a hidden size of %u does not make %u equal heads of at most %d",
+                 config->hidden, config->heads, PEN_MAX_HEAD_DIM);
+    return 0;
+}
+
+static void read_gpt2(pen_checker *checker, const json_t *json, pen_config *config) {
+    config->layers = pen_json_count(checker, json, "n_layer", REQUIRED, 1, MAX_LAYERS);
+    config->hidden = pen_json_count(checker, json, "n_embd", REQUIRED, 1, MAX_WIDTH);
+    config->intermediate = pen_json_count(checker, json, "n_inner", 4 * config->hidden, 1, MAX_WIDTH);
+    config->heads = config->kv_heads = pen_json_count(checker, json, "n_head", REQUIRED, 1, MAX_HEADS);
+    config->head_dim = divide_among_heads(checker, config);
+    config->context = pen_json_count(checker, json, "n_positions", 1024, 1, MAX_CONTEXT);
+    config->norm_epsilon = (float)pen_json_number(checker, json, "layer_norm_epsilon", 1e-5, 0, 1);
+    config->qkv_bias = config->output_bias = config->mlp_bias = true;
+    require_activation(checker, json, "activation_function",
+                       (const char *[]){"gelu_new", "gelu_pytorch_tanh", "gelu_fast", NULL});
+    require_flag(checker, json, "scale_attn_weights", true);
+    require_flag(checker, json, "scale_attn_by_inverse_layer_idx", false);
+    require_flag(checker, json, "add_cross_attention", false);
+}
+
+static void read_llama_family(pen_checker *checker, const json_t *json, pen_config *config) {
+    enum { QWEN3_HEAD_DIM = 128 };
+    bool llama = config->architecture == PEN_ARCH_LLAMA, qwen2 = config->architecture == PEN_ARCH_QWEN2;
+    config->layers = pen_json_count(checker, json, "num_hidden_layers", REQUIRED, 1, MAX_LAYERS);
+    config->hidden = pen_json_count(checker, json, "hidden_size", REQUIRED, 1, MAX_WIDTH);
+    config->intermediate = pen_json_count(checker, json, "intermediate_size", REQUIRED, 1, MAX_WIDTH);
+    config->heads = pen_json_count(checker, json, "num_attention_heads", REQUIRED, 1, MAX_HEADS);
+    config->kv_heads = pen_json_count(checker, json, "num_key_value_heads", config->heads, 1, MAX_HEADS);
+    if (config->heads % config->kv_heads)
+        pen_complain(checker, PEN_ERR_FORMAT, "num_key_value_heads, %u, does not divide num_attention_heads, %u",
+                     config->kv_heads, config->heads);
+    if (pen_json_get(json, "head_dim") || config->architecture == PEN_ARCH_QWEN3)
+        config->head_dim = pen_json_count(checker, json, "head_dim", QWEN3_HEAD_DIM, 1, PEN_MAX_HEAD_DIM);
+    else
+        config->head_dim = divide_among_heads(checker, config);
+    config->context = pen_json_count(checker, json, "max_position_embeddings", llama ? 2048 : 32768, 1, MAX_CONTEXT);
+    config->norm_epsilon = (float)pen_json_number(checker, json, "rms_norm_eps", 1e-6, 0, 1);
+    config->output_bias = !qwen2 && pen_json_bool(checker, json, "attention_bias", false);
+    config->qkv_bias = qwen2 || config->output_bias;
+    config->mlp_bias = llama && pen_json_bool(checker, json, "mlp_bias", false);
+    require_activation(checker, json, "hidden_act", (const char *[]){"silu", "swish", NULL});
+    if (!llama)
+        refuse_sliding_window(checker, json, config);
+    read_rope(checker, json, config);
+}
+
+// Generation
+
+static void read_stop_tokens(pen_checker *checker, const json_t *json, pen_config *config) {
+    const json_t *ids = pen_json_get(json, "eos_token_id");
+    if (!ids)
+        return;
+    size_t count = json_is_array(ids) ? json_array_size(ids) : 1;
+    config->stop_token_count = 0;
+    for (size_t i = 0; i < count; i++) {
+        const json_t *id = json_is_array(ids) ? json_array_get(ids, i) : ids;
+        if (!json_is_number(id) || count > PEN_MAX_STOP_TOKENS)
+            pen_json_refuse(checker, json, "eos_token_id");
+        else if (pen_json_is_count(id, config->vocabulary - 1)) // the model can give no other
+            config->stop_tokens[config->stop_token_count++] = (uint32_t)json_number_value(id);
+    }
+}
+
+static void read_generation(pen_checker *checker, const json_t *json, pen_config *config) {
+    enum { DEFAULT_TOP_K = 50 };
+    read_stop_tokens(checker, json, config);
+    bool sample = pen_json_bool(checker, json, "do_sample", false);
+    config->temperature = sample ? (float)pen_json_number(checker, json, "temperature", 1, 0, 1000) : 0;
+    config->top_p = (float)pen_json_number(checker, json, "top_p", 1, 0, 1);
+    double top_k = pen_json_number(checker, json, "top_k", sample ? DEFAULT_TOP_K : 0, -1, UINT32_MAX);
+    config->top_k = top_k < 0 ? 0 : (uint32_t)top_k; // vLLM's -1
+}
+
+static void read_model(pen_checker *checker, const json_t *json, pen_config *config) {
+    read_architecture(checker, json, config);
+    refuse_other_models(checker, json);
+    bool gpt2 = config->architecture == PEN_ARCH_GPT2;
+    config->vocabulary = pen_json_count(checker, json, "vocab_size", REQUIRED, 1, PEN_MAX_VOCABULARY);
+    config->tied_embeddings = pen_json_bool(checker, json, "tie_word_embeddings", gpt2);
+    (gpt2 ? read_gpt2 : read_llama_family)(checker, json, config);
+    read_stop_tokens(checker, json, config);
+}
+
+static pen_status read_part(const char *path, pen_document document,
+                            void (*read)(pen_checker *, const json_t *, pen_config *), pen_config *config,
+                            pen_error *err) {
+    json_t *json;
+    PEN_TRY(pen_document_read(path, document, &json, err));
+    pen_checker checker = {.err = err};
+    read(&checker, json, config);
+    json_decref(json);
+    if (checker.status != PEN_OK)
+        pen_document_blame(path, document, err);
+    return checker.status;
+}
+
+pen_status pen_config_read(const char *path, pen_config *config, pen_error *err) {
+    pen_config read = {0};
+    PEN_TRY(read_part(path, PEN_DOC_CONFIG, read_model, &read, err));
+    PEN_TRY(read_part(path, PEN_DOC_GENERATION, read_generation, &read, err));
+    *config = read;
+    return PEN_OK;
+}

@@ -1,0 +1,95 @@
+#include "model/files/document.h"
+
+#include <libgen.h>
+#include <stdlib.h>
+
+#include "model/files/gguf.h"
+#include "model/files/json.h"
+#include "model/files/safetensors.h"
+
+const char *pen_document_name(pen_document document) {
+    static const char *const names[PEN_DOC_COUNT] = {
+        [PEN_DOC_CONFIG] = "config.json",
+        [PEN_DOC_GENERATION] = "generation_config.json",
+        [PEN_DOC_TOKENIZER] = "tokenizer.json",
+        [PEN_DOC_TOKENIZER_CONFIG] = "tokenizer_config.json",
+        [PEN_DOC_CHAT_TEMPLATE] = "chat_template.jinja",
+    };
+    return names[document];
+}
+
+bool pen_document_is_required(pen_document document) {
+    return document == PEN_DOC_CONFIG || document == PEN_DOC_TOKENIZER;
+}
+
+static size_t json_flags(pen_document document) {
+    switch (document) {
+    case PEN_DOC_TOKENIZER_CONFIG:
+        return JSON_DECODE_INT_AS_REAL; // transformers writes "no limit" as a 31-digit integer
+    case PEN_DOC_CHAT_TEMPLATE: return JSON_DECODE_ANY;
+    default: return 0;
+    }
+}
+
+static pen_status read_plain_text(const char *path, json_t **json, pen_error *err) {
+    pen_file *file;
+    char *text;
+    PEN_TRY(pen_file_open(path, &file, err));
+    pen_status status = pen_text_read(file, 0, file->bytes, &text, err);
+    pen_file_close(file);
+    PEN_TRY(status);
+    *json = json_string(text);
+    free(text);
+    return *json ? PEN_OK : pen_fail(err, PEN_ERR_FORMAT, "%s is not UTF-8 text", path);
+}
+
+static pen_status read_from_folder(const char *folder, pen_document document, json_t **json, pen_error *err) {
+    char path[PATH_MAX];
+    PEN_TRY(pen_path_format(path, err, "%s/%s", folder, pen_document_name(document)));
+    if (!pen_path_exists(path))
+        return PEN_OK;
+    if (document == PEN_DOC_CHAT_TEMPLATE)
+        return read_plain_text(path, json, err);
+    return pen_json_read_file(path, json_flags(document), json, err);
+}
+
+static pen_status read_from_safetensors(pen_weight_table *table, const char *path, pen_document document, json_t **json,
+                                        pen_error *err) {
+    PEN_TRY(pen_safetensors_add(table, path, NULL, err));
+    PEN_TRY(pen_weight_table_sort(table, err));
+    const pen_weight *text = pen_weight_table_find(table, pen_document_name(document));
+    if (text)
+        return pen_json_read(text->file, text->offset, pen_weight_bytes(text), json_flags(document), json, err);
+    if (pen_weight_table_find(table, pen_document_name(PEN_DOC_CONFIG)))
+        return PEN_OK; // it stands alone, and whatever lies beside it belongs to another model
+    char folder[PATH_MAX];
+    PEN_TRY(pen_path_format(folder, err, "%s", path));
+    return read_from_folder(dirname(folder), document, json, err);
+}
+
+static pen_status read_from_anywhere(const char *path, pen_document document, json_t **json, pen_error *err) {
+    if (pen_path_is_folder(path))
+        return read_from_folder(path, document, json, err);
+    if (pen_is_gguf(path))
+        return pen_gguf_document(path, document, json, err);
+    pen_weight_table table = {0};
+    pen_status status = read_from_safetensors(&table, path, document, json, err);
+    pen_weight_table_free(&table);
+    return status;
+}
+
+pen_status pen_document_read(const char *path, pen_document document, json_t **json, pen_error *err) {
+    json_t *found = NULL;
+    PEN_TRY(read_from_anywhere(path, document, &found, err));
+    if (!found && pen_document_is_required(document))
+        return pen_fail(err, PEN_ERR_IO, "%s has no %s", path, pen_document_name(document));
+    *json = found;
+    return PEN_OK;
+}
+
+void pen_document_blame(const char *path, pen_document document, pen_error *err) {
+    if (pen_path_is_folder(path))
+        pen_error_prefix(err, "%s/%s", path, pen_document_name(document));
+    else
+        pen_error_prefix(err, "%s", path);
+}

@@ -1,0 +1,213 @@
+// A file is a header of typed keys and tensor entries, padding, and the tensors' bytes; see docs/gguf.md in ggml.
+#include "model/files/gguf.h"
+
+#include "model/files/grow.h"
+#include "model/files/json.h"
+
+#define MAGIC "GGUF"
+
+enum {
+    MAX_RANK = 4,
+    MAX_NAME_BYTES = 255,
+    MAX_ENTRIES = 1 << 16, // keys, and tensors
+    MAX_ARRAY_ITEMS = 4 * PEN_MAX_VOCABULARY,
+    READ_AHEAD_BYTES = 1 << 16,
+    DEFAULT_ALIGNMENT = 32,
+};
+
+typedef enum { U8, I8, U16, I16, U32, I32, F32, BOOL, STRING, ARRAY, U64, I64, F64, TYPE_COUNT } value_type;
+
+#define STORAGE(name, type, values, bytes) [type] = {#name, values, bytes, PEN_FP32, PEN_##name},
+// clang-format off
+static const pen_storage storages[] = {
+    [0] = {"F32", 1, 4, PEN_FP32, PEN_UNQUANTIZED},
+    [1] = {"F16", 1, 2, PEN_FP16, PEN_UNQUANTIZED},
+    [30] = {"BF16", 1, 2, PEN_BF16, PEN_UNQUANTIZED},
+    PEN_QUANTIZATIONS(STORAGE)
+    [9].name = "Q8_1", [15].name = "Q8_K", [16].name = "IQ2_XXS", [17].name = "IQ2_XS", [18].name = "IQ3_XXS",
+    [19].name = "IQ1_S", [20].name = "IQ4_NL", [21].name = "IQ3_S", [22].name = "IQ2_S", [23].name = "IQ4_XS",
+    [24].name = "I8", [25].name = "I16", [26].name = "I32", [27].name = "I64", [28].name = "F64", [29].name = "IQ1_M",
+    [34].name = "TQ1_0", [35].name = "TQ2_0", [39].name = "MXFP4",
+};
+// clang-format on
+
+// A cursor over the header. After a failure it gives zeros, and the checker says why.
+typedef struct {
+    pen_checker checker;
+    const pen_file *file;
+    uint64_t position;
+    uint64_t array_items; // so far
+    char *window;         // the file's bytes from window_start to window_end
+    size_t capacity;
+    uint64_t window_start, window_end;
+} reader;
+
+static bool ok(const reader *in) {
+    return in->checker.status == PEN_OK;
+}
+
+static void damaged(reader *in, const char *what) {
+    pen_complain(&in->checker, PEN_ERR_FORMAT, "%s is damaged: %s before byte %zu", in->file->path, what,
+                 (size_t)in->position);
+}
+
+static pen_status move_window(reader *in, uint64_t bytes, pen_error *err) {
+    PEN_TRY(pen_file_check_range(in->file, in->position, bytes, err));
+    if (in->position + bytes > PEN_MAX_JSON_BYTES)
+        return pen_fail(err, PEN_ERR_RANGE, "%s is damaged, or its header is longer than %d MiB", in->file->path,
+                        PEN_MAX_JSON_BYTES >> 20);
+    bytes = PEN_MIN(bytes + READ_AHEAD_BYTES, in->file->bytes - in->position);
+    PEN_TRY(pen_grow(in->window, in->capacity, bytes, err));
+    in->window_start = in->position;
+    in->window_end = in->position + bytes;
+    return pen_file_read(in->file, in->position, in->window, bytes, err);
+}
+
+// The next bytes, which last until the next call; or NULL.
+static const char *take(reader *in, uint64_t bytes) {
+    if (ok(in) && bytes > in->window_end - in->position)
+        in->checker.status = move_window(in, bytes, in->checker.err);
+    if (!ok(in))
+        return NULL;
+    const char *taken = in->window + (in->position - in->window_start);
+    in->position += bytes;
+    return taken;
+}
+
+static uint64_t take_number(reader *in, size_t bytes) {
+    uint64_t number = 0;
+    const char *taken = take(in, bytes);
+    if (taken)
+        memcpy(&number, taken, bytes);
+    return number;
+}
+
+static void take_name(reader *in, char name[MAX_NAME_BYTES + 1]) {
+    uint64_t bytes = take_number(in, 8);
+    if (bytes > MAX_NAME_BYTES)
+        damaged(in, "a name is too long");
+    const char *text = take(in, bytes);
+    snprintf(name, MAX_NAME_BYTES + 1, "%.*s", text ? (int)bytes : 0, text ? text : "");
+}
+
+static json_t *number_to_json(value_type type, uint64_t bits) {
+    double real;
+    switch (type) {
+    case I8: return json_integer((int8_t)bits);
+    case I16: return json_integer((int16_t)bits);
+    case I32: return json_integer((int32_t)bits);
+    case BOOL: return json_boolean(bits);
+    case F32: return json_real(pen_f32_from_bits((uint32_t)bits));
+    case F64: memcpy(&real, &bits, sizeof real); return json_real(real);
+    default: return json_integer((json_int_t)bits);
+    }
+}
+
+// A value that is not `wanted`, or that JSON cannot hold (NaN, text that is not UTF-8), comes as null.
+static json_t *take_scalar(reader *in, uint64_t type, bool wanted) {
+    static const uint8_t sizes[TYPE_COUNT] = {[U8] = 1,  [I8] = 1,   [U16] = 2,    [I16] = 2, [U32] = 4, [I32] = 4,
+                                              [F32] = 4, [BOOL] = 1, [STRING] = 8, [U64] = 8, [I64] = 8, [F64] = 8};
+    if (type >= TYPE_COUNT || type == ARRAY) {
+        damaged(in, "a value has an unknown type");
+        return json_null();
+    }
+    uint64_t number = take_number(in, sizes[type]);
+    const char *text = type == STRING ? take(in, number) : NULL;
+    json_t *value = NULL;
+    if (wanted)
+        value = type == STRING ? json_stringn(text, number) : number_to_json((value_type)type, number);
+    return value ? value : json_null();
+}
+
+static json_t *take_array(reader *in, bool wanted) {
+    uint64_t type = take_number(in, 4), count = take_number(in, 8);
+    if (count > MAX_ARRAY_ITEMS - in->array_items)
+        damaged(in, "the arrays are too long");
+    in->array_items += count;
+    json_t *array = wanted ? json_array() : json_null();
+    for (uint64_t i = 0; i < count && ok(in); i++) {
+        json_t *item = take_scalar(in, type, wanted);
+        if (wanted && json_array_append_new(array, item) != 0)
+            in->checker.status = pen_fail_no_memory(in->checker.err);
+    }
+    return array;
+}
+
+static void take_key(reader *in, json_t *metadata, bool with_arrays) {
+    char key[MAX_NAME_BYTES + 1];
+    take_name(in, key);
+    uint64_t type = take_number(in, 4);
+    json_t *value = type == ARRAY ? take_array(in, with_arrays) : take_scalar(in, type, true);
+    if (json_object_set_new(metadata, key, value) != 0)
+        damaged(in, "a key is not text");
+}
+
+// With no `table`, only passes over the entry.
+static void take_tensor(reader *in, pen_weight_table *table, uint64_t data_offset) {
+    char name[MAX_NAME_BYTES + 1];
+    take_name(in, name);
+    uint64_t shape[MAX_RANK], rank = take_number(in, 4);
+    if (rank > MAX_RANK) {
+        damaged(in, "a tensor has too many dimensions");
+        return;
+    }
+    for (uint64_t i = rank; i-- > 0;) // the file has the innermost first
+        shape[i] = take_number(in, 8);
+    uint64_t type = take_number(in, 4), offset = take_number(in, 8);
+    if (offset > INT64_MAX)
+        damaged(in, "a tensor's offset is impossible");
+    if (type >= PEN_COUNT(storages) || !storages[type].name)
+        pen_complain(&in->checker, PEN_ERR_UNSUPPORTED, "%s: tensor type %u is not supported", in->file->path,
+                     (unsigned)type);
+    if (!table || !ok(in))
+        return;
+    pen_weight weight = {.name = name, .storage = &storages[type], .file = in->file, .offset = data_offset + offset};
+    in->checker.status = pen_weight_table_add(table, &weight, shape, rank, in->checker.err);
+}
+
+static void take_header(reader *in, pen_weight_table *table, json_t *metadata, bool with_arrays) {
+    take(in, strlen(MAGIC));
+    uint64_t version = take_number(in, 4), tensors = take_number(in, 8), keys = take_number(in, 8);
+    if (version != 2 && version != 3)
+        pen_complain(&in->checker, PEN_ERR_UNSUPPORTED,
+                     "%s: GGUF version %u is not supported, only little-endian versions 2 and 3", in->file->path,
+                     (unsigned)version);
+    if (tensors > MAX_ENTRIES || keys > MAX_ENTRIES)
+        damaged(in, "there are too many entries");
+    for (uint64_t i = 0; i < keys && ok(in); i++)
+        take_key(in, metadata, with_arrays);
+    uint32_t alignment = pen_json_count(&in->checker, metadata, "general.alignment", DEFAULT_ALIGNMENT, 1, 1 << 30);
+
+    // Offsets count from the end of the entries, so those are read twice.
+    uint64_t entries = in->position;
+    for (uint64_t i = 0; i < tensors && ok(in); i++)
+        take_tensor(in, NULL, 0);
+    uint64_t data_offset = pen_round_up(in->position, alignment);
+    in->position = in->window_start = in->window_end = entries;
+    for (uint64_t i = 0; i < tensors && ok(in); i++)
+        take_tensor(in, table, data_offset);
+}
+
+pen_status pen_gguf_add(pen_weight_table *table, const char *path, bool with_arrays, json_t **metadata,
+                        pen_error *err) {
+    reader in = {.checker.err = err};
+    PEN_TRY(pen_weight_table_open_file(table, path, &in.file, err));
+    json_t *keys = json_object();
+    take_header(&in, table, keys, with_arrays);
+    free(in.window);
+    if (ok(&in) && metadata)
+        *metadata = keys;
+    else
+        json_decref(keys);
+    return in.checker.status;
+}
+
+bool pen_is_gguf(const char *path) {
+    pen_file *file;
+    if (pen_file_open(path, &file, NULL) != PEN_OK)
+        return false;
+    char magic[sizeof MAGIC] = {0};
+    bool found = pen_file_read(file, 0, magic, strlen(MAGIC), NULL) == PEN_OK && strcmp(magic, MAGIC) == 0;
+    pen_file_close(file);
+    return found;
+}

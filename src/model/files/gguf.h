@@ -1,0 +1,24 @@
+// The GGUF container, and its translation into what transformers would have written.
+#ifndef PEN_MODEL_FILES_GGUF_H
+#define PEN_MODEL_FILES_GGUF_H
+
+#include "model/files/config.h"
+#include "model/files/document.h"
+#include "model/files/weight.h"
+
+#define PEN_GGUF_ROPE_DIVISORS "rope_freqs.weight"
+
+// Whether the file opens as a GGUF file does.
+bool pen_is_gguf(const char *path);
+
+// Adds a file's tensors to `table` under GGUF's own names. `metadata`, if not NULL, gets a new object with its keys;
+// those that hold arrays, which are most of the header, are null unless `with_arrays`.
+pen_status pen_gguf_add(pen_weight_table *table, const char *path, bool with_arrays, json_t **metadata, pen_error *err);
+
+// As pen_document_read.
+pen_status pen_gguf_document(const char *path, pen_document document, json_t **json, pen_error *err);
+
+// Gives the weights of a GGUF file transformers' names and order of rows.
+pen_status pen_gguf_rename(pen_weight_table *table, const pen_config *config, pen_error *err);
+
+#endif

@@ -1,0 +1,235 @@
+// GGUF metadata, rewritten as transformers' documents. Values pass through unchecked: the documents' readers judge
+// them.
+#include "base/arith.h"
+#include "model/files/gguf.h"
+#include "model/files/json.h"
+
+typedef struct {
+    pen_checker checker;
+    pen_weight_table table;
+    json_t *metadata;
+} gguf_model;
+
+static json_t *get(const gguf_model *model, const char *key) {
+    return pen_json_get(model->metadata, key);
+}
+
+// Settings
+
+static const struct {
+    const char *gguf, *llama, *gpt2;
+} settings[] = {
+    {"block_count", "num_hidden_layers", "n_layer"},
+    {"embedding_length", "hidden_size", "n_embd"},
+    {"feed_forward_length", "intermediate_size", "n_inner"},
+    {"context_length", "max_position_embeddings", "n_positions"},
+    {"attention.head_count", "num_attention_heads", "n_head"},
+    {"attention.head_count_kv", "num_key_value_heads", NULL},
+    {"attention.layer_norm_rms_epsilon", "rms_norm_eps", NULL},
+    {"attention.layer_norm_epsilon", NULL, "layer_norm_epsilon"},
+    {"attention.causal", "is_causal", "is_causal"},
+    {"rope.freq_base", "rope_theta", NULL},
+};
+
+// A key of the architecture's own, such as llama.block_count.
+static json_t *get_setting(const gguf_model *model, const char *name) {
+    const char *architecture = json_string_value(get(model, "general.architecture"));
+    char key[128];
+    snprintf(key, sizeof key, "%s.%s", architecture ? architecture : "", name);
+    return get(model, key);
+}
+
+static json_t *rope_divisors(gguf_model *model, const pen_weight *weight) {
+    float divisors[PEN_MAX_HEAD_DIM / 2];
+    uint64_t bytes = pen_weight_bytes(weight);
+    if (strcmp(weight->storage->name, "F32") != 0 || bytes > sizeof divisors)
+        pen_complain(&model->checker, PEN_ERR_FORMAT, "%s is not a short F32 vector", weight->name);
+    if (model->checker.status == PEN_OK)
+        model->checker.status = pen_file_read(weight->file, weight->offset, divisors, bytes, model->checker.err);
+    json_t *array = json_array();
+    for (size_t i = 0; i < bytes / sizeof(float) && model->checker.status == PEN_OK; i++)
+        json_array_append_new(array, json_real(divisors[i]));
+    return json_pack("{ss so}", "rope_type", "divisors", "divisors", array);
+}
+
+static json_t *rope_scaling(gguf_model *model) {
+    json_t *type = get_setting(model, "rope.scaling.type"), *factor = get_setting(model, "rope.scaling.factor");
+    if (!factor)
+        factor = get_setting(model, "rope.scale_linear");
+    bool scaled = type ? !pen_json_is_text(type, "none") : json_number_value(factor) != 0;
+    const pen_weight *divisors = pen_weight_table_find(&model->table, PEN_GGUF_ROPE_DIVISORS);
+    if (divisors && scaled)
+        pen_complain(&model->checker, PEN_ERR_UNSUPPORTED, "RoPE scaling on top of %s is not supported",
+                     divisors->name);
+    if (divisors)
+        return rope_divisors(model, divisors);
+    return scaled
+               ? json_pack("{so sO?}", "rope_type", type ? json_incref(type) : json_string("linear"), "factor", factor)
+               : json_null();
+}
+
+static void add_head_sizes(const gguf_model *model, json_t *config) {
+    double rotated = json_number_value(get_setting(model, "rope.dimension_count"));
+    double head_dim = json_number_value(get_setting(model, "attention.key_length"));
+    if (head_dim == 0)
+        head_dim = json_number_value(get_setting(model, "embedding_length")) /
+                   json_number_value(get_setting(model, "attention.head_count"));
+    json_object_set_new(config, "head_dim", json_real(head_dim));
+    if (rotated != 0)
+        json_object_set_new(config, "partial_rotary_factor", json_real(rotated / head_dim));
+}
+
+static json_t *config_document(gguf_model *model) {
+    const pen_weight_table *table = &model->table;
+    const pen_weight *embedding = pen_weight_table_find(table, "token_embd.weight");
+    if (json_number_value(get(model, "split.count")) > 1)
+        pen_complain(&model->checker, PEN_ERR_UNSUPPORTED,
+                     "a model in several GGUF files is not supported; join them with `llama-gguf-split --merge`");
+    if (!embedding)
+        pen_complain(&model->checker, PEN_ERR_FORMAT, "the tensor token_embd.weight is missing");
+
+    json_t *architecture = get(model, "general.architecture");
+    json_t *config = json_pack("{sO? sI sb sb sb so?}", "model_type", architecture,                   //
+                               "vocab_size", (json_int_t)(embedding ? embedding->rows : 0),           //
+                               "tie_word_embeddings", !pen_weight_table_find(table, "output.weight"), //
+                               "attention_bias", !!pen_weight_table_find(table, "blk.0.attn_q.bias"), //
+                               "mlp_bias", !!pen_weight_table_find(table, "blk.0.ffn_up.bias"),       //
+                               "rope_scaling", rope_scaling(model));
+    for (size_t i = 0; i < PEN_COUNT(settings); i++) {
+        const char *key = pen_json_is_text(architecture, "gpt2") ? settings[i].gpt2 : settings[i].llama;
+        json_t *value = get_setting(model, settings[i].gguf);
+        if (key && value)
+            json_object_set(config, key, value);
+    }
+    add_head_sizes(model, config);
+    return config;
+}
+
+static json_t *generation_document(gguf_model *model) {
+    json_t *temperature = get(model, "general.sampling.temp");
+    return json_pack("{s[O*O*O*] sb sO* sO* sO*}", "eos_token_id", get(model, "tokenizer.ggml.eos_token_id"),
+                     get(model, "tokenizer.ggml.eot_token_id"), get(model, "tokenizer.ggml.eom_token_id"), //
+                     "do_sample", temperature != NULL, "temperature", temperature,                         //
+                     "top_k", get(model, "general.sampling.top_k"), "top_p", get(model, "general.sampling.top_p"));
+}
+
+// The tokenizer
+
+#define WORD_PATTERN(digits)                                                                               \
+    "(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\\r\\n\\p{L}\\p{N}]?\\p{L}+|" digits "| ?[^\\s\\p{L}\\p{N}]+[\\r\\n]*" \
+    "|\\s*[\\r\\n]+|\\s+(?!\\S)|\\s+"
+
+// GGUF has only a name for how text is split. These are the tokenizer.json settings that each name was made from.
+typedef struct {
+    const char *name;
+    const char *split; // a pattern to split by first, if any
+    bool gpt2_split, nfc, ignore_merges, add_bos;
+} tokenizer_style;
+
+static const tokenizer_style styles[] = {
+    {"gpt-2", .gpt2_split = true},
+    {"smollm", "\\p{N}", .gpt2_split = true},
+    {"llama-bpe", WORD_PATTERN("\\p{N}{1,3}"), .ignore_merges = true, .add_bos = true},
+    {"llama3", WORD_PATTERN("\\p{N}{1,3}"), .ignore_merges = true, .add_bos = true},
+    {"qwen2", WORD_PATTERN("\\p{N}"), .nfc = true},
+    {"deepseek-r1-qwen", WORD_PATTERN("\\p{N}"), .nfc = true},
+};
+
+static const tokenizer_style *find_style(gguf_model *model) {
+    bool byte_level = pen_json_is_text(get(model, "tokenizer.ggml.model"), "gpt2");
+    for (size_t i = 0; i < PEN_COUNT(styles) && byte_level; i++)
+        if (pen_json_is_text(get(model, "tokenizer.ggml.pre"), styles[i].name))
+            return &styles[i];
+    const char *key = byte_level ? "tokenizer.ggml.pre" : "tokenizer.ggml.model";
+    pen_complain(&model->checker, PEN_ERR_UNSUPPORTED, "%s = %s is not supported; use llama.cpp for other tokenizers",
+                 key, pen_json_quote(get(model, key)).text);
+    return NULL;
+}
+
+static json_t *pre_tokenizer(const tokenizer_style *style) {
+    json_t *split = style->split ? json_pack("{ss s{ss} ss}", "type", "Split", "pattern", "Regex", style->split,
+                                             "behavior", "Isolated")
+                                 : NULL;
+    return json_pack("{ss s[o* {ss sb sb}]}", "type", "Sequence", "pretokenizers", split, "type", "ByteLevel",
+                     "add_prefix_space", false, "use_regex", style->gpt2_split);
+}
+
+static json_t *post_processor(gguf_model *model, const tokenizer_style *style) {
+    bool bos = pen_json_bool(&model->checker, model->metadata, "tokenizer.ggml.add_bos_token", style->add_bos);
+    bool eos = pen_json_bool(&model->checker, model->metadata, "tokenizer.ggml.add_eos_token", false);
+    return json_pack("{ss s[o* {s{ss}} o*] s{s{s[O?]} s{s[O?]}}}", "type", "TemplateProcessing", "single",
+                     bos ? json_pack("{s{ss}}", "SpecialToken", "id", "bos") : NULL, "Sequence", "id", "A",
+                     eos ? json_pack("{s{ss}}", "SpecialToken", "id", "eos") : NULL, "special_tokens", //
+                     "bos", "ids", get(model, "tokenizer.ggml.bos_token_id"),                          //
+                     "eos", "ids", get(model, "tokenizer.ggml.eos_token_id"));
+}
+
+static void add_tokens(gguf_model *model, json_t *vocabulary, json_t *added) {
+    enum { CONTROL = 3, USER_DEFINED = 4 };
+    const json_t *tokens = get(model, "tokenizer.ggml.tokens"), *types = get(model, "tokenizer.ggml.token_type");
+    for (size_t id = 0; id < json_array_size(tokens); id++) {
+        json_t *token = json_array_get(tokens, id);
+        json_int_t type = json_integer_value(json_array_get(types, id));
+        int failed = json_object_set_new(vocabulary, json_string_value(token), json_integer((json_int_t)id));
+        if (type == CONTROL || type == USER_DEFINED)
+            failed |= json_array_append_new(added, json_pack("{sI sO sb sb}", "id", (json_int_t)id, "content", token,
+                                                             "special", type == CONTROL, "normalized", false));
+        if (failed)
+            pen_complain(&model->checker, PEN_ERR_FORMAT, "token %zu is not text", id);
+    }
+}
+
+static json_t *tokenizer_document(gguf_model *model) {
+    const tokenizer_style *style = find_style(model);
+    if (!style)
+        return NULL;
+    json_t *vocabulary = json_object(), *added = json_array();
+    add_tokens(model, vocabulary, added);
+    return json_pack("{so so? so so s{ss so sO? sb}}", "added_tokens", added,                               //
+                     "normalizer", style->nfc ? json_pack("{ss}", "type", "NFC") : NULL,                    //
+                     "pre_tokenizer", pre_tokenizer(style), "post_processor", post_processor(model, style), //
+                     "model", "type", "BPE", "vocab", vocabulary, "merges", get(model, "tokenizer.ggml.merges"),
+                     "ignore_merges", style->ignore_merges);
+}
+
+static json_t *token_text(const gguf_model *model, const char *id_key) {
+    const json_t *id = get(model, id_key);
+    return id ? json_array_get(get(model, "tokenizer.ggml.tokens"), (size_t)json_integer_value(id)) : NULL;
+}
+
+static json_t *tokenizer_config_document(gguf_model *model) {
+    return json_pack("{sO* sO*}", "bos_token", token_text(model, "tokenizer.ggml.bos_token_id"), //
+                     "eos_token", token_text(model, "tokenizer.ggml.eos_token_id"));
+}
+
+static json_t *chat_template_document(gguf_model *model) {
+    return json_incref(get(model, "tokenizer.chat_template"));
+}
+
+pen_status pen_gguf_document(const char *path, pen_document document, json_t **json, pen_error *err) {
+    static json_t *(*const translate[PEN_DOC_COUNT])(gguf_model *) = {
+        [PEN_DOC_CONFIG] = config_document,
+        [PEN_DOC_GENERATION] = generation_document,
+        [PEN_DOC_TOKENIZER] = tokenizer_document,
+        [PEN_DOC_TOKENIZER_CONFIG] = tokenizer_config_document,
+        [PEN_DOC_CHAT_TEMPLATE] = chat_template_document,
+    };
+    gguf_model model = {.checker.err = err};
+    bool with_arrays = document == PEN_DOC_TOKENIZER || document == PEN_DOC_TOKENIZER_CONFIG;
+    pen_status status = pen_gguf_add(&model.table, path, with_arrays, &model.metadata, err);
+    if (status == PEN_OK)
+        status = pen_weight_table_sort(&model.table, err);
+    if (status == PEN_OK) {
+        json_t *translated = translate[document](&model);
+        status = model.checker.status;
+        if (status == PEN_OK) {
+            *json = translated;
+        } else {
+            pen_error_prefix(err, "%s", path);
+            json_decref(translated);
+        }
+    }
+    json_decref(model.metadata);
+    pen_weight_table_free(&model.table);
+    return status;
+}
