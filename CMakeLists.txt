@@ -6,6 +6,7 @@ set(PENROSE_SANITIZE "" CACHE STRING "Sanitizers to build with, as for -fsanitiz
 
 include(cmake/settings.cmake)
 include(cmake/layer.cmake)
+include(cmake/device.cmake)
 
 find_package(Threads REQUIRED)
 find_package(PkgConfig REQUIRED)

@@ -1,0 +1,50 @@
+# Builds RISC-V images with the distribution's clang and lld, and embeds them in host objects.
+find_program(PENROSE_DEVICE_CC NAMES clang REQUIRED DOC "The clang that builds device code")
+find_program(PENROSE_DEVICE_LD NAMES ld.lld REQUIRED DOC "The lld that links device code")
+
+# medany addresses everything relative to the pc, so the few relocations that the host applies are pointers in tables.
+set(PENROSE_DEVICE_FLAGS
+    --target=riscv32-unknown-elf -march=rv32im_zba_zbb -mabi=ilp32 -mcmodel=medany -mno-relax -std=gnu17 -O2
+    -gline-tables-only -gdwarf-4 -ffreestanding -fno-jump-tables -ffunction-sections -Wall -Wextra -Werror -Wshadow
+    -I${PROJECT_SOURCE_DIR} -ffile-prefix-map=${PROJECT_SOURCE_DIR}/= -fdebug-compilation-dir=.)
+
+function(penrose_device_object object source)
+  add_custom_command(
+    OUTPUT ${object}
+    COMMAND ${PENROSE_DEVICE_CC} ${PENROSE_DEVICE_FLAGS} ${ARGN} -MD -MF ${object}.d -c ${source} -o ${object}
+    DEPENDS ${source}
+    DEPFILE ${object}.d
+    VERBATIM)
+endfunction()
+
+# penrose_device_image(TARGET NAME SOURCE SCRIPT [SHARED_SOURCE...]): compiles SOURCE for each of the five cores, links
+# it with the shared sources, and gives TARGET the pen_image called pen_image_NAME.
+function(penrose_device_image target name source script)
+  set(stem ${CMAKE_CURRENT_BINARY_DIR}/${name})
+  foreach(risc RANGE 4)
+    penrose_device_object(${stem}.${risc}.o ${source} -DPEN_RISC=${risc})
+    list(APPEND objects ${stem}.${risc}.o)
+  endforeach()
+  foreach(shared ${PROJECT_SOURCE_DIR}/device/lib/builtins.c ${ARGN})
+    get_filename_component(part ${shared} NAME_WE)
+    penrose_device_object(${stem}.${part}.o ${shared})
+    list(APPEND objects ${stem}.${part}.o)
+  endforeach()
+  add_custom_command(
+    OUTPUT ${stem}.elf
+    COMMAND ${PENROSE_DEVICE_LD} -T ${script} -e 0 --nmagic --gc-sections --emit-relocs ${objects} -o ${stem}.elf
+    DEPENDS ${objects} ${script}
+    VERBATIM)
+  configure_file(${PROJECT_SOURCE_DIR}/cmake/image.c.in ${stem}_image.c @ONLY)
+  set_source_files_properties(${stem}_image.c PROPERTIES OBJECT_DEPENDS ${stem}.elf)
+  target_sources(${target} PRIVATE ${stem}_image.c)
+endfunction()
+
+# Each kernel NAME.c of FOLDER becomes pen_image_NAME.
+function(penrose_kernels target folder)
+  file(GLOB sources CONFIGURE_DEPENDS ${folder}/*.c)
+  foreach(source ${sources})
+    get_filename_component(name ${source} NAME_WE)
+    penrose_device_image(${target} ${name} ${source} ${PROJECT_SOURCE_DIR}/device/lib/kernel.ld)
+  endforeach()
+endfunction()

@@ -1,0 +1,143 @@
+// Puts the NIUs and the coprocessor into the state that the kernel library relies on, whatever ran before.
+#ifndef PEN_FIRMWARE_BOOT_H
+#define PEN_FIRMWARE_BOOT_H
+
+#include "device/lib/kernel.h"
+
+PEN_INLINE void boot_noc(void) {
+    static const uint32_t commands[PEN_NOC_INITIATORS] = {
+        [PEN_FOR_WRITES] = PEN_NOC_CMD_WRITE | PEN_NOC_UNICAST,
+        [PEN_FOR_READS] = PEN_NOC_CMD_READ | PEN_NOC_UNICAST,
+        [PEN_FOR_ATOMICS] = PEN_NOC_CMD_ATOMIC | PEN_NOC_UNICAST,
+    };
+    for (uint32_t initiator = 0; initiator < PEN_NOC_INITIATORS; initiator++) {
+        pen_await_initiator(initiator);
+        PEN_INITIATOR(initiator, CTRL) = commands[initiator];
+        PEN_INITIATOR(initiator, TARG_ADDR_HI) = PEN_SELF->xy;
+        PEN_INITIATOR(initiator, RET_ADDR_HI) = PEN_SELF->xy;
+        PEN_INITIATOR(initiator, TARG_ADDR_MID) = 0;
+        PEN_INITIATOR(initiator, RET_ADDR_MID) = 0;
+        PEN_INITIATOR(initiator, PACKET_TAG) = 0;
+        PEN_INITIATOR(initiator, BRCST_EXCLUDE) = 0;
+    }
+    PEN_INITIATOR(PEN_FOR_ATOMICS, AT_LEN_BE) = PEN_NOC_ATOMIC_ADD32;
+    PEN_INITIATOR(PEN_FOR_ATOMICS, RET_ADDR_LO) = PEN_ADDRESS(&PEN_CONTROL->atomic_reply[PEN_NOC]);
+    PEN_SELF->reads = PEN_COUNTER(RD_RESP_RECEIVED);
+    PEN_SELF->acks = PEN_COUNTER(WR_ACK_RECEIVED);
+    PEN_SELF->atomics = PEN_COUNTER(ATOMIC_RESP_RECEIVED);
+    PEN_SELF->banks = PEN_CONTROL->board.banks;
+    for (uint32_t bank = 0; bank < PEN_SELF->banks; bank++)
+        PEN_SELF->bank_xy[bank] = PEN_CONTROL->board.bank_xy[PEN_NOC][bank];
+}
+
+// Sets a field and zeroes the rest of its word.
+PEN_FUNCTION __attribute__((noinline)) void boot_word(pen_config_field field, uint32_t value) {
+    pen_config_write(field, PEN_CFG_PLACE(field, value));
+}
+
+PEN_INLINE void boot_counters(uint32_t units) {
+    PEN_PUSH(SETADCXY, .units = units, .mask = PEN_ADC_ALL);
+    PEN_PUSH(SETADCZW, .units = units, .mask = PEN_ADC_ALL);
+}
+
+PEN_INLINE void boot_unpackers(void) {
+    pen_thread_write(PEN_THD_UNPACK0_CONTEXT, 0);
+    pen_unpack_address_dest(false);
+    boot_counters(PEN_ADC_UNPACKER0 | PEN_ADC_UNPACKER1);
+    for (pen_unpacker unpacker = PEN_UNPACKER_A; unpacker <= PEN_UNPACKER_B; unpacker++) {
+        pen_config_write(PEN_UNPACK_FIELD(unpacker, Y_DIM),
+                         PEN_CFG_PLACE(PEN_CFG_UNPACK_Y_DIM, 1) | PEN_CFG_PLACE(PEN_CFG_UNPACK_Z_DIM, 4));
+        boot_word(PEN_UNPACK_FIELD(unpacker, OUT_FORMAT), 0);
+        boot_word(PEN_UNPACK_FIELD(unpacker, CONTEXT_UNCOMPRESSED), 1);
+        boot_word(PEN_UNPACK_FIELD(unpacker, Z_STRIDE), 0);
+        boot_word(PEN_UNPACK_FIELD(unpacker, L1_ADDRESS), 0);
+    }
+    boot_word(PEN_CFG_UNPACK_ADD_DEST_COUNTER, 1);
+    boot_word(PEN_CFG_UNPACK_L1_OFFSET, 0);
+}
+
+PEN_INLINE void boot_sfpu_constant(pen_vreg constant, float value) {
+    pen_sfpu_set(PEN_V0, value);
+    PEN_PUSH(SFPCONFIG, .vd = constant);
+}
+
+PEN_INLINE void boot_sfpu(void) {
+    PEN_PUSH(SFPENCC, .mod1 = PEN_SFPENCC_ENABLE_FROM_IMM | PEN_SFPENCC_FLAGS_FROM_IMM,
+             .imm2 = PEN_SFPENCC_IMM_ENABLE | PEN_SFPENCC_IMM_FLAGS);
+    PEN_PUSH(SFPCONFIG, .vd = PEN_SFPU_CONFIG_LANE, .mod1 = PEN_SFPCONFIG_IMM_IS_VALUE);
+    PEN_PUSH(SFPNOP);
+    boot_sfpu_constant(PEN_MINUS_ONE, -1);
+    boot_sfpu_constant(PEN_LOG2_E, 1.44269504f);
+    boot_sfpu_constant(PEN_ROUNDER, PEN_ROUNDER_VALUE);
+    boot_sfpu_constant(PEN_LN_2, 0.69314718f);
+}
+
+PEN_INLINE void boot_address_modes(void) {
+    for (uint32_t addr_mod = 0; addr_mod < PEN_ADDR_MODS; addr_mod++) {
+        pen_matmul_move(addr_mod, 0, 0);
+        pen_thread_write(PEN_CFG_SECTION(PEN_THD_DEST_INCR, addr_mod), 0);
+        pen_thread_write(PEN_CFG_SECTION(PEN_THD_BIAS_INCR, addr_mod), 0);
+    }
+    pen_matmul_move(PEN_NEXT_ROWS, pen_matmul_row_of(1) - pen_matmul_row_of(0), 0);
+    pen_matmul_move(PEN_NEXT_FACE_ROWS, pen_matmul_row_of(2) - pen_matmul_row_of(1), 0);
+    pen_thread_write(PEN_CFG_SECTION(PEN_THD_FIDELITY_INCR, PEN_NEXT_PASS), PEN_CFG_PLACE(PEN_THD_FIDELITY_INCR, 1));
+    pen_thread_write(PEN_CFG_SECTION(PEN_THD_FIDELITY_CLEAR, PEN_NEXT_TILE), PEN_CFG_MASK(PEN_THD_FIDELITY_CLEAR));
+    pen_thread_write(PEN_CFG_SECTION(PEN_THD_SRCA_CLEAR, PEN_NEXT_TILE),
+                     PEN_CFG_MASK(PEN_THD_SRCA_CLEAR) | PEN_CFG_MASK(PEN_THD_SRCB_CLEAR));
+}
+
+PEN_INLINE void boot_math(void) {
+    boot_word(PEN_CFG_SRCA_FORMAT_OVERRIDE, 0);
+    boot_word(PEN_CFG_SRCB_FORMAT, PEN_DATA_BF16); // tells the SFPU what 16-bit Dest holds
+    boot_word(PEN_CFG_RELU_MODE, 0);
+    boot_word(PEN_CFG_DEST_REMAP_ADDRS, 0);
+    pen_thread_write(PEN_THD_DISABLE_IMPLIED_SRCA_FORMAT, 1);
+    pen_thread_write(PEN_THD_DISABLE_IMPLIED_SRCB_FORMAT, 0);
+    pen_thread_write(PEN_THD_KEEP_SRCA_VALID, 0);
+    boot_address_modes();
+    PEN_PUSH(SETRWC, .mask = PEN_RWC_ALL);
+    PEN_PUSH(SEMINIT, .sems = 1 << PEN_SEM_HALVES, .max = 2);
+    PEN_PUSH(SEMINIT, .sems = 1 << PEN_SEM_ONE_HALF, .max = 1);
+    PEN_PUSH(SEMINIT, .sems = 1 << PEN_SEM_DEST_FREE, .max = 1);
+    PEN_PUSH(SEMINIT, .sems = 1 << PEN_SEM_DEST_LOADED, .max = 1);
+    boot_sfpu();
+}
+
+PEN_INLINE void boot_packer(void) {
+    boot_counters(PEN_ADC_PACKER);
+    PEN_PUSH(SETADCXX, .units = PEN_ADC_PACKER, .x1 = PEN_ROW_DATUMS - 1);
+    pen_thread_write(PEN_THD_PACK_Y_SRC_INCR, PEN_CFG_PLACE(PEN_THD_PACK_Y_SRC_INCR, PEN_PACK_ROWS));
+    for (uint32_t channel = 0; channel < 2; channel++) {
+        boot_word(PEN_CFG_SECTION(PEN_CFG_PACK_X_STRIDE, channel), 0);
+        boot_word(PEN_CFG_SECTION(PEN_CFG_PACK_Z_STRIDE, channel), 0);
+    }
+    boot_word(PEN_CFG_SECTION(PEN_CFG_PACK_BASE, 1), 0);
+    boot_word(PEN_CFG_PACK_READ_32B, 0);
+    boot_word(PEN_CFG_PACK_ROW_SET_MAPPING, 0);
+    boot_word(PEN_CFG_PACK_EDGE_MASK, 0xFFFF);
+    boot_word(PEN_CFG_PACK_READS_PER_XY_PLANE, PEN_FACE_ROWS);
+    boot_word(PEN_CFG_PACK_EXP_SECTION_SIZE, 4 * PEN_FACE_ROWS / PEN_L1_UNIT);
+    boot_word(PEN_CFG_PACK_L1_ADDRESS, 0);
+    boot_word(PEN_CFG_PACK_UNCOMPRESSED, 1);
+    boot_word(PEN_CFG_PACK_L1_ACC, 0);
+    boot_word(PEN_CFG_PACK_DEST_OFFSET, 0);
+}
+
+PEN_INLINE void boot(void) {
+    PEN_SELF->xy = pen_tile_xy(PEN_CONTROL->board.column, PEN_CONTROL->board.row);
+    if (PEN_IS_MOVER) {
+        boot_noc();
+        return;
+    }
+    pen_thread_write(PEN_THD_STATE_ID, 0);
+    pen_thread_write(PEN_THD_DEST_OFFSET, 0);
+    PEN_PUSH(SETDMAREG, .half_reg = 2 * PEN_GPR_COUNT + 1);
+    if (PEN_IS_UNPACK)
+        boot_unpackers();
+    else if (PEN_IS_MATH)
+        boot_math();
+    else
+        boot_packer();
+}
+
+#endif

@@ -1,0 +1,86 @@
+// Circular buffers in L1, each with one producer and one consumer. The host declares the format, the tiles in a page
+// and the number of pages. In a compute function the unpack thread consumes and the pack thread produces.
+#ifndef PEN_LIB_BUFFER_H
+#define PEN_LIB_BUFFER_H
+
+#include "device/lib/tensix.h"
+
+// A tile in L1.
+typedef struct {
+    uint32_t address;
+    pen_layout layout;
+} pen_tile;
+
+PEN_INLINE uint32_t pen_tile_height(pen_tile tile) {
+    return PEN_LAYOUT_HEIGHT(tile.layout);
+}
+PEN_INLINE uint32_t pen_tile_size(pen_tile tile) {
+    return PEN_LAYOUT_BYTES(tile.layout);
+}
+PEN_INLINE pen_tile pen_tile_at(pen_tile first, uint32_t index) {
+    return (pen_tile){first.address + index * pen_tile_size(first), first.layout};
+}
+
+// The counts of pages pushed and popped live in stream registers, which a Tensix instruction can write.
+#define PEN_CB_PUSHED(cb) PEN_STREAM_REG(cb, PEN_STREAM_BUF_SIZE)
+#define PEN_CB_POPPED(cb) PEN_STREAM_REG(cb, PEN_STREAM_BUF_START)
+
+// The page at this core's end, without waiting. A core that has a buffer to itself may use it as scratch memory.
+PEN_INLINE pen_tile pen_cb_page(uint32_t cb) {
+    return (pen_tile){PEN_SELF->cursors[cb].address, PEN_SELF->cursors[cb].layout};
+}
+
+PEN_INLINE uint32_t pen_cb_advance(uint32_t cb) {
+    pen_cursor *cursor = &PEN_SELF->cursors[cb];
+    cursor->address += cursor->page_bytes;
+    if (cursor->address == cursor->end)
+        cursor->address = cursor->start;
+    return (uint16_t)++cursor->count;
+}
+
+// Writes a count once the units in `conditions` have finished with the page.
+PEN_INLINE void pen_cb_report(uint32_t counter, uint32_t count, uint32_t conditions) {
+    PEN_PUSH(SETDMAREG, .half_reg = 2 * PEN_GPR_COUNT, .value = count);
+    pen_stall(PEN_BLOCK_THCON, conditions);
+    PEN_PUSH(STOREREG, .addr = (counter - PEN_LOCAL_BASE) / 4, .reg = PEN_GPR_COUNT);
+}
+
+// Waits for a free page.
+PEN_INLINE pen_tile pen_cb_reserve(uint32_t cb) {
+    if (PEN_IS_MOVER || PEN_IS_PACK) {
+        uint32_t full_at = (uint16_t)(PEN_SELF->cursors[cb].count - PEN_SELF->cursors[cb].pages);
+        PEN_WAIT_UNTIL(PEN_WORD(PEN_CB_POPPED(cb)) != full_at);
+    }
+    return pen_cb_page(cb);
+}
+
+// Hands the reserved page over. Reads into it must have been waited for.
+PEN_INLINE void pen_cb_push(uint32_t cb) {
+    if (PEN_IS_PACK) {
+        pen_cb_report(PEN_CB_PUSHED(cb), pen_cb_advance(cb), PEN_WAIT_PACKER);
+    } else if (PEN_IS_MOVER) {
+        pen_publish();
+        PEN_WORD(PEN_CB_PUSHED(cb)) = pen_cb_advance(cb);
+    }
+}
+
+// Waits for a full page.
+PEN_INLINE pen_tile pen_cb_wait(uint32_t cb) {
+    if (PEN_IS_MOVER || PEN_IS_UNPACK) {
+        uint32_t empty_at = (uint16_t)PEN_SELF->cursors[cb].count;
+        PEN_WAIT_UNTIL(PEN_WORD(PEN_CB_PUSHED(cb)) != empty_at);
+    }
+    return pen_cb_page(cb);
+}
+
+// Hands the page back. Writes from it must have been sent.
+PEN_INLINE void pen_cb_pop(uint32_t cb) {
+    if (PEN_IS_UNPACK) {
+        pen_cb_report(PEN_CB_POPPED(cb), pen_cb_advance(cb), PEN_WAIT_UNPACKER0 | PEN_WAIT_UNPACKER1);
+    } else if (PEN_IS_MOVER) {
+        pen_fence();
+        PEN_WORD(PEN_CB_POPPED(cb)) = pen_cb_advance(cb);
+    }
+}
+
+#endif

@@ -1,0 +1,132 @@
+// One RISC-V core's view of the running step: which core it is, its private state, memory ordering, waiting, failing.
+#ifndef PEN_LIB_CORE_H
+#define PEN_LIB_CORE_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include "hw/protocol.h"
+
+// PEN_RISC is the pen_risc that this build is for.
+#define PEN_IS_WRITER (PEN_RISC == PEN_BRISC)
+#define PEN_IS_READER (PEN_RISC == PEN_NCRISC)
+#define PEN_IS_UNPACK (PEN_RISC == PEN_TRISC0)
+#define PEN_IS_MATH (PEN_RISC == PEN_TRISC1)
+#define PEN_IS_PACK (PEN_RISC == PEN_TRISC2)
+#define PEN_IS_MOVER (PEN_IS_READER || PEN_IS_WRITER)
+
+#define PEN_INLINE static inline __attribute__((always_inline, unused))
+#define PEN_FUNCTION static __attribute__((unused))
+
+#define PEN_WORD(address) (*(volatile uint32_t *)(uintptr_t)(address))
+#define PEN_ADDRESS(pointer) ((uint32_t)(uintptr_t)(pointer))
+#define PEN_CONTROL ((pen_control *)PEN_CONTROL_ADDRESS)
+// Reads or writes a member of the control block that another core or the NoC also uses.
+#define PEN_SHARED(member) PEN_WORD(&PEN_CONTROL->member)
+
+// One end of a circular buffer.
+typedef struct {
+    uint32_t address, count; // of the next page, and pages passed so far
+    uint32_t start, end, page_bytes, pages;
+    pen_layout layout;
+} pen_cursor;
+
+// Each core's own state, at the start of its local RAM. The stack grows down towards it.
+typedef struct {
+    const pen_step *step;
+    uint32_t xy;
+    uint32_t reads, acks, atomics; // what the NIU's counters will show once all that was sent has finished
+    uint32_t banks, bank_xy[8];
+    uint32_t setup[2]; // what each unpacker, or the packer, is configured for; 0 if unknown
+    uint32_t dest_half, dest_half_rows, dest_has_scratch;
+    pen_cursor cursors[PEN_BUFFERS];
+} pen_core_state;
+
+#define PEN_SELF ((pen_core_state *)PEN_LOCAL_BASE)
+
+PEN_INLINE uint32_t pen_min(uint32_t a, uint32_t b) {
+    return a < b ? a : b;
+}
+PEN_INLINE uint32_t pen_div_up(uint32_t n, uint32_t d) {
+    return (n + d - 1) / d;
+}
+
+// The rectangle that runs this step, and this tile's place in it.
+PEN_INLINE pen_rect pen_cores(void) {
+    return PEN_SELF->step->cores;
+}
+PEN_INLINE uint32_t pen_core_column(void) {
+    return PEN_CONTROL->board.column - pen_cores().column;
+}
+PEN_INLINE uint32_t pen_core_row(void) {
+    return PEN_CONTROL->board.row - pen_cores().row;
+}
+PEN_INLINE uint32_t pen_core_count(void) {
+    return pen_cores().columns * pen_cores().rows;
+}
+PEN_INLINE uint32_t pen_core_index(void) {
+    return pen_core_row() * pen_cores().columns + pen_core_column();
+}
+
+// A word that the host gives anew each time it runs the program.
+PEN_INLINE uint32_t pen_variable(uint32_t index) {
+    return PEN_CONTROL->variables[index];
+}
+
+PEN_INLINE uint32_t pen_evaluate(pen_dynamic number) {
+    return number.offset + (number.variable ? pen_variable(number.variable - 1) : 0);
+}
+
+// Deals `items` pieces of work to the step's tiles in turn; `item` runs over this tile's.
+#define PEN_FOR_MY_ITEMS(item, items)                                                                               \
+    for (uint32_t item = pen_core_index(), item##_end = (items), item##_step = pen_core_count(); item < item##_end; \
+         item += item##_step)
+
+// Drains this core's stores and empties its data cache, which nothing else keeps coherent (ISA: MemoryOrdering).
+PEN_INLINE void pen_fence(void) {
+    __asm__ volatile("fence" ::: "memory");
+}
+
+// Loads a word and holds back later instructions until it has arrived.
+PEN_INLINE uint32_t pen_load_now(uint32_t address) {
+    uint32_t value;
+    __asm__ volatile("lw %0, 0(%1)\n\tmv %0, %0" : "=r"(value) : "r"(address) : "memory");
+    return value;
+}
+
+// Returns once this core's stores have reached L1, so that a NoC request or a register write cannot overtake them.
+// A fence only sends them on their way; a load through the same port comes back after them.
+PEN_INLINE void pen_publish(void) {
+    pen_fence();
+    pen_load_now(PEN_CONTROL_ADDRESS);
+}
+
+PEN_INLINE bool pen_stop_requested(void) {
+    return PEN_SHARED(stop.value);
+}
+
+// Polls until `condition` holds or a stop is requested, and tells which. A kernel may ignore the answer: with all its
+// waits giving up, it runs quickly to its end, and that leaves the three Tensix threads in step for the next one.
+#define PEN_WAIT_UNTIL(condition)                    \
+    ({                                               \
+        bool pen_met;                                \
+        do {                                         \
+            pen_fence();                             \
+            pen_met = (condition);                   \
+        } while (!pen_met && !pen_stop_requested()); \
+        pen_met;                                     \
+    })
+
+// Fails the program. The host reports `message`, a string literal, with `value`. This tile's waits give up from here.
+PEN_FUNCTION void pen_kernel_fail(const char *message, uint32_t value) {
+    pen_fence();
+    if (PEN_SHARED(failure.message))
+        return;
+    PEN_SHARED(failure.value) = value;
+    PEN_SHARED(failure.risc) = PEN_RISC;
+    PEN_SHARED(failure.message) = PEN_ADDRESS(message);
+    PEN_SHARED(stop.value) = 1;
+}
+
+#endif

@@ -1,0 +1,106 @@
+// Dest, the registers that results gather in, and the handshake by which the math and pack threads share them.
+#ifndef PEN_LIB_DEST_H
+#define PEN_LIB_DEST_H
+
+#include "device/lib/tensix.h"
+
+// A place in Dest, in rows of 16 values. A tile's faces lie 16 rows apart, whatever its height.
+typedef uint32_t pen_dst;
+
+enum { PEN_FACE_ROWS = 16, PEN_DEST32_HALF_ROWS = PEN_DEST_ROWS / 4, PEN_ADDR_MOD_NONE = 7 };
+
+PEN_INLINE uint32_t pen_faces(uint32_t height) {
+    return height > PEN_FACE_ROWS ? 4 : 2;
+}
+
+// The place of the tile `index` tiles after `first`.
+PEN_INLINE pen_dst pen_dst_at(pen_dst first, uint32_t height, uint32_t index) {
+    return first + index * pen_faces(height) * PEN_FACE_ROWS;
+}
+
+typedef struct {
+    bool dest16;  // bf16 and not fp32: a half then holds 8 full tiles and not 4
+    bool scratch; // one half only goes to the packer, and the math thread keeps the other: see pen_dst_scratch
+} pen_compute_options;
+
+PEN_INLINE bool pen_dest_is_32(void) {
+    return PEN_SELF->dest_half_rows == PEN_DEST32_HALF_ROWS;
+}
+
+// Every compute function starts with this. Dest and the source registers are then clear.
+PEN_INLINE void pen_compute_init(pen_compute_options options) {
+    PEN_SELF->dest_half = 0;
+    PEN_SELF->dest_half_rows = PEN_DEST32_HALF_ROWS << options.dest16;
+    PEN_SELF->dest_has_scratch = options.scratch;
+    PEN_SELF->setup[0] = PEN_SELF->setup[1] = 0;
+    if (PEN_IS_UNPACK) {
+        PEN_PUSH(ZEROSRC, .srcs = PEN_SRC_BOTH, .both_banks = 1);
+        pen_stall(PEN_BLOCK_ALL, PEN_WAIT_MATRIX);
+    } else if (PEN_IS_MATH) {
+        // Moves from the source registers write 32 bits only if SrcA is said to hold tf32 (ISA: MOVA2D).
+        pen_config_set(PEN_CFG_SRCA_FORMAT, options.dest16 ? PEN_DATA_BF16 : PEN_DATA_TF32);
+        pen_config_set(PEN_CFG_FP32_ENABLED, !options.dest16);
+        pen_config_set(PEN_CFG_SFPU_FP32_ENABLED, !options.dest16);
+        PEN_PUSH(ZEROACC, .mode = PEN_ZEROACC_ALL, .dst32 = !options.dest16);
+    }
+}
+
+// The half that the math thread keeps under the option `scratch`.
+PEN_INLINE pen_dst pen_dst_scratch(void) {
+    return PEN_SELF->dest_half_rows;
+}
+
+PEN_INLINE uint32_t pen_dest_semaphore(void) {
+    return PEN_SELF->dest_has_scratch ? PEN_SEM_ONE_HALF : PEN_SEM_HALVES;
+}
+
+// A half of Dest goes round in three calls: acquire, compute, commit, pack, release. It comes back cleared.
+PEN_INLINE pen_dst pen_dst_acquire(void) {
+    if (PEN_IS_MATH)
+        pen_tensix_wait(pen_dest_semaphore(), PEN_WHILE_MAX);
+    return PEN_SELF->dest_half * PEN_SELF->dest_half_rows;
+}
+
+PEN_INLINE void pen_dst_commit(void) {
+    if (PEN_IS_MATH)
+        pen_tensix_post(pen_dest_semaphore(), PEN_WAIT_MATRIX | PEN_WAIT_SFPU);
+    else if (PEN_IS_PACK)
+        pen_tensix_wait(pen_dest_semaphore(), PEN_WHILE_ZERO);
+}
+
+PEN_INLINE void pen_dst_release(void) {
+    if (PEN_IS_PACK) {
+        pen_stall(PEN_BLOCK_MATRIX, PEN_WAIT_PACKER);
+        PEN_PUSH(ZEROACC, .mode = PEN_ZEROACC_HALF, .dst32 = pen_dest_is_32(), .where = PEN_SELF->dest_half);
+        pen_tensix_take(pen_dest_semaphore(), PEN_WAIT_MATRIX);
+    }
+    PEN_SELF->dest_half ^= !PEN_SELF->dest_has_scratch;
+}
+
+// The matrix unit and the SFPU do not wait for each other's writes to Dest (ISA: SFPLOAD).
+PEN_INLINE void pen_matrix_begin(void) {
+    pen_stall(PEN_BLOCK_MATRIX, PEN_WAIT_SFPU);
+}
+PEN_INLINE void pen_sfpu_begin(void) {
+    pen_stall(PEN_BLOCK_SFPU, PEN_WAIT_MATRIX);
+}
+
+// Marks faces as cleared, or as holding data. ZEROACC counts faces from the half that the thread's offset is in.
+PEN_FUNCTION void pen_dst_mark(pen_dst first, uint32_t faces, bool holds_data) {
+    uint32_t half_rows = PEN_SELF->dest_half_rows;
+    pen_matrix_begin();
+    for (pen_dst face = first; faces; faces--, face += PEN_FACE_ROWS) {
+        pen_thread_write(PEN_THD_DEST_OFFSET, face & half_rows);
+        PEN_PUSH(ZEROACC, .mode = PEN_ZEROACC_16_ROWS, .dst32 = pen_dest_is_32(), .revert = holds_data,
+                 .where = (face & (half_rows - 1)) / PEN_FACE_ROWS, .addr_mod = PEN_ADDR_MOD_NONE);
+    }
+    pen_thread_write(PEN_THD_DEST_OFFSET, 0);
+}
+
+// Cleared tiles are zero to the matrix unit and the packer. The SFPU must not read them.
+PEN_INLINE void pen_dst_clear(pen_dst first, uint32_t height, uint32_t tiles) {
+    if (PEN_IS_MATH)
+        pen_dst_mark(first, tiles * pen_faces(height), false);
+}
+
+#endif

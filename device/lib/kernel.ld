@@ -1,0 +1,20 @@
+/* A kernel is one image for all five cores, linked at 0 and moved by the host to wherever L1 has room.
+   It starts with each core's entry point, or 0 for a core that has none. */
+SECTIONS {
+    .text 0 : {
+        LONG(end0 > entry0 ? entry0 : 0)
+        LONG(end1 > entry1 ? entry1 : 0)
+        LONG(end2 > entry2 ? entry2 : 0)
+        LONG(end3 > entry3 ? entry3 : 0)
+        LONG(end4 > entry4 ? entry4 : 0)
+        entry0 = ABSOLUTE(.); KEEP(*(.entry.0)) end0 = ABSOLUTE(.);
+        entry1 = ABSOLUTE(.); KEEP(*(.entry.1)) end1 = ABSOLUTE(.);
+        entry2 = ABSOLUTE(.); KEEP(*(.entry.2)) end2 = ABSOLUTE(.);
+        entry3 = ABSOLUTE(.); KEEP(*(.entry.3)) end3 = ABSOLUTE(.);
+        entry4 = ABSOLUTE(.); KEEP(*(.entry.4)) end4 = ABSOLUTE(.);
+        *(.text .text.* .rodata .rodata.* .srodata .srodata.*)
+    }
+    .data : { *(.data .data.* .sdata .sdata.* .bss .bss.* .sbss .sbss.* COMMON) }
+    ASSERT(SIZEOF(.data) == 0, "a kernel cannot have mutable global or static variables")
+    /DISCARD/ : { *(.comment .eh_frame) }
+}

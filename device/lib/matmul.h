@@ -1,0 +1,138 @@
+// The matrix unit: a row of tiles times a block of tiles, added to a row of tiles in Dest.
+//
+// The left operand goes to SrcB, which gives 7 significant bits a pass, and the right one to SrcA, which gives 5. The
+// second pass adds the rest of the right operand's bits, the third the left one's, and the fourth their product.
+#ifndef PEN_LIB_MATMUL_H
+#define PEN_LIB_MATMUL_H
+
+#include "device/lib/unpack.h"
+
+// `depth` by `width` full tiles. The steps count tiles in L1, to the next one down and to the next one across.
+typedef struct {
+    pen_tile first;
+    uint32_t depth, width, step_down, step_across;
+    bool transposed; // each tile is stored as its transpose
+} pen_block;
+
+// What follows an MVMUL, which multiplies 8 rows of a left face by a right face.
+enum { PEN_NEXT_ROWS, PEN_NEXT_FACE_ROWS, PEN_NEXT_COLUMNS, PEN_NEXT_DEPTH, PEN_NEXT_PASS, PEN_NEXT_TILE };
+
+PEN_INLINE void pen_matmul_move(uint32_t addr_mod, int32_t left_rows, int32_t right_rows) {
+    pen_thread_write(PEN_CFG_SECTION(PEN_THD_SRCA_INCR, addr_mod),
+                     PEN_CFG_PLACE(PEN_THD_SRCB_INCR, left_rows) | PEN_CFG_PLACE(PEN_THD_SRCA_INCR, right_rows));
+}
+
+// The row of SrcB or Dest at which a left face has the tile's rows 8 * `group` and on.
+PEN_INLINE uint32_t pen_matmul_row_of(uint32_t group) {
+    return group / 2 * 2 * PEN_FACE_ROWS + group % 2 * 8;
+}
+
+// Records the MVMULs of one pass in the replay buffer, all but the last, which it returns without its addr_mod.
+// Consecutive ones write different rows of Dest, which spares the stall between dependent ones (ISA: Dst).
+PEN_INLINE uint32_t pen_matmul_record(uint32_t groups) {
+    PEN_PUSH(REPLAY, .load = 1, .count = 4 * groups - 1);
+    for (uint32_t face = 0;; face++)
+        for (uint32_t group = 0; group < groups; group++) {
+            uint32_t dst = pen_matmul_row_of(group) + face % 2 * PEN_FACE_ROWS;
+            if (group == groups - 1 && face == 3)
+                return PEN_INSN(MVMUL, .dst = dst);
+            uint32_t next = group < groups - 1 ? PEN_NEXT_ROWS + group % 2 : PEN_NEXT_COLUMNS + face % 2;
+            PEN_PUSH(MVMUL, .dst = dst, .addr_mod = next);
+        }
+}
+
+// Prepares for products whose left tiles have `rows` real rows, in `passes` fidelity passes, 1 to 4.
+PEN_FUNCTION void pen_matmul_init(uint32_t rows, uint32_t passes, bool transposed) {
+    if (!PEN_IS_MATH)
+        return;
+    uint32_t groups = pen_div_up(rows, 8);
+    int32_t back = -(int32_t)pen_matmul_row_of(groups - 1), face = PEN_FACE_ROWS;
+    pen_matmul_move(PEN_NEXT_COLUMNS, back, transposed ? 2 * face : face);
+    pen_matmul_move(PEN_NEXT_DEPTH, back + face, transposed ? -face : face);
+    pen_matmul_move(PEN_NEXT_PASS, back - face, face);
+    pen_mop_sync();
+    uint32_t last = pen_matmul_record(groups);
+    volatile uint32_t *mop = &PEN_WORD(PEN_MOP_CFG_BASE);
+    mop[PEN_MOP_OUTER_COUNT] = 1;
+    mop[PEN_MOP_INNER_COUNT] = passes;
+    for (uint32_t word = PEN_MOP_START; word <= PEN_MOP_END1; word++)
+        mop[word] = PEN_INSN(NOP);
+    mop[PEN_MOP_LOOP0] = PEN_INSN(REPLAY, .count = 4 * groups - 1);
+    mop[PEN_MOP_LOOP1] = last | PEN_INSN(MVMUL, .addr_mod = PEN_NEXT_PASS);
+    mop[PEN_MOP_LAST_OF_ALL] = last | PEN_INSN(MVMUL, .addr_mod = PEN_NEXT_TILE, .flip = PEN_SRC_A);
+    pen_fence();
+}
+
+enum { PEN_STEP_ACROSS, PEN_STEP_NEXT_ROW, PEN_STEP_LEFT };
+
+PEN_INLINE void pen_matmul_select(const pen_block *right) {
+    int32_t size = pen_tile_size(right->first);
+    pen_unpack_select(PEN_UNPACKER_A, right->first, right->transposed ? PEN_TO_SOURCE_TRANSPOSED : PEN_TO_SOURCE);
+    pen_unpack_set_step(PEN_STEP_ACROSS, right->step_across * size);
+    pen_unpack_set_step(PEN_STEP_NEXT_ROW, (right->step_down - (right->width - 1) * right->step_across) * size);
+}
+
+// The tile in SrcB times the next row of the block.
+PEN_INLINE void pen_matmul_sweep(pen_dst dst, uint32_t height, uint32_t width) {
+    if (PEN_IS_UNPACK) {
+        for (uint32_t n = 1; n < width; n++) {
+            pen_unpack(PEN_UNPACKER_A, PEN_TILE_WIDTH, true);
+            pen_unpack_step(PEN_UNPACKER_A, PEN_STEP_ACROSS);
+        }
+        pen_unpack(PEN_UNPACKER_A, PEN_TILE_WIDTH, true);
+        pen_unpack_step(PEN_UNPACKER_A, PEN_STEP_NEXT_ROW);
+    } else if (PEN_IS_MATH) {
+        uint32_t aim = PEN_INSN(SETC16, .index = PEN_CFG_WORD(PEN_THD_DEST_OFFSET), .value = dst);
+        for (uint32_t end = pen_dst_at(aim, height, width); aim != end; aim = pen_dst_at(aim, height, 1)) {
+            pen_push(aim);
+            PEN_PUSH(MOP, .type = PEN_MOP_LOOPS);
+        }
+        PEN_PUSH(SETRWC, .flip = PEN_SRC_B);
+    }
+}
+
+// Adds the product of `right->depth` consecutive tiles and the block to `right->width` tiles of Dest. Each sum runs
+// in the order of the depth, whatever the block's size.
+PEN_FUNCTION void pen_matmul(pen_dst dst, pen_tile left, const pen_block *right) {
+    uint32_t height = pen_tile_height(left), width = right->width;
+    if (PEN_IS_UNPACK) {
+        pen_matmul_select(right);
+        pen_unpack_select(PEN_UNPACKER_B, left, PEN_TO_SOURCE);
+        pen_unpack_set_step(PEN_STEP_LEFT, pen_tile_size(left));
+    } else if (PEN_IS_MATH) {
+        pen_matrix_begin();
+    }
+    for (uint32_t k = right->depth; k; k--) {
+        if (PEN_IS_UNPACK) {
+            pen_unpack(PEN_UNPACKER_B, height, true);
+            pen_unpack_step(PEN_UNPACKER_B, PEN_STEP_LEFT);
+        }
+        pen_matmul_sweep(dst, height, width);
+    }
+    if (PEN_IS_MATH)
+        pen_thread_write(PEN_THD_DEST_OFFSET, 0);
+}
+
+// The same with the left operand in Dest: tiles of at most 16 rows, of which `rows` count, already rounded to bf16.
+// SrcB takes the format of the last tile unpacked to it, which must be bf16 too.
+PEN_FUNCTION void pen_matmul_from_dest(pen_dst dst, pen_dst left, uint32_t rows, const pen_block *right) {
+    if (PEN_IS_UNPACK)
+        pen_matmul_select(right);
+    for (uint32_t k = 0; k < right->depth; k++) {
+        if (PEN_IS_UNPACK) {
+            PEN_PUSH(UNPACR_NOP, .unpacker = PEN_UNPACKER_B, .mode = PEN_UNPACR_NOP_CLEAR, .wait_like_unpacr = 1,
+                     .flip = 1);
+        } else if (PEN_IS_MATH) {
+            pen_stall(PEN_BLOCK_MATRIX, PEN_WAIT_SFPU | PEN_WAIT_SRCB_VALID);
+            for (uint32_t face = 0; face <= PEN_FACE_ROWS; face += PEN_FACE_ROWS)
+                for (uint32_t row = face; row < face + rows; row += 4)
+                    PEN_PUSH(MOVD2B, .dst = pen_dst_at(left, PEN_FACE_ROWS, k) + row, .src = row, .mode = PEN_MOVE_ROWS,
+                             .addr_mod = PEN_ADDR_MOD_NONE);
+        }
+        pen_matmul_sweep(dst, PEN_FACE_ROWS, right->width);
+        if (PEN_IS_MATH)
+            pen_thread_write(PEN_THD_DEST_OFFSET, 0);
+    }
+}
+
+#endif

@@ -1,0 +1,85 @@
+// One block of L1 to a rectangle of tiles. The library works out the corners and the acknowledgements to expect.
+#ifndef PEN_LIB_MULTICAST_H
+#define PEN_LIB_MULTICAST_H
+
+#include "device/lib/noc.h"
+
+typedef enum { PEN_TO_OTHERS, PEN_TO_SELF_TOO } pen_loopback;
+
+PEN_INLINE bool pen_rect_holds_self(pen_rect rect) {
+    const pen_board *board = &PEN_CONTROL->board;
+    return (uint32_t)(board->column - rect.column) < rect.columns && (uint32_t)(board->row - rect.row) < rect.rows;
+}
+
+PEN_INLINE bool pen_can_multicast(pen_rect to, uint32_t remote, uint32_t local, uint32_t bytes) {
+    const pen_board *board = &PEN_CONTROL->board;
+    return to.columns && to.rows && to.column + to.columns <= board->columns && to.row + to.rows <= board->rows &&
+           (remote - local) % PEN_NOC_ALIGN == 0 && bytes && bytes <= PEN_L1_BYTES && local <= PEN_L1_BYTES - bytes &&
+           remote <= PEN_L1_BYTES - bytes;
+}
+
+// Starts the write; pen_wait_writes ends it. False, with nothing sent, for no bytes, addresses that are not congruent
+// modulo 16 or leave L1, or a rectangle that is empty or leaves the grid.
+PEN_FUNCTION bool pen_multicast(pen_rect to, uint32_t remote, uint32_t local, uint32_t bytes, pen_loopback loopback) {
+    if (!pen_can_multicast(to, remote, local, bytes))
+        return false;
+    bool inside = pen_rect_holds_self(to), to_self = inside && loopback == PEN_TO_SELF_TOO;
+    uint32_t area = to.columns * to.rows, receivers = area - inside + to_self;
+    uint32_t first = pen_tile_xy(to.column, to.row);
+    if (area == 1) {
+        if (receivers)
+            pen_noc_write(first, remote, local, bytes);
+        return true;
+    }
+    uint32_t last = pen_tile_xy(to.column + to.columns - 1, to.row + to.rows - 1);
+    uint32_t corners = PEN_NOC == 0 ? PEN_NOC_RECTANGLE(first, last) : PEN_NOC_RECTANGLE(last, first);
+    pen_await_initiator(PEN_FOR_MULTICASTS);
+    PEN_INITIATOR(PEN_FOR_MULTICASTS, CTRL) = PEN_NOC_CMD_WRITE | PEN_NOC_CMD_RESP_MARKED | PEN_NOC_CMD_MULTICAST |
+                                              PEN_NOC_CMD_PATH_RESERVE | PEN_NOC_CMD_VC_STATIC |
+                                              PEN_NOC_CMD_STATIC_VC(4) | (to_self ? PEN_NOC_CMD_MULTICAST_TO_SELF : 0);
+    PEN_SELF->acks += receivers * pen_noc_send(PEN_FOR_MULTICASTS, PEN_NOC_RET_ADDR_HI, corners, local, remote, bytes);
+    return true;
+}
+
+// Sets a pen_noc_word in each tile, after all of this core's earlier writes have arrived. The value travels from L1,
+// since an inline write to L1 can hang the chip.
+PEN_FUNCTION bool pen_multicast_word(pen_rect to, uint32_t remote, uint32_t value, pen_loopback loopback) {
+    pen_wait_writes();
+    PEN_SHARED(outgoing[PEN_NOC].value) = value;
+    pen_publish();
+    return pen_multicast(to, remote, PEN_ADDRESS(&PEN_CONTROL->outgoing[PEN_NOC]), sizeof value, loopback);
+}
+
+// Tiles among which one sends blocks to all the others, each block once all have room for it.
+typedef struct {
+    pen_rect cores;
+    uint32_t sender_xy, semaphore, rounds;
+} pen_group;
+
+// Every tile of `cores` joins with the same arguments. The first one is the sender. The semaphore counts the ready
+// receivers at the sender, and the blocks sent at the receivers.
+PEN_INLINE pen_group pen_group_join(pen_rect cores, uint32_t semaphore) {
+    return (pen_group){cores, pen_tile_xy(cores.column, cores.row), pen_semaphore(semaphore), 0};
+}
+
+PEN_INLINE bool pen_group_sends(const pen_group *group) {
+    return group->sender_xy == PEN_SELF->xy;
+}
+
+// Copies a block to the same address of each receiver. On return the block may change.
+PEN_FUNCTION void pen_group_send(pen_group *group, uint32_t address, uint32_t bytes) {
+    uint32_t receivers = group->cores.columns * group->cores.rows - 1;
+    if (!receivers)
+        return;
+    pen_wait_at_least(group->semaphore, ++group->rounds * receivers);
+    pen_multicast(group->cores, address, address, bytes, PEN_TO_OTHERS);
+    pen_multicast_word(group->cores, group->semaphore, group->rounds, PEN_TO_OTHERS);
+}
+
+// Call it once the block's place is free. On return the block is there.
+PEN_INLINE void pen_group_receive(pen_group *group) {
+    pen_noc_add(group->sender_xy, group->semaphore, 1);
+    pen_wait_at_least(group->semaphore, ++group->rounds);
+}
+
+#endif

@@ -1,0 +1,100 @@
+// Reads, writes and semaphores over the NoC, for the reader and the writer. Each owns one NoC, so that its counters
+// tell of that core's requests alone.
+#ifndef PEN_LIB_NOC_H
+#define PEN_LIB_NOC_H
+
+#include "device/lib/core.h"
+
+#define PEN_NOC (PEN_IS_READER ? 0u : 1u)
+
+// Each kind of request keeps an initiator, whose constant registers are written once.
+enum { PEN_FOR_WRITES, PEN_FOR_READS, PEN_FOR_MULTICASTS, PEN_FOR_ATOMICS };
+#define PEN_INITIATOR(initiator, name) PEN_WORD(PEN_NOC_REG(PEN_NOC, initiator, PEN_NOC_##name))
+#define PEN_COUNTER(name) PEN_WORD(PEN_NIU_COUNTER(PEN_NOC, PEN_NIU_MST_##name))
+
+#define PEN_NOC_UNICAST (PEN_NOC_CMD_RESP_MARKED | PEN_NOC_CMD_VC_STATIC | PEN_NOC_CMD_STATIC_VC(1))
+
+// The NoC coordinates of the tile at a logical column and row.
+PEN_INLINE uint32_t pen_tile_xy(uint32_t column, uint32_t row) {
+    return PEN_NOC_XY(PEN_CONTROL->board.column_x[column], PEN_CONTROL->board.row_y[row]);
+}
+
+// Also orders a later read of the counters after the request (ISA: NoC/Counters).
+PEN_INLINE void pen_await_initiator(uint32_t initiator) {
+    while (PEN_INITIATOR(initiator, CMD_CTRL)) {
+    }
+}
+
+// Sends `bytes` in bursts and returns how many there were. `far` is the register that names the other end.
+PEN_INLINE uint32_t pen_noc_send(uint32_t initiator, uint32_t far, uint32_t xy, uint32_t from, uint32_t to,
+                                 uint32_t bytes) {
+    uint32_t bursts = 0;
+    for (uint32_t done = 0; done < bytes; done += PEN_NOC_BURST_BYTES, bursts++) {
+        pen_await_initiator(initiator);
+        PEN_WORD(PEN_NOC_REG(PEN_NOC, initiator, far)) = xy;
+        PEN_INITIATOR(initiator, TARG_ADDR_LO) = from + done;
+        PEN_INITIATOR(initiator, RET_ADDR_LO) = to + done;
+        PEN_INITIATOR(initiator, AT_LEN_BE) = pen_min(bytes - done, PEN_NOC_BURST_BYTES);
+        PEN_INITIATOR(initiator, CMD_CTRL) = 1;
+    }
+    return bursts;
+}
+
+// Starts a read. The addresses must be congruent modulo 16, or modulo 64 for DRAM.
+PEN_INLINE void pen_noc_read(uint32_t local, uint32_t xy, uint32_t remote, uint32_t bytes) {
+    PEN_SELF->reads += pen_noc_send(PEN_FOR_READS, PEN_NOC_TARG_ADDR_HI, xy, remote, local, bytes);
+}
+
+// Starts a write. The addresses must be congruent modulo 16. Call pen_publish first if this core stored the data.
+PEN_INLINE void pen_noc_write(uint32_t xy, uint32_t remote, uint32_t local, uint32_t bytes) {
+    PEN_SELF->acks += pen_noc_send(PEN_FOR_WRITES, PEN_NOC_RET_ADDR_HI, xy, local, remote, bytes);
+}
+
+// Adds to a pen_noc_word of any tile.
+PEN_INLINE void pen_noc_add(uint32_t xy, uint32_t remote, uint32_t amount) {
+    pen_await_initiator(PEN_FOR_ATOMICS);
+    PEN_INITIATOR(PEN_FOR_ATOMICS, TARG_ADDR_HI) = xy;
+    PEN_INITIATOR(PEN_FOR_ATOMICS, TARG_ADDR_LO) = remote;
+    PEN_INITIATOR(PEN_FOR_ATOMICS, AT_DATA) = amount;
+    PEN_INITIATOR(PEN_FOR_ATOMICS, CMD_CTRL) = 1;
+    PEN_SELF->atomics++;
+}
+
+// The NoC finishes these by itself, so they do not heed a stop request.
+PEN_INLINE void pen_wait_reads(void) {
+    for (uint32_t expected = PEN_SELF->reads; PEN_COUNTER(RD_RESP_RECEIVED) != expected;) {
+    }
+    pen_fence();
+}
+
+PEN_INLINE void pen_wait_writes(void) {
+    for (uint32_t expected = PEN_SELF->acks; PEN_COUNTER(WR_ACK_RECEIVED) != expected;) {
+    }
+    __asm__ volatile("" ::: "memory");
+}
+
+PEN_INLINE void pen_wait_atomics(void) {
+    for (uint32_t expected = PEN_SELF->atomics; PEN_COUNTER(ATOMIC_RESP_RECEIVED) != expected;) {
+    }
+}
+
+// Returns once every write has left L1, so that its source may change. It need not have arrived.
+PEN_INLINE void pen_wait_sent(void) {
+    pen_fence();
+    pen_await_initiator(PEN_FOR_WRITES);
+    pen_await_initiator(PEN_FOR_MULTICASTS);
+    while (PEN_COUNTER(WRITE_REQS_OUTGOING)) {
+    }
+    __asm__ volatile("" ::: "memory");
+}
+
+// The address of one of the step's semaphores, the same in each of its tiles. All start at zero.
+PEN_INLINE uint32_t pen_semaphore(uint32_t index) {
+    return PEN_ADDRESS(&PEN_SELF->step->semaphores[index]);
+}
+
+PEN_INLINE bool pen_wait_at_least(uint32_t address, uint32_t value) {
+    return PEN_WAIT_UNTIL(PEN_WORD(address) >= value);
+}
+
+#endif

@@ -1,0 +1,98 @@
+// The SFPU on tiles in Dest: walking through them, reducing their rows and masking them.
+// A group is 4 rows of a tile, and takes 4 registers' worth: even and odd columns of the left face, then of the right.
+#ifndef PEN_LIB_SFPU_TILE_H
+#define PEN_LIB_SFPU_TILE_H
+
+#include "device/lib/sfpu.h"
+
+enum { PEN_GROUP_VECTORS = 4 };
+
+// Where, from a tile's start, the group that begins with `row` lies, and each vector from the group's start.
+PEN_INLINE uint32_t pen_group_at(uint32_t row) {
+    return row + (row & PEN_FACE_ROWS);
+}
+PEN_INLINE uint32_t pen_vector_at(uint32_t vector) {
+    return vector / 2 * PEN_FACE_ROWS + vector % 2 * PEN_SFPU_ODD_COLUMNS;
+}
+
+// The first of the tile's columns that a vector holds.
+PEN_INLINE uint32_t pen_vector_column(uint32_t vector) {
+    return vector / 2 * PEN_FACE_WIDTH + vector % 2;
+}
+
+// `row` runs over the first rows of the groups that hold `rows` rows.
+#define PEN_FOR_GROUPS(row, rows) for (uint32_t row = 0, row##_end = (rows); row < row##_end; row += PEN_SFPU_ROWS)
+
+// `at` runs over the vectors of the group that begins with `row`, counted from the tile's start.
+#define PEN_FOR_GROUP_VECTORS(at, row) \
+    for (uint32_t at##_index = 0, at;  \
+         at = pen_group_at(row) + pen_vector_at(at##_index), at##_index < PEN_GROUP_VECTORS; at##_index++)
+
+#define PEN_FOR_VECTORS(at, rows)   \
+    PEN_FOR_GROUPS (at##_row, rows) \
+        PEN_FOR_GROUP_VECTORS (at, at##_row)
+
+// Gives every lane the sum, or with `largest` the maximum, of the 8 lanes of its row.
+PEN_INLINE void pen_sfpu_reduce_lanes(pen_vreg x, bool largest) {
+#pragma unroll
+    for (uint32_t distance = 1; distance < PEN_SFPU_ROW_LANES; distance *= 2) {
+        pen_sfpu_rotate(PEN_T0, x);
+#pragma unroll
+        for (uint32_t turn = 1; turn < distance; turn++)
+            pen_sfpu_rotate(PEN_T0, PEN_T0);
+        if (largest)
+            pen_sfpu_order(PEN_T0, x);
+        else
+            pen_sfpu_add(x, x, PEN_T0);
+    }
+}
+
+PEN_INLINE void pen_sfpu_row_sum(pen_vreg x) {
+    pen_sfpu_reduce_lanes(x, false);
+}
+PEN_INLINE void pen_sfpu_row_max(pen_vreg x) {
+    pen_sfpu_reduce_lanes(x, true);
+}
+
+// Each lane's row within its group, and its column counted from the vector's first, as integers.
+PEN_INLINE void pen_sfpu_lane_rows(pen_vreg to) {
+    pen_sfpu_shift(to, PEN_LANE_TIMES_2, -4);
+}
+PEN_INLINE void pen_sfpu_lane_columns(pen_vreg to) {
+    PEN_PUSH(SFPLOADI, .vd = to, .mod0 = PEN_SFPLOADI_UINT16, .imm16 = PEN_FACE_WIDTH - 1);
+    PEN_PUSH(SFPAND, .vd = to, .vc = PEN_LANE_TIMES_2);
+}
+
+// Stores `value` in those lanes of a vector whose `index` is at least `limit`. Indices lie between -3 and 14.
+PEN_INLINE void pen_sfpu_store_from(pen_dst at, pen_vreg value, pen_vreg index, int32_t limit) {
+    if (limit >= PEN_FACE_WIDTH)
+        return;
+    pen_sfpu_if_at_least(index, limit, PEN_T2);
+    pen_sfpu_store(at, value);
+    pen_sfpu_end_if();
+}
+
+// Sets all but the first `rows` rows and `cols` columns of a tile to `value`, a register below PEN_T0 or PEN_ZERO.
+PEN_INLINE void pen_sfpu_fill_padding(pen_dst tile, uint32_t height, uint32_t rows, uint32_t cols, pen_vreg value) {
+    pen_sfpu_lane_rows(PEN_T0);
+    pen_sfpu_lane_columns(PEN_T1);
+    PEN_FOR_GROUPS (row, height) {
+        for (uint32_t vector = 0; vector < PEN_GROUP_VECTORS; vector++) {
+            pen_dst at = tile + pen_group_at(row) + pen_vector_at(vector);
+            if (row + PEN_SFPU_ROWS > rows && rows < height)
+                pen_sfpu_store_from(at, value, PEN_T0, rows - row);
+            if (row < rows)
+                pen_sfpu_store_from(at, value, PEN_T1, cols - pen_vector_column(vector));
+        }
+    }
+}
+
+// Restores the zeros that padding must hold. Any thread may call it.
+PEN_FUNCTION void pen_zero_padding(pen_dst tile, uint32_t height, uint32_t rows, uint32_t cols) {
+    if (!PEN_IS_MATH || (rows == height && cols == PEN_TILE_WIDTH))
+        return;
+    pen_sfpu_begin();
+    pen_sfpu_fill_padding(tile, height, rows, cols, PEN_ZERO);
+}
+
+#endif

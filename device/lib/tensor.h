@@ -1,0 +1,104 @@
+// Moving tiles between a tensor in DRAM and L1, and single rows between tiles. Transfers only start here:
+// pen_wait_reads, pen_wait_sent and pen_wait_writes end them.
+#ifndef PEN_LIB_TENSOR_H
+#define PEN_LIB_TENSOR_H
+
+#include "device/lib/buffer.h"
+#include "device/lib/noc.h"
+
+typedef enum { PEN_ALONG_ROW, PEN_ALONG_COLUMN } pen_direction;
+
+// Tiles that lie together in DRAM go in one transfer.
+PEN_INLINE void pen_move_tiles(bool read, uint32_t local, const pen_tiles *tensor, uint32_t row, uint32_t col,
+                               uint32_t count, pen_direction direction) {
+    uint32_t size = PEN_LAYOUT_BYTES(tensor->layout);
+    bool along_strip = direction == (tensor->by_column ? PEN_ALONG_COLUMN : PEN_ALONG_ROW);
+    while (count) {
+        pen_place place = pen_tiles_locate(tensor, PEN_SELF->banks, row, col);
+        uint32_t run = along_strip ? pen_min(count, place.run) : 1;
+        if (read)
+            pen_noc_read(local, PEN_SELF->bank_xy[place.bank], place.address, run * size);
+        else
+            pen_noc_write(PEN_SELF->bank_xy[place.bank], place.address, local, run * size);
+        *(direction == PEN_ALONG_ROW ? &col : &row) += run;
+        local += run * size;
+        count -= run;
+    }
+}
+
+// `row` and `col` count tiles.
+PEN_FUNCTION void pen_read_tiles(pen_tile to, const pen_tiles *tensor, uint32_t row, uint32_t col, uint32_t count,
+                                 pen_direction direction) {
+    pen_move_tiles(true, to.address, tensor, row, col, count, direction);
+}
+
+PEN_FUNCTION void pen_write_tiles(const pen_tiles *tensor, uint32_t row, uint32_t col, pen_tile from, uint32_t count) {
+    pen_move_tiles(false, from.address, tensor, row, col, count, PEN_ALONG_ROW);
+}
+
+// Fills the next page of a circular buffer with part of a row of tiles.
+PEN_INLINE void pen_fill_page(uint32_t cb, const pen_tiles *tensor, uint32_t row, uint32_t col, uint32_t count) {
+    pen_read_tiles(pen_cb_reserve(cb), tensor, row, col, count, PEN_ALONG_ROW);
+    pen_wait_reads();
+    pen_cb_push(cb);
+}
+
+// Empties the next page into part of a row of tiles.
+PEN_INLINE void pen_drain_page(uint32_t cb, const pen_tiles *tensor, uint32_t row, uint32_t col, uint32_t count) {
+    pen_write_tiles(tensor, row, col, pen_cb_wait(cb), count);
+    pen_wait_sent();
+    pen_cb_pop(cb);
+}
+
+// The rows and columns of a tile that are not padding.
+PEN_INLINE uint32_t pen_real_rows(const pen_tiles *tensor, uint32_t tile_row) {
+    uint32_t height = PEN_LAYOUT_HEIGHT(tensor->layout);
+    return pen_min(height, tensor->rows - tile_row % pen_tiles_down(tensor) * height);
+}
+
+PEN_INLINE uint32_t pen_real_cols(const pen_tiles *tensor, uint32_t tile_col) {
+    return pen_min(PEN_TILE_WIDTH, tensor->cols - tile_col * PEN_TILE_WIDTH);
+}
+
+// Where the two halves of a row lie within a tile that is not a block float.
+typedef struct {
+    uint32_t left, right, bytes;
+} pen_row_halves;
+
+PEN_INLINE pen_row_halves pen_find_row(pen_layout layout, uint32_t row) {
+    uint32_t height = PEN_LAYOUT_HEIGHT(layout), face_rows = pen_min(height, PEN_FACE_WIDTH);
+    uint32_t bytes = PEN_LAYOUT_BYTES(layout) / (2 * height);
+    uint32_t left = (row + (row & PEN_FACE_WIDTH)) * bytes;
+    return (pen_row_halves){left, left + face_rows * bytes, bytes};
+}
+
+// Copies one row of `count` tiles within L1. The two sides have one format, but may differ in height.
+PEN_FUNCTION void pen_copy_row(pen_tile to, uint32_t to_row, pen_tile from, uint32_t from_row, uint32_t count) {
+    pen_row_halves out = pen_find_row(to.layout, to_row), in = pen_find_row(from.layout, from_row);
+    for (; count; count--, to = pen_tile_at(to, 1), from = pen_tile_at(from, 1))
+        for (uint32_t at = 0; at < in.bytes; at += 4) {
+            PEN_WORD(to.address + out.left + at) = PEN_WORD(from.address + in.left + at);
+            PEN_WORD(to.address + out.right + at) = PEN_WORD(from.address + in.right + at);
+        }
+}
+
+// Writes one row of `count` tiles into row `to_row` of the tensor's tiles from (row, col) on.
+PEN_FUNCTION void pen_write_row(const pen_tiles *tensor, uint32_t row, uint32_t col, uint32_t to_row, pen_tile from,
+                                uint32_t from_row, uint32_t count) {
+    pen_row_halves out = pen_find_row(tensor->layout, to_row), in = pen_find_row(from.layout, from_row);
+    for (; count; count--, col++, from = pen_tile_at(from, 1)) {
+        pen_place place = pen_tiles_locate(tensor, PEN_SELF->banks, row, col);
+        uint32_t xy = PEN_SELF->bank_xy[place.bank];
+        pen_noc_write(xy, place.address + out.left, from.address + in.left, in.bytes);
+        pen_noc_write(xy, place.address + out.right, from.address + in.right, in.bytes);
+    }
+}
+
+PEN_FUNCTION void pen_zero_tiles(pen_tile first, uint32_t count) {
+    for (uint32_t at = first.address, end = pen_tile_at(first, count).address; at < end; at += 16)
+#pragma unroll
+        for (uint32_t word = 0; word < 16; word += 4)
+            PEN_WORD(at + word) = 0;
+}
+
+#endif

@@ -1,0 +1,96 @@
+// The unpackers, which bring tiles from L1 to SrcA, SrcB or Dest. For the unpack thread; load.h and matmul.h use it.
+#ifndef PEN_LIB_UNPACK_H
+#define PEN_LIB_UNPACK_H
+
+#include "device/lib/buffer.h"
+#include "device/lib/dest.h"
+
+typedef enum { PEN_UNPACKER_A, PEN_UNPACKER_B } pen_unpacker;
+
+// Only unpacker A has the last two. The values lie in bits that a pen_layout leaves free.
+typedef enum { PEN_TO_SOURCE = 0, PEN_TO_SOURCE_TRANSPOSED = 1 << 14, PEN_TO_DEST = 1 << 15 } pen_unpack_mode;
+
+#define PEN_UNPACK_FIELD(unpacker, name) PEN_CFG_SECTION(PEN_CFG_UNPACK_##name, unpacker)
+
+enum { PEN_UNPACK_THROTTLE_X4 = 2, PEN_FACE_DATUMS = PEN_FACE_ROWS * PEN_FACE_WIDTH };
+
+// Bytes by which the units step for one value of a format; block floats count as one.
+PEN_INLINE uint32_t pen_datum_bytes(uint32_t format) {
+    return format % 4 == 0 ? 4 : format % 4 == 1 ? 2 : 1;
+}
+
+// Where unpacker A writes: a row of Dest, or row 0 for SrcA.
+PEN_INLINE void pen_unpack_aim(pen_dst row) {
+    pen_config_set(PEN_CFG_UNPACK_CONTEXT_DEST, (row + PEN_UNPACK_ROW_BIAS) * PEN_ROW_DATUMS);
+}
+
+// One bit tells how unpacker A's output address is read. It must be clear only while unpacking to Dest.
+PEN_INLINE void pen_unpack_address_dest(bool dest) {
+    pen_thread_write(PEN_THD_SRCA_SET_OVERRIDE, PEN_CFG_PLACE(PEN_THD_SRCA_SET_OVERRIDE, !dest));
+}
+
+PEN_INLINE void pen_unpack_configure(pen_unpacker unpacker, pen_layout layout, pen_unpack_mode mode) {
+    uint32_t in = PEN_LAYOUT_FORMAT(layout), height = PEN_LAYOUT_HEIGHT(layout), out = in;
+    if (in == PEN_DATA_FP32 && mode != PEN_TO_DEST)
+        out = pen_dest_is_32() ? PEN_DATA_TF32 : PEN_DATA_BF16;
+    uint32_t face = pen_min(height, PEN_FACE_ROWS) * PEN_FACE_WIDTH;
+    pen_stall(PEN_BLOCK_ALL, PEN_WAIT_UNPACKER0 << unpacker);
+    pen_config_write(PEN_UNPACK_FIELD(unpacker, IN_FORMAT), PEN_CFG_PLACE(PEN_CFG_UNPACK_IN_FORMAT, in) |
+                                                                PEN_CFG_MASK(PEN_CFG_UNPACK_UNCOMPRESSED) |
+                                                                PEN_CFG_PLACE(PEN_CFG_UNPACK_X_DIM, face));
+    pen_config_modify(PEN_UNPACK_FIELD(unpacker, OUT_FORMAT), 0xFFFF,
+                      PEN_CFG_PLACE(PEN_CFG_UNPACK_OUT_FORMAT, out) |
+                          PEN_CFG_PLACE(PEN_CFG_UNPACK_THROTTLE, PEN_UNPACK_THROTTLE_X4) |
+                          PEN_CFG_PLACE(PEN_CFG_UNPACK_TRANSPOSE, mode == PEN_TO_SOURCE_TRANSPOSED));
+    pen_config_set(PEN_UNPACK_FIELD(unpacker, Z_STRIDE), PEN_FACE_DATUMS * pen_datum_bytes(out));
+    if (unpacker == PEN_UNPACKER_A) {
+        pen_config_set(PEN_CFG_UNPACK_CONTEXT_X_DIM, face);
+        pen_config_set(PEN_CFG_UNPACK_CONTEXT_TO_DEST, mode == PEN_TO_DEST);
+        pen_unpack_aim(0);
+    }
+    // Whole faces follow one another, in L1 and in the registers, so one instruction moves them all.
+    uint32_t datums = height < PEN_FACE_ROWS ? face : height * PEN_TILE_WIDTH;
+    PEN_PUSH(SETADCXX, .units = 1u << unpacker, .x1 = datums - 1);
+}
+
+PEN_FUNCTION __attribute__((noinline)) void pen_unpack_configure_a(pen_layout layout, pen_unpack_mode mode) {
+    pen_unpack_configure(PEN_UNPACKER_A, layout, mode);
+}
+
+PEN_FUNCTION __attribute__((noinline)) void pen_unpack_configure_b(pen_layout layout) {
+    pen_unpack_configure(PEN_UNPACKER_B, layout, PEN_TO_SOURCE);
+}
+
+// Points an unpacker at a tile, and configures it unless it is set up for such tiles already.
+PEN_INLINE void pen_unpack_select(pen_unpacker unpacker, pen_tile tile, pen_unpack_mode mode) {
+    if (PEN_SELF->setup[unpacker] != (tile.layout | mode)) {
+        PEN_SELF->setup[unpacker] = tile.layout | mode;
+        if (unpacker == PEN_UNPACKER_A)
+            pen_unpack_configure_a(tile.layout, mode);
+        else
+            pen_unpack_configure_b(tile.layout);
+    }
+    pen_config_address(PEN_UNPACK_FIELD(unpacker, L1_ADDRESS), tile.address);
+}
+
+// Unpacks the selected tile. With `flip`, the source register then passes to the matrix unit.
+PEN_INLINE void pen_unpack(pen_unpacker unpacker, uint32_t height, bool flip) {
+    if (height < PEN_FACE_ROWS)
+        PEN_PUSH(UNPACR, .unpacker = unpacker, .multi_context = 1, .last = 1, .z0_inc = 1, .z1_inc = 1);
+    PEN_PUSH(UNPACR, .unpacker = unpacker, .multi_context = 1, .last = 1, .flip = flip);
+    if (height < PEN_FACE_ROWS)
+        PEN_PUSH(SETADCZW, .units = 1u << unpacker, .mask = PEN_ADC_Z0 | PEN_ADC_Z1);
+}
+
+// Three scratch words hold distances by which an unpacker can step through L1.
+PEN_INLINE void pen_unpack_set_step(uint32_t scratch, int32_t bytes) {
+    pen_config_write(PEN_CFG_SECTION(PEN_CFG_SCRATCH, scratch), bytes / PEN_L1_UNIT);
+}
+
+PEN_INLINE void pen_unpack_step(pen_unpacker unpacker, uint32_t scratch) {
+    PEN_PUSH(CFGSHIFTMASK, .index = PEN_CFG_WORD(PEN_UNPACK_FIELD(unpacker, L1_ADDRESS)), .scratch = scratch,
+             .alu_mode = PEN_ALU_ADD, .mask_width = 31, .mask_mode = 1);
+    PEN_PUSH(NOP); // it takes two cycles (ISA: ConfigurationUnit)
+}
+
+#endif

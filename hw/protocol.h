@@ -1,0 +1,154 @@
+// What the host runtime and the device code agree on: the map of L1, the mailbox, and the steps of a program.
+//
+// The host records steps in DRAM and submits them to the first tile. Its BRISC, the dispatcher, multicasts each step
+// to the rectangle of tiles that runs it, then the word that starts them, and waits until each has reported back.
+#ifndef PEN_HW_PROTOCOL_H
+#define PEN_HW_PROTOCOL_H
+
+#include <stdint.h>
+
+#include "hw/noc.h"
+#include "hw/tile.h"
+
+// L1. The firmware starts with one jump for each RISC-V core, in the order of pen_risc.
+#define PEN_FIRMWARE_ENTRY(risc) (4u * (risc))
+#define PEN_CONTROL_ADDRESS 0x3000u // the firmware lies below; device/firmware/firmware.ld checks that it fits
+#define PEN_CODE_ADDRESS 0x4000u    // kernels
+#define PEN_BUFFER_ADDRESS 0x30000u // circular buffers, up to the end of L1
+
+enum {
+    PEN_BUFFERS = 8,
+    PEN_SEMAPHORES = 8,
+    PEN_VARIABLES = 8,
+    PEN_ARGUMENT_BYTES = 336,
+    PEN_TILE_WIDTH = 32,
+    PEN_FACE_WIDTH = 16,
+};
+
+// How tiles are stored: a pen_data_format, the height in rows, and the bytes of one tile. A tile of 32 rows has four
+// faces. A shorter one has two, side by side, so that a tile of one row is 32 values in order.
+typedef uint32_t pen_layout;
+#define PEN_LAYOUT(format, height, bytes) ((uint32_t)(format) | (uint32_t)(height) << 8 | (uint32_t)(bytes) << 16)
+#define PEN_LAYOUT_FORMAT(layout) ((layout)&0xFu)
+#define PEN_LAYOUT_HEIGHT(layout) ((layout) >> 8 & 0xFFu)
+#define PEN_LAYOUT_BYTES(layout) ((layout) >> 16)
+
+// A tensor in DRAM: `batches` matrices, whose rows of tiles are numbered through all of them. A strip is one row of
+// tiles, or one column. Strips are cut into pages, and pages are dealt to the banks in turn. Padding holds zeros.
+typedef struct {
+    uint32_t batches, rows, cols;
+    pen_layout layout;
+    uint32_t address; // the same in every bank
+    uint32_t page_tiles, strip_pages;
+    uint32_t by_column;
+    uint32_t first_tile_col; // of a view
+} pen_tiles;
+
+typedef struct {
+    uint32_t bank, address;
+    uint32_t run; // tiles of the strip that lie here one after another, at most
+} pen_place;
+
+static inline pen_place pen_tiles_locate(const pen_tiles *tiles, uint32_t banks, uint32_t row, uint32_t col) {
+    col += tiles->first_tile_col;
+    uint32_t page = tiles->by_column ? col : row, index = tiles->by_column ? row : col;
+    if (tiles->strip_pages > 1) {
+        page = page * tiles->strip_pages + index / tiles->page_tiles;
+        index %= tiles->page_tiles;
+    }
+    uint32_t before = page / banks * tiles->page_tiles + index;
+    return (pen_place){page % banks, tiles->address + before * PEN_LAYOUT_BYTES(tiles->layout),
+                       tiles->page_tiles - index};
+}
+
+// Rows of tiles in one matrix of the batch and in all of them, and columns.
+static inline uint32_t pen_tiles_down(const pen_tiles *tiles) {
+    return (tiles->rows - 1) / PEN_LAYOUT_HEIGHT(tiles->layout) + 1;
+}
+static inline uint32_t pen_tiles_down_all(const pen_tiles *tiles) {
+    return tiles->batches * pen_tiles_down(tiles);
+}
+static inline uint32_t pen_tiles_across(const pen_tiles *tiles) {
+    return (tiles->cols - 1) / PEN_TILE_WIDTH + 1;
+}
+
+// A number that may change from run to run: `offset`, plus the variable `variable - 1` unless `variable` is 0.
+typedef struct {
+    uint32_t offset, variable;
+} pen_dynamic;
+
+// Tensix tiles in logical coordinates, which count working columns and rows from 0.
+typedef struct {
+    uint8_t column, row, columns, rows;
+} pen_rect;
+
+// A word that the NoC can write or add to by itself.
+typedef struct {
+    _Alignas(PEN_NOC_ALIGN) uint32_t value;
+} pen_noc_word;
+
+typedef struct {
+    uint32_t address, page_bytes, pages;
+    pen_layout layout;
+} pen_ring;
+
+enum { PEN_STEP_INVALIDATE_CODE = 1 };
+
+// One launch of one kernel. It carries its semaphores, so that all are zero before any tile starts.
+typedef struct {
+    _Alignas(PEN_NOC_DRAM_READ_ALIGN) pen_rect cores;
+    uint32_t flags;
+    uint32_t bytes;                   // of this struct that are in use
+    uint32_t entries[PEN_RISC_COUNT]; // 0 for a core with nothing to do
+    uint32_t ring_count;
+    pen_ring rings[PEN_BUFFERS];
+    pen_noc_word semaphores[PEN_SEMAPHORES];
+    uint8_t arguments[PEN_ARGUMENT_BYTES];
+} pen_step;
+
+// The chip as telemetry gave it, in translated coordinates.
+typedef struct {
+    uint8_t columns, rows, banks;
+    uint8_t column, row; // of this tile
+    uint8_t column_x[14], row_y[10];
+    uint16_t bank_xy[PEN_NOC_COUNT][8];
+} pen_board;
+
+// Steps lie one after another in bank 0.
+typedef struct {
+    _Alignas(PEN_NOC_ALIGN) uint32_t variables[PEN_VARIABLES];
+    uint32_t address, steps;
+} pen_submission;
+
+typedef struct {
+    uint32_t message; // the L1 address of a string; 0 if nothing has failed
+    uint32_t value, risc;
+} pen_failure;
+
+// `completed` is a submission's number with one of these in its low bits, so never 0. Booting counts as number 1.
+enum { PEN_FINISHED = 1, PEN_STOPPED, PEN_FAILED, PEN_OUTCOME_BITS = 2, PEN_BOOT_NUMBER = 1 };
+
+// In every tile, at PEN_CONTROL_ADDRESS. The host zeroes it and fills in `board` before it starts the firmware.
+typedef struct {
+    pen_board board;
+    pen_noc_word go;   // the number of the step to run, which is in slots[go % 2]
+    pen_noc_word stop; // once set, waits give up
+    _Alignas(PEN_NOC_ALIGN) uint32_t variables[PEN_VARIABLES];
+    pen_noc_word done[PEN_RISC_COUNT]; // the last step that each core finished
+    pen_failure failure;
+    pen_noc_word outgoing[PEN_NOC_COUNT], atomic_reply[PEN_NOC_COUNT];
+    pen_step slots[2];
+
+    // Used in the first tile only.
+    pen_submission submission;
+    pen_noc_word submitted; // the host writes the submission's number last
+    pen_noc_word completed;
+    pen_noc_word running; // the index of the submission's step that runs, or ran last
+    pen_noc_word reports; // tiles that have finished the step, and in the upper half those that failed
+    pen_step fetched[2];
+} pen_control;
+
+_Static_assert(sizeof(pen_step) == 640, "host and device must agree");
+_Static_assert(PEN_CONTROL_ADDRESS + sizeof(pen_control) <= PEN_CODE_ADDRESS, "the control block must fit");
+
+#endif

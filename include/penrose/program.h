@@ -1,0 +1,30 @@
+// A recorded sequence of ops and kernels. It is kept in the device's memory, and each run is one submission.
+#ifndef PENROSE_PROGRAM_H
+#define PENROSE_PROGRAM_H
+
+#include "penrose/device.h"
+
+typedef struct pen_program pen_program;
+
+enum { PEN_MAX_VARIABLES = 8, PEN_MAX_STEPS = 1 << 20 };
+
+// A number that is recorded once but may differ from run to run: {7} is 7, and {7, PEN_VARIABLE(2)} is 7 plus the
+// run's variable 2.
+typedef struct {
+    uint32_t offset, variable;
+} pen_number;
+
+#define PEN_VARIABLE(index) ((index) + 1)
+
+PEN_API pen_status pen_program_create(pen_device *device, pen_program **program, pen_error *err);
+PEN_API void pen_program_free(pen_program *program);
+
+// Forgets what was recorded, and lets go of its tensors.
+PEN_API void pen_program_clear(pen_program *program);
+
+// Runs the steps in order and returns when the last has finished. Variables that are not given are 0. After a failure,
+// what the program writes is undefined and the device can be used again.
+PEN_API pen_status pen_program_run(pen_program *program, const uint32_t *variables, size_t variable_count,
+                                   pen_error *err);
+
+#endif

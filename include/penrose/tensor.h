@@ -1,0 +1,55 @@
+// Tensors in a device's DRAM. The last two dimensions are a matrix, stored as tiles that are spread over all banks.
+//
+//     pen_tensor_spec spec = {PEN_SHAPE(4, 100, 576), .format = PEN_BF16};
+//     pen_tensor_create(device, &spec, &tensor, &err);
+//     pen_tensor_write(tensor, &(pen_matrix){values, PEN_FP32, 400, 576, 576, 1}, &err);
+#ifndef PENROSE_TENSOR_H
+#define PENROSE_TENSOR_H
+
+#include "penrose/device.h"
+#include "penrose/format.h"
+
+typedef struct pen_tensor pen_tensor;
+
+enum { PEN_MAX_RANK = 8 };
+
+// What lies together in DRAM.
+typedef enum {
+    PEN_STORE_AUTO,         // PEN_STORE_ROWS for matrices of one row that are not block floats; else the next
+    PEN_STORE_TILE_ROWS,    // rows of 32x32 tiles
+    PEN_STORE_TILE_COLUMNS, // columns of 32x32 tiles: best for a matmul's weights
+    PEN_STORE_ROWS,         // plain rows, padded to a multiple of 32: for an embedding's table
+} pen_storage_order;
+
+typedef struct {
+    uint32_t rank;              // a vector counts as a matrix of one row, and rank 0 as one value
+    size_t shape[PEN_MAX_RANK]; // each from 1 to 2^31
+    pen_format format;          // fp32, bf16, BFP8, BFP4 or, for indices, uint32
+    pen_storage_order order;
+} pen_tensor_spec;
+
+#define PEN_SHAPE(...) .rank = sizeof((size_t[]){__VA_ARGS__}) / sizeof(size_t), .shape = {__VA_ARGS__}
+
+// The values are undefined until the host or an op has written them.
+PEN_API pen_status pen_tensor_create(pen_device *device, const pen_tensor_spec *spec, pen_tensor **tensor,
+                                     pen_error *err);
+
+// Columns [first, first + count) of a tensor, sharing its memory. Both ends lie at multiples of 32, or at its end.
+PEN_API pen_status pen_tensor_columns(pen_tensor *tensor, size_t first, size_t count, pen_tensor **view,
+                                      pen_error *err);
+
+// The memory lasts as long as any view or program uses it.
+PEN_API void pen_tensor_free(pen_tensor *tensor);
+
+// `order` is never PEN_STORE_AUTO here.
+PEN_API const pen_tensor_spec *pen_tensor_describe(const pen_tensor *tensor);
+
+// `matrix` has the tensor's columns, and the rows of all its matrices one after another. Formats are converted.
+PEN_API pen_status pen_tensor_write(pen_tensor *tensor, const pen_matrix *matrix, pen_error *err);
+PEN_API pen_status pen_tensor_read(const pen_tensor *tensor, const pen_matrix *matrix, pen_error *err);
+
+// Writes part of a tensor that is one matrix. It starts at a tile's corner, and its last tiles are filled with zeros.
+PEN_API pen_status pen_tensor_write_at(pen_tensor *tensor, size_t row, size_t col, const pen_matrix *matrix,
+                                       pen_error *err);
+
+#endif

@@ -1,0 +1,48 @@
+// The runtime's state for one chip.
+#ifndef PEN_RUNTIME_DEVICE_H
+#define PEN_RUNTIME_DEVICE_H
+
+#include "hw/protocol.h"
+#include "penrose/device.h"
+#include "runtime/heap.h"
+
+struct pen_device {
+    pen_chip *chip; // NULL once closed
+    pen_chip_info info;
+    size_t references; // the caller's, and one for each tensor, program and kernel
+    pen_heap heap;
+
+    bool booted;
+    uint32_t submitted; // the number of the last submission
+    uint32_t timeout_ms;
+    const volatile int *cancel;
+
+    // Kernels fill the code area of L1 from its start. When it is full, a new epoch begins with it empty.
+    uint32_t code_end, code_epoch;
+    bool code_changed; // since the instruction caches were last invalidated
+    pen_range invalidation_step;
+    PEN_ARRAY(struct pen_kernel *) built_in;
+};
+
+pen_device *pen_device_hold(pen_device *device);
+void pen_device_let_go(pen_device *device);
+
+// Fails if the device has been closed.
+pen_status pen_device_check(const pen_device *device, pen_error *err);
+
+static inline uint32_t pen_device_tiles(const pen_device *device) {
+    return device->info.columns * device->info.rows;
+}
+
+// Tiles are numbered row by row. The first is the dispatcher's.
+static inline pen_xy pen_device_tile(const pen_device *device, uint32_t index) {
+    const pen_chip_info *info = &device->info;
+    return (pen_xy){info->column_x[index % info->columns], info->row_y[index / info->columns]};
+}
+
+// Writes the same bytes to every tile's L1.
+pen_status pen_device_broadcast(pen_device *device, uint32_t address, const void *data, size_t bytes, pen_error *err);
+
+#define PEN_CONTROL_AT(member) (PEN_CONTROL_ADDRESS + (uint32_t)offsetof(pen_control, member))
+
+#endif

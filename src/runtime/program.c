@@ -1,0 +1,167 @@
+#include "runtime/program.h"
+
+#include <string.h>
+
+#include "base/arith.h"
+#include "runtime/firmware.h"
+#include "runtime/tensor.h"
+
+_Static_assert((int)PEN_MAX_VARIABLES == (int)PEN_VARIABLES, "the public limit is the firmware's");
+
+enum { MAX_PAGES = 32767 }; // a buffer's counts wrap at 16 bits
+
+pen_status pen_program_create(pen_device *device, pen_program **program, pen_error *err) {
+    PEN_TRY(pen_device_check(device, err));
+    pen_program *created = calloc(1, sizeof *created);
+    if (!created)
+        return pen_fail_no_memory(err);
+    created->device = pen_device_hold(device);
+    *program = created;
+    return PEN_OK;
+}
+
+static void forget_upload(pen_program *program) {
+    pen_heap_give_back(&program->device->heap, program->in_dram);
+    program->in_dram = (pen_range){0};
+    program->uploaded_epoch = 0;
+}
+
+void pen_program_clear(pen_program *program) {
+    forget_upload(program);
+    while (program->kernels.count)
+        pen_kernel_free(program->kernels.items[--program->kernels.count]);
+    while (program->tensors.count)
+        pen_tensor_free(program->tensors.items[--program->tensors.count]);
+    program->steps.count = 0;
+}
+
+void pen_program_free(pen_program *program) {
+    if (!program)
+        return;
+    pen_program_clear(program);
+    pen_device_let_go(program->device);
+    free(program->steps.items);
+    free(program->kernels.items);
+    free(program->tensors.items);
+    free(program);
+}
+
+pen_status pen_program_bind(pen_program *program, const pen_tensor *tensor, pen_tiles *tiles, pen_error *err) {
+    if (tensor->device != program->device)
+        return pen_fail(err, PEN_ERR_ARGUMENT, "a tensor is on another device than the program");
+    if (!PEN_ARRAY_GROW(&program->tensors))
+        return pen_fail_no_memory(err);
+    program->tensors.items[program->tensors.count++] = pen_tensor_hold(tensor);
+    *tiles = tensor->tiles;
+    return PEN_OK;
+}
+
+static pen_status place_buffers(const pen_launch *launch, pen_step *step, pen_error *err) {
+    uint64_t address = PEN_BUFFER_ADDRESS;
+    for (uint32_t i = 0; i < PEN_BUFFERS; i++) {
+        pen_buffer buffer = launch->buffers[i];
+        if (!buffer.layout && !buffer.pages)
+            continue;
+        if (!buffer.layout || !buffer.page_tiles || !buffer.pages || buffer.pages > MAX_PAGES)
+            return pen_fail(err, PEN_ERR_ARGUMENT, "buffer %u needs a layout, a page size and 1 to %d pages", i,
+                            MAX_PAGES);
+        uint64_t page_bytes = (uint64_t)buffer.page_tiles * PEN_LAYOUT_BYTES(buffer.layout);
+        step->rings[i] = (pen_ring){(uint32_t)address, (uint32_t)page_bytes, buffer.pages, buffer.layout};
+        step->ring_count = i + 1;
+        address += page_bytes * buffer.pages;
+    }
+    if (address > PEN_L1_BYTES)
+        return pen_fail(err, PEN_ERR_RANGE, "its buffers take %llu bytes, and L1 has room for %u",
+                        (unsigned long long)address - PEN_BUFFER_ADDRESS, PEN_L1_BYTES - PEN_BUFFER_ADDRESS);
+    return PEN_OK;
+}
+
+static pen_status make_step(const pen_program *program, const pen_launch *launch, pen_step *step, pen_error *err) {
+    const pen_chip_info *info = &program->device->info;
+    pen_rect cores = launch->cores;
+    if (launch->kernel->device != program->device)
+        return pen_fail(err, PEN_ERR_ARGUMENT, "it was loaded on another device than the program's");
+    if (!cores.columns || !cores.rows || cores.column + cores.columns > (int)info->columns ||
+        cores.row + cores.rows > (int)info->rows)
+        return pen_fail(err, PEN_ERR_RANGE, "%ux%u cores from column %u, row %u are not within the grid of %ux%u",
+                        cores.columns, cores.rows, cores.column, cores.row, info->columns, info->rows);
+    if (launch->argument_bytes > PEN_ARGUMENT_BYTES)
+        return pen_fail(err, PEN_ERR_RANGE, "its arguments take %zu bytes, and the limit is %d", launch->argument_bytes,
+                        PEN_ARGUMENT_BYTES);
+    if (program->steps.count == PEN_MAX_STEPS)
+        return pen_fail(err, PEN_ERR_RANGE, "a program has at most %d steps", PEN_MAX_STEPS);
+    memset(step, 0, sizeof *step);
+    step->cores = cores;
+    step->bytes = offsetof(pen_step, arguments) + launch->argument_bytes;
+    if (launch->argument_bytes)
+        memcpy(step->arguments, launch->arguments, launch->argument_bytes);
+    return place_buffers(launch, step, err);
+}
+
+static bool uses_kernel(const pen_program *program, const pen_kernel *kernel) {
+    for (size_t i = 0; i < program->kernels.count; i++)
+        if (program->kernels.items[i] == kernel)
+            return true;
+    return false;
+}
+
+pen_status pen_program_add(pen_program *program, const pen_launch *launch, pen_error *err) {
+    pen_step step;
+    pen_status status = make_step(program, launch, &step, err);
+    if (status != PEN_OK) {
+        pen_error_prefix(err, "%s", launch->kernel->image.name);
+        return status;
+    }
+    if (!PEN_ARRAY_GROW(&program->steps) || !PEN_ARRAY_GROW(&program->kernels))
+        return pen_fail_no_memory(err);
+    if (!uses_kernel(program, launch->kernel))
+        program->kernels.items[program->kernels.count++] = pen_kernel_hold(launch->kernel);
+    pen_recorded_step *recorded = &program->steps.items[program->steps.count++];
+    recorded->kernel = launch->kernel;
+    memcpy(recorded->step, &step, sizeof step);
+    forget_upload(program);
+    return PEN_OK;
+}
+
+static pen_status upload(pen_program *program, pen_error *err) {
+    pen_device *device = program->device;
+    forget_upload(program);
+    PEN_TRY(pen_heap_take(&device->heap, program->steps.count * sizeof(pen_step), &program->in_dram, err));
+    for (size_t i = 0; i < program->steps.count; i++) {
+        const pen_kernel *kernel = program->steps.items[i].kernel;
+        pen_step step;
+        memcpy(&step, program->steps.items[i].step, sizeof step);
+        for (uint32_t risc = 0; risc < PEN_RISC_COUNT; risc++)
+            step.entries[risc] = kernel->entries[risc] ? kernel->address + kernel->entries[risc] : 0;
+        PEN_TRY(pen_dram_write(device->chip, 0, program->in_dram.address + i * sizeof step, &step, sizeof step, err));
+    }
+    program->uploaded_epoch = device->code_epoch;
+    return PEN_OK;
+}
+
+pen_status pen_program_run(pen_program *program, const uint32_t *variables, size_t variable_count, pen_error *err) {
+    pen_device *device = program->device;
+    PEN_TRY(pen_device_check(device, err));
+    if (variable_count > PEN_VARIABLES)
+        return pen_fail(err, PEN_ERR_RANGE, "%zu variables are more than the %d that a run takes", variable_count,
+                        PEN_VARIABLES);
+    if (!program->steps.count)
+        return PEN_OK;
+    PEN_TRY(pen_code_area_load(device, program->kernels.items, program->kernels.count, err));
+    if (program->uploaded_epoch != device->code_epoch)
+        PEN_TRY(upload(program, err));
+
+    pen_submission submission = {.address = program->in_dram.address, .steps = (uint32_t)program->steps.count};
+    for (size_t i = 0; i < variable_count; i++)
+        submission.variables[i] = variables[i];
+    uint32_t step;
+    pen_status status = pen_firmware_run(device, &submission, &step, err);
+    if (status != PEN_OK && status != PEN_ERR_CANCELLED && err) {
+        // A finding's first line keeps its form, so the step goes at that line's end.
+        pen_error cause = *err;
+        int line = (int)strcspn(cause.message, "\n");
+        pen_error_set(err, status, "%.*s, in step %u (%s)%s", line, cause.message, step,
+                      program->steps.items[step].kernel->image.name, cause.message + line);
+    }
+    return status;
+}

@@ -1,0 +1,119 @@
+// Moving values between host matrices and tensors, one run of tiles at a time through a buffer that stays in cache.
+#include <string.h>
+
+#include "base/arith.h"
+#include "runtime/tensor.h"
+
+enum { STAGING_BYTES = 128 << 10 };
+
+typedef struct {
+    const pen_tensor *tensor;
+    bool writing;
+    uint8_t *staging;
+} transfer;
+
+// Up to `rows` by `cols` elements from (row, col) on.
+static pen_matrix part_of(const pen_matrix *matrix, size_t row, size_t col, size_t rows, size_t cols) {
+    pen_matrix part = *matrix;
+    ptrdiff_t offset = (ptrdiff_t)row * matrix->row_stride + (ptrdiff_t)col * matrix->col_stride;
+    part.data = (uint8_t *)matrix->data + offset * (ptrdiff_t)pen_element_bytes(matrix->format);
+    part.rows = PEN_MIN(rows, matrix->rows - row);
+    part.cols = PEN_MIN(cols, matrix->cols - col);
+    return part;
+}
+
+// Tiles of one row are just its values, and then zeros.
+static pen_status convert_row(const transfer *job, const pen_matrix *row, size_t bytes, pen_error *err) {
+    pen_format format = job->tensor->spec.format;
+    size_t size = pen_element_bytes(format), run = row->col_stride == 1 ? row->cols : 1;
+    for (size_t col = 0; col < row->cols; col += run) {
+        void *host = part_of(row, 0, col, 1, run).data, *staged = job->staging + col * size;
+        PEN_TRY(job->writing ? pen_convert(host, row->format, staged, format, run, err)
+                             : pen_convert(staged, format, host, row->format, run, err));
+    }
+    memset(job->staging + row->cols * size, 0, bytes - row->cols * size);
+    return PEN_OK;
+}
+
+static pen_status convert(const transfer *job, const pen_matrix *part, size_t bytes, pen_error *err) {
+    const pen_tensor_spec *spec = &job->tensor->spec;
+    if (spec->order == PEN_STORE_ROWS)
+        return convert_row(job, part, bytes, err);
+    return job->writing ? pen_tilize(part, spec->format, job->staging, bytes, err)
+                        : pen_untilize(job->staging, bytes, spec->format, part, err);
+}
+
+// Moves `matrix`, whose first element lies at the corner of a tile, strip by strip.
+static pen_status move_matrix(const transfer *job, uint32_t tile_row, uint32_t tile_col, const pen_matrix *matrix,
+                              pen_error *err) {
+    const pen_tiles *tiles = &job->tensor->tiles;
+    const pen_device *device = job->tensor->device;
+    size_t height = PEN_LAYOUT_HEIGHT(tiles->layout), size = PEN_LAYOUT_BYTES(tiles->layout);
+    size_t down = pen_ceil_div(matrix->rows, height), across = pen_ceil_div(matrix->cols, PEN_TILE);
+    size_t strips = tiles->by_column ? across : down, length = tiles->by_column ? down : across;
+    for (size_t strip = 0; strip < strips; strip++)
+        for (size_t along = 0, run; along < length; along += run) {
+            size_t row = tiles->by_column ? along : strip, col = tiles->by_column ? strip : along;
+            pen_place place = pen_tiles_locate(tiles, device->info.banks, tile_row + row, tile_col + col);
+            run = PEN_MIN(PEN_MIN(place.run, length - along), STAGING_BYTES / size);
+            pen_matrix part = part_of(matrix, row * height, col * PEN_TILE, height * (tiles->by_column ? run : 1),
+                                      PEN_TILE * (tiles->by_column ? 1 : run));
+            if (!job->writing)
+                PEN_TRY(pen_dram_read(device->chip, place.bank, place.address, job->staging, run * size, err));
+            pen_status status = convert(job, &part, run * size, err);
+            if (status != PEN_OK && (row || col))
+                pen_error_prefix(err, "counting from row %zu, column %zu", row * height, col * PEN_TILE);
+            PEN_TRY(status);
+            if (job->writing)
+                PEN_TRY(pen_dram_write(device->chip, place.bank, place.address, job->staging, run * size, err));
+        }
+    return PEN_OK;
+}
+
+// `matrix` holds `batches` matrices of equal height.
+static pen_status move(const pen_tensor *tensor, bool writing, uint32_t tile_row, uint32_t tile_col,
+                       const pen_matrix *matrix, uint32_t batches, pen_error *err) {
+    PEN_TRY(pen_device_check(tensor->device, err));
+    if (!matrix->data || !pen_element_bytes(matrix->format))
+        return pen_fail(err, PEN_ERR_ARGUMENT, "a host matrix needs data, and a format that is not a block float");
+    transfer job = {tensor, writing, malloc(STAGING_BYTES)};
+    if (!job.staging)
+        return pen_fail_no_memory(err);
+    pen_status status = PEN_OK;
+    size_t rows = matrix->rows / batches;
+    for (uint32_t batch = 0; status == PEN_OK && batch < batches; batch++) {
+        pen_matrix one = part_of(matrix, batch * rows, 0, rows, matrix->cols);
+        status = move_matrix(&job, tile_row + batch * pen_tiles_down(&tensor->tiles), tile_col, &one, err);
+        if (status != PEN_OK && batches > 1)
+            pen_error_prefix(err, "matrix %u of the batch", batch);
+    }
+    free(job.staging);
+    return status;
+}
+
+static pen_status move_whole(const pen_tensor *tensor, bool writing, const pen_matrix *matrix, pen_error *err) {
+    const pen_tiles *tiles = &tensor->tiles;
+    if (matrix->rows != (size_t)tiles->batches * tiles->rows || matrix->cols != tiles->cols)
+        return pen_fail(err, PEN_ERR_ARGUMENT, "a %zux%zu matrix does not hold a %s tensor", matrix->rows, matrix->cols,
+                        pen_tensor_shape_text(tensor).text);
+    return move(tensor, writing, 0, 0, matrix, tiles->batches, err);
+}
+
+pen_status pen_tensor_write(pen_tensor *tensor, const pen_matrix *matrix, pen_error *err) {
+    return move_whole(tensor, true, matrix, err);
+}
+
+pen_status pen_tensor_read(const pen_tensor *tensor, const pen_matrix *matrix, pen_error *err) {
+    return move_whole(tensor, false, matrix, err);
+}
+
+pen_status pen_tensor_write_at(pen_tensor *tensor, size_t row, size_t col, const pen_matrix *matrix, pen_error *err) {
+    const pen_tiles *tiles = &tensor->tiles;
+    size_t height = PEN_LAYOUT_HEIGHT(tiles->layout);
+    if (tiles->batches > 1 || row % height || col % PEN_TILE || row > tiles->rows || col > tiles->cols ||
+        matrix->rows > tiles->rows - row || matrix->cols > tiles->cols - col)
+        return pen_fail(err, PEN_ERR_RANGE,
+                        "%zux%zu values at (%zu, %zu) do not lie at a tile's corner within a %s matrix", matrix->rows,
+                        matrix->cols, row, col, pen_tensor_shape_text(tensor).text);
+    return move(tensor, true, row / height, col / PEN_TILE, matrix, 1, err);
+}
