@@ -1,0 +1,34 @@
+// What the host tells the attention kernel.
+#ifndef PEN_KERNELS_ATTENTION_H
+#define PEN_KERNELS_ATTENTION_H
+
+#include "hw/protocol.h"
+
+enum { PEN_ATTENTION_QUERY, PEN_ATTENTION_CACHE, PEN_ATTENTION_OUT, PEN_ATTENTION_QUERY_ROWS };
+
+enum {
+    PEN_ATTENTION_ROWS = 16,      // queries in one piece of work: half a tile, so that Dest has room for wide heads
+    PEN_ATTENTION_KEY_TILES = 4,  // scored at once
+    PEN_ATTENTION_HEAD_TILES = 8, // the widest head
+};
+
+typedef struct {
+    pen_tiles query, cache, out;
+    pen_dynamic position; // of the first query
+    uint32_t heads;
+    float scale; // for powers of 2
+} pen_attention_args;
+
+static inline uint32_t pen_attention_kv_heads(const pen_attention_args *args) {
+    return args->cache.batches / 2;
+}
+
+// With one row of queries, the heads that share keys become the rows of a piece. Else a piece is rows of one head.
+static inline uint32_t pen_attention_pieces(const pen_attention_args *args) {
+    if (PEN_LAYOUT_HEIGHT(args->query.layout) > 1)
+        return pen_tiles_down(&args->query) * 2 * args->heads;
+    uint32_t kv_heads = pen_attention_kv_heads(args);
+    return kv_heads * ((args->heads / kv_heads - 1) / PEN_ATTENTION_ROWS + 1);
+}
+
+#endif

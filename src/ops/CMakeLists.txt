@@ -1,0 +1,2 @@
+penrose_layer(ops)
+penrose_kernels(pen_ops ${PROJECT_SOURCE_DIR}/device/kernels)

@@ -1,0 +1,102 @@
+#include <math.h>
+#include <stdlib.h>
+
+#include "tests/support/values.h"
+
+typedef struct {
+    size_t heads, kv_heads, width, context;
+    size_t chunks[5]; // rows appended and attended at each step, up to a 0
+} scenario;
+
+// One head of one query, over `keys` rows of the host's copy of the cache.
+static void attend(const float *query, const float *cache, const scenario *s, size_t kv_head, size_t keys,
+                   double *out) {
+    const float *key = cache + kv_head * s->context * s->width, *value = key + s->kv_heads * s->context * s->width;
+    double total = 0;
+    for (size_t row = 0; row < keys; row++) {
+        double score = 0;
+        for (size_t i = 0; i < s->width; i++)
+            score += (double)query[i] * key[row * s->width + i];
+        double weight = exp(score / sqrt((double)s->width));
+        total += weight;
+        for (size_t i = 0; i < s->width; i++)
+            out[i] += weight * value[row * s->width + i];
+    }
+    for (size_t i = 0; i < s->width; i++)
+        out[i] /= total;
+}
+
+static void step(const scenario *s, values *cache, uint32_t position, size_t rows, uint64_t *seed) {
+    pen_tensor_spec spec = {PEN_SHAPE(rows, s->heads * s->width), PEN_BF16, 0};
+    values queries = values_random(spec, seed, 2), out = values_for_output(spec);
+    values fresh = values_random((pen_tensor_spec){PEN_SHAPE(rows, cache->batches * s->width), PEN_BF16, 0}, seed, 1);
+    for (size_t i = 0; i < fresh.count; i++)
+        cache->at[(i % fresh.cols / s->width * s->context + position + i / fresh.cols) * s->width + i % s->width] =
+            fresh.at[i];
+    double *expected = calloc(out.count, sizeof *expected);
+    for (size_t i = 0; i < out.count; i += s->width)
+        attend(queries.at + i, cache->at, s, i % out.cols / s->width / (s->heads / s->kv_heads),
+               position + i / out.cols + 1, expected + i);
+
+    pen_program *program;
+    pen_number at = {0, PEN_VARIABLE(1)};
+    EXPECT_OK(pen_program_create(test_device, &program, &err));
+    EXPECT_OK(pen_cache_append(program, cache->tensor, fresh.tensor, at, &err));
+    EXPECT_OK(pen_attention(program, out.tensor, queries.tensor, cache->tensor, at, 1 / sqrtf((float)s->width), &err));
+    EXPECT_OK(pen_program_run(program, (uint32_t[]){0, position}, 2, &err));
+    pen_program_free(program);
+    values_collect(&out);
+    values_expect(&out, expected, rounding_of(PEN_BF16), 0.015);
+    values_free(&queries), values_free(&fresh), values_free(&out), free(expected);
+}
+
+static void play(void **state) {
+    const scenario *s = *state;
+    uint64_t seed = s->heads;
+    // What lies beyond the position must not matter.
+    values cache = values_all(
+        (pen_tensor_spec){PEN_SHAPE(2 * s->kv_heads, s->context, s->width), PEN_BF16, PEN_STORE_TILE_ROWS}, NAN);
+    uint32_t position = 0;
+    for (const size_t *rows = s->chunks; *rows; position += *rows++)
+        step(s, &cache, position, *rows, &seed);
+    values_free(&cache);
+}
+
+static void rows_past_the_cache_fail_the_run(void **state) {
+    (void)state;
+    values cache = values_all((pen_tensor_spec){PEN_SHAPE(2, 40, 32), PEN_BF16, 0}, 1);
+    values rows = values_all((pen_tensor_spec){PEN_SHAPE(9, 64), PEN_BF16, 0}, 2);
+    pen_number at = {0, PEN_VARIABLE(0)};
+    for (int op = 0; op < 2; op++) {
+        pen_program *program;
+        EXPECT_OK(pen_program_create(test_device, &program, &err));
+        EXPECT_OK(op ? pen_attention(program, rows.tensor, rows.tensor, cache.tensor, at, 1, &err)
+                     : pen_cache_append(program, cache.tensor, rows.tensor, at, &err));
+        EXPECT_ERROR(pen_program_run(program, (uint32_t[]){32}, 1, &err), PEN_ERR_DEVICE,
+                     "past the cache from position 32");
+        EXPECT_OK(pen_program_run(program, (uint32_t[]){31}, 1, &err));
+        pen_program_free(program);
+    }
+    values_collect(&cache);
+    assert_true(cache.at[30 * 32] == 1 && cache.at[31 * 32] == 2);
+    values_free(&cache), values_free(&rows);
+}
+
+#define SCENARIO(name, ...)                         \
+    {                                               \
+#name, play, .initial_state = &(scenario) { \
+            __VA_ARGS__                             \
+        }                                           \
+    }
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        SCENARIO(first_tokens_one_by_one, 9, 3, 64, 3, {1, 1, 1}),
+        SCENARIO(prompt_then_tokens, 6, 2, 64, 300, {37, 1, 100, 1}),
+        SCENARIO(many_key_blocks, 2, 2, 32, 700, {64, 590, 1, 5}),
+        SCENARIO(widest_heads, 2, 1, 256, 200, {130, 1, 17}),
+        SCENARIO(many_heads_share_one, 21, 1, 96, 64, {31, 1, 1}),
+        cmocka_unit_test(rows_past_the_cache_fail_the_run),
+    };
+    return WITNESS_RUN("tests/ops/digests/attention.txt", tests);
+}

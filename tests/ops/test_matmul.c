@@ -1,0 +1,150 @@
+#include <math.h>
+#include <stdlib.h>
+
+#include "tests/support/values.h"
+
+// The reference, and the largest sum of products' sizes, which bounds what the matrix unit's rounding can lose.
+static double *multiply(const values *left, const values *right, const values *addend, double *largest_mass) {
+    size_t rows = left->batches * left->rows, depth = left->cols, cols = right->cols;
+    double *product = calloc(rows * cols, sizeof *product);
+    *largest_mass = 0;
+    for (size_t i = 0; i < rows * cols; i++) {
+        const float *row = left->at + i / cols * depth;
+        const float *col = right->at + i / cols / left->rows % right->batches * depth * cols + i % cols;
+        double mass = 0;
+        product[i] = addend ? addend->at[i % addend->count] : 0;
+        for (size_t k = 0; k < depth; k++) {
+            product[i] += (double)row[k] * col[k * cols];
+            mass += fabs((double)row[k] * col[k * cols]);
+        }
+        *largest_mass = fmax(*largest_mass, mass);
+    }
+    return product;
+}
+
+// `loss` is the share of the products' mass that may be lost.
+static void check(values *out, const values *left, const values *right, const values *addend,
+                  pen_matmul_options options, double loss) {
+    double mass, *expected = multiply(left, right, addend, &mass);
+    options.addend = addend ? addend->tensor : NULL;
+    RUN(pen_matmul(program, out->tensor, left->tensor, right->tensor, &options, &err));
+    values_collect(out);
+    values_expect(out, expected, rounding_of(pen_tensor_describe(out->tensor)->format), loss * mass + 1e-6);
+    free(expected);
+}
+
+static void random_shapes_and_formats(void **state) {
+    (void)state;
+    static const pen_format formats[] = {PEN_BF16, PEN_BFP8, PEN_BF16, PEN_BFP4, PEN_FP32};
+    for (uint64_t round = 0; round < 40; round++) {
+        uint64_t seed = round;
+        size_t m = random_extent(&seed, 100), k = random_extent(&seed, 200), n = random_extent(&seed, 200);
+        size_t batches = round % 4 == 3 ? 3 : 1;
+        values left = values_random((pen_tensor_spec){PEN_SHAPE(batches, m, k), formats[round % 2], 0}, &seed, 1);
+        values right =
+            values_random((pen_tensor_spec){PEN_SHAPE(round % 8 == 3 ? batches : 1, k, n), formats[round % 5],
+                                            round % 3 ? PEN_STORE_TILE_COLUMNS : PEN_STORE_AUTO},
+                          &seed, 1);
+        pen_tensor_spec spec = {PEN_SHAPE(batches, m, n), round % 7 < 4 ? PEN_BF16 : PEN_FP32, 0};
+        values out = values_for_output(spec);
+        values addend = values_random(round % 3 == 1 ? (pen_tensor_spec){PEN_SHAPE(n), PEN_BF16, 0} : spec, &seed, 4);
+        check(&out, &left, &right, round % 3 ? &addend : NULL, (pen_matmul_options){.cores = round % 6 * 3}, 0x1p-9);
+        values_free(&left), values_free(&right), values_free(&out), values_free(&addend);
+    }
+}
+
+static void each_fidelity_keeps_its_bits(void **state) {
+    (void)state;
+    // 1 + 2^-7 times 1 + 2^-6: the first pass sees neither small part, the second the right's, the third the left's.
+    values left = values_all((pen_tensor_spec){PEN_SHAPE(2, 1), PEN_BF16, 0}, 1 + 0x1p-7f);
+    values right = values_all((pen_tensor_spec){PEN_SHAPE(1, 2), PEN_BF16, 0}, 1 + 0x1p-6f);
+    values out = values_for_output((pen_tensor_spec){PEN_SHAPE(2, 2), PEN_FP32, 0});
+    const float expected[] = {1, 1 + 0x1p-6f, 1 + 0x1p-6f + 0x1p-7f, 1 + 0x1p-6f + 0x1p-7f + 0x1p-13f};
+    for (pen_fidelity fidelity = PEN_LOFI; fidelity <= PEN_HIFI4; fidelity++) {
+        pen_matmul_options options = {.fidelity = fidelity};
+        RUN(pen_matmul(program, out.tensor, left.tensor, right.tensor, &options, &err));
+        values_collect(&out);
+        assert_true(out.at[3] == expected[fidelity - PEN_LOFI]);
+    }
+    values_free(&left), values_free(&right), values_free(&out);
+}
+
+// The shapes are a decode step, a short prompt, and one whose sums leave Dest on few cores but not on many.
+static void same_bytes_on_any_number_of_cores(void **state) {
+    (void)state;
+    static const size_t shapes[][3] = {{1, 576, 4700}, {20, 576, 960}, {192, 1100, 200}};
+    static const uint32_t cores[] = {1, 12, 16, UINT32_MAX, 0};
+    uint64_t seed = 1;
+    for (size_t s = 0; s < 3; s++) {
+        size_t m = shapes[s][0], k = shapes[s][1], n = shapes[s][2];
+        values left = values_random((pen_tensor_spec){PEN_SHAPE(m, k), PEN_BF16, 0}, &seed, 1);
+        values right = values_random((pen_tensor_spec){PEN_SHAPE(k, n), PEN_BFP8, PEN_STORE_TILE_COLUMNS}, &seed, 1);
+        values outs[5];
+        for (size_t c = 0; c < 5; c++) {
+            outs[c] = values_for_output((pen_tensor_spec){PEN_SHAPE(m, n), PEN_FP32, 0});
+            check(&outs[c], &left, &right, NULL, (pen_matmul_options){.fidelity = PEN_HIFI2, .cores = cores[c]},
+                  0x1p-8);
+            assert_memory_equal(outs[c].at, outs[0].at, outs[0].count * sizeof(float));
+        }
+        for (size_t c = 0; c < 5; c++)
+            values_free(&outs[c]);
+        values_free(&left), values_free(&right);
+    }
+}
+
+static void check_constant(size_t m, size_t k, size_t n, pen_format format, float value, pen_matmul_options options) {
+    values left = values_all((pen_tensor_spec){PEN_SHAPE(m, k), format, 0}, 1);
+    values right = values_all((pen_tensor_spec){PEN_SHAPE(k, n), format, 0}, value);
+    values out = values_for_output((pen_tensor_spec){PEN_SHAPE(m, n), PEN_FP32, 0});
+    RUN(pen_matmul(program, out.tensor, left.tensor, right.tensor, &options, &err));
+    values_collect(&out);
+    for (size_t i = 0; i < out.count; i++)
+        assert_true(out.at[i] == (float)k * value);
+    values_free(&left), values_free(&right), values_free(&out);
+}
+
+static void exact_sums(void **state) {
+    (void)state;
+    check_constant(1, 1, 16, PEN_BF16, 2, (pen_matmul_options){0});
+    check_constant(1, 4096, 32, PEN_BFP4, 1, (pen_matmul_options){.fidelity = PEN_LOFI});
+    check_constant(192, 1536, 32, PEN_BF16, 1, (pen_matmul_options){.fidelity = PEN_LOFI});
+    // These sums leave Dest, and need 19 bits.
+    check_constant(64, 2049, 32, PEN_BF16, 1 + 0x1p-7f, (pen_matmul_options){.fidelity = PEN_HIFI2, .cores = 1});
+}
+
+static void sums_in_bf16(void **state) {
+    (void)state;
+    uint64_t seed = 2;
+    values left = values_random((pen_tensor_spec){PEN_SHAPE(70, 600), PEN_BFP8, 0}, &seed, 1);
+    values right = values_random((pen_tensor_spec){PEN_SHAPE(600, 300), PEN_BFP8, 0}, &seed, 1);
+    values bias = values_random((pen_tensor_spec){PEN_SHAPE(300), PEN_BF16, 0}, &seed, 1);
+    values out = values_for_output((pen_tensor_spec){PEN_SHAPE(70, 300), PEN_BF16, 0});
+    check(&out, &left, &right, &bias, (pen_matmul_options){.fidelity = PEN_HIFI2, .bf16_sums = true, .cores = 1},
+          0x1p-5);
+    values_free(&left), values_free(&right), values_free(&bias), values_free(&out);
+}
+
+static void mismatches_are_refused(void **state) {
+    (void)state;
+    values a = values_all((pen_tensor_spec){PEN_SHAPE(3, 4), PEN_BF16, 0}, 1);
+    values b = values_all((pen_tensor_spec){PEN_SHAPE(4, 4), PEN_BF16, 0}, 1);
+    pen_program *program;
+    EXPECT_OK(pen_program_create(test_device, &program, &err));
+    EXPECT_ERROR(pen_matmul(program, a.tensor, b.tensor, a.tensor, NULL, &err), PEN_ERR_ARGUMENT, "4x4 and 3x4");
+    EXPECT_ERROR(pen_matmul(program, b.tensor, a.tensor, b.tensor, NULL, &err), PEN_ERR_ARGUMENT, "is not 4x4");
+    EXPECT_ERROR(pen_matmul(program, a.tensor, a.tensor, b.tensor, NULL, &err), PEN_ERR_ARGUMENT, "overlaps");
+    pen_program_free(program);
+    values_free(&a), values_free(&b);
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(each_fidelity_keeps_its_bits),
+        cmocka_unit_test(random_shapes_and_formats),
+        cmocka_unit_test(same_bytes_on_any_number_of_cores),
+        cmocka_unit_test(exact_sums),
+        cmocka_unit_test(sums_in_bf16),
+        cmocka_unit_test(mismatches_are_refused),
+    };
+    return WITNESS_RUN("tests/ops/digests/matmul.txt", tests);
+}
