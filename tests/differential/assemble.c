@@ -1,0 +1,81 @@
+#include "assemble.h"
+
+#include <assert.h>
+#include <stdarg.h>
+
+void note_core(program *p, const core *c, const char *format, ...) {
+    if (!p->listing)
+        return;
+    char text[256];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(text, sizeof text, format, arguments);
+    va_end(arguments);
+    note(p, "%2d,%-2d %-6s %s", c->tile.x, c->tile.y, pen_risc_name(c->risc), text);
+}
+
+void emit(program *p, core *c, uint32_t word) {
+    assert(c->count < CODE_WORDS);
+    if (!p->muted)
+        c->words[c->count++] = word;
+}
+
+void fence(program *p, core *c) {
+    emit(p, c, RV_FENCE);
+}
+
+// Leaves the low 12 bits, which the next instruction takes as a signed immediate.
+static void load_upper(program *p, core *c, unsigned reg, uint32_t value) {
+    emit(p, c, encode_r(RV_LUI, reg, 0, 0) | ((value + 0x800) & 0xfffff000));
+}
+
+void load_constant(program *p, core *c, unsigned reg, uint32_t value) {
+    bool small = value + 0x800 < 0x1000;
+    if (!small)
+        load_upper(p, c, reg, value);
+    emit(p, c, encode_i(RV_ADDI, reg, small ? ZERO : reg, value));
+}
+
+void load_word(program *p, core *c, unsigned reg, uint32_t address) {
+    load_upper(p, c, ADDRESS, address);
+    emit(p, c, encode_i(RV_LW, reg, ADDRESS, address));
+}
+
+void store_word(program *p, core *c, unsigned reg, uint32_t address) {
+    load_upper(p, c, ADDRESS, address);
+    emit(p, c, encode_s(RV_SW, reg, ADDRESS, address));
+}
+
+void store_constant(program *p, core *c, uint32_t address, uint32_t value) {
+    load_constant(p, c, VALUE, value);
+    store_word(p, c, VALUE, address);
+}
+
+void poll_until(program *p, core *c, uint32_t address, uint32_t value) {
+    note_core(p, c, "poll until [%#x] is %#x", address, value);
+    load_constant(p, c, INNER, value);
+    unsigned start = c->count;
+    fence(p, c);
+    load_word(p, c, VALUE, address);
+    emit(p, c, encode_b(RV_BNE, VALUE, INNER, offset_to(c, start)));
+}
+
+void record_word(program *p, core *c, uint32_t address, const char *what) {
+    place copy = {c->tile, allocate_l1(p, 4)};
+    note_core(p, c, "copy [%#x] to %#x", address, (uint32_t)copy.address);
+    load_word(p, c, VALUE, address);
+    store_word(p, c, VALUE, copy.address);
+    observe(p, AFTER, copy, 4, what);
+}
+
+unsigned begin_loop(program *p, core *c, unsigned counter, uint32_t rounds) {
+    note_core(p, c, "repeat %u times {", rounds);
+    load_constant(p, c, counter, rounds);
+    return c->count;
+}
+
+void end_loop(program *p, core *c, unsigned counter, unsigned start) {
+    note_core(p, c, "}");
+    emit(p, c, encode_i(RV_ADDI, counter, counter, -1));
+    emit(p, c, encode_b(RV_BNE, counter, ZERO, offset_to(c, start)));
+}
