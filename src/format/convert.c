@@ -31,7 +31,7 @@ static double range_of(pen_format format) {
 }
 
 static double lowest_of(pen_format format) {
-    return pen_formats[format].kind == PEN_KIND_SIGNED ? -range_of(format) / 2 : 0;
+    return pen_formats[format].kind == PEN_NUMBER_SIGNED ? -range_of(format) / 2 : 0;
 }
 
 // Up to 32 elements as doubles, which hold every format exactly.

@@ -70,7 +70,7 @@ static pen_status tilize(const pen_matrix *matrix, const size_t *strip, pen_tili
     size_t first_row = strip ? *strip * PEN_TILE : 0;
     if (pen_is_block(tiling.format))
         PEN_TRY(check_finite(&job, first_row, err));
-    if (pen_formats[tiling.format].kind == PEN_KIND_SIGNED)
+    if (pen_formats[tiling.format].kind == PEN_NUMBER_SIGNED)
         PEN_TRY(check_magnitudes(&job, first_row, err));
     job.prefetch = matrix_bytes(&job) >= PEN_PREFETCH_BYTES;
     job.stream = job.size.bytes >= PEN_STREAM_BYTES;

@@ -7,13 +7,13 @@
 #include "base/error.h"
 
 const pen_format_traits pen_formats[PEN_FORMATS] = {
-    [PEN_FP32] = {"fp32", PEN_KIND_FLOAT, 32, 0x7f800000}, [PEN_BF16] = {"bf16", PEN_KIND_FLOAT, 16, 0x7f80},
-    [PEN_FP16] = {"fp16", PEN_KIND_FLOAT, 16, 0x7c00},     [PEN_BFP8] = {"bfp8", PEN_KIND_BLOCK, 8, 0},
-    [PEN_BFP4] = {"bfp4", PEN_KIND_BLOCK, 4, 0},           [PEN_BFP2] = {"bfp2", PEN_KIND_BLOCK, 2, 0},
-    [PEN_E4M3] = {"e4m3", PEN_KIND_FLOAT, 8, 0x7f},        [PEN_E5M2] = {"e5m2", PEN_KIND_FLOAT, 8, 0x7c},
-    [PEN_INT8] = {"int8", PEN_KIND_SIGNED, 8, 0},          [PEN_UINT8] = {"uint8", PEN_KIND_UNSIGNED, 8, 0},
-    [PEN_UINT16] = {"uint16", PEN_KIND_UNSIGNED, 16, 0},   [PEN_INT32] = {"int32", PEN_KIND_SIGNED, 32, 0},
-    [PEN_UINT32] = {"uint32", PEN_KIND_UNSIGNED, 32, 0},
+    [PEN_FP32] = {"fp32", PEN_NUMBER_FLOAT, 32, 0x7f800000}, [PEN_BF16] = {"bf16", PEN_NUMBER_FLOAT, 16, 0x7f80},
+    [PEN_FP16] = {"fp16", PEN_NUMBER_FLOAT, 16, 0x7c00},     [PEN_BFP8] = {"bfp8", PEN_NUMBER_BLOCK, 8, 0},
+    [PEN_BFP4] = {"bfp4", PEN_NUMBER_BLOCK, 4, 0},           [PEN_BFP2] = {"bfp2", PEN_NUMBER_BLOCK, 2, 0},
+    [PEN_E4M3] = {"e4m3", PEN_NUMBER_FLOAT, 8, 0x7f},        [PEN_E5M2] = {"e5m2", PEN_NUMBER_FLOAT, 8, 0x7c},
+    [PEN_INT8] = {"int8", PEN_NUMBER_SIGNED, 8, 0},          [PEN_UINT8] = {"uint8", PEN_NUMBER_UNSIGNED, 8, 0},
+    [PEN_UINT16] = {"uint16", PEN_NUMBER_UNSIGNED, 16, 0},   [PEN_INT32] = {"int32", PEN_NUMBER_SIGNED, 32, 0},
+    [PEN_UINT32] = {"uint32", PEN_NUMBER_UNSIGNED, 32, 0},
 };
 
 static bool is_format(pen_format format) {

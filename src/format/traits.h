@@ -14,7 +14,7 @@ enum {
     PEN_MAX_TILE_BYTES = PEN_TILE_VALUES * PEN_MAX_ELEMENT_BYTES,
 };
 
-typedef enum { PEN_KIND_FLOAT, PEN_KIND_BLOCK, PEN_KIND_SIGNED, PEN_KIND_UNSIGNED } pen_format_kind;
+typedef enum { PEN_NUMBER_FLOAT, PEN_NUMBER_BLOCK, PEN_NUMBER_SIGNED, PEN_NUMBER_UNSIGNED } pen_format_kind;
 
 typedef struct {
     const char *name;
@@ -26,11 +26,11 @@ typedef struct {
 extern const pen_format_traits pen_formats[PEN_FORMATS];
 
 static inline bool pen_is_block(pen_format format) {
-    return pen_formats[format].kind == PEN_KIND_BLOCK;
+    return pen_formats[format].kind == PEN_NUMBER_BLOCK;
 }
 
 static inline bool pen_is_integer(pen_format format) {
-    return pen_formats[format].kind == PEN_KIND_SIGNED || pen_formats[format].kind == PEN_KIND_UNSIGNED;
+    return pen_formats[format].kind == PEN_NUMBER_SIGNED || pen_formats[format].kind == PEN_NUMBER_UNSIGNED;
 }
 
 // Counted in values, within the upper or the lower half of a tile.

@@ -1,6 +1,7 @@
 #include "format/view.h"
 
 #include "base/error.h"
+#include "base/gcd.h"
 
 // The stride in bytes, added to `span`. With one element or none along an axis, its stride means nothing.
 static bool measure_axis(size_t count, ptrdiff_t stride, size_t bytes, ptrdiff_t *step, ptrdiff_t *span) {
@@ -25,16 +26,12 @@ pen_status pen_view_of(const pen_matrix *matrix, pen_view *view, pen_error *err)
     return PEN_OK;
 }
 
-static size_t greatest_common_divisor(size_t a, size_t b) {
-    return b ? greatest_common_divisor(b, a % b) : a;
-}
-
 bool pen_view_overlaps_itself(const pen_view *view) {
     size_t down = (size_t)labs(view->down), across = (size_t)labs(view->across);
     if (!down || !across)
         return true;
     // The fewest rows and columns that cover the same distance.
-    size_t divisor = greatest_common_divisor(down, across);
+    size_t divisor = pen_gcd(down, across);
     return across / divisor < view->rows && down / divisor < view->cols;
 }
 

@@ -82,7 +82,7 @@ static uint32_t swap_sign(uint32_t code, pen_format format) {
 static uint32_t recode(uint32_t code, pen_format from, pen_format to) {
     if (from != to)
         return plain_narrow(plain_widen(code, from), to);
-    return pen_formats[to].kind == PEN_KIND_SIGNED ? swap_sign(code, to) : code;
+    return pen_formats[to].kind == PEN_NUMBER_SIGNED ? swap_sign(code, to) : code;
 }
 
 uint8_t *plain_element(const pen_matrix *matrix, size_t row, size_t col) {
