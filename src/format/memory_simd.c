@@ -58,12 +58,12 @@ SPECIALIZED vu32 matches(vu32 elements, size_t bytes, pen_pattern p) {
 }
 
 SPECIALIZED size_t skip_sized(const uint8_t *elements, size_t count, size_t bytes, pen_pattern pattern) {
-    const size_t lanes = PEN_VEC_BYTES / bytes;
-    if (count < lanes)
+    const size_t lanes = PEN_VEC_BYTES / bytes, vectors = count / lanes;
+    if (!vectors)
         return 0;
     vu32 found = matches(*(const vu32 *)(elements + (count - lanes) * bytes), bytes, pattern);
 #pragma GCC unroll 4
-    for (size_t v = 0; v < count / lanes; v++)
+    for (size_t v = 0; v < vectors; v++)
         found |= matches(((const vu32 *)elements)[v], bytes, pattern);
     return any_set(found) ? 0 : count;
 }

@@ -38,8 +38,9 @@ static inline bool pen_view_has_dense_rows(const pen_view *view) {
 
 // Whether memory is best walked down the columns.
 static inline bool pen_view_is_column_major(const pen_view *view) {
-    return view->rows > 1 &&
-           (view->cols == 1 ? view->down == (ptrdiff_t)view->bytes : labs(view->down) < labs(view->across));
+    if (view->cols == 1)
+        return view->rows > 1 && view->down == (ptrdiff_t)view->bytes;
+    return view->rows > 1 && !pen_view_has_dense_rows(view) && labs(view->down) < labs(view->across);
 }
 
 static inline uint32_t pen_load_bits(const uint8_t *element, size_t bytes) {
