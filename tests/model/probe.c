@@ -16,7 +16,7 @@
 #include "base/arith.h"
 #include "model/files/checkpoint.h"
 #include "model/files/json.h"
-#include "model/text/chat.h"
+#include "penrose/chat.h"
 #include "penrose/hub.h"
 
 static pen_error err;

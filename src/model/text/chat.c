@@ -1,6 +1,6 @@
 // Both formats write a turn as: START role SEPARATOR content END. The checkpoint's Jinja template is never run, only
 // searched for which format it is and for the fixed text that it adds.
-#include "model/text/chat.h"
+#include "penrose/chat.h"
 
 #include <stdlib.h>
 #include <time.h>

@@ -1,0 +1,56 @@
+// A language model on a device: tokens in, logits and the next token out. Part of libpenrose_model.
+//
+//     pen_model_open(device, path, NULL, &model, &err);
+//     pen_model_feed(model, prompt.ids, prompt.count, &next, &err);
+//     while (!pen_model_stops_at(model, next))
+//         pen_model_feed(model, &next, 1, &next, &err);
+#ifndef PENROSE_MODEL_H
+#define PENROSE_MODEL_H
+
+#include "penrose/device.h"
+#include "penrose/format.h"
+
+typedef struct pen_model pen_model;
+
+typedef struct {
+    pen_format format; // of the matrices: PEN_BF16, PEN_BFP8 or PEN_BFP4; 0 is BFP8
+    uint32_t context;  // in tokens; 0 is the checkpoint's, or as much of it as the device has room for
+    // Optional. Called often while weights load, and once, last, with done_bytes equal to total_bytes.
+    void (*progress)(void *context, uint64_t done_bytes, uint64_t total_bytes);
+    void *progress_context;
+} pen_model_options;
+
+typedef struct {
+    const char *architecture;
+    pen_format format;
+    uint32_t layers, vocabulary, context;
+    uint32_t position; // tokens in the KV cache
+} pen_model_info;
+
+// `path` is what pen_hub_resolve gave. The device must outlive the model. `options` may be NULL.
+PEN_API pen_status pen_model_open(pen_device *device, const char *path, const pen_model_options *options,
+                                  pen_model **model, pen_error *err);
+PEN_API void pen_model_close(pen_model *model);
+PEN_API const pen_model_info *pen_model_describe(const pen_model *model);
+
+// Appends tokens to what the model has seen, and gives the likeliest next one. A failure leaves the position as it was.
+PEN_API pen_status pen_model_feed(pen_model *model, const uint32_t *tokens, size_t count, uint32_t *next,
+                                  pen_error *err);
+
+// The logits from which the last pen_model_feed chose: one for each token of the vocabulary.
+PEN_API pen_status pen_model_logits(const pen_model *model, float *logits, pen_error *err);
+
+// Gets the logits that follow tokens [first, first + count), a row for each. Any status but PEN_OK ends the scoring.
+typedef pen_status pen_logits_sink(void *context, size_t first, size_t count, const float *logits, pen_error *err);
+
+// Appends tokens like pen_model_feed, and passes on the logits that follow every one of them.
+PEN_API pen_status pen_model_score(pen_model *model, const uint32_t *tokens, size_t count, pen_logits_sink *sink,
+                                   void *context, pen_error *err);
+
+// Forgets all but the first `position` tokens.
+PEN_API void pen_model_rewind(pen_model *model, uint32_t position);
+
+// Whether the checkpoint names this token as the end of a text.
+PEN_API bool pen_model_stops_at(const pen_model *model, uint32_t token);
+
+#endif

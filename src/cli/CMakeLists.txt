@@ -1,0 +1,6 @@
+pkg_check_modules(CLI_LIBRARIES REQUIRED IMPORTED_TARGET jansson)
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.c)
+add_executable(penrose_cli ${sources})
+set_target_properties(penrose_cli PROPERTIES OUTPUT_NAME penrose)
+target_link_libraries(penrose_cli PRIVATE penrose_model penrose PkgConfig::CLI_LIBRARIES m)
+penrose_add_layer(penrose_cli base)

@@ -1,0 +1,33 @@
+// What the commands of `penrose` share. A command parses its arguments, which exits with 2 on wrong usage, and then
+// returns a status for main to print. Results go to standard output, progress and figures to standard error.
+#ifndef PEN_CLI_COMMAND_H
+#define PEN_CLI_COMMAND_H
+
+#include <argp.h>
+#include <jansson.h>
+#include <stdbool.h>
+#include <stdint.h>
+#include <stdio.h>
+
+#include "base/error.h"
+
+typedef pen_status cli_command(int argc, char **argv, pen_error *err);
+
+cli_command cli_run, cli_perplexity, cli_tokenize, cli_info;
+
+// Keys of options that have no letter start here.
+enum { CLI_LONG_OPTION = 256 };
+
+// A child parser for --device; its input is a `const char *`, left NULL for the default device.
+extern const struct argp cli_device_argp;
+
+// A whole number in [least, most], or else a usage error.
+uint64_t cli_parse_count(struct argp_state *state, const char *option, const char *text, uint64_t least, uint64_t most);
+
+// Prints and frees `json`, which is NULL if building it failed.
+pen_status cli_print_json(json_t *json, pen_error *err);
+
+// Flushes standard output, and fails if anything written to it was lost.
+pen_status cli_flush(pen_error *err);
+
+#endif

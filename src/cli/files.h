@@ -1,0 +1,27 @@
+// Reading a text, and writing a result file that is either whole or not there.
+#ifndef PEN_CLI_FILES_H
+#define PEN_CLI_FILES_H
+
+#include "cli/command.h"
+
+typedef struct {
+    char *bytes; // the caller frees them; a NUL follows the last
+    size_t count;
+} cli_text;
+
+// From standard input if `path` is NULL. At most 1 GiB.
+pen_status cli_read_text(const char *path, cli_text *text, pen_error *err);
+
+// One at a time. With a NULL path, all three calls do nothing.
+typedef struct {
+    FILE *file;
+    const char *path;
+} cli_output;
+
+pen_status cli_output_open(const char *path, cli_output *output, pen_error *err);
+pen_status cli_output_write(cli_output *output, const void *data, size_t bytes, pen_error *err);
+
+// Puts the file in place if `status` is PEN_OK, and else discards it. Returns the first failure.
+pen_status cli_output_close(cli_output *output, pen_status status, pen_error *err);
+
+#endif

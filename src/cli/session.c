@@ -1,0 +1,87 @@
+#include "cli/session.h"
+
+#include <stdlib.h>
+
+#include "cli/progress.h"
+#include "penrose/hub.h"
+
+enum { OPTION_FORMAT = CLI_LONG_OPTION, OPTION_CONTEXT };
+
+static error_t parse_name(int key, char *arg, struct argp_state *state) {
+    cli_session *session = state->input;
+    if (key == ARGP_KEY_INIT)
+        session->name = CLI_DEFAULT_MODEL;
+    else if (key == ARGP_KEY_ARG && state->arg_num == 0)
+        session->name = arg;
+    else
+        return ARGP_ERR_UNKNOWN;
+    return 0;
+}
+
+const struct argp cli_model_name_argp = {NULL, parse_name, "[MODEL]"};
+
+static error_t parse_option(int key, char *arg, struct argp_state *state) {
+    cli_session *session = state->input;
+    pen_format *format = &session->options.format;
+    switch (key) {
+    case ARGP_KEY_INIT:
+        state->child_inputs[0] = session;
+        state->child_inputs[1] = &session->device_name;
+        return 0;
+    case OPTION_FORMAT:
+        if (pen_format_parse(arg, format, NULL) != PEN_OK ||
+            (*format != PEN_BF16 && *format != PEN_BFP8 && *format != PEN_BFP4))
+            argp_error(state, "--format takes bf16, bfp8 or bfp4, not \"%s\"", arg);
+        return 0;
+    case OPTION_CONTEXT: session->options.context = cli_parse_count(state, "--context", arg, 1, UINT32_MAX); return 0;
+    default: return ARGP_ERR_UNKNOWN;
+    }
+}
+
+static const struct argp_option options[] = {
+    {"format", OPTION_FORMAT, "FORMAT", 0, "Of the weights on the device: bf16, bfp8 (the default) or bfp4"},
+    {"context", OPTION_CONTEXT, "TOKENS", 0, "The most that the model sees at once (default: the model's own limit)"},
+    {0},
+};
+
+static const struct argp_child children[] = {{&cli_model_name_argp}, {&cli_device_argp}, {0}};
+
+const struct argp cli_session_argp = {options, parse_option, .children = children};
+
+static void show_download(void *context, const char *file, uint64_t done, uint64_t total) {
+    (void)context;
+    char label[64];
+    snprintf(label, sizeof label, "Downloading %s", file);
+    cli_progress(label, done, total, 1e6, "MB");
+}
+
+static void show_loading(void *context, uint64_t done, uint64_t total) {
+    (void)context;
+    cli_progress("Loading the weights", done, total, 1e6, "MB");
+}
+
+pen_status cli_session_find(cli_session *session, bool tokenizer_only, pen_error *err) {
+    pen_hub_options hub = {.tokenizer_only = tokenizer_only, .progress = show_download};
+    PEN_TRY(pen_hub_resolve(session->name, &hub, &session->path, err));
+    return pen_tokenizer_open(session->path, &session->tokenizer, err);
+}
+
+pen_status cli_session_load(cli_session *session, pen_error *err) {
+    PEN_TRY(pen_device_open(session->device_name, &session->device, err));
+    session->options.progress = show_loading;
+    return pen_model_open(session->device, session->path, &session->options, &session->model, err);
+}
+
+void cli_session_announce(const cli_session *session) {
+    const pen_chip_info *chip = pen_device_describe(session->device);
+    fprintf(stderr, "%s in %s on %s (%u cores, %u DRAM banks)\n", session->name,
+            pen_format_name(pen_model_describe(session->model)->format), chip->name, chip->columns * chip->rows,
+            chip->banks);
+}
+
+void cli_session_close(cli_session *session) {
+    pen_model_close(session->model);
+    pen_device_close(session->device);
+    pen_tokenizer_close(session->tokenizer);
+    free(session->path);
+}

@@ -1,0 +1,37 @@
+// A model as the commands use it: its files, its tokenizer, and the device that it runs on.
+#ifndef PEN_CLI_SESSION_H
+#define PEN_CLI_SESSION_H
+
+#include "cli/command.h"
+#include "penrose/model.h"
+#include "penrose/tokenizer.h"
+
+#define CLI_DEFAULT_MODEL "HuggingFaceTB/SmolLM2-135M-Instruct"
+#define CLI_MODEL_HELP \
+    "MODEL is a name on the Hugging Face Hub, a folder or a GGUF file (default: " CLI_DEFAULT_MODEL ")."
+
+// Start it as {0}.
+typedef struct {
+    const char *name, *device_name;
+    pen_model_options options;
+    char *path;
+    pen_tokenizer *tokenizer;
+    pen_device *device;
+    pen_model *model;
+} cli_session;
+
+// Child parsers, whose input is a cli_session: for MODEL alone, and for MODEL with how and where to run it.
+extern const struct argp cli_model_name_argp, cli_session_argp;
+
+// Finds or downloads the files, and opens the tokenizer.
+pen_status cli_session_find(cli_session *session, bool tokenizer_only, pen_error *err);
+
+// Then opens the device and loads the model.
+pen_status cli_session_load(cli_session *session, pen_error *err);
+
+// Says on standard error what runs where.
+void cli_session_announce(const cli_session *session);
+
+void cli_session_close(cli_session *session);
+
+#endif

@@ -1,0 +1,102 @@
+// Running tokens through a model.
+#include <math.h>
+
+#include "model/pass.h"
+
+// Tokens in one pass over a prompt. Each pass reads all the weights once.
+enum { PREFILL_ROWS = 128 };
+
+static pen_status check_tokens(const pen_model *model, const uint32_t *tokens, size_t count, pen_error *err) {
+    const pen_model_info *info = &model->info;
+    if (!count)
+        return pen_fail(err, PEN_ERR_ARGUMENT, "there are no tokens to run");
+    if (count > info->context - info->position)
+        return pen_fail(err, PEN_ERR_RANGE, "%zu tokens do not fit the context of %u", info->position + count,
+                        info->context);
+    for (size_t i = 0; i < count; i++)
+        if (tokens[i] >= info->vocabulary)
+            return pen_fail(err, PEN_ERR_RANGE, "token %u is not in the model's vocabulary of %u", tokens[i],
+                            info->vocabulary);
+    return PEN_OK;
+}
+
+// The table grows with the text, so that a long context costs nothing until it is used.
+static pen_status extend_angles(pen_model *model, uint32_t rows, pen_error *err) {
+    float row[PEN_MAX_HEAD_DIM] = {0};
+    size_t width = pen_head_width(&model->config);
+    for (; model->angle_rows < rows; model->angle_rows++) {
+        for (uint32_t pair = 0; pair < model->config.head_dim / 2; pair++) {
+            double angle = (float)model->angle_rows * model->config.rope_frequencies[pair]; // fp32, as in training
+            row[2 * pair] = (float)cos(angle);
+            row[2 * pair + 1] = (float)sin(angle);
+        }
+        pen_matrix matrix = {row, PEN_FP32, 1, width, (ptrdiff_t)width, 1};
+        PEN_TRY(pen_tensor_write_at(model->angles, model->angle_rows, 0, &matrix, err));
+    }
+    return PEN_OK;
+}
+
+// Runs the tokens from `done` on, as many as one pass takes. The position moves only when all passes have succeeded.
+static pen_status run_pass(pen_model *model, pen_pass_kind kind, const uint32_t *tokens, size_t done, size_t count,
+                           pen_pass **ran, pen_error *err) {
+    uint32_t rows = PEN_MIN(count - done, PREFILL_ROWS), position = model->info.position + done;
+    pen_pass **pass = rows == 1 && kind == PEN_PASS_NEXT_TOKEN ? &model->decode : &model->prefill;
+    if (!*pass || (*pass)->rows != rows || (*pass)->kind != kind) {
+        pen_pass_free(*pass);
+        *pass = NULL;
+        PEN_TRY(pen_pass_record(model, kind, rows, pass, err));
+    }
+    *ran = *pass;
+    model->has_logits = false;
+    PEN_TRY(extend_angles(model, position + rows, err));
+    return pen_pass_run(*pass, tokens + done, position, err);
+}
+
+pen_status pen_model_feed(pen_model *model, const uint32_t *tokens, size_t count, uint32_t *next, pen_error *err) {
+    PEN_TRY(check_tokens(model, tokens, count, err));
+    pen_pass *pass;
+    for (size_t done = 0; done < count; done += pass->rows)
+        PEN_TRY(run_pass(model, count - done > PREFILL_ROWS ? PEN_PASS_CACHE_ONLY : PEN_PASS_NEXT_TOKEN, tokens, done,
+                         count, &pass, err));
+    PEN_TRY(pen_tensor_read(model->next, &(pen_matrix){next, PEN_UINT32, 1, 1, 1, 1}, err));
+    model->info.position += count;
+    model->has_logits = true;
+    return PEN_OK;
+}
+
+static pen_status read_logits(const pen_tensor *tensor, size_t rows, size_t cols, float *logits, pen_error *err) {
+    return pen_tensor_read(tensor, &(pen_matrix){logits, PEN_FP32, rows, cols, (ptrdiff_t)cols, 1}, err);
+}
+
+pen_status pen_model_logits(const pen_model *model, float *logits, pen_error *err) {
+    if (!model->has_logits)
+        return pen_fail(err, PEN_ERR_ARGUMENT, "there are no logits until pen_model_feed has succeeded");
+    return read_logits(model->logits, 1, model->info.vocabulary, logits, err);
+}
+
+static pen_status score_into(pen_model *model, const uint32_t *tokens, size_t count, pen_logits_sink *sink,
+                             void *context, float *logits, pen_error *err) {
+    pen_pass *pass;
+    for (size_t done = 0; done < count; done += pass->rows) {
+        PEN_TRY(run_pass(model, PEN_PASS_ALL_LOGITS, tokens, done, count, &pass, err));
+        PEN_TRY(read_logits(pass->logits, pass->rows, model->info.vocabulary, logits, err));
+        PEN_TRY(sink(context, done, pass->rows, logits, err));
+    }
+    model->info.position += count;
+    return PEN_OK;
+}
+
+pen_status pen_model_score(pen_model *model, const uint32_t *tokens, size_t count, pen_logits_sink *sink, void *context,
+                           pen_error *err) {
+    PEN_TRY(check_tokens(model, tokens, count, err));
+    float *logits = reallocarray(NULL, PEN_MIN(count, PREFILL_ROWS) * model->info.vocabulary, sizeof *logits);
+    if (!logits)
+        return pen_fail_no_memory(err);
+    pen_status status = score_into(model, tokens, count, sink, context, logits, err);
+    free(logits);
+    return status;
+}
+
+void pen_model_rewind(pen_model *model, uint32_t position) {
+    model->info.position = PEN_MIN(model->info.position, position);
+}

@@ -1,0 +1,66 @@
+// A loaded model, and what an architecture must provide.
+#ifndef PEN_MODEL_MODEL_H
+#define PEN_MODEL_MODEL_H
+
+#include "base/arith.h"
+#include "base/array.h"
+#include "base/error.h"
+#include "model/files/config.h"
+#include "penrose/model.h"
+#include "penrose/ops.h"
+
+typedef struct pen_loader pen_loader;
+typedef struct pen_pass pen_pass;
+
+// A weight is stored with a column for each output. The bias may be NULL.
+typedef struct {
+    pen_tensor *weight, *bias;
+} pen_linear;
+
+typedef struct {
+    pen_tensor *attention_norm, *mlp_norm;
+    pen_linear qkv, attention_out, mlp_in, mlp_out;
+    pen_tensor *cache;
+} pen_layer;
+
+typedef struct {
+    void (*load)(pen_loader *loader, pen_model *model);
+    // Records the layers, and returns the last one's output: a row for each token.
+    pen_tensor *(*layers)(pen_pass *pass, const pen_model *model);
+    // Records the way from some of those rows to their logits.
+    void (*head)(pen_pass *pass, const pen_model *model, pen_tensor *logits, pen_tensor *hidden);
+} pen_arch;
+
+extern const pen_arch pen_arch_llama;
+
+typedef PEN_ARRAY(pen_tensor *) pen_tensor_list;
+
+struct pen_model {
+    pen_device *device;
+    pen_config config;
+    pen_model_info info;
+    const pen_arch *arch;
+    pen_tensor_list tensors; // owns all those below
+
+    pen_tensor *embedding, *final_norm;
+    pen_linear head;
+    pen_layer *layers;
+    pen_tensor *angles;  // RoPE's cosines and sines, a row for each position
+    uint32_t angle_rows; // that have been filled in
+    pen_tensor *logits, *next;
+    bool has_logits;
+
+    pen_pass *decode, *prefill; // the recorded passes for one token, and for the last number of them
+};
+
+// A head's width on the device, where zeros fill its last tile.
+static inline uint32_t pen_head_width(const pen_config *config) {
+    return pen_round_up(config->head_dim, PEN_TILE);
+}
+
+// Creates a tensor that `list` owns.
+pen_status pen_tensor_list_add(pen_tensor_list *list, pen_device *device, pen_tensor_spec spec, pen_tensor **tensor,
+                               pen_error *err);
+void pen_tensor_list_free(pen_tensor_list *list);
+
+#endif

@@ -1,0 +1,90 @@
+#include "model/pass.h"
+
+static pen_tensor *create(pen_pass *pass, pen_tensor_spec spec) {
+    pen_tensor *tensor = NULL;
+    if (pass->status == PEN_OK)
+        pass->status = pen_tensor_list_add(&pass->tensors, pass->model->device, spec, &tensor, pass->err);
+    return tensor;
+}
+
+pen_tensor *pen_pass_tensor(pen_pass *pass, uint32_t cols) {
+    return create(pass, (pen_tensor_spec){PEN_SHAPE(pass->rows, cols), PEN_BF16});
+}
+
+pen_tensor *pen_pass_columns(pen_pass *pass, pen_tensor *tensor, uint32_t first, uint32_t count) {
+    pen_tensor *view = NULL;
+    if (pass->status == PEN_OK)
+        pass->status = PEN_ARRAY_GROW(&pass->tensors) ? pen_tensor_columns(tensor, first, count, &view, pass->err)
+                                                      : pen_fail_no_memory(pass->err);
+    if (view)
+        pass->tensors.items[pass->tensors.count++] = view;
+    return view;
+}
+
+static void multiply(pen_pass *pass, pen_tensor *out, const pen_tensor *in, const pen_tensor *weight,
+                     const pen_tensor *addend) {
+    // One pass takes all of a BFP4 weight, and two all of a BFP8 one. The third would add the activation's last bit.
+    pen_format format = pen_tensor_describe(weight)->format;
+    pen_fidelity fidelity = format == PEN_BFP4 ? PEN_LOFI : format == PEN_BFP8 ? PEN_HIFI2 : PEN_HIFI4;
+    if (getenv("FID"))
+        fidelity = atoi(getenv("FID"));
+    PEN_DO(pass, pen_matmul, out, in, weight, (&(pen_matmul_options){.addend = addend, .fidelity = fidelity}));
+}
+
+void pen_pass_linear(pen_pass *pass, pen_tensor *out, const pen_tensor *in, pen_linear linear) {
+    multiply(pass, out, in, linear.weight, linear.bias);
+}
+
+void pen_pass_add_linear(pen_pass *pass, pen_tensor *sum, const pen_tensor *in, pen_linear linear) {
+    multiply(pass, sum, in, linear.weight, sum);
+    if (linear.bias)
+        PEN_DO(pass, pen_add, sum, sum, linear.bias);
+}
+
+static void record(pen_pass *pass) {
+    const pen_model *model = pass->model;
+    pass->tokens = create(pass, (pen_tensor_spec){PEN_SHAPE(pass->rows), PEN_UINT32});
+    pen_tensor *hidden = model->arch->layers(pass, model);
+    if (pass->kind == PEN_PASS_ALL_LOGITS) {
+        pass->logits = create(pass, (pen_tensor_spec){PEN_SHAPE(pass->rows, model->config.vocabulary), PEN_FP32});
+        model->arch->head(pass, model, pass->logits, hidden);
+    } else if (pass->kind == PEN_PASS_NEXT_TOKEN) {
+        if (pass->rows > 1) {
+            pen_tensor *last = create(pass, (pen_tensor_spec){PEN_SHAPE(model->config.hidden), PEN_BF16});
+            PEN_DO(pass, pen_take_rows, last, hidden, (pen_number){pass->rows - 1});
+            hidden = last;
+        }
+        model->arch->head(pass, model, model->logits, hidden);
+        PEN_DO(pass, pen_argmax, model->next, model->logits);
+    }
+}
+
+pen_status pen_pass_record(pen_model *model, pen_pass_kind kind, uint32_t rows, pen_pass **pass, pen_error *err) {
+    pen_pass *made = malloc(sizeof *made);
+    if (!made)
+        return pen_fail_no_memory(err);
+    *made = (pen_pass){.model = model, .kind = kind, .rows = rows, .err = err};
+    made->status = pen_program_create(model->device, &made->program, err);
+    record(made);
+    made->err = NULL;
+    pen_status status = made->status;
+    if (status == PEN_OK)
+        *pass = made;
+    else
+        pen_pass_free(made);
+    return status;
+}
+
+pen_status pen_pass_run(pen_pass *pass, const uint32_t *tokens, uint32_t position, pen_error *err) {
+    pen_matrix ids = {(void *)tokens, PEN_UINT32, 1, pass->rows, pass->rows, 1};
+    PEN_TRY(pen_tensor_write(pass->tokens, &ids, err));
+    return pen_program_run(pass->program, &position, 1, err);
+}
+
+void pen_pass_free(pen_pass *pass) {
+    if (!pass)
+        return;
+    pen_program_free(pass->program);
+    pen_tensor_list_free(&pass->tensors);
+    free(pass);
+}

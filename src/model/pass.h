@@ -1,0 +1,44 @@
+// One forward pass over a fixed number of tokens, recorded once and run at any position. After a failure the calls do
+// nothing, so an architecture need not check each.
+#ifndef PEN_MODEL_PASS_H
+#define PEN_MODEL_PASS_H
+
+#include "model/model.h"
+
+typedef enum {
+    PEN_PASS_CACHE_ONLY, // fills the KV cache
+    PEN_PASS_NEXT_TOKEN, // and gives the model's `logits` and `next`, after the last token
+    PEN_PASS_ALL_LOGITS, // and gives the pass's `logits`, after each token
+} pen_pass_kind;
+
+struct pen_pass {
+    pen_model *model;
+    pen_pass_kind kind;
+    uint32_t rows;
+    pen_program *program;
+    pen_tensor_list tensors;
+    pen_tensor *tokens, *logits;
+    pen_status status; // of the recording
+    pen_error *err;
+};
+
+// Of the pass's first token.
+#define PEN_POSITION ((pen_number){0, PEN_VARIABLE(0)})
+
+pen_status pen_pass_record(pen_model *model, pen_pass_kind kind, uint32_t rows, pen_pass **pass, pen_error *err);
+pen_status pen_pass_run(pen_pass *pass, const uint32_t *tokens, uint32_t position, pen_error *err);
+void pen_pass_free(pen_pass *pass);
+
+// Records an op of penrose/ops.h: PEN_DO(pass, pen_add, out, a, b).
+#define PEN_DO(pass, op, ...) \
+    ((void)((pass)->status == PEN_OK && ((pass)->status = op((pass)->program, __VA_ARGS__, (pass)->err))))
+
+// bf16 activations, with a row for each token; and a view of some of their columns.
+pen_tensor *pen_pass_tensor(pen_pass *pass, uint32_t cols);
+pen_tensor *pen_pass_columns(pen_pass *pass, pen_tensor *tensor, uint32_t first, uint32_t count);
+
+// out = linear(in), and sum += linear(in).
+void pen_pass_linear(pen_pass *pass, pen_tensor *out, const pen_tensor *in, pen_linear linear);
+void pen_pass_add_linear(pen_pass *pass, pen_tensor *sum, const pen_tensor *in, pen_linear linear);
+
+#endif
