@@ -88,7 +88,7 @@ SPECIALIZED void pack_bytes(uint8_t *exponents, uint8_t *codes, pen_tiling tilin
     find_scales(&scales, from, format);
     for (size_t row = 0; row < PEN_TILE; row++) {
         const size_t start = pen_row_start(steps, row);
-        pen_prefetch(from.ahead, row, PEN_TILE * (format == PEN_FP32 ? sizeof(float) : sizeof(uint16_t)));
+        pen_prefetch_row(&from, row, format == PEN_FP32 ? sizeof(float) : sizeof(uint16_t));
         vi32 rounded[2 * RUN_VECTORS];
         UNROLLED
         for (size_t v = 0; v < 2 * RUN_VECTORS; v++) {

@@ -138,7 +138,7 @@ SPECIALIZED void swap_sign_run(uint8_t *to, const uint8_t *from, size_t bytes, b
 
 #define FOR_EACH_RUN(convert_run, argument, from_bytes, stream)                     \
     for (size_t row = 0; row < rows; row++) {                                       \
-        pen_prefetch(in.ahead, row, (size_t)PEN_TILE *(from_bytes));                \
+        pen_prefetch_row(&in, row, from_bytes);                                     \
         convert_run(pen_run(&out, row, 0), pen_run(&in, row, 0), argument, stream); \
         convert_run(pen_run(&out, row, 1), pen_run(&in, row, 1), argument, stream); \
     }

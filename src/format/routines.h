@@ -14,6 +14,8 @@ typedef struct {
     ptrdiff_t right; // bytes from a row's first run to its second
     // Of a source: if not 0, as many bytes as are read here are prefetched from this address on, a few at a time.
     uintptr_t ahead;
+    // Of a source: if not 0, what lies this many bytes after each run is prefetched too.
+    size_t beside;
     // Of a destination: write around the caches. The runs must follow each other from a multiple of 16 bytes.
     bool stream;
 } pen_rows;
@@ -38,6 +40,15 @@ static inline __attribute__((always_inline)) void pen_prefetch(uintptr_t ahead, 
     enum { READ = 0, INTO_L2 = 2 };
     for (size_t i = 0; ahead && i < bytes; i += PEN_CACHE_LINE)
         __builtin_prefetch((const void *)(ahead + step * bytes + i), READ, INTO_L2);
+}
+
+// What a source asks to have prefetched while one of its rows, of elements of `bytes`, is worked on.
+static inline __attribute__((always_inline)) void pen_prefetch_row(const pen_rows *from, size_t row, size_t bytes) {
+    pen_prefetch(from->ahead, row, PEN_TILE * bytes);
+    if (from->beside) {
+        pen_prefetch((uintptr_t)pen_run(from, row, 0) + from->beside, 0, 1);
+        pen_prefetch((uintptr_t)pen_run(from, row, 1) + from->beside, 0, 1);
+    }
 }
 
 typedef void pen_recode_fn(const pen_rows *to, const pen_rows *from, size_t rows);

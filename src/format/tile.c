@@ -29,7 +29,7 @@ static void encode_elements(const pen_routines *simd, uint8_t *tile, pen_tiling 
         pen_recode(simd, &out, tiling.format, from, format, PEN_TILE);
         return;
     }
-    pen_rows in = {.down = 2 * from->down, .right = from->down, .ahead = from->ahead};
+    pen_rows in = {.down = 2 * from->down, .right = from->down, .ahead = from->ahead, .beside = from->beside};
     const size_t face_bytes = in.ahead ? FACE_VALUES * pen_element_bytes(format) : 0;
     for (size_t face = 0; face < FACES; face++) {
         in.data = pen_run(from, face / 2 * PEN_FACE, face % 2);
@@ -63,14 +63,18 @@ pen_rows pen_tile_rows(const uint8_t *tile, pen_tiling tiling, size_t row) {
 }
 
 void pen_tile_decode(const pen_routines *simd, const pen_rows *to, pen_format format, const uint8_t *tile,
-                     pen_tiling tiling) {
+                     pen_tiling tiling, uintptr_t ahead) {
     if (!pen_is_block(tiling.format)) {
         for (size_t row = 0; row < PEN_TILE; row += PEN_FACE) {
             pen_rows out = *to, in = pen_tile_rows(tile, tiling, row);
             out.data = pen_run(to, row, 0);
+            in.ahead = ahead ? ahead + (uintptr_t)(in.data - tile) : 0;
             pen_recode(simd, &out, format, &in, tiling.format, PEN_FACE);
         }
-    } else if (format == PEN_FP32) {
+        return;
+    }
+    pen_prefetch(ahead, 0, pen_tile_bytes(tiling.format));
+    if (format == PEN_FP32) {
         simd->blocks->unpack_fp32(to, tile, tiling);
     } else {
         pen_scratch scratch;

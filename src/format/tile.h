@@ -20,7 +20,8 @@ void pen_tile_encode(const pen_routines *simd, uint8_t *tile, pen_tiling tiling,
 // The rows from `row` to the end of its half of a tile, which is not of a block float.
 pen_rows pen_tile_rows(const uint8_t *tile, pen_tiling tiling, size_t row);
 
+// Meanwhile prefetches the tile at `ahead`, unless that is 0.
 void pen_tile_decode(const pen_routines *simd, const pen_rows *to, pen_format format, const uint8_t *tile,
-                     pen_tiling tiling);
+                     pen_tiling tiling, uintptr_t ahead);
 
 #endif

@@ -50,6 +50,7 @@ static void encode(const walk *w, uint8_t *tile, const pen_view *part, uintptr_t
     const pen_tile_job *job = w->job;
     pen_scratch padded, turned;
     pen_rows rows = rows_of(part);
+    rows.beside = job->prefetch ? part->bytes * PEN_TILE * TILES_AHEAD : 0;
     if (!is_whole(part)) {
         pen_view copy = stand_in(part, padded.bytes, PEN_TILE * part->bytes);
         memset(padded.bytes, 0, PEN_TILE_VALUES * part->bytes);
@@ -70,7 +71,8 @@ static void decode(const walk *w, const pen_view *part, const uint8_t *tile) {
     pen_scratch padded, turned;
     pen_view target = is_whole(part) ? *part : stand_in(part, padded.bytes, PEN_TILE * part->bytes);
     pen_rows rows = rows_of(&target), upright = pen_dense_rows(turned.bytes, part->bytes);
-    pen_tile_decode(&job->simd, w->transposed ? &upright : &rows, job->format, tile, job->tiling);
+    uintptr_t ahead = job->prefetch ? (uintptr_t)tile + TILES_AHEAD * w->tile_across : 0;
+    pen_tile_decode(&job->simd, w->transposed ? &upright : &rows, job->format, tile, job->tiling, ahead);
     if (w->transposed)
         job->simd.memory->transpose(&rows, &upright, part->bytes);
     if (!is_whole(part))
@@ -78,7 +80,8 @@ static void decode(const walk *w, const pen_view *part, const uint8_t *tile) {
 }
 
 // A tile takes a little from each of 32 rows, which hardware prefetchers follow badly. So each tile fetches its share
-// of the next strip, taken in memory order.
+// of the next strip, taken in memory order. A wide strip overflows the L2 cache, so `encode` also fetches a nearer
+// tile.
 static uintptr_t share_of_next_strip(const walk *w, size_t row, size_t col) {
     size_t first = col * PEN_TILE, ahead = row + PEN_TILE + first / w->view.cols;
     if (ahead >= w->view.rows || !pen_view_has_dense_rows(&w->view))
@@ -101,10 +104,7 @@ void pen_walk_tilize(const pen_tile_job *job) {
 static void untilize_panel(const walk *w, const pen_view *panel, size_t row, size_t col) {
     for (size_t c = 0; c < panel->cols; c += PEN_TILE) {
         pen_view part = pen_view_part(panel, 0, c, PEN_TILE, PEN_TILE);
-        const uint8_t *tile = tile_at(w, row, col + c);
-        if (w->job->prefetch)
-            pen_prefetch((uintptr_t)tile + TILES_AHEAD * w->tile_across, 0, w->tile_bytes);
-        decode(w, &part, tile);
+        decode(w, &part, tile_at(w, row, col + c));
     }
 }
 

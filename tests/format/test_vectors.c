@@ -68,7 +68,7 @@ static void every_bfp8_code_decodes(void **state) {
         tile[PEN_TILE_EXPONENTS + i] = (uint8_t)i;
     for (unsigned exponent = 0; exponent <= UINT8_MAX; exponent++) {
         memset(tile, (int)exponent, PEN_TILE_EXPONENTS);
-        pen_tile_decode(&simd, &rows, PEN_FP32, tile, (pen_tiling){PEN_BFP8, PEN_ROW_ORDER});
+        pen_tile_decode(&simd, &rows, PEN_FP32, tile, (pen_tiling){PEN_BFP8, PEN_ROW_ORDER}, 0);
         for (unsigned code = 0; code <= UINT8_MAX; code++)
             assert_int_equal(values[code], plain_unpack(code, exponent, 8));
     }
