@@ -69,7 +69,7 @@ enum {
     F(UNPACK_IN_FORMAT, 64, 0, 4, 2, 48, 1) F(UNPACK_UNCOMPRESSED, 64, 4, 1, 2, 48, 1) \
     F(UNPACK_NO_EXP_SECTION, 64, 5, 1, 2, 48, 1) F(UNPACK_DESCRIPTOR_SPARE, 64, 6, 10, 2, 48, 1) \
     F(UNPACK_X_DIM, 64, 16, 16, 2, 48, 1) F(UNPACK_Y_DIM, 65, 0, 8, 2, 48, 1) F(UNPACK_Z_DIM, 65, 16, 8, 2, 48, 1) \
-    F(UNPACK_W_DIM, 66, 0, 8, 2, 48, 1) F(UNPACK_DIGEST_SIZE, 67, 24, 8, 2, 48, 1) \
+    F(UNPACK_Y_SPARE, 65, 8, 8, 2, 48, 1) F(UNPACK_Z_SPARE, 65, 24, 8, 2, 48, 1) F(UNPACK_W_DIM, 66, 0, 8, 2, 48, 1) F(UNPACK_DIGEST_SIZE, 67, 24, 8, 2, 48, 1) \
     /* Unpacker; the neighbours are the contexts */ \
     F(UNPACK_OVERRIDE_THROTTLE, 70, 3, 1, 2, 48, 1) F(UNPACK_FP8_E4M3, 71, 22, 1, 2, 48, 1) \
     F(UNPACK_OUT_FORMAT, 72, 0, 4, 2, 48, 1) F(UNPACK_THROTTLE, 72, 4, 2, 2, 48, 1) \

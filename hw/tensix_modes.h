@@ -105,6 +105,10 @@ enum { PEN_COMPARE_GT, PEN_COMPARE_LT, PEN_COMPARE_EQ };
 // `alu_mode` of CFGSHIFTMASK. With PEN_ALU_INVERT the scratch value is inverted first.
 enum { PEN_ALU_OR, PEN_ALU_AND, PEN_ALU_XOR, PEN_ALU_ADD, PEN_ALU_INVERT };
 
+// Offsets from PEN_PC_BUF_BASE, for a TRISC. A load from a SYNC word waits; a store of 0 posts a semaphore and 1 gets
+// it.
+enum { PEN_PC_BUF_TENSIX_SYNC = 0x4, PEN_PC_BUF_MOP_SYNC = 0x8, PEN_PC_BUF_SEMAPHORES = 0x20 };
+
 // `type` of MOP, and the meaning of the MOP expander's configuration words for each type.
 enum { PEN_MOP_MASKED, PEN_MOP_LOOPS };
 enum {

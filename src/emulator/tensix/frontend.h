@@ -3,6 +3,7 @@
 #define PEN_EMULATOR_TENSIX_FRONTEND_H
 
 #include <stdbool.h>
+#include <stddef.h>
 #include <stdint.h>
 
 #include "hw/tensix_modes.h"
@@ -43,6 +44,7 @@ typedef struct {
 
 typedef struct {
     bool busy;       // an instruction is stalled, and the rest wait behind it
+    bool faulted;    // and will never run
     uint32_t pc;     // of the push that the running instruction came from
     uint32_t single; // the instruction in `replay.left`, when that is no replay
     uint32_t head, tail;
@@ -51,10 +53,13 @@ typedef struct {
     pen_queued queue[PEN_QUEUE_ENTRIES];
 } pen_frontend;
 
+// Forgets every instruction that has not run.
+void pen_frontend_drop(pen_frontend *frontend);
+
 // Starts on a MOP instruction. Its first instructions are then in `left`.
 void pen_mop_start(pen_mop_expander *mop, uint32_t instruction);
 
-// Puts the next instructions in `left`. False if the MOP has no more.
-bool pen_mop_continue(pen_mop_expander *mop);
+// Puts the next rounds in `left`.
+void pen_mop_continue(pen_mop_expander *mop);
 
 #endif

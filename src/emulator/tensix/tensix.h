@@ -31,10 +31,11 @@ typedef enum {
 pen_tensix *pen_tensix_new(pen_tensix_port port);
 void pen_tensix_free(pen_tensix *tensix);
 
-// Queues an instruction on `thread` (0 to 2), pushed from `pc`. False if the queue is full.
+// Runs an instruction on `thread` (0 to 2), pushed from `pc`, or queues it behind a stalled one. False if the queue is
+// full.
 bool pen_tensix_push(pen_tensix *tensix, unsigned thread, uint32_t instruction, uint32_t pc);
 
-// Executes queued instructions until every thread is empty or stalled. True if any was executed.
+// Executes queued instructions until every thread is empty or stalled. True if any was executed since the last call.
 bool pen_tensix_run(pen_tensix *tensix);
 
 // Whether `address` is the coprocessor's: MOP configuration, Dest, general registers, instruction and PC buffers,
@@ -49,5 +50,14 @@ pen_tensix_result pen_tensix_store(pen_tensix *tensix, unsigned core, uint32_t p
 
 // Words for what `thread` is stalled on, and the pc that pushed that instruction. False if it has nothing queued.
 bool pen_tensix_describe_stall(const pen_tensix *tensix, unsigned thread, uint32_t *pc, char *text, size_t capacity);
+
+// The debug registers' views: the debug bus for a DBG_BUS_CTRL, Dest for a DBG_ARRAY_RD_CMD, and a word of the
+// configuration. False for what is not emulated.
+bool pen_tensix_debug_bus(pen_tensix *tensix, uint32_t control, uint32_t *value);
+bool pen_tensix_debug_array(pen_tensix *tensix, uint32_t command, uint32_t *value);
+bool pen_tensix_debug_config(pen_tensix *tensix, uint32_t index, uint32_t *value);
+
+// The bits of PEN_SOFT_RESET that have just been set. A TRISC's bit drops what its thread has queued.
+void pen_tensix_soft_reset(pen_tensix *tensix, uint32_t entered);
 
 #endif

@@ -1,0 +1,220 @@
+// Takes each thread's instructions through the expanders to their handlers.
+//
+// An instruction finishes at once or not at all. One that is pushed to a thread with nothing stalled runs within the
+// push; otherwise it queues. A stalled instruction stays at the head of `replay.left`.
+#include <stdio.h>
+
+#include "emulator/tensix/state.h"
+
+#define RESERVED_ROW(name, opcode, layout) [opcode] = PEN_RESERVED_##name,
+static const uint32_t reserved_bits[PEN_OPCODES] = {PEN_INSNS(RESERVED_ROW)};
+
+static const char *instruction_name(uint32_t instruction) {
+#define NAME_ROW(name, opcode, layout) [opcode] = #name,
+    static const char *const names[PEN_OPCODES] = {PEN_INSNS(NAME_ROW)};
+    return names[pen_opcode(instruction)];
+}
+
+__attribute__((cold)) static pen_tensix_result report(pen_tensix *tensix, pen_tensix_thread *thread,
+                                                      uint32_t instruction) {
+    const char *name = instruction_name(instruction);
+    if (!name)
+        PEN_UNDEFINED(tensix, "no such instruction is documented");
+    char message[2 * PEN_FAULT_BYTES];
+    snprintf(message, sizeof message, "%s (0x%08x): %s", name ? name : "Tensix instruction", instruction,
+             tensix->fault);
+    thread->frontend.faulted = true;
+    tensix->port.fault(tensix->port.tile, thread->index, thread->frontend.pc, tensix->fault_kind, message);
+    return PEN_TENSIX_FAULT;
+}
+
+__attribute__((cold)) static pen_tensix_result reject(pen_tensix *tensix, pen_tensix_thread *thread,
+                                                      uint32_t instruction) {
+    PEN_UNDEFINED(tensix, "reserved bits 0x%06x are set", instruction & reserved_bits[pen_opcode(instruction)]);
+    return report(tensix, thread, instruction);
+}
+
+static inline bool is_malformed(uint32_t instruction) {
+    return PEN_UNLIKELY(instruction & reserved_bits[pen_opcode(instruction)]);
+}
+
+static inline pen_tensix_result execute(pen_tensix *tensix, pen_tensix_thread *thread, uint32_t instruction) {
+    if (is_malformed(instruction))
+        return reject(tensix, thread, instruction);
+    pen_tensix_result result = tensix->handlers[pen_opcode(instruction)](tensix, thread, instruction);
+    return PEN_UNLIKELY(result == PEN_TENSIX_FAULT) ? report(tensix, thread, instruction) : result;
+}
+
+static inline pen_tensix_result execute_span(pen_tensix *tensix, pen_tensix_thread *thread, pen_span span) {
+    for (; span.next != span.end; span.next++) {
+        pen_tensix_result result = execute(tensix, thread, *span.next);
+        if (result != PEN_TENSIX_DONE) {
+            thread->frontend.replay.left = span;
+            return result;
+        }
+    }
+    return PEN_TENSIX_DONE;
+}
+
+static void record(pen_replay_expander *replay, uint32_t instruction) {
+    for (unsigned slot = replay->record_at; slot < PEN_COUNT(replay->slots); slot += PEN_REPLAY_SLOTS)
+        replay->slots[slot] = instruction;
+    replay->record_at = (replay->record_at + 1) % PEN_REPLAY_SLOTS;
+    replay->to_record--;
+}
+
+static pen_tensix_result start_replay(pen_tensix *tensix, pen_tensix_thread *thread, uint32_t instruction) {
+    if (is_malformed(instruction))
+        return reject(tensix, thread, instruction);
+    pen_replay_expander *replay = &thread->frontend.replay;
+    pen_REPLAY fields = pen_decode_REPLAY(instruction);
+    unsigned count = fields.count ? fields.count : 2 * PEN_REPLAY_SLOTS;
+    if (!fields.load) {
+        const uint32_t *first = &replay->slots[fields.index];
+        return execute_span(tensix, thread, (pen_span){first, first + count});
+    }
+    replay->record_at = fields.index;
+    replay->to_record = count;
+    replay->execute_recorded = fields.exec;
+    return PEN_TENSIX_DONE;
+}
+
+static inline pen_tensix_result enter_replay_expander(pen_tensix *tensix, pen_tensix_thread *thread,
+                                                      uint32_t instruction) {
+    pen_frontend *frontend = &thread->frontend;
+    if (PEN_UNLIKELY(frontend->replay.to_record)) {
+        record(&frontend->replay, instruction);
+        if (!frontend->replay.execute_recorded)
+            return PEN_TENSIX_DONE;
+    } else if (pen_opcode(instruction) == PEN_OP_REPLAY) {
+        return start_replay(tensix, thread, instruction);
+    }
+    pen_tensix_result result = execute(tensix, thread, instruction);
+    if (result != PEN_TENSIX_DONE) {
+        frontend->single = instruction;
+        frontend->replay.left = (pen_span){&frontend->single, &frontend->single + 1};
+    }
+    return result;
+}
+
+static pen_tensix_result finish_mop(pen_tensix *tensix, pen_tensix_thread *thread) {
+    pen_mop_expander *mop = &thread->frontend.mop;
+    for (;;) {
+        while (mop->left.next != mop->left.end)
+            PEN_TENSIX_TRY(enter_replay_expander(tensix, thread, *mop->left.next++));
+        if (mop->round == mop->rounds)
+            return PEN_TENSIX_DONE;
+        pen_mop_continue(mop);
+    }
+}
+
+static void configure_mop(pen_mop_expander *mop, uint32_t *word, uint32_t value) {
+    if (*word != value)
+        mop->buffered = 0;
+    *word = value;
+}
+
+static pen_tensix_result enter_mop_expander(pen_tensix *tensix, pen_tensix_thread *thread, uint32_t instruction) {
+    pen_mop_expander *mop = &thread->frontend.mop;
+    if (is_malformed(instruction))
+        return reject(tensix, thread, instruction);
+    if (pen_opcode(instruction) == PEN_OP_MOP_CFG) {
+        configure_mop(mop, &mop->mask_hi, pen_decode_MOP_CFG(instruction).mask_hi);
+        return PEN_TENSIX_DONE;
+    }
+    if (instruction == mop->buffered)
+        mop->left.next = mop->buffer;
+    else
+        pen_mop_start(mop, instruction);
+    return finish_mop(tensix, thread);
+}
+
+static inline pen_tensix_result enter(pen_tensix *tensix, pen_tensix_thread *thread, pen_queued entry) {
+    pen_frontend *frontend = &thread->frontend;
+    frontend->pc = entry.pc;
+    if (entry.kind < PEN_MOP_WORDS) {
+        configure_mop(&frontend->mop, &frontend->mop.config[entry.kind], entry.word);
+        return PEN_TENSIX_DONE;
+    }
+    unsigned opcode = pen_opcode(entry.word);
+    if (entry.kind == PEN_QUEUED_INSTRUCTION && (opcode == PEN_OP_MOP || opcode == PEN_OP_MOP_CFG))
+        return enter_mop_expander(tensix, thread, entry.word);
+    return enter_replay_expander(tensix, thread, entry.word);
+}
+
+static inline bool enqueue(pen_tensix *tensix, pen_tensix_thread *thread, pen_queued entry) {
+    pen_frontend *frontend = &thread->frontend;
+    if (!frontend->busy) {
+        frontend->busy = enter(tensix, thread, entry) != PEN_TENSIX_DONE;
+        tensix->unsettled = tensix->progressed = true;
+        return true;
+    }
+    if (frontend->tail - frontend->head == PEN_QUEUE_ENTRIES)
+        return false;
+    frontend->queue[frontend->tail++ % PEN_QUEUE_ENTRIES] = entry;
+    return true;
+}
+
+bool pen_tensix_enqueue(pen_tensix *tensix, pen_tensix_thread *thread, pen_queued entry) {
+    return enqueue(tensix, thread, entry);
+}
+
+bool pen_tensix_push(pen_tensix *tensix, unsigned thread, uint32_t instruction, uint32_t pc) {
+    return enqueue(tensix, &tensix->threads[thread], (pen_queued){instruction, pc, PEN_QUEUED_INSTRUCTION});
+}
+
+// What waited behind the stalled instruction.
+static pen_tensix_result run_backlog(pen_tensix *tensix, pen_tensix_thread *thread) {
+    pen_frontend *frontend = &thread->frontend;
+    PEN_TENSIX_TRY(execute_span(tensix, thread, frontend->replay.left));
+    PEN_TENSIX_TRY(finish_mop(tensix, thread));
+    while (frontend->head != frontend->tail)
+        PEN_TENSIX_TRY(enter(tensix, thread, frontend->queue[frontend->head++ % PEN_QUEUE_ENTRIES]));
+    return PEN_TENSIX_DONE;
+}
+
+static bool resume(pen_tensix *tensix, pen_tensix_thread *thread) {
+    pen_frontend *frontend = &thread->frontend;
+    if (!frontend->busy || frontend->faulted || execute(tensix, thread, *frontend->replay.left.next) != PEN_TENSIX_DONE)
+        return false;
+    frontend->replay.left.next++;
+    frontend->busy = run_backlog(tensix, thread) != PEN_TENSIX_DONE;
+    return true;
+}
+
+void pen_tensix_settle(pen_tensix *tensix) {
+    tensix->unsettled = false;
+    for (unsigned index = 0, stuck = 0; stuck < PEN_TENSIX_THREADS; index = (index + 1) % PEN_TENSIX_THREADS) {
+        if (resume(tensix, &tensix->threads[index])) {
+            tensix->progressed = true;
+            stuck = 0;
+        }
+        stuck++;
+    }
+}
+
+bool pen_tensix_run(pen_tensix *tensix) {
+    if (tensix->unsettled)
+        pen_tensix_settle(tensix);
+    bool progressed = tensix->progressed;
+    tensix->progressed = false;
+    return progressed;
+}
+
+void pen_frontend_drop(pen_frontend *frontend) {
+    frontend->busy = frontend->faulted = false;
+    frontend->head = frontend->tail;
+    frontend->replay.to_record = 0;
+    frontend->mop.left.next = frontend->mop.left.end;
+    frontend->mop.round = frontend->mop.rounds;
+}
+
+bool pen_tensix_describe_stall(const pen_tensix *tensix, unsigned thread, uint32_t *pc, char *text, size_t capacity) {
+    const pen_tensix_thread *stalled = &tensix->threads[thread];
+    const pen_frontend *frontend = &stalled->frontend;
+    if (!frontend->busy || frontend->faulted)
+        return false;
+    *pc = frontend->pc;
+    snprintf(text, capacity, "%s waits for %s", instruction_name(*frontend->replay.left.next), stalled->awaited);
+    return true;
+}

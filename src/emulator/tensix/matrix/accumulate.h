@@ -1,0 +1,127 @@
+// Adding terms to rows of Dest, in vector form. `accumulate` in plain.c is the definition, and this holds for every
+// exponent.
+#ifndef PEN_EMULATOR_TENSIX_ACCUMULATE_H
+#define PEN_EMULATOR_TENSIX_ACCUMULATE_H
+
+#include "emulator/tensix/row_lanes.h"
+
+#include "emulator/tensix/bits.h"
+#include "emulator/tensix/matrix/matrix.h"
+
+enum { TERM_FRACTION_BITS = 10, SPARE_BITS = 13, INFINITE_EXPONENT = 255 };
+
+// value * 2^(exponent - BIAS - TERM_FRACTION_BITS). The value is signed, and zero wherever the exponent is.
+typedef struct {
+    vu16 exponent, value;
+} term;
+
+// A term from an exponent that is `rebias` too large, and so may underflow.
+PEN_INLINE term make_term(vu16 exponent, vu16 rebias, vu16 value) {
+    exponent = subtract_to_zero16(exponent, rebias);
+    return (term){exponent, times_sign16(value, exponent)};
+}
+
+// `sum` is signed, but may have overflowed; `sign` has its true sign.
+PEN_INLINE vu16 normalize_bf16(vu16 sum, vu16 sign, vu16 exponent) {
+    const uint32_t half = 1 << 15;
+    vu16 magnitude = times_sign16(sum, sign);
+    vu16 rounded = interleave((int_to_float(low_lanes(magnitude, false)) + half) >> 16,
+                              int_to_float(low_lanes(magnitude, true)) + half);
+    vu16 bits = times_sign16(rounded + ((exponent - BIAS) << EXPONENT16_SHIFT), rounded);
+    bits = min16(subtract_to_zero16(bits, splat16(TERM_FRACTION_BITS << EXPONENT16_SHIFT)), splat16(EXPONENT16));
+    return (bits | (sign & SIGN16)) & (vu16)((vi16)bits > MANTISSA16);
+}
+
+// The adder rounds twice, first SPARE_BITS lower down. That shows only in a term shifted by more than SPARE_BITS.
+PEN_INLINE vu16 align16(term addend, vu16 exponent) {
+    vu16 distance = exponent - addend.exponent;
+    return shift_rounding16(addend.value + subtract_to_zero16(distance, splat16(SPARE_BITS)), distance);
+}
+
+PEN_INLINE vu16 accumulate16(vu16 dest, const term *terms, unsigned count) {
+    vu16 dest_exponent = exponent16(dest), exponent = dest_exponent;
+    for (unsigned i = 0; i < count; i++)
+        exponent = max16(exponent, terms[i].exponent);
+    vu16 mantissa = ((dest & MANTISSA16) | (MANTISSA16 + 1)) << (TERM_FRACTION_BITS - EXPONENT16_SHIFT);
+    vu16 own = times_sign16(shift_rounding16(times_sign16(mantissa, dest_exponent), exponent - dest_exponent), dest);
+    vu16 first = count > 0 ? align16(terms[0], exponent) : (vu16){0};
+    if (count < 2)
+        return normalize_bf16(own + first, own + first, exponent);
+    vu16 second = align16(terms[1], exponent);
+    return normalize_bf16(first + second + own, add_saturating16(add_saturating16(first, second), own), exponent);
+}
+
+// Addends are doubled, to keep the bit that rounds them.
+PEN_INLINE vu32 round_doubled(vu32 doubled) {
+    return (doubled + 1) & ~1U;
+}
+
+PEN_INLINE vu32 normalize_fp32(vu32 doubled_sum, vu32 exponent) {
+    enum { POINT = 24 };
+    vu32 magnitude = times_sign32(doubled_sum, doubled_sum);
+    // Where the conversion must round, a set low bit turns its ties to even into ties away from zero.
+    vu32 rounded = int_to_float(magnitude - (vu32)((vi32)magnitude > (2 << POINT) - 1));
+    vu32 bits =
+        pen_min_u32(rounded + ((exponent - BIAS) << 23), pen_splat32((uint32_t)(INFINITE_EXPONENT + POINT) << 23));
+    bits = times_sign32(bits - (POINT << 23), magnitude);
+    return (bits | (doubled_sum & PEN_SIGN_BIT)) & (vu32)((vi32)bits > (int32_t)PEN_MANTISSA_BITS);
+}
+
+// The even or the odd columns.
+PEN_INLINE vu32 accumulate32(vu32 dest, const term *terms, unsigned count, bool odd) {
+    vu32 dest_exponent = (dest & PEN_EXPONENT_BITS) >> 23, exponent = dest_exponent;
+    for (unsigned i = 0; i < count; i++)
+        exponent = pen_max_u32(exponent, low_lanes(terms[i].exponent, odd));
+    vu32 mantissa = times_sign32(dest << 8 | PEN_SIGN_BIT, dest_exponent);
+    vu32 sum = times_sign32(round_doubled(shift_right32(mantissa, exponent + 7 - dest_exponent)), dest);
+    for (unsigned i = 0; i < count; i++) {
+        vu32 distance = exponent + (16 - SPARE_BITS - 1) - low_lanes(terms[i].exponent, odd);
+        sum += round_doubled(shift_right_signed32(high_lanes(terms[i].value, odd), distance));
+    }
+    return normalize_fp32(sum, exponent);
+}
+
+// Rows of one group of Dest, in either view.
+typedef struct {
+    uint8_t *first;
+    bool wide;
+} dest_rows;
+
+PEN_INLINE dest_rows find_dest_rows(pen_dest *dest, unsigned row, bool wide) {
+    return (dest_rows){wide ? (uint8_t *)pen_dest_row32(dest, row) : (uint8_t *)pen_dest_row16(dest, row), wide};
+}
+
+PEN_INLINE vu16 *slice16(dest_rows rows, unsigned row, unsigned column) {
+    return (vu16 *)(rows.first + (row * PEN_ROW_DATUMS + column) * sizeof(uint16_t));
+}
+
+PEN_INLINE vu32 *slice32(dest_rows rows, unsigned row, unsigned column, bool odd) {
+    return (vu32 *)(rows.first + (row * PEN_ROW_DATUMS + pen_dest_slot32(column + odd)) * sizeof(uint32_t));
+}
+
+PEN_INLINE void accumulate(dest_rows rows, unsigned row, unsigned column, const term *terms, unsigned count) {
+    if (rows.wide) {
+        vu32 *even = slice32(rows, row, column, false), *odd = slice32(rows, row, column, true);
+        *even = accumulate32(*even, terms, count, false);
+        *odd = accumulate32(*odd, terms, count, true);
+    } else {
+        *slice16(rows, row, column) = accumulate16(*slice16(rows, row, column), terms, count);
+    }
+}
+
+// Readies the rows of `job` for adding to: those that are not valid become zeros. Returns those that adding zero
+// might change, and marks them all as valid and settled.
+PEN_INLINE unsigned claim_rows(pen_dest *dest, const pen_matrix_job *job, dest_rows rows) {
+    unsigned shift = job->dest_row % PEN_DEST_GROUP_ROWS, all = (1U << job->rows) - 1;
+    pen_dest_flags *flags = &dest->flags[pen_dest_group(job->dest_row, rows.wide)];
+    unsigned invalid = all & ~(flags->valid >> shift), unsettled = all & ~(flags->settled >> shift);
+    size_t row_bytes = PEN_ROW_DATUMS * (rows.wide ? sizeof(uint32_t) : sizeof(uint16_t));
+    PEN_FOR_EACH_BIT(row, invalid) {
+        memset(rows.first + row * row_bytes, 0, row_bytes);
+    }
+    flags->valid |= all << shift;
+    flags->settled |= all << shift;
+    return unsettled & ~invalid;
+}
+
+#endif

@@ -1,0 +1,94 @@
+// ELWADD, ELWSUB, ELWMUL and MOVA2D in vector form. pen_elements_plain and move.c are the definitions.
+#include "emulator/tensix/matrix/accumulate.h"
+
+typedef struct {
+    vu16 bits;               // of bf16, for the sign
+    vu16 exponent, mantissa; // the mantissa has its leading one, and is zero if the exponent is
+} operand;
+
+PEN_INLINE operand take_apart(vu16 high, vu16 low) {
+    vu16 mantissa =
+        ((high & MANTISSA16) | (MANTISSA16 + 1)) << (TERM_FRACTION_BITS - EXPONENT16_SHIFT) | low >> SPARE_BITS;
+    return (operand){high, exponent16(high), times_sign16(mantissa, exponent16(high))};
+}
+
+PEN_INLINE operand load_b(const pen_matrix_job *job, uint64_t with_low, unsigned row, unsigned column) {
+    row = job->b_row + (job->broadcast & PEN_BROADCAST_ROW ? 0 : row);
+    if (job->broadcast & PEN_BROADCAST_COLUMN)
+        return take_apart(splat16(job->b->high[row][0]), splat16(with_low >> row & 1 ? job->b->low[row][0] : 0));
+    return take_apart(*(const vu16 *)&job->b->high[row][column], low_bits(job->b, with_low, row, column));
+}
+
+PEN_INLINE vu16 aligned(operand x, vu16 exponent) {
+    return times_sign16(shift_rounding16(x.mantissa, exponent - x.exponent), x.bits);
+}
+
+PEN_INLINE term add(operand a, operand b, bool subtract) {
+    vu16 exponent = max16(a.exponent, b.exponent), left = aligned(a, exponent), right = aligned(b, exponent);
+    return (term){exponent, subtract ? left - right : left + right};
+}
+
+PEN_INLINE term multiply(operand a, operand b, unsigned phase) {
+    vu16 a_part = phase & PEN_PHASE_LOW_A ? (vu16)(a.mantissa >> 1 & 0x1F) : (vu16)(a.mantissa >> 6);
+    vu16 b_part = phase & PEN_PHASE_LOW_B ? (vu16)((b.mantissa & 0xF) << 3) : (vu16)(b.mantissa >> 4);
+    vu16 exponent = times_sign16(a.exponent + b.exponent, min16(a.exponent, b.exponent));
+    return make_term(exponent, splat16(BIAS + pen_phase_shift(phase)),
+                     times_sign16(a_part, a.bits) * times_sign16(b_part, b.bits));
+}
+
+PEN_INLINE void overwrite(dest_rows rows, unsigned row, unsigned column, term sum) {
+    if (!rows.wide) {
+        *slice16(rows, row, column) = normalize_bf16(sum.value, sum.value, sum.exponent);
+        return;
+    }
+#pragma GCC unroll 2
+    for (unsigned odd = 0; odd < 2; odd++) {
+        vu32 doubled = (vu32)((vi32)high_lanes(sum.value, odd) >> (16 - SPARE_BITS - 1));
+        *slice32(rows, row, column, odd) = normalize_fp32(doubled, low_lanes(sum.exponent, odd));
+    }
+}
+
+static void combine(pen_dest *dest, const pen_matrix_job *shared) {
+    const pen_matrix_job *job = &(const pen_matrix_job[]){*shared}[0]; // a copy, which stores to Dest cannot alias
+    uint64_t a_with_low = pen_rows_with_low(job->a, job->mode.bits[PEN_SRCA]);
+    uint64_t b_with_low = pen_rows_with_low(job->b, job->mode.bits[PEN_SRCB]);
+    dest_rows rows = find_dest_rows(dest, job->dest_row, job->mode.wide);
+    if (job->accumulate)
+        claim_rows(dest, job, rows);
+    else
+        pen_dest_written(dest, job->dest_row, rows.wide, PEN_DEST_WHOLE_GROUP);
+    for (unsigned row = 0; row < PEN_BLOCK_ROWS; row++) {
+        FOR_EACH_SLICE(column) {
+            operand a = take_apart(*(const vu16 *)&job->a->high[job->a_row + row][column],
+                                   low_bits(job->a, a_with_low, job->a_row + row, column));
+            operand b = load_b(job, b_with_low, row, column);
+            term result = job->op == PEN_ELEMENT_MULTIPLY ? multiply(a, b, job->phase)
+                                                          : add(a, b, job->op == PEN_ELEMENT_SUBTRACT);
+            if (job->accumulate)
+                accumulate(rows, row, column, &result, 1);
+            else
+                overwrite(rows, row, column, result);
+        }
+    }
+}
+
+static void copy(pen_dest *dest, unsigned dest_row, bool wide, const pen_src_bank *bank, unsigned first, bool flush) {
+    dest_rows rows = find_dest_rows(dest, dest_row, wide);
+    vu16 keep_denormals = splat16(!flush);
+    for (unsigned row = 0; row < PEN_BLOCK_ROWS; row++) {
+        FOR_EACH_SLICE(column) {
+            vu16 high = *(const vu16 *)&bank->high[first + row][column], keep = (high & EXPONENT16) | keep_denormals;
+            high = times_sign16(high, keep);
+            if (wide) {
+                vu16 low = times_sign16(low_bits(bank, bank->has_low, first + row, column), keep);
+                *slice32(rows, row, column, false) = high_lanes(high, false) | low_lanes(low, false);
+                *slice32(rows, row, column, true) = high_lanes(high, true) | low_lanes(low, true);
+            } else {
+                *slice16(rows, row, column) = high;
+            }
+        }
+    }
+    pen_dest_written(dest, dest_row, wide, PEN_DEST_WHOLE_GROUP);
+}
+
+const pen_element_routines PEN_SIMD_NAME(pen_elements) = {.combine = combine, .copy = copy};

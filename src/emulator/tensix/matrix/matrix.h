@@ -1,0 +1,90 @@
+// The matrix unit's arithmetic (ISA page MatrixUnitArithmetic): what one instruction asks for, its plain definition,
+// and the vector routines that must give the same bits.
+#ifndef PEN_EMULATOR_TENSIX_MATRIX_H
+#define PEN_EMULATOR_TENSIX_MATRIX_H
+
+#include "base/simd.h"
+#include "emulator/tensix/src.h"
+
+enum {
+    PEN_BLOCK_ROWS = 8, // of SrcB and Dest in one instruction
+    PEN_POOL_ROWS = 4,
+    PEN_SUM_TERMS = 8, // products that share an exponent
+    PEN_SUMS = PEN_ROW_DATUMS / PEN_SUM_TERMS,
+    // A fidelity phase multiplies the high or the low bits of each mantissa.
+    PEN_PHASE_LOW_A = 1,
+    PEN_PHASE_LOW_B = 2,
+    PEN_A_PART_BITS = 5,
+    PEN_B_PART_BITS = 7,
+};
+
+typedef enum { PEN_LONG_EXPONENTS, PEN_SHORT_EXPONENTS, PEN_INTEGERS } pen_number_kind;
+typedef enum { PEN_ELEMENT_ADD, PEN_ELEMENT_SUBTRACT, PEN_ELEMENT_MULTIPLY } pen_element_op;
+
+typedef struct {
+    pen_number_kind kind;
+    uint32_t bits[PEN_SRCS]; // of each datum, that the formats let through
+    bool wide;               // Dest has 32 bits
+    bool keep_denormal_b;
+} pen_matrix_mode;
+
+typedef struct {
+    pen_matrix_mode mode;
+    const pen_src_bank *a, *b;
+    unsigned a_row, b_row, dest_row, rows, phase;
+    // For the element-wise instructions.
+    pen_element_op op;
+    unsigned broadcast;
+    bool accumulate;
+} pen_matrix_job;
+
+// How far below the product of the whole mantissas that of a phase's parts lies.
+static inline unsigned pen_phase_shift(unsigned phase) {
+    return (phase & PEN_PHASE_LOW_A ? PEN_A_PART_BITS : 0) + (phase & PEN_PHASE_LOW_B ? PEN_B_PART_BITS : 0);
+}
+
+// The rows of a bank whose `low` bits count.
+static inline uint64_t pen_rows_with_low(const pen_src_bank *bank, uint32_t bits) {
+    return bits & ~PEN_BF16_BITS ? bank->has_low : 0;
+}
+
+void pen_multiply_plain(pen_dest *dest, const pen_matrix_job *job);
+void pen_elements_plain(pen_dest *dest, const pen_matrix_job *job);
+void pen_max_pool(pen_dest *dest, const pen_matrix_job *job);
+
+// What the vector MVMUL has worked out from the two banks that it last saw. Its other phases and faces reuse that.
+typedef struct {
+    uint64_t a_version, b_version;
+    uint32_t b_bits;
+    uint32_t maxima_ready;                       // a bit for each face of SrcA and block of SrcB
+    uint8_t scanned, parts_ready[2];             // a bit for each block of SrcB
+    uint8_t live[PEN_SRC_ROWS / PEN_BLOCK_ROWS]; // a bit for each row; the others are zero
+    struct {
+        _Alignas(64) uint32_t exponents[PEN_ROW_DATUMS]; // each twice, to be broadcast as pairs of 16-bit lanes
+        float parts[2][PEN_ROW_DATUMS];
+    } b[PEN_SRC_ROWS];                                                      // in the column order of Dest's 32-bit rows
+    pen_row16 maxima[PEN_SRC_ROWS / PEN_FACE_ROWS][PEN_SRC_ROWS][PEN_SUMS]; // the largest sum of two exponents
+} pen_multiply_cache;
+
+// All are for PEN_LONG_EXPONENTS.
+typedef struct {
+    void (*multiply)(pen_dest *dest, const pen_matrix_job *job, pen_multiply_cache *cache); // no awkward rows
+} pen_multiply_routines;
+PEN_SIMD_DECLARE(pen_multiply_routines, pen_multiply);
+
+typedef struct {
+    void (*combine)(pen_dest *dest, const pen_matrix_job *job); // without keep_denormal_b
+    // MOVA2D of a block, as bf16 to 16-bit rows or as tf32 to 32-bit ones.
+    void (*copy)(pen_dest *dest, unsigned dest_row, bool wide, const pen_src_bank *bank, unsigned row, bool flush);
+} pen_element_routines;
+PEN_SIMD_DECLARE(pen_element_routines, pen_elements);
+
+typedef struct {
+    uint64_t mode_key; // what `job.mode` was worked out from
+    pen_matrix_job job;
+    const pen_multiply_routines *multiply;
+    const pen_element_routines *elements;
+    pen_multiply_cache cache;
+} pen_matrix_unit;
+
+#endif

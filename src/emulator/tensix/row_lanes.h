@@ -1,0 +1,106 @@
+// Vectors for working on rows of SrcA, SrcB and Dest, and the operations on them that C lacks.
+//
+// A vector of 16-bit lanes holds a row, or on narrow hosts half of one. Its even and its odd columns each make a vector
+// of 32-bit lanes. AVX-512 builds also use 256 bits, since one row fills no more; they gain its registers and logic.
+#ifndef PEN_EMULATOR_TENSIX_ROW_LANES_H
+#define PEN_EMULATOR_TENSIX_ROW_LANES_H
+
+#if PEN_VEC_BYTES > 32
+#undef PEN_VEC_BYTES
+#define PEN_VEC_BYTES 32
+#endif
+
+#include "emulator/tensix/src.h"
+#include "emulator/vector_ops.h"
+
+#define FOR_EACH_SLICE(column) for (unsigned column = 0; column < PEN_ROW_DATUMS; column += PEN_LANES16)
+
+// Defines an operation by its x86 instruction, and for other hosts by its meaning for the lanes x and y.
+#ifdef PEN_X86
+#define LANEWISE(name, type, intrinsic, meaning)                         \
+    PEN_INLINE type name(type a, type b) {                               \
+        return (type)PEN_X86(intrinsic)((pen_x86_int)a, (pen_x86_int)b); \
+    }
+#else
+#define LANEWISE(name, type, intrinsic, meaning)                \
+    PEN_INLINE type name(type a, type b) {                      \
+        for (unsigned i = 0; i < sizeof a / sizeof a[0]; i++) { \
+            __typeof__(a[0] + 0) x = a[i], y = b[i];            \
+            a[i] = (meaning);                                   \
+        }                                                       \
+        return a;                                               \
+    }
+#endif
+
+LANEWISE(max16, vu16, max_epu16, PEN_MAX(x, y))
+LANEWISE(min16, vu16, min_epu16, PEN_MIN(x, y))
+LANEWISE(min8_signed, vi8, min_epi8, PEN_MIN(x, y))
+LANEWISE(subtract_to_zero16, vu16, subs_epu16, x > y ? x - y : 0)
+LANEWISE(add_saturating16, vu16, adds_epi16, PEN_MIN(PEN_MAX((int16_t)x + (int16_t)y, INT16_MIN), INT16_MAX))
+LANEWISE(times_sign16, vu16, sign_epi16, (int16_t)y < 0 ? -x : y ? x : 0)
+LANEWISE(times_sign32, vu32, sign_epi32, (int32_t)y < 0 ? -x : y ? x : 0)
+LANEWISE(shift_right32, vu32, srlv_epi32, y < 32 ? x >> y : 0)
+LANEWISE(shift_right_signed32, vu32, srav_epi32, (uint32_t)((int32_t)x >> PEN_MIN(y, 31)))
+
+PEN_INLINE vu16 splat16(uint16_t value) {
+    return (vu16){0} + value;
+}
+
+// Signed x / 2^count, to the nearest and ties up.
+PEN_INLINE vu16 shift_rounding16(vu16 x, vu16 count) {
+    count = min16(count, splat16(16));
+#ifdef PEN_X86
+    // Looks up the two bytes of 2^(15 - count). For a count of 0 that reads as negative, which the last step undoes.
+    __m256i bytes = _mm256_set_epi64x(0x0102040810204080, 0, 0x0102040810204080, 0);
+    __m256i power = _mm256_shuffle_epi8(
+        bytes, (__m256i)((vu16)_mm256_mullo_epi16((__m256i)count, _mm256_set1_epi16(0x0101)) + 0x7870));
+    return times_sign16((vu16)_mm256_mulhrs_epi16((__m256i)x, power), (vu16)power);
+#else
+    for (unsigned i = 0; i < PEN_LANES16; i++)
+        x[i] = (2 * (int16_t)x[i] + (1 << count[i])) >> (count[i] + 1);
+    return x;
+#endif
+}
+
+PEN_INLINE bool any_set(vu16 x) {
+#ifdef PEN_X86
+    return !_mm256_testz_si256((__m256i)x, (__m256i)x);
+#else
+    return ((vu64)x)[0] | ((vu64)x)[1];
+#endif
+}
+
+// The even or odd columns, in the high or low halves of 32-bit lanes.
+PEN_INLINE vu32 high_lanes(vu16 x, bool odd) {
+    return odd ? (vu32)((vu32)x & PEN_BF16_BITS) : (vu32)((vu32)x << 16);
+}
+
+PEN_INLINE vu32 low_lanes(vu16 x, bool odd) {
+    return odd ? (vu32)((vu32)x >> 16) : (vu32)((vu32)x & UINT16_MAX);
+}
+
+// The low halves of `even` between the high halves of `odd`.
+PEN_INLINE vu16 interleave(vu32 even, vu32 odd) {
+#ifdef PEN_X86
+    return (vu16)_mm256_blend_epi16((__m256i)even, (__m256i)odd, 0xAA);
+#else
+    return (vu16)((even & UINT16_MAX) | (odd & PEN_BF16_BITS));
+#endif
+}
+
+PEN_INLINE vu32 int_to_float(vu32 x) {
+    return (vu32) __builtin_convertvector((vi32)x, vf32);
+}
+
+// The fields of bf16.
+enum { SIGN16 = 0x8000, EXPONENT16 = 0x7F80, MANTISSA16 = 0x7F, EXPONENT16_SHIFT = 7, BIAS = 127 };
+
+PEN_INLINE vu16 exponent16(vu16 x) {
+    return (x & EXPONENT16) >> EXPONENT16_SHIFT;
+}
+
+PEN_INLINE vu16 low_bits(const pen_src_bank *bank, uint64_t rows_with_low, unsigned row, unsigned column) {
+    return rows_with_low >> row & 1 ? *(const vu16 *)&bank->low[row][column] : (vu16){0};
+}
+
+#endif

@@ -1,0 +1,173 @@
+// The unpackers' common conversions, a row at a time. pen_unpack_datum is their definition.
+#include "emulator/tensix/row_lanes.h"
+#include "emulator/tensix/unpack/unpack.h"
+
+enum { BYTE_SIGN = 0x80, BLOCK_MANTISSA_BITS = 7 };
+
+// The range of the non-zero magnitudes seen so far, which tells whether any is awkward.
+typedef struct {
+    vu16 largest, smallest_less_one;
+} range;
+
+PEN_INLINE range empty_range(void) {
+    return (range){{0}, splat16(UINT16_MAX)};
+}
+
+PEN_INLINE void include(range *seen, vu16 datums) {
+    vu16 magnitude = datums & (EXPONENT16 | MANTISSA16);
+    seen->largest = max16(seen->largest, magnitude);
+    seen->smallest_less_one = min16(seen->smallest_less_one, magnitude - 1);
+}
+
+PEN_INLINE pen_rows_outcome judge(range seen) {
+    vu16 too_large = subtract_to_zero16(seen.largest, splat16((PEN_AWKWARD_EXPONENT << EXPONENT16_SHIFT) - 1));
+    vu16 denormal = subtract_to_zero16(splat16(MANTISSA16), seen.smallest_less_one);
+    return any_set(too_large | denormal) ? PEN_ROWS_AWKWARD : PEN_ROWS_ORDINARY;
+}
+
+static pen_rows_outcome bf16(const uint8_t *in, const uint8_t *exponents, unsigned rows, pen_row16 *high,
+                             pen_row16 *low) {
+    (void)exponents, (void)low;
+    range seen = empty_range();
+#pragma GCC unroll 4
+    for (size_t i = 0; i < rows * sizeof *high / sizeof(vu16); i++) {
+        vu16 datums = ((const vu16 *)in)[i];
+        ((vu16 *)high)[i] = datums;
+        include(&seen, datums);
+    }
+    return judge(seen);
+}
+
+#if PEN_VEC_BYTES == 32
+#define EVERY_OTHER(a, b, n) __builtin_shufflevector(a, b, n, n + 2, n + 4, n + 6, n + 8, n + 10, n + 12, n + 14)
+#else
+#define EVERY_OTHER(a, b, n) __builtin_shufflevector(a, b, n, n + 2, n + 4, n + 6)
+#endif
+
+PEN_INLINE pen_rows_outcome from_fp32(const uint8_t *in, unsigned rows, pen_row16 *high, pen_row16 *low, bool to_tf32) {
+    range seen = empty_range();
+    for (size_t i = 0; i < rows * sizeof *high / sizeof(vu16); i++) {
+        vu32 first = ((const vu32 *)in)[2 * i], second = ((const vu32 *)in)[2 * i + 1];
+        vu32 even = EVERY_OTHER(first, second, 0), odd = EVERY_OTHER(first, second, 1);
+        vu16 top = interleave(even >> 16, odd), rest = interleave(even, odd << 16) & (uint16_t)PEN_DATUM_BITS;
+        if (to_tf32)
+            ((vu16 *)low)[i] = rest;
+        else
+            top &= times_sign16(splat16(UINT16_MAX), top & EXPONENT16) | SIGN16;
+        ((vu16 *)high)[i] = top;
+        include(&seen, top | min16(rest, splat16(to_tf32)));
+    }
+    return judge(seen);
+}
+
+static pen_rows_outcome fp32_to_bf16(const uint8_t *in, const uint8_t *exponents, unsigned rows, pen_row16 *high,
+                                     pen_row16 *low) {
+    (void)exponents;
+    return from_fp32(in, rows, high, low, false);
+}
+
+static pen_rows_outcome fp32_to_tf32(const uint8_t *in, const uint8_t *exponents, unsigned rows, pen_row16 *high,
+                                     pen_row16 *low) {
+    (void)exponents;
+    return from_fp32(in, rows, high, low, true);
+}
+
+static void to_dest32(const uint8_t *in, unsigned rows, uint32_t *out) {
+    for (const vu32 *from = (const vu32 *)in; rows--; out += PEN_ROW_DATUMS) {
+        FOR_EACH_SLICE(column) {
+            vu32 first = *from++, second = *from++;
+            *(vu32 *)&out[pen_dest_slot32(column)] = EVERY_OTHER(first, second, 0);
+            *(vu32 *)&out[pen_dest_slot32(column + 1)] = EVERY_OTHER(first, second, 1);
+        }
+    }
+}
+
+// Block-float codes as signs at bit 15 and 7-bit magnitudes; the bits between are of no account.
+PEN_INLINE vu16 load_codes(const uint8_t *row, unsigned column, unsigned bits) {
+    if (bits == 8) {
+#ifdef PEN_X86
+        return (vu16)_mm256_cvtepi8_epi16(_mm_loadu_si128((const __m128i *)row));
+#else
+        return (vu16) __builtin_convertvector(*(const PEN_VECTOR(int8_t, PEN_LANES16) *)&row[column], vi16);
+#endif
+    }
+    vu32 pairs = __builtin_convertvector(*(const PEN_VECTOR(uint8_t, PEN_LANES32) *)&row[column / 2], vu32);
+    return (vu16)((vi16)((pairs << 12 | pairs << 24) & 0xF000F000) >> 8);
+}
+
+// A row's values are its magnitudes times a power of two, so the host's conversion from integers normalises them.
+// That is wrong only for a sign on a zero magnitude and for exponents that wrap, which are refused.
+PEN_INLINE pen_rows_outcome from_blocks(const uint8_t *in, const uint8_t *exponents, unsigned rows, pen_row16 *high,
+                                        unsigned bits) {
+    vu16 least = splat16(UINT16_MAX), out_of_range = {0};
+    for (unsigned row = 0; row < rows; row++, in += PEN_ROW_DATUMS * bits / 8) {
+        unsigned exponent = exponents[row];
+        bool in_range = exponent - BLOCK_MANTISSA_BITS < PEN_AWKWARD_EXPONENT - BLOCK_MANTISSA_BITS;
+        vu16 scale = splat16((exponent - (BIAS + 16 + BLOCK_MANTISSA_BITS - 1)) << EXPONENT16_SHIFT);
+        FOR_EACH_SLICE(column) {
+            vu16 codes = load_codes(in, column, bits), magnitudes = codes & (BYTE_SIGN - 1);
+            vu16 values = times_sign16(magnitudes, codes);
+            vu16 floats =
+                interleave(int_to_float(high_lanes(values, false)) >> 16, int_to_float(high_lanes(values, true)));
+            *(vu16 *)&high[row][column] = floats + times_sign16(scale, magnitudes);
+            least = (vu16)min8_signed((vi8)least, (vi8)codes);
+            if (PEN_UNLIKELY(!in_range))
+                out_of_range |= codes;
+        }
+    }
+    return any_set((vu16)((vu8)least == BYTE_SIGN) | out_of_range) ? PEN_ROWS_REFUSED : PEN_ROWS_ORDINARY;
+}
+
+static pen_rows_outcome bfp8(const uint8_t *in, const uint8_t *exponents, unsigned rows, pen_row16 *high,
+                             pen_row16 *low) {
+    (void)low;
+    return from_blocks(in, exponents, rows, high, 8);
+}
+
+static pen_rows_outcome bfp4(const uint8_t *in, const uint8_t *exponents, unsigned rows, pen_row16 *high,
+                             pen_row16 *low) {
+    (void)low;
+    return from_blocks(in, exponents, rows, high, 4);
+}
+
+typedef PEN_VECTOR(uint16_t, 16) half_row;
+
+// Three perfect shuffles transpose 8 by 8.
+PEN_INLINE void transpose_quarter(half_row rows[8]) {
+#pragma GCC unroll 3
+    for (unsigned pass = 0; pass < 3; pass++) {
+        half_row mixed[8];
+#pragma GCC unroll 4
+        for (unsigned i = 0; i < 4; i++) {
+            mixed[2 * i] = __builtin_shufflevector(rows[i], rows[i + 4], 0, 8, 1, 9, 2, 10, 3, 11);
+            mixed[2 * i + 1] = __builtin_shufflevector(rows[i], rows[i + 4], 4, 12, 5, 13, 6, 14, 7, 15);
+        }
+        memcpy(rows, mixed, sizeof mixed);
+    }
+}
+
+static void transpose(pen_row16 face[PEN_FACE_ROWS]) {
+    pen_row16 before[PEN_FACE_ROWS];
+    memcpy(before, face, sizeof before);
+    for (unsigned quarter = 0; quarter < 4; quarter++) {
+        unsigned top = quarter / 2 * 8, left = quarter % 2 * 8;
+        half_row rows[8];
+#pragma GCC unroll 8
+        for (unsigned i = 0; i < 8; i++)
+            rows[i] = *(const half_row *)&before[top + i][left];
+        transpose_quarter(rows);
+#pragma GCC unroll 8
+        for (unsigned i = 0; i < 8; i++)
+            *(half_row *)&face[left + i][top] = rows[i];
+    }
+}
+
+const pen_unpack_routines PEN_SIMD_NAME(pen_unpack) = {
+    .bf16 = bf16,
+    .bfp8 = bfp8,
+    .bfp4 = bfp4,
+    .fp32_to_bf16 = fp32_to_bf16,
+    .fp32_to_tf32 = fp32_to_tf32,
+    .to_dest32 = to_dest32,
+    .transpose = transpose,
+};
