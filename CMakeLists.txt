@@ -31,6 +31,10 @@ find_package(PkgConfig REQUIRED)
 add_subdirectory(src/model)
 add_subdirectory(src/cli)
 
+# All but the tests.
+add_custom_target(products)
+add_dependencies(products penrose_cli penrose_sim)
+
 if(PENROSE_TESTS)
   enable_testing()
   add_subdirectory(tests)

@@ -1,4 +1,5 @@
-# Each test_*.c is one cmocka program, linked with the other .c files of its folder. A folder may have its own rules.
+# Each test_*.c is one cmocka program, linked with the other .c files of its folder and with the kernels in
+# its kernels/. A folder with a CMakeLists.txt has its own rules.
 pkg_check_modules(CMOCKA REQUIRED IMPORTED_TARGET cmocka)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/bin)
 
@@ -18,8 +19,9 @@ foreach(folder ${folders})
   if(TARGET penrose_${folder}_static)
     list(PREPEND libraries penrose_${folder}_static)
   endif()
-  if(helpers)
+  if(helpers OR IS_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR}/${folder}/kernels)
     add_library(tests_${folder} STATIC ${helpers})
+    penrose_kernels(tests_${folder} ${folder}/kernels)
     target_link_libraries(tests_${folder} PUBLIC ${libraries})
     set(libraries tests_${folder})
   endif()
@@ -30,5 +32,9 @@ foreach(folder ${folders})
     target_link_libraries(${name} PRIVATE ${libraries})
     add_test(NAME ${name} COMMAND ${name} WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
     set_tests_properties(${name} PROPERTIES TIMEOUT 600 SKIP_RETURN_CODE 77)
+    file(STRINGS ${source} uses_shared REGEX PENROSE_SHARED)
+    if(uses_shared)
+      set_tests_properties(${name} PROPERTIES LABELS shared)
+    endif()
   endforeach()
 endforeach()

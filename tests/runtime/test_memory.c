@@ -1,0 +1,105 @@
+// The DRAM allocator, and tensors.
+#include "runtime/heap.h"
+#include "tests/support/values.h"
+
+static void ranges_never_overlap_and_all_come_back(void **state) {
+    (void)state;
+    enum { SLOTS = 64, BANK_BYTES = 1 << 20 };
+    pen_heap heap;
+    pen_range held[SLOTS] = {0};
+    uint64_t seed = 1;
+    EXPECT_OK(pen_heap_init(&heap, 1, BANK_BYTES, &err));
+    for (int round = 0; round < 20000; round++) {
+        pen_range *range = &held[test_random(&seed) % SLOTS];
+        pen_heap_give_back(&heap, *range);
+        *range = (pen_range){0};
+        uint64_t bytes = test_random(&seed) % 40000 + 1;
+        if (pen_heap_take(&heap, bytes, range, NULL) != PEN_OK)
+            continue;
+        assert_true(range->bytes >= bytes && range->address % 64 == 0 && range->address + range->bytes <= BANK_BYTES);
+        for (pen_range *other = held; other < held + SLOTS; other++)
+            assert_true(other == range || other->address + other->bytes <= range->address ||
+                        range->address + range->bytes <= other->address);
+    }
+    for (int slot = 0; slot < SLOTS; slot++)
+        pen_heap_give_back(&heap, held[slot]);
+    EXPECT_OK(pen_heap_take(&heap, BANK_BYTES, held, &err));
+    pen_heap_destroy(&heap);
+}
+
+static void values_come_back_in_every_order(void **state) {
+    (void)state;
+    for (uint64_t round = 0; round < 40; round++) {
+        uint64_t seed = round;
+        size_t rows = random_extent(&seed, round % 5 ? 70 : 9000),
+               cols = random_extent(&seed, round % 5 == 1 ? 20000 : 70);
+        values v = values_all((pen_tensor_spec){PEN_SHAPE(round % 3 + 1, rows, cols), PEN_FP32, round % 4}, 0);
+        for (size_t i = 0; i < v.count; i++)
+            v.at[i] = (float)i;
+        values_upload(&v);
+        for (size_t i = 0; i < v.count; i++)
+            assert_true(v.at[i] == (float)i);
+        values_free(&v);
+    }
+}
+
+static void a_view_shares_and_keeps_its_memory(void **state) {
+    (void)state;
+    uint64_t free_bytes = pen_device_free_bytes(test_device), seed = 1;
+    values whole = values_random((pen_tensor_spec){PEN_SHAPE(40, 100), PEN_BF16}, &seed, 1);
+    pen_tensor *view;
+    EXPECT_ERROR(pen_tensor_columns(whole.tensor, 32, 40, &view, &err), PEN_ERR_RANGE, "not whole tiles");
+    EXPECT_OK(pen_tensor_columns(whole.tensor, 64, 36, &view, &err));
+    pen_tensor_free(whole.tensor);
+    float part[40][36];
+    EXPECT_OK(pen_tensor_read(view, &(pen_matrix){part, PEN_FP32, 40, 36, 36, 1}, &err));
+    for (size_t row = 0; row < 40; row++)
+        assert_memory_equal(part[row], whole.at + row * 100 + 64, sizeof part[row]);
+    assert_true(pen_device_free_bytes(test_device) < free_bytes);
+    whole.tensor = view;
+    values_free(&whole);
+    assert_int_equal(pen_device_free_bytes(test_device), free_bytes);
+}
+
+static void impossible_tensors_are_refused(void **state) {
+    (void)state;
+    pen_tensor *tensor;
+    pen_tensor_spec empty = {PEN_SHAPE(3, 0)}, huge = {PEN_SHAPE(1u << 31, 1u << 31)},
+                    large = {PEN_SHAPE(100000, 100000)};
+    EXPECT_ERROR(pen_tensor_create(test_device, &empty, &tensor, &err), PEN_ERR_RANGE, "dimension 1");
+    EXPECT_ERROR(pen_tensor_create(test_device, &huge, &tensor, &err), PEN_ERR_MEMORY, "no room");
+    EXPECT_ERROR(pen_tensor_create(test_device, &large, &tensor, &err), PEN_ERR_MEMORY, "no room");
+}
+
+static void a_tensor_may_outlive_its_device(void **state) {
+    (void)state;
+    pen_device *device;
+    pen_tensor *tensor;
+    float value = 1;
+    EXPECT_OK(pen_device_open("emu", &device, &err));
+    EXPECT_OK(pen_tensor_create(device, &(pen_tensor_spec){0}, &tensor, &err));
+    pen_device_close(device);
+    EXPECT_ERROR(pen_tensor_write(tensor, &(pen_matrix){&value, PEN_FP32, 1, 1, 1, 1}, &err), PEN_ERR_ARGUMENT,
+                 "closed");
+    pen_tensor_free(tensor);
+}
+
+static int open_device(void **state) {
+    (void)state;
+    return pen_device_open("emu:p100", &test_device, NULL);
+}
+
+static int close_device(void **state) {
+    (void)state;
+    pen_device_close(test_device);
+    return 0;
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(ranges_never_overlap_and_all_come_back), cmocka_unit_test(values_come_back_in_every_order),
+        cmocka_unit_test(a_view_shares_and_keeps_its_memory),     cmocka_unit_test(impossible_tensors_are_refused),
+        cmocka_unit_test(a_tensor_may_outlive_its_device),
+    };
+    return cmocka_run_group_tests(tests, open_device, close_device);
+}
