@@ -127,8 +127,8 @@ PEN_INLINE void store_block(row r, unsigned bits, uint8_t *data, uint8_t *expone
 }
 
 // Row number `n` of those at `data` and `exponents`.
-PEN_INLINE void store(row r, pen_pack_recipe recipe, unsigned n, uint8_t *data, uint8_t *exponents) {
-    size_t bytes_a_bit = (size_t)n * PEN_ROW_DATUMS / 8;
+PEN_INLINE void store(row r, pen_pack_recipe recipe, size_t n, uint8_t *data, uint8_t *exponents) {
+    size_t bytes_a_bit = n * (PEN_ROW_DATUMS / 8);
     switch (recipe.format) {
     case PEN_DATA_FP32:
     case PEN_DATA_TF32:
@@ -154,8 +154,8 @@ PEN_INLINE vu32 convert(vu32 x, pen_pack_recipe recipe, const pen_pack_conversio
 PEN_INLINE void pack_rows(pen_pack_recipe recipe, const pen_pack_conversion *conversion, const uint8_t *rows,
                           unsigned count, uint8_t *data, uint8_t *exponents) {
     bool wide = recipe.source == PEN_PACK_FROM_32_BITS || recipe.source == PEN_PACK_FROM_RAW16_OF_32;
-    for (unsigned n = 0; n < count; n++) {
-        row r = wide ? load_32(rows + n * sizeof r) : load_16(rows + n * sizeof r / 2);
+    for (size_t n = 0; n < count; n++) {
+        row r = wide ? load_32(rows + n * sizeof r) : load_16(rows + n * (sizeof r / 2));
         EACH_PART(i) {
             r.even[i] = convert(r.even[i], recipe, conversion);
             r.odd[i] = convert(r.odd[i], recipe, conversion);
@@ -169,10 +169,20 @@ static void pack_any(const pen_pack_conversion *conversion, const void *rows, un
     pack_rows(conversion->recipe, conversion, rows, count, data, exponents);
 }
 
+// The commonest recipe only flushes denormals and turns NaN into Inf, which 16-bit lanes do twice as fast.
+static void bf16_to_bf16(const pen_pack_conversion *conversion, const void *rows, unsigned count, uint8_t *data,
+                         uint8_t *exponents) {
+    (void)conversion, (void)exponents;
+    enum { EXPONENT = PEN_F32_EXPONENT >> 16, MANTISSA = PEN_F32_MANTISSA >> 16 };
+    for (unsigned i = 0; i < count * PARTS; i++) {
+        vi16 x = ((const vi16 *)rows)[i], exponent = x & EXPONENT;
+        ((vi16 *)data)[i] = x & ~((exponent == 0) | ((exponent == EXPONENT) & MANTISSA));
+    }
+}
+
 // R(name, source, early conversion, its mantissa bits, format in L1, accumulate)
 // clang-format off
 #define COMMON_RECIPES(R) \
-    R(bf16_to_bf16,     BF16,    ROUND,    7,  BF16, false) \
     R(fp32_to_bf16,     32_BITS, ROUND,    7,  BF16, false) \
     R(fp32_to_fp32,     32_BITS, TRUNCATE, 23, FP32, false) \
     R(bf16_to_fp32,     BF16,    ROUND,    7,  FP32, false) \
@@ -208,7 +218,7 @@ static pen_pack_routine *pick(const pen_pack_recipe *recipe) {
     static const struct {
         pen_pack_recipe recipe;
         pen_pack_routine *routine;
-    } common[] = {COMMON_RECIPES(LIST_ROUTINE)};
+    } common[] = {LIST_ROUTINE(bf16_to_bf16, BF16, ROUND, 7, BF16, false) COMMON_RECIPES(LIST_ROUTINE)};
     for (unsigned i = 0; i < PEN_COUNT(common); i++)
         if (memcmp(&common[i].recipe, recipe, sizeof *recipe) == 0)
             return common[i].routine;

@@ -83,7 +83,8 @@ PEN_INLINE void run_SFPPOPC(pen_sfpu *sfpu, pen_sfpu_op op) {
 
 // x < y for signs and magnitudes, which puts floats in the order -NaN, -Inf, ..., -0, +0, ..., +Inf, +NaN.
 PEN_INLINE vi32 is_less(vu32 x, vu32 y) {
-    return (vi32)(x ^ (vu32)((vi32)x >> 31) >> 1) < (vi32)(y ^ (vu32)((vi32)y >> 31) >> 1);
+    vi32 both_negative = (vi32)(x & y) >> 31;
+    return ((vi32)x ^ both_negative) < ((vi32)y ^ both_negative);
 }
 
 PEN_INLINE void run_SFPGT(pen_sfpu *sfpu, pen_sfpu_op op) {

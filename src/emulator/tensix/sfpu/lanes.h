@@ -20,8 +20,12 @@ typedef union {
     uint32_t lane[PEN_SFPU_LANES];
 } lanes;
 
+PEN_INLINE const vu32 *parts_of(const pen_sfpu *sfpu, unsigned reg) {
+    return (const vu32 *)sfpu->lreg[reg];
+}
+
 PEN_INLINE vu32 read_part(const pen_sfpu *sfpu, unsigned reg, unsigned part) {
-    return ((const vu32 *)sfpu->lreg[reg])[part];
+    return parts_of(sfpu, reg)[part];
 }
 
 PEN_INLINE lanes read_lreg(const pen_sfpu *sfpu, unsigned reg) {
@@ -34,12 +38,6 @@ PEN_INLINE lanes splat(uint32_t value) {
     lanes result;
     EACH_PART(i) result.part[i] = pen_splat32(value);
     return result;
-}
-
-PEN_INLINE lanes read_negated(const pen_sfpu *sfpu, unsigned reg, bool negate) {
-    lanes value;
-    EACH_PART(i) value.part[i] = read_part(sfpu, reg, i) ^ (negate ? PEN_F32_SIGN : 0);
-    return value;
 }
 
 // From a lane mask to a comparison result for one part, and back.

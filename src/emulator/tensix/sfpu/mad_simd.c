@@ -70,7 +70,7 @@ PEN_INLINE vu32 mad(vu32 a, vu32 b, vu32 c) {
     return pen_select32(special, not_finite(a, b, c), result);
 }
 
-void PEN_SIMD_NAME(pen_sfpu_general_mad)(lanes *result, const lanes *a, const lanes *b, const lanes *c) {
+void PEN_SIMD_NAME(pen_sfpu_general_mad)(lanes *result, const terms *t) {
     for (unsigned i = 0; i < PARTS; i++)
-        result->part[i] = mad(a->part[i], b->part[i], c->part[i]);
+        result->part[i] = mad(t->a[i], b_of(*t, i), c_of(*t, i));
 }

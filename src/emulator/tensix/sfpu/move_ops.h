@@ -37,7 +37,8 @@ PEN_INLINE void run_SFPMOV(pen_sfpu *sfpu, pen_sfpu_op op) {
         move_from_special(sfpu, op);
         return;
     }
-    lanes value = read_negated(sfpu, op.vc, op.mod & PEN_SFPMOV_NEGATE);
+    lanes value;
+    EACH_PART(i) value.part[i] = read_part(sfpu, op.vc, i) ^ (op.mod & PEN_SFPMOV_NEGATE ? PEN_F32_SIGN : 0);
     write_lanes(sfpu, op.vd, &value, op.mod == PEN_SFPMOV_ALL_LANES ? PEN_SFPU_ALL_LANES : sfpu->enabled);
 }
 
@@ -50,7 +51,7 @@ PEN_INLINE void exchange(pen_sfpu *sfpu, unsigned first, unsigned second, uint32
         write_lanes(sfpu, second, &x, mask);
 }
 
-PEN_INLINE void run_SFPSWAP(pen_sfpu *sfpu, pen_sfpu_op op) {
+static void swap_any(pen_sfpu *sfpu, pen_sfpu_op op) {
     static const uint32_t vd_takes_minimum[] = {
         [PEN_SFPSWAP_MIN_TO_VD] = 0xffffffff,
         [PEN_SFPSWAP_MIN_ROWS_01] = 0x0000ffff,
@@ -78,6 +79,24 @@ PEN_INLINE void run_SFPSWAP(pen_sfpu *sfpu, pen_sfpu_op op) {
     }
 }
 
+// A plain minimum and maximum need no lane mask.
+PEN_INLINE void run_SFPSWAP(pen_sfpu *sfpu, pen_sfpu_op op) {
+    const uint32_t *config = sfpu->lane_config;
+    if (op.mod != PEN_SFPSWAP_MIN_TO_VD || op.vd == PEN_LREG_MACRO ||
+        config[PEN_SFPU_LANE_DEST_INDEX] | config[PEN_SFPU_LANE_REVERSE_SWAP]) {
+        swap_any(sfpu, op);
+        return;
+    }
+    lanes least = read_lreg(sfpu, op.vd), greatest = read_lreg(sfpu, op.vc);
+    EACH_PART(i) {
+        vu32 change = (least.part[i] ^ greatest.part[i]) & (vu32)is_less(greatest.part[i], least.part[i]);
+        least.part[i] ^= change;
+        greatest.part[i] ^= change;
+    }
+    write_lreg(sfpu, op.vd, &least);
+    write_lreg(sfpu, op.vc, &greatest);
+}
+
 // In each group, row j of register i changes places with row i of register j.
 static void run_SFPTRANSP(pen_sfpu *sfpu, pen_sfpu_op op) {
     (void)op;
@@ -93,11 +112,18 @@ static void run_SFPTRANSP(pen_sfpu *sfpu, pen_sfpu_op op) {
 }
 
 // Moves each row one lane up. The last lane comes round to the first if `rotate`.
-static lanes shift_rows(const uint32_t *source, bool rotate) {
+PEN_INLINE lanes shift_rows(const pen_sfpu *sfpu, unsigned reg, bool rotate) {
     lanes result;
-    for (unsigned first = 0; first < PEN_SFPU_LANES; first += PEN_SFPU_ROW_LANES) {
-        result.lane[first] = rotate ? source[first + PEN_SFPU_ROW_LANES - 1] : 0;
-        memcpy(&result.lane[first + 1], &source[first], (PEN_SFPU_ROW_LANES - 1) * sizeof(uint32_t));
+    EACH_PART(i) {
+        vu32 x = read_part(sfpu, reg, i);
+#if PEN_VEC_BYTES == 16
+        x = __builtin_shufflevector(x, read_part(sfpu, reg, i ^ 1), 7, 0, 1, 2);
+#elif PEN_VEC_BYTES == 32
+        x = __builtin_shufflevector(x, x, 7, 0, 1, 2, 3, 4, 5, 6);
+#else
+        x = __builtin_shufflevector(x, x, 7, 0, 1, 2, 3, 4, 5, 6, 15, 8, 9, 10, 11, 12, 13, 14);
+#endif
+        result.part[i] = x & ~(vu32)part_mask(rotate ? 0 : PEN_SFPU_FIRST_COLUMN, i);
     }
     return result;
 }
@@ -106,7 +132,7 @@ static lanes shift_rows(const uint32_t *source, bool rotate) {
 static void copy4(pen_sfpu *sfpu, pen_sfpu_op op) {
     lanes last = splat(0);
     if (op.mod == PEN_SFPSHFT2_ROTATE_AND_COPY4)
-        last = shift_rows(sfpu->lreg[op.vc], true);
+        last = shift_rows(sfpu, op.vc, true);
     else if (op.mod == PEN_SFPSHFT2_CHAINED_COPY4)
         memcpy(last.lane, &sfpu->lreg[0][PEN_SFPU_ROW_LANES], sizeof last - PEN_SFPU_ROW_LANES * sizeof(uint32_t));
     for (unsigned reg = 0; reg < GROUP; reg++) {
@@ -115,13 +141,13 @@ static void copy4(pen_sfpu *sfpu, pen_sfpu_op op) {
     }
 }
 
-static void run_SFPSHFT2(pen_sfpu *sfpu, pen_sfpu_op op) {
+PEN_INLINE void run_SFPSHFT2(pen_sfpu *sfpu, pen_sfpu_op op) {
     if (op.mod == PEN_SFPSHFT2_SHIFT_BY_VC) {
         LANEWISE(sfpu, op, shift(b, c, false));
     } else if (op.mod == PEN_SFPSHFT2_SHIFT_BY_IMM) {
         LANEWISE(sfpu, op, shift(b, signed_imm12(op), false));
     } else if (op.mod == PEN_SFPSHFT2_ROTATE_LANES || op.mod == PEN_SFPSHFT2_SHIFT_LANES) {
-        lanes value = shift_rows(sfpu->lreg[op.vc], op.mod == PEN_SFPSHFT2_ROTATE_LANES);
+        lanes value = shift_rows(sfpu, op.vc, op.mod == PEN_SFPSHFT2_ROTATE_LANES);
         write_lreg(sfpu, op.vd, &value);
     } else {
         copy4(sfpu, op);

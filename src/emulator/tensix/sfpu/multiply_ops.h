@@ -26,79 +26,65 @@ static void write_vd(pen_sfpu *sfpu, pen_sfpu_op op, const lanes *value) {
         write_lanes(sfpu, reg, value, masks[reg] & sfpu->enabled);
 }
 
-// The operands of a * b + c.
-typedef struct {
-    lanes a, b, c;
-} terms;
-
-// SFPMAD, SFPADD and SFPMUL are one instruction. The other two put their immediate in a's place.
-PEN_INLINE void read_terms(terms *t, const pen_sfpu *sfpu, pen_sfpu_op op) {
-    bool negate_c = op.mod & PEN_SFPMAD_NEGATE_VC;
-    if (op.opcode == PEN_OP_SFPADDI) {
-        t->a = splat(PEN_F32_ONE);
-        t->b = splat((uint32_t)op.imm << 16);
-        t->c = read_negated(sfpu, op.vc, negate_c);
-    } else if (op.opcode == PEN_OP_SFPMULI) {
-        t->a = splat((uint32_t)op.imm << 16);
-        t->b = read_negated(sfpu, op.vc, negate_c);
-        t->c = splat(0);
-    } else {
-        t->a = read_lreg(sfpu, op.va);
-        t->b = read_negated(sfpu, op.vb, op.mod & PEN_SFPMAD_NEGATE_VB);
-        t->c = read_negated(sfpu, op.vc, negate_c);
-    }
+static __attribute__((noinline)) void general_mad(pen_sfpu *sfpu, const terms *t, unsigned vd) {
+    lanes result;
+    PEN_SIMD_NAME(pen_sfpu_general_mad)(&result, t);
+    write_lreg(sfpu, vd, &result);
 }
 
-static __attribute__((noinline)) void general_mad(pen_sfpu *sfpu, pen_sfpu_op op) {
-    terms t;
-    read_terms(&t, sfpu, op);
-    if (op.mod & PEN_SFPMAD_INDIRECT_VA)
-        t.a = read_va(sfpu, op);
-    lanes result;
-    PEN_SIMD_NAME(pen_sfpu_general_mad)(&result, &t.a, &t.b, &t.c);
+static __attribute__((noinline)) void indirect_mad(pen_sfpu *sfpu, terms t, pen_sfpu_op op) {
+    lanes a, result;
+    if (op.mod & PEN_SFPMAD_INDIRECT_VA) {
+        a = read_va(sfpu, op);
+        t.a = a.part;
+    }
+    PEN_SIMD_NAME(pen_sfpu_general_mad)(&result, &t);
     write_vd(sfpu, op, &result);
 }
 
-typedef enum { FORM_ADD, FORM_MULTIPLY, FORM_MAD } mad_form;
+// Each form is a function of its own, or the compiler hoists what they share and runs out of registers.
+#define DEFINE_FORM(name, on_host)                                                                          \
+    static __attribute__((noinline)) void name(pen_sfpu *sfpu, const vu32 *a, const vu32 *b, const vu32 *c, \
+                                               unsigned negate, unsigned vd) {                              \
+        lanes result;                                                                                       \
+        if (PEN_LIKELY(on_host(&result, (terms){a, b, c, negate})))                                         \
+            write_lreg(sfpu, vd, &result);                                                                  \
+        else                                                                                                \
+            general_mad(sfpu, &(terms){a, b, c, negate}, vd);                                               \
+    }
+DEFINE_FORM(add_form, host_add)
+DEFINE_FORM(multiply_form, host_multiply)
+DEFINE_FORM(mad_form, host_mad)
 
-PEN_INLINE bool try_on_host(pen_sfpu *sfpu, pen_sfpu_op op, mad_form form) {
-    terms t;
-    read_terms(&t, sfpu, op);
-    lanes result;
-    bool exact = form == FORM_ADD        ? host_add(&result, &t.b, &t.c)
-                 : form == FORM_MULTIPLY ? host_multiply(&result, &t.a, &t.b)
-                                         : host_mad(&result, &t.a, &t.b, &t.c);
-    if (PEN_LIKELY(exact))
-        write_lreg(sfpu, op.vd, &result);
-    return exact;
+PEN_INLINE void multiply_add(pen_sfpu *sfpu, pen_sfpu_op op, terms t) {
+    const vu32 *one = parts_of(sfpu, PEN_LREG_ONE);
+    if (PEN_UNLIKELY(op.mod & (PEN_SFPMAD_INDIRECT_VA | PEN_SFPMAD_INDIRECT_VD)))
+        indirect_mad(sfpu, t, op);
+    else if (t.a == one || t.b == one)
+        add_form(sfpu, one, t.a == one ? t.b : t.a, t.c, t.negate, op.vd);
+    else if (t.c == parts_of(sfpu, PEN_LREG_ZERO) && !(t.negate & PEN_SFPMAD_NEGATE_VC))
+        multiply_form(sfpu, t.a, t.b, t.c, t.negate, op.vd);
+    else
+        mad_form(sfpu, t.a, t.b, t.c, t.negate, op.vd);
 }
 
 PEN_INLINE void run_SFPMAD(pen_sfpu *sfpu, pen_sfpu_op op) {
-    bool done = false;
-    if (PEN_LIKELY(!(op.mod & (PEN_SFPMAD_INDIRECT_VA | PEN_SFPMAD_INDIRECT_VD)))) {
-        if (op.vb == PEN_LREG_ONE) {
-            op.vb = op.va;
-            op.va = PEN_LREG_ONE;
-        }
-        if (op.va == PEN_LREG_ONE)
-            done = try_on_host(sfpu, op, FORM_ADD);
-        else if (op.vc == PEN_LREG_ZERO && !(op.mod & PEN_SFPMAD_NEGATE_VC))
-            done = try_on_host(sfpu, op, FORM_MULTIPLY);
-        else
-            done = try_on_host(sfpu, op, FORM_MAD);
-    }
-    if (!done)
-        general_mad(sfpu, op);
+    multiply_add(sfpu, op, (terms){parts_of(sfpu, op.va), parts_of(sfpu, op.vb), parts_of(sfpu, op.vc), op.mod});
 }
 #define run_SFPADD run_SFPMAD
 #define run_SFPMUL run_SFPMAD
 
 PEN_INLINE void run_SFPADDI(pen_sfpu *sfpu, pen_sfpu_op op) {
-    if (op.mod & PEN_SFPMAD_INDIRECT_VD ||
-        !try_on_host(sfpu, op, op.opcode == PEN_OP_SFPADDI ? FORM_ADD : FORM_MULTIPLY))
-        general_mad(sfpu, op);
+    lanes imm = splat((uint32_t)op.imm << 16);
+    multiply_add(sfpu, op, (terms){parts_of(sfpu, PEN_LREG_ONE), imm.part, parts_of(sfpu, op.vc), op.mod});
 }
-#define run_SFPMULI run_SFPADDI
+
+// NEGATE_VC negates the register, which is a factor here.
+PEN_INLINE void run_SFPMULI(pen_sfpu *sfpu, pen_sfpu_op op) {
+    lanes imm = splat((uint32_t)op.imm << 16);
+    unsigned negate = op.mod & PEN_SFPMAD_NEGATE_VC ? PEN_SFPMAD_NEGATE_VB : 0;
+    multiply_add(sfpu, op, (terms){imm.part, parts_of(sfpu, op.vc), parts_of(sfpu, PEN_LREG_ZERO), negate});
+}
 
 // The tables are piecewise linear in |register 3|: slopes from register 0 up, and offsets beside them or from 4 up.
 enum { LUT_INPUT = 3, LUT_SLOPES = 0, LUT_OFFSETS = 4 };
@@ -124,27 +110,33 @@ PEN_INLINE vu32 widen_lut16(vu32 x) {
     return value & ~((vu32)((x << 16 & PEN_F16_EXPONENT) == PEN_F16_EXPONENT) & PEN_F32_EXPONENT);
 }
 
-PEN_INLINE void finish_lut(pen_sfpu *sfpu, pen_sfpu_op op, const terms *t) {
+typedef struct {
+    lanes slope, x, offset;
+} line;
+
+static void finish_lut(pen_sfpu *sfpu, pen_sfpu_op op, const line *l) {
+    const terms t = {l->slope.part, l->x.part, l->offset.part, 0};
     lanes result;
-    PEN_SIMD_NAME(pen_sfpu_general_mad)(&result, &t->a, &t->b, &t->c);
+    if (!host_mad(&result, t))
+        PEN_SIMD_NAME(pen_sfpu_general_mad)(&result, &t);
     if (op.mod & PEN_SFPLUT_SIGN_RETAIN)
         EACH_PART(i) result.part[i] = replace_field(result.part[i], PEN_F32_SIGN, read_part(sfpu, LUT_INPUT, i));
     write_vd(sfpu, op, &result);
 }
 
 static void run_SFPLUT(pen_sfpu *sfpu, pen_sfpu_op op) {
-    terms t;
+    line l;
     for (unsigned i = 0; i < PARTS; i++) {
-        t.b.part[i] = magnitude(read_part(sfpu, LUT_INPUT, i));
-        vu32 entry = lut_entry(sfpu, LUT_SLOPES, i, t.b.part[i]);
-        t.a.part[i] = widen_lut8(entry >> 8);
-        t.c.part[i] = widen_lut8(entry);
+        l.x.part[i] = magnitude(read_part(sfpu, LUT_INPUT, i));
+        vu32 entry = lut_entry(sfpu, LUT_SLOPES, i, l.x.part[i]);
+        l.slope.part[i] = widen_lut8(entry >> 8);
+        l.offset.part[i] = widen_lut8(entry);
     }
-    finish_lut(sfpu, op, &t);
+    finish_lut(sfpu, op, &l);
 }
 
 static void run_SFPLUTFP32(pen_sfpu *sfpu, pen_sfpu_op op) {
-    terms t;
+    line l;
     for (unsigned i = 0; i < PARTS; i++) {
         vu32 x = magnitude(read_part(sfpu, LUT_INPUT, i));
         vu32 slope = lut_entry(sfpu, LUT_SLOPES, i, x), offset = lut_entry(sfpu, LUT_OFFSETS, i, x);
@@ -159,11 +151,11 @@ static void run_SFPLUTFP32(pen_sfpu *sfpu, pen_sfpu_op op) {
             slope = widen_lut16(pen_select32(low, slope, slope >> 16));
             offset = widen_lut16(pen_select32(low, offset, offset >> 16));
         }
-        t.a.part[i] = slope;
-        t.b.part[i] = x;
-        t.c.part[i] = offset;
+        l.slope.part[i] = slope;
+        l.x.part[i] = x;
+        l.offset.part[i] = offset;
     }
-    finish_lut(sfpu, op, &t);
+    finish_lut(sfpu, op, &l);
 }
 
 // The product passes through the floating-point adder, which garbles it unless c is zero (SFPMUL24.md).
