@@ -14,12 +14,27 @@
 typedef pen_status cli_command(int argc, char **argv, pen_error *err);
 
 cli_command cli_run, cli_perplexity, cli_tokenize, cli_info;
+cli_command cli_bench;
+
+enum { CLI_EXIT_FAILED = 1, CLI_EXIT_USAGE = 2 };
+
+typedef struct {
+    const char *name;
+    cli_command *run;
+    const char *summary;
+} cli_entry;
+
+// Runs the entry that argv[1] names, or lists them all.
+pen_status cli_dispatch(const cli_entry *entries, size_t count, int argc, char **argv, pen_error *err);
 
 // Keys of options that have no letter start here.
 enum { CLI_LONG_OPTION = 256 };
 
 // A child parser for --device; its input is a `const char *`, left NULL for the default device.
 extern const struct argp cli_device_argp;
+
+// A child parser for --json; its input is a `bool`.
+extern const struct argp cli_json_argp;
 
 // A whole number in [least, most], or else a usage error.
 uint64_t cli_parse_count(struct argp_state *state, const char *option, const char *text, uint64_t least, uint64_t most);

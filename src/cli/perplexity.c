@@ -8,7 +8,7 @@
 #include "cli/progress.h"
 #include "cli/session.h"
 
-enum { OPTION_LOGITS = CLI_LONG_OPTION, OPTION_JSON };
+enum { OPTION_LOGITS = CLI_LONG_OPTION };
 
 typedef struct {
     cli_session session;
@@ -24,10 +24,12 @@ typedef struct {
 static error_t parse_option(int key, char *arg, struct argp_state *state) {
     scoring *job = state->input;
     switch (key) {
-    case ARGP_KEY_INIT: state->child_inputs[0] = &job->session; return 0;
+    case ARGP_KEY_INIT:
+        state->child_inputs[0] = &job->session;
+        state->child_inputs[1] = &job->json;
+        return 0;
     case 'f': job->text_path = arg; return 0;
     case OPTION_LOGITS: job->logits_path = arg; return 0;
-    case OPTION_JSON: job->json = true; return 0;
     default: return ARGP_ERR_UNKNOWN;
     }
 }
@@ -35,7 +37,6 @@ static error_t parse_option(int key, char *arg, struct argp_state *state) {
 static const struct argp_option options[] = {
     {"file", 'f', "FILE", 0, "The text (default: standard input)"},
     {"logits", OPTION_LOGITS, "FILE", 0, "Write the logits after each token, as rows of little-endian fp32"},
-    {"json", OPTION_JSON, NULL, 0, "Print JSON"},
     {0},
 };
 
@@ -43,7 +44,7 @@ static const struct argp parser = {
     options, parse_option, NULL,
     "Measures how well a model predicts a text. A text longer than the context is cut into windows of that length, and "
     "every token but a window's first is predicted.\v" CLI_MODEL_HELP,
-    (const struct argp_child[]){{&cli_session_argp}, {0}}};
+    (const struct argp_child[]){{&cli_session_argp}, {&cli_json_argp}, {0}}};
 
 static double surprise_at(const float *logits, size_t count, uint32_t token) {
     float largest = logits[0];
