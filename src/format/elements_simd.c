@@ -169,7 +169,7 @@ RECODER(to_fp16, narrow_run_to_halves, PEN_FP16, 4)
 RECODER(to_e4m3, narrow_run_to_bytes, PEN_E4M3, 4)
 RECODER(to_e5m2, narrow_run_to_bytes, PEN_E5M2, 4)
 
-const pen_element_routines PEN_SIMD_NAME(pen_elements) = {
+const pen_element_routines PEN_SIMD_NAME(pen_format_elements) = {
     .keep = {[PEN_FP32] = copy32,
              [PEN_BF16] = copy16,
              [PEN_FP16] = copy16,

@@ -81,7 +81,7 @@ typedef struct {
     void (*end_streams)(void);
 } pen_memory_routines;
 
-PEN_SIMD_DECLARE(pen_element_routines, pen_elements);
+PEN_SIMD_DECLARE(pen_element_routines, pen_format_elements);
 PEN_SIMD_DECLARE(pen_block_routines, pen_blocks);
 PEN_SIMD_DECLARE(pen_memory_routines, pen_memory);
 
@@ -92,7 +92,7 @@ typedef struct {
 } pen_routines;
 
 static inline pen_routines pen_routines_for(pen_simd_level level) {
-    return (pen_routines){PEN_SIMD_PICK(pen_elements, level), PEN_SIMD_PICK(pen_blocks, level),
+    return (pen_routines){PEN_SIMD_PICK(pen_format_elements, level), PEN_SIMD_PICK(pen_blocks, level),
                           PEN_SIMD_PICK(pen_memory, level)};
 }
 
