@@ -115,8 +115,9 @@ static inline __attribute__((always_inline)) void change_axes(pen_tensix *tensix
 
 #define AXIS_INSTRUCTIONS(I)                                                                  \
     I(SETADCXY, PEN_AXIS_X, SET)                                                              \
-    I(INCADCXY, PEN_AXIS_X, ADD) I(ADDRCRXY, PEN_AXIS_X, RETURN) I(SETADCZW, PEN_AXIS_Z, SET) \
-        I(INCADCZW, PEN_AXIS_Z, ADD) I(ADDRCRZW, PEN_AXIS_Z, RETURN)
+    I(INCADCXY, PEN_AXIS_X, ADD)                                                              \
+    I(ADDRCRXY, PEN_AXIS_X, RETURN) I(SETADCZW, PEN_AXIS_Z, SET) I(INCADCZW, PEN_AXIS_Z, ADD) \
+        I(ADDRCRZW, PEN_AXIS_Z, RETURN)
 #define AXIS_HANDLER(name, first_axis, action)                                                                    \
     static pen_tensix_result handle_##name(pen_tensix *tensix, pen_tensix_thread *thread, uint32_t instruction) { \
         change_axes(tensix, thread, instruction, first_axis, action);                                             \

@@ -6,7 +6,7 @@
 #include "emulator/tensix/matrix/accumulate.h"
 
 enum {
-    STRAY_BIT = 0x40,
+    STRAY_BIT = 1,
     A_HIGH_BITS = (int)0xFFF80000, // the sign, exponent and first 4 bits of mantissa
     A_LOW_BITS = 0xC000,           // of `low`; no phase uses the last
     B_HIGH_BITS = (int)0xFFFE0000,
