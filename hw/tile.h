@@ -42,6 +42,10 @@ static inline const char *pen_risc_name(pen_risc risc) {
 #define PEN_DEBUG_FEATURE_DISABLE 0xFFB12068u
 #define PEN_DEBUG_ARRAY_DATA 0xFFB1206Cu
 #define PEN_DEBUG_CREG_DATA 0xFFB12078u
+#define PEN_RISC_DEBUG_CONTROL 0xFFB12080u // these four are the cores' debug interface, which ttsim lacks
+#define PEN_RISC_DEBUG_WRITE_DATA 0xFFB12084u
+#define PEN_RISC_DEBUG_STATUS 0xFFB12088u
+#define PEN_RISC_DEBUG_READ_DATA 0xFFB1208Cu
 #define PEN_DEST_CG_CTRL 0xFFB12240u
 #define PEN_PC_SNAPSHOT(risc) (0xFFB13138u + 4u * (risc)) // ttsim lacks it
 

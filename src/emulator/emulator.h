@@ -16,16 +16,23 @@ typedef struct {
     unsigned threads;  // host threads; 0 takes PENROSE_THREADS, or else the number of processors
 } pen_emu_options;
 
-// How the chip reaches host memory.
+// How the chip reaches host memory. Calls come on the thread that clocks the chip.
 typedef struct {
     void *context;
     bool (*read)(void *context, uint64_t address, void *data, uint32_t bytes);
     bool (*write)(void *context, uint64_t address, const void *data, uint32_t bytes);
 } pen_emu_host_memory;
 
+// What serves a core's ecall, as TTSIM_SEMIHOSTING does. Without it, an ecall is a fault.
+typedef struct {
+    void (*write)(bool is_error, const void *data, size_t bytes);
+    void (*exit)(int status);
+} pen_emu_semihosting;
+
 pen_status pen_emu_open(const pen_emu_options *options, pen_emu **emu, pen_error *err);
 void pen_emu_close(pen_emu *emu);
 void pen_emu_set_host_memory(pen_emu *emu, pen_emu_host_memory memory);
+void pen_emu_set_semihosting(pen_emu *emu, pen_emu_semihosting semihosting);
 
 uint32_t pen_emu_config_read(pen_emu *emu, uint32_t offset);
 void pen_emu_config_write(pen_emu *emu, uint32_t offset, uint32_t value);

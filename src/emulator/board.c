@@ -1,0 +1,100 @@
+#include "emulator/board.h"
+
+#include <ctype.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/arith.h"
+#include "base/error.h"
+#include "hw/arc.h"
+
+enum { FIRMWARE_18_5 = 0x12050000, FIRMWARE_19_5 = 0x13050000 };
+enum { P150_ETHERNET = 0xFFF, TRANSLATED_ETHERNET_X = 20, TRANSLATED_ETHERNET_Y = 25 };
+
+// Which parts are harvested differs from card to card. These lose inner ones, so that translation matters.
+static const struct {
+    const char *name;
+    pen_harvest harvest;
+    uint32_t type, firmware, ethernet;
+} models[] = {
+    {"p150-140", {PEN_GRID_ALL_COLUMNS, PEN_GRID_ALL_BANKS, 0}, PEN_BOARD_p150a, FIRMWARE_18_5, P150_ETHERNET},
+    {"p150", {0x3DEF, PEN_GRID_ALL_BANKS, 0}, PEN_BOARD_p150a, FIRMWARE_19_5, P150_ETHERNET},
+    {"p100", {0x3B7F, 0xFB, 1}, PEN_BOARD_p100a, FIRMWARE_19_5, 0},
+};
+
+// Reads "KEY=MASK" and moves past it. False if `*text` holds anything else, or a mask that is empty or too wide.
+static bool parse_mask(const char **text, const char *key, unsigned all, unsigned *mask) {
+    size_t length = strlen(key);
+    if (strncmp(*text, key, length) != 0 || !isdigit((unsigned char)(*text)[length]))
+        return false;
+    char *end;
+    unsigned long value = strtoul(*text + length, &end, 0);
+    if (value == 0 || value > all || (*end != ',' && *end != '\0'))
+        return false;
+    *mask = (unsigned)value;
+    *text = end + (*end == ',');
+    return true;
+}
+
+static bool parse_masks(const char *text, pen_harvest *harvest) {
+    unsigned columns = harvest->columns, banks = harvest->banks;
+    do {
+        if (!parse_mask(&text, "columns=", PEN_GRID_ALL_COLUMNS, &columns) &&
+            !parse_mask(&text, "banks=", PEN_GRID_ALL_BANKS, &banks))
+            return false;
+    } while (*text);
+    harvest->columns = (uint16_t)columns;
+    harvest->banks = (uint8_t)banks;
+    return true;
+}
+
+static pen_node node_at(const pen_board *board, pen_grid_xy noc0) {
+    pen_node node = {.kind = pen_grid_kind_at(noc0), .noc0 = noc0};
+    bool works = pen_grid_works(board->harvest, noc0);
+    if (node.kind == PEN_GRID_TENSIX) {
+        node.index = (uint8_t)pen_tile_index(noc0.x, noc0.y - PEN_GRID_FIRST_ROW_Y);
+    } else if (node.kind == PEN_GRID_DRAM) {
+        node.index = (uint8_t)pen_grid_bank_at(noc0);
+    } else if (node.kind == PEN_GRID_ETHERNET) {
+        while (pen_ethernet_noc0(node.index).x != noc0.x)
+            node.index++;
+        works = board->ethernet != 0; // as on ttsim, the two that are switched off still answer
+    }
+    if (!works)
+        node.kind = PEN_NODE_HARVESTED;
+    return node;
+}
+
+static pen_node translate(const pen_board *board, unsigned noc, pen_grid_xy translated) {
+    if (translated.y == TRANSLATED_ETHERNET_Y && translated.x >= TRANSLATED_ETHERNET_X)
+        return node_at(board, pen_ethernet_noc0(translated.x - TRANSLATED_ETHERNET_X));
+    pen_grid_xy noc0;
+    if (!pen_grid_to_noc0(board->harvest, noc, translated, &noc0))
+        return (pen_node){.kind = PEN_NODE_OFF_GRID};
+    return node_at(board, noc0);
+}
+
+pen_status pen_board_init(pen_board *board, const char *name, pen_error *err) {
+    size_t found = 0;
+    while (found < PEN_COUNT(models) && strcmp(models[found].name, name) != 0)
+        found++;
+    size_t model = found % PEN_COUNT(models); // masks harvest the whole chip, which is first
+    board->harvest = models[model].harvest;
+    board->type = models[model].type;
+    board->firmware = models[model].firmware;
+    board->ethernet = models[model].ethernet;
+    if (found == PEN_COUNT(models) && !parse_masks(name, &board->harvest))
+        return pen_fail(err, PEN_ERR_ARGUMENT,
+                        "there is no board \"%s\": use p100, p150, p150-140, or masks of the working parts, up to "
+                        "columns=0x3fff,banks=0xff",
+                        name);
+
+    board->tensix_xs = 0;
+    for (unsigned bit = 0; bit < PEN_GRID_COLUMNS; bit++)
+        board->tensix_xs |= (board->harvest.columns >> bit & 1U) << pen_grid_die_column_x(bit);
+    for (unsigned noc = 0; noc < PEN_NOC_COUNT; noc++)
+        for (unsigned y = 0; y < PEN_COORD_LIMIT; y++)
+            for (unsigned x = 0; x < PEN_COORD_LIMIT; x++)
+                board->nodes[noc][y][x] = translate(board, noc, (pen_grid_xy){(uint8_t)x, (uint8_t)y});
+    return PEN_OK;
+}

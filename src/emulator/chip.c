@@ -1,0 +1,190 @@
+// The interface of emulator.h.
+#include "emulator/chip.h"
+
+#include <errno.h>
+#include <sched.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+
+#include "base/error.h"
+
+enum {
+    HUGE_PAGE_BYTES = 2 << 20,
+    // Tiles use the same addresses, which must not all fall in the same sets of the host's caches.
+    L1_STRIDE = PEN_L1_BYTES + 37 * 1024 + 64,
+    MAX_DEFAULT_THREADS = 16,
+    // A host that keeps writing wants its calls back soon. One that only clocks and polls wants few calls.
+    MIN_PATIENCE = 1 << 10,
+    MAX_PATIENCE = 1 << 20,
+};
+
+static pen_status count_threads(unsigned asked, unsigned *threads, pen_error *err) {
+    const char *setting = getenv("PENROSE_THREADS");
+    unsigned long count = asked;
+    if (!asked && setting && *setting) {
+        char *end;
+        count = strtoul(setting, &end, 10);
+        if (*end || count < 1 || count > PEN_MAX_THREADS)
+            return pen_fail(err, PEN_ERR_ARGUMENT, "PENROSE_THREADS is \"%s\", not a number from 1 to %d", setting,
+                            PEN_MAX_THREADS);
+    } else if (!asked) {
+        cpu_set_t allowed;
+        count =
+            sched_getaffinity(0, sizeof allowed, &allowed) == 0 ? (unsigned)CPU_COUNT(&allowed) : MAX_DEFAULT_THREADS;
+        count = PEN_MIN(count, MAX_DEFAULT_THREADS);
+    } else if (asked > PEN_MAX_THREADS) {
+        return pen_fail(err, PEN_ERR_RANGE, "the emulator takes up to %d threads, not %u", PEN_MAX_THREADS, asked);
+    }
+    *threads = (unsigned)count;
+    return PEN_OK;
+}
+
+// Where the next part of the mapping starts.
+static uint8_t *carve(uint8_t **cursor, size_t bytes) {
+    uint8_t *start = *cursor + -(uintptr_t)*cursor % HUGE_PAGE_BYTES;
+    *cursor = start + bytes;
+    return start;
+}
+
+static pen_status map_chip(pen_emu **mapped, uint8_t **l1, pen_error *err) {
+    const size_t tiles_bytes = PEN_TILES * sizeof(pen_tile), l1_bytes = (size_t)PEN_TILES * L1_STRIDE;
+    const size_t dram_bytes = PEN_GRID_BANKS * PEN_BANK_STRIDE, slack = (size_t)4 * HUGE_PAGE_BYTES;
+    size_t bytes = sizeof(pen_emu) + tiles_bytes + sizeof(pen_code_arena) + l1_bytes + dram_bytes + slack;
+    pen_emu *emu = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    if (emu == MAP_FAILED)
+        return pen_fail(err, PEN_ERR_MEMORY, "cannot reserve %zu GiB of address space for the emulated chip: %s",
+                        bytes >> 30, strerror(errno));
+    madvise(emu, bytes, MADV_NOHUGEPAGE);
+    uint8_t *cursor = (uint8_t *)(emu + 1);
+    emu->mapped_bytes = bytes;
+    emu->tiles = (pen_tile *)carve(&cursor, tiles_bytes);
+    pen_code_cache_open(&emu->code, (pen_code_arena *)carve(&cursor, sizeof(pen_code_arena)));
+    *l1 = carve(&cursor, l1_bytes);
+    emu->dram = carve(&cursor, dram_bytes);
+    madvise(emu->dram, dram_bytes, MADV_HUGEPAGE);
+    *mapped = emu;
+    return PEN_OK;
+}
+
+pen_status pen_emu_open(const pen_emu_options *options, pen_emu **opened, pen_error *err) {
+    unsigned threads;
+    PEN_TRY(count_threads(options->threads, &threads, err));
+    pen_board board;
+    PEN_TRY(pen_board_init(&board, options->board ? options->board : "p150", err));
+    pen_emu *emu;
+    uint8_t *l1;
+    PEN_TRY(map_chip(&emu, &l1, err));
+    emu->board = board;
+    emu->host.emu = emu;
+    emu->patience = MIN_PATIENCE;
+    pen_scheduler_init(emu, threads);
+    pen_pcie_init(&emu->pcie);
+    pen_arc_init(emu);
+    for (unsigned row = 0; row < PEN_GRID_ROWS; row++) {
+        PEN_FOR_EACH_BIT (x, board.tensix_xs) {
+            unsigned index = pen_tile_index(x, row);
+            pen_grid_xy noc0 = {(uint8_t)x, (uint8_t)(row + PEN_GRID_FIRST_ROW_Y)};
+            pen_tile_init(&emu->tiles[index], emu, noc0, l1 + (size_t)index * L1_STRIDE);
+        }
+    }
+    *opened = emu;
+    return PEN_OK;
+}
+
+void pen_emu_close(pen_emu *emu) {
+    if (!emu)
+        return;
+    pen_scheduler_finish(&emu->scheduler);
+    for (unsigned i = 0; i < PEN_TILES; i++)
+        pen_tile_finish(&emu->tiles[i]);
+    pen_code_cache_close(&emu->code);
+    munmap(emu, emu->mapped_bytes);
+}
+
+void pen_emu_set_host_memory(pen_emu *emu, pen_emu_host_memory memory) {
+    emu->host_memory = memory;
+}
+
+void pen_emu_set_semihosting(pen_emu *emu, pen_emu_semihosting semihosting) {
+    emu->semihosting = semihosting;
+}
+
+static pen_status take_finding(pen_emu *emu, pen_error *err) {
+    if (emu->finding_count == 0)
+        return PEN_OK;
+    emu->finding_count = 0;
+    return pen_fail(err, PEN_ERR_DEVICE, "%s", emu->finding.message);
+}
+
+pen_status pen_emu_read(pen_emu *emu, uint64_t address, void *data, size_t bytes, pen_error *err) {
+    if (bytes > 0)
+        pen_pcie_access(emu, &(pen_transfer){.address = address, .bytes = bytes, .into = data});
+    return take_finding(emu, err);
+}
+
+pen_status pen_emu_write(pen_emu *emu, uint64_t address, const void *data, size_t bytes, pen_error *err) {
+    if (bytes > 0)
+        pen_pcie_access(emu, &(pen_transfer){.address = address, .bytes = bytes, .from = data});
+    return take_finding(emu, err);
+}
+
+static int64_t count_live_cores(const pen_emu *emu) {
+    int64_t count = 0;
+    for (unsigned i = 0; i < PEN_TILES; i++)
+        count += __builtin_popcount(emu->tiles[i].live);
+    return count;
+}
+
+static void clear_code_cache(pen_emu *emu) {
+    for (unsigned i = 0; i < PEN_TILES; i++) {
+        pen_code_written(&emu->tiles[i].code, 0, PEN_L1_BYTES);
+        pen_code_expect_new(&emu->tiles[i].code);
+    }
+    pen_code_cache_clear(&emu->code);
+}
+
+pen_status pen_emu_clock(pen_emu *emu, uint32_t cycles, bool *idle, pen_error *err) {
+    if (pen_code_cache_is_full(&emu->code))
+        clear_code_cache(emu);
+    emu->clock_calls++;
+    emu->clock_cycles = cycles;
+    emu->patience = emu->host_wrote ? MIN_PATIENCE : PEN_MIN(2 * emu->patience, MAX_PATIENCE);
+    emu->host_wrote = false;
+    // Fuel for a jump in every cycle of every core. Even the least patience covers one cycle.
+    int64_t cores = cycles > 1 ? count_live_cores(emu) : 0;
+    bool nothing_left = pen_scheduler_run(emu, PEN_MAX(emu->patience, cycles * cores));
+    PEN_TRY(take_finding(emu, err));
+    if (idle)
+        *idle = nothing_left;
+    return PEN_OK;
+}
+
+static void describe_core(const pen_core *core, pen_emu_core_state *state) {
+    const pen_tile *tile = core->agent.tile;
+    *state = (pen_emu_core_state){.x = tile->translated.x, .y = tile->translated.y, .core = core->risc, .pc = core->pc};
+    if (tile->paused >> core->risc & 1) {
+        snprintf(state->waiting_for, sizeof state->waiting_for, "the debugger to resume it");
+        return;
+    }
+    if (core->state == PEN_CORE_RUNNING || (core->state == PEN_CORE_ASLEEP && pen_core_should_wake(core)))
+        return;
+    // A TRISC runs ahead of its Tensix thread, so an instruction stalled there is the earlier cause.
+    if (core->state == PEN_CORE_ASLEEP && core->risc >= PEN_TRISC0 && tile->tensix &&
+        pen_tensix_describe_stall(tile->tensix, core->risc - PEN_TRISC0, &state->pc, state->waiting_for,
+                                  sizeof state->waiting_for))
+        return;
+    pen_core_describe_wait(core, state->waiting_for, sizeof state->waiting_for);
+}
+
+size_t pen_emu_cores(pen_emu *emu, pen_emu_core_state *states, size_t capacity) {
+    size_t count = 0;
+    for (unsigned i = 0; i < PEN_TILES; i++) {
+        PEN_FOR_EACH_BIT (risc, emu->tiles[i].live) {
+            if (count < capacity)
+                describe_core(&emu->tiles[i].cores[risc], &states[count]);
+            count++;
+        }
+    }
+    return count;
+}

@@ -1,0 +1,125 @@
+#include "emulator/riscv/code.h"
+
+#include <string.h>
+
+#include "base/arith.h"
+
+enum { MAX_TIMES_MAPPED = 64 };
+
+void pen_code_cache_open(pen_code_cache *cache, pen_code_arena *arena) {
+    cache->arena = (uint8_t *)arena;
+    pthread_mutex_init(&cache->adding, NULL);
+    pen_translator_open(&cache->translator);
+}
+
+void pen_code_cache_close(pen_code_cache *cache) {
+    pen_translator_close(&cache->translator);
+    pthread_mutex_destroy(&cache->adding);
+}
+
+static pen_code_arena *arena_of(const pen_code_cache *cache) {
+    return (pen_code_arena *)cache->arena;
+}
+
+static pen_code_key read_key(const uint8_t *l1, uint32_t address) {
+    pen_code_key key = {.address = address};
+    for (unsigned i = 0; i < PEN_CODE_PAGE_WORDS; i++)
+        key.words[i] = pen_shared_load((const pen_word *)(l1 + address) + i);
+    return key;
+}
+
+static uint32_t *bucket_of(const pen_code_cache *cache, const pen_code_key *key) {
+    const uint64_t golden_ratio = 0x9E3779B97F4A7C15;
+    uint64_t hash = key->address;
+    for (unsigned i = 0; i < PEN_CODE_PAGE_WORDS; i += 2)
+        hash = (hash ^ hash >> 32 ^ key->words[i] ^ (uint64_t)key->words[i + 1] << 32) * golden_ratio;
+    return &arena_of(cache)->buckets[(hash >> 32) % PEN_CODE_CACHE_PAGES];
+}
+
+static void decode_page(pen_code_page *decoded, const pen_code_key *key, const uint8_t *l1) {
+    decoded->key = *key;
+    for (unsigned i = 0; i < PEN_CODE_PAGE_WORDS; i++) {
+        decoded->ops[i] = pen_rv_decode(key->words[i], key->address + 4 * i);
+        if (pen_rv_closes_polling_loop(&decoded->ops[i], l1))
+            decoded->ops[i].fuel = PEN_RV_POLL_FUEL;
+    }
+    uint32_t end = key->address + PEN_CODE_PAGE_BYTES;
+    decoded->ops[PEN_CODE_PAGE_WORDS] = (pen_rv_op){.opcode = PEN_RV_PAGE_END, .imm = end, .pc = end - 4, .fuel = 1};
+}
+
+static uint32_t find(const pen_code_cache *cache, const uint32_t *bucket, const pen_code_key *key) {
+    uint32_t offset = pen_shared_load(bucket);
+    while (offset) {
+        const pen_code_page *known = (const pen_code_page *)(cache->arena + offset);
+        if (memcmp(&known->key, key, sizeof *key) == 0)
+            break;
+        offset = known->next;
+    }
+    return offset;
+}
+
+static uint32_t add(pen_code_cache *cache, uint32_t *bucket, const pen_code_key *key, const uint8_t *l1) {
+    pen_code_page *page = &arena_of(cache)->pages[cache->count++];
+    decode_page(page, key, l1);
+    if (cache->translator.text)
+        pen_translate(&cache->translator, page);
+    page->next = *bucket;
+    uint32_t offset = (uint32_t)((uint8_t *)page - cache->arena);
+    pen_shared_store(bucket, offset);
+    return offset;
+}
+
+// The page's offset, or 0 if there is no room.
+static uint32_t find_or_add(pen_code_cache *cache, const pen_code_key *key, const uint8_t *l1) {
+    uint32_t *bucket = bucket_of(cache, key), offset = find(cache, bucket, key);
+    if (offset)
+        return offset;
+    pthread_mutex_lock(&cache->adding);
+    offset = find(cache, bucket, key);
+    if (!offset && !pen_code_cache_is_full(cache))
+        offset = add(cache, bucket, key, l1);
+    pthread_mutex_unlock(&cache->adding);
+    return offset;
+}
+
+const pen_rv_op *pen_code_load(pen_code_cache *cache, pen_code_map *map, const uint8_t *l1, uint32_t pc) {
+    uint32_t index = pc / PEN_CODE_PAGE_BYTES, address = index * PEN_CODE_PAGE_BYTES;
+    if (map->mapped[index] == MAX_TIMES_MAPPED)
+        return NULL;
+    map->churned |= map->mapped[index]++ > 0;
+    pen_code_key key = read_key(l1, address);
+    pen_shared_store(&map->start, map->end ? PEN_MIN(map->start, address) : address);
+    pen_shared_store(&map->end, PEN_MAX(map->end, address + PEN_CODE_PAGE_BYTES));
+    pen_shared_store(&map->ops[index], find_or_add(cache, &key, l1));
+
+    // Another thread that wrote here meanwhile may not have seen the mapping.
+    pen_shared_fence();
+    pen_code_key now = read_key(l1, address);
+    if (memcmp(&key, &now, sizeof key) != 0)
+        pen_shared_store(&map->ops[index], 0);
+    return pen_code_find(cache->arena, map, pc);
+}
+
+void pen_code_unmap(pen_code_map *map, uint32_t address, uint32_t bytes) {
+    uint32_t end = (uint32_t)pen_ceil_div(address + bytes, PEN_CODE_PAGE_BYTES);
+    for (uint32_t index = address / PEN_CODE_PAGE_BYTES; index < PEN_MIN(end, PEN_CODE_PAGES); index++)
+        if (pen_shared_load(&map->ops[index]))
+            pen_shared_store(&map->ops[index], 0);
+}
+
+void pen_code_expect_new(pen_code_map *map) {
+    if (map->churned)
+        memset(map->mapped + map->start / PEN_CODE_PAGE_BYTES, 0, (map->end - map->start) / PEN_CODE_PAGE_BYTES);
+    map->churned = false;
+}
+
+bool pen_code_cache_is_full(const pen_code_cache *cache) {
+    return cache->count == PEN_CODE_CACHE_PAGES;
+}
+
+void pen_code_cache_clear(pen_code_cache *cache) {
+    memset(arena_of(cache)->buckets, 0, sizeof arena_of(cache)->buckets);
+    cache->count = 0;
+    if (cache->translator.text)
+        pen_translator_clear(&cache->translator);
+}

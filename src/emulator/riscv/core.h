@@ -1,0 +1,92 @@
+// One baby RISC-V core. step.c defines every instruction, one at a time and under observation; run.c drives the fast
+// paths for the common ones; sleep.c finds polling loops.
+#ifndef PEN_EMULATOR_RISCV_CORE_H
+#define PEN_EMULATOR_RISCV_CORE_H
+
+#include <stdbool.h>
+#include <stddef.h>
+
+#include "emulator/access.h"
+#include "emulator/riscv/decode.h"
+#include "hw/tile.h"
+
+// Work is counted in fuel, of which a taken jump burns one: roughly 8 ns of the host's time.
+enum {
+    PEN_FUEL_QUANTUM = 8192, // what a core may burn before others have their turn
+    PEN_FUEL_POLL = 16,      // a fence or a register load, so that loops that poll but cannot sleep give way soon
+    PEN_BYTES_PER_FUEL = 256,
+};
+
+enum { PEN_MAX_WATCHES = 8, PEN_MAX_LOCAL_WRITES = 16 };
+
+typedef enum { PEN_CORE_IN_RESET, PEN_CORE_RUNNING, PEN_CORE_ASLEEP, PEN_CORE_FAULTED } pen_core_state;
+
+// A host word whose change may let a core go on.
+typedef struct {
+    const pen_word *word;
+    uint32_t value;
+    uint32_t address; // that the core was accessing
+} pen_watch;
+
+struct pen_core {
+    // What the tile's scheduler reads comes first, to share a cache line.
+    uint8_t state; // a pen_core_state
+    uint8_t risc;  // a pen_risc
+    uint8_t watch_count;
+    int32_t fuel;
+    uint32_t pc;
+    uint32_t local_bytes;
+    pen_watch watches[PEN_MAX_WATCHES];
+
+    pen_agent agent;
+    uint8_t *local;
+    uint32_t x[PEN_RV_REGISTERS + 1]; // the last is PEN_RV_SINK
+    uint32_t f[PEN_RV_REGISTERS];
+    uint32_t csrs[PEN_CSR_LAST_CUSTOM - PEN_CSR_CFG0 + 1];
+    uint32_t clock_step; // how far its last read moved the wall clock
+    uint64_t clock_site; // the pc and return address of that read
+} __attribute__((aligned(64)));
+
+// What some steps have touched.
+typedef struct {
+    bool had_effect; // on anything but integer registers and local RAM, or else more was touched than fits here
+    unsigned watch_count, local_count;
+    pen_watch watches[PEN_MAX_WATCHES];
+    pen_watch local_writes[PEN_MAX_LOCAL_WRITES]; // with the values from before the first write
+} pen_trace;
+
+static inline void pen_trace_start(pen_trace *trace) {
+    trace->had_effect = false;
+    trace->watch_count = trace->local_count = 0;
+}
+
+// Executes one instruction, adding to `trace`.
+pen_access pen_core_step(pen_core *core, pen_trace *trace);
+
+// What lw and sw do.
+pen_access pen_core_load_word(pen_core *core, uint32_t address, uint32_t *value, pen_trace *trace);
+pen_access pen_core_store_word(pen_core *core, uint32_t address, uint32_t value, pen_trace *trace);
+
+// Runs a core until it sleeps, stops or has burnt its quantum. Returns the fuel burnt.
+int32_t pen_core_run(pen_core *core);
+
+// Steps a core. If it comes round to the same state with no effect, it sleeps on the words that it read.
+void pen_core_try_to_sleep(pen_core *core);
+
+// Puts a core to sleep in an access to `address`, which it will make again once `word` has changed.
+pen_access pen_core_block(pen_core *core, uint32_t address, const pen_word *word);
+
+// The decoded instruction at the core's pc, mapping its page if need be. NULL if there is none.
+const pen_rv_op *pen_core_fetch(pen_core *core);
+
+static inline bool pen_core_should_wake(const pen_core *core) {
+    for (unsigned i = 0; i < core->watch_count; i++)
+        if (pen_shared_load(core->watches[i].word) != core->watches[i].value)
+            return true;
+    return false;
+}
+
+// Words for what a core that is not running waits for.
+void pen_core_describe_wait(const pen_core *core, char *text, size_t capacity);
+
+#endif

@@ -1,0 +1,65 @@
+// A core whose loop reads unchanged memory and ends where it began would repeat for ever, so it need not run until one
+// of those words changes. That is checked by running the loop once, whatever its shape.
+#include <stdio.h>
+#include <string.h>
+
+#include "emulator/chip.h"
+
+enum { MAX_LOOP_INSTRUCTIONS = 96 };
+
+static bool local_ram_is_as_before(const pen_trace *trace) {
+    for (unsigned i = 0; i < trace->local_count; i++)
+        if (*trace->local_writes[i].word != trace->local_writes[i].value)
+            return false;
+    return true;
+}
+
+void pen_core_try_to_sleep(pen_core *core) {
+    uint32_t start = core->pc, before[PEN_RV_REGISTERS];
+    memcpy(before, core->x, sizeof before);
+    pen_trace trace;
+    pen_trace_start(&trace);
+    // A function that the loop calls twice passes `start` once with other registers.
+    for (unsigned steps = 0, passes = 0; steps < MAX_LOOP_INSTRUCTIONS && passes < 2; steps++) {
+        if (pen_core_step(core, &trace) != PEN_ACCESS_DONE || trace.had_effect)
+            return;
+        if (core->pc != start)
+            continue;
+        if (memcmp(before, core->x, sizeof before) == 0 && local_ram_is_as_before(&trace)) {
+            for (unsigned i = 0; i < trace.watch_count; i++)
+                core->watches[i] = trace.watches[i];
+            core->watch_count = (uint8_t)trace.watch_count;
+            core->state = PEN_CORE_ASLEEP;
+            return;
+        }
+        passes++;
+    }
+}
+
+pen_access pen_core_block(pen_core *core, uint32_t address, const pen_word *word) {
+    core->watches[0] = (pen_watch){word, *word, address};
+    core->watch_count = 1;
+    core->state = PEN_CORE_ASLEEP;
+    return PEN_ACCESS_BLOCKED;
+}
+
+static int describe_watch(const pen_core *core, const pen_watch *watch, char *text, size_t capacity) {
+    const char *place = watch->address < PEN_L1_BYTES ? "L1" : pen_registers_name(watch->address);
+    if (watch->word == &core->agent.tile->events || watch->word == &core->agent.emu->clock_calls)
+        return snprintf(text, capacity, "%s at 0x%x", place, watch->address);
+    return snprintf(text, capacity, "%s at 0x%x (now 0x%x)", place, watch->address, watch->value);
+}
+
+void pen_core_describe_wait(const pen_core *core, char *text, size_t capacity) {
+    if (core->state == PEN_CORE_FAULTED || core->watch_count == 0) {
+        snprintf(text, capacity,
+                 core->state == PEN_CORE_FAULTED ? "a reset, after a fault" : "a reset, in an endless loop");
+        return;
+    }
+    size_t length = 0;
+    for (unsigned i = 0; i < core->watch_count && length < capacity; i++) {
+        length += (size_t)snprintf(text + length, capacity - length, "%s", i ? " or " : "");
+        if (length < capacity)
+            length += (size_t)describe_watch(core, &core->watches[i], text + length, capacity - length);
+    }
+}

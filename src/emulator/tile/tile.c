@@ -1,0 +1,153 @@
+#include "emulator/tile/tile.h"
+
+#include "emulator/chip.h"
+
+enum {
+    ROUND_FUEL = 4,
+    TENSIX_FUEL = 128,                // for a run of the coprocessor, whose work is not counted
+    TURN_FUEL = 4 * PEN_FUEL_QUANTUM, // long enough to repay loading the tile's state into the host's caches
+};
+
+void pen_tile_init(pen_tile *tile, pen_emu *emu, pen_grid_xy noc0, uint8_t *l1) {
+    tile->agent = (pen_agent){.emu = emu, .tile = tile};
+    tile->l1 = l1;
+    tile->noc0 = noc0;
+    tile->row = noc0.y - PEN_GRID_FIRST_ROW_Y;
+    tile->translated = pen_grid_to_translated(emu->board.harvest, noc0);
+    PEN_DEBUG_REGISTER(tile, PEN_SOFT_RESET) = PEN_SOFT_RESET_ALL_RISCS;
+    for (unsigned noc = 0; noc < PEN_NOC_COUNT; noc++)
+        pen_niu_init(&tile->nius[noc], noc, noc0, tile->translated);
+}
+
+void pen_tile_finish(pen_tile *tile) {
+    if (tile->tensix)
+        pen_tensix_free(tile->tensix);
+}
+
+// The coprocessor's port.
+
+static void on_l1_written(void *context, uint32_t address, uint32_t bytes) {
+    pen_code_written(&((pen_tile *)context)->code, address, bytes);
+}
+
+// It cannot be made to wait for its turn alone, so of the registers that the NoC sees it has only the streams.
+static bool on_store_register(void *context, uint32_t address, uint32_t value) {
+    return pen_stream_write(context, address, value);
+}
+
+static bool on_load_register(void *context, uint32_t address, uint32_t *value) {
+    const pen_word *word = pen_registers_counter(context, address);
+    if (word)
+        *value = pen_shared_load(word);
+    return word != NULL;
+}
+
+static void on_invalidate_icache(void *context, uint32_t core_mask) {
+    if (core_mask)
+        pen_code_expect_new(&((pen_tile *)context)->code);
+}
+
+static void on_fault(void *context, unsigned thread, uint32_t pc, const char *kind, const char *message) {
+    pen_report_tensix(context, thread, pc, kind, message);
+}
+
+pen_access pen_tile_need_tensix(const pen_agent *who, pen_tile *tile) {
+    if (!tile->tensix)
+        tile->tensix = pen_tensix_new((pen_tensix_port){
+            .tile = tile,
+            .l1 = tile->l1,
+            .l1_written = on_l1_written,
+            .store_register = on_store_register,
+            .load_register = on_load_register,
+            .invalidate_icache = on_invalidate_icache,
+            .fault = on_fault,
+        });
+    if (!tile->tensix)
+        return pen_fault(who, PEN_UNSUPPORTED, "the host has no memory for another coprocessor");
+    return PEN_ACCESS_DONE;
+}
+
+static bool run_tensix(pen_tile *tile) {
+    bool moved = tile->tensix && pen_tensix_run(tile->tensix);
+    tile->events += moved;
+    return moved;
+}
+
+// Soft reset (BlackholeA0/TensixTile/SoftReset).
+
+static uint32_t reset_pc(const pen_tile *tile, pen_risc risc) {
+    if (risc == PEN_NCRISC && PEN_DEBUG_REGISTER(tile, PEN_NCRISC_RESET_PC_OVERRIDE) & 1)
+        return PEN_DEBUG_REGISTER(tile, PEN_NCRISC_RESET_PC);
+    if (risc >= PEN_TRISC0 && PEN_DEBUG_REGISTER(tile, PEN_TRISC_RESET_PC_OVERRIDE) >> (risc - PEN_TRISC0) & 1)
+        return PEN_DEBUG_REGISTER(tile, PEN_TRISC_RESET_PC(risc - PEN_TRISC0));
+    return PEN_DEFAULT_RESET_PC(risc);
+}
+
+static void start_core(pen_tile *tile, pen_risc risc) {
+    pen_core *core = &tile->cores[risc];
+    *core = (pen_core){
+        .state = PEN_CORE_RUNNING,
+        .risc = risc,
+        .pc = reset_pc(tile, risc),
+        .local_bytes = PEN_LOCAL_BYTES(risc),
+        .agent = {tile->agent.emu, tile, core},
+        .local = tile->local[risc],
+    };
+    if (!(PEN_DEBUG_REGISTER(tile, PEN_DISABLE_RESET) & PEN_KEEP_LOCAL_BIT(risc)))
+        memset(core->local, 0, core->local_bytes);
+    tile->live |= 1U << risc;
+    pen_code_expect_new(&tile->code);
+}
+
+static void hold_core(pen_tile *tile, pen_risc risc) {
+    tile->cores[risc].state = PEN_CORE_IN_RESET;
+    tile->live &= ~(1U << risc);
+    tile->paused &= tile->live;
+    if (risc != PEN_NCRISC)
+        tile->outboxes[PEN_MAILBOX_INDEX(risc)].count = 0;
+}
+
+void pen_tile_soft_reset(pen_tile *tile, uint32_t value) {
+    uint32_t *held = &PEN_DEBUG_REGISTER(tile, PEN_SOFT_RESET);
+    uint32_t entered = value & ~*held, left = *held & ~value;
+    *held = value & INT32_MAX; // tt-umd sets the top bit, which ttsim does not keep
+    if (entered && tile->tensix) {
+        run_tensix(tile); // cores run ahead of it, but it would have kept up
+        pen_tensix_soft_reset(tile->tensix, entered);
+        tile->events++;
+    }
+    for (pen_risc risc = 0; risc < PEN_RISC_COUNT; risc++) {
+        if (entered & PEN_SOFT_RESET_BIT(risc))
+            hold_core(tile, risc);
+        if (left & PEN_SOFT_RESET_BIT(risc))
+            start_core(tile, risc);
+    }
+}
+
+// Turns. Nothing within a tile wakes anything: each round, the sleepers' words are compared.
+
+// True if any core ran.
+static bool run_cores(pen_tile *tile, pen_turn *turn) {
+    bool moved = false;
+    PEN_FOR_EACH_BIT (risc, tile->live & ~tile->paused) {
+        pen_core *core = &tile->cores[risc];
+        if (core->state == PEN_CORE_ASLEEP && pen_core_should_wake(core))
+            core->state = PEN_CORE_RUNNING;
+        if (core->state != PEN_CORE_RUNNING)
+            continue;
+        turn->fuel += pen_core_run(core);
+        turn->unfinished |= core->state == PEN_CORE_RUNNING;
+        moved = true;
+    }
+    return moved;
+}
+
+pen_turn pen_tile_run(pen_tile *tile) {
+    pen_turn turn = {.fuel = ROUND_FUEL};
+    run_cores(tile, &turn);
+    do {
+        turn.fuel += run_tensix(tile) ? TENSIX_FUEL : ROUND_FUEL;
+        turn.unfinished |= turn.fuel >= TURN_FUEL;
+    } while (!turn.unfinished && run_cores(tile, &turn));
+    return turn;
+}
