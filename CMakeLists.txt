@@ -33,7 +33,7 @@ add_subdirectory(src/cli)
 
 # All but the tests.
 add_custom_target(products)
-add_dependencies(products penrose_cli)
+add_dependencies(products penrose_sim penrose_cli)
 
 if(PENROSE_TESTS)
   enable_testing()

@@ -2,10 +2,14 @@
 #include "emulator/chip.h"
 
 #include <errno.h>
+#include <fenv.h>
 #include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/mman.h>
+#ifdef __x86_64__
+#include <xmmintrin.h>
+#endif
 
 #include "base/error.h"
 
@@ -110,6 +114,35 @@ void pen_emu_set_semihosting(pen_emu *emu, pen_emu_semihosting semihosting) {
     emu->semihosting = semihosting;
 }
 
+// The coprocessor needs the default rounding and denormals, which a client's fast-math library may have changed. Helper
+// threads inherit them from the clock call that starts them. On x86, fenv.h would spend 100 ns on the unused x87 state.
+#ifdef __x86_64__
+typedef unsigned float_mode;
+
+static float_mode use_default_floats(void) {
+    float_mode before = _mm_getcsr();
+    _mm_setcsr(_MM_MASK_MASK);
+    return before;
+}
+
+static void restore_floats(float_mode mode) {
+    _mm_setcsr(mode);
+}
+#else
+typedef fenv_t float_mode;
+
+static float_mode use_default_floats(void) {
+    float_mode before;
+    fegetenv(&before);
+    fesetenv(FE_DFL_ENV);
+    return before;
+}
+
+static void restore_floats(float_mode mode) {
+    fesetenv(&mode);
+}
+#endif
+
 static pen_status take_finding(pen_emu *emu, pen_error *err) {
     if (emu->finding_count == 0)
         return PEN_OK;
@@ -117,16 +150,21 @@ static pen_status take_finding(pen_emu *emu, pen_error *err) {
     return pen_fail(err, PEN_ERR_DEVICE, "%s", emu->finding.message);
 }
 
-pen_status pen_emu_read(pen_emu *emu, uint64_t address, void *data, size_t bytes, pen_error *err) {
-    if (bytes > 0)
-        pen_pcie_access(emu, &(pen_transfer){.address = address, .bytes = bytes, .into = data});
+// Resets and debug reads let the coprocessor catch up, so even these may compute.
+static pen_status transfer_for_host(pen_emu *emu, pen_transfer transfer, pen_error *err) {
+    float_mode mode = use_default_floats();
+    if (transfer.bytes > 0)
+        pen_pcie_access(emu, &transfer);
+    restore_floats(mode);
     return take_finding(emu, err);
 }
 
+pen_status pen_emu_read(pen_emu *emu, uint64_t address, void *data, size_t bytes, pen_error *err) {
+    return transfer_for_host(emu, (pen_transfer){.address = address, .bytes = bytes, .into = data}, err);
+}
+
 pen_status pen_emu_write(pen_emu *emu, uint64_t address, const void *data, size_t bytes, pen_error *err) {
-    if (bytes > 0)
-        pen_pcie_access(emu, &(pen_transfer){.address = address, .bytes = bytes, .from = data});
-    return take_finding(emu, err);
+    return transfer_for_host(emu, (pen_transfer){.address = address, .bytes = bytes, .from = data}, err);
 }
 
 static int64_t count_live_cores(const pen_emu *emu) {
@@ -153,7 +191,9 @@ pen_status pen_emu_clock(pen_emu *emu, uint32_t cycles, bool *idle, pen_error *e
     emu->host_wrote = false;
     // Fuel for a jump in every cycle of every core. Even the least patience covers one cycle.
     int64_t cores = cycles > 1 ? count_live_cores(emu) : 0;
+    float_mode mode = use_default_floats();
     bool nothing_left = pen_scheduler_run(emu, PEN_MAX(emu->patience, cycles * cores));
+    restore_floats(mode);
     PEN_TRY(take_finding(emu, err));
     if (idle)
         *idle = nothing_left;
