@@ -32,23 +32,23 @@ static pen_status check_dram(const pen_chip *chip, uint32_t bank, uint64_t addre
 
 pen_status pen_l1_write(pen_chip *chip, pen_xy tile, uint32_t address, const void *data, size_t bytes, pen_error *err) {
     PEN_TRY(check_l1(chip, tile, address, bytes, err));
-    return pen_memory_write(chip, pen_l1_place(tile, address), data, bytes, err);
+    return pen_memory_write(chip, pen_l1_target(tile, address), data, bytes, err);
 }
 
 pen_status pen_l1_read(pen_chip *chip, pen_xy tile, uint32_t address, void *data, size_t bytes, pen_error *err) {
     PEN_TRY(check_l1(chip, tile, address, bytes, err));
-    return pen_memory_read(chip, pen_l1_place(tile, address), data, bytes, err);
+    return pen_memory_read(chip, pen_l1_target(tile, address), data, bytes, err);
 }
 
 pen_status pen_dram_write(pen_chip *chip, uint32_t bank, uint64_t address, const void *data, size_t bytes,
                           pen_error *err) {
     PEN_TRY(check_dram(chip, bank, address, bytes, err));
-    return pen_memory_write(chip, pen_dram_place(chip, bank, address), data, bytes, err);
+    return pen_memory_write(chip, pen_dram_target(chip, bank, address), data, bytes, err);
 }
 
 pen_status pen_dram_read(pen_chip *chip, uint32_t bank, uint64_t address, void *data, size_t bytes, pen_error *err) {
     PEN_TRY(check_dram(chip, bank, address, bytes, err));
-    return pen_memory_read(chip, pen_dram_place(chip, bank, address), data, bytes, err);
+    return pen_memory_read(chip, pen_dram_target(chip, bank, address), data, bytes, err);
 }
 
 // Reads the register back, so that the change has landed before any access through another window.

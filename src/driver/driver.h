@@ -27,19 +27,19 @@ struct pen_chip {
 
 #define PEN_ARC_TILE ((pen_xy){PEN_GRID_ARC_X, 0})
 
-// window.c. A place is a tile, an address in it and the window to reach it through.
+// window.c. A target is a tile, an address in it and the window to reach it through.
 
 typedef struct {
     unsigned window;
     pen_xy tile;
     uint64_t address;
-} pen_place;
+} pen_target;
 
-pen_place pen_l1_place(pen_xy tile, uint32_t address);
-pen_place pen_dram_place(const pen_chip *chip, uint32_t bank, uint64_t address);
+pen_target pen_l1_target(pen_xy tile, uint32_t address);
+pen_target pen_dram_target(const pen_chip *chip, uint32_t bank, uint64_t address);
 
-pen_status pen_memory_read(pen_chip *chip, pen_place place, void *data, size_t bytes, pen_error *err);
-pen_status pen_memory_write(pen_chip *chip, pen_place place, const void *data, size_t bytes, pen_error *err);
+pen_status pen_memory_read(pen_chip *chip, pen_target target, void *data, size_t bytes, pen_error *err);
+pen_status pen_memory_write(pen_chip *chip, pen_target target, const void *data, size_t bytes, pen_error *err);
 
 pen_status pen_register_read(pen_chip *chip, pen_xy tile, uint32_t address, uint32_t *value, pen_error *err);
 pen_status pen_register_write(pen_chip *chip, pen_xy tile, uint32_t address, uint32_t value, pen_error *err);

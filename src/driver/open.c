@@ -14,6 +14,7 @@ typedef struct {
 } device_kind;
 
 static const device_kind kinds[] = {
+    {"emu:", pen_open_emu, NULL},
     {"ttsim:", pen_open_ttsim, NULL},
     {"card:", pen_open_card, pen_reset_card},
     {"pci:", pen_open_pci, pen_reset_pci},

@@ -10,6 +10,7 @@ enum {
     TRAINING_TIMEOUT_MS = 5000,
     CLOCK_TIMEOUT_MS = 300, // the firmware refreshes its table every 100 ms
     TEMPERATURE_ONE = 1 << 16,
+    UNPUBLISHED_PORTS = 0x2, // firmware that does not say uses port 0, or for bank 0 perhaps port 2
 };
 
 static pen_status index_tags(pen_chip *chip, pen_error *err) {
@@ -95,18 +96,20 @@ static void lay_out_tensix(pen_chip *chip) {
 }
 
 // The vendor's software never lets both NoCs use one DRAM endpoint, citing erratum SYS-1419. The firmware polls each
-// bank over NoC 0, so its port becomes the endpoint for that NoC. East banks number their ports backwards.
+// bank over NoC 0, so its port becomes the endpoint for that NoC. On NoC 1, facing banks keep to different rows.
 static void choose_endpoints(unsigned physical_bank, uint32_t firmware_ports, uint8_t for_noc[2]) {
     enum { PORT_BITS = 4, MIDDLE = 1, LAST = PEN_GRID_ENDPOINTS - 1 };
-    unsigned port = (firmware_ports >> PORT_BITS * physical_bank) % (1 << PORT_BITS) % PEN_GRID_ENDPOINTS;
-    for_noc[0] = (uint8_t)(physical_bank < PEN_GRID_BANKS_PER_SIDE ? port : LAST - port);
-    for_noc[1] = for_noc[0] == MIDDLE ? LAST : MIDDLE;
+    unsigned ports[2] = {(firmware_ports >> PORT_BITS * physical_bank) % (1 << PORT_BITS) % PEN_GRID_ENDPOINTS, LAST};
+    if (ports[0] == LAST)
+        ports[1] = MIDDLE;
+    for (unsigned noc = 0; noc < 2; noc++) // east banks number their ports backwards
+        for_noc[noc] = (uint8_t)(physical_bank < PEN_GRID_BANKS_PER_SIDE ? ports[noc] : LAST - ports[noc]);
 }
 
 static pen_status lay_out_banks(pen_chip *chip, pen_error *err) {
     pen_chip_info *info = &chip->info;
     uint32_t firmware_ports;
-    PEN_TRY(read_tag(chip, PEN_TAG_DRAM_FIRMWARE_PORTS, 0, &firmware_ports, err));
+    PEN_TRY(read_tag(chip, PEN_TAG_DRAM_FIRMWARE_PORTS, UNPUBLISHED_PORTS, &firmware_ports, err));
     info->enabled_banks = chip->harvest.banks;
     info->banks = (uint32_t)__builtin_popcount(chip->harvest.banks);
     info->bank_bytes = PEN_BANK_USABLE_BYTES;

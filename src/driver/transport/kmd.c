@@ -135,11 +135,20 @@ pen_status pen_kmd_open(const char *number, pen_kmd *kmd, pen_error *err) {
     return open_number(parse_number(number), kmd, err);
 }
 
-pen_status pen_kmd_lock_card(const pen_kmd *kmd, pen_error *err) {
+typedef enum { LOCK_TAKEN, LOCK_BUSY, LOCK_FAILED } lock_result;
+
+static lock_result try_lock(const pen_kmd *kmd) {
     pen_kmd_lock lock = {.out_capacity = sizeof lock.out, .action = PEN_KMD_LOCK_TRY, .index = PEN_KMD_OUR_LOCK};
     if (ioctl(kmd->fd, PEN_KMD_LOCK, &lock) != 0)
+        return LOCK_FAILED;
+    return lock.out.acquired ? LOCK_TAKEN : LOCK_BUSY;
+}
+
+pen_status pen_kmd_lock_card(const pen_kmd *kmd, pen_error *err) {
+    lock_result result = try_lock(kmd);
+    if (result == LOCK_FAILED)
         return pen_kmd_fail(kmd, "lock the card", err);
-    return lock.out.acquired ? PEN_OK : fail_busy(kmd, err);
+    return result == LOCK_BUSY ? fail_busy(kmd, err) : PEN_OK;
 }
 
 static pen_status reset_step(const pen_kmd *kmd, uint32_t step, pen_error *err) {
@@ -170,11 +179,9 @@ static bool reopen(const pen_pci_address *address, pen_kmd *kmd) {
 pen_status pen_reset_card(const char *number, pen_error *err) {
     pen_kmd before, after;
     PEN_TRY(pen_kmd_open(number, &before, err));
-    // A card left halfway through a reset refuses the lock with ENODEV, and is in nobody's use.
-    errno = 0;
-    pen_status status = pen_kmd_lock_card(&before, err);
-    if (status == PEN_OK || errno == ENODEV)
-        status = reset_step(&before, PEN_KMD_RESET_CHIP, err);
+    // A card left halfway through a reset cannot be locked, and needs another reset all the more.
+    pen_status status =
+        try_lock(&before) == LOCK_BUSY ? fail_busy(&before, err) : reset_step(&before, PEN_KMD_RESET_CHIP, err);
     close(before.fd);
     PEN_TRY(status);
 
