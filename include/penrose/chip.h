@@ -75,7 +75,7 @@ typedef enum {
 PEN_API pen_tile_kind pen_chip_kind_at(const pen_chip *chip, pen_xy noc0);
 
 // A Tensix tile's L1. Any size and alignment. Accesses by the host take effect in the order they are made, but
-// the bytes of one write in any order: a flag needs a write of its own.
+// the bytes of one write in any order: a flag needs a write of its own. A read that the device fails gives zeros.
 PEN_API pen_status pen_l1_write(pen_chip *chip, pen_xy tile, uint32_t address, const void *data, size_t bytes,
                                 pen_error *err);
 PEN_API pen_status pen_l1_read(pen_chip *chip, pen_xy tile, uint32_t address, void *data, size_t bytes, pen_error *err);

@@ -10,6 +10,9 @@ static const cli_entry commands[] = {
     {"perplexity", cli_perplexity, "Measure how well a model predicts a text"},
     {"tokenize", cli_tokenize, "Print the token ids of a text"},
     {"info", cli_info, "Describe a device"},
+    {"selftest", cli_selftest, "Check that a device gives the emulator's results"},
+    {"cores", cli_cores, "Show what each core is doing, and test it"},
+    {"recover", cli_recover, "Stop what runs on a device, and reset its cores"},
     {"bench", cli_bench, "Measure the emulator, the ops and the format conversions"},
 };
 

@@ -75,11 +75,15 @@ static pen_status check_answering(pen_chip *chip, pen_error *err) {
 
 pen_status pen_memory_read(pen_chip *chip, pen_target target, void *data, size_t bytes, pen_error *err) {
     static const uint32_t all_ones = UINT32_MAX;
-    PEN_TRY(read_pieces(chip, target, data, bytes, err));
+    if (bytes == 0)
+        return PEN_OK;
     size_t tail = PEN_MIN(bytes, sizeof all_ones);
-    if (chip->transport->physical && tail && memcmp((char *)data + bytes - tail, &all_ones, tail) == 0)
-        return check_answering(chip, err);
-    return PEN_OK;
+    pen_status status = read_pieces(chip, target, data, bytes, err);
+    if (status == PEN_OK && chip->transport->physical && memcmp((char *)data + bytes - tail, &all_ones, tail) == 0)
+        status = check_answering(chip, err);
+    if (status != PEN_OK)
+        memset(data, 0, bytes);
+    return status;
 }
 
 // With default ordering, a later write may overtake this one on the NoC, but a read may not. So a read ends each write.

@@ -39,7 +39,10 @@ void pen_mmio_guard(void) {
     // SA_NODEFER leaves the signal mask alone, so that a copy need not make a system call to save it.
     struct sigaction action = {.sa_sigaction = on_bus_error, .sa_flags = SA_SIGINFO | SA_NODEFER};
     guard_users++;
-    if (!guard_installed)
+    // Whoever installed the handler before ours may have put it back, or the default one.
+    struct sigaction now;
+    sigaction(SIGBUS, NULL, &now);
+    if (!guard_installed || now.sa_handler == previous_action.sa_handler || now.sa_handler == SIG_DFL)
         guard_installed = sigaction(SIGBUS, &action, &previous_action) == 0;
     pthread_mutex_unlock(&guard_lock);
 }

@@ -1,0 +1,105 @@
+// Reading what our firmware, started by some other process, is doing, and stopping it.
+#include <stdio.h>
+#include <string.h>
+
+#include "penrose/health.h"
+#include "runtime/device.h"
+
+enum { STOP_TIMEOUT_MS = 5000 };
+
+static pen_xy tile_at(const pen_chip_info *info, uint32_t index) {
+    return (pen_xy){info->column_x[index % info->columns], info->row_y[index / info->columns]};
+}
+
+// Other software leaves other bytes where the control block would describe this very tile.
+static bool is_ours(const pen_chip_info *info, pen_xy tile, const pen_board *board) {
+    return board->columns == info->columns && board->rows == info->rows && board->banks == info->banks &&
+           memcmp(board->column_x, info->column_x, sizeof board->column_x) == 0 && board->column < info->columns &&
+           board->row < info->rows && info->column_x[board->column] == tile.x && info->row_y[board->row] == tile.y;
+}
+
+typedef struct {
+    uint32_t running; // as pen_tile_running gives it
+    bool ours;
+    pen_control control; // if ours
+} tile_state;
+
+static pen_status read_state(pen_chip *chip, pen_xy tile, tile_state *state, pen_error *err) {
+    state->ours = false;
+    PEN_TRY(pen_tile_running(chip, tile, &state->running, err));
+    if (!state->running)
+        return PEN_OK;
+    PEN_TRY(pen_l1_read(chip, tile, PEN_CONTROL_ADDRESS, &state->control, sizeof state->control, err));
+    state->ours = is_ours(pen_chip_describe(chip), tile, &state->control.board);
+    return PEN_OK;
+}
+
+static bool has_submission(const pen_control *control) {
+    return control->submitted.value > control->completed.value >> PEN_OUTCOME_BITS;
+}
+
+// BRISC leaves no record of its own: it reports for the tile once the others have finished.
+static bool in_step(const pen_control *control, pen_risc risc) {
+    bool behind = false;
+    for (pen_risc other = PEN_NCRISC; other < PEN_RISC_COUNT; other++)
+        behind |= (risc == PEN_BRISC || risc == other) && control->done[other].value < control->go.value;
+    return behind;
+}
+
+static void describe_core(const tile_state *state, pen_risc risc, char *text, size_t capacity) {
+    const pen_control *control = &state->control;
+    if (!(state->running >> risc & 1))
+        snprintf(text, capacity, "in reset");
+    else if (!state->ours)
+        snprintf(text, capacity, "running other software");
+    else if (control->failure.message && control->failure.risc == risc)
+        snprintf(text, capacity, "failed in step %u", control->go.value);
+    else if (in_step(control, risc))
+        snprintf(text, capacity, "in step %u", control->go.value);
+    else if (risc == PEN_BRISC && control->board.column == 0 && control->board.row == 0)
+        snprintf(text, capacity, has_submission(control) ? "waiting for the tiles' reports" : "waiting for the host");
+    else
+        snprintf(text, capacity, "waiting for a step");
+}
+
+pen_status pen_tile_inspect(pen_chip *chip, pen_xy tile, pen_tile_report *report, pen_error *err) {
+    tile_state state;
+    PEN_TRY(read_state(chip, tile, &state, err));
+    for (pen_risc risc = PEN_BRISC; risc < PEN_RISC_COUNT; risc++)
+        describe_core(&state, risc, report->cores[risc], sizeof report->cores[risc]);
+    return PEN_OK;
+}
+
+// A reset in mid-step would leave the Tensix units holding operands and the NoC holding requests, which a soft reset
+// of the RISC-V cores does not clear. A kernel that runs to its end leaves them empty.
+static pen_status stop_program(pen_chip *chip, pen_recovery *found, pen_error *err) {
+    const pen_chip_info *info = pen_chip_describe(chip);
+    tile_state dispatcher;
+    PEN_TRY(read_state(chip, tile_at(info, 0), &dispatcher, err));
+    if (!dispatcher.ours || !has_submission(&dispatcher.control))
+        return PEN_OK;
+    const uint32_t stop = 1;
+    for (uint32_t index = 0; index < info->columns * info->rows; index++)
+        PEN_TRY(pen_l1_write(chip, tile_at(info, index), PEN_CONTROL_AT(stop), &stop, sizeof stop, err));
+    pen_wait wait = {tile_at(info, 0), PEN_CONTROL_AT(completed), dispatcher.control.completed.value, STOP_TIMEOUT_MS,
+                     NULL};
+    *found = pen_chip_wait(chip, &wait, NULL, NULL) == PEN_OK ? PEN_FOUND_STOPPED : PEN_FOUND_HUNG;
+    return PEN_OK;
+}
+
+pen_status pen_chip_recover(pen_chip *chip, pen_recovery *found, pen_error *err) {
+    const pen_chip_info *info = pen_chip_describe(chip);
+    pen_recovery outcome = PEN_FOUND_AT_REST;
+    PEN_TRY(stop_program(chip, &outcome, err));
+    for (uint32_t index = 0, running; index < info->columns * info->rows; index++) {
+        PEN_TRY(pen_tile_running(chip, tile_at(info, index), &running, err));
+        if (!running)
+            continue;
+        PEN_TRY(pen_tile_stop(chip, tile_at(info, index), err));
+        if (outcome == PEN_FOUND_AT_REST)
+            outcome = PEN_FOUND_IDLE;
+    }
+    if (found)
+        *found = outcome;
+    return PEN_OK;
+}

@@ -1,0 +1,22 @@
+add_library(tests_driver STATIC program.c suite.c)
+target_link_libraries(tests_driver PUBLIC tests_support)
+
+foreach(name card devices grid recover simulated)
+  add_executable(driver_${name} test_${name}.c)
+  target_link_libraries(driver_${name} PRIVATE tests_driver)
+  add_test(NAME driver_${name} COMMAND driver_${name})
+  set_tests_properties(driver_${name} PROPERTIES TIMEOUT 600)
+endforeach()
+
+add_library(tests_stand_in OBJECT stand_in.c)
+foreach(function open opendir mmap ioctl pen_mmio_read pen_mmio_write)
+  target_link_options(tests_stand_in INTERFACE LINKER:--wrap=${function})
+endforeach()
+target_link_libraries(driver_card PRIVATE tests_stand_in)
+target_link_libraries(driver_recover PRIVATE tests_stand_in)
+penrose_kernels(driver_recover ${CMAKE_CURRENT_SOURCE_DIR}/kernels)
+
+add_test(NAME driver_selftest COMMAND penrose_cli selftest --device emu:columns=0x1a5b,banks=0x6d)
+
+add_dependencies(driver_simulated penrose_sim)
+target_compile_definitions(driver_simulated PRIVATE PEN_SIM_LIBRARY="$<TARGET_FILE:penrose_sim>")
