@@ -5,6 +5,8 @@
 #include <stdbool.h>
 #include <stdlib.h>
 
+#include "base/error.h"
+
 // Makes room for `needed` items in `*(ITEM **)items`. False, with nothing changed, if the host has no memory.
 static inline bool pen_array_reserve(void *items, size_t *capacity, size_t needed, size_t item_bytes) {
     if (needed <= *capacity)
@@ -18,6 +20,10 @@ static inline bool pen_array_reserve(void *items, size_t *capacity, size_t neede
     *capacity = larger;
     return true;
 }
+
+// The same for a pointer and its capacity, as a status.
+#define pen_grow(items, capacity, needed, err) \
+    (pen_array_reserve(&(items), &(capacity), needed, sizeof *(items)) ? PEN_OK : pen_fail_no_memory(err))
 
 // For a struct with the members `items`, `count` and `capacity`: makes room for one more.
 #define PEN_ARRAY_GROW(array) \

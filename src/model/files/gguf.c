@@ -1,7 +1,8 @@
 // A file is a header of typed keys and tensor entries, padding, and the tensors' bytes; see docs/gguf.md in ggml.
 #include "model/files/gguf.h"
 
-#include "model/files/grow.h"
+#include "base/arith.h"
+#include "base/array.h"
 #include "model/files/json.h"
 
 #define MAGIC "GGUF"

@@ -3,6 +3,7 @@
 #include "base/arith.h"
 #include "model/files/gguf.h"
 #include "model/files/json.h"
+#include "model/files/patterns.h"
 
 typedef struct {
     pen_checker checker;
@@ -115,10 +116,6 @@ static json_t *generation_document(gguf_model *model) {
 
 // The tokenizer
 
-#define WORD_PATTERN(digits)                                                                               \
-    "(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\\r\\n\\p{L}\\p{N}]?\\p{L}+|" digits "| ?[^\\s\\p{L}\\p{N}]+[\\r\\n]*" \
-    "|\\s*[\\r\\n]+|\\s+(?!\\S)|\\s+"
-
 // GGUF has only a name for how text is split. These are the tokenizer.json settings that each name was made from.
 typedef struct {
     const char *name;
@@ -128,11 +125,11 @@ typedef struct {
 
 static const tokenizer_style styles[] = {
     {"gpt-2", .gpt2_split = true},
-    {"smollm", "\\p{N}", .gpt2_split = true},
-    {"llama-bpe", WORD_PATTERN("\\p{N}{1,3}"), .ignore_merges = true, .add_bos = true},
-    {"llama3", WORD_PATTERN("\\p{N}{1,3}"), .ignore_merges = true, .add_bos = true},
-    {"qwen2", WORD_PATTERN("\\p{N}"), .nfc = true},
-    {"deepseek-r1-qwen", WORD_PATTERN("\\p{N}"), .nfc = true},
+    {"smollm", PEN_DIGIT_PATTERN, .gpt2_split = true},
+    {"llama-bpe", PEN_LLAMA3_PATTERN, .ignore_merges = true, .add_bos = true},
+    {"llama3", PEN_LLAMA3_PATTERN, .ignore_merges = true, .add_bos = true},
+    {"qwen2", PEN_QWEN_PATTERN, .nfc = true},
+    {"deepseek-r1-qwen", PEN_QWEN_PATTERN, .nfc = true},
 };
 
 static const tokenizer_style *find_style(gguf_model *model) {

@@ -1,6 +1,7 @@
 #include "model/files/weight.h"
 
-#include "model/files/grow.h"
+#include "base/arith.h"
+#include "base/array.h"
 
 static uint64_t stored_bytes(const pen_storage *storage, uint64_t values) {
     return storage->block_values ? values / storage->block_values * storage->block_bytes : 0;

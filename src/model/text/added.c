@@ -1,6 +1,7 @@
 #include "model/text/added.h"
 
-#include "model/files/grow.h"
+#include "base/arith.h"
+#include "base/array.h"
 
 enum { MAX_ADDED_BYTES = 1024 }; // bounds the work at each byte of a text
 
@@ -81,10 +82,21 @@ static const pen_added_token *longest_prefix(const pen_added_tokens *set, pen_te
     return longest;
 }
 
+// The next place with a byte that starts a token. Usually they all start with '<'.
+static size_t skip_to_candidate(const pen_added_tokens *set, pen_text text, size_t at) {
+    if (!set->count || at == text.bytes)
+        return text.bytes;
+    if (*set->tokens[0].text == *set->tokens[set->count - 1].text) {
+        const char *found = memchr(text.data + at, *set->tokens[0].text, text.bytes - at);
+        return found ? (size_t)(found - text.data) : text.bytes;
+    }
+    while (at < text.bytes && !set->first_bytes[(uint8_t)text.data[at]])
+        at++;
+    return at;
+}
+
 pen_added_match pen_added_find(const pen_added_tokens *set, pen_text text, size_t from, bool skip_special) {
-    for (size_t start = from; start < text.bytes && set->count; start++) {
-        if (!set->first_bytes[(uint8_t)text.data[start]])
-            continue;
+    for (size_t start = from; (start = skip_to_candidate(set, text, start)) < text.bytes; start++) {
         const pen_added_token *token = longest_prefix(set, pen_text_slice(text, start, text.bytes));
         if (!token)
             continue;

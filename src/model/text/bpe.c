@@ -1,248 +1,207 @@
+// Words wait in a batch. Most have occurred before in the text and are copied from a cache. Merging the others is a
+// chain of look-ups in a table too large for the processor's caches, so several words take turns and their waits
+// overlap.
 #include "model/text/bpe.h"
 
-#include "model/files/grow.h"
+#include "base/arith.h"
+#include "base/array.h"
 
-#define NO_RANK UINT32_MAX
-#define NO_SYMBOL UINT32_MAX
+enum { POSITION_BITS = 7, SHORT_WORD_TOKENS = 1 << POSITION_BITS, LANES = 16, COPY_AHEAD = 4 };
 
-typedef struct pen_merge {
-    uint32_t left, right, rank, result; // an empty slot has NO_RANK
-} merge;
-
-// A word is a linked list of these. Each keeps the position of its first byte.
-typedef struct pen_symbol {
-    uint32_t token, previous, next;
-    uint32_t rank, result; // of merging with the next
-} symbol;
-
-// A short word, and where the output already has its tokens.
-typedef struct pen_cached_word {
-    uint64_t key[3]; // its bytes, zeros, and its length
+// Where the pool has a word's tokens.
+typedef struct {
     uint32_t first, count;
+} span;
+
+typedef struct pen_cached_word {
+    pen_word_key key;
+    span tokens;
 } cached_word;
 
-static size_t mix(uint64_t bits) {
-    return (bits * 0x9e3779b97f4a7c15u) >> 32;
+// A short word being merged. Its tokens keep their places, linked past those that have been absorbed.
+typedef struct {
+    size_t count, changed;
+    uint32_t tokens[SHORT_WORD_TOKENS], ranks[SHORT_WORD_TOKENS]; // of merging with the next
+    uint8_t previous[SHORT_WORD_TOKENS + 1], next[SHORT_WORD_TOKENS];
+} lane;
+
+// The one token that is the whole word, where the model wants it so.
+static uint32_t whole_token(const pen_merges *merges, pen_text word) {
+    uint32_t token = merges->ignore_merges ? pen_vocabulary_find(merges->vocabulary, word) : PEN_NO_TOKEN;
+    return token != PEN_NO_TOKEN && merges->vocabulary->tokens[token].special ? PEN_NO_TOKEN : token;
 }
 
-// The slot that holds the pair, or the empty one where it belongs.
-static merge *find_merge(const pen_bpe *bpe, uint32_t left, uint32_t right) {
-    for (size_t i = mix((uint64_t)left << 21 ^ right);; i++) {
-        merge *slot = &bpe->merges[i & bpe->merge_mask];
-        if (slot->rank == NO_RANK || (slot->left == left && slot->right == right))
-            return slot;
+static void start_lane(const pen_merges *merges, lane *word, pen_text text) {
+    word->tokens[0] = whole_token(merges, text);
+    word->next[0] = 1;
+    word->count = 1;
+    if (word->tokens[0] != PEN_NO_TOKEN)
+        return;
+    size_t count = 0;
+    for (size_t i = 0, last_byte = 0; i < text.bytes; i++) {
+        uint8_t byte = (uint8_t)text.data[i];
+        if (merges->byte_tokens[byte] == PEN_NO_TOKEN)
+            continue;
+        if (count)
+            word->ranks[count - 1] = merges->byte_ranks[last_byte][byte];
+        word->tokens[count] = merges->byte_tokens[byte];
+        word->previous[count + 1] = (uint8_t)count;
+        word->next[count] = (uint8_t)(count + 1);
+        count++;
+        last_byte = byte;
     }
+    word->count = count;
 }
 
-// Loading
-
-// Older files have "left right", and newer ones ["left", "right"].
-static bool split_merge(const json_t *entry, pen_text *left, pen_text *right) {
-    if (json_is_array(entry)) {
-        *left = pen_json_text(json_array_get(entry, 0));
-        *right = pen_json_text(json_array_get(entry, 1));
-        return left->data && right->data && json_array_size(entry) == 2;
-    }
-    pen_text both = pen_json_text(entry);
-    const char *space = both.data ? strchr(both.data, ' ') : NULL;
-    if (!space)
+// Finds the leftmost pair of the lowest rank, if any can merge.
+static bool choose(const pen_merges *merges, lane *word) {
+    uint32_t best = UINT32_MAX;
+    for (uint32_t i = 0; i + 1 < word->count; i++)
+        best = PEN_MIN(best, word->ranks[i] << POSITION_BITS | i);
+    if (best >> POSITION_BITS >= PEN_NO_RANK)
         return false;
-    *left = pen_text_slice(both, 0, (size_t)(space - both.data));
-    *right = pen_text_slice(both, left->bytes + 1, both.bytes);
+    word->changed = best % SHORT_WORD_TOKENS;
+    __builtin_prefetch(&merges->results[best >> POSITION_BITS]);
     return true;
 }
 
-static pen_status add_merge(pen_bpe *bpe, const json_t *entry, uint32_t rank, pen_text_builder *scratch,
-                            pen_error *err) {
-    pen_text left, right;
-    if (!split_merge(entry, &left, &right))
-        return pen_fail(err, PEN_ERR_FORMAT, "the merge %s is not a pair", pen_json_quote(entry).text);
-    scratch->bytes = 0;
-    PEN_TRY(pen_spelling_to_bytes(left, scratch, err));
-    size_t middle = scratch->bytes;
-    PEN_TRY(pen_spelling_to_bytes(right, scratch, err));
-    pen_text joined = {scratch->data, scratch->bytes};
-    merge added = {.left = pen_vocabulary_find(bpe->vocabulary, pen_text_slice(joined, 0, middle)),
-                   .right = pen_vocabulary_find(bpe->vocabulary, pen_text_slice(joined, middle, joined.bytes)),
-                   .rank = rank,
-                   .result = pen_vocabulary_find(bpe->vocabulary, joined)};
-    if (added.left == PEN_NO_TOKEN || added.right == PEN_NO_TOKEN || added.result == PEN_NO_TOKEN)
-        return pen_fail(err, PEN_ERR_FORMAT, "the merge %s has a token that the vocabulary lacks",
-                        pen_json_quote(entry).text);
-    if (!bpe->vocabulary->tokens[added.result].special) // ordinary text must never add up to a control token
-        *find_merge(bpe, added.left, added.right) = added;
+static void merge_chosen(const pen_merges *merges, lane *word) {
+    size_t at = word->changed, absorbed = word->next[at], after = word->next[at] = word->next[absorbed];
+    word->tokens[at] = merges->results[word->ranks[at]];
+    word->ranks[at] = word->ranks[absorbed] = PEN_NO_RANK;
+    word->previous[after] = (uint8_t)at;
+    if (at > 0)
+        pen_merge_prefetch(merges, word->tokens[word->previous[at]], word->tokens[at]);
+    if (after < word->count)
+        pen_merge_prefetch(merges, word->tokens[at], word->tokens[after]);
+}
+
+static void rank_neighbours(const pen_merges *merges, lane *word) {
+    size_t at = word->changed;
+    if (at > 0)
+        word->ranks[word->previous[at]] = pen_merge_rank(merges, word->tokens[word->previous[at]], word->tokens[at]);
+    if (word->next[at] < word->count)
+        word->ranks[at] = pen_merge_rank(merges, word->tokens[at], word->tokens[word->next[at]]);
+}
+
+static void merge_lanes(const pen_merges *merges, lane *lanes, size_t count) {
+    lane *active[LANES];
+    for (size_t i = 0; i < count; i++)
+        active[i] = &lanes[i];
+    while (count) {
+        size_t kept = 0;
+        for (size_t i = 0; i < count; i++)
+            if (choose(merges, active[i]))
+                active[kept++] = active[i];
+        count = kept;
+        for (size_t i = 0; i < count; i++)
+            merge_chosen(merges, active[i]);
+        for (size_t i = 0; i < count; i++)
+            rank_neighbours(merges, active[i]);
+    }
+}
+
+// The batch
+
+static cached_word *slot_of(const pen_bpe_encoder *encoder, pen_word_key key) {
+    uint64_t folded = key.parts[0] + 3 * key.parts[1] + 5 * key.parts[2];
+    return &encoder->cache[pen_hash64(folded ^ folded >> 29) & encoder->cache_mask];
+}
+
+// Merges the words of the batch that `indices` names, adds them to the pool and the cache, and fills in their spans.
+static pen_status learn(pen_bpe_encoder *encoder, const size_t *indices, size_t count, span *spans, pen_error *err) {
+    pen_tokens *pool = &encoder->pool;
+    lane lanes[LANES];
+    PEN_TRY(pen_grow(pool->ids, pool->capacity, pool->count + count * SHORT_WORD_TOKENS + COPY_AHEAD, err));
+    for (size_t i = 0; i < count; i++)
+        start_lane(encoder->merges, &lanes[i], encoder->batch[indices[i]].text);
+    merge_lanes(encoder->merges, lanes, count);
+    for (size_t i = 0; i < count; i++) {
+        size_t first = pool->count;
+        for (size_t at = 0; at < lanes[i].count; at = lanes[i].next[at])
+            pool->ids[pool->count++] = lanes[i].tokens[at];
+        spans[indices[i]] = (span){(uint32_t)first, (uint32_t)(pool->count - first)};
+        pen_word_key key = encoder->batch[indices[i]].key;
+        *slot_of(encoder, key) = (cached_word){key, spans[indices[i]]};
+    }
     return PEN_OK;
 }
 
-static pen_status load_merges(pen_bpe *bpe, const json_t *merges, pen_error *err) {
-    if (!json_is_array(merges))
-        return pen_fail(err, PEN_ERR_FORMAT, "the merges are missing");
-    size_t slots = pen_slots_for(json_array_size(merges));
-    bpe->merge_mask = slots - 1;
-    bpe->merges = malloc(slots * sizeof *bpe->merges);
-    if (!bpe->merges)
-        return pen_fail_no_memory(err);
-    memset(bpe->merges, 0xff, slots * sizeof *bpe->merges);
-    pen_text_builder scratch = {0};
-    pen_status status = PEN_OK;
-    for (uint32_t rank = 0; rank < json_array_size(merges) && status == PEN_OK; rank++)
-        status = add_merge(bpe, json_array_get(merges, rank), rank, &scratch, err);
-    free(scratch.data);
-    return status;
+static bool is_cached(const cached_word *slot, const pen_waiting_word *word) {
+    return memcmp(&slot->key, &word->key, sizeof word->key) == 0 && word->text.bytes < PEN_WORD_SLACK;
 }
 
-// A byte with no token becomes the unknown token if there is one, and is otherwise dropped, as `tokenizers` does.
-static void load_bytes(pen_checker *checker, pen_bpe *bpe, const json_t *model) {
-    const char *unknown = pen_json_string(checker, model, "unk_token", NULL);
-    for (size_t i = 0; i < PEN_COUNT(bpe->byte_tokens); i++) {
-        char byte = (char)i;
-        bpe->byte_tokens[i] = pen_vocabulary_find(bpe->vocabulary, (pen_text){&byte, 1});
-        if (bpe->byte_tokens[i] != PEN_NO_TOKEN || !unknown)
-            continue;
-        bpe->byte_tokens[i] = pen_vocabulary_find(bpe->vocabulary, (pen_text){unknown, strlen(unknown)});
-        if (pen_json_bool(checker, model, "fuse_unk", false))
-            pen_json_refuse(checker, model, "fuse_unk");
+pen_status pen_bpe_flush(pen_bpe_encoder *encoder, pen_error *err) {
+    span spans[PEN_COUNT(encoder->batch)];
+    size_t unknown[PEN_COUNT(encoder->batch)], unknowns = 0, count = encoder->waiting;
+    encoder->waiting = 0;
+    for (size_t i = 0; i < count; i++) {
+        const cached_word *slot = slot_of(encoder, encoder->batch[i].key);
+        spans[i] = slot->tokens;
+        unknown[unknowns] = i;
+        unknowns += !is_cached(slot, &encoder->batch[i]);
     }
-}
+    for (size_t i = 0; i < unknowns; i += LANES)
+        PEN_TRY(learn(encoder, unknown + i, PEN_MIN(unknowns - i, LANES), spans, err));
 
-pen_status pen_bpe_load(pen_bpe *bpe, const pen_vocabulary *vocabulary, const json_t *model, pen_error *err) {
-    pen_checker checker = {.err = err};
-    bpe->vocabulary = vocabulary;
-    bpe->ignore_merges = pen_json_bool(&checker, model, "ignore_merges", false);
-    if (pen_json_number(&checker, model, "dropout", 0, 0, 1) != 0)
-        pen_json_refuse(&checker, model, "dropout");
-    static const char *const affixes[] = {"continuing_subword_prefix", "end_of_word_suffix"};
-    for (size_t i = 0; i < PEN_COUNT(affixes); i++)
-        if (*pen_json_string(&checker, model, affixes[i], ""))
-            pen_json_refuse(&checker, model, affixes[i]);
-    load_bytes(&checker, bpe, model);
-    PEN_TRY(checker.status);
-    return load_merges(bpe, json_object_get(model, "merges"), err);
-}
-
-void pen_bpe_free(pen_bpe *bpe) {
-    free(bpe->merges);
-}
-
-// The queue of possible merges: a binary heap of rank << 32 | position, so the leftmost of the lowest rank is first.
-
-static void enqueue(pen_bpe_encoder *encoder, uint64_t entry) {
-    uint64_t *heap = encoder->queue;
-    size_t i = encoder->queued++;
-    for (; i && heap[(i - 1) / 2] > entry; i = (i - 1) / 2)
-        heap[i] = heap[(i - 1) / 2];
-    heap[i] = entry;
-}
-
-static uint64_t dequeue(pen_bpe_encoder *encoder) {
-    uint64_t *heap = encoder->queue;
-    size_t count = --encoder->queued, i = 0;
-    uint64_t first = heap[0], last = heap[count];
-    for (size_t child; (child = 2 * i + 1) < count; i = child) {
-        child += heap[child + 1] < heap[child]; // at worst this looks at `last`, which stops the loop
-        if (heap[child] >= last)
-            break;
-        heap[i] = heap[child];
-    }
-    heap[i] = last;
-    return first;
-}
-
-// Encoding
-
-// Notes what the symbol at `position` could become with its next, which makes its older entries in the queue stale.
-static void consider(pen_bpe_encoder *encoder, uint32_t position) {
-    symbol *left = &encoder->symbols[position];
-    left->rank = NO_RANK;
-    if (left->next == NO_SYMBOL)
-        return;
-    const merge *found = find_merge(encoder->bpe, left->token, encoder->symbols[left->next].token);
-    left->rank = found->rank;
-    left->result = found->result;
-    if (found->rank != NO_RANK)
-        enqueue(encoder, (uint64_t)found->rank << 32 | position);
-}
-
-static void merge_symbols(pen_bpe_encoder *encoder, uint32_t count) {
-    symbol *symbols = encoder->symbols;
-    for (uint32_t i = 0; i < count; i++)
-        consider(encoder, i);
-    while (encoder->queued) {
-        uint64_t entry = dequeue(encoder);
-        uint32_t position = (uint32_t)entry;
-        symbol *left = &symbols[position];
-        if (left->rank != entry >> 32)
-            continue;
-        symbols[left->next].rank = NO_RANK;
-        left->token = left->result;
-        left->next = symbols[left->next].next;
-        if (left->next != NO_SYMBOL)
-            symbols[left->next].previous = position;
-        consider(encoder, position);
-        if (left->previous != NO_SYMBOL)
-            consider(encoder, left->previous);
-    }
-}
-
-// The output has room for a token a byte.
-static pen_status encode_afresh(pen_bpe_encoder *encoder, pen_text word, pen_error *err) {
-    const pen_bpe *bpe = encoder->bpe;
     pen_tokens *output = encoder->output;
-    uint32_t whole = bpe->ignore_merges ? pen_vocabulary_find(bpe->vocabulary, word) : PEN_NO_TOKEN;
-    if (whole != PEN_NO_TOKEN && !bpe->vocabulary->tokens[whole].special) {
-        output->ids[output->count++] = whole;
-        return PEN_OK;
-    }
-    PEN_TRY(pen_grow(encoder->symbols, encoder->symbol_capacity, word.bytes, err));
-    PEN_TRY(pen_grow(encoder->queue, encoder->queue_capacity, 2 * word.bytes, err)); // a merge takes 1 and adds 2
-    uint32_t count = 0;
-    for (size_t i = 0; i < word.bytes; i++) {
-        uint32_t token = bpe->byte_tokens[(uint8_t)word.data[i]];
-        encoder->symbols[count] = (symbol){.token = token, .previous = count - 1, .next = count + 1};
-        count += token != PEN_NO_TOKEN;
-    }
-    if (!count)
-        return PEN_OK;
-    encoder->symbols[count - 1].next = NO_SYMBOL;
-    merge_symbols(encoder, count);
-    for (uint32_t i = 0; i != NO_SYMBOL; i = encoder->symbols[i].next)
-        output->ids[output->count++] = encoder->symbols[i].token;
+    PEN_TRY(pen_grow(output->ids, output->capacity, output->count + count * SHORT_WORD_TOKENS, err));
+    size_t end = output->count;
+    for (size_t i = 0; i < count; end += spans[i++].count)
+        for (size_t j = 0; j < spans[i].count; j += COPY_AHEAD) // once, for nearly every word
+            memcpy(output->ids + end + j, encoder->pool.ids + spans[i].first + j, COPY_AHEAD * sizeof(uint32_t));
+    output->count = end;
     return PEN_OK;
+}
+
+static pen_status encode_long(const pen_merges *merges, pen_text word, pen_tokens *output, pen_error *err) {
+    uint32_t whole = whole_token(merges, word);
+    if (whole != PEN_NO_TOKEN)
+        return pen_tokens_append(output, whole, err);
+    PEN_TRY(pen_grow(output->ids, output->capacity, output->count + word.bytes, err));
+    uint32_t *tokens = output->ids + output->count;
+    size_t count = 0;
+    for (size_t i = 0; i < word.bytes; i++) {
+        tokens[count] = merges->byte_tokens[(uint8_t)word.data[i]];
+        count += tokens[count] != PEN_NO_TOKEN;
+    }
+    if (count)
+        PEN_TRY(pen_bpe_merge_many(merges, tokens, &count, err));
+    output->count += count;
+    return PEN_OK;
+}
+
+// Eight bytes of the word from `offset` on, with zeros for those past its end. No branch depends on its length.
+static uint64_t key_part(pen_text word, size_t offset) {
+    static const uint64_t ones_then_zeros[2 * PEN_WORD_SLACK / sizeof(uint64_t)] = {UINT64_MAX, UINT64_MAX, UINT64_MAX};
+    uint64_t bytes, mask;
+    memcpy(&bytes, word.data + offset, sizeof bytes);
+    memcpy(&mask, (const char *)ones_then_zeros + PEN_WORD_SLACK - PEN_MIN(word.bytes, PEN_WORD_SLACK) + offset,
+           sizeof mask);
+    return bytes & mask;
 }
 
 pen_status pen_bpe_encode(pen_bpe_encoder *encoder, pen_text word, pen_error *err) {
-    pen_tokens *output = encoder->output;
-    PEN_TRY(pen_grow(output->ids, output->capacity, output->count + word.bytes, err));
-    cached_word wanted = {.first = (uint32_t)output->count};
-    if (word.bytes >= sizeof wanted.key || output->count > UINT32_MAX)
-        return encode_afresh(encoder, word, err);
-
-    memcpy(wanted.key, word.data, word.bytes);
-    wanted.key[2] |= (uint64_t)word.bytes << 56;
-    uint64_t folded = wanted.key[0] + 3 * wanted.key[1] + 5 * wanted.key[2];
-    cached_word *slot = &encoder->cache[mix(folded ^ folded >> 29) & encoder->cache_mask];
-    if (memcmp(slot->key, wanted.key, sizeof wanted.key) == 0) {
-        for (uint32_t i = 0; i < slot->count; i++)
-            output->ids[output->count++] = output->ids[slot->first + i];
-        return PEN_OK;
+    if (word.bytes > SHORT_WORD_TOKENS) {
+        PEN_TRY(pen_bpe_flush(encoder, err));
+        return encode_long(encoder->merges, word, encoder->output, err);
     }
-    PEN_TRY(encode_afresh(encoder, word, err));
-    wanted.count = (uint32_t)(output->count - wanted.first);
-    *slot = wanted;
-    return PEN_OK;
+    pen_word_key key = {{key_part(word, 0), key_part(word, 8), key_part(word, 16) << 8 | word.bytes}};
+    __builtin_prefetch(slot_of(encoder, key));
+    encoder->batch[encoder->waiting++] = (pen_waiting_word){key, word};
+    return encoder->waiting == PEN_COUNT(encoder->batch) ? pen_bpe_flush(encoder, err) : PEN_OK;
 }
 
-pen_status pen_bpe_encoder_start(pen_bpe_encoder *encoder, const pen_bpe *bpe, size_t text_bytes, pen_tokens *output,
-                                 pen_error *err) {
-    enum { BYTES_PER_NEW_WORD = 64, MAX_CACHED_WORDS = 1 << 15 };
-    size_t slots = pen_slots_for(PEN_MIN(text_bytes / BYTES_PER_NEW_WORD, MAX_CACHED_WORDS));
-    *encoder = (pen_bpe_encoder){
-        .bpe = bpe, .output = output, .cache = calloc(slots, sizeof(cached_word)), .cache_mask = slots - 1};
+pen_status pen_bpe_encoder_start(pen_bpe_encoder *encoder, const pen_merges *merges, size_t text_bytes,
+                                 pen_tokens *output, pen_error *err) {
+    enum { BYTES_PER_NEW_WORD = 128, MAX_CACHED_WORDS = 1 << 17 };
+    *encoder = (pen_bpe_encoder){.merges = merges, .output = output};
+    encoder->cache = pen_table_create(PEN_MIN(text_bytes / BYTES_PER_NEW_WORD, MAX_CACHED_WORDS), sizeof(cached_word),
+                                      &encoder->cache_mask);
     return encoder->cache ? PEN_OK : pen_fail_no_memory(err);
 }
 
 void pen_bpe_encoder_free(pen_bpe_encoder *encoder) {
-    free(encoder->symbols);
-    free(encoder->queue);
     free(encoder->cache);
+    pen_tokens_free(&encoder->pool);
 }

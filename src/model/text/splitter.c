@@ -3,8 +3,9 @@
 #include <stdlib.h>
 
 #include "base/arith.h"
+#include "base/array.h"
+#include "model/files/patterns.h"
 
-#define GPT2_PATTERN "'s|'t|'re|'ve|'m|'ll|'d| ?\\p{L}+| ?\\p{N}+| ?[^\\s\\p{L}\\p{N}]+|\\s+(?!\\S)|\\s+"
 #define PUNCTUATION_PATTERN "[\\p{P}!-/:-@\\[-`{-~]"
 #define WHITE_SPACE "\\t-\\r\\x{85}\\p{Z}"
 
@@ -55,7 +56,10 @@ static pen_status add_step(pen_splitter *splitter, pen_split step, pen_error *er
 }
 
 static pen_status add_regex(pen_splitter *splitter, pen_split step, const char *pattern, pen_error *err) {
+    step.scanner = step.behavior == PEN_ISOLATED ? pen_scanner_for(pattern) : NULL;
     PEN_TRY(add_step(splitter, step, err));
+    if (step.scanner)
+        return PEN_OK;
     pen_text_builder translated = {0};
     pen_status status = translate(pattern, &translated, err);
     if (status == PEN_OK)
@@ -93,7 +97,7 @@ static pen_status load_byte_level(pen_splitter *splitter, const json_t *json, pe
         PEN_TRY(add_step(splitter, (pen_split){0}, err));
     if (json_is_false(json_object_get(json, "use_regex")))
         return PEN_OK;
-    return add_regex(splitter, (pen_split){0}, GPT2_PATTERN, err);
+    return add_regex(splitter, (pen_split){0}, PEN_GPT2_PATTERN, err);
 }
 
 static pen_status load_step(pen_splitter *splitter, const json_t *json, pen_error *err) {
@@ -116,7 +120,7 @@ static pen_status load_step(pen_splitter *splitter, const json_t *json, pen_erro
         return add_regex(splitter, step, PUNCTUATION_PATTERN, err);
     if (pen_json_is_text(type, "Digits"))
         return add_regex(splitter, step,
-                         json_is_true(json_object_get(json, "individual_digits")) ? "\\p{N}" : "\\p{N}+", err);
+                         json_is_true(json_object_get(json, "individual_digits")) ? PEN_DIGIT_PATTERN : "\\p{N}+", err);
     return pen_fail(err, PEN_ERR_UNSUPPORTED, "the pre-tokenizer %s is not supported" PEN_OTHER_TOKENIZERS,
                     pen_json_quote(type).text);
 }
@@ -141,7 +145,7 @@ typedef struct {
     const pen_split *end;
     pen_bpe_encoder *encoder;
     pcre2_match_data *match;
-    pen_text_builder prefixed;
+    pen_text_builder padded, prefixed;
     pen_error *err;
 } split_run;
 
@@ -203,15 +207,33 @@ static pen_status split(split_run *run, const pen_split *step, pen_text text) {
     return pass_on(run, &pending);
 }
 
+static pen_status scan(split_run *run, const pen_split *step, pen_text text) {
+    for (const char *start = text.data, *end = start + text.bytes, *stop; start < end; start = stop) {
+        stop = step->scanner(start, end);
+        pen_text word = {start, (size_t)(stop - start)};
+        PEN_TRY(step + 1 == run->end ? pen_bpe_encode(run->encoder, word, run->err) : apply(run, step + 1, word));
+    }
+    return PEN_OK;
+}
+
+// Applies the steps from `step` on to a copy of `text`, made in `copy`, with the slack that the encoder needs.
+static pen_status apply_to_copy(split_run *run, const pen_split *step, pen_text_builder *copy, bool add_space,
+                                pen_text text) {
+    PEN_TRY(pen_grow(copy->data, copy->capacity, 1 + text.bytes + PEN_WORD_SLACK, run->err));
+    copy->data[0] = ' ';
+    memset(mempcpy(copy->data + add_space, text.data, text.bytes), 0, PEN_WORD_SLACK);
+    PEN_TRY(apply(run, step, (pen_text){copy->data, add_space + text.bytes}));
+    return pen_bpe_flush(run->encoder, run->err);
+}
+
 static pen_status apply(split_run *run, const pen_split *step, pen_text text) {
     if (step == run->end)
         return pen_bpe_encode(run->encoder, text, run->err);
+    if (step->scanner)
+        return scan(run, step, text);
     if (step->pattern)
         return split(run, step, text);
-    run->prefixed.bytes = 0;
-    PEN_TRY(pen_text_append(&run->prefixed, (pen_text){" ", text.data[0] != ' '}, run->err));
-    PEN_TRY(pen_text_append(&run->prefixed, text, run->err));
-    return apply(run, step + 1, (pen_text){run->prefixed.data, run->prefixed.bytes});
+    return apply_to_copy(run, step + 1, &run->prefixed, text.data[0] != ' ', text);
 }
 
 pen_status pen_splitter_run(const pen_splitter *splitter, pen_text text, pen_bpe_encoder *encoder, pen_error *err) {
@@ -221,8 +243,10 @@ pen_status pen_splitter_run(const pen_splitter *splitter, pen_text text, pen_bpe
                      .encoder = encoder,
                      .match = pcre2_match_data_create(1, NULL),
                      .err = err};
-    pen_status status = run.match ? apply(&run, splitter->steps, text) : pen_fail_no_memory(err);
+    pen_status status =
+        run.match ? apply_to_copy(&run, splitter->steps, &run.padded, false, text) : pen_fail_no_memory(err);
     pcre2_match_data_free(run.match);
+    free(run.padded.data);
     free(run.prefixed.data);
     return status;
 }

@@ -6,6 +6,7 @@
 #include <pcre2.h>
 
 #include "model/text/bpe.h"
+#include "model/text/scanner.h"
 
 #define PEN_OTHER_TOKENIZERS ": Penrose reads byte-level BPE; use llama.cpp for other tokenizers"
 
@@ -14,8 +15,10 @@ enum { PEN_MAX_SPLITS = 16 };
 // What becomes of a match, as `tokenizers` names it.
 typedef enum { PEN_ISOLATED, PEN_REMOVED, PEN_CONTIGUOUS, PEN_MERGED_WITH_PREVIOUS, PEN_MERGED_WITH_NEXT } pen_behavior;
 
+// With neither a scanner nor a pattern, it puts a space before each piece that has none.
 typedef struct {
-    pcre2_code *pattern; // NULL for the step that puts a space before each piece that has none
+    pen_scanner *scanner;
+    pcre2_code *pattern;
     pen_behavior behavior;
     bool invert; // what lies between the matches counts as the matches
 } pen_split;

@@ -1,7 +1,8 @@
 // From text to ids.
 #include "model/text/tokenizer.h"
 
-#include "model/files/grow.h"
+#include "base/arith.h"
+#include "base/array.h"
 
 enum { MAX_TEXT_BYTES = 1 << 28 }; // even after the widest normalization, a word's positions fit 32 bits
 
@@ -83,7 +84,7 @@ pen_status pen_tokenize(const pen_tokenizer *tokenizer, const char *text, size_t
                         MAX_TEXT_BYTES >> 20);
     PEN_TRY(pen_text_check((pen_text){text, bytes}, err));
     encoding state = {.tokenizer = tokenizer, .flags = flags, .err = err};
-    PEN_TRY(pen_bpe_encoder_start(&state.encoder, &tokenizer->bpe, bytes, tokens, err));
+    PEN_TRY(pen_bpe_encoder_start(&state.encoder, &tokenizer->merges, bytes, tokens, err));
     size_t count = tokens->count;
     pen_status status = encode(&state, (pen_text){text, bytes});
     if (status != PEN_OK)

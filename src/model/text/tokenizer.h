@@ -11,7 +11,7 @@ struct pen_tokenizer {
     pen_normal_form normal_form;
     pen_added_tokens added_normalized;
     pen_splitter splitter;
-    pen_bpe bpe;
+    pen_merges merges;
     pen_tokens before, after; // what the post-processor adds
     pen_vocabulary vocabulary;
 };

@@ -1,4 +1,5 @@
 // From tokenizer.json to a tokenizer.
+#include <malloc.h>
 #include <stdlib.h>
 
 #include "base/arith.h"
@@ -95,7 +96,7 @@ static pen_status load(pen_tokenizer *tokenizer, const json_t *json, pen_error *
     PEN_TRY(load_normalizer(&tokenizer->normal_form, pen_json_get(json, "normalizer"), err));
     PEN_TRY(pen_splitter_load(&tokenizer->splitter, pen_json_get(json, "pre_tokenizer"), err));
     PEN_TRY(pen_vocabulary_load(vocabulary, json_object_get(model, "vocab"), added, err));
-    PEN_TRY(pen_bpe_load(&tokenizer->bpe, vocabulary, model, err));
+    PEN_TRY(pen_merges_load(&tokenizer->merges, vocabulary, model, err));
     PEN_TRY(pen_added_load(&tokenizer->added_raw, added, false, tokenizer->normal_form, vocabulary, err));
     PEN_TRY(pen_added_load(&tokenizer->added_normalized, added, true, tokenizer->normal_form, vocabulary, err));
     return load_post_processor(tokenizer, pen_json_get(json, "post_processor"), err);
@@ -116,6 +117,9 @@ pen_status pen_tokenizer_open(const char *path, pen_tokenizer **tokenizer, pen_e
     PEN_TRY(pen_document_read(path, PEN_DOC_TOKENIZER, &json, err));
     pen_status status = pen_tokenizer_from_json(json, tokenizer, err);
     json_decref(json);
+#ifdef __GLIBC__
+    malloc_trim(0); // the document was up to a million small blocks, which would otherwise stay resident
+#endif
     if (status != PEN_OK)
         pen_document_blame(path, PEN_DOC_TOKENIZER, err);
     return status;
@@ -127,7 +131,7 @@ void pen_tokenizer_close(pen_tokenizer *tokenizer) {
     pen_added_free(&tokenizer->added_raw);
     pen_added_free(&tokenizer->added_normalized);
     pen_splitter_free(&tokenizer->splitter);
-    pen_bpe_free(&tokenizer->bpe);
+    pen_merges_free(&tokenizer->merges);
     pen_tokens_free(&tokenizer->before);
     pen_tokens_free(&tokenizer->after);
     pen_vocabulary_free(&tokenizer->vocabulary);

@@ -2,7 +2,8 @@
 
 #include <utf8proc.h>
 
-#include "model/files/grow.h"
+#include "base/arith.h"
+#include "base/array.h"
 
 pen_status pen_text_append(pen_text_builder *builder, pen_text text, pen_error *err) {
     PEN_TRY(pen_grow(builder->data, builder->capacity, builder->bytes + text.bytes + 1, err));
@@ -13,6 +14,11 @@ pen_status pen_text_append(pen_text_builder *builder, pen_text text, pen_error *
 
 // The position of the first byte from `at` on that is ASCII, or that is not.
 static size_t find_ascii(pen_text text, size_t at, bool ascii) {
+    for (uint64_t eight; !ascii && at + sizeof eight <= text.bytes; at += sizeof eight) {
+        memcpy(&eight, text.data + at, sizeof eight);
+        if (eight & 0x8080808080808080u)
+            break;
+    }
     while (at < text.bytes && ((uint8_t)text.data[at] < 0x80) != ascii)
         at++;
     return at;
@@ -44,8 +50,7 @@ pen_status pen_text_check(pen_text text, pen_error *err) {
     return PEN_OK;
 }
 
-// Unicode's White_Space property.
-static bool is_space(int32_t code) {
+bool pen_is_space(int32_t code) {
     enum { NEXT_LINE = 0x85 };
     utf8proc_category_t category = utf8proc_category(code);
     return (code >= '\t' && code <= '\r') || code == NEXT_LINE ||
@@ -62,7 +67,7 @@ static bool is_word(int32_t code) {
 
 pen_text pen_text_trim_start(pen_text text) {
     int32_t code;
-    for (ptrdiff_t length; (length = decode(text, 0, &code)) > 0 && is_space(code);)
+    for (ptrdiff_t length; (length = decode(text, 0, &code)) > 0 && pen_is_space(code);)
         text = pen_text_slice(text, (size_t)length, text.bytes);
     return text;
 }
@@ -71,7 +76,7 @@ pen_text pen_text_trim_end(pen_text text) {
     while (text.bytes) {
         int32_t code;
         size_t last = decode_last(text, &code);
-        if (!is_space(code))
+        if (!pen_is_space(code))
             break;
         text.bytes = last;
     }

@@ -29,6 +29,9 @@ pen_status pen_text_append(pen_text_builder *builder, pen_text text, pen_error *
 // Fails, naming the first bad byte, unless `text` is UTF-8.
 pen_status pen_text_check(pen_text text, pen_error *err);
 
+// Unicode's White_Space property.
+bool pen_is_space(int32_t code);
+
 // Without the white space at that end.
 pen_text pen_text_trim_start(pen_text text);
 pen_text pen_text_trim_end(pen_text text);

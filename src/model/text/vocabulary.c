@@ -2,8 +2,9 @@
 
 #include <xxhash.h>
 
-#include "model/files/config.h"
-#include "model/files/grow.h"
+#include "base/arith.h"
+#include "base/array.h"
+#include "model/text/table.h"
 
 // In GPT-2's alphabet, a printable Latin-1 character stands for its own byte. The other bytes, which are 0 to 32, 127
 // to 160 and 173, take the characters from U+0100 on. Gives -1 for any other two-byte character.
@@ -91,12 +92,9 @@ static pen_status load_added(pen_vocabulary *vocabulary, const json_t *token, pe
 pen_status pen_vocabulary_load(pen_vocabulary *vocabulary, json_t *spellings, const json_t *added, pen_error *err) {
     if (!json_object_size(spellings))
         return pen_fail(err, PEN_ERR_FORMAT, "the vocabulary is missing");
-    size_t slots = pen_slots_for(json_object_size(spellings));
-    vocabulary->slot_mask = slots - 1;
-    vocabulary->slots = malloc(slots * sizeof *vocabulary->slots);
+    vocabulary->slots = pen_table_create(json_object_size(spellings), sizeof(uint32_t), &vocabulary->slot_mask);
     if (!vocabulary->slots)
         return pen_fail_no_memory(err);
-    memset(vocabulary->slots, 0xff, slots * sizeof *vocabulary->slots);
     PEN_TRY(load_spellings(vocabulary, spellings, err));
     for (size_t i = 0; i < json_array_size(added); i++)
         PEN_TRY(load_added(vocabulary, json_array_get(added, i), err));

@@ -2,6 +2,7 @@
 #ifndef PEN_MODEL_TEXT_VOCABULARY_H
 #define PEN_MODEL_TEXT_VOCABULARY_H
 
+#include "model/files/config.h"
 #include "model/files/json.h"
 #include "model/text/unicode.h"
 

@@ -1,0 +1,15 @@
+// An input is a GGUF file.
+#include "exercise.h"
+#include "model/files/gguf.h"
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t bytes) {
+    const char *path = fuzz_file(data, bytes);
+    pen_weight_table table = {0};
+    pen_error err;
+    if (pen_gguf_add(&table, path, false, NULL, &err) == PEN_OK) {
+        exercise_weights(&table);
+        exercise_model(path);
+    }
+    pen_weight_table_free(&table);
+    return 0;
+}
