@@ -48,6 +48,11 @@ static bool parse_masks(const char *text, pen_harvest *harvest) {
     return true;
 }
 
+// Ethernet tiles alternate between the ends of their row, as Tensix columns do.
+static pen_grid_xy ethernet_noc0(unsigned index) {
+    return (pen_grid_xy){pen_grid_die_column_x(index), PEN_GRID_ETHERNET_Y};
+}
+
 static pen_node node_at(const pen_board *board, pen_grid_xy noc0) {
     pen_node node = {.kind = pen_grid_kind_at(noc0), .noc0 = noc0};
     bool works = pen_grid_works(board->harvest, noc0);
@@ -56,7 +61,7 @@ static pen_node node_at(const pen_board *board, pen_grid_xy noc0) {
     } else if (node.kind == PEN_GRID_DRAM) {
         node.index = (uint8_t)pen_grid_bank_at(noc0);
     } else if (node.kind == PEN_GRID_ETHERNET) {
-        while (pen_ethernet_noc0(node.index).x != noc0.x)
+        while (ethernet_noc0(node.index).x != noc0.x)
             node.index++;
         works = board->ethernet != 0; // as on ttsim, the two that are switched off still answer
     }
@@ -67,7 +72,7 @@ static pen_node node_at(const pen_board *board, pen_grid_xy noc0) {
 
 static pen_node translate(const pen_board *board, unsigned noc, pen_grid_xy translated) {
     if (translated.y == TRANSLATED_ETHERNET_Y && translated.x >= TRANSLATED_ETHERNET_X)
-        return node_at(board, pen_ethernet_noc0(translated.x - TRANSLATED_ETHERNET_X));
+        return node_at(board, ethernet_noc0(translated.x - TRANSLATED_ETHERNET_X));
     pen_grid_xy noc0;
     if (!pen_grid_to_noc0(board->harvest, noc, translated, &noc0))
         return (pen_node){.kind = PEN_NODE_OFF_GRID};

@@ -45,9 +45,4 @@ static inline unsigned pen_tile_index(unsigned noc0_x, unsigned row) {
     return row * PEN_GRID_COLUMNS + pen_grid_x_column(noc0_x);
 }
 
-// Ethernet tiles alternate between the ends of their row, as Tensix columns do.
-static inline pen_grid_xy pen_ethernet_noc0(unsigned index) {
-    return (pen_grid_xy){pen_grid_die_column_x(index), PEN_GRID_ETHERNET_Y};
-}
-
 #endif

@@ -5,21 +5,23 @@
 
 #include "emulator/chip.h"
 
+// Ethernet tiles are given as plain routers, so that clients load no firmware onto cores that would not run it.
+static pen_grid_kind kind_shown_at(unsigned x, unsigned y) {
+    pen_grid_kind kind = pen_grid_kind_at((pen_grid_xy){(uint8_t)x, (uint8_t)y});
+    return kind == PEN_GRID_ETHERNET ? PEN_GRID_ROUTER : kind;
+}
+
 static void print_tiles(FILE *file, const char *key, pen_grid_kind kind) {
     fprintf(file, "%s: [", key);
     for (unsigned y = 0; y < PEN_GRID_HEIGHT; y++)
         for (unsigned x = 0; x < PEN_GRID_WIDTH; x++)
-            if (pen_grid_kind_at((pen_grid_xy){(uint8_t)x, (uint8_t)y}) == kind)
+            if (kind_shown_at(x, y) == kind)
                 fprintf(file, "%u-%u, ", x, y);
     fprintf(file, "]\n");
 }
 
-// Lists in which a tile's place is its number.
-static void print_numbered_tiles(FILE *file) {
-    fprintf(file, "eth: [");
-    for (unsigned i = 0; i < PEN_ETHERNET_TILES; i++)
-        fprintf(file, "%u-%u, ", pen_ethernet_noc0(i).x, pen_ethernet_noc0(i).y);
-    fprintf(file, "]\ndram:\n");
+static void print_dram(FILE *file) {
+    fprintf(file, "dram:\n");
     for (unsigned bank = 0; bank < PEN_GRID_BANKS; bank++) {
         fprintf(file, "  - [");
         for (unsigned i = 0; i < PEN_GRID_ENDPOINTS; i++)
@@ -56,13 +58,15 @@ int main(int argc, char **argv) {
     print_tiles(file, "security", PEN_GRID_SECURITY);
     print_tiles(file, "l2cpu", PEN_GRID_L2CPU);
     print_tiles(file, "router_only", PEN_GRID_ROUTER);
-    print_numbered_tiles(file);
+    print_tiles(file, "eth", PEN_GRID_ETHERNET);
+    print_dram(file);
     print_dram_views(file);
     print_mirror(file, "noc0_x_to_noc1_x", PEN_GRID_WIDTH);
     print_mirror(file, "noc0_y_to_noc1_y", PEN_GRID_HEIGHT);
     fprintf(file, "worker_l1_size: %u\neth_l1_size: %d\ndram_bank_size: %llu\n", PEN_L1_BYTES, PEN_ETHERNET_L1_BYTES,
-            PEN_BANK_BYTES);
-    fprintf(file, "features:\n  unpacker: {version: 2, inline_srca_trans_without_srca_trans_instr: true}\n"
+            PEN_BANK_USABLE_BYTES);
+    fprintf(file, "features:\n  noc: {translation_id_enabled: true}\n"
+                  "  unpacker: {version: 2, inline_srca_trans_without_srca_trans_instr: true}\n"
                   "  math: {dst_size_alignment: 32768}\n  packer: {version: 2}\n  overlay: {version: 2}\n");
     return fclose(file) == 0 ? EXIT_SUCCESS : EXIT_FAILURE;
 }

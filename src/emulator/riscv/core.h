@@ -14,6 +14,7 @@
 enum {
     PEN_FUEL_QUANTUM = 8192, // what a core may burn before others have their turn
     PEN_FUEL_POLL = 16,      // a fence or a register load, so that loops that poll but cannot sleep give way soon
+    PEN_FUEL_MOP = 32,       // a push that stands for many Tensix instructions
     PEN_BYTES_PER_FUEL = 256,
 };
 

@@ -1,5 +1,6 @@
 #include "emulator/chip.h"
 #include "emulator/riscv/fast.h"
+#include "hw/tensix_isa.h"
 
 static pen_stop stop_to_step(pen_core *core, const pen_rv_op *op) {
     core->pc = op->pc;
@@ -19,6 +20,7 @@ static pen_stop push(pen_core *core, const pen_rv_op *op, uint32_t instruction) 
     pen_tensix *tensix = core->agent.tile->tensix;
     if (core->risc < PEN_TRISC0 || !tensix || !pen_tensix_push(tensix, core->risc - PEN_TRISC0, instruction, op->pc))
         return stop_to_step(core, op);
+    core->fuel -= pen_opcode(instruction) == PEN_OP_MOP ? PEN_FUEL_MOP : 1;
     return PEN_GO_ON;
 }
 

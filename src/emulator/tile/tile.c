@@ -4,7 +4,7 @@
 
 enum {
     ROUND_FUEL = 4,
-    TENSIX_FUEL = 128,                // for a run of the coprocessor, whose work is not counted
+    TENSIX_FUEL = 128,                // for a run of the coprocessor's queues
     TURN_FUEL = 4 * PEN_FUEL_QUANTUM, // long enough to repay loading the tile's state into the host's caches
 };
 
