@@ -1,7 +1,10 @@
 # The differential tester; docs/testing.md describes it.
-file(GLOB sources CONFIGURE_DEPENDS *.c)
-add_executable(differential ${sources})
-target_link_libraries(differential PRIVATE ${CMAKE_DL_LIBS})
+file(GLOB sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *.c)
+set(tester main.c explain.c simulator.c)
+list(REMOVE_ITEM sources ${tester})
+add_library(random_programs STATIC ${sources})
+add_executable(differential ${tester})
+target_link_libraries(differential PRIVATE random_programs ${CMAKE_DL_LIBS})
 
 if(TARGET penrose_sim)
   foreach(threads 1 2)

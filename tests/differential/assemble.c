@@ -24,25 +24,20 @@ void fence(program *p, core *c) {
     emit(p, c, RV_FENCE);
 }
 
-// Leaves the low 12 bits, which the next instruction takes as a signed immediate.
-static void load_upper(program *p, core *c, unsigned reg, uint32_t value) {
-    emit(p, c, encode_r(RV_LUI, reg, 0, 0) | ((value + 0x800) & 0xfffff000));
-}
-
 void load_constant(program *p, core *c, unsigned reg, uint32_t value) {
     bool small = value + 0x800 < 0x1000;
     if (!small)
-        load_upper(p, c, reg, value);
+        emit(p, c, encode_upper(reg, value));
     emit(p, c, encode_i(RV_ADDI, reg, small ? ZERO : reg, value));
 }
 
 void load_word(program *p, core *c, unsigned reg, uint32_t address) {
-    load_upper(p, c, ADDRESS, address);
+    emit(p, c, encode_upper(ADDRESS, address));
     emit(p, c, encode_i(RV_LW, reg, ADDRESS, address));
 }
 
 void store_word(program *p, core *c, unsigned reg, uint32_t address) {
-    load_upper(p, c, ADDRESS, address);
+    emit(p, c, encode_upper(ADDRESS, address));
     emit(p, c, encode_s(RV_SW, reg, ADDRESS, address));
 }
 

@@ -41,6 +41,11 @@ static inline uint32_t encode_b(uint32_t base, unsigned rs1, unsigned rs2, uint3
     return encode_s(base, rs2, rs1, (offset & 0x7fe) | (offset >> 11 & 1) | (offset >> 12 & 1) << 11);
 }
 
+// Leaves the low 12 bits, which the next instruction takes as a signed immediate.
+static inline uint32_t encode_upper(unsigned rd, uint32_t value) {
+    return encode_r(RV_LUI, rd, 0, 0) | ((value + 0x800) & 0xfffff000);
+}
+
 static inline uint32_t encode_jal(unsigned rd, uint32_t offset) {
     return RV_JAL | rd << 7 | (offset & 0xff000) | (offset >> 11 & 1) << 20 | (offset & 0x7fe) << 20 |
            (offset >> 20 & 1) << 31;

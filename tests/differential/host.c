@@ -28,13 +28,12 @@ static place pick_memory(program *p) {
 
 // Returns the bus address of the configuration's own. Window 0 is the runner's.
 static uint64_t aim_window(program *p, unsigned window, pen_window_config config) {
-    uint64_t offset = config.address & ((1ull << pen_window_bits(window)) - 1);
     uint32_t words[PEN_WINDOW_WORDS];
     config.ordering = below(p, PEN_ORDER_COUNTED);
     pen_window_encode(window, &config, words);
     for (unsigned i = 0; i < PEN_WINDOW_WORDS; i++)
         host_write_word(p, BEFORE, on_bus(PEN_SIM_BAR0 + pen_window_config_offset(window) + 4 * i), words[i]);
-    return (window < PEN_SMALL_WINDOWS ? PEN_SIM_BAR0 : PEN_SIM_BAR4) + pen_window_offset(window) + offset;
+    return window_bus_address(window, config.address);
 }
 
 static uint64_t aim_at(program *p, unsigned window, place at) {

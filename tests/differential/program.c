@@ -7,8 +7,6 @@
 #include "assemble.h"
 #include "tests/support/test.h"
 
-// L1: the default reset addresses, then each core's code, then a flag for each core, then data.
-enum { FIRST_CODE = 0x20000, FIRST_FLAG = FIRST_CODE + PEN_RISC_COUNT * CODE_WORDS * 4, FIRST_DATA = 0x80000 };
 enum { DATA_BYTES = 0x80000, DATA_ALIGN = 64 };
 
 uint64_t next_random(uint64_t *state) {

@@ -13,6 +13,7 @@
 
 #include "base/arith.h"
 #include "hw/grid.h"
+#include "hw/pcie.h"
 #include "hw/tile.h"
 
 enum {
@@ -27,6 +28,9 @@ enum {
     TILE_DATUMS = 1024,
 };
 
+// L1: the default reset addresses, then each core's code, then a flag for each core, then data.
+enum { FIRST_CODE = 0x20000, FIRST_FLAG = FIRST_CODE + PEN_RISC_COUNT * CODE_WORDS * 4, FIRST_DATA = 0x80000 };
+
 // In place of a tile's X: the address is on the PCIe bus, in configuration space, or in host memory.
 enum { ON_BUS = 0xfd, IN_CONFIG_SPACE, IN_HOST_MEMORY };
 
@@ -34,6 +38,12 @@ typedef struct {
     pen_grid_xy tile; // translated
     uint64_t address;
 } place;
+
+// Where `address` in a tile is on the bus, through a window that is aimed at it.
+static inline uint64_t window_bus_address(unsigned window, uint64_t address) {
+    return (window < PEN_SMALL_WINDOWS ? PEN_SIM_BAR0 : PEN_SIM_BAR4) + pen_window_offset(window) +
+           address % (1ull << pen_window_bits(window));
+}
 
 // The order in which a round's steps run, whatever the order in which they were made.
 typedef enum { BEFORE, STARTING, RUNNING, STOPPING, AFTER, PHASES } phase;

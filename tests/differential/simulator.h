@@ -4,8 +4,9 @@
 #define DIFFERENTIAL_SIMULATOR_H
 
 #include "families.h"
+#include "player.h"
 
-enum { MAX_BATCH = TILES, MAX_OBSERVED_BYTES = 1 << 21 };
+enum { MAX_BATCH = TILES };
 
 typedef struct simulator simulator;
 
@@ -24,8 +25,5 @@ void run_batch(simulator *s, const family *kind, uint64_t first, unsigned count,
 outcome run_alone(simulator *s, const family *kind, uint64_t seed, const bool *dropped);
 // What the last program observed, in the order of time.
 const uint8_t *observed_bytes(const simulator *s);
-
-// Calls `visit` on each step in the order of time, until it returns false; then returns false too.
-bool visit_steps(const program *p, bool (*visit)(const step *, void *), void *context);
 
 #endif

@@ -230,12 +230,13 @@ static uint32_t draw_matrix(tensix *t, const void *context) {
     case PEN_OP_MVMUL: return PEN_INSN(MVMUL, .dst = draw_row(p, 8, PICK(p, 8, 16, 64)), .addr_mod = mod);
     case PEN_OP_GAPOOL: return PEN_INSN(GAPOOL, .dst = draw_row(p, 4, FOCUS_ROWS), .addr_mod = mod, .whole_face = 1);
     case PEN_OP_GMPOOL: return PEN_INSN(GMPOOL, .dst = draw_row(p, 4, r->dest_room), .addr_mod = mod, .whole_face = 1);
+    // With denormals kept, ttsim adds a wrapped mantissa to Dest for 0 + -0. The ISA pages leave that mode undefined.
     case PEN_OP_ELWADD:
     case PEN_OP_ELWSUB:
     case PEN_OP_ELWMUL:
         return with_opcode(PEN_INSN(ELWADD, .dst = draw_row(p, 8, r->dest_room), .addr_mod = mod,
                                     .broadcast = PICK(p, 0, 0, 0, 1, 2, 3),
-                                    .add_dst = opcode != PEN_OP_ELWMUL && chance(p, 50)),
+                                    .add_dst = opcode != PEN_OP_ELWMUL && chance(p, 50) && !r->keeps_denormals),
                            opcode);
     case PEN_OP_ZEROACC: return draw_zeroacc(t, r, mod);
     case PEN_OP_ZEROSRC:
