@@ -2,17 +2,24 @@
 find_program(PENROSE_DEVICE_CC NAMES clang REQUIRED DOC "The clang that builds device code")
 find_program(PENROSE_DEVICE_LD NAMES ld.lld REQUIRED DOC "The lld that links device code")
 
-# medany addresses everything relative to the pc, so the few relocations that the host applies are pointers in tables.
+# `penrose cc` reads the same two files of flags. With -mcmodel=medany everything is addressed relative to the pc, so the
+# few relocations that the host applies are pointers in tables.
+set(PENROSE_COMPILE_FLAGS ${PROJECT_SOURCE_DIR}/device/lib/compile_flags.txt)
+set(PENROSE_LINK_FLAGS ${PROJECT_SOURCE_DIR}/device/lib/link_flags.txt)
 set(PENROSE_DEVICE_FLAGS
-    --target=riscv32-unknown-elf -march=rv32im_zba_zbb -mabi=ilp32 -mcmodel=medany -mno-relax -std=gnu17 -O2
-    -gline-tables-only -gdwarf-4 -ffreestanding -fno-jump-tables -ffunction-sections -Wall -Wextra -Werror -Wshadow
-    -I${PROJECT_SOURCE_DIR} -ffile-prefix-map=${PROJECT_SOURCE_DIR}/= -fdebug-compilation-dir=.)
+    @${PENROSE_COMPILE_FLAGS} -Werror -Wshadow -I${PROJECT_SOURCE_DIR} -ffile-prefix-map=${PROJECT_SOURCE_DIR}/=)
+
+# `penrose cc` finds the kernel library in ../include/penrose from itself, installed or not.
+file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/include/penrose)
+file(CREATE_LINK ${PROJECT_SOURCE_DIR}/device ${PROJECT_BINARY_DIR}/include/penrose/device SYMBOLIC)
+install(DIRECTORY ${PROJECT_SOURCE_DIR}/hw DESTINATION include/penrose)
+install(DIRECTORY ${PROJECT_SOURCE_DIR}/device/lib DESTINATION include/penrose/device)
 
 function(penrose_device_object object source)
   add_custom_command(
     OUTPUT ${object}
     COMMAND ${PENROSE_DEVICE_CC} ${PENROSE_DEVICE_FLAGS} ${ARGN} -MD -MF ${object}.d -c ${source} -o ${object}
-    DEPENDS ${source}
+    DEPENDS ${source} ${PENROSE_COMPILE_FLAGS}
     DEPFILE ${object}.d
     VERBATIM)
 endfunction()
@@ -32,8 +39,8 @@ function(penrose_device_image target name source script)
   endforeach()
   add_custom_command(
     OUTPUT ${stem}.elf
-    COMMAND ${PENROSE_DEVICE_LD} -T ${script} -e 0 --nmagic --gc-sections --emit-relocs ${objects} -o ${stem}.elf
-    DEPENDS ${objects} ${script}
+    COMMAND ${PENROSE_DEVICE_LD} @${PENROSE_LINK_FLAGS} -T ${script} ${objects} -o ${stem}.elf
+    DEPENDS ${objects} ${script} ${PENROSE_LINK_FLAGS}
     VERBATIM)
   configure_file(${PROJECT_SOURCE_DIR}/cmake/image.c.in ${stem}_image.c @ONLY)
   set_source_files_properties(${stem}_image.c PROPERTIES OBJECT_DEPENDS ${stem}.elf)

@@ -10,11 +10,16 @@
 #include "hw/noc.h"
 #include "hw/tile.h"
 
-// L1. The firmware starts with one jump for each RISC-V core, in the order of pen_risc.
+// L1. The firmware starts with two rows of jumps, each in the order of pen_risc: where the cores start, and where they
+// enter a step that is timed or restored. Other steps enter their kernel directly, and so pay for neither.
 #define PEN_FIRMWARE_ENTRY(risc) (4u * (risc))
+#define PEN_FIRMWARE_WRAPPER(risc) PEN_FIRMWARE_ENTRY(PEN_RISC_COUNT + (risc))
 #define PEN_CONTROL_ADDRESS 0x3000u // the firmware lies below; device/firmware/firmware.ld checks that it fits
 #define PEN_CODE_ADDRESS 0x4000u    // kernels
-#define PEN_BUFFER_ADDRESS 0x30000u // circular buffers, up to the end of L1
+#define PEN_CODE_END 0x30000u
+#define PEN_LOG_BYTES 0x1000u
+#define PEN_LOG_ADDRESS(risc) (PEN_CODE_END + PEN_LOG_BYTES * (risc))
+#define PEN_BUFFER_ADDRESS PEN_LOG_ADDRESS(PEN_RISC_COUNT) // circular buffers, up to the end of L1
 
 enum {
     PEN_BUFFERS = 8,
@@ -92,7 +97,41 @@ typedef struct {
     pen_layout layout;
 } pen_ring;
 
-enum { PEN_STEP_INVALIDATE_CODE = 1 };
+// A buffer's counts of pages pushed and popped live in stream registers, which a Tensix instruction can write.
+#define PEN_CB_PUSHED(cb) PEN_STREAM_REG(cb, PEN_STREAM_BUF_SIZE)
+#define PEN_CB_POPPED(cb) PEN_STREAM_REG(cb, PEN_STREAM_BUF_START)
+
+// The Tensix semaphores that the kernel library keeps for itself, and the first of those that it leaves to kernels.
+enum { PEN_SEM_HALVES, PEN_SEM_ONE_HALF, PEN_SEM_DEST_FREE, PEN_SEM_DEST_LOADED, PEN_SEM_FIRST_FREE };
+
+enum {
+    PEN_KERNEL_LOGS = 1,        // it writes events
+    PEN_KERNEL_UNSETTLES = 2,   // it changes settings of the coprocessor that other kernels rely on
+    PEN_KERNEL_ALL_FORMATS = 4, // it was built with PEN_ALL_FORMATS
+};
+
+// What a kernel calls each core, alone and with the chip's name for it.
+static inline const char *pen_role_name(pen_risc risc) {
+    static const char *const names[PEN_RISC_COUNT] = {"writer", "reader", "unpack", "math", "pack"};
+    return names[risc];
+}
+
+static inline const char *pen_core_name(pen_risc risc) {
+    static const char *const names[PEN_RISC_COUNT] = {"the writer (BRISC)", "the reader (NCRISC)",
+                                                      "the unpack thread (TRISC0)", "the math thread (TRISC1)",
+                                                      "the pack thread (TRISC2)"};
+    return names[risc];
+}
+
+// What a kernel's code starts with; device/lib/kernel.ld writes it.
+typedef struct {
+    uint32_t entries[PEN_RISC_COUNT]; // from the kernel's start; 0 for a core that has none
+    uint32_t traits;
+    uint32_t constants; // where the instructions end
+} pen_kernel_header;
+
+// A timed step logs its beginning and end. After a restored one, the coprocessor is set up as at boot.
+enum { PEN_STEP_INVALIDATE_CODE = 1, PEN_STEP_TIMED = 2, PEN_STEP_RESTORED = 4 };
 
 // One launch of one kernel. It carries its semaphores, so that all are zero before any tile starts.
 typedef struct {
@@ -102,6 +141,7 @@ typedef struct {
     uint32_t entries[PEN_RISC_COUNT]; // 0 for a core with nothing to do
     uint32_t ring_count;
     pen_ring rings[PEN_BUFFERS];
+    uint32_t kernel, index; // the address of its pen_kernel_header, and the step's place in the program
     pen_noc_word semaphores[PEN_SEMAPHORES];
     uint8_t arguments[PEN_ARGUMENT_BYTES];
 } pen_step;
@@ -122,8 +162,28 @@ typedef struct {
 
 typedef struct {
     uint32_t message; // the L1 address of a string; 0 if nothing has failed
-    uint32_t value, risc;
+    uint32_t value, pc;
+    uint32_t halted; // an assertion failed, and the core waits for a reset
 } pen_failure;
+
+// Each core has a log: a ring of records, each followed by `words` words. A core waits while its log is full.
+typedef enum { PEN_LOG_PRINT, PEN_LOG_MARK, PEN_LOG_DUMP, PEN_LOG_BEGIN, PEN_LOG_END, PEN_LOG_KINDS } pen_log_kind;
+
+typedef struct {
+    uint16_t kind, words;
+    uint32_t step;
+    uint32_t text; // the L1 address of a format or a name; 0 for the kernel as a whole
+    uint32_t clock_low, clock_high;
+} pen_log_record;
+
+// A print's words are its variable arguments as the calling convention lays them out. A dump's first is the address.
+enum { PEN_LOG_MAX_WORDS = 65, PEN_LOG_PRINT_WORDS = 24 };
+
+// Bytes since boot.
+typedef struct {
+    _Alignas(PEN_NOC_ALIGN) uint32_t written[PEN_RISC_COUNT];
+    _Alignas(PEN_NOC_ALIGN) uint32_t taken[PEN_RISC_COUNT];
+} pen_log_counts;
 
 // `completed` is a submission's number with one of these in its low bits, so never 0. Booting counts as number 1.
 enum { PEN_FINISHED = 1, PEN_STOPPED, PEN_FAILED, PEN_OUTCOME_BITS = 2, PEN_BOOT_NUMBER = 1 };
@@ -134,8 +194,11 @@ typedef struct {
     pen_noc_word go;   // the number of the step to run, which is in slots[go % 2]
     pen_noc_word stop; // once set, waits give up
     _Alignas(PEN_NOC_ALIGN) uint32_t variables[PEN_VARIABLES];
-    pen_noc_word done[PEN_RISC_COUNT]; // the last step that each core finished
-    pen_failure failure;
+    pen_noc_word done[PEN_RISC_COUNT];    // the last step that each core finished
+    pen_noc_word drained[PEN_RISC_COUNT]; // the last restored step whose work each TRISC's thread has ended
+    pen_failure failures[PEN_RISC_COUNT];
+    pen_log_counts logs;
+    pen_noc_word host_mailbox;
     pen_noc_word outgoing[PEN_NOC_COUNT], atomic_reply[PEN_NOC_COUNT];
     pen_step slots[2];
 

@@ -31,7 +31,7 @@ PEN_INLINE void boot_noc(void) {
 }
 
 // Sets a field and zeroes the rest of its word.
-PEN_FUNCTION __attribute__((noinline)) void boot_word(pen_config_field field, uint32_t value) {
+PEN_OUTLINE void boot_word(pen_config_field field, uint32_t value) {
     pen_config_write(field, PEN_CFG_PLACE(field, value));
 }
 
@@ -123,7 +123,7 @@ PEN_INLINE void boot_packer(void) {
     boot_word(PEN_CFG_PACK_DEST_OFFSET, 0);
 }
 
-PEN_INLINE void boot(void) {
+PEN_OUTLINE void boot(void) {
     PEN_SELF->xy = pen_tile_xy(PEN_CONTROL->board.column, PEN_CONTROL->board.row);
     if (PEN_IS_MOVER) {
         boot_noc();

@@ -2,10 +2,34 @@
 #include "device/firmware/boot.h"
 #include "device/firmware/dispatch.h"
 
-#define RESIDENT(risc) RESIDENT_PASTED(risc)
-#define RESIDENT_PASTED(risc) pen_resident_##risc
+#define OF_CORE(name) OF_RISC(name, PEN_RISC)
+#define OF_RISC(name, risc) PASTED(name, risc)
+#define PASTED(name, risc) name##_##risc
 
-_Noreturn void RESIDENT(PEN_RISC)(void) {
+// The three threads share settings and semaphores, so none is touched until all have drained.
+PEN_INLINE void restore_coprocessor(void) {
+    uint32_t number = PEN_SHARED(go.value);
+    PEN_SHARED(drained[PEN_RISC].value) = number;
+    for (uint32_t risc = PEN_TRISC0; risc < PEN_RISC_COUNT; risc++)
+        AWAIT(PEN_SHARED(drained[risc].value) == number);
+    boot();
+}
+
+// PEN_FIRMWARE_WRAPPER.
+void OF_CORE(pen_wrapper)(const void *arguments) {
+    const pen_step *step = PEN_SELF->step;
+    const pen_kernel_header *header = (const pen_kernel_header *)(uintptr_t)step->kernel;
+    if (step->flags & PEN_STEP_TIMED)
+        pen_zone_begin(NULL);
+    enter(step->kernel + header->entries[PEN_RISC], arguments);
+    drain();
+    if (step->flags & PEN_STEP_TIMED)
+        pen_zone_end(NULL);
+    if (step->flags & PEN_STEP_RESTORED && !PEN_IS_MOVER)
+        restore_coprocessor();
+}
+
+_Noreturn void OF_CORE(pen_resident)(void) {
     boot();
     finish_step(BOOT_STEP, PEN_BUFFERS);
     if (PEN_IS_WRITER && PEN_SELF->xy == pen_tile_xy(0, 0))

@@ -4,10 +4,14 @@
 #define START(risc) "1" #risc ": li sp, %" #risc "\n\tj pen_resident_" #risc "\n"
 #define STACK(risc) "i"(PEN_LOCAL_BASE + PEN_LOCAL_BYTES(risc))
 
-// The five jumps are PEN_FIRMWARE_ENTRY.
+#define JUMP_TO_START(risc) "j 1" #risc "f\n"
+#define JUMP_TO_WRAPPER(risc) "j pen_wrapper_" #risc "\n"
+#define EACH_CORE(text) text(0) text(1) text(2) text(3) text(4)
+
+// The jumps are PEN_FIRMWARE_ENTRY and PEN_FIRMWARE_WRAPPER.
 __attribute__((naked, section(".start"))) void pen_start(void) {
-    __asm__("j 10f\n\tj 11f\n\tj 12f\n\tj 13f\n\tj 14f\n" START(0) START(1) START(2) START(3)
-                START(4) ".globl pen_control_address\n.set pen_control_address, %5"
+    __asm__(EACH_CORE(JUMP_TO_START) EACH_CORE(JUMP_TO_WRAPPER)
+                EACH_CORE(START) ".globl pen_control_address\n.set pen_control_address, %5"
             :
             : STACK(0), STACK(1), STACK(2), STACK(3), STACK(4), "i"(PEN_CONTROL_ADDRESS));
 }

@@ -35,12 +35,11 @@ PEN_INLINE void report_tile(uint32_t number, uint32_t buffers) {
     }
     pen_fence();
     pen_load_now(PEN_CB_POPPED(0));
-    uint32_t report = PEN_SHARED(failure.message) ? REPORT_DONE | REPORT_FAILED : REPORT_DONE;
+    uint32_t report = pen_stop_requested() ? REPORT_DONE | REPORT_FAILED : REPORT_DONE;
     pen_noc_add(pen_tile_xy(0, 0), PEN_ADDRESS(&PEN_CONTROL->reports), report);
 }
 
-// A step is done when all that it started has ended, in the coprocessor and on the NoC.
-PEN_FUNCTION void finish_step(uint32_t number, uint32_t buffers) {
+PEN_INLINE void drain(void) {
     if (PEN_IS_MOVER) {
         pen_wait_reads();
         pen_wait_writes();
@@ -48,10 +47,19 @@ PEN_FUNCTION void finish_step(uint32_t number, uint32_t buffers) {
     } else {
         pen_tensix_sync();
     }
+}
+
+// A step is done when all that it started has ended, in the coprocessor and on the NoC.
+PEN_FUNCTION void finish_step(uint32_t number, uint32_t buffers) {
+    drain();
     if (PEN_IS_WRITER)
         report_tile(number, buffers);
     else
         PEN_SHARED(done[PEN_RISC].value) = number;
+}
+
+PEN_INLINE void enter(uint32_t address, const void *arguments) {
+    ((void (*)(const void *))(uintptr_t)address)(arguments);
 }
 
 PEN_FUNCTION void run_step(uint32_t number) {
@@ -63,7 +71,7 @@ PEN_FUNCTION void run_step(uint32_t number) {
     if (step->entries[PEN_RISC]) {
         PEN_SELF->step = step;
         open_buffers(step);
-        ((void (*)(const void *))(uintptr_t)step->entries[PEN_RISC])(step->arguments);
+        enter(step->entries[PEN_RISC], step->arguments);
     }
     finish_step(number, step->ring_count);
 }

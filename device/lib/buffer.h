@@ -21,10 +21,6 @@ PEN_INLINE pen_tile pen_tile_at(pen_tile first, uint32_t index) {
     return (pen_tile){first.address + index * pen_tile_size(first), first.layout};
 }
 
-// The counts of pages pushed and popped live in stream registers, which a Tensix instruction can write.
-#define PEN_CB_PUSHED(cb) PEN_STREAM_REG(cb, PEN_STREAM_BUF_SIZE)
-#define PEN_CB_POPPED(cb) PEN_STREAM_REG(cb, PEN_STREAM_BUF_START)
-
 // The page at this core's end, without waiting. A core that has a buffer to itself may use it as scratch memory.
 PEN_INLINE pen_tile pen_cb_page(uint32_t cb) {
     return (pen_tile){PEN_SELF->cursors[cb].address, PEN_SELF->cursors[cb].layout};

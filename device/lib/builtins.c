@@ -1,5 +1,6 @@
 // The functions that the compiler may call even in freestanding code. The linker drops them where it did not.
 #include <stddef.h>
+#include <stdint.h>
 
 void *memcpy(void *restrict to, const void *restrict from, size_t bytes) {
     for (size_t i = 0; i < bytes; i++)
@@ -11,4 +12,12 @@ void *memset(void *to, int value, size_t bytes) {
     for (size_t i = 0; i < bytes; i++)
         ((char *)to)[i] = (char)value;
     return to;
+}
+
+// Float to double, for the arguments of pen_printf. Denormals become zero, as they do in the coprocessor.
+uint64_t __extendsfdf2(uint32_t bits) {
+    enum { MANTISSA_BITS = 23, WIDENING = 52 - MANTISSA_BITS, TOP_EXPONENT = 0xFF, REBIAS = 1023 - 127 };
+    uint32_t magnitude = bits << 1 >> 1, exponent = magnitude >> MANTISSA_BITS;
+    uint64_t sign = (uint64_t)(bits ^ magnitude) << 32, rebias = exponent == TOP_EXPONENT ? 2 * REBIAS : REBIAS;
+    return exponent ? sign | (magnitude + (rebias << MANTISSA_BITS)) << WIDENING : sign;
 }

@@ -18,6 +18,10 @@
 
 #define PEN_INLINE static inline __attribute__((always_inline, unused))
 #define PEN_FUNCTION static __attribute__((unused))
+#define PEN_OUTLINE static __attribute__((noinline, unused))
+
+#define PEN_QUOTE(text) PEN_QUOTE_EXPANDED(text)
+#define PEN_QUOTE_EXPANDED(text) #text
 
 #define PEN_WORD(address) (*(volatile uint32_t *)(uintptr_t)(address))
 #define PEN_ADDRESS(pointer) ((uint32_t)(uintptr_t)(pointer))
@@ -118,15 +122,38 @@ PEN_INLINE bool pen_stop_requested(void) {
         pen_met;                                     \
     })
 
-// Fails the program. The host reports `message`, a string literal, with `value`. This tile's waits give up from here.
-PEN_FUNCTION void pen_kernel_fail(const char *message, uint32_t value) {
+// The same, but it also gives up after `polls` tries, of which there is at least one.
+#define PEN_POLL_UNTIL(condition, polls)                              \
+    ({                                                                \
+        uint32_t pen_polls = (polls);                                 \
+        bool pen_held = false;                                        \
+        PEN_WAIT_UNTIL((pen_held = (condition)) || pen_polls-- <= 1); \
+        pen_held;                                                     \
+    })
+
+// Tells the host, through the kernel's header, that the code around this is part of the kernel. It is no instruction.
+#define PEN_HAS_TRAIT(trait) \
+    __asm__ volatile(".weak pen_trait_" #trait "\n.set pen_trait_" #trait ", %0" ::"i"(PEN_KERNEL_##trait))
+
+// What follows a stop request may be mere consequence, so only failures before it are kept.
+PEN_OUTLINE void pen_post_failure(const char *message, uint32_t value, uint32_t pc, bool halted) {
     pen_fence();
-    if (PEN_SHARED(failure.message))
+    if (pen_stop_requested())
         return;
-    PEN_SHARED(failure.value) = value;
-    PEN_SHARED(failure.risc) = PEN_RISC;
-    PEN_SHARED(failure.message) = PEN_ADDRESS(message);
+    PEN_SHARED(failures[PEN_RISC].value) = value;
+    PEN_SHARED(failures[PEN_RISC].pc) = pc;
+    PEN_SHARED(failures[PEN_RISC].halted) = halted;
+    pen_publish();
+    PEN_SHARED(failures[PEN_RISC].message) = PEN_ADDRESS(message);
     PEN_SHARED(stop.value) = 1;
+    pen_publish();
+}
+
+// Fails the program. The host reports `message`, a string literal, with `value`. This tile's waits give up from here.
+PEN_INLINE void pen_kernel_fail(const char *message, uint32_t value) {
+    uint32_t pc;
+    __asm__ volatile("auipc %0, 0" : "=r"(pc));
+    pen_post_failure(message, value, pc, false);
 }
 
 #endif

@@ -10,7 +10,9 @@
 #define PEN_LIB_KERNEL_H
 
 #include "device/lib/buffer.h"
+#include "device/lib/clock.h"
 #include "device/lib/core.h"
+#include "device/lib/debug.h"
 #include "device/lib/dest.h"
 #include "device/lib/load.h"
 #include "device/lib/matmul.h"
@@ -22,8 +24,10 @@
 #include "device/lib/sfpu_tile.h"
 #include "device/lib/tensor.h"
 
-#define PEN_QUOTE(text) #text
-#define PEN_ENTRY_OF(risc) static __attribute__((used, section(".entry." PEN_QUOTE(risc))))
+// The constant makes a second function for the same core a compile error.
+#define PEN_ENTRY_OF(risc)                   \
+    enum { PEN_ONE_FUNCTION_FOR_EACH_ROLE }; \
+    static __attribute__((used, section(".entry." PEN_QUOTE(risc))))
 #define PEN_NOT_HERE static __attribute__((unused))
 
 #if PEN_RISC == 0

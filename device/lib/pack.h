@@ -6,7 +6,7 @@
 
 enum { PEN_PACK_ROWS = 4, PEN_PACK_ONE_ROW = 1 }; // what one PACR reads, and the `interfaces` that make it less
 
-PEN_FUNCTION __attribute__((noinline)) void pen_pack_configure(pen_layout layout) {
+PEN_OUTLINE void pen_pack_configure(pen_layout layout) {
     // The packer narrows in two stages. Block floats skip the first, so that they are rounded once.
     uint32_t out = PEN_LAYOUT_FORMAT(layout);
     uint32_t in = out == PEN_DATA_BF16 || !pen_dest_is_32() ? PEN_DATA_BF16 : PEN_DATA_FP32;

@@ -6,9 +6,8 @@
 #include "hw/tensix_config.h"
 #include "hw/tensix_isa.h"
 
-// What the library keeps for itself.
-enum { PEN_GPR_CONFIG, PEN_GPR_COUNT };
-enum { PEN_SEM_HALVES, PEN_SEM_ONE_HALF, PEN_SEM_DEST_FREE, PEN_SEM_DEST_LOADED };
+// The general registers that the library keeps for itself, and the first of those that it leaves to kernels.
+enum { PEN_GPR_CONFIG, PEN_GPR_COUNT, PEN_GPR_MUTEXES, PEN_GPR_FIRST_FREE };
 
 // Pushes an instruction on this TRISC's thread: inline if it is a constant, else by a store. ttsim holds back only
 // inline pushes when its queue fills, so a loop should have at least one.

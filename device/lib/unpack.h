@@ -53,11 +53,11 @@ PEN_INLINE void pen_unpack_configure(pen_unpacker unpacker, pen_layout layout, p
     PEN_PUSH(SETADCXX, .units = 1u << unpacker, .x1 = datums - 1);
 }
 
-PEN_FUNCTION __attribute__((noinline)) void pen_unpack_configure_a(pen_layout layout, pen_unpack_mode mode) {
+PEN_OUTLINE void pen_unpack_configure_a(pen_layout layout, pen_unpack_mode mode) {
     pen_unpack_configure(PEN_UNPACKER_A, layout, mode);
 }
 
-PEN_FUNCTION __attribute__((noinline)) void pen_unpack_configure_b(pen_layout layout) {
+PEN_OUTLINE void pen_unpack_configure_b(pen_layout layout) {
     pen_unpack_configure(PEN_UNPACKER_B, layout, PEN_TO_SOURCE);
 }
 

@@ -8,9 +8,15 @@
 
 typedef struct pen_kernel pen_kernel;
 
-// `elf` is a kernel linked with device/lib/kernel.ld; it is copied. `name` is for messages.
+// `elf` is what `penrose cc` made; it is copied. `name` is for messages.
 PEN_API pen_status pen_kernel_load(pen_device *device, const char *name, const void *elf, size_t bytes,
                                    pen_kernel **kernel, pen_error *err);
+
+// The same from a file of at most 64 MiB.
+PEN_API pen_status pen_kernel_open(pen_device *device, const char *path, pen_kernel **kernel, pen_error *err);
+
+// Fails as pen_kernel_load would, with no device.
+PEN_API pen_status pen_kernel_check(const char *name, const void *elf, size_t bytes, pen_error *err);
 
 // It lasts as long as any program uses it.
 PEN_API void pen_kernel_free(pen_kernel *kernel);

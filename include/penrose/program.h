@@ -22,6 +22,10 @@ PEN_API void pen_program_free(pen_program *program);
 // Forgets what was recorded, and lets go of its tensors.
 PEN_API void pen_program_clear(pen_program *program);
 
+// How many steps there are, and the name of one's kernel: NULL past the last.
+PEN_API size_t pen_program_steps(const pen_program *program);
+PEN_API const char *pen_program_step_name(const pen_program *program, size_t step);
+
 // Runs the steps in order and returns when the last has finished. Variables that are not given are 0. After a failure,
 // what the program writes is undefined and the device can be used again.
 PEN_API pen_status pen_program_run(pen_program *program, const uint32_t *variables, size_t variable_count,

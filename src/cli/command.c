@@ -66,6 +66,15 @@ uint64_t cli_parse_count(struct argp_state *state, const char *option, const cha
     return value;
 }
 
+error_t cli_parse_one_file(int key, char *arg, struct argp_state *state, const char **path) {
+    if (key != ARGP_KEY_ARG && key != ARGP_KEY_NO_ARGS)
+        return ARGP_ERR_UNKNOWN;
+    if (key == ARGP_KEY_NO_ARGS || *path)
+        argp_error(state, "give exactly one file");
+    *path = arg;
+    return 0;
+}
+
 pen_status cli_print_json(json_t *json, pen_error *err) {
     if (!json)
         return pen_fail(err, PEN_ERR_FORMAT, "the result cannot be written as JSON");

@@ -13,6 +13,7 @@
 
 typedef pen_status cli_command(int argc, char **argv, pen_error *err);
 
+cli_command cli_cc, cli_disasm;
 cli_command cli_run, cli_perplexity, cli_tokenize, cli_info, cli_cores, cli_recover, cli_selftest;
 cli_command cli_bench;
 
@@ -38,6 +39,9 @@ extern const struct argp cli_json_argp;
 
 // A whole number in [least, most], or else a usage error.
 uint64_t cli_parse_count(struct argp_state *state, const char *option, const char *text, uint64_t least, uint64_t most);
+
+// For a parser that takes exactly one file: its keys other than options.
+error_t cli_parse_one_file(int key, char *arg, struct argp_state *state, const char **path);
 
 // Prints and frees `json`, which is NULL if building it failed.
 pen_status cli_print_json(json_t *json, pen_error *err);

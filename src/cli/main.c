@@ -9,6 +9,8 @@ static const cli_entry commands[] = {
     {"run", cli_run, "Answer a prompt with a language model"},
     {"perplexity", cli_perplexity, "Measure how well a model predicts a text"},
     {"tokenize", cli_tokenize, "Print the token ids of a text"},
+    {"cc", cli_cc, "Compile a kernel"},
+    {"disasm", cli_disasm, "List a kernel's instructions"},
     {"info", cli_info, "Describe a device"},
     {"selftest", cli_selftest, "Check that a device gives the emulator's results"},
     {"cores", cli_cores, "Show what each core is doing, and test it"},

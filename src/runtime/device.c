@@ -95,3 +95,24 @@ void pen_device_set_cancel(pen_device *device, const volatile int *cancel) {
 uint64_t pen_device_free_bytes(const pen_device *device) {
     return pen_heap_free_bytes(&device->heap);
 }
+
+static pen_status find_tile(const pen_device *device, uint32_t column, uint32_t row, pen_xy *tile, pen_error *err) {
+    PEN_TRY(pen_device_check(device, err));
+    if (column >= device->info.columns || row >= device->info.rows)
+        return pen_fail(err, PEN_ERR_RANGE, "column %u, row %u is not within the grid of %ux%u", column, row,
+                        device->info.columns, device->info.rows);
+    *tile = pen_device_tile(device, row * device->info.columns + column);
+    return PEN_OK;
+}
+
+pen_status pen_device_mailbox_write(pen_device *device, uint32_t column, uint32_t row, uint32_t value, pen_error *err) {
+    pen_xy tile;
+    PEN_TRY(find_tile(device, column, row, &tile, err));
+    return pen_l1_write(device->chip, tile, PEN_CONTROL_AT(host_mailbox), &value, sizeof value, err);
+}
+
+pen_status pen_device_mailbox_read(pen_device *device, uint32_t column, uint32_t row, uint32_t *value, pen_error *err) {
+    pen_xy tile;
+    PEN_TRY(find_tile(device, column, row, &tile, err));
+    return pen_l1_read(device->chip, tile, PEN_CONTROL_AT(host_mailbox), value, sizeof *value, err);
+}

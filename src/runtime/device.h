@@ -3,7 +3,7 @@
 #define PEN_RUNTIME_DEVICE_H
 
 #include "hw/protocol.h"
-#include "penrose/device.h"
+#include "penrose/debug.h"
 #include "runtime/heap.h"
 
 struct pen_device {
@@ -14,8 +14,11 @@ struct pen_device {
 
     bool booted;
     uint32_t submitted; // the number of the last submission
+    uint32_t completed; // the dispatcher's word of that name, as it was before the submission
     uint32_t timeout_ms;
     const volatile int *cancel;
+    pen_listener *listener; // NULL for the default
+    void *listener_context;
 
     // Kernels fill the code area of L1 from its start. When it is full, a new epoch begins with it empty.
     uint32_t code_end, code_epoch;
@@ -38,6 +41,11 @@ static inline uint32_t pen_device_tiles(const pen_device *device) {
 static inline pen_xy pen_device_tile(const pen_device *device, uint32_t index) {
     const pen_chip_info *info = &device->info;
     return (pen_xy){info->column_x[index % info->columns], info->row_y[index / info->columns]};
+}
+
+static inline void pen_device_forget_code(pen_device *device) {
+    device->code_epoch++;
+    device->code_end = PEN_CODE_ADDRESS;
 }
 
 // Writes the same bytes to every tile's L1.

@@ -79,14 +79,41 @@ pen_status pen_image_place(const pen_image *image, uint32_t address, pen_code *c
     memcpy(placed.bytes, image->start + section.sh_offset, placed.size);
 
     pen_status status = PEN_OK;
-    for (uint32_t i = 1; status == PEN_OK && i < header.e_shnum; i++) {
+    for (uint32_t i = 1, tables = 0; status == PEN_OK && i < header.e_shnum; i++) {
         status = read_section(image, &header, i, &section, err);
         if (status == PEN_OK && section.sh_type == SHT_RELA && section.sh_info == index)
-            status = relocate(image, &section, address, &placed, err);
+            status = tables++ ? damaged(image, "its code has two tables of relocations", err)
+                              : relocate(image, &section, address, &placed, err);
     }
     if (status == PEN_OK)
         *code = placed;
     else
         free(placed.bytes);
     return status;
+}
+
+pen_status pen_image_read_kernel(const pen_image *image, pen_kernel_header *header, uint32_t *size, pen_error *err) {
+    pen_code code;
+    PEN_TRY(pen_image_place(image, 0, &code, err));
+    pen_kernel_header found = {0};
+    if (code.size >= sizeof found)
+        memcpy(&found, code.bytes, sizeof found);
+    free(code.bytes);
+    uint32_t any = 0;
+    for (uint32_t risc = 0; risc < PEN_RISC_COUNT; risc++) {
+        uint32_t entry = found.entries[risc];
+        if (entry && (entry < sizeof found || entry >= code.size || entry % sizeof entry))
+            return damaged(image, "an entry point lies outside its code", err);
+        if (risc > PEN_TRISC0 && !entry != !found.entries[PEN_TRISC0])
+            return damaged(image, "only some of the three TRISCs have a PEN_COMPUTE function", err);
+        any |= entry;
+    }
+    if (!any)
+        return pen_fail(err, PEN_ERR_FORMAT, "%s has no PEN_READER, PEN_COMPUTE or PEN_WRITER function", image->name);
+    if (code.size > PEN_CODE_BYTES)
+        return pen_fail(err, PEN_ERR_RANGE, "%s has %u bytes of code, and L1 has room for %d", image->name, code.size,
+                        PEN_CODE_BYTES);
+    *header = found;
+    *size = code.size;
+    return PEN_OK;
 }

@@ -6,6 +6,9 @@
 #include <stdint.h>
 
 #include "base/error.h"
+#include "hw/protocol.h"
+
+enum { PEN_CODE_BYTES = PEN_CODE_END - PEN_CODE_ADDRESS };
 
 typedef struct {
     const char *name;
@@ -20,5 +23,10 @@ typedef struct {
 
 // Checks the file, and gives its code as it must be to run at `address`.
 pen_status pen_image_place(const pen_image *image, uint32_t address, pen_code *code, pen_error *err);
+
+// Checks that the file is a kernel that fits L1, and gives its header and the bytes of its code.
+pen_status pen_image_read_kernel(const pen_image *image, pen_kernel_header *header, uint32_t *size, pen_error *err);
+
+extern const pen_image pen_image_firmware;
 
 #endif

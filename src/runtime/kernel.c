@@ -1,33 +1,15 @@
 #include "runtime/kernel.h"
 
+#include <errno.h>
+#include <fcntl.h>
 #include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
 
 #include "base/arith.h"
 #include "runtime/firmware.h"
 
-enum { CODE_ALIGN = 64, CODE_BYTES = PEN_BUFFER_ADDRESS - PEN_CODE_ADDRESS };
-
-static pen_status read_entries(pen_kernel *kernel, pen_error *err) {
-    pen_code code;
-    PEN_TRY(pen_image_place(&kernel->image, 0, &code, err));
-    bool valid = code.size >= sizeof kernel->entries;
-    if (valid)
-        memcpy(kernel->entries, code.bytes, sizeof kernel->entries);
-    free(code.bytes);
-    uint32_t any = 0;
-    for (uint32_t risc = 0; risc < PEN_RISC_COUNT; risc++) {
-        valid &= kernel->entries[risc] < code.size && kernel->entries[risc] % 4 == 0;
-        any |= kernel->entries[risc];
-    }
-    if (!valid || !any)
-        return pen_fail(err, PEN_ERR_FORMAT, "%s has no PEN_READER, PEN_COMPUTE or PEN_WRITER function",
-                        kernel->image.name);
-    if (code.size > CODE_BYTES)
-        return pen_fail(err, PEN_ERR_RANGE, "%s has %u bytes of code, and L1 has room for %d", kernel->image.name,
-                        code.size, CODE_BYTES);
-    kernel->size = pen_round_up(code.size, CODE_ALIGN);
-    return PEN_OK;
-}
+enum { CODE_ALIGN = 64, MAX_FILE_BYTES = 64 << 20 };
 
 // Takes over `copy`, even when it fails.
 static pen_status create(pen_device *device, pen_image image, void *copy, pen_kernel **kernel, pen_error *err) {
@@ -37,7 +19,8 @@ static pen_status create(pen_device *device, pen_image image, void *copy, pen_ke
         return pen_fail_no_memory(err);
     }
     *created = (pen_kernel){.device = pen_device_hold(device), .references = 1, .image = image, .copy = copy};
-    pen_status status = read_entries(created, err);
+    pen_status status = pen_image_read_kernel(&image, &created->header, &created->size, err);
+    created->size = pen_round_up(created->size, CODE_ALIGN);
     if (status == PEN_OK)
         *kernel = created;
     else
@@ -54,6 +37,38 @@ pen_status pen_kernel_load(pen_device *device, const char *name, const void *elf
         return pen_fail_no_memory(err);
     memcpy(copy, elf, bytes);
     return create(device, (pen_image){memcpy(copy + bytes, name, name_bytes), copy, copy + bytes}, copy, kernel, err);
+}
+
+static pen_status cannot_read(const char *path, pen_error *err) {
+    return pen_fail(err, PEN_ERR_IO, "cannot read %s: %s", path, strerror(errno));
+}
+
+static pen_status load_file(pen_device *device, const char *path, int file, pen_kernel **kernel, pen_error *err) {
+    struct stat facts;
+    if (fstat(file, &facts) != 0 || !S_ISREG(facts.st_mode) || facts.st_size > MAX_FILE_BYTES)
+        return pen_fail(err, PEN_ERR_FORMAT, "%s is not a regular file of at most 64 MiB", path);
+    void *elf = malloc(facts.st_size + 1);
+    if (!elf)
+        return pen_fail_no_memory(err);
+    ssize_t bytes = read(file, elf, facts.st_size);
+    pen_status status = bytes < 0 ? cannot_read(path, err) : pen_kernel_load(device, path, elf, bytes, kernel, err);
+    free(elf);
+    return status;
+}
+
+pen_status pen_kernel_open(pen_device *device, const char *path, pen_kernel **kernel, pen_error *err) {
+    int file = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    if (file < 0)
+        return cannot_read(path, err);
+    pen_status status = load_file(device, path, file, kernel, err);
+    close(file);
+    return status;
+}
+
+pen_status pen_kernel_check(const char *name, const void *elf, size_t bytes, pen_error *err) {
+    pen_kernel_header header;
+    uint32_t size;
+    return pen_image_read_kernel(&(pen_image){name, elf, (const uint8_t *)elf + bytes}, &header, &size, err);
 }
 
 pen_status pen_kernel_built_in(pen_device *device, const pen_image *image, pen_kernel **kernel, pen_error *err) {
@@ -83,13 +98,7 @@ void pen_kernel_free(pen_kernel *kernel) {
     free(kernel);
 }
 
-static void begin_epoch(pen_device *device) {
-    device->code_epoch++;
-    device->code_end = PEN_CODE_ADDRESS;
-}
-
 pen_status pen_code_area_init(pen_device *device, pen_error *err) {
-    begin_epoch(device);
     pen_step step = {.cores = {0, 0, device->info.columns, device->info.rows},
                      .flags = PEN_STEP_INVALIDATE_CODE,
                      .bytes = offsetof(pen_step, rings)};
@@ -111,23 +120,24 @@ static pen_status place(pen_device *device, pen_kernel *kernel, pen_error *err) 
 }
 
 pen_status pen_code_area_load(pen_device *device, pen_kernel *const *kernels, size_t count, pen_error *err) {
+    if (!device->booted)
+        PEN_TRY(pen_firmware_boot(device, err));
     size_t all = 0, missing = 0;
     for (size_t i = 0; i < count; i++) {
         all += kernels[i]->size;
         missing += kernels[i]->epoch == device->code_epoch ? 0 : kernels[i]->size;
     }
-    if (all > CODE_BYTES)
+    if (all > PEN_CODE_BYTES)
         return pen_fail(err, PEN_ERR_RANGE, "the program's %zu kernels have %zu bytes of code, and L1 has room for %d",
-                        count, all, CODE_BYTES);
-    if (device->code_end + missing > PEN_BUFFER_ADDRESS)
-        begin_epoch(device);
+                        count, all, PEN_CODE_BYTES);
+    if (device->code_end + missing > PEN_CODE_END)
+        pen_device_forget_code(device);
     for (size_t i = 0; i < count; i++)
         if (kernels[i]->epoch != device->code_epoch)
             PEN_TRY(place(device, kernels[i], err));
     if (device->code_changed) {
-        uint32_t failed_step;
         pen_submission invalidation = {.address = device->invalidation_step.address, .steps = 1};
-        PEN_TRY(pen_firmware_run(device, &invalidation, &failed_step, err));
+        PEN_TRY(pen_firmware_run(device, &invalidation, err));
         device->code_changed = false;
     }
     return PEN_OK;

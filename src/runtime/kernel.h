@@ -10,10 +10,10 @@ struct pen_kernel {
     pen_device *device;
     size_t references;
     pen_image image;
-    void *copy;                       // of a caller's file and name, which `image` then points into
-    uint32_t size;                    // in L1
-    uint32_t entries[PEN_RISC_COUNT]; // from the kernel's start; 0 for none
-    uint32_t address, epoch;          // it is in L1 while the epoch is the device's
+    void *copy;    // of a caller's file and name, which `image` then points into
+    uint32_t size; // in L1
+    pen_kernel_header header;
+    uint32_t address, epoch; // it is in L1 while the epoch is the device's
 };
 
 pen_kernel *pen_kernel_hold(pen_kernel *kernel);
@@ -23,7 +23,7 @@ pen_status pen_kernel_built_in(pen_device *device, const pen_image *image, pen_k
 
 pen_status pen_code_area_init(pen_device *device, pen_error *err);
 
-// Brings all of `kernels` into L1, ready to run, putting others out if need be.
+// Brings all of `kernels` into L1, ready to run, putting others out and booting the firmware if need be.
 pen_status pen_code_area_load(pen_device *device, pen_kernel *const *kernels, size_t count, pen_error *err);
 
 #endif

@@ -3,7 +3,6 @@
 #include <string.h>
 
 #include "base/arith.h"
-#include "runtime/firmware.h"
 #include "runtime/tensor.h"
 
 _Static_assert((int)PEN_MAX_VARIABLES == (int)PEN_VARIABLES, "the public limit is the firmware's");
@@ -92,6 +91,10 @@ static pen_status make_step(const pen_program *program, const pen_launch *launch
         return pen_fail(err, PEN_ERR_RANGE, "a program has at most %d steps", PEN_MAX_STEPS);
     memset(step, 0, sizeof *step);
     step->cores = cores;
+    step->index = program->steps.count;
+    // A caller's kernel may push any instruction, so it is not taken at its word.
+    if (launch->kernel->copy || launch->kernel->header.traits & PEN_KERNEL_UNSETTLES)
+        step->flags = PEN_STEP_RESTORED;
     step->bytes = offsetof(pen_step, arguments) + launch->argument_bytes;
     if (launch->argument_bytes)
         memcpy(step->arguments, launch->arguments, launch->argument_bytes);
@@ -123,45 +126,37 @@ pen_status pen_program_add(pen_program *program, const pen_launch *launch, pen_e
     return PEN_OK;
 }
 
-static pen_status upload(pen_program *program, pen_error *err) {
+size_t pen_program_steps(const pen_program *program) {
+    return program->steps.count;
+}
+
+const char *pen_program_step_name(const pen_program *program, size_t step) {
+    return step < program->steps.count ? program->steps.items[step].kernel->image.name : NULL;
+}
+
+static void set_entries(pen_step *step, const pen_kernel *kernel) {
+    step->kernel = kernel->address;
+    for (uint32_t risc = 0; risc < PEN_RISC_COUNT; risc++) {
+        uint32_t entry = kernel->header.entries[risc];
+        step->entries[risc] = !entry ? 0 : step->flags ? PEN_FIRMWARE_WRAPPER(risc) : kernel->address + entry;
+    }
+}
+
+pen_status pen_program_upload(pen_program *program, bool timed, pen_error *err) {
     pen_device *device = program->device;
+    PEN_TRY(pen_code_area_load(device, program->kernels.items, program->kernels.count, err));
+    if (program->uploaded_epoch == device->code_epoch && program->uploaded_timed == timed)
+        return PEN_OK;
     forget_upload(program);
     PEN_TRY(pen_heap_take(&device->heap, program->steps.count * sizeof(pen_step), &program->in_dram, err));
     for (size_t i = 0; i < program->steps.count; i++) {
-        const pen_kernel *kernel = program->steps.items[i].kernel;
         pen_step step;
         memcpy(&step, program->steps.items[i].step, sizeof step);
-        for (uint32_t risc = 0; risc < PEN_RISC_COUNT; risc++)
-            step.entries[risc] = kernel->entries[risc] ? kernel->address + kernel->entries[risc] : 0;
+        step.flags |= timed ? PEN_STEP_TIMED : 0;
+        set_entries(&step, program->steps.items[i].kernel);
         PEN_TRY(pen_dram_write(device->chip, 0, program->in_dram.address + i * sizeof step, &step, sizeof step, err));
     }
     program->uploaded_epoch = device->code_epoch;
+    program->uploaded_timed = timed;
     return PEN_OK;
-}
-
-pen_status pen_program_run(pen_program *program, const uint32_t *variables, size_t variable_count, pen_error *err) {
-    pen_device *device = program->device;
-    PEN_TRY(pen_device_check(device, err));
-    if (variable_count > PEN_VARIABLES)
-        return pen_fail(err, PEN_ERR_RANGE, "%zu variables are more than the %d that a run takes", variable_count,
-                        PEN_VARIABLES);
-    if (!program->steps.count)
-        return PEN_OK;
-    PEN_TRY(pen_code_area_load(device, program->kernels.items, program->kernels.count, err));
-    if (program->uploaded_epoch != device->code_epoch)
-        PEN_TRY(upload(program, err));
-
-    pen_submission submission = {.address = program->in_dram.address, .steps = (uint32_t)program->steps.count};
-    for (size_t i = 0; i < variable_count; i++)
-        submission.variables[i] = variables[i];
-    uint32_t step;
-    pen_status status = pen_firmware_run(device, &submission, &step, err);
-    if (status != PEN_OK && status != PEN_ERR_CANCELLED && err) {
-        // A finding's first line keeps its form, so the step goes at that line's end.
-        pen_error cause = *err;
-        int line = (int)strcspn(cause.message, "\n");
-        pen_error_set(err, status, "%.*s, in step %u (%s)%s", line, cause.message, step,
-                      program->steps.items[step].kernel->image.name, cause.message + line);
-    }
-    return status;
 }

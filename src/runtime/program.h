@@ -17,6 +17,10 @@ struct pen_program {
 
     pen_range in_dram;
     uint32_t uploaded_epoch; // of the code area, when the steps went to DRAM; 0 if they have changed since
+    bool uploaded_timed;
 };
+
+// Brings the kernels into L1 and the steps into DRAM, unless they are there already.
+pen_status pen_program_upload(pen_program *program, bool timed, pen_error *err);
 
 #endif

@@ -12,7 +12,7 @@ PUBLIC = {
     "status": "base",
     "format": "format",
     "chip": "driver",
-    **dict.fromkeys(["device", "tensor", "program", "kernel", "shard"], "runtime"),
+    **dict.fromkeys(["device", "tensor", "program", "kernel", "debug", "shard"], "runtime"),
     "ops": "ops",
     **dict.fromkeys(["hub", "tokenizer", "chat", "model"], "model"),
 }

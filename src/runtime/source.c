@@ -1,0 +1,154 @@
+#include "runtime/source.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#if __has_include(<elfutils/libdw.h>)
+#include <dlfcn.h>
+#include <dwarf.h>
+#include <elfutils/libdw.h>
+
+// clang-format off
+#define LIBDW_FUNCTIONS(F) \
+    F(elf_version) F(elf_memory) F(elf_end) F(dwarf_begin_elf) F(dwarf_end) F(dwarf_get_units) F(dwarf_haspc) \
+    F(dwarf_child) F(dwarf_siblingof) F(dwarf_tag) F(dwarf_diename) F(dwarf_attr) F(dwarf_formudata) \
+    F(dwarf_getsrcfiles) F(dwarf_filesrc) F(dwarf_getsrc_die) F(dwarf_lineno) F(dwarf_linesrc)
+// clang-format on
+
+struct pen_source {
+#define DECLARE(name) __typeof__(name) *name;
+    LIBDW_FUNCTIONS(DECLARE)
+    void *library;
+    Elf *elf;
+    Dwarf *dwarf;
+    _Alignas(max_align_t) char file[]; // a copy, since libelf may write to it
+};
+
+static bool load_library(pen_source *source) {
+    bool found = (source->library = dlopen("libdw.so.1", RTLD_NOW | RTLD_LOCAL | RTLD_NODELETE));
+#define FIND(name) found = found && (source->name = dlsym(source->library, #name));
+    LIBDW_FUNCTIONS(FIND)
+    return found && source->elf_version(EV_CURRENT) != EV_NONE;
+}
+
+pen_source *pen_source_open(const pen_image *image) {
+    size_t bytes = image->end - image->start;
+    pen_source *source = calloc(1, sizeof *source + bytes);
+    if (source && load_library(source) &&
+        (source->elf = source->elf_memory(memcpy(source->file, image->start, bytes), bytes)) &&
+        (source->dwarf = source->dwarf_begin_elf(source->elf, DWARF_C_READ, NULL)))
+        return source;
+    pen_source_close(source);
+    return NULL;
+}
+
+void pen_source_close(pen_source *source) {
+    if (!source)
+        return;
+    if (source->dwarf)
+        source->dwarf_end(source->dwarf);
+    if (source->elf)
+        source->elf_end(source->elf);
+    if (source->library)
+        dlclose(source->library);
+    free(source);
+}
+
+// The first match counts: functions that the linker dropped claim address 0, and their units come last.
+static bool find_unit(const pen_source *source, uint32_t offset, Dwarf_Die *unit) {
+    for (Dwarf_CU *at = NULL; source->dwarf_get_units(source->dwarf, at, &at, NULL, NULL, unit, NULL) == 0;)
+        if (source->dwarf_haspc(unit, offset) == 1)
+            return true;
+    return false;
+}
+
+// Replaces a scope by its child that holds the address.
+static bool descend(const pen_source *source, uint32_t offset, Dwarf_Die *scope) {
+    for (int none = source->dwarf_child(scope, scope); !none; none = source->dwarf_siblingof(scope, scope))
+        if (source->dwarf_haspc(scope, offset) == 1)
+            return true;
+    return false;
+}
+
+static Dwarf_Word read_number(const pen_source *source, Dwarf_Die *scope, unsigned name) {
+    Dwarf_Attribute attribute;
+    Dwarf_Word number;
+    return source->dwarf_formudata(source->dwarf_attr(scope, name, &attribute), &number) == 0 ? number : 0;
+}
+
+static void set_place(pen_frame *frame, const char *file, uint32_t line) {
+    while (file && strncmp(file, "./", 2) == 0)
+        file += 2;
+    frame->file = file ? file : "?";
+    frame->line = line;
+}
+
+// An inlined function's entry tells where its caller stands. The line table tells it for the innermost.
+static size_t find_frames(const pen_source *source, uint32_t offset, pen_frame *frames) {
+    Dwarf_Die unit;
+    Dwarf_Files *files;
+    if (!source || !find_unit(source, offset, &unit) || source->dwarf_getsrcfiles(&unit, &files, NULL) != 0)
+        return 0;
+    size_t count = 0;
+    for (Dwarf_Die scope = unit; count < PEN_MAX_FRAMES && descend(source, offset, &scope);) {
+        if (source->dwarf_tag(&scope) == DW_TAG_lexical_block)
+            continue;
+        if (count)
+            set_place(&frames[count - 1],
+                      source->dwarf_filesrc(files, read_number(source, &scope, DW_AT_call_file), NULL, NULL),
+                      read_number(source, &scope, DW_AT_call_line));
+        frames[count++].function = source->dwarf_diename(&scope);
+    }
+    Dwarf_Line *row = source->dwarf_getsrc_die(&unit, offset);
+    int line;
+    if (!row || source->dwarf_lineno(row, &line) != 0)
+        return 0;
+    count += !count; // a function into which nothing was inlined may have no entry
+    set_place(&frames[count - 1], source->dwarf_linesrc(row, NULL, NULL), line);
+    return count;
+}
+
+#else
+
+pen_source *pen_source_open(const pen_image *image) {
+    (void)image;
+    return NULL;
+}
+
+void pen_source_close(pen_source *source) {
+    (void)source;
+}
+
+static size_t find_frames(const pen_source *source, uint32_t offset, pen_frame *frames) {
+    (void)source, (void)offset, (void)frames;
+    return 0;
+}
+
+#endif
+
+static bool in_library(const pen_frame *frame) {
+    return strstr(frame->file, "device/lib/") == frame->file || strstr(frame->file, "hw/") == frame->file;
+}
+
+pen_trace pen_source_trace(pen_source *source, uint32_t offset) {
+    pen_trace trace = {0};
+    trace.own = trace.count = find_frames(source, offset, trace.frames);
+    while (trace.own > 1 && in_library(&trace.frames[trace.own - 1]))
+        trace.own--;
+    return trace;
+}
+
+void pen_trace_print(const pen_trace *trace, FILE *to) {
+    for (size_t i = trace->own; i-- > 0;) {
+        const pen_frame *frame = &trace->frames[i];
+        fprintf(to, "%s%s", i + 1 < trace->own ? " from " : "", frame->file);
+        if (frame->line)
+            fprintf(to, ":%u", frame->line);
+    }
+}
+
+const char *pen_trace_call(const pen_trace *trace) {
+    if (trace->own && in_library(&trace->frames[trace->own - 1]))
+        return trace->frames[trace->own - 1].function;
+    return trace->own < trace->count ? trace->frames[trace->own].function : NULL;
+}
