@@ -120,6 +120,11 @@ static pen_tensix_result streamwrcfg(pen_tensix *tensix, pen_tensix_thread *thre
     return write_own(tensix, thread, fields.index, value);
 }
 
+static void select_state(pen_tensix *tensix, pen_tensix_thread *thread) {
+    thread->config = tensix->config[pen_config_get(thread->settings, PEN_THD_STATE_ID)];
+    tensix->config_version++;
+}
+
 static pen_tensix_result setc16(pen_tensix *tensix, pen_tensix_thread *thread, uint32_t instruction) {
     pen_SETC16 fields = pen_decode_SETC16(instruction);
     unsigned index = fields.index;
@@ -133,8 +138,7 @@ static pen_tensix_result setc16(pen_tensix *tensix, pen_tensix_thread *thread, u
     } else if (is_among(index, PEN_THD_DEST_INCR, PEN_ADDR_MODS)) {
         pen_decode_addr_mod(thread, index - PEN_CFG_WORD(PEN_THD_DEST_INCR));
     } else if (!is_among(index, PEN_THD_DEST_OFFSET, 1) && !is_among(index, PEN_THD_UNPACK0_CONTEXT, 1)) {
-        thread->config = tensix->config[pen_config_get(thread->settings, PEN_THD_STATE_ID)];
-        tensix->config_version++;
+        select_state(tensix, thread);
     }
     return PEN_TENSIX_DONE;
 }
@@ -159,9 +163,8 @@ static void find_masks(uint32_t masks[PEN_CFG_WORDS]) {
 
 void pen_config_install(pen_tensix *tensix) {
     find_masks(tensix->config_masks);
-    tensix->config_version = 1;
     for (unsigned index = 0; index < PEN_TENSIX_THREADS; index++)
-        tensix->threads[index].config = tensix->config[0];
+        select_state(tensix, &tensix->threads[index]);
     pen_tensix_handler *handlers = tensix->handlers;
     handlers[PEN_OP_WRCFG] = wrcfg;
     handlers[PEN_OP_RDCFG] = rdcfg;

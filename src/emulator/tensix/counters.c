@@ -77,7 +77,7 @@ static pen_tensix_thread *adc_owner(pen_tensix *tensix, pen_tensix_thread *threa
 static pen_tensix_result setadc(pen_tensix *tensix, pen_tensix_thread *thread, uint32_t instruction) {
     pen_SETADC fields = pen_decode_SETADC(instruction);
     pen_tensix_thread *owner = adc_owner(tensix, thread, fields.value >> 16);
-    PEN_FOR_EACH_BIT(unit, fields.units) {
+    PEN_FOR_EACH_BIT (unit, fields.units) {
         pen_adc_set(&owner->adc[unit][fields.channel], fields.axis, fields.value);
     }
     return PEN_TENSIX_DONE;
@@ -86,7 +86,7 @@ static pen_tensix_result setadc(pen_tensix *tensix, pen_tensix_thread *thread, u
 static pen_tensix_result setadcxx(pen_tensix *tensix, pen_tensix_thread *thread, uint32_t instruction) {
     (void)tensix;
     pen_SETADCXX fields = pen_decode_SETADCXX(instruction);
-    PEN_FOR_EACH_BIT(unit, fields.units) {
+    PEN_FOR_EACH_BIT (unit, fields.units) {
         pen_adc_set(&thread->adc[unit][0], PEN_AXIS_X, fields.x0);
         pen_adc_set(&thread->adc[unit][1], PEN_AXIS_X, fields.x1);
     }
@@ -100,7 +100,7 @@ static inline __attribute__((always_inline)) void change_axes(pen_tensix *tensix
     pen_SETADCXY fields = pen_decode_SETADCXY(instruction);
     pen_tensix_thread *owner = adc_owner(tensix, thread, fields.thread);
     const uint32_t values[] = {fields.x0, fields.y0, fields.x1, fields.y1};
-    PEN_FOR_EACH_BIT(unit, fields.units) {
+    PEN_FOR_EACH_BIT (unit, fields.units) {
 #pragma GCC unroll 4
         for (unsigned i = 0; i < PEN_COUNT(values); i++) {
             pen_adc_channel *channel = &owner->adc[unit][i / 2];
@@ -113,11 +113,11 @@ static inline __attribute__((always_inline)) void change_axes(pen_tensix *tensix
     }
 }
 
-#define AXIS_INSTRUCTIONS(I)                                                                  \
-    I(SETADCXY, PEN_AXIS_X, SET)                                                              \
-    I(INCADCXY, PEN_AXIS_X, ADD)                                                              \
-    I(ADDRCRXY, PEN_AXIS_X, RETURN) I(SETADCZW, PEN_AXIS_Z, SET) I(INCADCZW, PEN_AXIS_Z, ADD) \
-        I(ADDRCRZW, PEN_AXIS_Z, RETURN)
+#define AXIS_INSTRUCTIONS(I)        \
+    I(SETADCXY, PEN_AXIS_X, SET)    \
+    I(INCADCXY, PEN_AXIS_X, ADD)    \
+    I(ADDRCRXY, PEN_AXIS_X, RETURN) \
+    I(SETADCZW, PEN_AXIS_Z, SET) I(INCADCZW, PEN_AXIS_Z, ADD) I(ADDRCRZW, PEN_AXIS_Z, RETURN)
 #define AXIS_HANDLER(name, first_axis, action)                                                                    \
     static pen_tensix_result handle_##name(pen_tensix *tensix, pen_tensix_thread *thread, uint32_t instruction) { \
         change_axes(tensix, thread, instruction, first_axis, action);                                             \

@@ -34,6 +34,8 @@
 
 LANEWISE(max16, vu16, max_epu16, PEN_MAX(x, y))
 LANEWISE(min16, vu16, min_epu16, PEN_MIN(x, y))
+LANEWISE(max8, vu8, max_epu8, PEN_MAX(x, y))
+LANEWISE(subtract_to_zero8, vu8, subs_epu8, x > y ? x - y : 0)
 LANEWISE(min8_signed, vi8, min_epi8, PEN_MIN(x, y))
 LANEWISE(subtract_to_zero16, vu16, subs_epu16, x > y ? x - y : 0)
 LANEWISE(add_saturating16, vu16, adds_epi16, PEN_MIN(PEN_MAX((int16_t)x + (int16_t)y, INT16_MIN), INT16_MAX))
@@ -85,6 +87,24 @@ PEN_INLINE vu16 interleave(vu32 even, vu32 odd) {
     return (vu16)_mm256_blend_epi16((__m256i)even, (__m256i)odd, 0xAA);
 #else
     return (vu16)((even & UINT16_MAX) | (odd & PEN_BF16_BITS));
+#endif
+}
+
+// The low bytes of `even` between the high bytes of `odd`.
+PEN_INLINE vu8 interleave_bytes(vu16 even, vu16 odd) {
+#ifdef PEN_X86
+    return (vu8)_mm256_blendv_epi8((__m256i)even, (__m256i)odd, (__m256i)splat16(0xFF00));
+#else
+    return (vu8)((even & 0xFF) | (odd & 0xFF00));
+#endif
+}
+
+// Consecutive 16-bit numbers as 32-bit lanes.
+PEN_INLINE vu32 widen(const uint16_t *from) {
+#ifdef PEN_X86
+    return (vu32)_mm256_cvtepu16_epi32(_mm_loadu_si128((const __m128i *)from));
+#else
+    return __builtin_convertvector(*(const PEN_VECTOR(uint16_t, PEN_VEC_BYTES / 2) *)from, vu32);
 #endif
 }
 

@@ -16,7 +16,7 @@ void pen_semaphore_get(pen_sync_unit *sync, unsigned index) {
 static pen_tensix_result seminit(pen_tensix *tensix, pen_tensix_thread *thread, uint32_t instruction) {
     (void)thread;
     pen_SEMINIT fields = pen_decode_SEMINIT(instruction);
-    PEN_FOR_EACH_BIT(index, fields.sems) {
+    PEN_FOR_EACH_BIT (index, fields.sems) {
         tensix->sync.value[index] = fields.value;
         tensix->sync.max[index] = fields.max;
     }
@@ -25,7 +25,7 @@ static pen_tensix_result seminit(pen_tensix *tensix, pen_tensix_thread *thread, 
 
 static pen_tensix_result sempost(pen_tensix *tensix, pen_tensix_thread *thread, uint32_t instruction) {
     (void)thread;
-    PEN_FOR_EACH_BIT(index, pen_decode_SEMPOST(instruction).sems) {
+    PEN_FOR_EACH_BIT (index, pen_decode_SEMPOST(instruction).sems) {
         pen_semaphore_post(&tensix->sync, index);
     }
     return PEN_TENSIX_DONE;
@@ -33,7 +33,7 @@ static pen_tensix_result sempost(pen_tensix *tensix, pen_tensix_thread *thread, 
 
 static pen_tensix_result semget(pen_tensix *tensix, pen_tensix_thread *thread, uint32_t instruction) {
     (void)thread;
-    PEN_FOR_EACH_BIT(index, pen_decode_SEMGET(instruction).sems) {
+    PEN_FOR_EACH_BIT (index, pen_decode_SEMGET(instruction).sems) {
         pen_semaphore_get(&tensix->sync, index);
     }
     return PEN_TENSIX_DONE;
@@ -49,7 +49,7 @@ static pen_tensix_result semwait(pen_tensix *tensix, pen_tensix_thread *thread, 
     static const char *const to_fall[] = PHRASES("to fall below its maximum");
     pen_SEMWAIT fields = pen_decode_SEMWAIT(instruction);
     const pen_sync_unit *sync = &tensix->sync;
-    PEN_FOR_EACH_BIT(index, fields.sems) {
+    PEN_FOR_EACH_BIT (index, fields.sems) {
         if (fields.conditions & PEN_WHILE_ZERO && sync->value[index] == 0)
             return pen_tensix_stall(thread, to_rise[index]);
         if (fields.conditions & PEN_WHILE_MAX && sync->value[index] >= sync->max[index])

@@ -91,7 +91,7 @@ void pen_tensix_soft_reset(pen_tensix *tensix, uint32_t entered) {
     }
     if (entered & RESET_MATH) {
         clear_banks(&tensix->src[PEN_SRCA]);
-        pen_sfpu_reset(&tensix->sfpu);
+        install_units(tensix, pen_simd_best()); // resets the SFPU, and the handlers that it may have swapped
     }
     if (entered & RESET_SRCA_CLIENT)
         pen_src_reset(&tensix->src[PEN_SRCA]);

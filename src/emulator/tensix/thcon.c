@@ -132,7 +132,7 @@ static pen_tensix_result atswap(pen_tensix *tensix, pen_tensix_thread *thread, u
     pen_ATSWAP fields = pen_decode_ATSWAP(instruction);
     uint32_t address;
     PEN_TENSIX_TRY(find_in_l1(tensix, thread->gprs[fields.addr_reg], 0, PEN_L1_UNIT, &address));
-    PEN_FOR_EACH_BIT(half, fields.mask) {
+    PEN_FOR_EACH_BIT (half, fields.mask) {
         unsigned half_reg = 2 * (fields.reg & -UNIT_GPRS) + half;
         uint16_t value = fields.single_reg && half_reg / 2 != fields.reg ? 0 : get_half(thread, half_reg);
         store_l1(tensix, address + half * sizeof value, &value, sizeof value);

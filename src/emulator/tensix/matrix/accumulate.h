@@ -21,15 +21,23 @@ PEN_INLINE term make_term(vu16 exponent, vu16 rebias, vu16 value) {
     return (term){exponent, times_sign16(value, exponent)};
 }
 
-// `sum` is signed, but may have overflowed; `sign` has its true sign.
-PEN_INLINE vu16 normalize_bf16(vu16 sum, vu16 sign, vu16 exponent) {
+// Sums that have been aligned to their exponent and await normalising.
+typedef struct {
+    vu16 value, sign, exponent; // the value is signed but may have overflowed; `sign` has its true sign
+} sum16;
+
+typedef struct {
+    vu32 doubled, exponent;
+} sum32;
+
+PEN_INLINE vu16 normalize_bf16(sum16 sum) {
     const uint32_t half = 1 << 15;
-    vu16 magnitude = times_sign16(sum, sign);
+    vu16 magnitude = times_sign16(sum.value, sum.sign);
     vu16 rounded = interleave((int_to_float(low_lanes(magnitude, false)) + half) >> 16,
                               int_to_float(low_lanes(magnitude, true)) + half);
-    vu16 bits = times_sign16(rounded + ((exponent - BIAS) << EXPONENT16_SHIFT), rounded);
+    vu16 bits = times_sign16(rounded + ((sum.exponent - BIAS) << EXPONENT16_SHIFT), rounded);
     bits = min16(subtract_to_zero16(bits, splat16(TERM_FRACTION_BITS << EXPONENT16_SHIFT)), splat16(EXPONENT16));
-    return (bits | (sign & SIGN16)) & (vu16)((vi16)bits > MANTISSA16);
+    return (bits | (sum.sign & SIGN16)) & (vu16)((vi16)bits > MANTISSA16);
 }
 
 // The adder rounds twice, first SPARE_BITS lower down. That shows only in a term shifted by more than SPARE_BITS.
@@ -38,7 +46,7 @@ PEN_INLINE vu16 align16(term addend, vu16 exponent) {
     return shift_rounding16(addend.value + subtract_to_zero16(distance, splat16(SPARE_BITS)), distance);
 }
 
-PEN_INLINE vu16 accumulate16(vu16 dest, const term *terms, unsigned count) {
+PEN_INLINE sum16 add16(vu16 dest, const term *terms, unsigned count) {
     vu16 dest_exponent = exponent16(dest), exponent = dest_exponent;
     for (unsigned i = 0; i < count; i++)
         exponent = max16(exponent, terms[i].exponent);
@@ -46,9 +54,9 @@ PEN_INLINE vu16 accumulate16(vu16 dest, const term *terms, unsigned count) {
     vu16 own = times_sign16(shift_rounding16(times_sign16(mantissa, dest_exponent), exponent - dest_exponent), dest);
     vu16 first = count > 0 ? align16(terms[0], exponent) : (vu16){0};
     if (count < 2)
-        return normalize_bf16(own + first, own + first, exponent);
+        return (sum16){own + first, own + first, exponent};
     vu16 second = align16(terms[1], exponent);
-    return normalize_bf16(first + second + own, add_saturating16(add_saturating16(first, second), own), exponent);
+    return (sum16){first + second + own, add_saturating16(add_saturating16(first, second), own), exponent};
 }
 
 // Addends are doubled, to keep the bit that rounds them.
@@ -56,29 +64,30 @@ PEN_INLINE vu32 round_doubled(vu32 doubled) {
     return (doubled + 1) & ~1U;
 }
 
-PEN_INLINE vu32 normalize_fp32(vu32 doubled_sum, vu32 exponent) {
+PEN_INLINE vu32 normalize_fp32(sum32 sum) {
     enum { POINT = 24 };
-    vu32 magnitude = times_sign32(doubled_sum, doubled_sum);
+    vu32 magnitude = times_sign32(sum.doubled, sum.doubled);
     // Where the conversion must round, a set low bit turns its ties to even into ties away from zero.
     vu32 rounded = int_to_float(magnitude - (vu32)((vi32)magnitude > (2 << POINT) - 1));
     vu32 bits =
-        pen_min_u32(rounded + ((exponent - BIAS) << 23), pen_splat32((uint32_t)(INFINITE_EXPONENT + POINT) << 23));
+        pen_min_u32(rounded + ((sum.exponent - BIAS) << 23), pen_splat32((uint32_t)(INFINITE_EXPONENT + POINT) << 23));
     bits = times_sign32(bits - (POINT << 23), magnitude);
-    return (bits | (doubled_sum & PEN_SIGN_BIT)) & (vu32)((vi32)bits > (int32_t)PEN_MANTISSA_BITS);
+    return (bits | (sum.doubled & PEN_SIGN_BIT)) & (vu32)((vi32)bits > (int32_t)PEN_MANTISSA_BITS);
 }
 
 // The even or the odd columns.
-PEN_INLINE vu32 accumulate32(vu32 dest, const term *terms, unsigned count, bool odd) {
+PEN_INLINE sum32 add32(vu32 dest, const term *terms, unsigned count, bool odd) {
     vu32 dest_exponent = (dest & PEN_EXPONENT_BITS) >> 23, exponent = dest_exponent;
     for (unsigned i = 0; i < count; i++)
         exponent = pen_max_u32(exponent, low_lanes(terms[i].exponent, odd));
     vu32 mantissa = times_sign32(dest << 8 | PEN_SIGN_BIT, dest_exponent);
     vu32 sum = times_sign32(round_doubled(shift_right32(mantissa, exponent + 7 - dest_exponent)), dest);
+#pragma GCC unroll 2
     for (unsigned i = 0; i < count; i++) {
         vu32 distance = exponent + (16 - SPARE_BITS - 1) - low_lanes(terms[i].exponent, odd);
         sum += round_doubled(shift_right_signed32(high_lanes(terms[i].value, odd), distance));
     }
-    return normalize_fp32(sum, exponent);
+    return (sum32){sum, exponent};
 }
 
 // Rows of one group of Dest, in either view.
@@ -91,21 +100,44 @@ PEN_INLINE dest_rows find_dest_rows(pen_dest *dest, unsigned row, bool wide) {
     return (dest_rows){wide ? (uint8_t *)pen_dest_row32(dest, row) : (uint8_t *)pen_dest_row16(dest, row), wide};
 }
 
-PEN_INLINE vu16 *slice16(dest_rows rows, unsigned row, unsigned column) {
+PEN_INLINE vu16 *slice16(dest_rows rows, size_t row, size_t column) {
     return (vu16 *)(rows.first + (row * PEN_ROW_DATUMS + column) * sizeof(uint16_t));
 }
 
-PEN_INLINE vu32 *slice32(dest_rows rows, unsigned row, unsigned column, bool odd) {
+PEN_INLINE vu32 *slice32(dest_rows rows, size_t row, size_t column, bool odd) {
     return (vu32 *)(rows.first + (row * PEN_ROW_DATUMS + pen_dest_slot32(column + odd)) * sizeof(uint32_t));
 }
 
-PEN_INLINE void accumulate(dest_rows rows, unsigned row, unsigned column, const term *terms, unsigned count) {
+PEN_INLINE void accumulate(dest_rows rows, size_t row, size_t column, const term *terms, unsigned count) {
     if (rows.wide) {
         vu32 *even = slice32(rows, row, column, false), *odd = slice32(rows, row, column, true);
-        *even = accumulate32(*even, terms, count, false);
-        *odd = accumulate32(*odd, terms, count, true);
+        *even = normalize_fp32(add32(*even, terms, count, false));
+        *odd = normalize_fp32(add32(*odd, terms, count, true));
     } else {
-        *slice16(rows, row, column) = accumulate16(*slice16(rows, row, column), terms, count);
+        *slice16(rows, row, column) = normalize_bf16(add16(*slice16(rows, row, column), terms, count));
+    }
+}
+
+// In two passes, whose shorter chains let the host overlap more rows.
+PEN_INLINE void accumulate_rows(dest_rows rows, unsigned live, size_t column, term terms[][PEN_SUMS]) {
+    if (rows.wide) {
+        sum32 sums[PEN_BLOCK_ROWS][2];
+        PEN_FOR_EACH_BIT (row, live) {
+            sums[row][0] = add32(*slice32(rows, row, column, false), terms[row], PEN_SUMS, false);
+            sums[row][1] = add32(*slice32(rows, row, column, true), terms[row], PEN_SUMS, true);
+        }
+        PEN_FOR_EACH_BIT (row, live) {
+            *slice32(rows, row, column, false) = normalize_fp32(sums[row][0]);
+            *slice32(rows, row, column, true) = normalize_fp32(sums[row][1]);
+        }
+    } else {
+        sum16 sums[PEN_BLOCK_ROWS];
+        PEN_FOR_EACH_BIT (row, live) {
+            sums[row] = add16(*slice16(rows, row, column), terms[row], PEN_SUMS);
+        }
+        PEN_FOR_EACH_BIT (row, live) {
+            *slice16(rows, row, column) = normalize_bf16(sums[row]);
+        }
     }
 }
 
@@ -115,9 +147,13 @@ PEN_INLINE unsigned claim_rows(pen_dest *dest, const pen_matrix_job *job, dest_r
     unsigned shift = job->dest_row % PEN_DEST_GROUP_ROWS, all = (1U << job->rows) - 1;
     pen_dest_flags *flags = &dest->flags[pen_dest_group(job->dest_row, rows.wide)];
     unsigned invalid = all & ~(flags->valid >> shift), unsettled = all & ~(flags->settled >> shift);
-    size_t row_bytes = PEN_ROW_DATUMS * (rows.wide ? sizeof(uint32_t) : sizeof(uint16_t));
-    PEN_FOR_EACH_BIT(row, invalid) {
-        memset(rows.first + row * row_bytes, 0, row_bytes);
+    PEN_FOR_EACH_BIT (row, invalid) {
+        FOR_EACH_SLICE(column) {
+            if (rows.wide)
+                *slice32(rows, row, column, false) = *slice32(rows, row, column, true) = (vu32){0};
+            else
+                *slice16(rows, row, column) = (vu16){0};
+        }
     }
     flags->valid |= all << shift;
     flags->settled |= all << shift;

@@ -38,13 +38,13 @@ PEN_INLINE term multiply(operand a, operand b, unsigned phase) {
 
 PEN_INLINE void overwrite(dest_rows rows, unsigned row, unsigned column, term sum) {
     if (!rows.wide) {
-        *slice16(rows, row, column) = normalize_bf16(sum.value, sum.value, sum.exponent);
+        *slice16(rows, row, column) = normalize_bf16((sum16){sum.value, sum.value, sum.exponent});
         return;
     }
 #pragma GCC unroll 2
     for (unsigned odd = 0; odd < 2; odd++) {
         vu32 doubled = (vu32)((vi32)high_lanes(sum.value, odd) >> (16 - SPARE_BITS - 1));
-        *slice32(rows, row, column, odd) = normalize_fp32(doubled, low_lanes(sum.exponent, odd));
+        *slice32(rows, row, column, odd) = normalize_fp32((sum32){doubled, low_lanes(sum.exponent, odd)});
     }
 }
 

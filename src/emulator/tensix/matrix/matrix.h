@@ -52,18 +52,27 @@ void pen_multiply_plain(pen_dest *dest, const pen_matrix_job *job);
 void pen_elements_plain(pen_dest *dest, const pen_matrix_job *job);
 void pen_max_pool(pen_dest *dest, const pen_matrix_job *job);
 
-// What the vector MVMUL has worked out from the two banks that it last saw. Its other phases and faces reuse that.
+enum {
+    PEN_SRC_FACES = PEN_SRC_ROWS / PEN_FACE_ROWS,
+    PEN_SRC_BLOCKS = PEN_SRC_ROWS / PEN_BLOCK_ROWS,
+    PEN_PAIRS = PEN_SRC_FACES * PEN_SRC_BLOCKS, // of a face of SrcA and a block of SrcB
+};
+
+// What the vector MVMUL has worked out from the two banks that it last saw, for their other phases and pairs to reuse.
+// An index of 2 is for the high and the low part of a mantissa.
 typedef struct {
     uint64_t a_version, b_version;
-    uint32_t b_bits;
-    uint32_t maxima_ready;                       // a bit for each face of SrcA and block of SrcB
-    uint8_t scanned, parts_ready[2];             // a bit for each block of SrcB
-    uint8_t live[PEN_SRC_ROWS / PEN_BLOCK_ROWS]; // a bit for each row; the others are zero
-    struct {
-        _Alignas(64) uint32_t exponents[PEN_ROW_DATUMS]; // each twice, to be broadcast as pairs of 16-bit lanes
-        float parts[2][PEN_ROW_DATUMS];
-    } b[PEN_SRC_ROWS];                                                      // in the column order of Dest's 32-bit rows
-    pen_row16 maxima[PEN_SRC_ROWS / PEN_FACE_ROWS][PEN_SRC_ROWS][PEN_SUMS]; // the largest sum of two exponents
+    uint32_t a_bits, b_bits;
+    uint32_t pairs_ready[2];        // a bit for each pair, by the part of SrcB
+    uint8_t a_parts_ready;          // a bit for each part of each face
+    uint8_t b_parts_ready[2];       // a bit for each block
+    uint8_t phases, earlier_phases; // a bit for each that has run on this SrcA, and on the one before
+    uint8_t live[PEN_SRC_BLOCKS];   // a bit for each row of SrcB; the others are zero
+    uint8_t ahead_phase[PEN_PAIRS]; // whose sums are in `ahead`, or 0
+    _Alignas(64) pen_row16 ahead[PEN_PAIRS][PEN_SUMS];
+    pen_row16 maxima[PEN_SRC_FACES][PEN_SRC_ROWS]; // the largest exponent among the products of each sum
+    uint32_t b_exponents[PEN_SRC_ROWS][PEN_SUM_TERMS];
+    float a_parts[2][PEN_SRC_ROWS][PEN_ROW_DATUMS], b_parts[2][PEN_SRC_ROWS][PEN_ROW_DATUMS];
 } pen_multiply_cache;
 
 // All are for PEN_LONG_EXPONENTS.

@@ -29,7 +29,7 @@ static void write_src(pen_tensix *tensix, pen_src_bank *bank, unsigned row, uint
     uint32_t blocked = pen_sfpu_blocked_columns(&tensix->sfpu), before[PEN_ROW_DATUMS];
     if (blocked)
         pen_src_read(bank, row, before);
-    PEN_FOR_EACH_BIT(column, blocked) {
+    PEN_FOR_EACH_BIT (column, blocked) {
         datums[column] = before[column];
     }
     pen_src_write(bank, row, datums);
@@ -52,7 +52,7 @@ static void write_dest(pen_tensix *tensix, unsigned row, unsigned format, bool l
         pen_dest_write(&tensix->dest, row, wide, datums);
         return;
     }
-    PEN_FOR_EACH_BIT(column, ~blocked & UINT16_MAX) {
+    PEN_FOR_EACH_BIT (column, ~blocked & UINT16_MAX) {
         pen_dest_write_datum(&tensix->dest, row, wide, column, datums[column]);
     }
 }
@@ -208,7 +208,7 @@ static pen_tensix_result zeroacc(pen_tensix *tensix, pen_tensix_thread *thread, 
 static pen_tensix_result zerosrc(pen_tensix *tensix, pen_tensix_thread *thread, uint32_t instruction) {
     (void)thread;
     pen_ZEROSRC fields = pen_decode_ZEROSRC(instruction);
-    PEN_FOR_EACH_BIT(which, fields.srcs) {
+    PEN_FOR_EACH_BIT (which, fields.srcs) {
         pen_src *src = &tensix->src[which];
         pen_src_bank *bank = fields.matrix_bank ? src->of_matrix : src->of_unpacker;
         uint32_t datum = fields.negative_inf && which == PEN_SRCA ? PEN_DATUM_BITS : 0;

@@ -229,7 +229,7 @@ static pen_tensix_result unpacr_nop(pen_tensix *tensix, pen_tensix_thread *threa
 // No page says what format it implies, so an instruction that goes on to depend on that faults.
 static pen_tensix_result setdvalid(pen_tensix *tensix, pen_tensix_thread *thread, uint32_t instruction) {
     (void)thread;
-    PEN_FOR_EACH_BIT(which, pen_decode_SETDVALID(instruction).flip) {
+    PEN_FOR_EACH_BIT (which, pen_decode_SETDVALID(instruction).flip) {
         hand_over(&tensix->src[which], PEN_FORMAT_UNKNOWN);
     }
     return PEN_TENSIX_DONE;
