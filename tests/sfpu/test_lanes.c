@@ -47,6 +47,7 @@ static bool check_against_plain(rig *r, uint32_t instruction) {
             return false;
     }
     rig_run(r, instruction);
+    pen_sfpu_settle_prng(r->sfpu);
     EACH_LANE(lane) {
         plain_lane found = lane_of(r->sfpu, lane), *want = &wanted[lane];
         if (memcmp(found.lreg, want->lreg, sizeof found.lreg) != 0 || found.prng != want->prng ||
@@ -71,6 +72,23 @@ static void test_lanewise_instructions_match_their_definitions(void **state) {
         assert_true(checked > ROUNDS / 4);
         rig_free(r);
     }
+}
+
+static void test_rounding_steps_the_prng_unseen(void **state) {
+    (void)state;
+    rig *r = rig_new(pen_simd_best());
+    pen_sfpu_seed(r->sfpu, 1234);
+    plain_lane wanted = lane_of(r->sfpu, 5);
+    const uint32_t round = PEN_INSN(SFPSTOCHRND, .mod1 = PEN_SFPSTOCHRND_FP32_TO_BF16);
+    const uint32_t read = PEN_INSN(SFPMOV, .vc = PEN_SFPU_CONFIG_PRNG, .mod1 = PEN_SFPMOV_FROM_SPECIAL);
+    for (unsigned steps = 1; steps < 100000; steps *= 3) {
+        for (unsigned step = 0; step <= steps; step++) {
+            rig_run(r, step < steps ? round : read);
+            assert_true(plain_run(&wanted, pen_sfpu_decode_any(step < steps ? round : read)));
+        }
+        assert_int_equal(r->sfpu->lreg[0][5], wanted.lreg[0]);
+    }
+    rig_free(r);
 }
 
 // Every general register's lanes hold 100 * register + lane.
@@ -184,6 +202,7 @@ static void test_any_stream_gives_the_same_bits_on_every_level(void **state) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_lanewise_instructions_match_their_definitions),
+        cmocka_unit_test(test_rounding_steps_the_prng_unseen),
         cmocka_unit_test(test_moves_between_lanes),
         cmocka_unit_test(test_swap_sorts_and_carries_indices),
         cmocka_unit_test(test_nested_conditions),

@@ -125,10 +125,10 @@ static uint32_t next_edge_mask(pen_packer *packer, const uint32_t *config, colum
     return (mask & LOW_COLUMNS) | (pen_pack_edge_mask(config, position / PEN_ROW_DATUMS + 1) & ~LOW_COLUMNS);
 }
 
-static inline const void *stored_row(pen_tensix *tensix, unsigned row) {
-    if (tensix->packer.plan.wide)
-        return pen_dest_row32(&tensix->dest, row);
-    return pen_dest_row16(&tensix->dest, row);
+static inline const void *stored_row(pen_dest *dest, unsigned row, bool wide) {
+    if (wide)
+        return pen_dest_row32(dest, row);
+    return pen_dest_row16(dest, row);
 }
 
 static pen_tensix_result pack_row(pen_tensix *tensix, const uint32_t *config, unsigned row, column_range columns) {
@@ -136,7 +136,7 @@ static pen_tensix_result pack_row(pen_tensix *tensix, const uint32_t *config, un
     uint32_t mask = next_edge_mask(&tensix->packer, config, columns);
     if (columns.count == PEN_ROW_DATUMS && (mask == PEN_PACK_WHOLE_ROW || (mask == 0 && plan->masked_datum == 0))) {
         bool valid = mask & pen_dest_valid(&tensix->dest, row, plan->wide) & 1;
-        return write_rows(tensix, valid ? stored_row(tensix, row) : zero_row, 1);
+        return write_rows(tensix, valid ? stored_row(&tensix->dest, row, plan->wide) : zero_row, 1);
     }
     uint32_t datums[PEN_ROW_DATUMS], kept[PEN_ROW_DATUMS] = {0};
     pen_dest_read(&tensix->dest, row, plan->wide, datums);
@@ -173,17 +173,19 @@ static pen_tensix_result pack_zeros(pen_tensix *tensix, const pen_adc_channel *a
     return PEN_TENSIX_DONE;
 }
 
-// Any PACR at all, a row at a time.
-static __attribute__((noinline)) pen_tensix_result pack_each_row(pen_tensix *tensix, const uint32_t *config,
-                                                                 const pen_adc_channel *adc, uint32_t instruction,
-                                                                 unsigned first_row) {
-    pen_PACR op = pen_decode_PACR(instruction);
-    if (op.flush)
-        return PEN_UNDEFINED(tensix, "Flush hangs Blackhole's packer; end the tile with Last");
-    if (op.context || op.context_ctrl)
-        return PEN_UNSUPPORTED(tensix, "packer configuration contexts");
-    if (op.zero_write)
-        return pack_zeros(tensix, adc, op);
+static inline uint32_t first_datum(const pen_packer *packer, const uint32_t *config, const pen_adc_channel *adc) {
+    return channel_offset(config, adc, 0) >> packer->plan.source_shift;
+}
+
+static inline unsigned row_of(const uint32_t *config, uint32_t datum) {
+    return datum / PEN_ROW_DATUMS + GET(PACK_DEST_OFFSET);
+}
+
+static pen_tensix_result pack_each_row(pen_tensix *tensix, const uint32_t *config, const pen_adc_channel *adc,
+                                       pen_PACR op) {
+    uint32_t datum = first_datum(&tensix->packer, config, adc), first_row = row_of(config, datum);
+    if (datum % PEN_ROW_DATUMS)
+        return PEN_UNSUPPORTED(tensix, "the packer's input starts at datum %u, within a row of Dest", datum);
     if (op.strided && tensix->packer.plan.wide && !GET(DEST_SWIZZLE_32B))
         return PEN_UNSUPPORTED(tensix, "a strided read of 32-bit Dest without swizzle_32b");
 
@@ -193,27 +195,6 @@ static __attribute__((noinline)) pen_tensix_result pack_each_row(pen_tensix *ten
     for (unsigned left = op.interfaces ? op.interfaces : ALL_INTERFACES; left; left &= left - 1)
         PEN_TENSIX_TRY(pack_row(tensix, config, first_row + (unsigned)__builtin_ctz(left) * stride, columns));
     return PEN_TENSIX_DONE;
-}
-
-static inline pen_tensix_result pack_rows(pen_tensix *tensix, const uint32_t *config, const pen_adc_channel *adc,
-                                          uint32_t instruction) {
-    // For each mask of interfaces that names the first few rows, how many.
-    static const uint8_t leading_rows[ALL_INTERFACES + 1] = {[0] = 4, [1] = 1, [3] = 2, [7] = 3, [15] = 4};
-    const uint32_t unusual = PEN_OPERAND_BITS & PEN_INSN(PACR, .flush = 1, .context_ctrl = ~0U, .zero_write = 1,
-                                                         .strided = 1, .row_pad_zero = ~0U, .context = ~0U);
-    pen_packer *packer = &tensix->packer;
-    uint32_t datum = channel_offset(config, adc, 0) >> packer->plan.source_shift;
-    if (PEN_UNLIKELY(datum % PEN_ROW_DATUMS))
-        return PEN_UNSUPPORTED(tensix, "the packer's input starts at datum %u, within a row of Dest", datum);
-
-    unsigned row = datum / PEN_ROW_DATUMS + GET(PACK_DEST_OFFSET);
-    unsigned count = leading_rows[pen_decode_PACR(instruction).interfaces];
-    bool all_valid = (~pen_dest_valid(&tensix->dest, row, packer->plan.wide) & ((1U << count) - 1)) == 0;
-    bool whole_rows = adc[0].now[PEN_AXIS_X] == 0 && adc[1].now[PEN_AXIS_X] == PEN_ROW_DATUMS - 1;
-    if (PEN_UNLIKELY(instruction & unusual || count == 0 || !all_valid || !whole_rows || packer->plan.masked))
-        return pack_each_row(tensix, config, adc, instruction, row);
-    packer->position += count * PEN_ROW_DATUMS;
-    return write_rows(tensix, stored_row(tensix, row), count);
 }
 
 static inline void step_counter(pen_adc_channel *channel, unsigned axis, uint32_t increment, bool cr, bool clear) {
@@ -237,30 +218,59 @@ static inline void apply_addr_mod(pen_adc_channel *adc, const uint32_t *settings
 #undef MOD
 }
 
-static pen_tensix_result execute_pacr(pen_tensix *tensix, pen_tensix_thread *thread, uint32_t instruction) {
+// Any PACR at all, a row at a time.
+static __attribute__((noinline)) pen_tensix_result execute_any(pen_tensix *tensix, pen_tensix_thread *thread,
+                                                               uint32_t instruction) {
     pen_PACR op = pen_decode_PACR(instruction);
-    pen_packer *packer = &tensix->packer;
-    const uint32_t *config = thread->config;
-    if (PEN_UNLIKELY(packer->plan_version != tensix->config_version || packer->plan_config != config)) {
-        packer->plan_config = NULL;
-        PEN_TENSIX_TRY(pen_pack_make_plan(tensix, config));
-        packer->plan_version = tensix->config_version;
-        packer->plan_config = config;
-    }
-    pen_adc_channel *adc = thread->adc[PEN_ADC_OF_PACKER];
-    if (PEN_UNLIKELY(op.override_thread)) {
-        if (op.context_adc >= PEN_TENSIX_THREADS)
-            return PEN_UNDEFINED(tensix, "there is no thread %u to take counters from", op.context_adc);
-        adc = tensix->threads[op.context_adc].adc[PEN_ADC_OF_PACKER];
-    }
-
-    if (!packer->tile_open)
-        open_tile(packer, config, adc);
-    PEN_TENSIX_TRY(pack_rows(tensix, config, adc, instruction));
+    if (op.flush)
+        return PEN_UNDEFINED(tensix, "Flush hangs Blackhole's packer; end the tile with Last");
+    if (op.context || op.context_ctrl)
+        return PEN_UNSUPPORTED(tensix, "packer configuration contexts");
+    if (op.override_thread && op.context_adc >= PEN_TENSIX_THREADS)
+        return PEN_UNDEFINED(tensix, "there is no thread %u to take counters from", op.context_adc);
+    pen_adc_channel *adc = (op.override_thread ? &tensix->threads[op.context_adc] : thread)->adc[PEN_ADC_OF_PACKER];
+    if (!tensix->packer.tile_open)
+        open_tile(&tensix->packer, thread->config, adc);
+    PEN_TENSIX_TRY(op.zero_write ? pack_zeros(tensix, adc, op) : pack_each_row(tensix, thread->config, adc, op));
     if (op.last)
         close_tile(tensix);
     apply_addr_mod(adc, thread->settings, op.addr_mod);
     return PEN_TENSIX_DONE;
+}
+
+// Most take a few whole, valid rows that lie together in Dest, and convert them in one call.
+static inline __attribute__((always_inline)) pen_tensix_result
+execute_planned(pen_tensix *tensix, pen_tensix_thread *thread, uint32_t instruction, bool wide) {
+    // For each mask of interfaces that names the first few rows, how many.
+    static const uint8_t leading_rows[ALL_INTERFACES + 1] = {[0] = 4, [1] = 1, [3] = 2, [7] = 3, [15] = 4};
+    const uint32_t usual = PEN_INSN(PACR, .last = 1, .concat = 1, .interfaces = ~0U, .addr_mod = ~0U);
+    pen_PACR op = pen_decode_PACR(instruction);
+    pen_packer *packer = &tensix->packer;
+    pen_adc_channel *adc = thread->adc[PEN_ADC_OF_PACKER];
+    uint32_t datum = first_datum(packer, thread->config, adc);
+    unsigned row = row_of(thread->config, datum), count = leading_rows[op.interfaces];
+    uint32_t odd = (instruction & ~usual) | datum % PEN_ROW_DATUMS | packer->plan.masked | adc[0].now[PEN_AXIS_X] |
+                   (adc[1].now[PEN_AXIS_X] ^ (PEN_ROW_DATUMS - 1));
+    unsigned valid_rows = (unsigned)__builtin_ctz(~pen_dest_valid(&tensix->dest, row, wide));
+    if (PEN_UNLIKELY(odd || count - 1 >= valid_rows))
+        return execute_any(tensix, thread, instruction);
+
+    if (!packer->tile_open)
+        open_tile(packer, thread->config, adc);
+    packer->position += count * PEN_ROW_DATUMS;
+    apply_addr_mod(adc, thread->settings, op.addr_mod);
+    PEN_TENSIX_TRY(write_rows(tensix, stored_row(&tensix->dest, row, wide), count));
+    if (op.last)
+        close_tile(tensix);
+    return PEN_TENSIX_DONE;
+}
+
+static pen_tensix_result execute_pacr(pen_tensix *tensix, pen_tensix_thread *thread, uint32_t instruction) {
+    pen_packer *packer = &tensix->packer;
+    if (PEN_UNLIKELY(packer->plan_version != tensix->config_version || packer->plan_config != thread->config))
+        PEN_TENSIX_TRY(pen_pack_make_plan(tensix, thread->config));
+    return packer->plan.wide ? execute_planned(tensix, thread, instruction, true)
+                             : execute_planned(tensix, thread, instruction, false);
 }
 
 void pen_packer_install(pen_tensix *tensix, pen_simd_level level) {

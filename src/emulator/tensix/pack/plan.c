@@ -188,10 +188,13 @@ pen_tensix_result pen_pack_make_plan(pen_tensix *tensix, const uint32_t *config)
         .datum_bits = formats[to].bits,
         .source_shift = formats[from].bits / 16,
     };
+    tensix->packer.plan_config = NULL;
     PEN_TENSIX_TRY(check_features(tensix, config));
     PEN_TENSIX_TRY(plan_conversion(tensix, config, from, to));
     PEN_TENSIX_TRY(plan_filters(tensix, config, from));
     PEN_TENSIX_TRY(plan_edges(tensix, config, from));
     plan->routine = tensix->packer.routines->pick(&plan->conversion.recipe);
+    tensix->packer.plan_version = tensix->config_version;
+    tensix->packer.plan_config = config;
     return PEN_TENSIX_DONE;
 }

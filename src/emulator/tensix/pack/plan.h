@@ -6,7 +6,7 @@
 
 enum { PEN_PACK_WHOLE_ROW = (1 << PEN_ROW_DATUMS) - 1 };
 
-// Fills in `tensix->packer.plan`, or reports a setting that it cannot follow.
+// Fills in `tensix->packer.plan` and notes what it was made from, or reports a setting that it cannot follow.
 pen_tensix_result pen_pack_make_plan(pen_tensix *tensix, const uint32_t *config);
 
 // A bit for each column that is kept in the tile's `row`th packed row.

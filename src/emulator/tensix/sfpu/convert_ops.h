@@ -21,7 +21,7 @@ PEN_INLINE void run_SFPCAST(pen_sfpu *sfpu, pen_sfpu_op op) {
     if (op.mod == PEN_SFPCAST_INT_TO_FP32) {
         LANEWISE(sfpu, op, to_float(c));
     } else if (op.mod == PEN_SFPCAST_INT_TO_FP32_STOCHASTIC) {
-        lanes random = advance_prng(sfpu);
+        lanes random = next_random(sfpu);
         LANEWISE(sfpu, op, to_float_stochastic(c, random.part[part]));
     } else if (op.mod == PEN_SFPCAST_INT_ABS) {
         LANEWISE(sfpu, op, integer_abs(c));
@@ -54,36 +54,48 @@ PEN_INLINE vu32 round_to_integer(vu32 x, vu32 threshold, uint32_t limit) {
     return result & (vu32)(shift <= PEN_F32_MANTISSA_BITS + 1);
 }
 
-// The PRNG advances in every mode. "To zero" does round up a fraction of all ones (SFPSTOCHRND_FloatFloat.md).
-PEN_INLINE void run_SFPSTOCHRND(pen_sfpu *sfpu, pen_sfpu_op op) {
+PEN_INLINE void round_lanes(pen_sfpu *sfpu, pen_sfpu_op op, const lanes *threshold) {
     static const uint16_t limits[] = {
         [PEN_SFPSTOCHRND_FP32_TO_UINT8] = UINT8_MAX,   [PEN_SFPSTOCHRND_FP32_TO_INT8] = INT8_MAX,
         [PEN_SFPSTOCHRND_INT32_TO_UINT8] = UINT8_MAX,  [PEN_SFPSTOCHRND_INT32_TO_INT8] = INT8_MAX,
         [PEN_SFPSTOCHRND_FP32_TO_UINT16] = UINT16_MAX, [PEN_SFPSTOCHRND_FP32_TO_INT16] = INT16_MAX,
     };
-    lanes threshold = advance_prng(sfpu);
-    if (op.rounding == PEN_SFPSTOCHRND_NEAREST)
-        threshold = splat(PEN_F32_HIDDEN_BIT / 2);
-    else if (op.rounding == PEN_SFPSTOCHRND_TO_ZERO)
-        threshold = splat(PEN_F32_MANTISSA);
-    else
-        EACH_PART(i) threshold.part[i] &= PEN_F32_MANTISSA;
-
     switch (op.mod) {
     case PEN_SFPSTOCHRND_FP32_TO_FP16:
-        LANEWISE(sfpu, op, round_mantissa(c, PEN_F16_MANTISSA_BITS, threshold.part[part]));
+        LANEWISE(sfpu, op, round_mantissa(c, PEN_F16_MANTISSA_BITS, threshold->part[part]));
         break;
     case PEN_SFPSTOCHRND_FP32_TO_BF16:
-        LANEWISE(sfpu, op, round_mantissa(c, PEN_BF16_MANTISSA_BITS, threshold.part[part]));
+        LANEWISE(sfpu, op, round_mantissa(c, PEN_BF16_MANTISSA_BITS, threshold->part[part]));
         break;
     case PEN_SFPSTOCHRND_INT32_TO_UINT8:
     case PEN_SFPSTOCHRND_INT32_TO_INT8:
         LANEWISE(sfpu, op,
-                 round_integer(c, magnitude(c), (op.use_imm5 ? pen_splat32(op.imm) : b) % 32, threshold.part[part],
+                 round_integer(c, magnitude(c), (op.use_imm5 ? pen_splat32(op.imm) : b) % 32, threshold->part[part],
                                limits[op.mod]));
         break;
-    default: LANEWISE(sfpu, op, round_to_integer(c, threshold.part[part], limits[op.mod]));
+    default: LANEWISE(sfpu, op, round_to_integer(c, threshold->part[part], limits[op.mod]));
     }
+}
+
+// "To zero" does round up a fraction of all ones (SFPSTOCHRND_FloatFloat.md).
+static __attribute__((noinline)) void round_unusually(pen_sfpu *sfpu, pen_sfpu_op op) {
+    lanes threshold = next_random(sfpu);
+    EACH_PART(i) {
+        threshold.part[i] |= op.rounding == PEN_SFPSTOCHRND_TO_ZERO ? PEN_F32_MANTISSA : 0;
+        threshold.part[i] &= PEN_F32_MANTISSA;
+    }
+    round_lanes(sfpu, op, &threshold);
+}
+
+// The PRNG advances in every mode.
+PEN_INLINE void run_SFPSTOCHRND(pen_sfpu *sfpu, pen_sfpu_op op) {
+    if (op.rounding != PEN_SFPSTOCHRND_NEAREST) {
+        round_unusually(sfpu, op);
+        return;
+    }
+    const lanes half = splat(PEN_F32_HIDDEN_BIT / 2);
+    skip_random(sfpu);
+    round_lanes(sfpu, op, &half);
 }
 
 // The reciprocal of the middle of x's step, to the nearest of 128 steps in a binade. This formula gives every entry of

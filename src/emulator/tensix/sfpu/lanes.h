@@ -101,15 +101,20 @@ PEN_INLINE void write_flags(pen_sfpu *sfpu, uint32_t flags) {
     pen_sfpu_update_enabled(sfpu);
 }
 
-// Each enabled lane's next random word.
-PEN_INLINE lanes advance_prng(pen_sfpu *sfpu) {
-    lanes random;
+// Advances the PRNG in each enabled lane.
+PEN_INLINE void skip_random(pen_sfpu *sfpu) {
     vu32 *state = (vu32 *)sfpu->prng;
-    EACH_PART(i) random.part[i] = state[i];
     if (PEN_LIKELY(sfpu->enabled == PEN_SFPU_ALL_LANES))
-        EACH_PART(i) state[i] = PEN_SFPU_PRNG_STEP(random.part[i]);
+        sfpu->prng_steps_owed++;
     else
-        EACH_PART(i) state[i] = pen_select32(part_mask(sfpu->enabled, i), PEN_SFPU_PRNG_STEP(random.part[i]), state[i]);
+        EACH_PART(i) state[i] = pen_select32(part_mask(sfpu->enabled, i), PEN_SFPU_PRNG_STEP(state[i]), state[i]);
+}
+
+PEN_INLINE lanes next_random(pen_sfpu *sfpu) {
+    lanes random;
+    pen_sfpu_settle_prng(sfpu);
+    memcpy(&random, sfpu->prng, sizeof random);
+    skip_random(sfpu);
     return random;
 }
 

@@ -77,10 +77,24 @@ PEN_INLINE bool host_multiply(lanes *result, terms t) {
 }
 
 #ifdef PEN_HAS_FUSED_MAD
+// A step of Horner's rule, which meets the conditions of host_any_mad and is cheaper to recognise: the product is at
+// most half of c. No input passes 2^32 and c is at least 2^-60, so a denormal factor cannot matter.
+PEN_INLINE bool host_small_mad(lanes *result, terms t) {
+    vu32 greatest = {0}, checks = {0};
+    EACH_PART(i) {
+        vu32 a = magnitude(t.a[i]), b = magnitude(t.b[i]), c = magnitude(t.c[i]);
+        vu32 product = pen_max_u32((vu32)((vf32)a * (vf32)b), pen_splat32((PEN_F32_BIAS - 61) * BINADE));
+        checks |= c - BINADE - product;
+        greatest = pen_max_u32(greatest, pen_max_u32(pen_max_u32(a, b), c));
+        result->part[i] = (vu32)pen_fused_mad((vf32)t.a[i], (vf32)b_of(t, i), (vf32)c_of(t, i));
+    }
+    return none_failed(checks | ((PEN_F32_BIAS + 32) * BINADE - greatest));
+}
+
 // The sticky bit stands in for all that is dropped, as long as only the product has one and the sum does not cancel
 // down to it: c is zero or at least a quarter of the product, and the result is at least half of each. A product that
 // overflows fails the second test, or gives Inf or NaN.
-PEN_INLINE bool host_mad(lanes *result, terms t) {
+PEN_INLINE bool host_any_mad(lanes *result, terms t) {
     extremes inputs = no_extremes(), sums = no_extremes();
     vu32 checks = {0};
     EACH_PART(i) {
@@ -99,10 +113,11 @@ PEN_INLINE bool host_mad(lanes *result, terms t) {
                        too_large(sums, PEN_F32_EXPONENT - BINADE - 1));
 }
 #else
-PEN_INLINE bool host_mad(lanes *result, terms t) {
+PEN_INLINE bool host_any_mad(lanes *result, terms t) {
     (void)result, (void)t;
     return false;
 }
+#define host_small_mad host_any_mad
 #endif
 
 #endif

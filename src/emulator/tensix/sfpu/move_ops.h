@@ -26,7 +26,7 @@ PEN_INLINE void run_SFPLOADI(pen_sfpu *sfpu, pen_sfpu_op op) {
 static void move_from_special(pen_sfpu *sfpu, pen_sfpu_op op) {
     lanes value;
     if (op.vc == PEN_SFPU_CONFIG_PRNG)
-        value = advance_prng(sfpu);
+        value = next_random(sfpu);
     else
         EACH_LANE(lane) value.lane[lane] = pen_sfpu_read_config(sfpu, op.vc, lane);
     write_lreg(sfpu, op.vd, &value);

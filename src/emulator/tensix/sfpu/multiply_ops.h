@@ -8,16 +8,17 @@ PEN_INLINE unsigned indirect_register(const pen_sfpu *sfpu, unsigned lane) {
     return sfpu->lreg[PEN_LREG_INDIRECT][lane] % PEN_LREG_MACRO;
 }
 
-static lanes read_va(const pen_sfpu *sfpu, pen_sfpu_op op) {
-    lanes value = read_lreg(sfpu, op.va);
-    if (op.mod & PEN_SFPMAD_INDIRECT_VA)
+static lanes read_va(const pen_sfpu *sfpu, const vu32 *direct, unsigned mod) {
+    lanes value;
+    memcpy(&value, direct, sizeof value);
+    if (mod & PEN_SFPMAD_INDIRECT_VA)
         EACH_LANE(lane) value.lane[lane] = sfpu->lreg[indirect_register(sfpu, lane)][lane];
     return value;
 }
 
-static void write_vd(pen_sfpu *sfpu, pen_sfpu_op op, const lanes *value) {
-    if (!(op.mod & PEN_SFPMAD_INDIRECT_VD) || op.vd == PEN_LREG_MACRO) {
-        write_lreg(sfpu, op.vd, value);
+static void write_vd(pen_sfpu *sfpu, unsigned vd, unsigned mod, const lanes *value) {
+    if (!(mod & PEN_SFPMAD_INDIRECT_VD) || vd == PEN_LREG_MACRO) {
+        write_lreg(sfpu, vd, value);
         return;
     }
     uint32_t masks[PEN_LREG_MACRO] = {0};
@@ -26,64 +27,66 @@ static void write_vd(pen_sfpu *sfpu, pen_sfpu_op op, const lanes *value) {
         write_lanes(sfpu, reg, value, masks[reg] & sfpu->enabled);
 }
 
-static __attribute__((noinline)) void general_mad(pen_sfpu *sfpu, const terms *t, unsigned vd) {
+// The forms below take these as arguments, so that each can pass its work on to the next with a jump.
+#define FORM(name)                                                                                          \
+    static __attribute__((noinline)) void name(pen_sfpu *sfpu, const vu32 *a, const vu32 *b, const vu32 *c, \
+                                               unsigned negate, unsigned vd)
+
+FORM(general_form) {
     lanes result;
-    PEN_SIMD_NAME(pen_sfpu_general_mad)(&result, t);
+    PEN_SIMD_NAME(pen_sfpu_general_mad)(&result, &(terms){a, b, c, negate});
     write_lreg(sfpu, vd, &result);
 }
 
-static __attribute__((noinline)) void indirect_mad(pen_sfpu *sfpu, terms t, pen_sfpu_op op) {
-    lanes a, result;
-    if (op.mod & PEN_SFPMAD_INDIRECT_VA) {
-        a = read_va(sfpu, op);
-        t.a = a.part;
+// Each is a function of its own, or the compiler hoists what they share and runs out of registers.
+#define HOST_FORM(name, on_host, otherwise)                                                                          \
+    FORM(name) {                                                                                                     \
+        lanes result;                                                                                                \
+        if (PEN_LIKELY(negate ? on_host(&result, (terms){a, b, c, negate}) : on_host(&result, (terms){a, b, c, 0}))) \
+            write_lreg(sfpu, vd, &result);                                                                           \
+        else                                                                                                         \
+            otherwise(sfpu, a, b, c, negate, vd);                                                                    \
     }
-    PEN_SIMD_NAME(pen_sfpu_general_mad)(&result, &t);
-    write_vd(sfpu, op, &result);
+HOST_FORM(add_form, host_add, general_form)
+HOST_FORM(multiply_form, host_multiply, general_form)
+HOST_FORM(any_mad_form, host_any_mad, general_form)
+HOST_FORM(small_mad_form, host_small_mad, any_mad_form)
+
+static __attribute__((noinline)) void indirect_mad(pen_sfpu *sfpu, const vu32 *a, const vu32 *b, const vu32 *c,
+                                                   unsigned mod, unsigned vd) {
+    lanes result, chosen = read_va(sfpu, a, mod);
+    PEN_SIMD_NAME(pen_sfpu_general_mad)(&result, &(terms){chosen.part, b, c, mod});
+    write_vd(sfpu, vd, mod, &result);
 }
 
-// Each form is a function of its own, or the compiler hoists what they share and runs out of registers.
-#define DEFINE_FORM(name, on_host)                                                                          \
-    static __attribute__((noinline)) void name(pen_sfpu *sfpu, const vu32 *a, const vu32 *b, const vu32 *c, \
-                                               unsigned negate, unsigned vd) {                              \
-        lanes result;                                                                                       \
-        if (PEN_LIKELY(on_host(&result, (terms){a, b, c, negate})))                                         \
-            write_lreg(sfpu, vd, &result);                                                                  \
-        else                                                                                                \
-            general_mad(sfpu, &(terms){a, b, c, negate}, vd);                                               \
-    }
-DEFINE_FORM(add_form, host_add)
-DEFINE_FORM(multiply_form, host_multiply)
-DEFINE_FORM(mad_form, host_mad)
-
-PEN_INLINE void multiply_add(pen_sfpu *sfpu, pen_sfpu_op op, terms t) {
+PEN_INLINE void multiply_add(pen_sfpu *sfpu, const vu32 *a, const vu32 *b, const vu32 *c, unsigned mod, unsigned vd) {
     const vu32 *one = parts_of(sfpu, PEN_LREG_ONE);
-    if (PEN_UNLIKELY(op.mod & (PEN_SFPMAD_INDIRECT_VA | PEN_SFPMAD_INDIRECT_VD)))
-        indirect_mad(sfpu, t, op);
-    else if (t.a == one || t.b == one)
-        add_form(sfpu, one, t.a == one ? t.b : t.a, t.c, t.negate, op.vd);
-    else if (t.c == parts_of(sfpu, PEN_LREG_ZERO) && !(t.negate & PEN_SFPMAD_NEGATE_VC))
-        multiply_form(sfpu, t.a, t.b, t.c, t.negate, op.vd);
+    if (PEN_UNLIKELY(mod & (PEN_SFPMAD_INDIRECT_VA | PEN_SFPMAD_INDIRECT_VD)))
+        indirect_mad(sfpu, a, b, c, mod, vd);
+    else if (a == one || b == one)
+        add_form(sfpu, one, a == one ? b : a, c, mod, vd);
+    else if (c == parts_of(sfpu, PEN_LREG_ZERO) && !(mod & PEN_SFPMAD_NEGATE_VC))
+        multiply_form(sfpu, a, b, c, mod, vd);
     else
-        mad_form(sfpu, t.a, t.b, t.c, t.negate, op.vd);
+        small_mad_form(sfpu, a, b, c, mod, vd);
 }
 
 PEN_INLINE void run_SFPMAD(pen_sfpu *sfpu, pen_sfpu_op op) {
-    multiply_add(sfpu, op, (terms){parts_of(sfpu, op.va), parts_of(sfpu, op.vb), parts_of(sfpu, op.vc), op.mod});
+    multiply_add(sfpu, parts_of(sfpu, op.va), parts_of(sfpu, op.vb), parts_of(sfpu, op.vc), op.mod, op.vd);
 }
 #define run_SFPADD run_SFPMAD
 #define run_SFPMUL run_SFPMAD
 
 PEN_INLINE void run_SFPADDI(pen_sfpu *sfpu, pen_sfpu_op op) {
     lanes imm = splat((uint32_t)op.imm << 16);
-    multiply_add(sfpu, op, (terms){parts_of(sfpu, PEN_LREG_ONE), imm.part, parts_of(sfpu, op.vc), op.mod});
+    multiply_add(sfpu, parts_of(sfpu, PEN_LREG_ONE), imm.part, parts_of(sfpu, op.vc), op.mod, op.vd);
 }
 
 // NEGATE_VC negates the register, which is a factor here.
 PEN_INLINE void run_SFPMULI(pen_sfpu *sfpu, pen_sfpu_op op) {
     lanes imm = splat((uint32_t)op.imm << 16);
-    unsigned negate = op.mod & PEN_SFPMAD_NEGATE_VC ? PEN_SFPMAD_NEGATE_VB : 0;
-    multiply_add(sfpu, op, (terms){imm.part, parts_of(sfpu, op.vc), parts_of(sfpu, PEN_LREG_ZERO), negate});
+    unsigned mod = (op.mod & PEN_SFPMAD_INDIRECT_VD) | (op.mod & PEN_SFPMAD_NEGATE_VC ? PEN_SFPMAD_NEGATE_VB : 0);
+    multiply_add(sfpu, imm.part, parts_of(sfpu, op.vc), parts_of(sfpu, PEN_LREG_ZERO), mod, op.vd);
 }
 
 // The tables are piecewise linear in |register 3|: slopes from register 0 up, and offsets beside them or from 4 up.
@@ -117,11 +120,11 @@ typedef struct {
 static void finish_lut(pen_sfpu *sfpu, pen_sfpu_op op, const line *l) {
     const terms t = {l->slope.part, l->x.part, l->offset.part, 0};
     lanes result;
-    if (!host_mad(&result, t))
+    if (!host_any_mad(&result, t))
         PEN_SIMD_NAME(pen_sfpu_general_mad)(&result, &t);
     if (op.mod & PEN_SFPLUT_SIGN_RETAIN)
         EACH_PART(i) result.part[i] = replace_field(result.part[i], PEN_F32_SIGN, read_part(sfpu, LUT_INPUT, i));
-    write_vd(sfpu, op, &result);
+    write_vd(sfpu, op.vd, op.mod, &result);
 }
 
 static void run_SFPLUT(pen_sfpu *sfpu, pen_sfpu_op op) {
@@ -174,7 +177,7 @@ static uint32_t add_after_mul24(uint32_t product, uint32_t c) {
 }
 
 static void run_SFPMUL24(pen_sfpu *sfpu, pen_sfpu_op op) {
-    lanes result = read_va(sfpu, op);
+    lanes result = read_va(sfpu, parts_of(sfpu, op.va), op.mod);
     unsigned shift = op.mod & PEN_SFPMUL24_UPPER ? PEN_F32_MANTISSA_BITS : 0;
     EACH_LANE(lane) {
         uint64_t product =
@@ -183,7 +186,7 @@ static void run_SFPMUL24(pen_sfpu *sfpu, pen_sfpu_op op) {
     }
     if (op.vc != PEN_LREG_ZERO)
         EACH_LANE(lane) result.lane[lane] = add_after_mul24(result.lane[lane], sfpu->lreg[op.vc][lane]);
-    write_vd(sfpu, op, &result);
+    write_vd(sfpu, op.vd, op.mod, &result);
 }
 
 #endif

@@ -5,7 +5,7 @@
 
 #include "emulator/fma.h"
 
-enum { MACRO_MISC_MASK = 0xfff, IMM16_MASK = 0xffff, PRNG_WARM_UP_STEPS = 32 };
+enum { MACRO_MISC_MASK = 0xfff, IMM16_MASK = 0xffff, PRNG_WARM_UP_STEPS = 32, PRNG_STEPS_WORTH_A_JUMP = 1000 };
 
 // 0.8373, 0, 1, -1, 1/512, -0.67487759 and -0.34484843
 static const uint32_t reset_values[PEN_LREG_COUNT] = {
@@ -29,6 +29,7 @@ void pen_sfpu_reset(pen_sfpu *sfpu) {
 
 // The lanes take every second state of one sequence, the last lane first.
 void pen_sfpu_seed(pen_sfpu *sfpu, uint32_t seed) {
+    sfpu->prng_steps_owed = 0;
     for (unsigned step = 0; step < PRNG_WARM_UP_STEPS; step++)
         seed = PEN_SFPU_PRNG_STEP(seed);
     for (unsigned lane = PEN_SFPU_LANES; lane-- > 0;) {
@@ -36,6 +37,43 @@ void pen_sfpu_seed(pen_sfpu *sfpu, uint32_t seed) {
         seed = PEN_SFPU_PRNG_STEP(seed);
         sfpu->prng[lane] = seed;
     }
+}
+
+// A step is affine over the bits of a word, so it is known by what it makes of zero and of each single bit.
+typedef struct {
+    uint32_t of_zero, change_from_bit[32];
+} prng_jump;
+
+static uint32_t jump(const prng_jump *steps, uint32_t state) {
+    uint32_t result = steps->of_zero;
+    for (; state; state &= state - 1)
+        result ^= steps->change_from_bit[__builtin_ctz(state)];
+    return result;
+}
+
+// By repeated squaring, so that one instruction never has to make up for hours of others.
+static void jump_prng(pen_sfpu *sfpu, uint64_t count) {
+    prng_jump steps = {.of_zero = PEN_SFPU_PRNG_STEP(0U)};
+    for (unsigned bit = 0; bit < 32; bit++)
+        steps.change_from_bit[bit] = PEN_SFPU_PRNG_STEP(1U << bit) ^ steps.of_zero;
+    for (; count > 0; count /= 2) {
+        for (unsigned lane = 0; count % 2 && lane < PEN_SFPU_LANES; lane++)
+            sfpu->prng[lane] = jump(&steps, sfpu->prng[lane]);
+        const prng_jump half = steps;
+        steps.of_zero = jump(&half, half.of_zero);
+        for (unsigned bit = 0; bit < 32; bit++)
+            steps.change_from_bit[bit] = jump(&half, half.change_from_bit[bit]) ^ half.of_zero;
+    }
+}
+
+void pen_sfpu_settle_prng(pen_sfpu *sfpu) {
+    if (sfpu->prng_steps_owed > PRNG_STEPS_WORTH_A_JUMP)
+        jump_prng(sfpu, sfpu->prng_steps_owed);
+    else
+        for (uint64_t step = 0; step < sfpu->prng_steps_owed; step++)
+            for (unsigned lane = 0; lane < PEN_SFPU_LANES; lane++)
+                sfpu->prng[lane] = PEN_SFPU_PRNG_STEP(sfpu->prng[lane]);
+    sfpu->prng_steps_owed = 0;
 }
 
 uint32_t pen_sfpu_blocked_columns(const pen_sfpu *sfpu) {

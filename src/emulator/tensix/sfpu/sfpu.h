@@ -74,9 +74,10 @@ typedef struct pen_sfpu_routines pen_sfpu_routines;
 typedef struct {
     _Alignas(64) uint32_t lreg[PEN_LREG_COUNT][PEN_SFPU_LANES];
     uint32_t prng[PEN_SFPU_LANES];
-    uint32_t enabled; // the lane mask that follows from `conditions` and the row mask
-    bool busy;        // `schedule` holds something
-    bool lanes_plain; // no lane configuration bit changes loads or stores
+    uint64_t prng_steps_owed; // by every lane; see pen_sfpu_settle_prng
+    uint32_t enabled;         // the lane mask that follows from `conditions` and the row mask
+    bool busy;                // `schedule` holds something
+    bool lanes_plain;         // no lane configuration bit changes loads or stores
     pen_sfpu_conditions conditions;
     uint32_t masked_rows;                     // the lane mask of the ROW_MASK bits
     uint32_t lane_config[PEN_SFPU_LANE_BITS]; // a lane mask for each bit
@@ -90,6 +91,9 @@ void pen_sfpu_reset(pen_sfpu *sfpu);
 
 // A write to the PRNG_SEED configuration word.
 void pen_sfpu_seed(pen_sfpu *sfpu, uint32_t seed);
+
+// Brings `prng` up to date. Most instructions that advance it never look at it, and only count their steps.
+void pen_sfpu_settle_prng(pen_sfpu *sfpu);
 
 // A bit for each of Dest's 16 columns that MOVA2D, MOVB2D, MOVD2A and MOVD2B must leave alone.
 uint32_t pen_sfpu_blocked_columns(const pen_sfpu *sfpu);
