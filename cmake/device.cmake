@@ -18,7 +18,8 @@ install(DIRECTORY ${PROJECT_SOURCE_DIR}/device/lib DESTINATION include/penrose/d
 function(penrose_device_object object source)
   add_custom_command(
     OUTPUT ${object}
-    COMMAND ${PENROSE_DEVICE_CC} ${PENROSE_DEVICE_FLAGS} ${ARGN} -MD -MF ${object}.d -c ${source} -o ${object}
+    COMMAND ${CMAKE_C_COMPILER_LAUNCHER} ${PENROSE_DEVICE_CC} ${PENROSE_DEVICE_FLAGS} ${ARGN}
+            -MD -MF ${object}.d -c ${source} -o ${object}
     DEPENDS ${source} ${PENROSE_COMPILE_FLAGS}
     DEPFILE ${object}.d
     VERBATIM)

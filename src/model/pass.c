@@ -26,8 +26,6 @@ static void multiply(pen_pass *pass, pen_tensor *out, const pen_tensor *in, cons
     // One pass takes all of a BFP4 weight, and two all of a BFP8 one. The third would add the activation's last bit.
     pen_format format = pen_tensor_describe(weight)->format;
     pen_fidelity fidelity = format == PEN_BFP4 ? PEN_LOFI : format == PEN_BFP8 ? PEN_HIFI2 : PEN_HIFI4;
-    if (getenv("FID"))
-        fidelity = atoi(getenv("FID"));
     PEN_DO(pass, pen_matmul, out, in, weight, (&(pen_matmul_options){.addend = addend, .fidelity = fidelity}));
 }
 

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shlex
 import subprocess
 import sys
@@ -9,7 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
-DEVICE_FLAGS = ["--target=riscv32-unknown-elf", "-ffreestanding", "-std=gnu17", "-DPEN_RISC=3", f"-I{ROOT}"]
+DEVICE_FLAGS = [*(ROOT / "device/lib/compile_flags.txt").read_text().split(), "-DPEN_RISC=3", f"-I{ROOT}"]
 
 
 def host_flags():
@@ -17,7 +18,7 @@ def host_flags():
     flags = {}
     for entry in json.loads((ROOT / "build/compile_commands.json").read_text()):
         words = shlex.split(entry["command"])
-        flags.setdefault(entry["file"], [w for w in words if w.startswith(("-I", "-D", "-m", "-std"))])
+        flags.setdefault(entry["file"], [w for w in words if re.match(r"-(I|D|std|m(?!tune))", w)])
     return flags
 
 
