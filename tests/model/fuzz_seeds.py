@@ -60,7 +60,11 @@ def write_ggufs(folder):
 
 
 if __name__ == "__main__":
-    for target, writer in {"tokenizer": write_tokenizers, "safetensors": write_safetensors, "gguf": write_ggufs}.items():
+    for target, writer in {
+        "tokenizer": write_tokenizers,
+        "safetensors": write_safetensors,
+        "gguf": write_ggufs,
+    }.items():
         corpus = Path(sys.argv[1], target)
         corpus.mkdir(parents=True, exist_ok=True)
         writer(corpus)

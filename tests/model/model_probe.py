@@ -13,7 +13,9 @@ PROBE = ROOT / os.environ.get("PENROSE_BUILD", "build") / "tests/bin/model_probe
 
 def run(*args, stdin=None, **options):
     data = json.dumps(stdin).encode()
-    return subprocess.run([PROBE, *map(str, args)], input=data, capture_output=True, timeout=120, **options)
+    return subprocess.run(
+        [PROBE, *map(str, args)], input=data, capture_output=True, check=False, timeout=120, **options
+    )
 
 
 def output(*args, **options):

@@ -21,9 +21,21 @@ def test_llama_and_its_defaults(tmp_path):
     assert config.pop("rope") == pytest.approx(frequencies(10000), rel=1e-6)
     assert config.pop("epsilon") == pytest.approx(1e-6)
     assert config == {
-        "architecture": "llama", "layers": 2, "hidden": 64, "intermediate": 96, "vocabulary": 100,
-        "heads": 4, "kv_heads": 2, "head_dim": 16, "context": 2048, "tied": False, "biases": [False] * 3,
-        "stop": [2], "temperature": 0, "top_p": 1, "top_k": 0,
+        "architecture": "llama",
+        "layers": 2,
+        "hidden": 64,
+        "intermediate": 96,
+        "vocabulary": 100,
+        "heads": 4,
+        "kv_heads": 2,
+        "head_dim": 16,
+        "context": 2048,
+        "tied": False,
+        "biases": [False] * 3,
+        "stop": [2],
+        "temperature": 0,
+        "top_p": 1,
+        "top_k": 0,
     }
 
 
