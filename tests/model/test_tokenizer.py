@@ -1,12 +1,13 @@
 """The tokenizer against the `tokenizers` package."""
 
+import itertools
 import json
 import random
 
 import pytest
 from model_probe import probe, refusal, write_json
 from sample_tokenizers import byte_level, make_tokenizer, mixed_text, save, trained_json
-from tokenizers import AddedToken, Regex, Tokenizer, normalizers, pre_tokenizers, processors
+from tokenizers import AddedToken, Regex, Tokenizer, models, normalizers, pre_tokenizers, processors
 
 WRAP, PLAIN = 1, 2
 
@@ -21,14 +22,44 @@ def check(tokenizer, folder, texts, flags=0):
     for text, ids in zip(texts, found, strict=True):
         expected = tokenizer.encode(text, add_special_tokens=bool(flags & WRAP)).ids
         if ids != expected:
-            at = next((i for i, (a, b) in enumerate(zip(ids, expected)) if a != b), min(len(ids), len(expected)))
+            at = next(
+                (i for i, (a, b) in enumerate(zip(ids, expected, strict=False)) if a != b), min(len(ids), len(expected))
+            )
             pytest.fail(f"token {at} differs, near {tokenizer.decode(expected[max(at - 3, 0) : at + 5], False)!r}")
+
+
+def with_merges(styled, alphabet, merges):
+    tokens = dict.fromkeys([*alphabet, *(a + b for a, b in merges)])
+    tokenizer = Tokenizer(models.BPE({token: i for i, token in enumerate(tokens)}, merges))
+    tokenizer.pre_tokenizer = styled.pre_tokenizer
+    return tokenizer
 
 
 @pytest.mark.parametrize("style", ["gpt2", "smollm", "llama3", "qwen"])
 def test_families(style, tmp_path):
     tokenizer = make_tokenizer(style)
     check(tokenizer, save(tokenizer, tmp_path), [mixed_text(250_000), *samples()], WRAP)
+
+
+@pytest.mark.parametrize("style", ["gpt2", "smollm", "llama3", "qwen"])
+def test_where_words_end(style, tmp_path):
+    """Every pair of bytes merges, so that any cut in the wrong place shows."""
+    parts = [*" \t\r\n\xa0\u3000'sStrelLvdmſé世1٣.@[`{🙂", "abcdefghi"]
+    alphabet = sorted(set(byte_level(use_regex=False).pre_tokenize_str("".join(parts))[0][0]))
+    rng = random.Random(0)
+    merges = rng.sample([(a, b) for a in alphabet for b in alphabet], len(alphabet) ** 2)
+    tokenizer = with_merges(make_tokenizer(style), alphabet, merges)
+    check(tokenizer, save(tokenizer, tmp_path), ["".join(rng.choices(parts, k=12)) for _ in range(4000)])
+
+
+def test_merges_in_any_order(tmp_path):
+    """A merge may make one of a lower rank possible."""
+    rng = random.Random(0)
+    words = ["".join(letters) for length in (1, 2, 3) for letters in itertools.product("ab", repeat=length)]
+    merges = rng.sample([(a, b) for a in words for b in words], len(words) ** 2)
+    tokenizer = with_merges(make_tokenizer("gpt2"), "ab", merges)
+    texts = ["".join(rng.choices("ab", k=length)) for length in [*range(200), 20_000]]
+    check(tokenizer, save(tokenizer, tmp_path), texts)
 
 
 def test_long_words(tmp_path):
