@@ -62,6 +62,16 @@ pen_status pen_tile_stop(pen_chip *chip, pen_xy tile, pen_error *err) {
     return set_soft_reset(chip, tile, PEN_SOFT_RESET_ALL_RISCS, err);
 }
 
+pen_status pen_tile_reset_coprocessor(pen_chip *chip, pen_xy tile, pen_error *err) {
+    enum { UNPACKERS = 0x83, PACKER = 0x3c, MATH = 1 << 10, SRC_OWNERS = 3 << 15, DEST_CONNECTION = 1 << 17 };
+    PEN_TRY(pen_tile_stop(chip, tile, err));
+    if (chip->transport->resets_only_riscs)
+        return PEN_OK;
+    uint32_t units = UNPACKERS | PACKER | MATH | SRC_OWNERS | DEST_CONNECTION;
+    PEN_TRY(set_soft_reset(chip, tile, PEN_SOFT_RESET_ALL_RISCS | units, err));
+    return set_soft_reset(chip, tile, PEN_SOFT_RESET_ALL_RISCS, err);
+}
+
 pen_status pen_tile_start(pen_chip *chip, pen_xy tile, const uint32_t entries[4], pen_error *err) {
     enum { TRISCS = PEN_RISC_COUNT - PEN_TRISC0 };
     for (pen_risc risc = PEN_NCRISC; risc < PEN_RISC_COUNT; risc++) {

@@ -95,7 +95,8 @@ pen_status pen_chip_recover(pen_chip *chip, pen_recovery *found, pen_error *err)
         PEN_TRY(pen_tile_running(chip, tile_at(info, index), &running, err));
         if (!running)
             continue;
-        PEN_TRY(pen_tile_stop(chip, tile_at(info, index), err));
+        PEN_TRY(
+            (outcome == PEN_FOUND_HUNG ? pen_tile_reset_coprocessor : pen_tile_stop)(chip, tile_at(info, index), err));
         if (outcome == PEN_FOUND_AT_REST)
             outcome = PEN_FOUND_IDLE;
     }

@@ -32,6 +32,7 @@ struct pen_transport {
     unsigned large_windows; // how many the host has room for
     bool physical;          // writes are posted, and a chip that is gone reads as all ones
     bool powered;           // a kernel driver keeps the power and clocks up for as long as this is open
+    bool resets_only_riscs; // the other bits of the soft reset register end the process
     char file[64];          // what error messages call a physical chip
 };
 

@@ -157,6 +157,7 @@ pen_status pen_open_ttsim(const char *path, pen_transport **transport, pen_error
     self->set_pci_dma_mem_callbacks(dma_read, dma_write);
     self->init();
     pen_simulated_init(&self->sim, &ops, &bus);
+    self->sim.base.resets_only_riscs = true;
     status = pen_require_blackhole(config_read(&self->sim, PEN_PCI_ID), path, err);
     if (status == PEN_OK)
         *transport = &self->sim.base;
