@@ -52,7 +52,7 @@ static void describe_core(const tile_state *state, pen_risc risc, char *text, si
         snprintf(text, capacity, "in reset");
     else if (!state->ours)
         snprintf(text, capacity, "running other software");
-    else if (control->failure.message && control->failure.risc == risc)
+    else if (control->failures[risc].message)
         snprintf(text, capacity, "failed in step %u", control->go.value);
     else if (in_step(control, risc))
         snprintf(text, capacity, "in step %u", control->go.value);
