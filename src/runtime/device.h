@@ -11,6 +11,8 @@ struct pen_device {
     pen_chip_info info;
     size_t references; // the caller's, and one for each tensor, program and kernel
     pen_heap heap;
+    pen_host_buffer pinned; // for runtime/relay.h; empty if the device has none
+    bool pinning_tried;
 
     bool booted;
     uint32_t submitted; // the number of the last submission

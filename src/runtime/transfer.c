@@ -1,15 +1,23 @@
-// Moving values between host matrices and tensors, one run of tiles at a time through a buffer that stays in cache.
+// Moving values between host matrices and tensors, in batches of runs of tiles.
 #include <string.h>
 
 #include "base/arith.h"
+#include "runtime/relay.h"
 #include "runtime/tensor.h"
 
-enum { STAGING_BYTES = 128 << 10 };
+// Tiles that lie together in DRAM, and their values on the host.
+typedef struct {
+    pen_matrix values;
+    size_t row, col; // of the first value
+    uint8_t *tiles;
+    size_t bytes;
+} tile_run;
 
 typedef struct {
     const pen_tensor *tensor;
     bool writing;
-    uint8_t *staging;
+    pen_relay relay;
+    tile_run runs[PEN_RELAY_MAX_PIECES]; // of the relay's batch
 } transfer;
 
 // Up to `rows` by `cols` elements from (row, col) on.
@@ -23,28 +31,42 @@ static pen_matrix part_of(const pen_matrix *matrix, size_t row, size_t col, size
 }
 
 // Tiles of one row are just its values, and then zeros.
-static pen_status convert_row(const transfer *job, const pen_matrix *row, size_t bytes, pen_error *err) {
+static pen_status convert_row(const transfer *job, const pen_matrix *row, uint8_t *tiles, size_t bytes,
+                              pen_error *err) {
     pen_format format = job->tensor->spec.format;
     size_t size = pen_element_bytes(format), run = row->col_stride == 1 ? row->cols : 1;
     for (size_t col = 0; col < row->cols; col += run) {
-        void *host = part_of(row, 0, col, 1, run).data, *staged = job->staging + col * size;
+        void *host = part_of(row, 0, col, 1, run).data, *staged = tiles + col * size;
         PEN_TRY(job->writing ? pen_convert(host, row->format, staged, format, run, err)
                              : pen_convert(staged, format, host, row->format, run, err));
     }
-    memset(job->staging + row->cols * size, 0, bytes - row->cols * size);
+    memset(tiles + row->cols * size, 0, bytes - row->cols * size);
     return PEN_OK;
 }
 
-static pen_status convert(const transfer *job, const pen_matrix *part, size_t bytes, pen_error *err) {
+static pen_status convert(const transfer *job, const tile_run *run, pen_error *err) {
     const pen_tensor_spec *spec = &job->tensor->spec;
     if (spec->order == PEN_STORE_ROWS)
-        return convert_row(job, part, bytes, err);
-    return job->writing ? pen_tilize(part, spec->format, job->staging, bytes, err)
-                        : pen_untilize(job->staging, bytes, spec->format, part, err);
+        return convert_row(job, &run->values, run->tiles, run->bytes, err);
+    return job->writing ? pen_tilize(&run->values, spec->format, run->tiles, run->bytes, err)
+                        : pen_untilize(run->tiles, run->bytes, spec->format, &run->values, err);
+}
+
+static pen_status move_batch(transfer *job, pen_error *err) {
+    const tile_run *end = job->runs + job->relay.pieces;
+    if (!job->writing)
+        PEN_TRY(pen_relay_run(&job->relay, err));
+    for (const tile_run *run = job->runs; run < end; run++) {
+        pen_status status = convert(job, run, err);
+        if (status != PEN_OK && (run->row || run->col))
+            pen_error_prefix(err, "counting from row %zu, column %zu", run->row, run->col);
+        PEN_TRY(status);
+    }
+    return job->writing ? pen_relay_run(&job->relay, err) : PEN_OK;
 }
 
 // Moves `matrix`, whose first element lies at the corner of a tile, strip by strip.
-static pen_status move_matrix(const transfer *job, uint32_t tile_row, uint32_t tile_col, const pen_matrix *matrix,
+static pen_status move_matrix(transfer *job, uint32_t tile_row, uint32_t tile_col, const pen_matrix *matrix,
                               pen_error *err) {
     const pen_tiles *tiles = &job->tensor->tiles;
     const pen_device *device = job->tensor->device;
@@ -55,19 +77,16 @@ static pen_status move_matrix(const transfer *job, uint32_t tile_row, uint32_t t
         for (size_t along = 0, run; along < length; along += run) {
             size_t row = tiles->by_column ? along : strip, col = tiles->by_column ? strip : along;
             pen_place place = pen_tiles_locate(tiles, device->info.banks, tile_row + row, tile_col + col);
-            run = PEN_MIN(PEN_MIN(place.run, length - along), STAGING_BYTES / size);
+            run = PEN_MIN(PEN_MIN(place.run, length - along), PEN_RELAY_PIECE_BYTES / size);
             pen_matrix part = part_of(matrix, row * height, col * PEN_TILE, height * (tiles->by_column ? run : 1),
                                       PEN_TILE * (tiles->by_column ? 1 : run));
-            if (!job->writing)
-                PEN_TRY(pen_dram_read(device->chip, place.bank, place.address, job->staging, run * size, err));
-            pen_status status = convert(job, &part, run * size, err);
-            if (status != PEN_OK && (row || col))
-                pen_error_prefix(err, "counting from row %zu, column %zu", row * height, col * PEN_TILE);
-            PEN_TRY(status);
-            if (job->writing)
-                PEN_TRY(pen_dram_write(device->chip, place.bank, place.address, job->staging, run * size, err));
+            if (!pen_relay_has_room(&job->relay, run * size))
+                PEN_TRY(move_batch(job, err));
+            tile_run *added = &job->runs[job->relay.pieces];
+            *added = (tile_run){part, row * height, col * PEN_TILE, .bytes = run * size};
+            added->tiles = pen_relay_add(&job->relay, place.bank, place.address, run * size);
         }
-    return PEN_OK;
+    return move_batch(job, err);
 }
 
 // `matrix` holds `batches` matrices of equal height.
@@ -76,18 +95,23 @@ static pen_status move(const pen_tensor *tensor, bool writing, uint32_t tile_row
     PEN_TRY(pen_device_check(tensor->device, err));
     if (!matrix->data || !pen_element_bytes(matrix->format))
         return pen_fail(err, PEN_ERR_ARGUMENT, "a host matrix needs data, and a format that is not a block float");
-    transfer job = {tensor, writing, malloc(STAGING_BYTES)};
-    if (!job.staging)
+    transfer *job = malloc(sizeof *job);
+    if (!job)
         return pen_fail_no_memory(err);
-    pen_status status = PEN_OK;
+    job->tensor = tensor;
+    job->writing = writing;
+    pen_layout layout = tensor->tiles.layout;
     size_t rows = matrix->rows / batches;
+    uint64_t tiles = pen_ceil_div(rows, PEN_LAYOUT_HEIGHT(layout)) * pen_ceil_div(matrix->cols, PEN_TILE);
+    pen_status status = pen_relay_open(tensor->device, writing, tiles * PEN_LAYOUT_BYTES(layout), &job->relay, err);
     for (uint32_t batch = 0; status == PEN_OK && batch < batches; batch++) {
         pen_matrix one = part_of(matrix, batch * rows, 0, rows, matrix->cols);
-        status = move_matrix(&job, tile_row + batch * pen_tiles_down(&tensor->tiles), tile_col, &one, err);
+        status = move_matrix(job, tile_row + batch * pen_tiles_down(&tensor->tiles), tile_col, &one, err);
         if (status != PEN_OK && batches > 1)
             pen_error_prefix(err, "matrix %u of the batch", batch);
     }
-    free(job.staging);
+    pen_relay_close(&job->relay);
+    free(job);
     return status;
 }
 

@@ -151,6 +151,7 @@ bool __wrap_pen_mmio_read(const volatile void *device, void *data, size_t bytes)
     char *at = (char *)device;
     const mapping *window = mapping_at(at);
     host.unsettled = NULL;
+    stand_in.bytes_moved += bytes;
     if (++stand_in.reads == stand_in.dying_read)
         stand_in.dead = true;
     if (stand_in.dead) {
@@ -170,6 +171,7 @@ bool __wrap_pen_mmio_write(volatile void *device, const void *data, size_t bytes
     uint64_t address = window->bus_address + (at - window->start);
     if (!__real_pen_mmio_write(device, data, bytes))
         return false;
+    stand_in.bytes_moved += bytes;
     bool aiming = address >= PEN_SIM_BAR0 + PEN_BAR0_WINDOW_CONFIG && address < PEN_SIM_BAR2;
     if (!aiming && host.unsettled && host.unsettled != window)
         fail_msg("a write could overtake the one before it");

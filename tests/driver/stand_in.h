@@ -30,6 +30,7 @@ typedef struct {
     bool reset_fails, reset_renumbers;
 
     unsigned calls, reads, aims, pins, resets;
+    uint64_t bytes_moved; // through the BARs
     uint16_t power_flags;
 } stand_in_state;
 

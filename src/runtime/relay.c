@@ -1,0 +1,88 @@
+#include "runtime/relay.h"
+
+#include "base/arith.h"
+#include "runtime/kernel.h"
+
+extern const pen_image pen_image_relay;
+
+enum {
+    TABLE_BYTES = PEN_RELAY_MAX_PIECES * sizeof(pen_relay_piece),
+    PINNED_BYTES = 2 << 20, // one huge page, which is all that a host with no IOMMU can pin
+    // The host writes a card hundreds of times as fast as it reads it, so a kernel's launch pays off that much later.
+    LEAST_PUSHED_BYTES = 16 << 10,
+    LEAST_PULLED_BYTES = 1 << 20,
+};
+
+// A device that refuses is not asked again.
+static bool have_pinned_buffer(pen_device *device) {
+    if (!device->pinning_tried)
+        pen_host_alloc(device->chip, PINNED_BYTES, &device->pinned, NULL);
+    device->pinning_tried = true;
+    return device->pinned.data != NULL;
+}
+
+pen_status pen_relay_open(pen_device *device, bool to_device, uint64_t bytes, pen_relay *relay, pen_error *err) {
+    bool pinned = bytes >= (to_device ? LEAST_PULLED_BYTES : LEAST_PUSHED_BYTES) && have_pinned_buffer(device);
+    uint32_t capacity = pinned ? PINNED_BYTES : TABLE_BYTES + PEN_RELAY_PIECE_BYTES;
+    uint8_t *buffer = pinned ? device->pinned.data : malloc(capacity);
+    *relay = (pen_relay){device, to_device, pinned, buffer, capacity, .used = TABLE_BYTES};
+    return buffer ? PEN_OK : pen_fail_no_memory(err);
+}
+
+void pen_relay_close(pen_relay *relay) {
+    if (!relay->pinned)
+        free(relay->buffer);
+}
+
+bool pen_relay_has_room(const pen_relay *relay, uint32_t bytes) {
+    return relay->pieces < PEN_RELAY_MAX_PIECES && bytes <= relay->capacity - relay->used;
+}
+
+uint8_t *pen_relay_add(pen_relay *relay, uint32_t bank, uint32_t address, uint32_t bytes) {
+    uint32_t offset = relay->used;
+    ((pen_relay_piece *)relay->buffer)[relay->pieces++] = (pen_relay_piece){bank, address, offset, bytes};
+    relay->used += pen_round_up(bytes, PEN_NOC_DRAM_READ_ALIGN);
+    return relay->buffer + offset;
+}
+
+static pen_status move_by_windows(const pen_relay *relay, pen_error *err) {
+    const pen_relay_piece *table = (const pen_relay_piece *)relay->buffer;
+    pen_chip *chip = relay->device->chip;
+    for (const pen_relay_piece *piece = table; piece < table + relay->pieces; piece++) {
+        uint8_t *data = relay->buffer + piece->offset;
+        PEN_TRY(relay->to_device ? pen_dram_write(chip, piece->bank, piece->address, data, piece->bytes, err)
+                                 : pen_dram_read(chip, piece->bank, piece->address, data, piece->bytes, err));
+    }
+    return PEN_OK;
+}
+
+static pen_status launch(const pen_relay *relay, pen_program *program, pen_error *err) {
+    pen_device *device = relay->device;
+    const pen_host_buffer *host = &device->pinned;
+    pen_relay_args args = {PEN_NOC_XY(host->tile.x, host->tile.y), (uint32_t)host->noc_address,
+                           (uint32_t)(host->noc_address >> 32), relay->pieces, relay->to_device};
+    pen_layout words = pen_layout_of(PEN_UINT32, PEN_TILE);
+    pen_launch step = {.cores = {0, 0, 1, PEN_MIN(relay->pieces, device->info.rows)},
+                       .buffers = {[PEN_RELAY_TABLE] = {words, TABLE_BYTES / PEN_LAYOUT_BYTES(words), 1},
+                                   [PEN_RELAY_DATA] = {words, PEN_RELAY_PIECE_BYTES / PEN_LAYOUT_BYTES(words), 1}},
+                       .arguments = &args,
+                       .argument_bytes = sizeof args};
+    PEN_TRY(pen_kernel_built_in(device, &pen_image_relay, &step.kernel, err));
+    PEN_TRY(pen_program_add(program, &step, err));
+    return pen_program_run(program, NULL, 0, err);
+}
+
+static pen_status move_by_kernel(const pen_relay *relay, pen_error *err) {
+    pen_program *program;
+    PEN_TRY(pen_program_create(relay->device, &program, err));
+    pen_status status = launch(relay, program, err);
+    pen_program_free(program);
+    return status == PEN_ERR_MEMORY ? move_by_windows(relay, err) : status; // DRAM is too full even for one step
+}
+
+pen_status pen_relay_run(pen_relay *relay, pen_error *err) {
+    pen_status status = relay->pinned && relay->pieces ? move_by_kernel(relay, err) : move_by_windows(relay, err);
+    relay->pieces = 0;
+    relay->used = TABLE_BYTES;
+    return status;
+}
