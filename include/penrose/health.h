@@ -22,7 +22,7 @@ typedef enum {
 } pen_recovery;
 
 // Asks any Penrose program on the chip to stop, waits for that for a few seconds, then holds every core in reset.
-// `found` may be NULL.
+// pen_device_open starts with this. `found` may be NULL.
 PEN_API pen_status pen_chip_recover(pen_chip *chip, pen_recovery *found, pen_error *err);
 
 // Runs a matmul and an addition on one tile, at a logical column and row, which uses its five cores, both NoCs and

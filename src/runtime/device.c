@@ -1,5 +1,6 @@
 #include "runtime/device.h"
 
+#include "penrose/health.h"
 #include "runtime/firmware.h"
 #include "runtime/kernel.h"
 
@@ -46,6 +47,7 @@ static pen_status start(pen_device *device, const char *name, pen_error *err) {
     PEN_TRY(read_timeout(&device->timeout_ms, err));
     PEN_TRY(pen_chip_open(name, &device->chip, err));
     device->info = *pen_chip_describe(device->chip);
+    PEN_TRY(pen_chip_recover(device->chip, NULL, err));
     PEN_TRY(pen_heap_init(&device->heap, device->info.banks, (uint32_t)device->info.bank_bytes, err));
     PEN_TRY(pen_code_area_init(device, err));
     return pen_firmware_boot(device, err);
