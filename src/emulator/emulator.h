@@ -29,7 +29,7 @@ typedef struct {
     void (*exit)(int status);
 } pen_emu_semihosting;
 
-pen_status pen_emu_open(const pen_emu_options *options, pen_emu **emu, pen_error *err);
+pen_status pen_emu_open(const pen_emu_options *options, pen_emu **opened, pen_error *err);
 void pen_emu_close(pen_emu *emu);
 void pen_emu_set_host_memory(pen_emu *emu, pen_emu_host_memory memory);
 void pen_emu_set_semihosting(pen_emu *emu, pen_emu_semihosting semihosting);

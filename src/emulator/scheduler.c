@@ -119,14 +119,13 @@ static bool work(pen_worker *worker) {
         int64_t fuel = run_claimed(worker->emu, worker->row, worker->x);
         worker->row_fuel -= fuel;
         burnt += fuel;
+        if (scheduler->shared && pen_shared_load(&scheduler->asleep) && find_backlog(scheduler).several)
+            wake_one(scheduler);
         if (burnt < REPORT_FUEL)
             continue;
         burn(scheduler, burnt);
         burnt = 0;
-        if (!scheduler->shared)
-            wants_help = scheduler->threads > 1 && find_backlog(scheduler).several;
-        else if (pen_shared_load(&scheduler->asleep) && find_backlog(scheduler).several)
-            wake_one(scheduler);
+        wants_help = !scheduler->shared && scheduler->threads > 1 && find_backlog(scheduler).several;
     }
     burn(scheduler, burnt);
     return wants_help;
