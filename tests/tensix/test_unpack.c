@@ -3,10 +3,10 @@
 #include "tests/support/test.h"
 #include "tests/tensix/operands.h"
 
-enum { TRIALS = 2000, MOST_ROWS = 5, BYTE_SIGN = 0x80 };
+enum { TRIALS = 2000, MOST_ROWS = 11, BYTE_SIGN = 0x80 };
 
 typedef struct {
-    uint8_t bytes[MOST_ROWS * PEN_ROW_DATUMS * sizeof(uint32_t)], exponents[MOST_ROWS];
+    uint8_t bytes[MOST_ROWS * PEN_ROW_DATUMS * sizeof(uint32_t)], exponents[MOST_ROWS + PEN_UNPACK_OVERREAD];
     uint32_t datums[MOST_ROWS][PEN_ROW_DATUMS];
     unsigned rows;
 } input;

@@ -10,6 +10,7 @@
 #define PEN_VEC_BYTES 32
 #endif
 
+#include "emulator/tensix/bits.h"
 #include "emulator/tensix/src.h"
 #include "emulator/vector_ops.h"
 
@@ -105,6 +106,14 @@ PEN_INLINE vu32 widen(const uint16_t *from) {
     return (vu32)_mm256_cvtepu16_epi32(_mm_loadu_si128((const __m128i *)from));
 #else
     return __builtin_convertvector(*(const PEN_VECTOR(uint16_t, PEN_VEC_BYTES / 2) *)from, vu32);
+#endif
+}
+
+PEN_INLINE vu32 widen_bytes(const uint8_t *from) {
+#ifdef PEN_X86
+    return (vu32)_mm256_cvtepu8_epi32(_mm_loadl_epi64((const __m128i *)from));
+#else
+    return __builtin_convertvector(*(const PEN_VECTOR(uint8_t, PEN_LANES32) *)from, vu32);
 #endif
 }
 

@@ -5,7 +5,6 @@
 
 #include "emulator/tensix/row_lanes.h"
 
-#include "emulator/tensix/bits.h"
 #include "emulator/tensix/matrix/matrix.h"
 
 enum { TERM_FRACTION_BITS = 10, SPARE_BITS = 13, INFINITE_EXPONENT = 255 };

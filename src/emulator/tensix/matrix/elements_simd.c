@@ -23,9 +23,9 @@ PEN_INLINE vu16 aligned(operand x, vu16 exponent) {
     return times_sign16(shift_rounding16(x.mantissa, exponent - x.exponent), x.bits);
 }
 
-PEN_INLINE term add(operand a, operand b, bool subtract) {
-    vu16 exponent = max16(a.exponent, b.exponent), left = aligned(a, exponent), right = aligned(b, exponent);
-    return (term){exponent, subtract ? left - right : left + right};
+PEN_INLINE term add(operand a, operand b) {
+    vu16 exponent = max16(a.exponent, b.exponent);
+    return (term){exponent, aligned(a, exponent) + aligned(b, exponent)};
 }
 
 PEN_INLINE term multiply(operand a, operand b, unsigned phase) {
@@ -48,8 +48,28 @@ PEN_INLINE void overwrite(dest_rows rows, unsigned row, unsigned column, term su
     }
 }
 
-static void combine(pen_dest *dest, const pen_matrix_job *shared) {
-    const pen_matrix_job *job = &(const pen_matrix_job[]){*shared}[0]; // a copy, which stores to Dest cannot alias
+// In two passes, whose shorter chains let the host overlap more rows.
+PEN_INLINE void make_terms(const pen_matrix_job *job, uint64_t a_with_low, uint64_t b_with_low, bool is_product,
+                           size_t column, term *restrict terms) {
+    const pen_src_bank *a_bank = job->a;
+    vu16 negate = splat16(job->op == PEN_ELEMENT_SUBTRACT ? SIGN16 : 0);
+    for (size_t row = 0, a_row = job->a_row; row < PEN_BLOCK_ROWS; row++, a_row++) {
+        operand a =
+            take_apart(*(const vu16 *)&a_bank->high[a_row][column], low_bits(a_bank, a_with_low, a_row, column));
+        operand b = load_b(job, b_with_low, row, column);
+        b.bits ^= negate;
+        terms[row] = is_product ? multiply(a, b, job->phase) : add(a, b);
+    }
+}
+
+PEN_INLINE void store_terms(dest_rows rows, bool keep_dest, size_t column, const term *terms) {
+    for (size_t row = 0; keep_dest && row < PEN_BLOCK_ROWS; row++)
+        accumulate(rows, row, column, &terms[row], 1);
+    for (size_t row = 0; !keep_dest && row < PEN_BLOCK_ROWS; row++)
+        overwrite(rows, row, column, terms[row]);
+}
+
+static void combine(pen_dest *dest, const pen_matrix_job *job) {
     uint64_t a_with_low = pen_rows_with_low(job->a, job->mode.bits[PEN_SRCA]);
     uint64_t b_with_low = pen_rows_with_low(job->b, job->mode.bits[PEN_SRCB]);
     dest_rows rows = find_dest_rows(dest, job->dest_row, job->mode.wide);
@@ -57,18 +77,18 @@ static void combine(pen_dest *dest, const pen_matrix_job *shared) {
         claim_rows(dest, job, rows);
     else
         pen_dest_written(dest, job->dest_row, rows.wide, PEN_DEST_WHOLE_GROUP);
-    for (unsigned row = 0; row < PEN_BLOCK_ROWS; row++) {
-        FOR_EACH_SLICE(column) {
-            operand a = take_apart(*(const vu16 *)&job->a->high[job->a_row + row][column],
-                                   low_bits(job->a, a_with_low, job->a_row + row, column));
-            operand b = load_b(job, b_with_low, row, column);
-            term result = job->op == PEN_ELEMENT_MULTIPLY ? multiply(a, b, job->phase)
-                                                          : add(a, b, job->op == PEN_ELEMENT_SUBTRACT);
-            if (job->accumulate)
-                accumulate(rows, row, column, &result, 1);
-            else
-                overwrite(rows, row, column, result);
-        }
+    FOR_EACH_SLICE(column) {
+        term terms[PEN_BLOCK_ROWS];
+        if (job->op == PEN_ELEMENT_MULTIPLY)
+            make_terms(job, a_with_low, b_with_low, true, column, terms);
+        else if (a_with_low | b_with_low)
+            make_terms(job, a_with_low, b_with_low, false, column, terms);
+        else
+            make_terms(job, 0, 0, false, column, terms);
+        if (rows.wide)
+            store_terms((dest_rows){rows.first, true}, job->accumulate, column, terms);
+        else
+            store_terms((dest_rows){rows.first, false}, job->accumulate, column, terms);
     }
 }
 

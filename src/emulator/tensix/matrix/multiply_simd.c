@@ -5,7 +5,10 @@
 // and its low 16 bits end up as the sum. A stray low bit in each SrcB value turns ties to even into ties away.
 #include "emulator/tensix/matrix/operands.h"
 
-enum { CHAINS = 4 }; // pairs of accumulators, which side by side hide the latency of a multiply-add
+enum {
+    CHAINS = 4, // pairs of accumulators, which side by side hide the latency of a multiply-add
+    EACH_BYTE = 0x01010101,
+};
 
 PEN_INLINE vf32 fused_mad(vf32 a, vf32 b, vf32 c) {
 #ifdef PEN_HAS_FUSED_MAD
@@ -25,8 +28,10 @@ typedef struct {
 } chain;
 
 PEN_INLINE vu16 sum_exponent(const pen_row16 maxima, size_t column, size_t sum, unsigned phase) {
-    vu16 both = *(const vu16 *)&maxima[column];
-    return subtract_to_zero16(sum ? (vu16)(both >> 8) : (vu16)(both & UINT8_MAX), splat16(pen_phase_shift(phase)));
+    static const uint32_t shifts[] = {0, PEN_A_PART_BITS * EACH_BYTE, PEN_B_PART_BITS * EACH_BYTE,
+                                      (PEN_A_PART_BITS + PEN_B_PART_BITS) * EACH_BYTE};
+    vu16 both = (vu16)subtract_to_zero8(*(const vu8 *)&maxima[column], (vu8)pen_splat32(shifts[phase]));
+    return sum ? (vu16)(both >> 8) : (vu16)(both & UINT8_MAX);
 }
 
 // One and a half times a power of two, so that sums of either sign stay within one binade.

@@ -24,7 +24,7 @@ PEN_INLINE vf32 a_part(vu32 datums, bool low) {
 }
 
 // Finds the rows that are not all zero. Where that is two of four, it takes all four, which costs no more.
-static void scan_b(pen_multiply_cache *cache, const pen_src_bank *b, size_t first) {
+__attribute__((noinline)) static void scan_b(pen_multiply_cache *cache, const pen_src_bank *b, size_t first) {
     unsigned live = 0;
     PEN_FOR_EACH_BIT (row, (uint8_t)(b->used >> first)) {
         FOR_EACH_SLICE(column) {
@@ -45,7 +45,7 @@ static void scan_b(pen_multiply_cache *cache, const pen_src_bank *b, size_t firs
     }
 }
 
-static void split_b(pen_multiply_cache *cache, const pen_matrix_job *job, bool low) {
+__attribute__((noinline)) static void split_b(pen_multiply_cache *cache, const pen_matrix_job *job, bool low) {
     const pen_src_bank *b = job->b;
     uint64_t with_low = pen_rows_with_low(b, job->mode.bits[PEN_SRCB]);
     size_t first = job->b_row;
@@ -62,7 +62,7 @@ static void split_b(pen_multiply_cache *cache, const pen_matrix_job *job, bool l
 }
 
 // Each lane has a byte for each of the two sums.
-static void find_maxima(pen_multiply_cache *cache, const pen_matrix_job *job, unsigned live) {
+PEN_INLINE void find_maxima(pen_multiply_cache *cache, const pen_matrix_job *job, unsigned live) {
     const pen_row16 *face = &job->a->high[job->a_row];
     const uint32_t(*b)[PEN_SUM_TERMS] = &cache->b_exponents[job->b_row];
     pen_row16 *maxima = &cache->maxima[job->a_row / PEN_FACE_ROWS][job->b_row];
@@ -86,30 +86,40 @@ static void find_maxima(pen_multiply_cache *cache, const pen_matrix_job *job, un
     }
 }
 
+PEN_INLINE void convert_rows(const pen_src_bank *a, size_t first, uint64_t with_low, bool low,
+                             float out[][PEN_ROW_DATUMS]) {
+#pragma GCC unroll 4
+    for (size_t row = 0; row < PEN_FACE_ROWS; row++) {
+        FOR_EACH_SLICE(column) {
+            vu16 high = *(const vu16 *)&a->high[first + row][column];
+            vu16 rest = low_bits(a, with_low, first + row, column) & (uint16_t)A_USED_BITS;
+#pragma GCC unroll 2
+            for (unsigned odd = 0; odd < 2; odd++)
+                *(vf32 *)&out[row][pen_dest_slot32(column + odd)] =
+                    a_part(high_lanes(high, odd) | low_lanes(rest, odd), low);
+        }
+    }
+}
+
 // The part of SrcA's face that the phase uses, as floats in the column order of Dest's 32-bit rows.
 PEN_INLINE const float (*converted_face(pen_multiply_cache *cache, const pen_matrix_job *job))[PEN_ROW_DATUMS] {
     bool low = job->phase & PEN_PHASE_LOW_A;
-    size_t first = job->a_row;
-    unsigned bit = 1U << (first / PEN_FACE_ROWS * 2 + low);
-    const pen_src_bank *a = job->a;
-    uint64_t with_low = pen_rows_with_low(a, job->mode.bits[PEN_SRCA]);
-    for (size_t row = first; !(cache->a_parts_ready & bit) && row < first + PEN_FACE_ROWS; row++) {
-        FOR_EACH_SLICE(column) {
-            vu16 high = *(const vu16 *)&a->high[row][column];
-#pragma GCC unroll 2
-            for (unsigned odd = 0; odd < 2; odd++) {
-                vu32 datums = high_lanes(high, odd);
-                if (PEN_UNLIKELY(with_low >> row & 1))
-                    datums |= low_lanes(*(const vu16 *)&a->low[row][column], odd) & A_USED_BITS;
-                *(vf32 *)&cache->a_parts[low][row][pen_dest_slot32(column + odd)] = a_part(datums, low);
-            }
-        }
-    }
+    float(*face)[PEN_ROW_DATUMS] = &cache->a_parts[low][job->a_row];
+    unsigned bit = 1U << (job->a_row / PEN_FACE_ROWS * 2 + low);
+    if (cache->a_parts_ready & bit)
+        return face;
     cache->a_parts_ready |= bit;
-    return &cache->a_parts[low][first];
+    uint64_t with_low = pen_rows_with_low(job->a, job->mode.bits[PEN_SRCA]);
+    if (!low)
+        convert_rows(job->a, job->a_row, 0, false, face);
+    else if (!with_low)
+        convert_rows(job->a, job->a_row, 0, true, face);
+    else
+        convert_rows(job->a, job->a_row, with_low, true, face);
+    return face;
 }
 
-__attribute__((noinline)) static void prepare_pair(pen_multiply_cache *cache, const pen_matrix_job *job, size_t pair) {
+PEN_INLINE void prepare_pair(pen_multiply_cache *cache, const pen_matrix_job *job, size_t pair) {
     size_t block = job->b_row / PEN_BLOCK_ROWS;
     bool low = job->phase & PEN_PHASE_LOW_B;
     if (!((cache->b_parts_ready[0] | cache->b_parts_ready[1]) >> block & 1))

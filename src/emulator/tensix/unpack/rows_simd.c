@@ -91,31 +91,46 @@ PEN_INLINE vu16 load_codes(const uint8_t *row, unsigned column, unsigned bits) {
         return (vu16) __builtin_convertvector(*(const PEN_VECTOR(int8_t, PEN_LANES16) *)&row[column], vi16);
 #endif
     }
-    vu32 pairs = __builtin_convertvector(*(const PEN_VECTOR(uint8_t, PEN_LANES32) *)&row[column / 2], vu32);
+    vu32 pairs = widen_bytes(&row[column / 2]);
     return (vu16)((vi16)((pairs << 12 | pairs << 24) & 0xF000F000) >> 8);
 }
 
 // A row's values are its magnitudes times a power of two, so the host's conversion from integers normalises them.
-// That is wrong only for a sign on a zero magnitude and for exponents that wrap, which are refused.
+// `scale` is what the exponent fields then lack, twice over. Returns the least code byte so far.
+PEN_INLINE vi8 from_block(const uint8_t *in, uint32_t scale, unsigned bits, pen_row16 out, vi8 least) {
+    FOR_EACH_SLICE(column) {
+        vu16 codes = load_codes(in, column, bits), magnitudes = codes & (BYTE_SIGN - 1);
+        vu16 values = times_sign16(magnitudes, codes);
+        vu16 floats = interleave(int_to_float(high_lanes(values, false)) >> 16, int_to_float(high_lanes(values, true)));
+        *(vu16 *)&out[column] = floats + times_sign16((vu16)pen_splat32(scale), magnitudes);
+        least = min8_signed(least, (vi8)codes);
+    }
+    return least;
+}
+
+// Refuses a sign on a zero magnitude, and exponents that might wrap or be awkward unless their row is zero.
 PEN_INLINE pen_rows_outcome from_blocks(const uint8_t *in, const uint8_t *exponents, unsigned rows, pen_row16 *high,
                                         unsigned bits) {
-    vu16 least = splat16(UINT16_MAX), out_of_range = {0};
-    for (unsigned row = 0; row < rows; row++, in += PEN_ROW_DATUMS * bits / 8) {
-        unsigned exponent = exponents[row];
-        bool in_range = exponent - BLOCK_MANTISSA_BITS < PEN_AWKWARD_EXPONENT - BLOCK_MANTISSA_BITS;
-        vu16 scale = splat16((exponent - (BIAS + 16 + BLOCK_MANTISSA_BITS - 1)) << EXPONENT16_SHIFT);
-        FOR_EACH_SLICE(column) {
-            vu16 codes = load_codes(in, column, bits), magnitudes = codes & (BYTE_SIGN - 1);
-            vu16 values = times_sign16(magnitudes, codes);
-            vu16 floats =
-                interleave(int_to_float(high_lanes(values, false)) >> 16, int_to_float(high_lanes(values, true)));
-            *(vu16 *)&high[row][column] = floats + times_sign16(scale, magnitudes);
-            least = (vu16)min8_signed((vi8)least, (vi8)codes);
-            if (PEN_UNLIKELY(!in_range))
-                out_of_range |= codes;
+    enum { BATCH = PEN_LANES32, CONVERTED_EXPONENT = BIAS + 16 + BLOCK_MANTISSA_BITS - 1 };
+    const size_t row_bytes = PEN_ROW_DATUMS * bits / 8;
+    uint32_t scales[PEN_SRC_ROWS + BATCH];
+    vu16 odd_codes = {0};
+    for (size_t first = 0; first < rows; first += BATCH) {
+        vu32 shared = widen_bytes(&exponents[first]),
+             scale = ((shared - CONVERTED_EXPONENT) << EXPONENT16_SHIFT) & UINT16_MAX;
+        *(vu32 *)&scales[first] = scale | scale << 16;
+        vi32 out_of_range = ((vi32)shared < BLOCK_MANTISSA_BITS) | ((vi32)shared >= PEN_AWKWARD_EXPONENT);
+        PEN_FOR_EACH_BIT (row, pen_sign_bits32(out_of_range) & ((1U << PEN_MIN(rows - first, BATCH)) - 1)) {
+            FOR_EACH_SLICE(column) {
+                odd_codes |= load_codes(in + (first + row) * row_bytes, column, bits);
+            }
         }
     }
-    return any_set((vu16)((vu8)least == BYTE_SIGN) | out_of_range) ? PEN_ROWS_REFUSED : PEN_ROWS_ORDINARY;
+    vi8 least = {0};
+#pragma GCC unroll 4
+    for (size_t row = 0; row < rows; row++)
+        least = from_block(in + row * row_bytes, scales[row], bits, high[row], least);
+    return any_set((vu16)((vu8)least == BYTE_SIGN) | odd_codes) ? PEN_ROWS_REFUSED : PEN_ROWS_ORDINARY;
 }
 
 static pen_rows_outcome bfp8(const uint8_t *in, const uint8_t *exponents, unsigned rows, pen_row16 *high,

@@ -83,6 +83,8 @@ static inline bool unpack_rows_to_src(const pen_unpack_routines *routines, const
         return false;
     const uint8_t *in = work->l1 + work->first_bit / 8,
                   *exponents = work->l1 + work->exponent_position / PEN_ROW_DATUMS;
+    if (exponents + rows + PEN_UNPACK_OVERREAD > work->l1 + PEN_L1_BYTES)
+        return false;
     pen_rows_outcome worst = PEN_ROWS_ORDINARY;
     unsigned step = plan->tileize ? plan->run / PEN_ROW_DATUMS : rows;
     for (unsigned row = work->row; row < end; row += step, in += plan->run_step_bytes, exponents += step) {

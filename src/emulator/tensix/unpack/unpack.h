@@ -5,7 +5,10 @@
 #include "base/simd.h"
 #include "emulator/tensix/src.h"
 
-enum { PEN_UNPACK_CONTEXTS = 2 };
+enum {
+    PEN_UNPACK_CONTEXTS = 2,
+    PEN_UNPACK_OVERREAD = 8, // bytes that a vector routine may read past the last exponent
+};
 
 typedef struct {
     uint8_t in, out; // pen_data_format
@@ -25,7 +28,7 @@ typedef enum {
     PEN_ROWS_REFUSED, // too odd for the routine; what it wrote is wrong
 } pen_rows_outcome;
 
-// Converts whole rows that follow each other in L1.
+// Converts up to a bank of whole rows that follow each other in L1.
 typedef pen_rows_outcome (*pen_unpack_rows)(const uint8_t *in, const uint8_t *exponents, unsigned rows, pen_row16 *high,
                                             pen_row16 *low);
 
