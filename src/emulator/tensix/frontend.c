@@ -170,6 +170,7 @@ static pen_tensix_result run_backlog(pen_tensix *tensix, pen_tensix_thread *thre
     PEN_TENSIX_TRY(finish_mop(tensix, thread));
     while (frontend->head != frontend->tail)
         PEN_TENSIX_TRY(enter(tensix, thread, frontend->queue[frontend->head++ % PEN_QUEUE_ENTRIES]));
+    frontend->head = frontend->tail = 0; // the start of the queue is the likeliest to be in the host's cache
     return PEN_TENSIX_DONE;
 }
 

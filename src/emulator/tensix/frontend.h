@@ -16,8 +16,9 @@ enum {
 // Writes to the MOP configuration queue up with the instructions, so that each MOP sees those that came before it.
 enum { PEN_QUEUED_INSTRUCTION = PEN_MOP_WORDS, PEN_QUEUED_PAST_MOP };
 typedef struct {
-    uint32_t word, pc;
-    uint32_t kind; // one of the above, or the index of a configuration word
+    uint32_t word;
+    uint32_t pc : 28;
+    uint32_t kind : 4; // one of the above, or the index of a configuration word
 } pen_queued;
 
 // Instructions that an expander has yet to hand on.

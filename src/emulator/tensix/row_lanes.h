@@ -14,36 +14,35 @@
 #include "emulator/tensix/src.h"
 #include "emulator/vector_ops.h"
 
-#define FOR_EACH_SLICE(column) for (unsigned column = 0; column < PEN_ROW_DATUMS; column += PEN_LANES16)
+#define FOR_EACH_SLICE(column) \
+    _Pragma("GCC unroll 1") for (size_t column = 0; column < PEN_ROW_DATUMS; column += PEN_LANES16)
 
-// Defines an operation by its x86 instruction, and for other hosts by its meaning for the lanes x and y.
+// Defines an operation by its x86 instruction, and for other hosts by its meaning.
 #ifdef PEN_X86
 #define LANEWISE(name, type, intrinsic, meaning)                         \
     PEN_INLINE type name(type a, type b) {                               \
         return (type)PEN_X86(intrinsic)((pen_x86_int)a, (pen_x86_int)b); \
     }
 #else
-#define LANEWISE(name, type, intrinsic, meaning)                \
-    PEN_INLINE type name(type a, type b) {                      \
-        for (unsigned i = 0; i < sizeof a / sizeof a[0]; i++) { \
-            __typeof__(a[0] + 0) x = a[i], y = b[i];            \
-            a[i] = (meaning);                                   \
-        }                                                       \
-        return a;                                               \
+#define LANEWISE(name, type, intrinsic, meaning) \
+    PEN_INLINE type name(type a, type b) {       \
+        return (type)(meaning);                  \
     }
 #endif
 
-LANEWISE(max16, vu16, max_epu16, PEN_MAX(x, y))
-LANEWISE(min16, vu16, min_epu16, PEN_MIN(x, y))
-LANEWISE(max8, vu8, max_epu8, PEN_MAX(x, y))
-LANEWISE(subtract_to_zero8, vu8, subs_epu8, x > y ? x - y : 0)
-LANEWISE(min8_signed, vi8, min_epi8, PEN_MIN(x, y))
-LANEWISE(subtract_to_zero16, vu16, subs_epu16, x > y ? x - y : 0)
-LANEWISE(add_saturating16, vu16, adds_epi16, PEN_MIN(PEN_MAX((int16_t)x + (int16_t)y, INT16_MIN), INT16_MAX))
-LANEWISE(times_sign16, vu16, sign_epi16, (int16_t)y < 0 ? -x : y ? x : 0)
-LANEWISE(times_sign32, vu32, sign_epi32, (int32_t)y < 0 ? -x : y ? x : 0)
-LANEWISE(shift_right32, vu32, srlv_epi32, y < 32 ? x >> y : 0)
-LANEWISE(shift_right_signed32, vu32, srav_epi32, (uint32_t)((int32_t)x >> PEN_MIN(y, 31)))
+#define WHERE(condition, yes, no) pen_select32((vi32)(condition), (vu32)(yes), (vu32)(no))
+
+LANEWISE(max16, vu16, max_epu16, WHERE(a > b, a, b))
+LANEWISE(min16, vu16, min_epu16, WHERE(a < b, a, b))
+LANEWISE(max8, vu8, max_epu8, WHERE(a > b, a, b))
+LANEWISE(min8_signed, vi8, min_epi8, WHERE(a < b, a, b))
+LANEWISE(subtract_to_zero8, vu8, subs_epu8, max8(a, b) - b)
+LANEWISE(subtract_to_zero16, vu16, subs_epu16, max16(a, b) - b)
+LANEWISE(add_saturating16, vu16, adds_epi16, WHERE((vi16)(~(a ^ b) & (a ^ (a + b))) < 0, INT16_MAX + (a >> 15), a + b))
+LANEWISE(times_sign16, vu16, sign_epi16, WHERE((vi16)b < 0, -a, a &(vu16)(b != 0)))
+LANEWISE(times_sign32, vu32, sign_epi32, WHERE((vi32)b < 0, -a, a &(vu32)(b != 0)))
+LANEWISE(shift_right32, vu32, srlv_epi32, a >> (b & 31) & (vu32)((vi32)b < 32))
+LANEWISE(shift_right_signed32, vu32, srav_epi32, (vi32)a >> pen_min_i32((vi32)b, (vi32)pen_splat32(31)))
 
 PEN_INLINE vu16 splat16(uint16_t value) {
     return (vu16){0} + value;
@@ -59,9 +58,8 @@ PEN_INLINE vu16 shift_rounding16(vu16 x, vu16 count) {
         bytes, (__m256i)((vu16)_mm256_mullo_epi16((__m256i)count, _mm256_set1_epi16(0x0101)) + 0x7870));
     return times_sign16((vu16)_mm256_mulhrs_epi16((__m256i)x, power), (vu16)power);
 #else
-    for (unsigned i = 0; i < PEN_LANES16; i++)
-        x[i] = (2 * (int16_t)x[i] + (1 << count[i])) >> (count[i] + 1);
-    return x;
+    vi16 doubled = (vi16)x >> (vi16)subtract_to_zero16(count, splat16(1));
+    return (vu16)WHERE(count == 0, x, doubled - (doubled >> 1));
 #endif
 }
 

@@ -54,8 +54,9 @@ static void validate_dest(pen_dest *dest) {
 }
 
 pen_tensix *pen_tensix_new(pen_tensix_port port) {
-    // Mapped, so that the parts that a program never uses take no memory.
-    pen_tensix *tensix = mmap(NULL, sizeof *tensix, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    // Populated at once, which costs far less than a page fault for each page.
+    pen_tensix *tensix =
+        mmap(NULL, sizeof *tensix, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_POPULATE, -1, 0);
     if (tensix == MAP_FAILED)
         return NULL;
     tensix->port = port;

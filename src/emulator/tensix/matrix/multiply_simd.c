@@ -10,11 +10,21 @@ enum {
     EACH_BYTE = 0x01010101,
 };
 
+// Unrolling keeps the chains in registers. Without a fused multiply-add it only makes for slow builds.
+#ifdef PEN_HAS_FUSED_MAD
+#define UNROLL_CHAINS _Pragma("GCC unroll 32")
+#else
+#define UNROLL_CHAINS _Pragma("GCC unroll 1")
+#endif
+
 PEN_INLINE vf32 fused_mad(vf32 a, vf32 b, vf32 c) {
 #ifdef PEN_HAS_FUSED_MAD
     c = pen_fused_mad(a, b, c);
 #else
-    PEN_EACH_LANE32(i) c[i] = (float)((double)a[i] * b[i] + c[i]); // the sum is exact unless the product is negligible
+    // In doubles the sum is exact, unless the product is too small to matter.
+    typedef PEN_VECTOR(double, 2 * PEN_VEC_BYTES) doubles;
+#define WIDE(x) __builtin_convertvector(x, doubles)
+    c = __builtin_convertvector(WIDE(a) * WIDE(b) + WIDE(c), vf32);
 #endif
 #if defined(__x86_64__) && !defined(__clang__)
     __asm__ volatile("" : "+x"(c)); // or gcc runs the chains one after another, and spills their operands
@@ -59,7 +69,7 @@ PEN_INLINE void sum_rows(const float a[][PEN_ROW_DATUMS], const float b[][PEN_RO
         size_t row = i / sums, sum = first_sum + i % sums;
         total[i] = start_chain(terms[row][sum].exponent = sum_exponent(maxima[row], column, sum, phase));
     }
-#pragma GCC unroll 32
+    UNROLL_CHAINS
     for (size_t step = 0; step < PEN_SUM_TERMS * rows * sums; step++) {
         size_t i = step % (rows * sums), k = (first_sum + i % sums) * PEN_SUM_TERMS + step / (rows * sums);
         add_product(&total[i], *(const vf32 *)&a[k][pen_dest_slot32(column)],
@@ -108,7 +118,7 @@ PEN_INLINE void sum_lone_row(const pen_row16 *a, const float *b, const pen_row16
         exponent[low][sum] = sum_exponent(maxima, column, sum, phase + low);
         total[low][sum] = start_chain(exponent[low][sum]);
     }
-#pragma GCC unroll 16
+    UNROLL_CHAINS
     for (size_t step = 0; step < PEN_FACE_ROWS; step++) {
         size_t sum = step % PEN_SUMS, k = sum * PEN_SUM_TERMS + step / PEN_SUMS;
         vu16 datums = *(const vu16 *)&a[k][column];

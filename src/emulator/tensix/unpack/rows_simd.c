@@ -31,6 +31,7 @@ static pen_rows_outcome bf16(const uint8_t *in, const uint8_t *exponents, unsign
     range seen = empty_range();
 #pragma GCC unroll 4
     for (size_t i = 0; i < rows * sizeof *high / sizeof(vu16); i++) {
+        __builtin_prefetch(in + i * sizeof(vu16) + rows * sizeof *high);
         vu16 datums = ((const vu16 *)in)[i];
         ((vu16 *)high)[i] = datums;
         include(&seen, datums);
@@ -127,9 +128,11 @@ PEN_INLINE pen_rows_outcome from_blocks(const uint8_t *in, const uint8_t *expone
         }
     }
     vi8 least = {0};
-#pragma GCC unroll 4
-    for (size_t row = 0; row < rows; row++)
+#pragma GCC unroll 2
+    for (size_t row = 0; row < rows; row++) {
+        __builtin_prefetch(in + row * row_bytes + rows * (row_bytes + 1)); // the next tile most likely follows
         least = from_block(in + row * row_bytes, scales[row], bits, high[row], least);
+    }
     return any_set((vu16)((vu8)least == BYTE_SIGN) | odd_codes) ? PEN_ROWS_REFUSED : PEN_ROWS_ORDINARY;
 }
 
