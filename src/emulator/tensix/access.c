@@ -101,10 +101,9 @@ static pen_tensix_result access_semaphore(pen_tensix *tensix, unsigned index, pe
         return PEN_TENSIX_DONE;
     }
     if (access->value & 1)
-        pen_semaphore_get(&tensix->sync, index);
+        pen_semaphore_get(tensix, index);
     else
-        pen_semaphore_post(&tensix->sync, index);
-    tensix->unsettled = true;
+        pen_semaphore_post(tensix, index);
     return PEN_TENSIX_DONE;
 }
 
@@ -202,7 +201,7 @@ static inline pen_tensix_result route(pen_tensix *tensix, unsigned core, uint32_
         return PEN_UNDEFINED(tensix, "only whole words can be accessed there");
     access->offset = address - found->base;
     access->thread = core == PEN_BRISC ? NULL : &tensix->threads[core - PEN_TRISC0];
-    if (tensix->unsettled)
+    if (tensix->woken)
         pen_tensix_settle(tensix);
     return found->access(tensix, access);
 }

@@ -1,13 +1,12 @@
 #include "emulator/tensix/dest.h"
 
-void pen_dest_rearrange(pen_dest *dest, unsigned block) {
-    const pen_dest_block from = dest->blocks[block];
-    pen_dest_block *to = &dest->blocks[block];
+static void rearrange(pen_dest_block *to, bool from_wide) {
+    const pen_dest_block from = *to;
     for (unsigned row = 0; row < PEN_DEST_GROUP_ROWS; row++) {
         unsigned low_row = row + PEN_DEST_GROUP_ROWS;
         for (unsigned column = 0; column < PEN_ROW_DATUMS; column++) {
             unsigned slot = pen_dest_slot32(column);
-            if (dest->is_wide[block]) {
+            if (from_wide) {
                 to->narrow[row][column] = from.wide[row][slot] >> 16;
                 to->narrow[low_row][column] = PEN_DEST_FROM_RAW(from.wide[row][slot]);
             } else {
@@ -16,6 +15,12 @@ void pen_dest_rearrange(pen_dest *dest, unsigned block) {
             }
         }
     }
+}
+
+void pen_dest_rearrange(pen_dest *dest, unsigned block) {
+    static const pen_dest_block zeros; // the same in both layouts, and how every block starts
+    if (memcmp(&dest->blocks[block], &zeros, sizeof zeros) != 0)
+        rearrange(&dest->blocks[block], dest->is_wide[block]);
     dest->is_wide[block] = !dest->is_wide[block];
     dest->flags[2 * block].settled = dest->flags[2 * block + 1].settled = 0;
 }

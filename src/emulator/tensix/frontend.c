@@ -146,7 +146,7 @@ static inline bool enqueue(pen_tensix *tensix, pen_tensix_thread *thread, pen_qu
     pen_frontend *frontend = &thread->frontend;
     if (!frontend->busy) {
         frontend->busy = enter(tensix, thread, entry) != PEN_TENSIX_DONE;
-        tensix->unsettled = tensix->progressed = true;
+        tensix->progressed = true;
         return true;
     }
     if (frontend->tail - frontend->head == PEN_QUEUE_ENTRIES)
@@ -184,18 +184,16 @@ static bool resume(pen_tensix *tensix, pen_tensix_thread *thread) {
 }
 
 void pen_tensix_settle(pen_tensix *tensix) {
-    tensix->unsettled = false;
-    for (unsigned index = 0, stuck = 0; stuck < PEN_TENSIX_THREADS; index = (index + 1) % PEN_TENSIX_THREADS) {
-        if (resume(tensix, &tensix->threads[index])) {
+    while (tensix->woken) {
+        unsigned index = __builtin_ctz(tensix->woken);
+        tensix->woken &= tensix->woken - 1;
+        if (resume(tensix, &tensix->threads[index]))
             tensix->progressed = true;
-            stuck = 0;
-        }
-        stuck++;
     }
 }
 
 bool pen_tensix_run(pen_tensix *tensix) {
-    if (tensix->unsettled)
+    if (tensix->woken)
         pen_tensix_settle(tensix);
     bool progressed = tensix->progressed;
     tensix->progressed = false;

@@ -22,6 +22,9 @@
 
 enum { PEN_MUTEXES = 5, PEN_PC_BUF_ENTRIES = 16, PEN_FAULT_BYTES = 160 };
 
+// What a thread can stall until.
+typedef enum { PEN_BANKS_CHANGED, PEN_SYNC_CHANGED, PEN_EVENTS } pen_tensix_event;
+
 // The queue from BRISC to a TRISC (ISA page PCBufs).
 typedef struct {
     uint32_t head, tail;
@@ -56,8 +59,9 @@ struct pen_tensix {
     // words that move from tile to tile: the L1 addresses and offsets of the unpackers and packer, PACK_DEST_OFFSET
     // and SCRATCH.
     uint64_t config_version;
-    bool unsettled;  // something has happened that a stalled thread may be waiting for
-    bool progressed; // likewise for a stalled core, since pen_tensix_run last said so
+    uint8_t waiters[PEN_EVENTS]; // a bit for each thread that stalled until such an event
+    uint8_t woken;               // and for each whose event has come
+    bool progressed;             // a stalled core may be able to move, since pen_tensix_run last said so
     pen_sync_unit sync;
     pen_tensix_thread threads[PEN_TENSIX_THREADS];
     uint32_t config[PEN_CFG_STATES][PEN_CFG_WORDS];
@@ -89,9 +93,16 @@ __attribute__((cold, format(printf, 3, 4))) pen_tensix_result pen_tensix_fail(pe
             return tried;                           \
     } while (0)
 
-static inline pen_tensix_result pen_tensix_stall(pen_tensix_thread *thread, const char *awaited) {
+static inline pen_tensix_result pen_tensix_stall(pen_tensix *tensix, pen_tensix_thread *thread, pen_tensix_event event,
+                                                 const char *awaited) {
+    tensix->waiters[event] |= 1 << thread->index;
     thread->awaited = awaited;
     return PEN_TENSIX_BLOCKED;
+}
+
+static inline void pen_tensix_signal(pen_tensix *tensix, pen_tensix_event event) {
+    tensix->woken |= tensix->waiters[event];
+    tensix->waiters[event] = 0;
 }
 
 // The Dest row that a matrix or SFPU instruction means by `offset`.
@@ -101,7 +112,7 @@ static inline unsigned pen_tensix_dest_row(const pen_tensix_thread *thread, unsi
     return (base + thread->rwc.now.dest + offset) % PEN_DEST_ROWS;
 }
 
-// Runs stalled threads for as long as any can move.
+// Runs the threads that have been woken, for as long as any can move.
 void pen_tensix_settle(pen_tensix *tensix);
 
 // pen_tensix_push for any kind of entry.
@@ -111,8 +122,8 @@ bool pen_tensix_enqueue(pen_tensix *tensix, pen_tensix_thread *thread, pen_queue
 pen_tensix_result pen_config_write(pen_tensix *tensix, unsigned state, unsigned index, uint32_t value);
 
 // SEMPOST and SEMGET of one semaphore, which the TRISCs can also do by a store.
-void pen_semaphore_post(pen_sync_unit *sync, unsigned index);
-void pen_semaphore_get(pen_sync_unit *sync, unsigned index);
+void pen_semaphore_post(pen_tensix *tensix, unsigned index);
+void pen_semaphore_get(pen_tensix *tensix, unsigned index);
 
 // Sets up a thread's decoded copies of an address modifier from its settings.
 void pen_decode_addr_mod(pen_tensix_thread *thread, unsigned index);
@@ -126,24 +137,25 @@ static inline void pen_tensix_flip(pen_tensix *tensix, const pen_tensix_thread *
         if (!pen_config_get(thread->settings, PEN_CFG_NEIGHBOUR(PEN_THD_KEEP_SRCA_VALID, which)))
             src->of_matrix->valid = false;
         src->of_matrix = pen_src_other(src, src->of_matrix);
+        pen_tensix_signal(tensix, PEN_BANKS_CHANGED);
     }
 }
 
 // Stalls unless the matrix unit has the banks that `srcs` names.
 static inline pen_tensix_result pen_tensix_await_data(pen_tensix *tensix, pen_tensix_thread *thread, unsigned srcs) {
     if (srcs & PEN_SRC_A && !tensix->src[PEN_SRCA].of_matrix->valid)
-        return pen_tensix_stall(thread, "unpacker 0 to fill SrcA");
+        return pen_tensix_stall(tensix, thread, PEN_BANKS_CHANGED, "unpacker 0 to fill SrcA");
     if (srcs & PEN_SRC_B && !tensix->src[PEN_SRCB].of_matrix->valid)
-        return pen_tensix_stall(thread, "unpacker 1 to fill SrcB");
+        return pen_tensix_stall(tensix, thread, PEN_BANKS_CHANGED, "unpacker 1 to fill SrcB");
     return PEN_TENSIX_DONE;
 }
 
 // Stalls unless the unpacker has `bank` of SrcA or SrcB.
-static inline pen_tensix_result pen_tensix_await_room(pen_tensix_thread *thread, unsigned which,
+static inline pen_tensix_result pen_tensix_await_room(pen_tensix *tensix, pen_tensix_thread *thread, unsigned which,
                                                       const pen_src_bank *bank) {
     if (!bank->valid)
         return PEN_TENSIX_DONE;
-    return pen_tensix_stall(thread,
+    return pen_tensix_stall(tensix, thread, PEN_BANKS_CHANGED,
                             which == PEN_SRCA ? "the matrix unit to release SrcA" : "the matrix unit to release SrcB");
 }
 

@@ -5,12 +5,14 @@
 
 enum { SEMAPHORE_LIMIT = 15, MISSING_MUTEX = 1 };
 
-void pen_semaphore_post(pen_sync_unit *sync, unsigned index) {
-    sync->value[index] += sync->value[index] < SEMAPHORE_LIMIT;
+void pen_semaphore_post(pen_tensix *tensix, unsigned index) {
+    tensix->sync.value[index] += tensix->sync.value[index] < SEMAPHORE_LIMIT;
+    pen_tensix_signal(tensix, PEN_SYNC_CHANGED);
 }
 
-void pen_semaphore_get(pen_sync_unit *sync, unsigned index) {
-    sync->value[index] -= sync->value[index] > 0;
+void pen_semaphore_get(pen_tensix *tensix, unsigned index) {
+    tensix->sync.value[index] -= tensix->sync.value[index] > 0;
+    pen_tensix_signal(tensix, PEN_SYNC_CHANGED);
 }
 
 static pen_tensix_result seminit(pen_tensix *tensix, pen_tensix_thread *thread, uint32_t instruction) {
@@ -20,13 +22,14 @@ static pen_tensix_result seminit(pen_tensix *tensix, pen_tensix_thread *thread, 
         tensix->sync.value[index] = fields.value;
         tensix->sync.max[index] = fields.max;
     }
+    pen_tensix_signal(tensix, PEN_SYNC_CHANGED);
     return PEN_TENSIX_DONE;
 }
 
 static pen_tensix_result sempost(pen_tensix *tensix, pen_tensix_thread *thread, uint32_t instruction) {
     (void)thread;
     PEN_FOR_EACH_BIT (index, pen_decode_SEMPOST(instruction).sems) {
-        pen_semaphore_post(&tensix->sync, index);
+        pen_semaphore_post(tensix, index);
     }
     return PEN_TENSIX_DONE;
 }
@@ -34,7 +37,7 @@ static pen_tensix_result sempost(pen_tensix *tensix, pen_tensix_thread *thread, 
 static pen_tensix_result semget(pen_tensix *tensix, pen_tensix_thread *thread, uint32_t instruction) {
     (void)thread;
     PEN_FOR_EACH_BIT (index, pen_decode_SEMGET(instruction).sems) {
-        pen_semaphore_get(&tensix->sync, index);
+        pen_semaphore_get(tensix, index);
     }
     return PEN_TENSIX_DONE;
 }
@@ -51,9 +54,9 @@ static pen_tensix_result semwait(pen_tensix *tensix, pen_tensix_thread *thread, 
     const pen_sync_unit *sync = &tensix->sync;
     PEN_FOR_EACH_BIT (index, fields.sems) {
         if (fields.conditions & PEN_WHILE_ZERO && sync->value[index] == 0)
-            return pen_tensix_stall(thread, to_rise[index]);
+            return pen_tensix_stall(tensix, thread, PEN_SYNC_CHANGED, to_rise[index]);
         if (fields.conditions & PEN_WHILE_MAX && sync->value[index] >= sync->max[index])
-            return pen_tensix_stall(thread, to_fall[index]);
+            return pen_tensix_stall(tensix, thread, PEN_SYNC_CHANGED, to_fall[index]);
     }
     return PEN_TENSIX_DONE;
 }
@@ -63,7 +66,7 @@ static pen_tensix_result stallwait(pen_tensix *tensix, pen_tensix_thread *thread
     unsigned conditions = pen_decode_STALLWAIT(instruction).conditions;
     for (unsigned which = 0; which < PEN_SRCS; which++) {
         if (conditions & PEN_WAIT_SRCA_FREE << which)
-            PEN_TENSIX_TRY(pen_tensix_await_room(thread, which, tensix->src[which].of_unpacker));
+            PEN_TENSIX_TRY(pen_tensix_await_room(tensix, thread, which, tensix->src[which].of_unpacker));
     }
     return pen_tensix_await_data(tensix, thread, conditions / PEN_WAIT_SRCA_VALID % (PEN_SRC_BOTH + 1));
 }
@@ -76,8 +79,10 @@ static pen_tensix_result use_mutex(pen_tensix *tensix, pen_tensix_thread *thread
     bool held_by_another = *holder && *holder != thread->index + 1;
     bool acquire = pen_opcode(instruction) == PEN_OP_ATGETM;
     if (held_by_another)
-        return acquire ? pen_tensix_stall(thread, "another thread to release the mutex") : PEN_TENSIX_DONE;
+        return acquire ? pen_tensix_stall(tensix, thread, PEN_SYNC_CHANGED, "another thread to release the mutex")
+                       : PEN_TENSIX_DONE;
     *holder = acquire ? thread->index + 1 : 0;
+    pen_tensix_signal(tensix, PEN_SYNC_CHANGED);
     return PEN_TENSIX_DONE;
 }
 

@@ -102,5 +102,5 @@ void pen_tensix_soft_reset(pen_tensix *tensix, uint32_t entered) {
     }
     if (entered & RESET_ZEROACC)
         validate_dest(&tensix->dest);
-    tensix->unsettled = true;
+    pen_tensix_signal(tensix, PEN_BANKS_CHANGED);
 }

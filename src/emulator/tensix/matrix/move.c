@@ -231,6 +231,7 @@ static pen_tensix_result cleardvalid(pen_tensix *tensix, pen_tensix_thread *thre
             src->of_matrix = fields.keep_reading ? src->of_matrix : pen_src_other(src, src->of_matrix);
         }
     }
+    pen_tensix_signal(tensix, PEN_BANKS_CHANGED);
     return PEN_TENSIX_DONE;
 }
 

@@ -14,7 +14,7 @@ typedef struct {
 } job;
 
 static inline uint64_t bit_offset(const pen_unpack_plan *plan, uint32_t index) {
-    if (!plan->tileize)
+    if (PEN_LIKELY(!plan->tileize))
         return (uint64_t)index * plan->bits;
     return (uint64_t)(index / plan->run) * plan->run_step_bytes * 8 + index % plan->run * plan->bits;
 }
@@ -74,32 +74,51 @@ static bool unpack_rows_to_dest(pen_tensix *tensix, const job *work) {
     return true;
 }
 
-static inline bool unpack_rows_to_src(const pen_unpack_routines *routines, const job *work) {
+// Returns the worst outcome among the runs.
+static pen_rows_outcome convert_runs(const job *work, const uint8_t *in, const uint8_t *exponents, unsigned end) {
+    const pen_unpack_plan *plan = work->plan;
+    pen_rows_outcome worst = PEN_ROWS_ORDINARY;
+    unsigned step = plan->run / PEN_ROW_DATUMS;
+    for (unsigned row = work->row; row < end; row += step, in += plan->run_step_bytes, exponents += step) {
+        pen_rows_outcome outcome =
+            plan->convert_rows(in, exponents, PEN_MIN(step, end - row), &work->bank->high[row], &work->bank->low[row]);
+        worst = PEN_MAX(worst, outcome);
+    }
+    return worst;
+}
+
+static inline __attribute__((always_inline)) bool unpack_rows_to_src(const pen_unpack_routines *routines,
+                                                                     const job *work, bool reshapes) {
     const pen_unpack_plan *plan = work->plan;
     pen_src_bank *bank = work->bank;
     unsigned rows = work->count / PEN_ROW_DATUMS, end = work->row + rows;
+    unsigned first_exponent = work->exponent_position / PEN_ROW_DATUMS;
+    bool transpose = reshapes && plan->transpose, has_low = plan->format.out == PEN_DATA_TF32;
     if (!plan->convert_rows || !has_whole_rows(work) || end > PEN_SRC_ROWS ||
-        (plan->transpose && (work->row | rows) % PEN_FACE_ROWS))
+        first_exponent + rows + PEN_UNPACK_OVERREAD > PEN_L1_BYTES || (transpose && (work->row | rows) % PEN_FACE_ROWS))
         return false;
-    const uint8_t *in = work->l1 + work->first_bit / 8,
-                  *exponents = work->l1 + work->exponent_position / PEN_ROW_DATUMS;
-    if (exponents + rows + PEN_UNPACK_OVERREAD > work->l1 + PEN_L1_BYTES)
-        return false;
-    pen_rows_outcome worst = PEN_ROWS_ORDINARY;
-    unsigned step = plan->tileize ? plan->run / PEN_ROW_DATUMS : rows;
-    for (unsigned row = work->row; row < end; row += step, in += plan->run_step_bytes, exponents += step) {
-        pen_rows_outcome outcome =
-            plan->convert_rows(in, exponents, PEN_MIN(step, end - row), &bank->high[row], &bank->low[row]);
-        worst = PEN_MAX(worst, outcome);
-    }
-    bool has_low = plan->format.out == PEN_DATA_TF32;
-    for (unsigned row = work->row; plan->transpose && row < end; row += PEN_FACE_ROWS) {
+    const uint8_t *in = work->l1 + work->first_bit / 8, *exponents = work->l1 + first_exponent;
+    pen_rows_outcome outcome =
+        reshapes && plan->tileize
+            ? convert_runs(work, in, exponents, end)
+            : plan->convert_rows(in, exponents, rows, &bank->high[work->row], &bank->low[work->row]);
+    for (unsigned row = work->row; transpose && row < end; row += PEN_FACE_ROWS) {
         routines->transpose(&bank->high[row]);
         if (has_low)
             routines->transpose(&bank->low[row]);
     }
-    pen_src_written(bank, pen_row_mask(work->row, rows), has_low, worst != PEN_ROWS_ORDINARY);
-    return worst != PEN_ROWS_REFUSED;
+    pen_src_written(bank, pen_row_mask(work->row, rows), has_low, outcome != PEN_ROWS_ORDINARY);
+    return outcome != PEN_ROWS_REFUSED;
+}
+
+// Takes a copy, so that the common case can keep its job in registers.
+__attribute__((noinline)) static void unpack_any(pen_tensix *tensix, job work) {
+    if (!work.plan->format.to_dest) {
+        if (!unpack_rows_to_src(tensix->unpackers.routines, &work, true))
+            unpack_plain_to_src(&work);
+    } else if (!unpack_rows_to_dest(tensix, &work)) {
+        unpack_plain_to_dest(&tensix->dest, &work);
+    }
 }
 
 static inline uint32_t position(const pen_adc_channel *channel, const uint32_t strides[PEN_AXES]) {
@@ -123,9 +142,10 @@ static inline pen_tensix_result find_input(pen_tensix *tensix, const pen_tensix_
                      pen_config_get(config, PEN_CFG_SECTION(PEN_CFG_UNPACK_L1_OFFSET, unpacker)) + plan->header_units;
     uint64_t start = (uint32_t)(units * PEN_L1_UNIT), first = position(&adc[0], plan->in_strides);
     uint64_t first_bit = (start + plan->exponent_bytes) * 8 + first * plan->bits;
-    // With a short enough step, the run before the last reaches further.
-    uint32_t last = work->count - 1, end_of_whole_runs = last & -plan->run;
-    uint64_t reach = PEN_MAX(bit_offset(plan, last), end_of_whole_runs ? bit_offset(plan, end_of_whole_runs - 1) : 0);
+    uint32_t last = work->count - 1;
+    uint64_t reach = bit_offset(plan, last);
+    if (PEN_UNLIKELY(plan->tileize) && last >= plan->run) // with a short step, the run before the last reaches further
+        reach = PEN_MAX(reach, bit_offset(plan, (last & -plan->run) - 1));
     uint64_t exponent_position = start * PEN_ROW_DATUMS + first;
     if ((first_bit + reach) / 8 >= PEN_L1_BYTES || (exponent_position + last) / PEN_ROW_DATUMS >= PEN_L1_BYTES)
         return PEN_BAD_ADDRESS(tensix, "%u datums at 0x%llx run past the end of L1", work->count,
@@ -154,10 +174,11 @@ static inline pen_tensix_result find_output(pen_tensix *tensix, const pen_tensix
     return PEN_TENSIX_DONE;
 }
 
-static void hand_over(pen_src *src, unsigned format) {
+static inline void hand_over(pen_tensix *tensix, pen_src *src, unsigned format) {
     src->of_unpacker->valid = true;
     src->of_unpacker->format = format;
     src->of_unpacker = pen_src_other(src, src->of_unpacker);
+    pen_tensix_signal(tensix, PEN_BANKS_CHANGED);
 }
 
 static inline pen_tensix_result find_plan(pen_tensix *tensix, const pen_tensix_thread *thread, unsigned unpacker,
@@ -175,8 +196,10 @@ static inline pen_tensix_result find_plan(pen_tensix *tensix, const pen_tensix_t
 }
 
 static inline void advance(pen_adc_channel adc[PEN_ADC_CHANNELS], pen_UNPACR fields) {
-    pen_adc_add(&adc[0], PEN_AXIS_Y, fields.y0_inc);
     pen_adc_add(&adc[0], PEN_AXIS_Z, fields.z0_inc);
+    if (!(fields.y0_inc | fields.y1_inc | fields.z1_inc))
+        return;
+    pen_adc_add(&adc[0], PEN_AXIS_Y, fields.y0_inc);
     pen_adc_add(&adc[1], PEN_AXIS_Y, fields.y1_inc);
     pen_adc_add(&adc[1], PEN_AXIS_Z, fields.z1_inc);
 }
@@ -185,9 +208,12 @@ static pen_tensix_result unpacr(pen_tensix *tensix, pen_tensix_thread *thread, u
     pen_UNPACR fields = pen_decode_UNPACR(instruction);
     unsigned unpacker = fields.unpacker;
     pen_src *src = &tensix->src[unpacker];
-    PEN_TENSIX_TRY(pen_tensix_await_room(thread, unpacker, src->of_unpacker));
-    if (!fields.multi_context || fields.flush_cache || fields.row_search || fields.use_context_counter ||
-        fields.broadcast || fields.context_adc || fields.context || fields.increment_context)
+    PEN_TENSIX_TRY(pen_tensix_await_room(tensix, thread, unpacker, src->of_unpacker));
+    const uint32_t usual = PEN_INSN(UNPACR, .multi_context = 1);
+    const uint32_t free_bits = PEN_INSN(UNPACR, .last = 1, .zero_write = 1, .flip = 1, .z0_inc = ~0U, .y0_inc = ~0U,
+                                        .z1_inc = ~0U, .y1_inc = ~0U, .unpacker = 1) &
+                               PEN_OPERAND_BITS;
+    if ((instruction & ~free_bits) != usual)
         return PEN_UNSUPPORTED(tensix, "only multi-context mode, with the context that SETC16 selects, is emulated");
     if (!fields.flip && pen_config_get(thread->config, PEN_CFG_SECTION(PEN_CFG_UNPACK_SRC_SET_UPDATE, unpacker)))
         return PEN_UNSUPPORTED(tensix, "Unpack_Src_Reg_Set_Upd is not emulated");
@@ -196,15 +222,11 @@ static pen_tensix_result unpacr(pen_tensix *tensix, pen_tensix_thread *thread, u
     PEN_TENSIX_TRY(find_plan(tensix, thread, unpacker, context, &work));
     PEN_TENSIX_TRY(find_input(tensix, thread, unpacker, context, &work));
     PEN_TENSIX_TRY(find_output(tensix, thread, unpacker, &work));
-    if (!work.plan->format.to_dest) {
-        if (!unpack_rows_to_src(tensix->unpackers.routines, &work))
-            unpack_plain_to_src(&work);
-    } else if (!unpack_rows_to_dest(tensix, &work)) {
-        unpack_plain_to_dest(&tensix->dest, &work);
-    }
+    if (work.plan->transpose || work.plan->tileize || !unpack_rows_to_src(tensix->unpackers.routines, &work, false))
+        unpack_any(tensix, work);
     advance(thread->adc[unpacker], fields);
     if (fields.flip)
-        hand_over(src, work.plan->format.out);
+        hand_over(tensix, src, work.plan->format.out);
     return PEN_TENSIX_DONE;
 }
 
@@ -219,12 +241,12 @@ static pen_tensix_result unpacr_nop(pen_tensix *tensix, pen_tensix_thread *threa
         return PEN_UNSUPPORTED(tensix, "only clearing one bank to zero, or one of SrcA to -Inf, is emulated");
     pen_src *src = &tensix->src[unpacker];
     PEN_TENSIX_TRY(
-        pen_tensix_await_room(thread, unpacker, fields.wait_like_unpacr ? src->of_unpacker : src->of_matrix));
+        pen_tensix_await_room(tensix, thread, unpacker, fields.wait_like_unpacr ? src->of_unpacker : src->of_matrix));
     if (fields.flip && src->of_unpacker->valid)
         return PEN_UNDEFINED(tensix, "the bank that it hands over is already the matrix unit's");
     pen_src_fill(src->of_unpacker, fields.value ? PEN_DATUM_BITS : 0);
     if (fields.flip)
-        hand_over(src, pen_config_get(thread->config, PEN_CFG_SECTION(PEN_CFG_UNPACK_OUT_FORMAT, unpacker)));
+        hand_over(tensix, src, pen_config_get(thread->config, PEN_CFG_SECTION(PEN_CFG_UNPACK_OUT_FORMAT, unpacker)));
     return PEN_TENSIX_DONE;
 }
 
@@ -232,7 +254,7 @@ static pen_tensix_result unpacr_nop(pen_tensix *tensix, pen_tensix_thread *threa
 static pen_tensix_result setdvalid(pen_tensix *tensix, pen_tensix_thread *thread, uint32_t instruction) {
     (void)thread;
     PEN_FOR_EACH_BIT (which, pen_decode_SETDVALID(instruction).flip) {
-        hand_over(&tensix->src[which], PEN_FORMAT_UNKNOWN);
+        hand_over(tensix, &tensix->src[which], PEN_FORMAT_UNKNOWN);
     }
     return PEN_TENSIX_DONE;
 }
