@@ -17,7 +17,7 @@ PEN_INLINE vu32 to_float_stochastic(vu32 x, vu32 random) {
     return (truncated | (x & PEN_F32_SIGN)) - (vu32)((normalised & COMPARED) > (random >> RANDOM_SHIFT & COMPARED));
 }
 
-PEN_INLINE void run_SFPCAST(pen_sfpu *sfpu, pen_sfpu_op op) {
+static void run_SFPCAST(pen_sfpu *sfpu, pen_sfpu_op op) {
     if (op.mod == PEN_SFPCAST_INT_TO_FP32) {
         LANEWISE(sfpu, op, to_float(c));
     } else if (op.mod == PEN_SFPCAST_INT_TO_FP32_STOCHASTIC) {
@@ -30,7 +30,9 @@ PEN_INLINE void run_SFPCAST(pen_sfpu *sfpu, pen_sfpu_op op) {
     }
 }
 
-// In each of the next three, a 23-bit fraction rounds up when it is at least `threshold`.
+enum { HALF = PEN_F32_HIDDEN_BIT / 2 };
+
+// In each of the next four, a 23-bit fraction rounds up when it is at least `threshold`.
 PEN_INLINE vu32 round_mantissa(vu32 x, unsigned kept_bits, vu32 threshold) {
     uint32_t unit = PEN_F32_HIDDEN_BIT >> kept_bits;
     vu32 rounded = (x + unit - (threshold >> kept_bits)) & -unit;
@@ -54,48 +56,43 @@ PEN_INLINE vu32 round_to_integer(vu32 x, vu32 threshold, uint32_t limit) {
     return result & (vu32)(shift <= PEN_F32_MANTISSA_BITS + 1);
 }
 
-PEN_INLINE void round_lanes(pen_sfpu *sfpu, pen_sfpu_op op, const lanes *threshold) {
+PEN_INLINE vu32 round_any(pen_sfpu_op op, vu32 b, vu32 c, vu32 threshold) {
     static const uint16_t limits[] = {
         [PEN_SFPSTOCHRND_FP32_TO_UINT8] = UINT8_MAX,   [PEN_SFPSTOCHRND_FP32_TO_INT8] = INT8_MAX,
         [PEN_SFPSTOCHRND_INT32_TO_UINT8] = UINT8_MAX,  [PEN_SFPSTOCHRND_INT32_TO_INT8] = INT8_MAX,
         [PEN_SFPSTOCHRND_FP32_TO_UINT16] = UINT16_MAX, [PEN_SFPSTOCHRND_FP32_TO_INT16] = INT16_MAX,
     };
     switch (op.mod) {
-    case PEN_SFPSTOCHRND_FP32_TO_FP16:
-        LANEWISE(sfpu, op, round_mantissa(c, PEN_F16_MANTISSA_BITS, threshold->part[part]));
-        break;
-    case PEN_SFPSTOCHRND_FP32_TO_BF16:
-        LANEWISE(sfpu, op, round_mantissa(c, PEN_BF16_MANTISSA_BITS, threshold->part[part]));
-        break;
+    case PEN_SFPSTOCHRND_FP32_TO_FP16: return round_mantissa(c, PEN_F16_MANTISSA_BITS, threshold);
+    case PEN_SFPSTOCHRND_FP32_TO_BF16: return round_mantissa(c, PEN_BF16_MANTISSA_BITS, threshold);
     case PEN_SFPSTOCHRND_INT32_TO_UINT8:
     case PEN_SFPSTOCHRND_INT32_TO_INT8:
-        LANEWISE(sfpu, op,
-                 round_integer(c, magnitude(c), (op.use_imm5 ? pen_splat32(op.imm) : b) % 32, threshold->part[part],
-                               limits[op.mod]));
-        break;
-    default: LANEWISE(sfpu, op, round_to_integer(c, threshold->part[part], limits[op.mod]));
+        return round_integer(c, magnitude(c), (op.use_imm5 ? pen_splat32(op.imm) : b) % 32, threshold, limits[op.mod]);
+    default: return round_to_integer(c, threshold, limits[op.mod]);
     }
 }
 
-// "To zero" does round up a fraction of all ones (SFPSTOCHRND_FloatFloat.md).
-static __attribute__((noinline)) void round_unusually(pen_sfpu *sfpu, pen_sfpu_op op) {
-    lanes threshold = next_random(sfpu);
-    EACH_PART(i) {
-        threshold.part[i] |= op.rounding == PEN_SFPSTOCHRND_TO_ZERO ? PEN_F32_MANTISSA : 0;
-        threshold.part[i] &= PEN_F32_MANTISSA;
+// The PRNG advances in every mode. "To zero" does round up a fraction of all ones (SFPSTOCHRND_FloatFloat.md).
+static __attribute__((noinline)) void round_lanes(pen_sfpu *sfpu, pen_sfpu_op op) {
+    lanes threshold = splat(op.rounding == PEN_SFPSTOCHRND_NEAREST ? HALF : PEN_F32_MANTISSA), result;
+    if (op.rounding == PEN_SFPSTOCHRND_STOCHASTIC)
+        threshold = next_random(sfpu);
+    else
+        skip_random(sfpu);
+    EACH_PART_ROLLED(i) {
+        vu32 b = read_part(sfpu, op.vb, i), c = read_part(sfpu, op.vc, i);
+        result.part[i] = round_any(op, b, c, threshold.part[i] & PEN_F32_MANTISSA);
     }
-    round_lanes(sfpu, op, &threshold);
+    write_lreg(sfpu, op.vd, &result);
 }
 
-// The PRNG advances in every mode.
 PEN_INLINE void run_SFPSTOCHRND(pen_sfpu *sfpu, pen_sfpu_op op) {
-    if (op.rounding != PEN_SFPSTOCHRND_NEAREST) {
-        round_unusually(sfpu, op);
+    if (op.rounding != PEN_SFPSTOCHRND_NEAREST || op.mod != PEN_SFPSTOCHRND_FP32_TO_BF16) {
+        round_lanes(sfpu, op);
         return;
     }
-    const lanes half = splat(PEN_F32_HIDDEN_BIT / 2);
     skip_random(sfpu);
-    round_lanes(sfpu, op, &half);
+    LANEWISE(sfpu, op, round_mantissa(c, PEN_BF16_MANTISSA_BITS, pen_splat32(HALF)));
 }
 
 // The reciprocal of the middle of x's step, to the nearest of 128 steps in a binade. This formula gives every entry of

@@ -67,9 +67,8 @@ PEN_INLINE void write_dest(pen_dest *dest, unsigned row, bool wide, bool odd, co
     }
 }
 
+// Any 16-bit format but bf16.
 PEN_INLINE vu32 from_stored(vu32 x, unsigned format, vu32 old, vi32 fp16_inf) {
-    if (format == PEN_SFPU_FMT_BF16 || loads_32_bits(format))
-        return x;
     vu32 raw = PEN_DEST_TO_RAW(x >> 16), sign = x & PEN_F32_SIGN;
     switch (format) {
     case PEN_SFPU_FMT_FP16:
@@ -91,11 +90,10 @@ PEN_INLINE vu32 from_raw(vu32 x) {
     return replace_field(x, PEN_TOP_HALF, PEN_DEST_FROM_RAW(x >> 16) << 16);
 }
 
+// Any format but fp32 and bf16.
 PEN_INLINE vu32 to_stored(vu32 x, unsigned format) {
     vu32 sign = x & PEN_F32_SIGN;
     switch (format) {
-    case PEN_SFPU_FMT_FP32:
-    case PEN_SFPU_FMT_BF16: return pen_flush_denormal(x, PEN_F32_EXPONENT);
     case PEN_SFPU_FMT_INT32:
     case PEN_SFPU_FMT_INT32_SM: return x;
     case PEN_SFPU_FMT_FP16:
@@ -124,25 +122,36 @@ PEN_INLINE unsigned rows_of_lanes(uint32_t mask) {
     return rows;
 }
 
+static void convert_loaded(const pen_sfpu *sfpu, pen_sfpu_op op, lanes *value) {
+    EACH_PART_ROLLED(i) {
+        vi32 fp16_inf = part_mask(sfpu->lane_config[PEN_SFPU_LANE_FP16_INF], i);
+        value->part[i] = from_stored(value->part[i], op.mod, read_part(sfpu, op.vd, i), fp16_inf);
+    }
+}
+
 PEN_INLINE void load_lanes(pen_tensix *tensix, pen_sfpu_op op, bool odd, uint32_t mask) {
-    pen_sfpu *sfpu = &tensix->sfpu;
     bool wide = loads_32_bits(op.mod);
     lanes value = read_dest(&tensix->dest, first_row(op), wide, odd);
     unsigned valid = pen_dest_valid(&tensix->dest, first_row(op), wide) & ALL_ROWS;
     if (PEN_UNLIKELY(valid != ALL_ROWS))
         EACH_PART(i) value.part[i] &= (vu32)part_mask(lanes_of_rows(valid), i);
-    EACH_PART(i) {
-        vi32 fp16_inf = part_mask(sfpu->lane_config[PEN_SFPU_LANE_FP16_INF], i);
-        value.part[i] = from_stored(value.part[i], op.mod, read_part(sfpu, op.vd, i), fp16_inf);
-    }
-    write_lanes(sfpu, op.vd, &value, mask);
+    if (!wide && op.mod != PEN_SFPU_FMT_BF16)
+        convert_loaded(&tensix->sfpu, op, &value);
+    write_lanes(&tensix->sfpu, op.vd, &value, mask);
+}
+
+static void convert_to_store(const pen_sfpu *sfpu, pen_sfpu_op op, lanes *value) {
+    EACH_PART_ROLLED(i) value->part[i] = to_stored(read_part(sfpu, op.vd, i), op.mod);
 }
 
 PEN_INLINE void store_lanes(pen_tensix *tensix, pen_sfpu_op op, bool odd, uint32_t mask) {
     bool wide = stores_32_bits(op.mod);
     unsigned rows = ALL_ROWS;
     lanes value;
-    EACH_PART(i) value.part[i] = to_stored(read_part(&tensix->sfpu, op.vd, i), op.mod);
+    if (op.mod == PEN_SFPU_FMT_FP32 || op.mod == PEN_SFPU_FMT_BF16)
+        EACH_PART(i) value.part[i] = pen_flush_denormal(read_part(&tensix->sfpu, op.vd, i), PEN_F32_EXPONENT);
+    else
+        convert_to_store(&tensix->sfpu, op, &value);
     if (PEN_UNLIKELY(mask != PEN_SFPU_ALL_LANES)) {
         lanes old = read_dest(&tensix->dest, first_row(op), wide, odd);
         EACH_PART(i) value.part[i] = pen_select32(part_mask(mask, i), value.part[i], old.part[i]);
@@ -201,8 +210,6 @@ PEN_INLINE void run_SFPLOAD(pen_sfpu *sfpu, pen_sfpu_op op) {
         move_lanes(tensix, op, PEN_SFPU_FMT_FP32);
     else if (sfpu->lanes_plain && op.mod == PEN_SFPU_FMT_BF16)
         move_lanes(tensix, op, PEN_SFPU_FMT_BF16);
-    else if (sfpu->lanes_plain && op.mod == PEN_SFPU_FMT_INT32)
-        move_lanes(tensix, op, PEN_SFPU_FMT_INT32);
     else if (op.opcode == PEN_OP_SFPLOAD)
         load_any(tensix, op);
     else

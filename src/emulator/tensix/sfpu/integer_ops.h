@@ -52,14 +52,15 @@ PEN_INLINE vu32 shift(vu32 x, vu32 amount, bool arithmetic) {
     return pen_select32((vi32)amount < 0, right, x << amount % 32);
 }
 
+// Shifts VB by VC, or by the immediate.
+static void shift_lanes(pen_sfpu *sfpu, pen_sfpu_op op, bool immediate, bool arithmetic) {
+    LANEWISE(sfpu, op, shift(b, immediate ? signed_imm12(op) : c, arithmetic));
+}
+
 PEN_INLINE void run_SFPSHFT(pen_sfpu *sfpu, pen_sfpu_op op) {
-    bool arithmetic = op.mod & PEN_SFPSHFT_ARITHMETIC;
-    if (op.mod & PEN_SFPSHFT_IMM) {
-        op.vb = op.mod & PEN_SFPSHFT_IMM_SHIFTS_VC ? op.vc : op.vb;
-        LANEWISE(sfpu, op, shift(b, signed_imm12(op), arithmetic));
-    } else {
-        LANEWISE(sfpu, op, shift(b, c, arithmetic));
-    }
+    if (op.mod & PEN_SFPSHFT_IMM && op.mod & PEN_SFPSHFT_IMM_SHIFTS_VC)
+        op.vb = op.vc;
+    shift_lanes(sfpu, op, op.mod & PEN_SFPSHFT_IMM, op.mod & PEN_SFPSHFT_ARITHMETIC);
 }
 
 PEN_INLINE vu32 integer_abs(vu32 x) {
@@ -80,7 +81,7 @@ PEN_INLINE vu32 leading_zeros(vu32 x) {
     return pen_min_u32(PEN_F32_BIAS + 31 - top, pen_splat32(32)) & (vu32)((vi32)x >= 0);
 }
 
-PEN_INLINE void run_SFPLZ(pen_sfpu *sfpu, pen_sfpu_op op) {
+static void run_SFPLZ(pen_sfpu *sfpu, pen_sfpu_op op) {
     lanes input, count;
     EACH_PART(i) {
         input.part[i] = read_part(sfpu, op.vc, i) & ~(op.mod & PEN_SFPLZ_IGNORE_SIGN ? PEN_F32_SIGN : 0);
@@ -118,7 +119,7 @@ PEN_INLINE void run_SFPSETEXP(pen_sfpu *sfpu, pen_sfpu_op op) {
 }
 
 // The sum wraps, and leaves Inf and NaN alone.
-PEN_INLINE void run_SFPDIVP2(pen_sfpu *sfpu, pen_sfpu_op op) {
+static void run_SFPDIVP2(pen_sfpu *sfpu, pen_sfpu_op op) {
     vu32 imm = imm_as_exponent(op);
     if (op.mod & PEN_SFPDIVP2_ADD)
         LANEWISE(sfpu, op, replace_field(c, PEN_F32_EXPONENT, c + (imm & (vu32)(exponent(c) != PEN_F32_MAX_EXPONENT))));

@@ -11,8 +11,13 @@
 enum { PARTS = PEN_SFPU_LANES / PEN_LANES32 };
 enum { GROUP = 4 }; // registers 0 to 3 and 4 to 7 move as groups
 
-// Unrolled, so that a register's parts stay in host registers.
-#define EACH_PART(i) _Pragma("GCC unroll 8") for (unsigned i = 0; i < PARTS; i++)
+// Unrolled, so that a register's parts stay in host registers. SSE2 is only a fallback, and not worth the build time.
+#define EACH_PART_ROLLED(i) for (unsigned i = 0; i < PARTS; i++)
+#if PEN_VEC_BYTES == 16 && defined(__x86_64__)
+#define EACH_PART EACH_PART_ROLLED
+#else
+#define EACH_PART(i) _Pragma("GCC unroll 8") EACH_PART_ROLLED(i)
+#endif
 #define EACH_LANE(lane) for (unsigned lane = 0; lane < PEN_SFPU_LANES; lane++)
 
 typedef union {

@@ -71,6 +71,6 @@ PEN_INLINE vu32 mad(vu32 a, vu32 b, vu32 c) {
 }
 
 void PEN_SIMD_NAME(pen_sfpu_general_mad)(lanes *result, const terms *t) {
-    for (unsigned i = 0; i < PARTS; i++)
-        result->part[i] = mad(t->a[i], b_of(*t, i), c_of(*t, i));
+    EACH_PART_ROLLED(i)
+    result->part[i] = mad(t->a[i], b_of(*t, i), c_of(*t, i));
 }

@@ -13,14 +13,17 @@ PEN_INLINE void run_SFPNOP(pen_sfpu *sfpu, pen_sfpu_op op) {
 
 PEN_INLINE void run_SFPLOADI(pen_sfpu *sfpu, pen_sfpu_op op) {
     vu32 low = pen_splat32(op.imm), high = low << 16;
+    vu32 value = low;
+    uint32_t kept = 0;
     switch (op.mod) {
-    case PEN_SFPLOADI_BF16: LANEWISE(sfpu, op, high); break;
-    case PEN_SFPLOADI_FP16: LANEWISE(sfpu, op, pen_widen_fp16_normal(high)); break;
-    case PEN_SFPLOADI_UINT16: LANEWISE(sfpu, op, low); break;
-    case PEN_SFPLOADI_INT16: LANEWISE(sfpu, op, (vu32)((vi32)high >> 16)); break;
-    case PEN_SFPLOADI_UPPER: LANEWISE(sfpu, op, replace_field(high, UINT16_MAX, b)); break;
-    default: LANEWISE(sfpu, op, replace_field(b, UINT16_MAX, low));
+    case PEN_SFPLOADI_BF16: value = high; break;
+    case PEN_SFPLOADI_FP16: value = pen_widen_fp16_normal(high); break;
+    case PEN_SFPLOADI_INT16: value = (vu32)((vi32)high >> 16); break;
+    case PEN_SFPLOADI_UPPER: value = high, kept = ~PEN_TOP_HALF; break;
+    case PEN_SFPLOADI_LOWER: kept = PEN_TOP_HALF; break;
+    default: break;
     }
+    LANEWISE(sfpu, op, value | (b & kept));
 }
 
 static void move_from_special(pen_sfpu *sfpu, pen_sfpu_op op) {
@@ -43,7 +46,7 @@ PEN_INLINE void run_SFPMOV(pen_sfpu *sfpu, pen_sfpu_op op) {
 }
 
 // Only registers below `writable` take their new value.
-PEN_INLINE void exchange(pen_sfpu *sfpu, unsigned first, unsigned second, uint32_t mask, unsigned writable) {
+static void exchange(pen_sfpu *sfpu, unsigned first, unsigned second, uint32_t mask, unsigned writable) {
     lanes x = read_lreg(sfpu, first), y = read_lreg(sfpu, second);
     if (first < writable)
         write_lanes(sfpu, first, &y, mask);
@@ -142,10 +145,8 @@ static void copy4(pen_sfpu *sfpu, pen_sfpu_op op) {
 }
 
 PEN_INLINE void run_SFPSHFT2(pen_sfpu *sfpu, pen_sfpu_op op) {
-    if (op.mod == PEN_SFPSHFT2_SHIFT_BY_VC) {
-        LANEWISE(sfpu, op, shift(b, c, false));
-    } else if (op.mod == PEN_SFPSHFT2_SHIFT_BY_IMM) {
-        LANEWISE(sfpu, op, shift(b, signed_imm12(op), false));
+    if (op.mod == PEN_SFPSHFT2_SHIFT_BY_VC || op.mod == PEN_SFPSHFT2_SHIFT_BY_IMM) {
+        shift_lanes(sfpu, op, op.mod == PEN_SFPSHFT2_SHIFT_BY_IMM, false);
     } else if (op.mod == PEN_SFPSHFT2_ROTATE_LANES || op.mod == PEN_SFPSHFT2_SHIFT_LANES) {
         lanes value = shift_rows(sfpu, op.vc, op.mod == PEN_SFPSHFT2_ROTATE_LANES);
         write_lreg(sfpu, op.vd, &value);

@@ -129,7 +129,7 @@ static void finish_lut(pen_sfpu *sfpu, pen_sfpu_op op, const line *l) {
 
 static void run_SFPLUT(pen_sfpu *sfpu, pen_sfpu_op op) {
     line l;
-    for (unsigned i = 0; i < PARTS; i++) {
+    EACH_PART_ROLLED(i) {
         l.x.part[i] = magnitude(read_part(sfpu, LUT_INPUT, i));
         vu32 entry = lut_entry(sfpu, LUT_SLOPES, i, l.x.part[i]);
         l.slope.part[i] = widen_lut8(entry >> 8);
@@ -140,7 +140,7 @@ static void run_SFPLUT(pen_sfpu *sfpu, pen_sfpu_op op) {
 
 static void run_SFPLUTFP32(pen_sfpu *sfpu, pen_sfpu_op op) {
     line l;
-    for (unsigned i = 0; i < PARTS; i++) {
+    EACH_PART_ROLLED(i) {
         vu32 x = magnitude(read_part(sfpu, LUT_INPUT, i));
         vu32 slope = lut_entry(sfpu, LUT_SLOPES, i, x), offset = lut_entry(sfpu, LUT_OFFSETS, i, x);
         if ((op.mod & PEN_SFPLUTFP32_FP16_3_ENTRIES) == PEN_SFPLUTFP32_FP16_3_ENTRIES) {
