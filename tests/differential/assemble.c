@@ -3,6 +3,8 @@
 #include <assert.h>
 #include <stdarg.h>
 
+enum { MAX_OTHER_LOADS = 12 };
+
 void note_core(program *p, const core *c, const char *format, ...) {
     if (!p->listing)
         return;
@@ -46,11 +48,14 @@ void store_constant(program *p, core *c, uint32_t address, uint32_t value) {
     store_word(p, c, VALUE, address);
 }
 
+// Some loops read other words too, as one that also watches a stop word does.
 void poll_until(program *p, core *c, uint32_t address, uint32_t value) {
     note_core(p, c, "poll until [%#x] is %#x", address, value);
     load_constant(p, c, INNER, value);
     unsigned start = c->count;
     fence(p, c);
+    for (unsigned others = style(p, 4) ? 0 : style(p, MAX_OTHER_LOADS); others; others--)
+        load_word(p, c, VALUE, code_address(c, others));
     load_word(p, c, VALUE, address);
     emit(p, c, encode_b(RV_BNE, VALUE, INNER, offset_to(c, start)));
 }

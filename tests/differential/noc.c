@@ -195,6 +195,43 @@ static void add_atomically(network *n, sender *s, place word, uint32_t amount, b
     expect_count(p, s, PEN_NIU_MST_ATOMIC_RESP_RECEIVED, 1);
 }
 
+static uint32_t pick_multicast_command(program *p) {
+    return PEN_NOC_CMD_WRITE | PEN_NOC_CMD_MULTICAST | PEN_NOC_CMD_PATH_RESERVE | PEN_NOC_CMD_VC_STATIC |
+           PEN_NOC_CMD_STATIC_VC(between(p, 4, 5));
+}
+
+// Wakes a core that polls, by each kind of request that can. `value` rises with each call for one transfer.
+static void signal_core(network *n, sender *from, sender *to, uint32_t value) {
+    program *p = n->p;
+    unsigned way = below(p, 4);
+    place source = local_buffer(n, from->c->tile, 4, 0), flag = local_buffer(n, to->c->tile, 4, 0);
+    request r = {.target = source, .back = flag, .command = PEN_NOC_CMD_WRITE | pick_channel(p), .length = 4};
+    if (way == 0) {
+        flag.address = PEN_STREAM_REG(n->transfers, PEN_STREAM_BUF_START);
+        r = (request){
+            .target = flag, .back = source, .command = r.command | PEN_NOC_CMD_INLINE, .length = 0xf, .data = value};
+    } else if (way == 1) {
+        r.rectangle_start = PEN_NOC_XY(flag.tile.x, flag.tile.y);
+        r.command = pick_multicast_command(p) | PEN_NOC_CMD_MULTICAST_TO_SELF;
+    }
+    host_write_word(p, BEFORE, source, value);
+    host_write_word(p, BEFORE, flag, 0);
+    if (way == 2)
+        add_atomically(n, from, flag, value, false);
+    else
+        send_write(p, from, r, 1);
+    await_all(p, from); // so that no later signal overtakes this one
+    poll_until(p, to->c, flag.address, value);
+}
+
+static void transfer_token(network *n, sender *s) {
+    for (unsigned hop = 1, hops = between(n->p, 2, 12); hop <= hops; hop++) {
+        sender *next = &n->senders[below(n->p, n->count)];
+        signal_core(n, s, next, hop);
+        s = next;
+    }
+}
+
 // Once the write is acknowledged, another core may be told, and read the bytes back.
 static void transfer_write(network *n, sender *s) {
     program *p = n->p;
@@ -210,10 +247,7 @@ static void transfer_write(network *n, sender *s) {
         return;
     await_all(p, s);
     sender *reader = &n->senders[below(p, n->count)];
-    place signal = local_buffer(n, reader->c->tile, 4, 0);
-    host_write_word(p, BEFORE, signal, 0);
-    add_atomically(n, s, signal, 1, false);
-    poll_until(p, reader->c, signal.address, 1);
+    signal_core(n, s, reader, 1);
     read_into_l1(n, reader, to, bytes);
 }
 
@@ -305,8 +339,7 @@ static void transfer_multicast(network *n, sender *s) {
     pen_grid_xy corners[] = {tile_at(rows.first * PEN_GRID_COLUMNS + columns.first),
                              tile_at(rows.last * PEN_GRID_COLUMNS + columns.last)};
     to.tile = corners[!s->noc];
-    uint32_t command = PEN_NOC_CMD_WRITE | PEN_NOC_CMD_MULTICAST | PEN_NOC_CMD_PATH_RESERVE | PEN_NOC_CMD_VC_STATIC |
-                       PEN_NOC_CMD_STATIC_VC(between(p, 4, 5)) | (to_self ? PEN_NOC_CMD_MULTICAST_TO_SELF : 0);
+    uint32_t command = pick_multicast_command(p) | (to_self ? PEN_NOC_CMD_MULTICAST_TO_SELF : 0);
     if (receivers)
         send_write(p, s, (request){from, to, PEN_NOC_XY(corners[s->noc].x, corners[s->noc].y), command, bytes, 0, 0},
                    receivers);
@@ -366,9 +399,9 @@ static void add_senders(network *n) {
 }
 
 void generate_noc(program *p) {
-    static void (*const transfers[])(network *, sender *) = {transfer_read,     transfer_read,      transfer_write,
-                                                             transfer_write,    transfer_write,     transfer_atomics,
-                                                             transfer_register, transfer_multicast, touch_niu};
+    static void (*const transfers[])(network *, sender *) = {
+        transfer_read,    transfer_read,     transfer_write,     transfer_write, transfer_write,
+        transfer_atomics, transfer_register, transfer_multicast, transfer_token, touch_niu};
     network n = {.p = p};
     add_senders(&n);
     for (unsigned count = between(p, 1, 12); n.transfers < count; n.transfers++)

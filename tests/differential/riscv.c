@@ -28,7 +28,7 @@ static void emit_branch(hart *h, unsigned depth) {
     unsigned rs1 = pick_register(h), rs2 = pick_register(h), jump;
     note_core(h->p, h->c, "unless condition %u holds of %u and %u {", condition, rs1, rs2);
     uint32_t offset = emit_skipped_block(h, depth, &jump);
-    patch(h, jump, encode_b((RV_BNE & 0x7f) | condition << 12, rs1, rs2, offset));
+    patch(h, jump, encode_b(RV_BEQ | condition << 12, rs1, rs2, offset));
 }
 
 // Jumps over the block or into it, by a bit of a register. JALR must ignore the lowest bit of its target.
@@ -50,6 +50,32 @@ static void emit_loop(hart *h, unsigned depth) {
     unsigned start = begin_loop(h->p, h->c, OUTER + depth, rounds);
     emit_block(h, depth + 1);
     end_loop(h->p, h->c, OUTER + depth, start);
+}
+
+// Moves VALUE to or from a word of memory or, if `address` is 0, a float register.
+static void move_count(hart *h, uint32_t address, bool saves) {
+    if (!address)
+        emit(h->p, h->c, encode_r(saves ? RV_FMV_W_X : RV_FMV_X_W, VALUE, VALUE, 0));
+    else
+        (saves ? store_word : load_word)(h->p, h->c, VALUE, address);
+}
+
+// Every round starts with the same integer registers, as in a loop that polls; but this one counts, and must not sleep.
+static void emit_hidden_count(hart *h, unsigned depth) {
+    program *p = h->p;
+    uint32_t address = PICK(p, 0, h->local, h->scratch, PEN_STREAM_REG(8 * h->c->risc, PEN_STREAM_BUF_START));
+    uint32_t rounds = between(p, 1, depth ? 4 : 100);
+    note_core(p, h->c, "count down from %u in [%#x]", rounds, address);
+    load_constant(p, h->c, VALUE, rounds);
+    move_count(h, address, true);
+    unsigned start = h->c->count;
+    if (chance(p, 50))
+        fence(p, h->c);
+    move_count(h, address, false);
+    emit(p, h->c, encode_i(RV_ADDI, VALUE, VALUE, -1));
+    move_count(h, address, true);
+    emit(p, h->c, encode_i(RV_SLTIU, VALUE, VALUE, 1));
+    emit(p, h->c, encode_b(RV_BEQ, VALUE, ZERO, offset_to(h->c, start)));
 }
 
 static void emit_calls(hart *h, unsigned depth) {
@@ -85,9 +111,9 @@ static void emit_new_code(hart *h, unsigned depth) {
 }
 
 static void emit_block(hart *h, unsigned depth) {
-    static void (*const structures[])(hart *, unsigned) = {emit_branch, emit_branch,        emit_branch,
-                                                           emit_loop,   emit_loop,          emit_loop,
-                                                           emit_calls,  emit_computed_jump, emit_new_code};
+    static void (*const structures[])(hart *, unsigned) = {
+        emit_branch, emit_branch, emit_branch,        emit_loop,     emit_loop,
+        emit_loop,   emit_calls,  emit_computed_jump, emit_new_code, emit_hidden_count};
     for (unsigned i = between(h->p, 1, depth ? 6 : 14); i; i--)
         PART(h->p) {
             if (depth < MAX_DEPTH && chance(h->p, 18))

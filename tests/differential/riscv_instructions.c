@@ -134,10 +134,9 @@ static void emit_arithmetic(hart *h) {
 }
 
 static void emit_floating(hart *h) {
-    enum { FMV_X_W = 0xe0000053 };
     uint32_t word = draw_operands(h, &ONE_OF(h->p, floating));
     emit_with_result(h, word);
-    emit_with_result(h, encode_r(FMV_X_W, VALUE, word >> 7 & 31, 0));
+    emit_with_result(h, encode_r(RV_FMV_X_W, VALUE, word >> 7 & 31, 0));
 }
 
 static void emit_constant(hart *h) {

@@ -45,6 +45,17 @@ static void store_to_stream(tensix *t, unsigned reg) {
     record_word(t->p, drain(t), address, "a stream register");
 }
 
+// As the pack thread tells a core that a tile is ready. BRISC answers, so that the value stays until it has seen it.
+static void wake_brisc(tensix *t) {
+    program *p = t->p;
+    uint32_t address = PEN_STREAM_REG(0, PEN_STREAM_REMOTE_SRC), value = p->parts;
+    set_gpr(t, FREE_GPRS, value);
+    ISSUE(t, STOREREG, .addr = (address - PEN_LOCAL_BASE) / 4, .reg = FREE_GPRS);
+    poll_until(p, t->brisc, address, value);
+    store_word(p, t->brisc, ZERO, PEN_MAILBOX(t->cores[t->thread]->risc));
+    load_word(p, prepare(t), VALUE, PEN_MAILBOX(PEN_BRISC));
+}
+
 void scalar_episode(tensix *t) {
     program *p = t->p;
     uint32_t first = between(p, FREE_GPRS, LAST_GPRS);
@@ -58,7 +69,10 @@ void scalar_episode(tensix *t) {
             push_from_brisc(t, first);
     }
     PART(p) {
-        store_to_stream(t, first);
+        if (chance(p, 30))
+            wake_brisc(t);
+        else
+            store_to_stream(t, first);
     }
     for (unsigned i = 0; i < USED_GPRS; i++)
         PART(p) {
