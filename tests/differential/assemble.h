@@ -19,6 +19,7 @@ enum {
     RV_FLW = 0x2007,
     RV_FSW = 0x2027,
     RV_ADDI = 0x13,
+    RV_SLLI = 0x1013,
     RV_SLTIU = 0x3013,
     RV_ANDI = 0x7013,
     RV_RORI = 0x60005013,

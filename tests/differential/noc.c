@@ -23,6 +23,7 @@ typedef struct {
     sender senders[MAX_SENDERS];
     unsigned count;
     unsigned transfers; // so far; each has a stream and a sixteenth of the DRAM addresses to itself
+    unsigned signals;   // so far, by stream registers
     uint32_t next_host;
 } network;
 
@@ -200,14 +201,14 @@ static uint32_t pick_multicast_command(program *p) {
            PEN_NOC_CMD_STATIC_VC(between(p, 4, 5));
 }
 
-// Wakes a core that polls, by each kind of request that can. `value` rises with each call for one transfer.
-static void signal_core(network *n, sender *from, sender *to, uint32_t value) {
+// Wakes a core that polls, by each kind of request that can.
+static void signal_core(network *n, sender *from, sender *to) {
     program *p = n->p;
-    unsigned way = below(p, 4);
+    unsigned way = below(p, 4), value = between(p, 1, 255);
     place source = local_buffer(n, from->c->tile, 4, 0), flag = local_buffer(n, to->c->tile, 4, 0);
     request r = {.target = source, .back = flag, .command = PEN_NOC_CMD_WRITE | pick_channel(p), .length = 4};
-    if (way == 0) {
-        flag.address = PEN_STREAM_REG(n->transfers, PEN_STREAM_BUF_START);
+    if (way == 0 && n->signals < PEN_STREAM_COUNT) {
+        flag.address = PEN_STREAM_REG(n->signals++, PEN_STREAM_BUF_START);
         r = (request){
             .target = flag, .back = source, .command = r.command | PEN_NOC_CMD_INLINE, .length = 0xf, .data = value};
     } else if (way == 1) {
@@ -220,14 +221,13 @@ static void signal_core(network *n, sender *from, sender *to, uint32_t value) {
         add_atomically(n, from, flag, value, false);
     else
         send_write(p, from, r, 1);
-    await_all(p, from); // so that no later signal overtakes this one
     poll_until(p, to->c, flag.address, value);
 }
 
 static void transfer_token(network *n, sender *s) {
-    for (unsigned hop = 1, hops = between(n->p, 2, 12); hop <= hops; hop++) {
+    for (unsigned hops = between(n->p, 2, 12); hops; hops--) {
         sender *next = &n->senders[below(n->p, n->count)];
-        signal_core(n, s, next, hop);
+        signal_core(n, s, next);
         s = next;
     }
 }
@@ -247,7 +247,7 @@ static void transfer_write(network *n, sender *s) {
         return;
     await_all(p, s);
     sender *reader = &n->senders[below(p, n->count)];
-    signal_core(n, s, reader, 1);
+    signal_core(n, s, reader);
     read_into_l1(n, reader, to, bytes);
 }
 

@@ -5,7 +5,7 @@
 #include "families.h"
 #include "hw/tensix_config.h"
 
-enum { MAX_DEPTH = 2, PATCH_WORDS = 4, SHARED_STREAMS = 48 };
+enum { MAX_DEPTH = 2, PATCH_WORDS = 4, SHARED_STREAMS = 48, CHURN_PERIOD = 500 };
 
 static void emit_block(hart *h, unsigned depth);
 
@@ -93,7 +93,17 @@ static void emit_calls(hart *h, unsigned depth) {
         emit(p, h->c, encode_jal(RA, offset_to(h->c, jump + 1)));
 }
 
-// Writes a function over the last one, invalidates the instruction cache and calls it. NCRISC cannot invalidate.
+// Invalidates the instruction cache, which NCRISC cannot, and calls the code that the core has written.
+static void call_patch(hart *h, unsigned link) {
+    program *p = h->p;
+    fence(p, h->c);
+    uint32_t caches = chance(p, 50) ? 1u << PEN_MAILBOX_INDEX(h->c->risc) : (1u << PEN_RISC_COUNT) - 1;
+    store_constant(p, h->c, PEN_TENSIX_CFG_BASE + 4 * PEN_CFG_WORD(PEN_CFG_IC_INVALIDATE), caches);
+    load_constant(p, h->c, ADDRESS, h->patch);
+    emit(p, h->c, encode_i(RV_JALR, link, ADDRESS, 0));
+}
+
+// Writes a function over the last one, and calls it.
 static void emit_new_code(hart *h, unsigned depth) {
     program *p = h->p;
     if (h->c->risc == PEN_NCRISC)
@@ -103,11 +113,22 @@ static void emit_new_code(hart *h, unsigned depth) {
         store_constant(p, h->c, h->patch + 4 * i,
                        i + 1 < PATCH_WORDS ? draw_arithmetic(h) : encode_i(RV_JALR, ZERO, OUTER + depth, 0));
     note_core(p, h->c, "}");
-    fence(p, h->c);
-    uint32_t caches = chance(p, 50) ? 1u << PEN_MAILBOX_INDEX(h->c->risc) : (1u << PEN_RISC_COUNT) - 1;
-    store_constant(p, h->c, PEN_TENSIX_CFG_BASE + 4 * PEN_CFG_WORD(PEN_CFG_IC_INVALIDATE), caches);
-    load_constant(p, h->c, ADDRESS, h->patch);
-    emit(p, h->c, encode_i(RV_JALR, OUTER + depth, ADDRESS, 0));
+    call_patch(h, OUTER + depth);
+}
+
+// More versions of one function than an emulator would keep translations of.
+static void emit_churn(hart *h) {
+    enum { VERSIONS = 20000, UPPER_SHIFT = 12 };
+    program *p = h->p;
+    store_constant(p, h->c, h->patch + 4, encode_i(RV_JALR, ZERO, INNER, 0));
+    unsigned start = begin_loop(p, h->c, OUTER, VERSIONS);
+    note_core(p, h->c, "write a lui of the count at %#x, and call it", h->patch);
+    emit(p, h->c, encode_i(RV_SLLI, VALUE, OUTER, UPPER_SHIFT));
+    emit(p, h->c, encode_i(RV_ADDI, VALUE, VALUE, encode_r(RV_LUI, RA, 0, 0)));
+    store_word(p, h->c, VALUE, h->patch);
+    call_patch(h, INNER);
+    add_to_checksum(h, RA);
+    end_loop(p, h->c, OUTER, start);
 }
 
 static void emit_block(hart *h, unsigned depth) {
@@ -238,6 +259,10 @@ static void generate_round(program *p, uint32_t patches) {
             if (chance(p, 50))
                 ONE_OF(p, meetings)(first, second);
         }
+    }
+    PART(p) {
+        if (p->seed % CHURN_PERIOD == 0 && harts[0].c->risc != PEN_NCRISC)
+            emit_churn(&harts[0]);
     }
     for (unsigned i = 0; i < count; i++)
         end_hart(&harts[i]);
