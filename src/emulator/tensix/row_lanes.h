@@ -103,7 +103,8 @@ PEN_INLINE vu32 widen(const uint16_t *from) {
 #ifdef PEN_X86
     return (vu32)_mm256_cvtepu16_epi32(_mm_loadu_si128((const __m128i *)from));
 #else
-    return __builtin_convertvector(*(const PEN_VECTOR(uint16_t, PEN_VEC_BYTES / 2) *)from, vu32);
+    typedef PEN_VECTOR(uint16_t, PEN_VEC_BYTES / 2) narrow;
+    return __builtin_convertvector(*(const narrow *)from, vu32);
 #endif
 }
 
@@ -111,7 +112,8 @@ PEN_INLINE vu32 widen_bytes(const uint8_t *from) {
 #ifdef PEN_X86
     return (vu32)_mm256_cvtepu8_epi32(_mm_loadl_epi64((const __m128i *)from));
 #else
-    return __builtin_convertvector(*(const PEN_VECTOR(uint8_t, PEN_LANES32) *)from, vu32);
+    typedef PEN_VECTOR(uint8_t, PEN_VEC_BYTES / 4) narrow;
+    return __builtin_convertvector(*(const narrow *)from, vu32);
 #endif
 }
 

@@ -89,7 +89,8 @@ PEN_INLINE vu16 load_codes(const uint8_t *row, unsigned column, unsigned bits) {
 #ifdef PEN_X86
         return (vu16)_mm256_cvtepi8_epi16(_mm_loadu_si128((const __m128i *)row));
 #else
-        return (vu16) __builtin_convertvector(*(const PEN_VECTOR(int8_t, PEN_LANES16) *)&row[column], vi16);
+        typedef PEN_VECTOR(int8_t, PEN_VEC_BYTES / 2) narrow;
+        return (vu16) __builtin_convertvector(*(const narrow *)&row[column], vi16);
 #endif
     }
     vu32 pairs = widen_bytes(&row[column / 2]);
