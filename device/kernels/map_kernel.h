@@ -1,12 +1,19 @@
-// The whole of a tile-by-tile kernel but for its arithmetic, which the including file defines as map_tile.
+// The whole of a tile-by-tile kernel but for its arithmetic, which the including file defines as map_patch.
 #ifndef PEN_KERNELS_MAP_KERNEL_H
 #define PEN_KERNELS_MAP_KERNEL_H
 
 #include "device/kernels/map.h"
-#include "device/lib/kernel.h"
+#include "device/kernels/patch.h"
 
-// Runs on the math thread. It turns the first `rows` rows of `first` into the result.
-static void map_tile(const pen_map_args *args, pen_dst first, pen_dst second, uint32_t rows);
+// Runs on all three threads. It leaves in `dst` the result for the patch at tile `index` of the operands' pages.
+static void map_patch(const pen_map_args *args, pen_dst dst, uint32_t index, patch p);
+
+PEN_INLINE void map_load(const pen_map_args *args, pen_dst dst, uint32_t cb, uint32_t index, patch p) {
+    uint32_t broadcast = args->operands[cb].broadcast;
+    // Of an operand that is one column, only the page's first tile is read.
+    pen_tile tile = broadcast & PEN_BROADCAST_COLUMN ? pen_cb_page(cb) : patch_tile(pen_cb_page(cb), index, p.folded);
+    pen_load_spread(dst, p.height, tile, broadcast);
+}
 
 typedef struct {
     uint32_t row, col, count;
@@ -18,15 +25,22 @@ PEN_INLINE map_page map_find_page(const pen_map_args *args, uint32_t page) {
                       pen_min(args->page_tiles, pen_tiles_across(&args->out) - col)};
 }
 
+PEN_INLINE uint32_t map_operand_row(const pen_map_args *args, const pen_map_operand *operand, uint32_t row) {
+    uint32_t down = pen_tiles_down(&operand->tiles), out_down = pen_tiles_down(&args->out), batch = 0;
+    for (uint32_t rest = row / out_down, i = 0; rest; rest /= args->batch_shape[i++])
+        batch += rest % args->batch_shape[i] * operand->batch_strides[i];
+    return batch * down + row % out_down % down;
+}
+
 PEN_INLINE void map_read_operand(const pen_map_args *args, uint32_t cb, map_page page) {
-    const pen_tiles *operand = &args->operands[cb];
-    uint32_t down = pen_tiles_down(operand), across = pen_tiles_across(operand), out_down = pen_tiles_down(&args->out);
-    uint32_t row = page.row / out_down % operand->batches * down + page.row % out_down % down;
+    const pen_map_operand *operand = &args->operands[cb];
+    uint32_t row = map_operand_row(args, operand, page.row), across = pen_tiles_across(&operand->tiles);
+    uint32_t count = operand->broadcast & PEN_BROADCAST_COLUMN ? 1 : page.count;
     pen_tile tiles = pen_cb_reserve(cb);
-    for (uint32_t done = 0, run; done < page.count; done += run) {
+    for (uint32_t done = 0, run; done < count; done += run) {
         uint32_t col = (page.col + done) % across;
-        run = pen_min(page.count - done, across - col);
-        pen_read_tiles(pen_tile_at(tiles, done), operand, row, col, run, PEN_ALONG_ROW);
+        run = pen_min(count - done, across - col);
+        pen_read_tiles(pen_tile_at(tiles, done), &operand->tiles, row, col, run, PEN_ALONG_ROW);
     }
 }
 
@@ -42,28 +56,19 @@ PEN_READER void map_read(const pen_map_args *args) {
 
 PEN_COMPUTE void map_compute(const pen_map_args *args) {
     pen_compute_init((pen_compute_options){0});
-    uint32_t height = PEN_LAYOUT_HEIGHT(args->out.layout), operands = args->operand_count;
     PEN_FOR_MY_ITEMS (item, pen_map_pages(args)) {
         map_page page = map_find_page(args, item);
         uint32_t rows = pen_real_rows(&args->out, page.row);
-        for (uint32_t cb = 0; cb < operands; cb++)
+        for (uint32_t cb = 0; cb < args->operand_count; cb++)
             pen_cb_wait(cb);
         pen_tile out = pen_cb_reserve(PEN_MAP_OUT);
-        for (uint32_t i = 0; i < page.count; i++) {
+        FOR_PATCHES (i, page.count, args->folded) {
+            patch p = find_patch(&args->out, rows, args->out.cols - (page.col + i) * PEN_TILE_WIDTH, args->folded);
             pen_dst dst = pen_dst_acquire();
-            for (uint32_t cb = 0; cb < operands; cb++)
-                pen_load_broadcast(pen_dst_at(dst, PEN_TILE_WIDTH, cb), height, pen_tile_at(pen_cb_page(cb), i),
-                                   args->broadcasts[cb]);
-            if (PEN_IS_MATH) {
-                pen_sfpu_begin();
-                map_tile(args, dst, pen_dst_at(dst, PEN_TILE_WIDTH, 1), rows);
-            }
-            pen_zero_padding(dst, height, rows, pen_real_cols(&args->out, page.col + i));
-            pen_dst_commit();
-            pen_pack_tile(pen_tile_at(out, i), dst);
-            pen_dst_release();
+            map_patch(args, dst, i, p);
+            pack_patch(patch_tile(out, i, p.folded), dst, p);
         }
-        for (uint32_t cb = 0; cb < operands; cb++)
+        for (uint32_t cb = 0; cb < args->operand_count; cb++)
             pen_cb_pop(cb);
         pen_cb_push(PEN_MAP_OUT);
     }

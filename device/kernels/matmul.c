@@ -1,10 +1,10 @@
-// out = left x right + addend, over a rectangle of cores.
+// out = activation(left x right + addend), over a rectangle of cores.
 //
 // Cores that need the same part of an operand form a group, in which one reads it and multicasts it to the others.
 // The writer brings the left operand, and the reader the right one. Sums that outgrow Dest wait in L1 with all their
 // bits and are loaded back, so each runs in the order of the depth, however the work is divided.
 #include "device/kernels/matmul.h"
-#include "device/lib/kernel.h"
+#include "device/kernels/function_tile.h"
 
 enum { LEFT_SEMAPHORE, RIGHT_SEMAPHORE };
 
@@ -114,16 +114,18 @@ PEN_FUNCTION pen_dst start_sums(uint32_t cb, uint32_t height, uint32_t count, ui
         return dst;
     pen_tile page = pen_cb_wait(cb);
     for (uint32_t i = 0; i < count; i++)
-        pen_load_broadcast(pen_dst_at(dst, height, i), height, pen_tile_at(page, i), broadcast);
+        pen_load_spread(pen_dst_at(dst, height, i), height, pen_tile_at(page, i), broadcast);
     pen_cb_pop(cb);
     return dst;
 }
 
-PEN_FUNCTION void finish_sums(const pen_matmul_args *args, pen_dst dst, uint32_t row, uint32_t count) {
+PEN_FUNCTION void finish_sums(const pen_matmul_args *args, pen_dst dst, uint32_t row, uint32_t col, uint32_t count) {
     uint32_t height = PEN_LAYOUT_HEIGHT(args->out.layout);
-    if (args->addend_broadcast)
-        for (uint32_t i = 0; i < count; i++)
-            pen_zero_padding(pen_dst_at(dst, height, i), height, pen_real_rows(&args->out, row), PEN_TILE_WIDTH);
+    if (PEN_IS_MATH && (args->addend_broadcast || args->activation))
+        for (uint32_t i = 0, rows = pen_real_rows(&args->out, row); i < count; i++) {
+            apply_function(args->activation, pen_dst_at(dst, height, i), rows);
+            pen_zero_padding(pen_dst_at(dst, height, i), height, rows, pen_real_cols(&args->out, col + i));
+        }
     pen_pack_page(PEN_MATMUL_OUT, dst, count);
 }
 
@@ -148,7 +150,7 @@ PEN_FUNCTION void compute_block(const pen_matmul_args *args, block b) {
             right.width = count;
             pen_matmul(dst, pen_tile_at(lefts, m * (plan->keep_left ? depth : right.depth)), &right);
             if (last)
-                finish_sums(args, dst, b.row + m, count);
+                finish_sums(args, dst, b.row + m, b.col + n, count);
             else if (!stays)
                 pen_pack_page(PEN_MATMUL_PARTIAL, dst, count);
         }

@@ -21,6 +21,7 @@ typedef struct {
     pen_tiles addend; // all zeros if there is none
     pen_matmul_plan plan;
     uint32_t addend_broadcast, passes, dest16;
+    uint32_t activation; // a pen_function
 } pen_matmul_args;
 
 // Whether a block is so small that its sums never leave Dest.

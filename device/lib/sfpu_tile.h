@@ -3,6 +3,7 @@
 #ifndef PEN_LIB_SFPU_TILE_H
 #define PEN_LIB_SFPU_TILE_H
 
+#include "device/lib/load.h"
 #include "device/lib/sfpu.h"
 
 enum { PEN_GROUP_VECTORS = 4 };
@@ -32,6 +33,13 @@ PEN_INLINE uint32_t pen_vector_column(uint32_t vector) {
     PEN_FOR_GROUPS (at##_row, rows) \
         PEN_FOR_GROUP_VECTORS (at, at##_row)
 
+PEN_INLINE void pen_sfpu_gather(pen_vreg total, pen_vreg x, bool largest) {
+    if (largest)
+        pen_sfpu_order(x, total);
+    else
+        pen_sfpu_add(total, total, x);
+}
+
 // Gives every lane the sum, or with `largest` the maximum, of the 8 lanes of its row.
 PEN_INLINE void pen_sfpu_reduce_lanes(pen_vreg x, bool largest) {
 #pragma unroll
@@ -40,10 +48,7 @@ PEN_INLINE void pen_sfpu_reduce_lanes(pen_vreg x, bool largest) {
 #pragma unroll
         for (uint32_t turn = 1; turn < distance; turn++)
             pen_sfpu_rotate(PEN_T0, PEN_T0);
-        if (largest)
-            pen_sfpu_order(PEN_T0, x);
-        else
-            pen_sfpu_add(x, x, PEN_T0);
+        pen_sfpu_gather(x, PEN_T0, largest);
     }
 }
 
@@ -52,6 +57,48 @@ PEN_INLINE void pen_sfpu_row_sum(pen_vreg x) {
 }
 PEN_INLINE void pen_sfpu_row_max(pen_vreg x) {
     pen_sfpu_reduce_lanes(x, true);
+}
+
+// Row i of PEN_V0 + j trades places with row j of PEN_V0 + i. The other four registers do likewise.
+PEN_INLINE void pen_sfpu_transpose_rows(void) {
+    PEN_PUSH(SFPTRANSP);
+}
+
+// Fills each of PEN_V0 to PEN_V3 with one row of PEN_V0. It disturbs the other registers, as the next two do.
+PEN_INLINE void pen_sfpu_spread_rows(void) {
+#pragma unroll
+    for (pen_vreg copy = PEN_V1; copy <= PEN_V3; copy++)
+        pen_sfpu_copy(copy, PEN_V0);
+    pen_sfpu_transpose_rows();
+}
+
+// Row i of PEN_V0 becomes the sum, or the maximum, of the four rows of PEN_V0 + i.
+PEN_INLINE void pen_sfpu_collect_rows(bool largest) {
+    pen_sfpu_transpose_rows();
+#pragma unroll
+    for (pen_vreg other = PEN_V1; other <= PEN_V3; other++)
+        pen_sfpu_gather(PEN_V0, other, largest);
+}
+
+// Gives every row of PEN_V0 the sum, or the maximum, of its four rows.
+PEN_INLINE void pen_sfpu_reduce_rows(bool largest) {
+    pen_sfpu_spread_rows();
+#pragma unroll
+    for (pen_vreg other = PEN_V1; other <= PEN_V3; other++)
+        pen_sfpu_gather(PEN_V0, other, largest);
+}
+
+// Move the group that starts at `group` between Dest and PEN_V0 to PEN_V3.
+PEN_INLINE void pen_sfpu_load_group(pen_dst group) {
+#pragma unroll
+    for (uint32_t vector = 0; vector < PEN_GROUP_VECTORS; vector++)
+        pen_sfpu_load(PEN_V0 + vector, group + pen_vector_at(vector));
+}
+
+PEN_INLINE void pen_sfpu_store_group(pen_dst group) {
+#pragma unroll
+    for (uint32_t vector = 0; vector < PEN_GROUP_VECTORS; vector++)
+        pen_sfpu_store(group + pen_vector_at(vector), PEN_V0 + vector);
 }
 
 // Each lane's row within its group, and its column counted from the vector's first, as integers.
@@ -93,6 +140,32 @@ PEN_FUNCTION void pen_zero_padding(pen_dst tile, uint32_t height, uint32_t rows,
         return;
     pen_sfpu_begin();
     pen_sfpu_fill_padding(tile, height, rows, cols, PEN_ZERO);
+}
+
+// As pen_load_broadcast, but it keeps all of fp32. The tile's padding must hold zeros.
+PEN_FUNCTION void pen_load_spread(pen_dst dst, uint32_t height, pen_tile tile, uint32_t broadcast) {
+    if (!broadcast || PEN_LAYOUT_FORMAT(tile.layout) != PEN_DATA_FP32 || !pen_dest_is_32()) {
+        pen_load_broadcast(dst, height, tile, broadcast);
+        return;
+    }
+    pen_load_tile(dst, tile);
+    if (!PEN_IS_MATH)
+        return;
+    pen_sfpu_begin();
+    if (broadcast & PEN_BROADCAST_COLUMN)
+        PEN_FOR_GROUPS (row, broadcast & PEN_BROADCAST_ROW ? 1 : pen_min(height, pen_tile_height(tile))) {
+            pen_sfpu_load(PEN_V0, dst + pen_group_at(row));
+            pen_sfpu_row_sum(PEN_V0);
+            PEN_FOR_GROUP_VECTORS (at, row)
+                pen_sfpu_store(dst + at, PEN_V0);
+        }
+    if (broadcast & PEN_BROADCAST_ROW) {
+        pen_sfpu_load_group(dst);
+        pen_sfpu_transpose_rows();
+        pen_sfpu_spread_rows();
+        PEN_FOR_GROUPS (row, height)
+            pen_sfpu_store_group(dst + pen_group_at(row));
+    }
 }
 
 #endif

@@ -4,18 +4,9 @@
 
 extern const pen_image pen_image_gather;
 
-static pen_status gather(const char *op, pen_program *program, pen_tensor *out, const pen_tensor *table,
-                         pen_gather_args args, pen_error *err) {
-    pen_format format = table->spec.format;
-    if (out->spec.format != format || !pen_element_bytes(format))
-        return pen_fail(err, PEN_ERR_ARGUMENT, "%s: the table is %s and the output %s; both must be fp32, or both bf16",
-                        op, pen_format_name(format), pen_format_name(out->spec.format));
-    if (table->tiles.batches > 1 || out->tiles.batches > 1 || out->tiles.cols != table->tiles.cols)
-        return pen_fail(err, PEN_ERR_ARGUMENT, "%s: the rows of a %s table do not make a %s output", op,
-                        PEN_SHAPE_OF(table), PEN_SHAPE_OF(out));
-    if (pen_op_overlap(out, table))
-        return pen_fail(err, PEN_ERR_ARGUMENT, "%s: the output overlaps the table", op);
-
+// `out` is one matrix, in the table's format.
+static pen_status record(pen_program *program, pen_tensor *out, const pen_tensor *table, pen_gather_args args,
+                         pen_error *err) {
     PEN_TRY(pen_program_bind(program, table, &args.from, err));
     PEN_TRY(pen_program_bind(program, out, &args.out, err));
     args.page_tiles = PEN_MIN(pen_op_page_tiles(out), pen_op_page_tiles(table));
@@ -28,16 +19,42 @@ static pen_status gather(const char *op, pen_program *program, pen_tensor *out, 
     return pen_op_record(program, &pen_image_gather, launch, err);
 }
 
+static pen_status gather(const char *op, pen_program *program, pen_tensor *out, const pen_tensor *table,
+                         pen_gather_args args, pen_error *err) {
+    if (table->tiles.batches > 1 || out->tiles.cols != table->tiles.cols)
+        return pen_fail(err, PEN_ERR_ARGUMENT, "%s: the rows of a %s table do not make a %s output", op,
+                        PEN_SHAPE_OF(table), PEN_SHAPE_OF(out));
+    PEN_TRY(pen_op_check_apart(op, out, table, err));
+    pen_format format = pen_op_element_format(table);
+    PEN_TRY(pen_op_stage_input(program, &table, format, pen_op_height(table), err));
+    if (out->tiles.batches == 1 && out->spec.format == format)
+        return record(program, out, table, args, err);
+    pen_tensor *rows;
+    pen_tensor_spec spec = {PEN_SHAPE((size_t)out->tiles.batches * out->tiles.rows, out->tiles.cols), format,
+                            PEN_STORE_ROWS};
+    PEN_TRY(pen_op_temporary(program, spec, &rows, err));
+    PEN_TRY(record(program, rows, table, args, err));
+    return pen_copy_strided(program, out, rows, NULL, err);
+}
+
 pen_status pen_embedding(pen_program *program, pen_tensor *out, const pen_tensor *table, const pen_tensor *indices,
                          pen_error *err) {
-    const pen_tiles *vector = &indices->tiles;
-    if (vector->layout != pen_layout_of(PEN_UINT32, 1) || vector->batches * vector->rows != 1 ||
-        vector->cols != out->tiles.rows)
-        return pen_fail(err, PEN_ERR_ARGUMENT, "embedding: a %s output needs a uint32 vector of %u indices, not %s %s",
-                        PEN_SHAPE_OF(out), out->tiles.rows, pen_format_name(indices->spec.format),
-                        PEN_SHAPE_OF(indices));
+    bool fits = indices->spec.format == PEN_UINT32;
+    for (uint32_t back = 0; back < PEN_MAX_RANK; back++)
+        fits &= pen_op_extent(indices, back) == pen_op_extent(out, back + 1);
+    if (!fits)
+        return pen_fail(err, PEN_ERR_ARGUMENT, "embedding: a %s output needs a uint32 index for each row, not %s %s",
+                        PEN_SHAPE_OF(out), pen_format_name(indices->spec.format), PEN_SHAPE_OF(indices));
+    uint32_t count = out->tiles.batches * out->tiles.rows;
+    if (!pen_op_is_vector(indices, count)) {
+        pen_tensor *vector;
+        PEN_TRY(
+            pen_op_temporary(program, (pen_tensor_spec){PEN_SHAPE(count), PEN_UINT32, PEN_STORE_ROWS}, &vector, err));
+        PEN_TRY(pen_copy_strided(program, vector, indices, NULL, err));
+        indices = vector;
+    }
     pen_gather_args args = {0};
-    PEN_TRY(pen_program_bind(program, indices, &args.indices, err));
+    PEN_TRY(pen_op_bind_as(program, indices, 1, &args.indices, err));
     return gather("embedding", program, out, table, args, err);
 }
 

@@ -1,70 +1,158 @@
-// The ops that make each tile of the output from one tile of each operand.
+// The ops that make each tile of the output from the tiles at the same place in their operands.
 #include "device/kernels/map.h"
 #include "hw/tensix_modes.h"
 #include "ops/op.h"
 
 extern const pen_image pen_image_elementwise, pen_image_rope;
 
+_Static_assert(PEN_FIRST_BATCH + PEN_MAP_BATCH_RANK == PEN_MAX_RANK, "the kernel must take any batch");
+
+static pen_status bind_operand(pen_program *program, const pen_tensor *out, const pen_tensor *in,
+                               pen_map_operand *operand, pen_error *err) {
+    if (in->tiles.rows > 1)
+        PEN_TRY(pen_op_stage_height(program, &in, pen_op_height(out), err));
+    for (uint32_t i = 0, stride = 1; i < PEN_MAP_BATCH_RANK; i++) {
+        uint32_t extent = pen_op_extent(in, PEN_FIRST_BATCH + i);
+        operand->batch_strides[i] = extent > 1 ? stride : 0;
+        stride *= extent;
+    }
+    if (in->tiles.rows < out->tiles.rows && pen_op_height(out) > 1)
+        operand->broadcast |= PEN_BROADCAST_ROW;
+    if (in->tiles.cols == 1 && out->tiles.cols > 1)
+        operand->broadcast |= PEN_BROADCAST_COLUMN;
+    return pen_program_bind(program, in, &operand->tiles, err);
+}
+
+// Pages are long, unless that would leave cores idle. They hold whole patches, and whole heads for RoPE by halves.
+static void cut_pages(const pen_program *program, const pen_tensor *out, pen_map_args *args) {
+    args->folded = pen_op_height(out) == 1 && !args->half_tiles;
+    for (uint32_t i = 0; i < args->operand_count; i++)
+        args->folded &= PEN_LAYOUT_HEIGHT(args->operands[i].tiles.layout) == 1;
+    for (uint32_t i = 0; i < args->operand_count; i++)
+        if (args->folded && args->operands[i].broadcast)
+            args->operands[i].broadcast |= PEN_BROADCAST_ROW;
+    const pen_chip_info *info = &program->device->info;
+    uint64_t tiles = (uint64_t)pen_tiles_down_all(&args->out) * pen_tiles_across(&args->out);
+    uint64_t share = pen_ceil_div(tiles, (uint64_t)info->columns * info->rows);
+    uint32_t unit = args->folded ? PEN_TILE : PEN_MAX(2 * args->half_tiles, 1);
+    args->page_tiles = pen_round_up(PEN_MIN(pen_op_page_tiles(out), share), unit);
+}
+
+// `first` and `second` may be NULL, from the last.
 static pen_status record(pen_program *program, const pen_image *image, pen_tensor *out, const pen_tensor *first,
                          const pen_tensor *second, pen_map_args args, pen_error *err) {
     const pen_tensor *operands[] = {first, second};
-    args.operand_count = second ? 2 : 1;
-    args.page_tiles = pen_op_page_tiles(out);
+    args.operand_count = !!first + !!second;
     PEN_TRY(pen_program_bind(program, out, &args.out, err));
+    for (uint32_t i = 0; i < PEN_MAP_BATCH_RANK; i++)
+        args.batch_shape[i] = pen_op_extent(out, PEN_FIRST_BATCH + i);
+    for (uint32_t i = 0; i < args.operand_count; i++)
+        PEN_TRY(bind_operand(program, out, operands[i], &args.operands[i], err));
+    cut_pages(program, out, &args);
     pen_launch launch = {.cores = pen_op_cores(program, pen_map_pages(&args)), PEN_ARGUMENTS(args)};
     launch.buffers[PEN_MAP_OUT] = pen_op_stream(&args.out, args.page_tiles);
-    for (uint32_t i = 0; i < args.operand_count; i++) {
-        PEN_TRY(pen_program_bind(program, operands[i], &args.operands[i], err));
-        launch.buffers[i] = pen_op_stream(&args.operands[i], args.page_tiles);
-    }
+    for (uint32_t i = 0; i < args.operand_count; i++)
+        launch.buffers[i] = pen_op_stream(&args.operands[i].tiles, args.page_tiles);
     return pen_op_record(program, image, launch, err);
 }
 
-// Checks that `in` can stand for the output's shape, and tells how a tile of it must be spread to do so.
-static pen_status find_broadcast(const char *op, const pen_tensor *out, const pen_tensor *in, uint32_t *broadcast,
-                                 pen_error *err) {
-    const pen_tiles *from = &in->tiles, *to = &out->tiles;
-    if ((from->rows != to->rows && from->rows != 1) || (from->cols != to->cols && from->cols != 1) ||
-        !pen_op_batches_repeat(in, out))
+static pen_status check_operand(const char *op, const pen_tensor *out, const pen_tensor *in, pen_error *err) {
+    if (!in)
+        return PEN_OK;
+    if (!pen_op_broadcasts_from(in, out, PEN_COLUMNS))
         return pen_fail(err, PEN_ERR_ARGUMENT, "%s: a %s operand does not broadcast to the %s output", op,
                         PEN_SHAPE_OF(in), PEN_SHAPE_OF(out));
-    *broadcast = (from->rows < to->rows ? PEN_BROADCAST_ROW : 0) | (from->cols < to->cols ? PEN_BROADCAST_COLUMN : 0);
     return pen_op_check_in_place(op, out, in, err);
 }
 
-static pen_status elementwise(const char *op, pen_map_function function, pen_program *program, pen_tensor *out,
-                              const pen_tensor *first, const pen_tensor *second, pen_error *err) {
-    pen_map_args args = {.function = function};
+static pen_status elementwise(const char *op, pen_program *program, pen_tensor *out, const pen_tensor *first,
+                              const pen_tensor *second, pen_map_args args, pen_error *err) {
     PEN_TRY(PEN_OP_CHECK_FLOATS(op, err, out, first, second));
-    PEN_TRY(find_broadcast(op, out, first, &args.broadcasts[0], err));
-    if (second)
-        PEN_TRY(find_broadcast(op, out, second, &args.broadcasts[1], err));
+    PEN_TRY(pen_op_check_function(op, args.function, err));
+    PEN_TRY(check_operand(op, out, first, err));
+    PEN_TRY(check_operand(op, out, second, err));
     return record(program, &pen_image_elementwise, out, first, second, args, err);
 }
 
-pen_status pen_copy(pen_program *program, pen_tensor *out, const pen_tensor *in, pen_error *err) {
-    return elementwise("copy", PEN_MAP_COPY, program, out, in, NULL, err);
+// Arithmetic that changes no number. It gives a NaN bits that survive rounding.
+static const pen_map_args unchanged = {.operation = PEN_MAP_SCALE, .factor = 1, .offset = -0.0f};
+
+pen_status pen_op_convert(pen_program *program, pen_tensor *out, const pen_tensor *in, pen_error *err) {
+    return elementwise("copy", program, out, in, NULL, unchanged, err);
 }
 
 pen_status pen_add(pen_program *program, pen_tensor *out, const pen_tensor *a, const pen_tensor *b, pen_error *err) {
-    return elementwise("add", PEN_MAP_ADD, program, out, a, b, err);
+    return elementwise("add", program, out, a, b, (pen_map_args){.operation = PEN_MAP_ADD}, err);
+}
+
+pen_status pen_subtract(pen_program *program, pen_tensor *out, const pen_tensor *a, const pen_tensor *b,
+                        pen_error *err) {
+    return elementwise("subtract", program, out, a, b, (pen_map_args){.operation = PEN_MAP_SUBTRACT}, err);
+}
+
+pen_status pen_multiply(pen_program *program, pen_tensor *out, const pen_tensor *a, const pen_tensor *b,
+                        pen_error *err) {
+    return elementwise("multiply", program, out, a, b, (pen_map_args){.operation = PEN_MAP_MULTIPLY}, err);
+}
+
+pen_status pen_divide(pen_program *program, pen_tensor *out, const pen_tensor *a, const pen_tensor *b, pen_error *err) {
+    return elementwise("divide", program, out, a, b, (pen_map_args){.operation = PEN_MAP_DIVIDE}, err);
+}
+
+pen_status pen_scale(pen_program *program, pen_tensor *out, const pen_tensor *in, float factor, float offset,
+                     pen_error *err) {
+    pen_map_args args = {.operation = PEN_MAP_SCALE, .factor = factor, .offset = offset};
+    return elementwise("scale", program, out, in, NULL, args, err);
+}
+
+pen_status pen_fill(pen_program *program, pen_tensor *out, float value, pen_error *err) {
+    return elementwise("fill", program, out, NULL, NULL, (pen_map_args){.operation = PEN_MAP_FILL, .offset = value},
+                       err);
+}
+
+pen_status pen_apply(pen_program *program, pen_tensor *out, const pen_tensor *in, pen_function function,
+                     pen_error *err) {
+    return elementwise("apply", program, out, in, NULL, function ? (pen_map_args){.function = function} : unchanged,
+                       err);
+}
+
+pen_status pen_gate(pen_program *program, pen_tensor *out, const pen_tensor *gate, const pen_tensor *up,
+                    pen_function function, pen_error *err) {
+    pen_map_args args = {.function = function, .operation = PEN_MAP_MULTIPLY};
+    return elementwise("gate", program, out, gate, up, args, err);
 }
 
 pen_status pen_silu_multiply(pen_program *program, pen_tensor *out, const pen_tensor *gate, const pen_tensor *up,
                              pen_error *err) {
-    return elementwise("silu_multiply", PEN_MAP_SILU_MULTIPLY, program, out, gate, up, err);
+    return pen_gate(program, out, gate, up, PEN_SILU, err);
+}
+
+static pen_status rope(pen_program *program, pen_tensor *out, const pen_tensor *in, const pen_tensor *angles,
+                       bool by_halves, pen_error *err) {
+    PEN_TRY(PEN_OP_CHECK_FLOATS("rope", err, out, in, angles));
+    uint32_t width = angles->tiles.cols;
+    if (!pen_op_same_shape(out, in) || width % 2 || in->tiles.cols % width ||
+        !pen_op_broadcasts_from(angles, in, PEN_ROWS))
+        return pen_fail(err, PEN_ERR_ARGUMENT, "rope: %s angles do not turn %s into %s, as heads of an even width",
+                        PEN_SHAPE_OF(angles), PEN_SHAPE_OF(in), PEN_SHAPE_OF(out));
+    PEN_TRY(pen_op_check_in_place("rope", out, in, err));
+    PEN_TRY(pen_op_check_in_place("rope", out, angles, err));
+    uint32_t piece = by_halves ? width / 2 : width;
+    pen_map_args args = {.half_tiles = by_halves ? pen_ceil_div(piece, PEN_TILE) : 0};
+    pen_tensor *padded;
+    PEN_TRY(pen_op_pad_input(program, &in, piece, err));
+    PEN_TRY(pen_op_pad_input(program, &angles, piece, err));
+    PEN_TRY(pen_op_pad_output(program, out, piece, &padded, err));
+    PEN_TRY(record(program, &pen_image_rope, padded, in, angles, args, err));
+    return pen_op_deliver_padded(program, out, padded, piece, err);
 }
 
 pen_status pen_rope(pen_program *program, pen_tensor *out, const pen_tensor *in, const pen_tensor *angles,
                     pen_error *err) {
-    PEN_TRY(PEN_OP_CHECK_FLOATS("rope", err, out, in, angles));
-    const pen_tiles *head = &angles->tiles;
-    if (!pen_op_same_shape(out, in) || head->rows != in->tiles.rows || head->cols % PEN_TILE ||
-        in->tiles.cols % head->cols || !pen_op_batches_repeat(angles, in))
-        return pen_fail(err, PEN_ERR_ARGUMENT,
-                        "rope: %s angles do not turn %s into %s, with heads a multiple of 32 wide",
-                        PEN_SHAPE_OF(angles), PEN_SHAPE_OF(in), PEN_SHAPE_OF(out));
-    PEN_TRY(pen_op_check_in_place("rope", out, in, err));
-    PEN_TRY(pen_op_check_in_place("rope", out, angles, err));
-    return record(program, &pen_image_rope, out, in, angles, (pen_map_args){0}, err);
+    return rope(program, out, in, angles, false, err);
+}
+
+pen_status pen_rope_halves(pen_program *program, pen_tensor *out, const pen_tensor *in, const pen_tensor *angles,
+                           pen_error *err) {
+    return rope(program, out, in, angles, true, err);
 }

@@ -3,30 +3,54 @@
 
 extern const pen_image pen_image_matmul;
 
-static bool same_batches(const pen_tensor *a, const pen_tensor *b) {
-    return a->tiles.batches == b->tiles.batches && pen_op_batches_repeat(a, b);
-}
-
 static pen_status check_product(const pen_tensor *out, const pen_tensor *left, const pen_tensor *right,
                                 pen_error *err) {
-    if (left->tiles.cols != right->tiles.rows || (right->tiles.batches > 1 && !same_batches(left, right)))
+    bool fit = left->tiles.cols == right->tiles.rows, make_out = true;
+    for (uint32_t back = PEN_FIRST_BATCH; back < PEN_MAX_RANK; back++) {
+        size_t a = pen_op_extent(left, back), b = pen_op_extent(right, back);
+        fit &= a == b || a == 1 || b == 1;
+        make_out &= pen_op_extent(out, back) == PEN_MAX(a, b);
+    }
+    if (!fit)
         return pen_fail(err, PEN_ERR_ARGUMENT, "matmul: %s and %s cannot be multiplied", PEN_SHAPE_OF(left),
                         PEN_SHAPE_OF(right));
-    if (!same_batches(out, left) || out->tiles.rows != left->tiles.rows || out->tiles.cols != right->tiles.cols)
+    if (!make_out || out->tiles.rows != left->tiles.rows || out->tiles.cols != right->tiles.cols)
         return pen_fail(err, PEN_ERR_ARGUMENT, "matmul: %s times %s is not %s", PEN_SHAPE_OF(left), PEN_SHAPE_OF(right),
                         PEN_SHAPE_OF(out));
-    if (pen_op_overlap(out, left) || pen_op_overlap(out, right))
-        return pen_fail(err, PEN_ERR_ARGUMENT, "matmul: the output overlaps an operand");
+    PEN_TRY(pen_op_check_apart("matmul", out, left, err));
+    return pen_op_check_apart("matmul", out, right, err);
+}
+
+// Whether each matrix of `right` serves one unbroken run of the output's, which the kernel can do without a copy.
+static bool serves_runs(const pen_tensor *right, const pen_tensor *out) {
+    uint32_t back = PEN_FIRST_BATCH;
+    while (back < PEN_MAX_RANK && pen_op_extent(right, back) == 1)
+        back++;
+    return pen_op_same_from(right, out, back);
+}
+
+// Replaces `*in` by a copy with the output's batch dimensions, and matrices of this size.
+static pen_status expand(pen_program *program, const pen_tensor **in, const pen_tensor *out, const pen_tiles *matrix,
+                         pen_error *err) {
+    pen_tensor_spec spec = pen_op_resized(pen_op_resized(out->spec, PEN_ROWS, matrix->rows), PEN_COLUMNS, matrix->cols);
+    spec.format = pen_op_element_format(*in);
+    spec.order = PEN_STORE_AUTO;
+    pen_tensor *copy;
+    PEN_TRY(pen_op_temporary(program, spec, &copy, err));
+    PEN_TRY(pen_copy(program, copy, *in, err));
+    *in = copy;
     return PEN_OK;
 }
 
 static pen_status bind_addend(pen_program *program, const pen_tensor *out, const pen_tensor *addend,
                               pen_matmul_args *args, pen_error *err) {
-    bool is_row = addend->tiles.batches * addend->tiles.rows == 1 && addend->tiles.cols == out->tiles.cols;
-    if (!is_row && !pen_op_same_shape(addend, out))
-        return pen_fail(err, PEN_ERR_ARGUMENT, "matmul: a %s addend is neither a row of the %s output nor all of it",
+    if (!pen_op_broadcasts_from(addend, out, PEN_COLUMNS))
+        return pen_fail(err, PEN_ERR_ARGUMENT, "matmul: a %s addend does not broadcast to the %s output",
                         PEN_SHAPE_OF(addend), PEN_SHAPE_OF(out));
     PEN_TRY(pen_op_check_in_place("matmul", out, addend, err));
+    bool is_row = pen_op_is_vector(addend, out->tiles.cols);
+    if (!is_row && !pen_op_same_shape(addend, out))
+        PEN_TRY(expand(program, &addend, out, &out->tiles, err));
     if (!is_row || out->tiles.rows == 1)
         return pen_op_bind_as(program, addend, pen_op_height(out), &args->addend, err);
     args->addend_broadcast = PEN_BROADCAST_ROW;
@@ -40,10 +64,17 @@ pen_status pen_matmul(pen_program *program, pen_tensor *out, const pen_tensor *l
     PEN_TRY(check_product(out, left, right, err));
     if (chosen.fidelity > PEN_HIFI4)
         return pen_fail(err, PEN_ERR_ARGUMENT, "matmul: there is no fidelity %u", chosen.fidelity);
+    PEN_TRY(pen_op_check_function("matmul", chosen.activation, err));
 
-    pen_matmul_args args = {.passes = chosen.fidelity ? chosen.fidelity : PEN_HIFI4, .dest16 = chosen.bf16_sums};
+    pen_matmul_args args = {.activation = chosen.activation,
+                            .passes = chosen.fidelity ? chosen.fidelity : PEN_HIFI4,
+                            .dest16 = chosen.bf16_sums};
     if (chosen.addend)
         PEN_TRY(bind_addend(program, out, chosen.addend, &args, err));
+    if (left->tiles.batches != out->tiles.batches)
+        PEN_TRY(expand(program, &left, out, &left->tiles, err));
+    if (!serves_runs(right, out))
+        PEN_TRY(expand(program, &right, out, &right->tiles, err));
     PEN_TRY(pen_op_bind_as(program, left, pen_op_height(out), &args.left, err));
     PEN_TRY(pen_op_bind_as(program, right, PEN_TILE, &args.right, err));
     PEN_TRY(pen_program_bind(program, out, &args.out, err));

@@ -2,15 +2,24 @@
 
 enum { PAGE_BYTES = 8192, MAX_PAGE_TILES = 64 };
 
-bool pen_op_batches_repeat(const pen_tensor *inner, const pen_tensor *outer) {
-    const pen_tensor_spec *in = &inner->spec, *out = &outer->spec;
-    size_t matched = 1;
-    for (uint32_t back = 3; matched < inner->tiles.batches; back++) {
-        if (back > out->rank || in->shape[in->rank - back] != out->shape[out->rank - back])
-            return false;
-        matched *= in->shape[in->rank - back];
+pen_tensor_spec pen_op_resized(pen_tensor_spec spec, uint32_t back, size_t extent) {
+    for (; spec.rank <= back; spec.rank++) {
+        memmove(spec.shape + 1, spec.shape, spec.rank * sizeof *spec.shape);
+        spec.shape[0] = 1;
     }
+    spec.shape[spec.rank - 1 - back] = extent;
+    return spec;
+}
+
+bool pen_op_broadcasts_from(const pen_tensor *in, const pen_tensor *out, uint32_t back) {
+    for (; back < PEN_MAX_RANK; back++)
+        if (pen_op_extent(in, back) != 1 && pen_op_extent(in, back) != pen_op_extent(out, back))
+            return false;
     return true;
+}
+
+bool pen_op_same_from(const pen_tensor *a, const pen_tensor *b, uint32_t back) {
+    return pen_op_broadcasts_from(a, b, back) && pen_op_broadcasts_from(b, a, back);
 }
 
 bool pen_op_overlap(const pen_tensor *a, const pen_tensor *b) {
@@ -20,21 +29,28 @@ bool pen_op_overlap(const pen_tensor *a, const pen_tensor *b) {
            y->first_tile_col < x->first_tile_col + pen_tiles_across(x);
 }
 
-pen_status pen_op_check_floats(const char *op, const pen_tensor *const *tensors, pen_error *err) {
-    for (; *tensors; tensors++) {
-        const pen_tensor *tensor = *tensors;
-        if (tensor->spec.format == PEN_UINT32)
-            return pen_fail(err, PEN_ERR_ARGUMENT, "%s: the %s tensor holds integers", op, PEN_SHAPE_OF(tensor));
-        if (pen_op_height(tensor) == 1 && tensor->tiles.rows > 1)
-            return pen_fail(err, PEN_ERR_ARGUMENT, "%s: the %s tensor is stored as plain rows, for an embedding", op,
-                            PEN_SHAPE_OF(tensor));
-    }
+pen_status pen_op_check_floats(const char *op, const pen_tensor *const *tensors, size_t count, pen_error *err) {
+    for (size_t i = 0; i < count; i++)
+        if (tensors[i] && tensors[i]->spec.format == PEN_UINT32)
+            return pen_fail(err, PEN_ERR_ARGUMENT, "%s: the %s tensor holds integers", op, PEN_SHAPE_OF(tensors[i]));
     return PEN_OK;
 }
 
 pen_status pen_op_check_in_place(const char *op, const pen_tensor *out, const pen_tensor *in, pen_error *err) {
     if (pen_op_overlap(out, in) && memcmp(&out->tiles, &in->tiles, sizeof out->tiles) != 0)
         return pen_fail(err, PEN_ERR_ARGUMENT, "%s: the output overlaps part of an operand", op);
+    return PEN_OK;
+}
+
+pen_status pen_op_check_apart(const char *op, const pen_tensor *out, const pen_tensor *in, pen_error *err) {
+    if (pen_op_overlap(out, in))
+        return pen_fail(err, PEN_ERR_ARGUMENT, "%s: the output overlaps an operand", op);
+    return PEN_OK;
+}
+
+pen_status pen_op_check_function(const char *op, pen_function function, pen_error *err) {
+    if (function >= PEN_FUNCTION_COUNT)
+        return pen_fail(err, PEN_ERR_ARGUMENT, "%s: there is no function %u", op, function);
     return PEN_OK;
 }
 
@@ -61,28 +77,9 @@ uint32_t pen_op_page_tiles(const pen_tensor *tensor) {
     return PEN_MIN(most, pen_tiles_across(&tensor->tiles));
 }
 
-pen_status pen_op_temporary(pen_program *program, const pen_tensor_spec *spec, pen_tensor **tensor, pen_error *err) {
-    pen_tensor *created;
-    pen_tiles tiles;
-    PEN_TRY(pen_tensor_create(program->device, spec, &created, err));
-    pen_status status = pen_program_bind(program, created, &tiles, err);
-    if (status == PEN_OK)
-        *tensor = created;
-    pen_tensor_free(created);
-    return status;
-}
-
-pen_status pen_op_bind_as(pen_program *program, const pen_tensor *tensor, uint32_t height, pen_tiles *tiles,
-                          pen_error *err) {
-    if (pen_op_height(tensor) == height)
-        return pen_program_bind(program, tensor, tiles, err);
-    pen_tensor_spec spec = tensor->spec;
-    spec.order = height == 1 ? PEN_STORE_ROWS : PEN_STORE_TILE_ROWS;
-    spec.format = spec.format == PEN_FP32 ? PEN_FP32 : PEN_BF16; // which holds any block float exactly
-    pen_tensor *copy;
-    PEN_TRY(pen_op_temporary(program, &spec, &copy, err));
-    *tiles = copy->tiles;
-    return pen_copy(program, copy, tensor, err);
+pen_buffer pen_op_scratch(uint64_t bytes) {
+    pen_layout words = pen_layout_of(PEN_UINT32, 1);
+    return (pen_buffer){words, pen_ceil_div(bytes, PEN_LAYOUT_BYTES(words)), 1};
 }
 
 pen_status pen_op_record(pen_program *program, const pen_image *image, pen_launch launch, pen_error *err) {

@@ -1,4 +1,4 @@
-// What the ops share: checks on tensors, the choice of cores, and recording a built-in kernel.
+// What the ops share: checks on tensors, the choice of cores, staging tensors, and recording a built-in kernel.
 #ifndef PEN_OPS_OP_H
 #define PEN_OPS_OP_H
 
@@ -9,6 +9,9 @@
 
 enum { PEN_BUFFER_BYTES = PEN_L1_BYTES - PEN_BUFFER_ADDRESS };
 
+// For pen_op_extent.
+enum { PEN_COLUMNS, PEN_ROWS, PEN_FIRST_BATCH };
+
 // A tensor's shape for a message: "%s".
 #define PEN_SHAPE_OF(tensor) pen_tensor_shape_text(tensor).text
 
@@ -16,23 +19,40 @@ static inline uint32_t pen_op_height(const pen_tensor *tensor) {
     return PEN_LAYOUT_HEIGHT(tensor->tiles.layout);
 }
 
-static inline bool pen_op_same_shape(const pen_tensor *a, const pen_tensor *b) {
-    return a->tiles.batches == b->tiles.batches && a->tiles.rows == b->tiles.rows && a->tiles.cols == b->tiles.cols;
+// The dimension `back` places before the last; 1 beyond the first.
+static inline size_t pen_op_extent(const pen_tensor *tensor, uint32_t back) {
+    return back < tensor->spec.rank ? tensor->spec.shape[tensor->spec.rank - 1 - back] : 1;
 }
 
-// Whether the batch dimensions of `inner`, less any leading 1s, are the last ones of `outer`.
-bool pen_op_batches_repeat(const pen_tensor *inner, const pen_tensor *outer);
+// The tensor's spec with that dimension changed.
+pen_tensor_spec pen_op_resized(pen_tensor_spec spec, uint32_t back, size_t extent);
+
+// Whether the dimensions from `back` places before the last to the first are equal; or each equal, or 1 in `in`.
+bool pen_op_same_from(const pen_tensor *a, const pen_tensor *b, uint32_t back);
+bool pen_op_broadcasts_from(const pen_tensor *in, const pen_tensor *out, uint32_t back);
+
+static inline bool pen_op_same_shape(const pen_tensor *a, const pen_tensor *b) {
+    return pen_op_same_from(a, b, PEN_COLUMNS);
+}
+
+static inline bool pen_op_is_vector(const pen_tensor *tensor, uint32_t length) {
+    return tensor->tiles.batches * tensor->tiles.rows == 1 && tensor->tiles.cols == length;
+}
 
 // Whether the two share any tile.
 bool pen_op_overlap(const pen_tensor *a, const pen_tensor *b);
 
-// Fails unless each tensor, up to a NULL, holds floats and is not a table of plain rows.
-pen_status pen_op_check_floats(const char *op, const pen_tensor *const *tensors, pen_error *err);
-#define PEN_OP_CHECK_FLOATS(op, err, ...) pen_op_check_floats(op, (const pen_tensor *[]){__VA_ARGS__, NULL}, err)
+// Fails unless each tensor that is not NULL holds floats.
+pen_status pen_op_check_floats(const char *op, const pen_tensor *const *tensors, size_t count, pen_error *err);
+#define PEN_OP_CHECK_FLOATS(op, err, ...)                        \
+    pen_op_check_floats(op, (const pen_tensor *[]){__VA_ARGS__}, \
+                        sizeof((const void *[]){__VA_ARGS__}) / sizeof(void *), err)
 
 // Fails if writing `out` could change a part of `in` that has yet to be read: if they overlap but are not the same.
 pen_status pen_op_check_in_place(const char *op, const pen_tensor *out, const pen_tensor *in, pen_error *err);
+pen_status pen_op_check_apart(const char *op, const pen_tensor *out, const pen_tensor *in, pen_error *err);
 
+pen_status pen_op_check_function(const char *op, pen_function function, pen_error *err);
 pen_status pen_op_number(const char *op, pen_number number, pen_dynamic *dynamic, pen_error *err);
 
 // The largest rectangle of at most `cores` cores; one core at least.
@@ -46,15 +66,44 @@ static inline pen_buffer pen_op_stream(const pen_tiles *tiles, uint32_t page_til
     return (pen_buffer){tiles->layout, page_tiles, 2};
 }
 
-// A tensor that lives as long as the program's record does.
-pen_status pen_op_temporary(pen_program *program, const pen_tensor_spec *spec, pen_tensor **tensor, pen_error *err);
-
-// Binds `*tensor`, or if its tiles have another height, a copy of it that the program makes first.
-pen_status pen_op_bind_as(pen_program *program, const pen_tensor *tensor, uint32_t height, pen_tiles *tiles,
-                          pen_error *err);
+// A buffer of at least `bytes` that one core has to itself.
+pen_buffer pen_op_scratch(uint64_t bytes);
 
 // Adds `launch` with this image as its kernel.
 pen_status pen_op_record(pen_program *program, const pen_image *image, pen_launch launch, pen_error *err);
 #define PEN_ARGUMENTS(args) .arguments = &(args), .argument_bytes = sizeof(args)
+
+// A kernel takes tensors in the forms that suit it. An op stages any other through a temporary of such a form.
+
+// A tensor that lives as long as the program's record does.
+pen_status pen_op_temporary(pen_program *program, pen_tensor_spec spec, pen_tensor **tensor, pen_error *err);
+
+// The tensor's own format, or for a block float bf16, which holds it exactly.
+static inline pen_format pen_op_element_format(const pen_tensor *tensor) {
+    return pen_element_bytes(tensor->spec.format) ? tensor->spec.format : PEN_BF16;
+}
+
+// `*staged` is `out` if it has that format and height of tiles; else a temporary, which pen_copy must then deliver.
+pen_status pen_op_stage_output(pen_program *program, pen_tensor *out, pen_format format, uint32_t height,
+                               pen_tensor **staged, pen_error *err);
+
+// Replaces `*in` by a copy that the program makes, unless it has that format and height already.
+pen_status pen_op_stage_input(pen_program *program, const pen_tensor **in, pen_format format, uint32_t height,
+                              pen_error *err);
+
+// The same for the height alone; and then binding it.
+pen_status pen_op_stage_height(pen_program *program, const pen_tensor **in, uint32_t height, pen_error *err);
+pen_status pen_op_bind_as(pen_program *program, const pen_tensor *tensor, uint32_t height, pen_tiles *tiles,
+                          pen_error *err);
+
+// The element-wise kernel's copy, which converts and broadcasts.
+pen_status pen_op_convert(pen_program *program, pen_tensor *out, const pen_tensor *in, pen_error *err);
+
+// As staging, for rows of heads that are `width` wide: in a temporary, each head is padded to a multiple of 32.
+pen_status pen_op_pad_input(pen_program *program, const pen_tensor **in, uint32_t width, pen_error *err);
+pen_status pen_op_pad_output(pen_program *program, pen_tensor *out, uint32_t width, pen_tensor **padded,
+                             pen_error *err);
+pen_status pen_op_deliver_padded(pen_program *program, pen_tensor *out, const pen_tensor *padded, uint32_t width,
+                                 pen_error *err);
 
 #endif
