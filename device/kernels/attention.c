@@ -4,7 +4,9 @@
 #include "device/lib/kernel.h"
 
 typedef struct {
-    uint32_t head, kv_head;
+    uint32_t head;
+    uint32_t keys;       // the matrix of the cache that has them
+    uint32_t first_row;  // of the sequence's tiles of queries
     uint32_t half, rows; // which 16 rows of the queries, and how many of them are real
     uint32_t position;   // of the first row
     uint32_t key_tiles;  // that any row can see
@@ -13,6 +15,8 @@ typedef struct {
 
 PEN_FUNCTION piece find_piece(const pen_attention_args *args, uint32_t index) {
     uint32_t kv_heads = pen_attention_kv_heads(args), sharing = args->heads / kv_heads;
+    uint32_t sequence = index / pen_attention_sequence_pieces(args);
+    index %= pen_attention_sequence_pieces(args);
     piece p = {.position = pen_evaluate(args->position), .rows_are_heads = PEN_LAYOUT_HEIGHT(args->query.layout) == 1};
     if (p.position >= args->cache.rows || args->query.rows > args->cache.rows - p.position) {
         pen_kernel_fail("the queries reach past the cache from position", p.position);
@@ -31,7 +35,8 @@ PEN_FUNCTION piece find_piece(const pen_attention_args *args, uint32_t index) {
         p.position += before;
         p.key_tiles = p.rows ? pen_div_up(p.position + p.rows, PEN_TILE_WIDTH) : 0;
     }
-    p.kv_head = p.head / sharing;
+    p.keys = sequence * 2 * kv_heads + p.head / sharing;
+    p.first_row = sequence * pen_tiles_down(&args->query);
     return p;
 }
 
@@ -41,7 +46,7 @@ PEN_FUNCTION piece find_piece(const pen_attention_args *args, uint32_t index) {
 // Moves one head's half tiles between L1 and a tensor of full ones.
 PEN_INLINE void move_halves(bool read, pen_tile page, const pen_tiles *tensor, piece p, uint32_t head_tiles) {
     for (uint32_t i = 0; i < head_tiles; i++) {
-        pen_place place = pen_tiles_locate(tensor, PEN_SELF->banks, p.half / 2, p.head * head_tiles + i);
+        pen_place place = pen_tiles_locate(tensor, PEN_SELF->banks, p.first_row + p.half / 2, p.head * head_tiles + i);
         uint32_t xy = PEN_SELF->bank_xy[place.bank], remote = place.address + p.half % 2 * pen_tile_size(page);
         if (read)
             pen_noc_read(pen_tile_at(page, i).address, xy, remote, pen_tile_size(page));
@@ -54,7 +59,7 @@ PEN_INLINE void read_queries(const pen_attention_args *args, piece p, uint32_t h
     pen_tile page = pen_cb_reserve(PEN_ATTENTION_QUERY);
     if (p.rows_are_heads) {
         pen_tile heads = pen_cb_page(PEN_ATTENTION_QUERY_ROWS);
-        pen_read_tiles(heads, &args->query, 0, p.head * head_tiles, p.rows * head_tiles, PEN_ALONG_ROW);
+        pen_read_tiles(heads, &args->query, p.first_row, p.head * head_tiles, p.rows * head_tiles, PEN_ALONG_ROW);
         pen_zero_tiles(page, head_tiles);
         pen_wait_reads();
         for (uint32_t row = 0; row < p.rows; row++)
@@ -68,12 +73,13 @@ PEN_INLINE void read_queries(const pen_attention_args *args, piece p, uint32_t h
 
 PEN_READER void attention_read(const pen_attention_args *args) {
     uint32_t head_tiles = pen_tiles_across(&args->cache), down = pen_tiles_down(&args->cache);
+    uint32_t kv_heads = pen_attention_kv_heads(args);
     PEN_FOR_MY_ITEMS (index, pen_attention_pieces(args)) {
         piece p = find_piece(args, index);
         read_queries(args, p, head_tiles);
         FOR_KEY_BLOCKS (first, count, p) {
             // The head's keys, then its values.
-            for (uint32_t batch = p.kv_head; batch < args->cache.batches; batch += pen_attention_kv_heads(args)) {
+            for (uint32_t batch = p.keys; batch <= p.keys + kv_heads; batch += kv_heads) {
                 pen_tile page = pen_cb_reserve(PEN_ATTENTION_CACHE);
                 for (uint32_t i = 0; i < count; i++)
                     pen_read_tiles(pen_tile_at(page, i * head_tiles), &args->cache, batch * down + first + i, 0,
@@ -222,7 +228,7 @@ PEN_WRITER void attention_write(const pen_attention_args *args) {
         pen_tile page = pen_cb_wait(PEN_ATTENTION_OUT);
         if (p.rows_are_heads)
             for (uint32_t row = 0; row < p.rows; row++)
-                pen_write_row(&args->out, 0, (p.head + row) * head_tiles, 0, page, row, head_tiles);
+                pen_write_row(&args->out, p.first_row, (p.head + row) * head_tiles, 0, page, row, head_tiles);
         else
             move_halves(false, page, &args->out, p, head_tiles);
         pen_wait_sent();

@@ -20,15 +20,19 @@ typedef struct {
 } pen_attention_args;
 
 static inline uint32_t pen_attention_kv_heads(const pen_attention_args *args) {
-    return args->cache.batches / 2;
+    return args->cache.batches / args->query.batches / 2;
 }
 
 // With one row of queries, the heads that share keys become the rows of a piece. Else a piece is rows of one head.
-static inline uint32_t pen_attention_pieces(const pen_attention_args *args) {
+static inline uint32_t pen_attention_sequence_pieces(const pen_attention_args *args) {
     if (PEN_LAYOUT_HEIGHT(args->query.layout) > 1)
         return pen_tiles_down(&args->query) * 2 * args->heads;
     uint32_t kv_heads = pen_attention_kv_heads(args);
     return kv_heads * ((args->heads / kv_heads - 1) / PEN_ATTENTION_ROWS + 1);
+}
+
+static inline uint32_t pen_attention_pieces(const pen_attention_args *args) {
+    return args->query.batches * pen_attention_sequence_pieces(args);
 }
 
 #endif

@@ -130,13 +130,13 @@ PEN_API pen_status pen_rope(pen_program *program, pen_tensor *out, const pen_ten
 PEN_API pen_status pen_rope_halves(pen_program *program, pen_tensor *out, const pen_tensor *in,
                                    const pen_tensor *angles, pen_error *err);
 
-// A cache is bf16 [2 x key heads, context, head width], stored as PEN_STORE_TILE_ROWS: the heads' keys, then their
-// values. This writes rows of keys and values, in that order, from `position` on.
+// A cache is bf16 [batches..., 2 x key heads, context, head width], stored as PEN_STORE_TILE_ROWS: the heads' keys,
+// then their values. This writes rows of keys and values, in that order, from `position` on.
 PEN_API pen_status pen_cache_append(pen_program *program, pen_tensor *cache, const pen_tensor *keys_and_values,
                                     pen_number position, pen_error *err);
 
 // Row i of `queries` attends to the cache up to and including `position` + i. Neighbouring query heads share a key
-// head. All three tensors are bf16, and a head is at most 256 wide.
+// head. Queries and results are rounded to bf16, and a head is at most 256 wide.
 PEN_API pen_status pen_attention(pen_program *program, pen_tensor *out, const pen_tensor *queries,
                                  const pen_tensor *cache, pen_number position, float scale, pen_error *err);
 

@@ -24,6 +24,7 @@ static pen_status gather(const char *op, pen_program *program, pen_tensor *out, 
     if (table->tiles.batches > 1 || out->tiles.cols != table->tiles.cols)
         return pen_fail(err, PEN_ERR_ARGUMENT, "%s: the rows of a %s table do not make a %s output", op,
                         PEN_SHAPE_OF(table), PEN_SHAPE_OF(out));
+    PEN_TRY(pen_op_check_movable(op, table, err));
     PEN_TRY(pen_op_check_apart(op, out, table, err));
     pen_format format = pen_op_element_format(table);
     PEN_TRY(pen_op_stage_input(program, &table, format, pen_op_height(table), err));

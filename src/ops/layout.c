@@ -29,6 +29,7 @@ static pen_status rearrange(pen_program *program, pen_tensor *out, const pen_ten
 pen_status pen_copy(pen_program *program, pen_tensor *out, const pen_tensor *in, pen_error *err) {
     if (out->spec.format != in->spec.format || !pen_op_same_shape(out, in))
         return pen_op_convert(program, out, in, err);
+    PEN_TRY(pen_op_check_movable("copy", in, err));
     PEN_TRY(pen_op_check_in_place("copy", out, in, err));
     return pen_op_overlap(out, in) ? PEN_OK : rearrange(program, out, in, false, err);
 }
@@ -38,6 +39,7 @@ pen_status pen_transpose(pen_program *program, pen_tensor *out, const pen_tensor
         !pen_op_same_from(out, in, PEN_FIRST_BATCH))
         return pen_fail(err, PEN_ERR_ARGUMENT, "transpose: %s is not the transpose of %s", PEN_SHAPE_OF(out),
                         PEN_SHAPE_OF(in));
+    PEN_TRY(pen_op_check_movable("transpose", in, err));
     PEN_TRY(pen_op_check_apart("transpose", out, in, err));
     pen_format format = pen_op_element_format(in);
     pen_tensor *staged;
@@ -88,6 +90,7 @@ static pen_status check_view(const pen_tensor *out, const pen_tensor *in, const 
                         PEN_SHAPE_OF(in), PEN_SHAPE_OF(out));
     if (too_far || last >= count_values(in))
         return pen_fail(err, PEN_ERR_RANGE, "copy_strided: the view reaches past the end of %s", PEN_SHAPE_OF(in));
+    PEN_TRY(pen_op_check_movable("copy_strided", in, err));
     return pen_op_check_apart("copy_strided", out, in, err);
 }
 

@@ -22,6 +22,13 @@ bool pen_op_same_from(const pen_tensor *a, const pen_tensor *b, uint32_t back) {
     return pen_op_broadcasts_from(a, b, back) && pen_op_broadcasts_from(b, a, back);
 }
 
+bool pen_op_has_batches(const pen_tensor *heads, const pen_tensor *rows) {
+    for (uint32_t back = PEN_FIRST_BATCH; back < PEN_MAX_RANK; back++)
+        if (pen_op_extent(heads, back + 1) != pen_op_extent(rows, back))
+            return false;
+    return true;
+}
+
 bool pen_op_overlap(const pen_tensor *a, const pen_tensor *b) {
     const pen_tiles *x = &a->tiles, *y = &b->tiles;
     return a->device == b->device && x->address == y->address &&
@@ -29,11 +36,20 @@ bool pen_op_overlap(const pen_tensor *a, const pen_tensor *b) {
            y->first_tile_col < x->first_tile_col + pen_tiles_across(x);
 }
 
+static bool is_float(pen_format format) {
+    return format == PEN_FP32 || format == PEN_BF16 || format == PEN_BFP8 || format == PEN_BFP4;
+}
+
 pen_status pen_op_check_floats(const char *op, const pen_tensor *const *tensors, size_t count, pen_error *err) {
     for (size_t i = 0; i < count; i++)
-        if (tensors[i] && tensors[i]->spec.format == PEN_UINT32)
-            return pen_fail(err, PEN_ERR_ARGUMENT, "%s: the %s tensor holds integers", op, PEN_SHAPE_OF(tensors[i]));
+        if (tensors[i] && !is_float(tensors[i]->spec.format))
+            return pen_fail(err, PEN_ERR_ARGUMENT, "%s: the %s tensor is %s, and not fp32, bf16, bfp8 or bfp4", op,
+                            PEN_SHAPE_OF(tensors[i]), pen_format_name(tensors[i]->spec.format));
     return PEN_OK;
+}
+
+pen_status pen_op_check_movable(const char *op, const pen_tensor *tensor, pen_error *err) {
+    return tensor->spec.format == PEN_UINT32 ? PEN_OK : PEN_OP_CHECK_FLOATS(op, err, tensor);
 }
 
 pen_status pen_op_check_in_place(const char *op, const pen_tensor *out, const pen_tensor *in, pen_error *err) {

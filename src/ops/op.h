@@ -39,14 +39,20 @@ static inline bool pen_op_is_vector(const pen_tensor *tensor, uint32_t length) {
     return tensor->tiles.batches * tensor->tiles.rows == 1 && tensor->tiles.cols == length;
 }
 
+// Whether `heads`, whose matrices are heads, has before their number the batch dimensions of `rows`.
+bool pen_op_has_batches(const pen_tensor *heads, const pen_tensor *rows);
+
 // Whether the two share any tile.
 bool pen_op_overlap(const pen_tensor *a, const pen_tensor *b);
 
-// Fails unless each tensor that is not NULL holds floats.
+// Fails unless each tensor that is not NULL is fp32, bf16, BFP8 or BFP4.
 pen_status pen_op_check_floats(const char *op, const pen_tensor *const *tensors, size_t count, pen_error *err);
 #define PEN_OP_CHECK_FLOATS(op, err, ...)                        \
     pen_op_check_floats(op, (const pen_tensor *[]){__VA_ARGS__}, \
                         sizeof((const void *[]){__VA_ARGS__}) / sizeof(void *), err)
+
+// The same, but uint32 passes too.
+pen_status pen_op_check_movable(const char *op, const pen_tensor *tensor, pen_error *err);
 
 // Fails if writing `out` could change a part of `in` that has yet to be read: if they overlap but are not the same.
 pen_status pen_op_check_in_place(const char *op, const pen_tensor *out, const pen_tensor *in, pen_error *err);

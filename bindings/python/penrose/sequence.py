@@ -1,0 +1,79 @@
+"""The ops on sequences. A row is a token, and holds heads side by side."""
+
+import math
+from ctypes import byref, c_float
+
+from ._native import ConvOptions, DeltaInputs
+from .handle import Variable, number, optional, pointer
+from .ops import function_code, result_format, run
+from .tensor import Tensor
+
+
+def rope(x: Tensor, angles: Tensor, *, interleaved: bool = False, format: str | None = None) -> Tensor:
+    """Rotates column i of each half of a head, or if `interleaved`, neighbouring columns.
+
+    `angles` has a row for each row of `x` and the width of a head, with each pair's cosine and sine in its places.
+    """
+    return run("pen_rope" if interleaved else "pen_rope_halves", x, pointer(angles), format=format)
+
+
+def cache_append(cache: Tensor, keys_and_values: Tensor, position: int | Variable) -> None:
+    """Writes rows from `position` on into a bf16 cache of [batches..., 2 x key heads, context, head width]."""
+    cache.device.do("pen_cache_append", cache, pointer(keys_and_values), number(position))
+
+
+def attention(
+    queries: Tensor,
+    cache: Tensor,
+    position: int | Variable = 0,
+    *,
+    scale: float | None = None,
+    format: str | None = None,
+) -> Tensor:
+    """Row i attends to the cache up to and including `position` + i."""
+    scale = 1 / math.sqrt(cache.shape[-1]) if scale is None else scale
+    return run("pen_attention", queries, pointer(cache), number(position), c_float(scale), format=format)
+
+
+def causal_conv1d(
+    x: Tensor,
+    weight: Tensor,
+    bias: Tensor | None = None,
+    *,
+    activation: str | None = None,
+    state: Tensor | None = None,
+    position: int | Variable = 1,
+    format: str | None = None,
+) -> Tensor:
+    """Depthwise convolution down the rows, with a [taps, channels] weight.
+
+    `state` holds the taps - 1 rows before `x`, and is brought up to date. At `position` 0 it counts as zeros.
+    """
+    options = ConvOptions(optional(bias), function_code(activation), optional(state), number(position))
+    return run("pen_causal_conv1d", x, pointer(weight), byref(options), format=format)
+
+
+def gated_delta_rule(
+    queries: Tensor,
+    keys: Tensor,
+    values: Tensor,
+    log_decay: Tensor,
+    beta: Tensor,
+    state: Tensor,
+    *,
+    scale: float | None = None,
+    normalize: bool = False,
+    position: int | Variable = 1,
+    format: str | None = None,
+) -> Tensor:
+    """The Gated DeltaNet rule.
+
+    `state` is fp32 [batches..., value heads, key width, value width], and is brought up to date. At `position` 0 it
+    counts as zeros.
+    """
+    tensors = map(pointer, (queries, keys, values, log_decay, beta, state))
+    scale = 1 / math.sqrt((1, 1, *state.shape)[-2]) if scale is None else scale
+    inputs = DeltaInputs(*tensors, number(position), scale, normalize)
+    out = values.device.empty(values.shape, format or result_format(values))
+    values.device.do("pen_gated_delta_rule", out, byref(inputs))
+    return out

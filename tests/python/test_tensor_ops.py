@@ -1,0 +1,132 @@
+"""That each op of the binding reaches the right C op with the right shapes. tests/ops judges their accuracy."""
+
+import math
+
+import numpy as np
+import penrose
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+
+def normal(*shape):
+    return np.random.default_rng(shape).standard_normal(shape).astype(np.float32)
+
+
+def softmax(x, axis=-1):
+    weights = np.exp(x - x.max(axis, keepdims=True))
+    return weights / weights.sum(axis, keepdims=True)
+
+
+def close(tensor, expected, tolerance=1e-5):
+    assert tensor.shape == np.shape(expected)
+    assert_allclose(tensor.numpy(), expected, rtol=tolerance, atol=tolerance)
+
+
+def test_the_manual_s_example(device):
+    x, w = device.tensor(normal(5, 70), format="bf16"), device.tensor(normal(70, 33) / 8, format="bfp8")
+    close(penrose.softmax(x @ w), softmax(x.numpy() @ w.numpy()), 4e-3)
+    values, indices = penrose.topk(x, 8)
+    assert_array_equal(indices.numpy(), np.argsort(-x.numpy(), kind="stable")[:, :8])
+    assert_array_equal(values.numpy(), -np.sort(-x.numpy())[:, :8])
+
+
+def test_views_go_in_and_come_out(device):
+    view = normal(4, 6, 50).transpose(2, 0, 1)[::-2]
+    out = np.zeros((6, 4, 25), np.float32).T
+    assert_array_equal(device.tensor(view, "fp32").numpy(out=out), view)
+    assert np.asarray(device.tensor(1.5)) == 1.5
+    assert device.tensor([7, 2**32 - 1]).numpy().tolist() == [7, 2**32 - 1]
+
+
+@pytest.mark.parametrize("formula", ["a + b", "a - b", "a * b", "a / b", "2 - a * 3", "-a + 1", "1 / a", "a / 7 - 2"])
+def test_operators(device, formula):
+    arrays = {"a": normal(2, 1, 5, 40), "b": normal(3, 1, 1)}
+    tensors = {name: device.tensor(array, "fp32") for name, array in arrays.items()}
+    close(eval(formula, tensors), eval(formula, arrays))
+
+
+FUNCTIONS = {
+    penrose.relu: lambda x: np.maximum(x, 0),
+    penrose.silu: lambda x: x / (1 + np.exp(-x)),
+    penrose.sigmoid: lambda x: 1 / (1 + np.exp(-x)),
+    penrose.gelu: np.vectorize(lambda x: x * math.erfc(-x / math.sqrt(2)) / 2),
+    penrose.softplus: lambda x: np.log1p(np.exp(x)),
+    penrose.exp: np.exp,
+    penrose.reciprocal: np.reciprocal,
+    penrose.rsqrt: lambda x: x**-0.5,
+    penrose.rms_norm: lambda x: x / np.sqrt((x * x).mean(-1, keepdims=True)),
+    penrose.layer_norm: lambda x: (x - x.mean(-1, keepdims=True)) / np.sqrt(x.var(-1, keepdims=True) + 1e-5),
+    penrose.argmax: lambda x: x.argmax(-1),
+}
+
+
+@pytest.mark.parametrize("op", FUNCTIONS)
+def test_functions(device, op):
+    x = abs(normal(3, 37))
+    close(op(device.tensor(x, "fp32")), FUNCTIONS[op](x))
+
+
+@pytest.mark.parametrize("dim", [-1, 0, 1, None])
+@pytest.mark.parametrize("name", ["sum", "mean", "max"])
+def test_reductions_along_any_dimension(device, name, dim):
+    x, keep = normal(3, 4, 35), name == "mean"
+    close(getattr(penrose, name)(device.tensor(x, "fp32"), dim, keep), getattr(x, name)(dim, keepdims=keep))
+
+
+def test_softmax_along_any_dimension(device):
+    x = normal(3, 4, 35)
+    close(penrose.softmax(device.tensor(x, "fp32"), 0), softmax(x, 0))
+
+
+@pytest.mark.parametrize(("a", "b"), [((9,), (9,)), ((9,), (2, 9, 4)), ((2, 3, 9), (9,)), ((2, 1, 3, 9), (5, 9, 4))])
+def test_matmul_shapes_are_numpy_s(device, a, b):
+    left, right = device.tensor(normal(*a)), device.tensor(normal(*b))
+    close(left @ right, left.numpy() @ right.numpy(), 1e-2)
+
+
+def test_moving_values(device):
+    array = normal(3, 4, 5, 40)
+    x = device.tensor(array, "fp32")
+    close(x[1, ..., None, 3:38:2], array[1, ..., None, 3:38:2], 0)
+    close(x.reshape(-1, 25), array.reshape(-1, 25), 0)
+    close(x.to(order="rows"), array, 0)
+    for dims in [(0, 1), (1, 3), (-1, -2)]:
+        close(x.transpose(*dims), array.swapaxes(*dims), 0)
+    close(penrose.embedding(device.tensor([[4, 0], [1, 1]]), x[0, 0]), array[0, 0][[[4, 0], [1, 1]]], 0)
+
+
+def test_attention_agrees_with_its_parts(device):
+    q, k, v = (device.tensor(normal(2, 7, 20 + i)[..., :20]) for i in range(3))
+    cache = device.tensor(np.zeros((2, 2, 16, 20)))
+    penrose.cache_append(cache, device.tensor(np.concatenate([k.numpy(), v.numpy()], -1)), 0)
+    mask = device.tensor(np.triu(np.full((7, 7), -np.inf), 1))
+    weights = penrose.masked_softmax(penrose.matmul(q, k.mT, format="fp32"), mask, scale=20**-0.5)
+    close(penrose.attention(q, cache), (weights @ v).numpy(), 2e-2)
+
+
+def test_sequence_ops(device):
+    x = device.tensor([[1.0, 2, 3, 4], [5, 6, 7, 8]])
+    close(penrose.rope(x, device.tensor([0.0, 0, 1, 1])), [[-3, -4, 1, 2], [-7, -8, 5, 6]])
+    close(penrose.rope(x, device.tensor([0.0, 1]), interleaved=True), [[-2, 1, -4, 3], [-6, 5, -8, 7]])
+    state = device.tensor(np.full((1, 4), -3.0))
+    close(
+        penrose.causal_conv1d(x, device.tensor(np.ones((2, 4))), state=state, activation="relu"),
+        [[0, 0, 0, 1], [6, 8, 10, 12]],
+    )
+    close(state, [[5, 6, 7, 8]])
+    keys, state = device.tensor(np.eye(2)), device.empty((1, 2, 4), "fp32")
+    gates = device.tensor(np.zeros((2, 1))), device.tensor(np.ones((2, 1)))
+    close(penrose.gated_delta_rule(keys, keys, x, *gates, state, scale=2, position=0), 2 * x.numpy())
+    close(state, [x.numpy()])
+
+
+def test_a_recorded_program_takes_variables(device):
+    logits = device.tensor([0.0, 0.5, 0.25], "fp32")
+    with device.record() as program:
+        token = penrose.sample(logits, temperature=penrose.Variable(0), draw=penrose.Variable(1))
+
+    def draws(temperature):
+        return {(program.run(temperature, draw), int(token.numpy()))[1] for draw in range(20)}
+
+    assert draws(0.0) == {1}
+    assert draws(1.0) == {0, 1, 2}
