@@ -225,7 +225,8 @@ static void (*const groups[])(hart *) = {emit_arithmetic, emit_arithmetic, emit_
 
 void pick_instruction_groups(hart *h) {
     h->groups = between(h->p, 1, (1u << PEN_COUNT(groups)) - 1);
-    h->groups &= chance(h->p, 50) ? random_word(h->p) | 1 : UINT32_MAX;
+    if (chance(h->p, 50))
+        h->groups &= random_word(h->p) | 1;
     h->groups |= !h->groups;
 }
 

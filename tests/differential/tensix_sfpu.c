@@ -5,49 +5,49 @@
 enum { ALL_LANES = PEN_SFPENCC_IMM_ENABLE | PEN_SFPENCC_IMM_FLAGS, FIRST_TEMPLATE = 12 };
 enum { DEST_INDEX = 1 << PEN_SFPU_LANE_DEST_INDEX, REVERSE_SWAP = 1 << PEN_SFPU_LANE_REVERSE_SWAP };
 
-// What ttsim accepts of an instruction with the usual layout. `modes` and `immediate_modes` have a bit for each value
-// of mod1; `immediate` is the bits of imm12 that may be set in the latter.
+// What ttsim accepts of an instruction with the usual layout. Modes are the values of mod1, as hexadecimal digits.
 static const struct {
     uint8_t opcode;
-    bool has_vd, has_vc;
-    uint16_t modes, immediate_modes, immediate;
+    enum { NEITHER, VD, VC, VD_VC } registers;
+    const char *modes, *immediate_modes;
+    uint8_t immediate_bits; // of imm12, that may be set in those modes
 } operations[] = {
-    {PEN_OP_SFPMAD, true, true, 0xf, 0xf, 0xff},
-    {PEN_OP_SFPADD, true, true, 0xf, 0xf, 0xff},
-    {PEN_OP_SFPMUL, true, true, 0x3, 0x3, 0xff},
-    {PEN_OP_SFPMULI, true, false, 0x1, 0, 0},
-    {PEN_OP_SFPADDI, true, false, 0x1, 0, 0},
-    {PEN_OP_SFPDIVP2, true, true, 0x3, 0x3, 0xff},
-    {PEN_OP_SFPEXEXP, true, true, 0x407, 0, 0},
-    {PEN_OP_SFPEXMAN, true, true, 0x3, 0, 0},
-    {PEN_OP_SFPIADD, true, true, 0x777, 0x777, 0xfff},
-    {PEN_OP_SFPSHFT, true, true, 0xaf, 0xaa, 0xfff},
-    {PEN_OP_SFPSETCC, false, true, 0x55, 0, 0},
-    {PEN_OP_SFPMOV, true, true, 0x107, 0, 0},
-    {PEN_OP_SFPABS, true, true, 0x3, 0, 0},
-    {PEN_OP_SFPAND, true, true, 0x3, 0x2, 0xf},
-    {PEN_OP_SFPOR, true, true, 0x3, 0x2, 0xf},
-    {PEN_OP_SFPNOT, true, true, 0x1, 0, 0},
-    {PEN_OP_SFPLZ, true, true, 0x15, 0, 0},
-    {PEN_OP_SFPSETEXP, true, true, 0x7, 0x2, 0xff},
-    {PEN_OP_SFPSETMAN, true, true, 0x3, 0, 0},
-    {PEN_OP_SFPSETSGN, true, true, 0x3, 0x2, 0x1},
-    {PEN_OP_SFPCOMPC, false, false, 0x1, 0, 0},
-    {PEN_OP_SFPTRANSP, false, false, 0x1, 0, 0},
-    {PEN_OP_SFPXOR, true, true, 0x1, 0, 0},
-    {PEN_OP_SFPSTOCHRND, true, true, 0xce, 0xce, 0xf},
-    {PEN_OP_SFPNOP, false, false, 0x1, 0, 0},
-    {PEN_OP_SFPCAST, true, true, 0x9, 0, 0},
-    {PEN_OP_SFPSWAP, true, true, 0x20f, 0, 0},
-    {PEN_OP_SFPSHFT2, true, true, 0x38, 0x20, 0xf},
-    {PEN_OP_SFPLUTFP32, true, false, 0x4, 0, 0},
-    {PEN_OP_SFPLE, true, true, 0x102, 0, 0},
-    {PEN_OP_SFPGT, true, true, 0x102, 0, 0},
-    {PEN_OP_SFPMUL24, true, true, 0x3, 0x3, 0xff},
-    {PEN_OP_SFPARECIP, true, true, 0x1, 0, 0},
-    {PEN_OP_SFPLUT, true, false, 0x1, 0, 0},
-    {PEN_OP_SFPLOADI, true, false, 0x517, 0, 0},
-    {PEN_OP_SFPENCC, false, false, 0x401, 0, 0},
+    {PEN_OP_SFPMAD, VD_VC, "0123", "0123", 8},
+    {PEN_OP_SFPADD, VD_VC, "0123", "0123", 8},
+    {PEN_OP_SFPMUL, VD_VC, "01", "01", 8},
+    {PEN_OP_SFPMULI, VD, "0", "", 0},
+    {PEN_OP_SFPADDI, VD, "0", "", 0},
+    {PEN_OP_SFPDIVP2, VD_VC, "01", "01", 8},
+    {PEN_OP_SFPEXEXP, VD_VC, "012a", "", 0},
+    {PEN_OP_SFPEXMAN, VD_VC, "01", "", 0},
+    {PEN_OP_SFPIADD, VD_VC, "01245689a", "01245689a", 12},
+    {PEN_OP_SFPSHFT, VD_VC, "012357", "1357", 12},
+    {PEN_OP_SFPSETCC, VC, "0246", "", 0},
+    {PEN_OP_SFPMOV, VD_VC, "0128", "", 0},
+    {PEN_OP_SFPABS, VD_VC, "01", "", 0},
+    {PEN_OP_SFPAND, VD_VC, "01", "1", 4},
+    {PEN_OP_SFPOR, VD_VC, "01", "1", 4},
+    {PEN_OP_SFPNOT, VD_VC, "0", "", 0},
+    {PEN_OP_SFPLZ, VD_VC, "024", "", 0},
+    {PEN_OP_SFPSETEXP, VD_VC, "012", "1", 8},
+    {PEN_OP_SFPSETMAN, VD_VC, "01", "", 0},
+    {PEN_OP_SFPSETSGN, VD_VC, "01", "1", 1},
+    {PEN_OP_SFPCOMPC, NEITHER, "0", "", 0},
+    {PEN_OP_SFPTRANSP, NEITHER, "0", "", 0},
+    {PEN_OP_SFPXOR, VD_VC, "0", "", 0},
+    {PEN_OP_SFPSTOCHRND, VD_VC, "12367", "12367", 4},
+    {PEN_OP_SFPNOP, NEITHER, "0", "", 0},
+    {PEN_OP_SFPCAST, VD_VC, "03", "", 0},
+    {PEN_OP_SFPSWAP, VD_VC, "01239", "", 0},
+    {PEN_OP_SFPSHFT2, VD_VC, "345", "5", 4},
+    {PEN_OP_SFPLUTFP32, VD, "2", "", 0},
+    {PEN_OP_SFPLE, VD_VC, "18", "", 0},
+    {PEN_OP_SFPGT, VD_VC, "18", "", 0},
+    {PEN_OP_SFPMUL24, VD_VC, "01", "01", 8},
+    {PEN_OP_SFPARECIP, VD_VC, "0", "", 0},
+    {PEN_OP_SFPLUT, VD, "0", "", 0},
+    {PEN_OP_SFPLOADI, VD, "01248a", "", 0},
+    {PEN_OP_SFPENCC, NEITHER, "0a", "", 0},
 };
 
 typedef struct {
@@ -93,7 +93,7 @@ static void fit_operands(program *p, const regime *r, uint32_t opcode, pen_SFPIA
         f->imm12 = va << 4 | vb;
         f->vc = PEN_LREG_ZERO;
         break;
-    case PEN_OP_SFPDIVP2: f->imm12 = (int8_t)f->imm12; break;
+    case PEN_OP_SFPDIVP2: f->imm12 |= f->imm12 & 0x80 ? 0xf00 : 0; break; // sign-extended
     case PEN_OP_SFPMOV: f->vc = f->mod1 == PEN_SFPMOV_FROM_SPECIAL ? PEN_SFPU_CONFIG_PRNG : f->vc; break;
     case PEN_OP_SFPSWAP:
         f->vc %= r->indexed ? 4 : 16;
@@ -108,11 +108,12 @@ static uint32_t draw_operation(tensix *t, const regime *r) {
     program *p = t->p;
     unsigned row = pick_bit(p, r->operations);
     uint32_t opcode = operations[row].opcode;
-    pen_SFPIADD f = {.mod1 = pick_bit(p, operations[row].modes),
-                     .vd = operations[row].has_vd ? below(p, r->indexed ? 4 : PEN_LREG_GENERAL_COUNT) : 0,
-                     .vc = operations[row].has_vc ? draw_source_register(p) : 0};
-    if (operations[row].immediate_modes >> f.mod1 & 1)
-        f.imm12 = awkward_integer(p) & operations[row].immediate;
+    char mode = operations[row].modes[below(p, strlen(operations[row].modes))];
+    pen_SFPIADD f = {.mod1 = mode <= '9' ? mode - '0' : mode - 'a' + 10,
+                     .vd = operations[row].registers & VD ? below(p, r->indexed ? 4 : PEN_LREG_GENERAL_COUNT) : 0,
+                     .vc = operations[row].registers & VC ? draw_source_register(p) : 0};
+    if (strchr(operations[row].immediate_modes, mode))
+        f.imm12 = awkward_integer(p) % (1u << operations[row].immediate_bits);
     fit_operands(p, r, opcode, &f);
     switch (opcode) {
     case PEN_OP_SFPMULI: return PEN_INSN(SFPMULI, .vd = f.vd, .imm16 = awkward_float(p, PEN_DATA_BF16));
