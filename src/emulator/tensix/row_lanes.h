@@ -48,18 +48,34 @@ PEN_INLINE vu16 splat16(uint16_t value) {
     return (vu16){0} + value;
 }
 
-// Signed x / 2^count, to the nearest and ties up.
-PEN_INLINE vu16 shift_rounding16(vu16 x, vu16 count) {
-    count = min16(count, splat16(16));
 #ifdef PEN_X86
-    // Looks up the two bytes of 2^(15 - count). For a count of 0 that reads as negative, which the last step undoes.
-    __m256i bytes = _mm256_set_epi64x(0x0102040810204080, 0, 0x0102040810204080, 0);
-    __m256i power = _mm256_shuffle_epi8(
-        bytes, (__m256i)((vu16)_mm256_mullo_epi16((__m256i)count, _mm256_set1_epi16(0x0101)) + 0x7870));
-    return times_sign16((vu16)_mm256_mulhrs_epi16((__m256i)x, power), (vu16)power);
+// 2^(top - count) for a count below 256, or 0 where that is a fraction. Each of its bytes is looked up.
+PEN_INLINE vu16 power_of_two16(vu16 count, uint8_t top) {
+    const __m256i low_bytes =
+        _mm256_set_epi64x(0x0E0E0C0C0A0A0808, 0x0606040402020000, 0x0E0E0C0C0A0A0808, 0x0606040402020000);
+    const __m256i powers = _mm256_set_epi64x(0x0102040810204080, 0, 0x0102040810204080, 0);
+    __m256i offsets = (__m256i)splat16(0x7870 + (15 - top) * 0x0101); // an index past 0x7F looks up zero
+    return (vu16)_mm256_shuffle_epi8(powers, _mm256_adds_epu8(_mm256_shuffle_epi8((__m256i)count, low_bytes), offsets));
+}
+#endif
+
+// Signed x / 2^count, to the nearest and ties up, for a count below 256.
+PEN_INLINE vu16 shift_rounding16(vu16 x, vu16 count) {
+#ifdef PEN_X86
+    vu16 power = power_of_two16(count, 15); // 2^15 reads as negative, which the last step undoes
+    return times_sign16((vu16)_mm256_mulhrs_epi16((__m256i)x, (__m256i)power), power);
 #else
-    vi16 doubled = (vi16)x >> (vi16)subtract_to_zero16(count, splat16(1));
+    vi16 doubled = (vi16)x >> (vi16)min16(count - 1, splat16(15));
     return (vu16)WHERE(count == 0, x, doubled - (doubled >> 1));
+#endif
+}
+
+// The same for a count that is one greater, which saves x86 a step.
+PEN_INLINE vu16 halve_and_shift16(vu16 x, vu16 count) {
+#ifdef PEN_X86
+    return (vu16)_mm256_mulhrs_epi16((__m256i)x, (__m256i)power_of_two16(count, 14));
+#else
+    return shift_rounding16(x, count + 1);
 #endif
 }
 

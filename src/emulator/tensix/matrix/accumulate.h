@@ -39,6 +39,12 @@ PEN_INLINE vu16 normalize_bf16(sum16 sum) {
     return (bits | (sum.sign & SIGN16)) & (vu16)((vi16)bits > MANTISSA16);
 }
 
+// Twice the mantissa with its leading one, in the units of a term. It is zero if the exponent is.
+PEN_INLINE vu16 doubled_mantissa(vu16 high, vu16 low) {
+    vu16 top = ((high & MANTISSA16) | (MANTISSA16 + 1)) << (TERM_FRACTION_BITS - EXPONENT16_SHIFT + 1);
+    return times_sign16(top | low >> (SPARE_BITS - 1), exponent16(high));
+}
+
 // The adder rounds twice, first SPARE_BITS lower down. That shows only in a term shifted by more than SPARE_BITS.
 PEN_INLINE vu16 align16(term addend, vu16 exponent) {
     vu16 distance = exponent - addend.exponent;
@@ -47,10 +53,12 @@ PEN_INLINE vu16 align16(term addend, vu16 exponent) {
 
 PEN_INLINE sum16 add16(vu16 dest, const term *terms, unsigned count) {
     vu16 dest_exponent = exponent16(dest), exponent = dest_exponent;
-    for (unsigned i = 0; i < count; i++)
+    for (size_t i = 0; i < count; i++)
         exponent = max16(exponent, terms[i].exponent);
-    vu16 mantissa = ((dest & MANTISSA16) | (MANTISSA16 + 1)) << (TERM_FRACTION_BITS - EXPONENT16_SHIFT);
-    vu16 own = times_sign16(shift_rounding16(times_sign16(mantissa, dest_exponent), exponent - dest_exponent), dest);
+    vu16 distance = exponent - dest_exponent;
+    if (count == 1) // only ELWMUL's exponents can pass 255
+        distance = min16(distance, splat16(UINT8_MAX));
+    vu16 own = times_sign16(halve_and_shift16(doubled_mantissa(dest, (vu16){0}), distance), dest);
     vu16 first = count > 0 ? align16(terms[0], exponent) : (vu16){0};
     if (count < 2)
         return (sum16){own + first, own + first, exponent};
@@ -118,25 +126,23 @@ PEN_INLINE void accumulate(dest_rows rows, size_t row, size_t column, const term
 }
 
 // In two passes, whose shorter chains let the host overlap more rows.
-PEN_INLINE void accumulate_rows(dest_rows rows, unsigned live, size_t column, term terms[][PEN_SUMS]) {
+PEN_INLINE void accumulate_rows(dest_rows rows, size_t count, size_t column, term terms[][PEN_SUMS]) {
     if (rows.wide) {
         sum32 sums[PEN_BLOCK_ROWS][2];
-        PEN_FOR_EACH_BIT (row, live) {
+        for (size_t row = 0; row < count; row++) {
             sums[row][0] = add32(*slice32(rows, row, column, false), terms[row], PEN_SUMS, false);
             sums[row][1] = add32(*slice32(rows, row, column, true), terms[row], PEN_SUMS, true);
         }
-        PEN_FOR_EACH_BIT (row, live) {
+        for (size_t row = 0; row < count; row++) {
             *slice32(rows, row, column, false) = normalize_fp32(sums[row][0]);
             *slice32(rows, row, column, true) = normalize_fp32(sums[row][1]);
         }
     } else {
         sum16 sums[PEN_BLOCK_ROWS];
-        PEN_FOR_EACH_BIT (row, live) {
+        for (size_t row = 0; row < count; row++)
             sums[row] = add16(*slice16(rows, row, column), terms[row], PEN_SUMS);
-        }
-        PEN_FOR_EACH_BIT (row, live) {
+        for (size_t row = 0; row < count; row++)
             *slice16(rows, row, column) = normalize_bf16(sums[row]);
-        }
     }
 }
 

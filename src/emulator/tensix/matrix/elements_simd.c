@@ -2,25 +2,22 @@
 #include "emulator/tensix/matrix/accumulate.h"
 
 typedef struct {
-    vu16 bits;               // of bf16, for the sign
-    vu16 exponent, mantissa; // the mantissa has its leading one, and is zero if the exponent is
+    vu16 bits;              // of bf16, for the sign
+    vu16 exponent, doubled; // see doubled_mantissa
 } operand;
 
 PEN_INLINE operand take_apart(vu16 high, vu16 low) {
-    vu16 mantissa =
-        ((high & MANTISSA16) | (MANTISSA16 + 1)) << (TERM_FRACTION_BITS - EXPONENT16_SHIFT) | low >> SPARE_BITS;
-    return (operand){high, exponent16(high), times_sign16(mantissa, exponent16(high))};
+    return (operand){high, exponent16(high), doubled_mantissa(high, low)};
 }
 
-PEN_INLINE operand load_b(const pen_matrix_job *job, uint64_t with_low, unsigned row, unsigned column) {
-    row = job->b_row + (job->broadcast & PEN_BROADCAST_ROW ? 0 : row);
-    if (job->broadcast & PEN_BROADCAST_COLUMN)
-        return take_apart(splat16(job->b->high[row][0]), splat16(with_low >> row & 1 ? job->b->low[row][0] : 0));
-    return take_apart(*(const vu16 *)&job->b->high[row][column], low_bits(job->b, with_low, row, column));
+PEN_INLINE operand load(const pen_src_bank *bank, uint64_t with_low, size_t row, size_t column, bool first_column) {
+    if (first_column)
+        return take_apart(splat16(bank->high[row][0]), splat16(with_low >> row & 1 ? bank->low[row][0] : 0));
+    return take_apart(*(const vu16 *)&bank->high[row][column], low_bits(bank, with_low, row, column));
 }
 
 PEN_INLINE vu16 aligned(operand x, vu16 exponent) {
-    return times_sign16(shift_rounding16(x.mantissa, exponent - x.exponent), x.bits);
+    return times_sign16(halve_and_shift16(x.doubled, exponent - x.exponent), x.bits);
 }
 
 PEN_INLINE term add(operand a, operand b) {
@@ -29,8 +26,8 @@ PEN_INLINE term add(operand a, operand b) {
 }
 
 PEN_INLINE term multiply(operand a, operand b, unsigned phase) {
-    vu16 a_part = phase & PEN_PHASE_LOW_A ? (vu16)(a.mantissa >> 1 & 0x1F) : (vu16)(a.mantissa >> 6);
-    vu16 b_part = phase & PEN_PHASE_LOW_B ? (vu16)((b.mantissa & 0xF) << 3) : (vu16)(b.mantissa >> 4);
+    vu16 a_part = phase & PEN_PHASE_LOW_A ? (vu16)(a.doubled >> 2 & 0x1F) : (vu16)(a.doubled >> 7);
+    vu16 b_part = phase & PEN_PHASE_LOW_B ? (vu16)((b.doubled & 0x1E) << 2) : (vu16)(b.doubled >> 5);
     vu16 exponent = times_sign16(a.exponent + b.exponent, min16(a.exponent, b.exponent));
     return make_term(exponent, splat16(BIAS + pen_phase_shift(phase)),
                      times_sign16(a_part, a.bits) * times_sign16(b_part, b.bits));
@@ -48,17 +45,20 @@ PEN_INLINE void overwrite(dest_rows rows, unsigned row, unsigned column, term su
     }
 }
 
-// In two passes, whose shorter chains let the host overlap more rows.
-PEN_INLINE void make_terms(const pen_matrix_job *job, uint64_t a_with_low, uint64_t b_with_low, bool is_product,
-                           size_t column, term *restrict terms) {
-    const pen_src_bank *a_bank = job->a;
+// A pass of its own, since shorter chains let the host overlap more rows. `plain` rules out low bits and broadcasts.
+PEN_INLINE void make_terms(const pen_matrix_job *job, bool plain, bool is_product, size_t column,
+                           term *restrict terms) {
+    const pen_src_bank *a_bank = job->a, *b_bank = job->b;
+    uint64_t a_with_low = plain ? 0 : pen_rows_with_low(a_bank, job->mode.bits[PEN_SRCA]);
+    uint64_t b_with_low = plain ? 0 : pen_rows_with_low(b_bank, job->mode.bits[PEN_SRCB]);
+    unsigned broadcast = plain ? 0 : job->broadcast, phase = job->phase;
     vu16 negate = splat16(job->op == PEN_ELEMENT_SUBTRACT ? SIGN16 : 0);
-    for (size_t row = 0, a_row = job->a_row; row < PEN_BLOCK_ROWS; row++, a_row++) {
-        operand a =
-            take_apart(*(const vu16 *)&a_bank->high[a_row][column], low_bits(a_bank, a_with_low, a_row, column));
-        operand b = load_b(job, b_with_low, row, column);
+    for (size_t row = 0, a_row = job->a_row, b_row = job->b_row; row < PEN_BLOCK_ROWS; row++) {
+        operand a = load(a_bank, a_with_low, a_row + row, column, false);
+        operand b = load(b_bank, b_with_low, b_row + (broadcast & PEN_BROADCAST_ROW ? 0 : row), column,
+                         broadcast & PEN_BROADCAST_COLUMN);
         b.bits ^= negate;
-        terms[row] = is_product ? multiply(a, b, job->phase) : add(a, b);
+        terms[row] = is_product ? multiply(a, b, phase) : add(a, b);
     }
 }
 
@@ -70,8 +70,7 @@ PEN_INLINE void store_terms(dest_rows rows, bool keep_dest, size_t column, const
 }
 
 static void combine(pen_dest *dest, const pen_matrix_job *job) {
-    uint64_t a_with_low = pen_rows_with_low(job->a, job->mode.bits[PEN_SRCA]);
-    uint64_t b_with_low = pen_rows_with_low(job->b, job->mode.bits[PEN_SRCB]);
+    bool plain = !(job->a->has_low | job->b->has_low | job->broadcast);
     dest_rows rows = find_dest_rows(dest, job->dest_row, job->mode.wide);
     if (job->accumulate)
         claim_rows(dest, job, rows);
@@ -80,11 +79,11 @@ static void combine(pen_dest *dest, const pen_matrix_job *job) {
     FOR_EACH_SLICE(column) {
         term terms[PEN_BLOCK_ROWS];
         if (job->op == PEN_ELEMENT_MULTIPLY)
-            make_terms(job, a_with_low, b_with_low, true, column, terms);
-        else if (a_with_low | b_with_low)
-            make_terms(job, a_with_low, b_with_low, false, column, terms);
+            make_terms(job, false, true, column, terms);
+        else if (plain)
+            make_terms(job, true, false, column, terms);
         else
-            make_terms(job, 0, 0, false, column, terms);
+            make_terms(job, false, false, column, terms);
         if (rows.wide)
             store_terms((dest_rows){rows.first, true}, job->accumulate, column, terms);
         else

@@ -82,27 +82,27 @@ PEN_INLINE void sum_rows(const float a[][PEN_ROW_DATUMS], const float b[][PEN_RO
     }
 }
 
+// `count` consecutive rows, from the instruction's `first`.
 __attribute__((noinline)) static void multiply_rows(pen_multiply_cache *cache, const pen_matrix_job *job, dest_rows out,
-                                                    unsigned live) {
-    const unsigned all = (1 << CHAINS) - 1, phase = job->phase;
+                                                    size_t first, size_t count) {
+    const unsigned phase = job->phase;
     const float(*a)[PEN_ROW_DATUMS] = converted_face(cache, job);
-    const float(*b)[PEN_ROW_DATUMS] = &cache->b_parts[phase / PEN_PHASE_LOW_B][job->b_row];
-    const pen_row16 *maxima = &cache->maxima[job->a_row / PEN_FACE_ROWS][job->b_row];
+    const float(*b)[PEN_ROW_DATUMS] = &cache->b_parts[phase / PEN_PHASE_LOW_B][job->b_row + first];
+    const pen_row16 *maxima = &cache->maxima[job->a_row / PEN_FACE_ROWS][job->b_row + first];
+    out.first = out.wide ? (uint8_t *)slice32(out, first, 0, false) : (uint8_t *)slice16(out, first, 0);
     FOR_EACH_SLICE(column) {
         term terms[PEN_BLOCK_ROWS][PEN_SUMS];
-        for (unsigned left = live; left;) {
-            size_t row = __builtin_ctz(left);
-            bool together = (left >> row & all) == all;
+        size_t row = 0;
+        for (; row + CHAINS <= count; row += CHAINS) {
             __asm__ volatile("" : "+r"(a)); // or gcc copies the face to the stack, as it does not change in this loop
-            if (together) {
-                sum_rows(a, b + row, maxima + row, CHAINS, 0, 1, column, phase, terms + row);
-                sum_rows(a, b + row, maxima + row, CHAINS, 1, 1, column, phase, terms + row);
-            } else {
-                sum_rows(a, b + row, maxima + row, 1, 0, PEN_SUMS, column, phase, terms + row);
-            }
-            left &= ~((together ? all : 1) << row);
+            sum_rows(a, b + row, maxima + row, CHAINS, 0, 1, column, phase, terms + row);
+            sum_rows(a, b + row, maxima + row, CHAINS, 1, 1, column, phase, terms + row);
         }
-        accumulate_rows(out, live, column, terms);
+        for (; row < count; row++) {
+            __asm__ volatile("" : "+r"(a));
+            sum_rows(a, b + row, maxima + row, 1, 0, PEN_SUMS, column, phase, terms + row);
+        }
+        accumulate_rows(out, count, column, terms);
     }
 }
 
@@ -181,10 +181,14 @@ static void multiply(pen_dest *dest, const pen_matrix_job *job, pen_multiply_cac
     if (!live)
         return;
     bool is_lone = cache->live[job->b_row / PEN_BLOCK_ROWS] == (live & -live);
-    if (is_lone && (!(job->phase & PEN_PHASE_LOW_A) || cache->ahead_phase[pair] == job->phase))
+    if (is_lone && (!(job->phase & PEN_PHASE_LOW_A) || cache->ahead_phase[pair] == job->phase)) {
         multiply_lone_row(cache, job, out, __builtin_ctz(live), pair);
-    else
-        multiply_rows(cache, job, out, live);
+        return;
+    }
+    for (; live; live &= live + (live & -live)) {
+        unsigned first = __builtin_ctz(live);
+        multiply_rows(cache, job, out, first, __builtin_ctz(~(live >> first)));
+    }
 }
 
 const pen_multiply_routines PEN_SIMD_NAME(pen_multiply) = {.multiply = multiply};
