@@ -51,6 +51,42 @@ RECORDER(attention) {
     PEN_TRY(pen_cache_append(program, t[2], t[3], position, err));
     return pen_attention(program, t[0], t[1], t[2], position, 0.125f, err);
 }
+RECORDER(divide) {
+    return pen_divide(program, t[0], t[1], t[2], err);
+}
+RECORDER(gelu) {
+    return pen_apply(program, t[0], t[1], PEN_GELU, err);
+}
+RECORDER(layer_norm) {
+    return pen_layer_norm(program, t[0], t[1], t[2], t[3], 1e-5f, err);
+}
+RECORDER(softmax) {
+    return pen_masked_softmax(program, t[0], t[1], t[2], 0.5f, err);
+}
+RECORDER(mean) {
+    return pen_reduce(program, t[0], t[1], PEN_MEAN, err);
+}
+RECORDER(top_k) {
+    return pen_top_k(program, NULL, t[0], t[1], err);
+}
+RECORDER(sample) {
+    pen_sampling sampling = {.temperature = {pen_f32_bits(0.7f)}, .top_k = {40}, .top_p = {pen_f32_bits(0.9f)}};
+    return pen_sample(program, t[0], t[1], &sampling, err);
+}
+RECORDER(transpose) {
+    return pen_transpose(program, t[0], t[1], err);
+}
+RECORDER(reshape) {
+    return pen_copy_strided(program, t[0], t[1], NULL, err);
+}
+RECORDER(convolve) {
+    return pen_causal_conv1d(program, t[0], t[1], t[2], &(pen_conv_options){.activation = PEN_SILU}, err);
+}
+RECORDER(delta_rule) {
+    PEN_TRY(pen_scale(program, t[3], t[3], 0.1f, -0.2f, err)); // a decay's logarithm is negative
+    pen_delta_inputs inputs = {t[1], t[1], t[1], t[3], t[3], t[2], .scale = 0.125f, .normalize = true};
+    return pen_gated_delta_rule(program, t[0], &inputs, err);
+}
 RECORDER(argmax) {
     return pen_argmax(program, t[0], t[1], err);
 }
@@ -62,10 +98,13 @@ RECORDER(argmax) {
 
 static const selftest_case cases[] = {
     {"matmul on one core", matmul, {OF(FP32, 40, 50), OF(BF16, 40, 70), OF(BF16, 70, 50)}, {.cores = 1}},
-    {"matmul multicast over the grid", matmul, {OF(BF16, 320, 448), OF(BF16, 320, 128), OF(BF16, 128, 448)}},
+    {"matmul multicast over the grid",
+     matmul,
+     {OF(BF16, 320, 448), OF(BF16, 320, 64), OF(BF16, 64, 448)},
+     {.fidelity = PEN_HIFI2, .cores = PEN_MAX_COLUMNS * PEN_MAX_ROWS}},
     {"matmul of one row by BFP8 weights",
      matmul,
-     {OF(FP32, 1536), OF(BF16, 576), STORED(TILE_COLUMNS, BFP8, 576, 1536), OF(BF16, 1536)}},
+     {OF(FP32, 1536), OF(BF16, 192), STORED(TILE_COLUMNS, BFP8, 192, 1536), OF(BF16, 1536)}},
     {"matmul by BFP4 weights at LoFi",
      matmul,
      {OF(BF16, 64, 256), OF(BF16, 64, 256), STORED(TILE_COLUMNS, BFP4, 256, 256)},
@@ -75,6 +114,7 @@ static const selftest_case cases[] = {
      {OF(BF16, 3, 64, 96), OF(BFP8, 3, 64, 96), OF(BFP8, 3, 96, 96)},
      {.fidelity = PEN_HIFI2, .bf16_sums = true}},
     {"copy from fp32 to BFP8", copy, {OF(BFP8, 70, 100), OF(FP32, 70, 100)}},
+    {"copy a tensor that the chip pulls", copy, {OF(BF16, 256, 1024), OF(FP32, 256, 1024)}},
     {"copy from bf16 to BFP4", copy, {OF(BFP4, 70, 100), OF(BF16, 70, 100)}},
     {"add a row to a matrix", add, {OF(FP32, 100, 200), OF(FP32, 100, 200), OF(BF16, 200)}},
     {"SiLU and multiply", silu_multiply, {OF(BF16, 40, 384), OF(BF16, 40, 384), OF(BF16, 40, 384)}},
@@ -88,6 +128,17 @@ static const selftest_case cases[] = {
     {"attention for one token",
      attention,
      {OF(BF16, 256), OF(BF16, 256), STORED(TILE_ROWS, BF16, 4, 128, 64), OF(BF16, 256)}},
+    {"divide", divide, {OF(FP32, 40, 70), OF(FP32, 40, 70), OF(FP32, 40, 1)}},
+    {"GELU", gelu, {OF(FP32, 40, 70), OF(FP32, 40, 70)}},
+    {"layer norm", layer_norm, {OF(BF16, 9, 200), OF(BF16, 9, 200), OF(BF16, 200), OF(BF16, 200)}},
+    {"masked softmax", softmax, {OF(FP32, 40, 100), OF(BF16, 40, 100), OF(BF16, 100)}},
+    {"mean", mean, {OF(FP32, 40, 1), OF(BF16, 40, 100)}},
+    {"transpose", transpose, {OF(BF16, 70, 40), OF(BF16, 40, 70)}},
+    {"reshape", reshape, {OF(FP32, 20, 140), OF(FP32, 40, 70)}},
+    {"causal convolution", convolve, {OF(BF16, 40, 96), OF(BF16, 40, 96), STORED(ROWS, BF16, 4, 96)}},
+    {"gated delta rule", delta_rule, {OF(FP32, 5, 64), OF(FP32, 5, 64), OF(FP32, 2, 32, 32), OF(FP32, 5, 2)}},
+    {"top-k", top_k, {OF(UINT32, 3, 8), OF(BF16, 3, 2000)}},
+    {"sample", sample, {OF(UINT32, 4, 1), OF(FP32, 4, 2000)}},
     {"argmax", argmax, {OF(UINT32, 1), OF(FP32, 49152)}},
 };
 

@@ -69,7 +69,8 @@ static pen_status check_answering(pen_chip *chip, pen_error *err) {
     PEN_TRY(read_pieces(chip, target, (char *)&status, sizeof status, err));
     if (status != UINT32_MAX)
         return PEN_OK;
-    return pen_fail(err, PEN_ERR_DEVICE, "%s: the card does not answer: it has hung or left the bus; reset it",
+    return pen_fail(err, PEN_ERR_DEVICE,
+                    "%s: the card does not answer: it has hung or left the bus; run `penrose recover --reset-card`",
                     chip->transport->file);
 }
 
