@@ -9,7 +9,14 @@
 #include "hw/arc.h"
 #include "hw/pcie.h"
 
-enum { MAX_SENDERS = 4, GUARD_BYTES = 64, REQUEST_WORDS = PEN_NOC_AT_DATA / 4 + 1, BANK_SLOT_BYTES = 1 << 28 };
+enum {
+    FEW_SENDERS = 4,
+    FEW_TRANSFERS = 12,
+    MAX_TRANSFERS = 60,
+    GUARD_BYTES = 64,
+    REQUEST_WORDS = PEN_NOC_AT_DATA / 4 + 1,
+    BANK_SLOT_BYTES = 1 << 26
+};
 
 typedef struct {
     core *c;
@@ -20,9 +27,9 @@ typedef struct {
 
 typedef struct {
     program *p;
-    sender senders[MAX_SENDERS];
+    sender senders[MAX_CORES];
     unsigned count;
-    unsigned transfers; // so far; each has a stream and a sixteenth of the DRAM addresses to itself
+    unsigned transfers; // so far; each has a stream and two pages of DRAM to itself
     unsigned signals;   // so far, by stream registers
     uint32_t next_host;
 } network;
@@ -101,7 +108,7 @@ static place remote_buffer(network *n, uint32_t bytes, uint32_t skew) {
     uint32_t kind = below(p, 20), span = pen_round_up(bytes + 3 * GUARD_BYTES, GUARD_BYTES);
     if (kind < 7) {
         pen_grid_xy tile = {PEN_TRANSLATED_DRAM_X + below(p, 2), PEN_TRANSLATED_DRAM_Y + below(p, 12)};
-        uint64_t page = (uint64_t)(n->transfers % 15) * BANK_SLOT_BYTES + (1 << PEN_SMALL_WINDOW_BITS);
+        uint64_t page = (uint64_t)n->transfers * BANK_SLOT_BYTES + (1 << PEN_SMALL_WINDOW_BITS);
         return (place){tile, page - GUARD_BYTES * below(p, 64) + skew};
     }
     if (kind < 10 && n->next_host + span <= HOST_MEMORY_BYTES) {
@@ -382,9 +389,9 @@ static void observe_counters(program *p, const sender *s) {
 }
 
 // A tile has one sender, or one on each NoC. Consecutive seeds use different tiles for as long as they can.
-static void add_senders(network *n) {
+static void add_senders(network *n, unsigned count) {
     program *p = n->p;
-    n->count = between(p, 1, MAX_SENDERS);
+    n->count = count;
     for (unsigned i = 0; i < n->count; i++) {
         sender *s = &n->senders[i];
         if (i % 2 && chance(p, 40)) {
@@ -392,10 +399,16 @@ static void add_senders(network *n) {
             s->c = add_core(p, other->tile, (other->risc + between(p, 1, PEN_RISC_COUNT - 1)) % PEN_RISC_COUNT);
             s->noc = !s[-1].noc;
         } else {
-            s->c = add_core(p, tile_at((p->seed + i * TILES / MAX_SENDERS) % TILES), below(p, PEN_RISC_COUNT));
+            unsigned offset = i % FEW_SENDERS * TILES / FEW_SENDERS + i / FEW_SENDERS * TILES / MAX_CORES;
+            s->c = add_core(p, tile_at((p->seed + offset) % TILES), below(p, PEN_RISC_COUNT));
             s->noc = below(p, PEN_NOC_COUNT);
         }
     }
+}
+
+// An emulator gives tiles to other threads only once they have had enough work to be worth it.
+static void keep_busy(program *p, core *c) {
+    end_loop(p, c, OUTER, begin_loop(p, c, OUTER, between(p, 5000, 20000)));
 }
 
 void generate_noc(program *p) {
@@ -403,8 +416,13 @@ void generate_noc(program *p) {
         transfer_read,    transfer_read,     transfer_write,     transfer_write, transfer_write,
         transfer_atomics, transfer_register, transfer_multicast, transfer_token, touch_niu};
     network n = {.p = p};
-    add_senders(&n);
-    for (unsigned count = between(p, 1, 12); n.transfers < count; n.transfers++)
+    bool crowded = chance(p, 10);
+    add_senders(&n, crowded ? MAX_CORES : between(p, 1, FEW_SENDERS));
+    for (unsigned i = 0; crowded && i < n.count; i++)
+        PART(p) {
+            keep_busy(p, n.senders[i].c);
+        }
+    for (unsigned count = crowded ? MAX_TRANSFERS : between(p, 1, FEW_TRANSFERS); n.transfers < count; n.transfers++)
         PART(p) {
             sender *s = &n.senders[below(p, n.count)];
             ONE_OF(p, transfers)(&n, s);

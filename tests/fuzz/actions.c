@@ -5,7 +5,7 @@
 #include "hw/pcie.h"
 #include "tests/differential/tensix.h"
 
-enum { MAX_ACCESS_BYTES = 1 << 16, MAX_PIECES = 6, PIECE_WORDS = 48, CYCLES = 100 };
+enum { MAX_ACCESS_BYTES = 1 << 16, MAX_PIECES = 6, PIECE_WORDS = 48, CYCLES = 100, WORD = 2 };
 
 typedef struct {
     uint32_t count, words[MAX_PIECES * PIECE_WORDS + 1];
@@ -35,6 +35,9 @@ static uint32_t take_address(input *in) {
                                      PEN_TDMA_BASE,
                                      PEN_DEBUG_BASE,
                                      PEN_DEBUG_BASE + 0x100,
+                                     PEN_DEBUG_BUS_CTRL,
+                                     PEN_WALL_CLOCK_LOW,
+                                     PEN_TRISC_RESET_PC(0),
                                      PEN_PC_SNAPSHOT(0),
                                      PEN_NIU_BASE(0),
                                      PEN_NIU_BASE(1),
@@ -61,7 +64,10 @@ static uint32_t take_address(input *in) {
                                      PEN_BANK_USABLE_BYTES - 0x100,
                                      0xffffff00};
     uint32_t base = TAKE_FROM(in, bases), kind = take(in, 1);
-    return base + (kind < 96 ? 4 * (kind % 20) : kind < 224 ? 4 * take(in, 1) : take_value(in));
+    return base + (kind < 64    ? 4 * (kind % 4)
+                   : kind < 128 ? 4 * (kind % 20)
+                   : kind < 224 ? 4 * take(in, 1)
+                                : take_value(in));
 }
 
 static pen_grid_xy take_tile(input *in) {
@@ -84,14 +90,19 @@ static uint32_t take_xy(input *in) {
     return PEN_NOC_XY(tile.x % 32, tile.y);
 }
 
-static uint32_t take_tensix(input *in) {
+// Each row is an opcode and its reserved bits.
 #define ROW(name, opcode, layout) {opcode, PEN_RESERVED_##name},
-    static const uint32_t rows[][2] = {PEN_INSNS(ROW)};
-    const uint32_t *row = TAKE_FROM(in, rows);
+static const uint32_t all_instructions[][2] = {PEN_INSNS(ROW)}, sfpu_instructions[][2] = {PEN_SFPU_INSNS(ROW)};
+
+static uint32_t take_operands(input *in, const uint32_t row[2]) {
     uint32_t kind = take(in, 1), operands = take(in, 3);
     if (kind % 2)
         operands &= take(in, 3);
     return row[0] << PEN_OPCODE_SHIFT | (kind < 240 ? operands & ~row[1] : operands);
+}
+
+static uint32_t take_tensix(input *in) {
+    return take_operands(in, TAKE_FROM(in, all_instructions));
 }
 
 static void append(code *c, uint32_t word) {
@@ -124,16 +135,33 @@ static void append_config_field(code *c, input *in) {
     }
 }
 
+// Sets up a macro or the lanes, then runs SFPU instructions while those that the macro scheduled are pending.
+static void append_sfpu_burst(code *c, input *in) {
+    enum { BACKDOOR = 12 };
+    for (unsigned count = take(in, 1) % 12; count; count--) {
+        uint32_t kind = take(in, 1), word = take_operands(in, TAKE_FROM(in, sfpu_instructions));
+        if (kind % 8 == 0)
+            word |= PEN_INSN(SFPMAD, .vd = BACKDOOR) & PEN_OPERAND_BITS;
+        else if (kind % 8 == 1)
+            word = PEN_INSN(SFPCONFIG, .mod1 = 1, .vd = kind / 16, .imm16 = word & word >> 8);
+        else if (kind % 8 == 2)
+            word = with_opcode(word & ~PEN_RESERVED_SFPLOADMACRO, PEN_OP_SFPLOADMACRO);
+        append(c, inline_word(word));
+    }
+}
+
+// Half of all addresses are aligned and in L1, or few requests would get past the first check.
 static void append_noc_request(code *c, input *in) {
-    uint32_t base = PEN_NOC_REG(take(in, 1) % PEN_NOC_COUNT, 0, 0);
+    uint32_t how = take(in, 1), base = PEN_NOC_REG(how % PEN_NOC_COUNT, 0, 0);
     for (unsigned side = 0; side <= PEN_NOC_RET_ADDR_LO; side += PEN_NOC_RET_ADDR_LO) {
-        append_store(c, base + side + PEN_NOC_TARG_ADDR_LO, take_address(in));
-        append_store(c, base + side + PEN_NOC_TARG_ADDR_MID, take(in, 1) < 224 ? 0 : take_value(in));
-        uint32_t start = take(in, 1) < 160 ? 0 : take_xy(in);
+        uint32_t kind = take(in, 1), address = take_address(in), start = kind & 2 && kind & 4 ? take_xy(in) : 0;
+        append_store(c, base + side + PEN_NOC_TARG_ADDR_LO,
+                     kind & 1 ? address : address % PEN_L1_BYTES & -PEN_NOC_FLIT_BYTES);
+        append_store(c, base + side + PEN_NOC_TARG_ADDR_MID, kind < 240 ? 0 : take_value(in));
         append_store(c, base + side + PEN_NOC_TARG_ADDR_HI, PEN_NOC_RECTANGLE(start, take_xy(in)));
     }
-    append_store(c, base + PEN_NOC_CTRL, take_value(in) & ~PEN_NOC_CMD_RESERVED);
-    append_store(c, base + PEN_NOC_AT_LEN_BE, take_value(in));
+    append_store(c, base + PEN_NOC_CTRL, how < 224 ? take(in, 1) : take_value(in));
+    append_store(c, base + PEN_NOC_AT_LEN_BE, how & 2 ? take(in, 2) : take_value(in));
     append_store(c, base + PEN_NOC_CMD_CTRL, 1);
 }
 
@@ -143,7 +171,7 @@ static void append_access(code *c, input *in) {
                                       RV_FSW & 0x7f, RV_AMOADD & 0x7f, RV_JALR};
     append_constant(c, ADDRESS, take_address(in));
     uint32_t opcode = TAKE_FROM(in, opcodes);
-    append(c, encode_r(opcode | take(in, 1) % 3 << 12, 0, ADDRESS, 0));
+    append(c, encode_r(opcode | (take(in, 1) % 8 ? WORD : take(in, 1) % 8) << 12, 0, ADDRESS, 0));
 }
 
 static void append_piece(code *c, input *in) {
@@ -165,6 +193,7 @@ static void append_piece(code *c, input *in) {
     case 7: append_noc_request(c, in); break;
     case 8:
     case 9: append_config_field(c, in); break;
+    case 13: append_sfpu_burst(c, in); break;
     case 10:
         append(c, inline_word(PEN_INSN(SETC16, .index = take(in, 1) % PEN_THD_WORDS, .value = take_value(in))));
         break;
@@ -183,12 +212,12 @@ static void append_piece(code *c, input *in) {
 // Restarts one core on new code, which ends by stopping or by starting again. The others run on.
 static void run_code(player *chip, input *in) {
     uint32_t how = take(in, 1);
-    pen_risc risc = how % PEN_RISC_COUNT;
+    pen_risc risc = how % 8 < PEN_RISC_COUNT ? how % 8 : PEN_TRISC0;
     pen_grid_xy tile = tile_at(how >= 240);
     code c = {0};
     for (unsigned pieces = 1 + take(in, 1) % MAX_PIECES; pieces; pieces--)
         append_piece(&c, in);
-    append(&c, encode_jal(ZERO, how % 32 ? 0 : -4 * c.count));
+    append(&c, encode_jal(ZERO, how % 31 ? 0 : -4 * c.count));
 
     place reset = {tile, PEN_SOFT_RESET};
     uint32_t held = PEN_SOFT_RESET_ALL_RISCS;
@@ -251,6 +280,20 @@ static void use_window(player *chip, input *in) {
     access_place(chip, in, (place){{ON_BUS, 0}, window_bus_address(window, config.address)});
 }
 
+// Pauses, steps or inspects a core through its debug interface.
+static void debug_core(player *chip, input *in) {
+    enum { CONTROL = PEN_DEBUG_BASE + 0x80, WRITE_REGISTER = 1 << 16, CORE_SHIFT = 17 };
+    uint32_t which = take(in, 1), request = WRITE_REGISTER | which % 8 << CORE_SHIFT;
+    const uint32_t values[] = {0, which / 8 % 2 | take(in, 1) % 128, which & 16 ? take_address(in) : take_value(in),
+                               take_value(in)};
+    for (uint32_t reg = PEN_COUNT(values) - 1; reg; reg--) {
+        const uint32_t writes[][2] = {
+            {CONTROL + 4, values[reg]}, {CONTROL, request | reg}, {CONTROL, request | reg | 1u << 31}};
+        for (unsigned i = 0; i < PEN_COUNT(writes); i++)
+            transfer(chip, (place){tile_at(0), writes[i][0]}, NULL, (const uint8_t *)&writes[i][1], sizeof(uint32_t));
+    }
+}
+
 void take_action(player *chip, input *in) {
     uint32_t kind = take(in, 1), xy;
     switch (kind % 16) {
@@ -269,6 +312,7 @@ void take_action(player *chip, input *in) {
         }
         chip->clock(take(in, 1));
         break;
+    case 6: debug_core(chip, in); break;
     default: run_code(chip, in); break;
     }
 }

@@ -60,7 +60,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t bytes) {
     static const char *const boards[] = {"p150-140", "p150-140", "p150-140", "p150", "p100"};
     static uint8_t observed[MAX_OBSERVED_BYTES];
     input in = {data, data + bytes};
-    pen_emu_options options = {.board = TAKE_FROM(&in, boards), .threads = take(&in, 1) % 8 == 7 ? 2 : 1};
+    pen_emu_options options = {.board = TAKE_FROM(&in, boards), .threads = take(&in, 1) % 4 == 3 ? 2 : 1};
+    setenv("PENROSE_TRANSLATE", take(&in, 1) % 2 ? "1" : "0", 1); // sanitizers see only the interpreter's accesses
     pen_error error;
     if (pen_emu_open(&options, &emu, &error) != PEN_OK)
         errx(EXIT_FAILURE, "%s", error.message);
