@@ -16,9 +16,12 @@ install(DIRECTORY ${PROJECT_SOURCE_DIR}/hw DESTINATION include/penrose)
 install(DIRECTORY ${PROJECT_SOURCE_DIR}/device/lib DESTINATION include/penrose/device)
 
 function(penrose_device_object object source)
+  # Reports name files from the repository's root. A launcher such as ccache may have made their paths relative.
+  file(RELATIVE_PATH root ${CMAKE_CURRENT_BINARY_DIR} ${PROJECT_SOURCE_DIR}/hw)
+  string(REGEX REPLACE "hw$" "" root ${root})
   add_custom_command(
     OUTPUT ${object}
-    COMMAND ${CMAKE_C_COMPILER_LAUNCHER} ${PENROSE_DEVICE_CC} ${PENROSE_DEVICE_FLAGS} ${ARGN}
+    COMMAND ${CMAKE_C_COMPILER_LAUNCHER} ${PENROSE_DEVICE_CC} ${PENROSE_DEVICE_FLAGS} -ffile-prefix-map=${root}= ${ARGN}
             -MD -MF ${object}.d -c ${source} -o ${object}
     DEPENDS ${source} ${PENROSE_COMPILE_FLAGS}
     DEPFILE ${object}.d

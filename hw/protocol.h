@@ -31,10 +31,17 @@ enum {
 };
 
 // How tiles are stored: a pen_data_format, the height in rows, and the bytes of one tile. A tile of 32 rows has four
-// faces. A shorter one has two, side by side, so that a tile of one row is 32 values in order.
+// faces. A shorter one has two, side by side, so that a tile of one row is 32 values in order; or only the left one.
+// The bytes are a multiple of 64, so that tiles keep the alignment that reads from DRAM need.
 typedef uint32_t pen_layout;
 #define PEN_LAYOUT(format, height, bytes) ((uint32_t)(format) | (uint32_t)(height) << 8 | (uint32_t)(bytes) << 16)
 #define PEN_LAYOUT_FORMAT(layout) ((layout)&0xFu)
+enum {
+    PEN_LAYOUT_E4M3 = 1 << 4,     // of PEN_DATA_FP8, which is e5m2 without it
+    PEN_LAYOUT_UNSIGNED = 1 << 5, // of PEN_DATA_INT8
+    PEN_LAYOUT_ONE_FACE = 1 << 6,
+    PEN_LAYOUT_RARE = 1 << 7, // only for kernels with PEN_KERNEL_ALL_FORMATS
+};
 #define PEN_LAYOUT_HEIGHT(layout) ((layout) >> 8 & 0xFFu)
 #define PEN_LAYOUT_BYTES(layout) ((layout) >> 16)
 
@@ -161,9 +168,9 @@ typedef struct {
 } pen_submission;
 
 typedef struct {
-    uint32_t message; // the L1 address of a string; 0 if nothing has failed
-    uint32_t value, pc;
-    uint32_t halted; // an assertion failed, and the core waits for a reset
+    uint32_t message;   // the L1 address of a string; 0 if nothing has failed
+    uint32_t value, pc; // the pc is 0 if the message names the line itself
+    uint32_t halted;    // the core waits for a reset, and `value` means nothing
 } pen_failure;
 
 // Each core has a log: a ring of records, each followed by `words` words. A core waits while its log is full.

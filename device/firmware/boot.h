@@ -51,6 +51,7 @@ PEN_INLINE void boot_unpackers(void) {
         boot_word(PEN_UNPACK_FIELD(unpacker, CONTEXT_UNCOMPRESSED), 1);
         boot_word(PEN_UNPACK_FIELD(unpacker, Z_STRIDE), 0);
         boot_word(PEN_UNPACK_FIELD(unpacker, L1_ADDRESS), 0);
+        boot_word(PEN_UNPACK_FIELD(unpacker, FP8_E4M3), 0);
     }
     boot_word(PEN_CFG_UNPACK_ADD_DEST_COUNTER, 1);
     boot_word(PEN_CFG_UNPACK_L1_OFFSET, 0);
@@ -96,10 +97,12 @@ PEN_INLINE void boot_math(void) {
     pen_thread_write(PEN_THD_KEEP_SRCA_VALID, 0);
     boot_address_modes();
     PEN_PUSH(SETRWC, .mask = PEN_RWC_ALL);
-    PEN_PUSH(SEMINIT, .sems = 1 << PEN_SEM_HALVES, .max = 2);
-    PEN_PUSH(SEMINIT, .sems = 1 << PEN_SEM_ONE_HALF, .max = 1);
-    PEN_PUSH(SEMINIT, .sems = 1 << PEN_SEM_DEST_FREE, .max = 1);
-    PEN_PUSH(SEMINIT, .sems = 1 << PEN_SEM_DEST_LOADED, .max = 1);
+    pen_tensix_reset(PEN_SEM_HALVES, 0, 2);
+    pen_tensix_reset(PEN_SEM_ONE_HALF, 0, 1);
+    pen_tensix_reset(PEN_SEM_DEST_FREE, 0, 1);
+    pen_tensix_reset(PEN_SEM_DEST_LOADED, 0, 1);
+    for (uint32_t semaphore = PEN_SEM_FIRST_FREE; semaphore < PEN_TENSIX_SEMAPHORES; semaphore++)
+        pen_tensix_reset(semaphore, 0, PEN_SEMAPHORE_LIMIT);
     boot_sfpu();
 }
 
@@ -123,13 +126,23 @@ PEN_INLINE void boot_packer(void) {
     boot_word(PEN_CFG_PACK_DEST_OFFSET, 0);
 }
 
+// Silicon powers up with anything in the registers, but ignores the release of a mutex that the thread does not hold.
+PEN_INLINE void boot_mutexes(void) {
+    static const uint8_t mutexes[] = {0, 2, 3, 4};
+#pragma nounroll
+    for (uint32_t i = 0; i < sizeof mutexes; i++)
+        if ((uint16_t)pen_gpr_read(PEN_GPR_MUTEXES + mutexes[i]))
+            pen_mutex_unlock(mutexes[i]);
+}
+
 PEN_OUTLINE void boot(void) {
     PEN_SELF->xy = pen_tile_xy(PEN_CONTROL->board.column, PEN_CONTROL->board.row);
     if (PEN_IS_MOVER) {
         boot_noc();
         return;
     }
-    pen_thread_write(PEN_THD_STATE_ID, 0);
+    boot_mutexes();
+    pen_config_select(0);
     pen_thread_write(PEN_THD_DEST_OFFSET, 0);
     PEN_PUSH(SETDMAREG, .half_reg = 2 * PEN_GPR_COUNT + 1);
     if (PEN_IS_UNPACK)

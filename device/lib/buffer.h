@@ -41,8 +41,14 @@ PEN_INLINE void pen_cb_report(uint32_t counter, uint32_t count, uint32_t conditi
     PEN_PUSH(STOREREG, .addr = (counter - PEN_LOCAL_BASE) / 4, .reg = PEN_GPR_COUNT);
 }
 
+PEN_INLINE void pen_cb_check(uint32_t cb) {
+    if (PEN_ALL_FORMATS && (cb >= PEN_SELF->step->ring_count || !PEN_SELF->cursors[cb].layout))
+        pen_refuse("the host has not declared this buffer");
+}
+
 // Waits for a free page.
 PEN_INLINE pen_tile pen_cb_reserve(uint32_t cb) {
+    pen_cb_check(cb);
     if (PEN_IS_MOVER || PEN_IS_PACK) {
         uint32_t full_at = (uint16_t)(PEN_SELF->cursors[cb].count - PEN_SELF->cursors[cb].pages);
         PEN_WAIT_UNTIL(PEN_WORD(PEN_CB_POPPED(cb)) != full_at);
@@ -62,9 +68,11 @@ PEN_INLINE void pen_cb_push(uint32_t cb) {
 
 // Waits for a full page.
 PEN_INLINE pen_tile pen_cb_wait(uint32_t cb) {
+    pen_cb_check(cb);
     if (PEN_IS_MOVER || PEN_IS_UNPACK) {
         uint32_t empty_at = (uint16_t)PEN_SELF->cursors[cb].count;
         PEN_WAIT_UNTIL(PEN_WORD(PEN_CB_PUSHED(cb)) != empty_at);
+        pen_inject_delay();
     }
     return pen_cb_page(cb);
 }

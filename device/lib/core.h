@@ -16,6 +16,11 @@
 #define PEN_IS_PACK (PEN_RISC == PEN_TRISC2)
 #define PEN_IS_MOVER (PEN_IS_READER || PEN_IS_WRITER)
 
+// See formats.h.
+#ifndef PEN_ALL_FORMATS
+#define PEN_ALL_FORMATS 0
+#endif
+
 #define PEN_INLINE static inline __attribute__((always_inline, unused))
 #define PEN_FUNCTION static __attribute__((unused))
 #define PEN_OUTLINE static __attribute__((noinline, unused))
@@ -43,7 +48,7 @@ typedef struct {
     uint32_t reads, acks, atomics; // what the NIU's counters will show once all that was sent has finished
     uint32_t banks, bank_xy[8];
     uint32_t setup[2]; // what each unpacker, or the packer, is configured for; 0 if unknown
-    uint32_t dest_half, dest_half_rows, dest_has_scratch;
+    uint32_t dest_half, dest_half_rows, dest_has_scratch, dest_is_fp16;
     pen_cursor cursors[PEN_BUFFERS];
 } pen_core_state;
 
@@ -71,6 +76,14 @@ PEN_INLINE uint32_t pen_core_count(void) {
 }
 PEN_INLINE uint32_t pen_core_index(void) {
     return pen_core_row() * pen_cores().columns + pen_core_column();
+}
+
+// The step's tiles that share this one's row, and its column.
+PEN_INLINE pen_rect pen_my_row(void) {
+    return (pen_rect){pen_cores().column, PEN_CONTROL->board.row, pen_cores().columns, 1};
+}
+PEN_INLINE pen_rect pen_my_column(void) {
+    return (pen_rect){PEN_CONTROL->board.column, pen_cores().row, 1, pen_cores().rows};
 }
 
 // A word that the host gives anew each time it runs the program.
@@ -131,6 +144,35 @@ PEN_INLINE bool pen_stop_requested(void) {
         pen_held;                                                     \
     })
 
+// The words of L1 that tiles and the host signal with. Each wait tells whether the value came.
+PEN_INLINE bool pen_wait_at_least(uint32_t address, uint32_t value) {
+    return PEN_WAIT_UNTIL(PEN_WORD(address) >= value);
+}
+
+PEN_INLINE bool pen_wait_equal(uint32_t address, uint32_t value) {
+    return PEN_WAIT_UNTIL(PEN_WORD(address) == value);
+}
+
+PEN_INLINE bool pen_poll_at_least(uint32_t address, uint32_t value, uint32_t polls) {
+    return PEN_POLL_UNTIL(PEN_WORD(address) >= value, polls);
+}
+
+PEN_INLINE bool pen_poll_equal(uint32_t address, uint32_t value, uint32_t polls) {
+    return PEN_POLL_UNTIL(PEN_WORD(address) == value, polls);
+}
+
+// Sets such a word of this tile, after this core's earlier stores.
+PEN_INLINE void pen_word_set(uint32_t address, uint32_t value) {
+    pen_publish();
+    PEN_WORD(address) = value;
+    pen_publish();
+}
+
+// The address of one of the step's semaphores, the same in each of its tiles. All start at zero.
+PEN_INLINE uint32_t pen_semaphore(uint32_t index) {
+    return PEN_ADDRESS(&PEN_SELF->step->semaphores[index]);
+}
+
 // Tells the host, through the kernel's header, that the code around this is part of the kernel. It is no instruction.
 #define PEN_HAS_TRAIT(trait) \
     __asm__ volatile(".weak pen_trait_" #trait "\n.set pen_trait_" #trait ", %0" ::"i"(PEN_KERNEL_##trait))
@@ -149,11 +191,23 @@ PEN_OUTLINE void pen_post_failure(const char *message, uint32_t value, uint32_t 
     pen_publish();
 }
 
-// Fails the program. The host reports `message`, a string literal, with `value`. This tile's waits give up from here.
-PEN_INLINE void pen_kernel_fail(const char *message, uint32_t value) {
-    uint32_t pc;
-    __asm__ volatile("auipc %0, 0" : "=r"(pc));
-    pen_post_failure(message, value, pc, false);
+PEN_OUTLINE _Noreturn void pen_halt(const char *message, uint32_t pc) {
+    pen_post_failure(message, 0, pc, true);
+    for (;;)
+        pen_fence();
 }
+
+#define PEN_PC()                                        \
+    ({                                                  \
+        uint32_t pen_pc;                                \
+        __asm__ volatile("auipc %0, 0" : "=r"(pen_pc)); \
+        pen_pc;                                         \
+    })
+
+// Fails the program. The host reports `message`, a string literal, with `value`. This tile's waits give up from here.
+#define pen_kernel_fail(message, value) pen_post_failure(message, value, PEN_PC(), false)
+
+// The same where going on would do harm: the core stops. In a compute function all three threads should get here.
+#define pen_refuse(message) pen_halt(message, PEN_PC())
 
 #endif

@@ -9,13 +9,7 @@
 
 // Fails the program with the file, the line and the condition. The core goes no further.
 #define PEN_ASSERT(condition) \
-    ((condition) ? (void)0 : pen_halt(__FILE__ ":" PEN_QUOTE(__LINE__) ": assertion failed: " #condition))
-
-PEN_OUTLINE _Noreturn void pen_halt(const char *message) {
-    pen_post_failure(message, 0, 0, true);
-    for (;;)
-        pen_fence();
-}
+    ((condition) ? (void)0 : pen_halt(__FILE__ ":" PEN_QUOTE(__LINE__) ": assertion failed: " #condition, 0))
 
 PEN_INLINE uint32_t pen_log_append(uint32_t at, uint32_t word) {
     PEN_WORD(PEN_LOG_ADDRESS(PEN_RISC) + at % PEN_LOG_BYTES) = word;

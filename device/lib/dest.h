@@ -21,10 +21,28 @@ PEN_INLINE pen_dst pen_dst_at(pen_dst first, uint32_t height, uint32_t index) {
 typedef struct {
     bool dest16;  // bf16 and not fp32: a half then holds 8 full tiles and not 4
     bool scratch; // one half only goes to the packer, and the math thread keeps the other: see pen_dst_scratch
+    bool fp16;    // with dest16: fp16 and not bf16, for operands in fp16 or FP8. It needs PEN_ALL_FORMATS
 } pen_compute_options;
 
 PEN_INLINE bool pen_dest_is_32(void) {
     return PEN_SELF->dest_half_rows == PEN_DEST32_HALF_ROWS;
+}
+
+PEN_INLINE bool pen_dest_is_fp16(void) {
+    return PEN_ALL_FORMATS && PEN_SELF->dest_is_fp16;
+}
+
+// For the unpack thread, while the matrix unit holds no bank: zeroes both banks of SrcA and of SrcB.
+PEN_INLINE void pen_clear_sources(void) {
+    PEN_PUSH(ZEROSRC, .srcs = PEN_SRC_BOTH, .both_banks = 1);
+    pen_stall(PEN_BLOCK_ALL, PEN_WAIT_MATRIX);
+}
+
+// For the math thread: gives banks back to the unpackers. One that stands in has not waited for them yet.
+PEN_INLINE void pen_release_sources(uint32_t sources, uint32_t counters_to_clear) {
+    if (PEN_STANDS_IN)
+        pen_stall(PEN_BLOCK_ALL, sources * PEN_WAIT_SRCA_VALID);
+    PEN_PUSH(SETRWC, .flip = sources, .mask = counters_to_clear);
 }
 
 // Every compute function starts with this. Dest and the source registers are then clear.
@@ -33,12 +51,16 @@ PEN_INLINE void pen_compute_init(pen_compute_options options) {
     PEN_SELF->dest_half_rows = PEN_DEST32_HALF_ROWS << options.dest16;
     PEN_SELF->dest_has_scratch = options.scratch;
     PEN_SELF->setup[0] = PEN_SELF->setup[1] = 0;
+    if (PEN_ALL_FORMATS)
+        PEN_SELF->dest_is_fp16 = options.dest16 && options.fp16;
     if (PEN_IS_UNPACK) {
-        PEN_PUSH(ZEROSRC, .srcs = PEN_SRC_BOTH, .both_banks = 1);
-        pen_stall(PEN_BLOCK_ALL, PEN_WAIT_MATRIX);
+        pen_clear_sources();
     } else if (PEN_IS_MATH) {
+        uint32_t narrow = pen_dest_is_fp16() ? PEN_DATA_FP16 : PEN_DATA_BF16;
+        if (PEN_ALL_FORMATS)
+            pen_config_set(PEN_CFG_SRCB_FORMAT, narrow); // tells the SFPU what 16-bit Dest holds
         // Moves from the source registers write 32 bits only if SrcA is said to hold tf32 (ISA: MOVA2D).
-        pen_config_set(PEN_CFG_SRCA_FORMAT, options.dest16 ? PEN_DATA_BF16 : PEN_DATA_TF32);
+        pen_config_set(PEN_CFG_SRCA_FORMAT, options.dest16 ? narrow : PEN_DATA_TF32);
         pen_config_set(PEN_CFG_FP32_ENABLED, !options.dest16);
         pen_config_set(PEN_CFG_SFPU_FP32_ENABLED, !options.dest16);
         PEN_PUSH(ZEROACC, .mode = PEN_ZEROACC_ALL, .dst32 = !options.dest16);
@@ -56,16 +78,20 @@ PEN_INLINE uint32_t pen_dest_semaphore(void) {
 
 // A half of Dest goes round in three calls: acquire, compute, commit, pack, release. It comes back cleared.
 PEN_INLINE pen_dst pen_dst_acquire(void) {
-    if (PEN_IS_MATH)
+    if (PEN_IS_MATH) {
         pen_tensix_wait(pen_dest_semaphore(), PEN_WHILE_MAX);
+        pen_inject_delay();
+    }
     return PEN_SELF->dest_half * PEN_SELF->dest_half_rows;
 }
 
 PEN_INLINE void pen_dst_commit(void) {
-    if (PEN_IS_MATH)
+    if (PEN_IS_MATH) {
         pen_tensix_post(pen_dest_semaphore(), PEN_WAIT_MATRIX | PEN_WAIT_SFPU);
-    else if (PEN_IS_PACK)
+    } else if (PEN_IS_PACK) {
         pen_tensix_wait(pen_dest_semaphore(), PEN_WHILE_ZERO);
+        pen_inject_delay();
+    }
 }
 
 PEN_INLINE void pen_dst_release(void) {

@@ -14,15 +14,29 @@
 #include "device/lib/core.h"
 #include "device/lib/debug.h"
 #include "device/lib/dest.h"
+#include "device/lib/elementwise.h"
 #include "device/lib/load.h"
 #include "device/lib/matmul.h"
+#include "device/lib/mop.h"
 #include "device/lib/multicast.h"
 #include "device/lib/noc.h"
 #include "device/lib/pack.h"
+#include "device/lib/pack_settings.h"
+#include "device/lib/reduce.h"
+#include "device/lib/registers.h"
 #include "device/lib/sfpu.h"
 #include "device/lib/sfpu_math.h"
 #include "device/lib/sfpu_tile.h"
+#include "device/lib/signal.h"
 #include "device/lib/tensor.h"
+
+// Such a kernel sets up the unpackers and the packer in ways that others do not undo.
+#if PEN_ALL_FORMATS
+static __attribute__((used)) void pen_declare_formats(void) {
+    PEN_HAS_TRAIT(ALL_FORMATS);
+    PEN_HAS_TRAIT(UNSETTLES);
+}
+#endif
 
 // The constant makes a second function for the same core a compile error.
 #define PEN_ENTRY_OF(risc)                   \

@@ -2,9 +2,9 @@
 #ifndef PEN_LIB_LOAD_H
 #define PEN_LIB_LOAD_H
 
-#include "device/lib/unpack.h"
+#include "device/lib/elementwise.h"
 
-// The source registers hold 19 bits, so fp32 goes round them, with the math thread standing by.
+// The source registers hold 19 bits, so 32-bit values go round them, with the math thread standing by.
 PEN_FUNCTION void pen_load_direct(pen_dst dst, pen_tile tile) {
     if (PEN_IS_UNPACK) {
         pen_unpack_select(PEN_UNPACKER_A, tile, PEN_TO_DEST);
@@ -24,20 +24,50 @@ PEN_FUNCTION void pen_load_direct(pen_dst dst, pen_tile tile) {
     }
 }
 
-// Exact in 32-bit Dest, but that denormals and -0 in the 16- and 8-bit formats become 0.
-PEN_FUNCTION void pen_load_tile(pen_dst dst, pen_tile tile) {
-    uint32_t height = pen_tile_height(tile);
-    if (PEN_LAYOUT_FORMAT(tile.layout) == PEN_DATA_FP32 && pen_dest_is_32()) {
-        pen_load_direct(dst, tile);
+// A move would leave fp16, FP8 and 8-bit integers in the source's own form, so they are added to zero instead.
+PEN_INLINE void pen_load_by_adding(pen_dst dst, uint32_t height, pen_tile tile, pen_unpack_mode mode,
+                                   uint32_t broadcast) {
+    pen_unpacker carrier = broadcast ? PEN_UNPACKER_B : PEN_UNPACKER_A,
+                 other = broadcast ? PEN_UNPACKER_A : PEN_UNPACKER_B;
+    pen_operands_begin(tile.layout, tile.layout);
+    if (PEN_IS_UNPACK) {
+        pen_unpack_tile(carrier, tile, mode);
+        pen_unpack_select(other, tile, PEN_TO_SOURCE);
+        pen_unpack_zeros(other, true);
+    } else if (PEN_IS_MATH) {
+        pen_matrix_walk(PEN_INSN(ELWADD, .broadcast = broadcast), dst, height, 1, mode == PEN_TO_SOURCE_TRANSPOSED);
+    }
+    pen_operands_end(tile.layout);
+}
+
+PEN_INLINE void pen_load_through_source(pen_dst dst, pen_tile tile, pen_unpack_mode mode) {
+    uint32_t height = pen_tile_height(tile), end = pen_faces(height) * PEN_FACE_ROWS;
+    if (!pen_is_usual_operand(tile.layout)) {
+        pen_load_by_adding(dst, height, tile, mode, 0);
     } else if (PEN_IS_UNPACK) {
-        pen_unpack_select(PEN_UNPACKER_A, tile, PEN_TO_SOURCE);
-        pen_unpack(PEN_UNPACKER_A, height, true);
+        pen_unpack_tile(PEN_UNPACKER_A, tile, mode);
     } else if (PEN_IS_MATH) {
         pen_matrix_begin();
-        for (uint32_t row = 0; row<pen_faces(height) * PEN_FACE_ROWS; row += height> 8 ? 8 : PEN_FACE_ROWS)
-            PEN_PUSH(MOVA2D, .dst = dst + row, .src = row, .mode = PEN_MOVE_ROWS, .addr_mod = PEN_ADDR_MOD_NONE);
-        PEN_PUSH(SETRWC, .flip = PEN_SRC_A);
+        for (uint32_t row = 0; row < end; row += (height > PEN_MATRIX_ROWS ? PEN_MATRIX_ROWS : PEN_FACE_ROWS))
+            PEN_PUSH(MOVA2D, .dst = dst + (mode == PEN_TO_SOURCE_TRANSPOSED ? pen_mirror_row(row) : row), .src = row,
+                     .mode = PEN_MOVE_ROWS, .addr_mod = PEN_ADDR_MOD_NONE);
+        pen_release_sources(PEN_SRC_A, 0);
     }
+}
+
+// Exact in 32-bit Dest, but that denormals and -0 in the 16- and 8-bit formats become 0. Integers stay integers.
+PEN_FUNCTION void pen_load_tile(pen_dst dst, pen_tile tile) {
+    if (pen_datum_bytes(PEN_LAYOUT_FORMAT(tile.layout)) == sizeof(uint32_t) && pen_dest_is_32())
+        pen_load_direct(dst, tile);
+    else
+        pen_load_through_source(dst, tile, PEN_TO_SOURCE);
+}
+
+// The transpose of a tile of 32 rows. It keeps 11 significant bits of fp32, and does not take 32-bit integers.
+PEN_FUNCTION void pen_load_transposed(pen_dst dst, pen_tile tile) {
+    if (PEN_ALL_FORMATS && pen_tile_height(tile) != PEN_TILE_WIDTH)
+        pen_refuse("only a tile of 32 rows can be transposed");
+    pen_load_through_source(dst, tile, PEN_TO_SOURCE_TRANSPOSED);
 }
 
 // Fills a tile of `height` rows from the first row (PEN_BROADCAST_ROW), column or value of `tile`; with 0, copies it.
@@ -45,19 +75,19 @@ PEN_FUNCTION void pen_load_tile(pen_dst dst, pen_tile tile) {
 PEN_FUNCTION void pen_load_broadcast(pen_dst dst, uint32_t height, pen_tile tile, uint32_t broadcast) {
     if (!broadcast) {
         pen_load_tile(dst, tile);
+    } else if (!pen_is_usual_operand(tile.layout)) {
+        pen_load_by_adding(dst, height, tile, PEN_TO_SOURCE, broadcast);
     } else if (PEN_IS_UNPACK) {
-        pen_unpack_select(PEN_UNPACKER_B, tile, PEN_TO_SOURCE);
-        pen_unpack(PEN_UNPACKER_B, pen_tile_height(tile), true);
+        pen_unpack_tile(PEN_UNPACKER_B, tile, PEN_TO_SOURCE);
     } else if (PEN_IS_MATH) {
         bool one_row = broadcast & PEN_BROADCAST_ROW, one_column = broadcast & PEN_BROADCAST_COLUMN;
         uint32_t mode = (one_row ? PEN_MOVB2D_ROW_TO_8 : PEN_MOVB2D_4_ROWS) | (one_column ? PEN_MOVB2D_COLUMN : 0);
-        // Bit 4 of a row's number tells the right faces from the left; the other bits tell the tile's rows apart.
-        uint32_t kept = (one_row ? 0 : ~PEN_FACE_ROWS) | (one_column ? 0 : PEN_FACE_ROWS);
+        uint32_t kept = pen_broadcast_rows(broadcast);
         pen_matrix_begin();
         for (uint32_t row = 0; row < pen_faces(height) * PEN_FACE_ROWS; row += one_row ? 8 : 4)
             if (row % PEN_FACE_ROWS < height)
                 PEN_PUSH(MOVB2D, .dst = dst + row, .src = row & kept, .mode = mode, .addr_mod = PEN_ADDR_MOD_NONE);
-        PEN_PUSH(SETRWC, .flip = PEN_SRC_B);
+        pen_release_sources(PEN_SRC_B, 0);
     }
 }
 

@@ -5,6 +5,7 @@
 #ifndef PEN_LIB_MATMUL_H
 #define PEN_LIB_MATMUL_H
 
+#include "device/lib/mop.h"
 #include "device/lib/unpack.h"
 
 // `depth` by `width` full tiles. The steps count tiles in L1, to the next one down and to the next one across.
@@ -14,8 +15,17 @@ typedef struct {
     bool transposed; // each tile is stored as its transpose
 } pen_block;
 
-// What follows an MVMUL, which multiplies 8 rows of a left face by a right face.
-enum { PEN_NEXT_ROWS, PEN_NEXT_FACE_ROWS, PEN_NEXT_COLUMNS, PEN_NEXT_DEPTH, PEN_NEXT_PASS, PEN_NEXT_TILE };
+// What follows an MVMUL, which multiplies 8 rows of a left face by a right face. The last is for other
+// instructions, and is set anew for each.
+enum {
+    PEN_NEXT_ROWS,
+    PEN_NEXT_FACE_ROWS,
+    PEN_NEXT_COLUMNS,
+    PEN_NEXT_DEPTH,
+    PEN_NEXT_PASS,
+    PEN_NEXT_TILE,
+    PEN_NEXT_ANY
+};
 
 PEN_INLINE void pen_matmul_move(uint32_t addr_mod, int32_t left_rows, int32_t right_rows) {
     pen_thread_write(PEN_CFG_SECTION(PEN_THD_SRCA_INCR, addr_mod),
@@ -30,7 +40,7 @@ PEN_INLINE uint32_t pen_matmul_row_of(uint32_t group) {
 // Records the MVMULs of one pass in the replay buffer, all but the last, which it returns without its addr_mod.
 // Consecutive ones write different rows of Dest, which spares the stall between dependent ones (ISA: Dst).
 PEN_INLINE uint32_t pen_matmul_record(uint32_t groups) {
-    PEN_PUSH(REPLAY, .load = 1, .count = 4 * groups - 1);
+    pen_replay_record(0, 4 * groups - 1);
     for (uint32_t face = 0;; face++)
         for (uint32_t group = 0; group < groups; group++) {
             uint32_t dst = pen_matmul_row_of(group) + face % 2 * PEN_FACE_ROWS;
@@ -50,17 +60,13 @@ PEN_FUNCTION void pen_matmul_init(uint32_t rows, uint32_t passes, bool transpose
     pen_matmul_move(PEN_NEXT_COLUMNS, back, transposed ? 2 * face : face);
     pen_matmul_move(PEN_NEXT_DEPTH, back + face, transposed ? -face : face);
     pen_matmul_move(PEN_NEXT_PASS, back - face, face);
-    pen_mop_sync();
     uint32_t last = pen_matmul_record(groups);
-    volatile uint32_t *mop = &PEN_WORD(PEN_MOP_CFG_BASE);
-    mop[PEN_MOP_OUTER_COUNT] = 1;
-    mop[PEN_MOP_INNER_COUNT] = passes;
-    for (uint32_t word = PEN_MOP_START; word <= PEN_MOP_END1; word++)
-        mop[word] = PEN_INSN(NOP);
-    mop[PEN_MOP_LOOP0] = PEN_INSN(REPLAY, .count = 4 * groups - 1);
-    mop[PEN_MOP_LOOP1] = last | PEN_INSN(MVMUL, .addr_mod = PEN_NEXT_PASS);
-    mop[PEN_MOP_LAST_OF_ALL] = last | PEN_INSN(MVMUL, .addr_mod = PEN_NEXT_TILE, .flip = PEN_SRC_A);
-    pen_fence();
+    pen_mop_set_loops((pen_mop_loops){
+        .outer = 1,
+        .inner = passes,
+        .body = {PEN_INSN(REPLAY, .count = 4 * groups - 1), last | PEN_INSN(MVMUL, .addr_mod = PEN_NEXT_PASS)},
+        .last_of_all = last | PEN_INSN(MVMUL, .addr_mod = PEN_NEXT_TILE, .flip = PEN_SRC_A),
+    });
 }
 
 enum { PEN_STEP_ACROSS, PEN_STEP_NEXT_ROW, PEN_STEP_LEFT };
@@ -85,9 +91,12 @@ PEN_INLINE void pen_matmul_sweep(pen_dst dst, uint32_t height, uint32_t width) {
         uint32_t aim = PEN_INSN(SETC16, .index = PEN_CFG_WORD(PEN_THD_DEST_OFFSET), .value = dst);
         for (uint32_t end = pen_dst_at(aim, height, width); aim != end; aim = pen_dst_at(aim, height, 1)) {
             pen_push(aim);
-            PEN_PUSH(MOP, .type = PEN_MOP_LOOPS);
+            if (PEN_STANDS_IN)
+                pen_release_sources(PEN_SRC_A, 0);
+            else
+                pen_mop_run_loops();
         }
-        PEN_PUSH(SETRWC, .flip = PEN_SRC_B);
+        pen_release_sources(PEN_SRC_B, 0);
     }
 }
 
@@ -95,6 +104,7 @@ PEN_INLINE void pen_matmul_sweep(pen_dst dst, uint32_t height, uint32_t width) {
 // in the order of the depth, whatever the block's size.
 PEN_FUNCTION void pen_matmul(pen_dst dst, pen_tile left, const pen_block *right) {
     uint32_t height = pen_tile_height(left), width = right->width;
+    pen_operands_begin(left.layout, right->first.layout);
     if (PEN_IS_UNPACK) {
         pen_matmul_select(right);
         pen_unpack_select(PEN_UNPACKER_B, left, PEN_TO_SOURCE);
@@ -111,6 +121,7 @@ PEN_FUNCTION void pen_matmul(pen_dst dst, pen_tile left, const pen_block *right)
     }
     if (PEN_IS_MATH)
         pen_thread_write(PEN_THD_DEST_OFFSET, 0);
+    pen_operands_end(left.layout);
 }
 
 // The same with the left operand in Dest: tiles of at most 16 rows, of which `rows` count, already rounded to bf16.
@@ -120,8 +131,7 @@ PEN_FUNCTION void pen_matmul_from_dest(pen_dst dst, pen_dst left, uint32_t rows,
         pen_matmul_select(right);
     for (uint32_t k = 0; k < right->depth; k++) {
         if (PEN_IS_UNPACK) {
-            PEN_PUSH(UNPACR_NOP, .unpacker = PEN_UNPACKER_B, .mode = PEN_UNPACR_NOP_CLEAR, .wait_like_unpacr = 1,
-                     .flip = 1);
+            pen_unpack_zeros(PEN_UNPACKER_B, true);
         } else if (PEN_IS_MATH) {
             pen_stall(PEN_BLOCK_MATRIX, PEN_WAIT_SFPU | PEN_WAIT_SRCB_VALID);
             for (uint32_t face = 0; face <= PEN_FACE_ROWS; face += PEN_FACE_ROWS)

@@ -88,13 +88,4 @@ PEN_INLINE void pen_wait_sent(void) {
     __asm__ volatile("" ::: "memory");
 }
 
-// The address of one of the step's semaphores, the same in each of its tiles. All start at zero.
-PEN_INLINE uint32_t pen_semaphore(uint32_t index) {
-    return PEN_ADDRESS(&PEN_SELF->step->semaphores[index]);
-}
-
-PEN_INLINE bool pen_wait_at_least(uint32_t address, uint32_t value) {
-    return PEN_WAIT_UNTIL(PEN_WORD(address) >= value);
-}
-
 #endif

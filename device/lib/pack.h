@@ -1,4 +1,4 @@
-// The packer, which writes tiles from Dest to L1 in the format of their buffer, rounding to nearest, ties away.
+// The packer, which writes tiles from Dest to L1 in the format of their buffer. docs/kernels.md tells how it rounds.
 #ifndef PEN_LIB_PACK_H
 #define PEN_LIB_PACK_H
 
@@ -6,16 +6,27 @@
 
 enum { PEN_PACK_ROWS = 4, PEN_PACK_ONE_ROW = 1 }; // what one PACR reads, and the `interfaces` that make it less
 
+// Every format of 8 bits or less skips the exponents' section, so it must be empty for those that have none.
+PEN_INLINE void pen_pack_configure_rare(pen_layout layout, uint32_t in) {
+    uint32_t out = PEN_LAYOUT_FORMAT(layout),
+             rows = pen_layout_faces(layout) * pen_min(PEN_LAYOUT_HEIGHT(layout), PEN_FACE_ROWS);
+    bool no_exponents = out == PEN_DATA_FP8 || out == PEN_DATA_INT8;
+    pen_config_set(PEN_CFG_PACK_EXP_SECTION_SIZE, no_exponents ? 0 : pen_div_up(rows, PEN_L1_UNIT));
+    pen_config_set(PEN_CFG_PACK_ROUND_10B_MANT, in == PEN_DATA_FP16 && !pen_dest_is_fp16());
+    pen_config_set(PEN_CFG_PACK_READ_UNSIGNED, pen_layout_has(layout, PEN_LAYOUT_UNSIGNED));
+    pen_config_set(PEN_CFG_PACK_FP8_E4M3, pen_layout_has(layout, PEN_LAYOUT_E4M3));
+}
+
 PEN_OUTLINE void pen_pack_configure(pen_layout layout) {
-    // The packer narrows in two stages. Block floats skip the first, so that they are rounded once.
-    uint32_t out = PEN_LAYOUT_FORMAT(layout);
-    uint32_t in = out == PEN_DATA_BF16 || !pen_dest_is_32() ? PEN_DATA_BF16 : PEN_DATA_FP32;
+    uint32_t out = PEN_LAYOUT_FORMAT(layout), in = pen_packer_format(out);
     pen_stall(PEN_BLOCK_ALL, PEN_WAIT_PACKER);
     pen_config_set(PEN_CFG_DEST_FORMAT, in);
     pen_config_set(PEN_CFG_PACK_IN_FORMAT, in);
     pen_config_set(PEN_CFG_PACK_OUT_FORMAT, out);
     pen_config_set(PEN_CFG_PACK_READ_32B, pen_dest_is_32());
     pen_config_set(PEN_CFG_PACK_Y_STRIDE, PEN_ROW_DATUMS * pen_datum_bytes(in));
+    if (PEN_ALL_FORMATS)
+        pen_pack_configure_rare(layout, in);
 }
 
 PEN_INLINE void pen_pack_from(pen_dst row) {
@@ -24,6 +35,8 @@ PEN_INLINE void pen_pack_from(pen_dst row) {
 
 // Call it between pen_dst_commit and pen_dst_release.
 PEN_FUNCTION void pen_pack_tile(pen_tile to, pen_dst from) {
+    if (PEN_ALL_FORMATS && !pen_can_pack(to.layout))
+        pen_refuse("the packer cannot write that format from this kind of Dest");
     if (!PEN_IS_PACK)
         return;
     if (PEN_SELF->setup[0] != to.layout) {
@@ -33,13 +46,18 @@ PEN_FUNCTION void pen_pack_tile(pen_tile to, pen_dst from) {
     pen_config_address(PEN_CFG_PACK_L1_ADDRESS, to.address);
     pen_pack_from(from);
     uint32_t height = pen_tile_height(to), rows = pen_faces(height) * PEN_FACE_ROWS;
+    bool one_face = pen_layout_has(to.layout, PEN_LAYOUT_ONE_FACE);
     if (height == 1) {
-        PEN_PUSH(PACR, .interfaces = PEN_PACK_ONE_ROW);
-        pen_pack_from(from + PEN_FACE_ROWS);
+        if (!one_face) {
+            PEN_PUSH(PACR, .interfaces = PEN_PACK_ONE_ROW);
+            pen_pack_from(from + PEN_FACE_ROWS);
+        }
         PEN_PUSH(PACR, .interfaces = PEN_PACK_ONE_ROW, .last = 1);
         return;
     }
-    if (height < PEN_FACE_ROWS) {
+    if (one_face) {
+        rows = height;
+    } else if (height < PEN_FACE_ROWS) {
         for (uint32_t row = 0; row < height; row += PEN_PACK_ROWS)
             PEN_PUSH(PACR);
         pen_pack_from(from + PEN_FACE_ROWS);

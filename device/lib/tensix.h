@@ -2,16 +2,19 @@
 #ifndef PEN_LIB_TENSIX_H
 #define PEN_LIB_TENSIX_H
 
-#include "device/lib/core.h"
+#include "device/lib/bottleneck.h"
+#include "device/lib/clock.h"
 #include "hw/tensix_config.h"
 #include "hw/tensix_isa.h"
 
 // The general registers that the library keeps for itself, and the first of those that it leaves to kernels.
-enum { PEN_GPR_CONFIG, PEN_GPR_COUNT, PEN_GPR_MUTEXES, PEN_GPR_FIRST_FREE };
+enum { PEN_GPR_CONFIG, PEN_GPR_COUNT, PEN_GPR_MUTEXES, PEN_GPR_FIRST_FREE = 8 };
 
 // Pushes an instruction on this TRISC's thread: inline if it is a constant, else by a store. ttsim holds back only
 // inline pushes when its queue fills, so a loop should have at least one.
 PEN_INLINE void pen_push(uint32_t instruction) {
+    if (PEN_STANDS_IN)
+        instruction = pen_stand_in(instruction);
     if (__builtin_constant_p(instruction))
         __asm__ volatile(".word %0" ::"i"(instruction << 2 | instruction >> 30));
     else
@@ -33,10 +36,18 @@ PEN_INLINE void pen_await_check(uint32_t offset) {
 
 // Return once all that this core pushed has finished, or has passed the MOP expander.
 PEN_INLINE void pen_tensix_sync(void) {
-    pen_await_check(4);
+    pen_await_check(PEN_PC_BUF_TENSIX_SYNC);
 }
 PEN_INLINE void pen_mop_sync(void) {
-    pen_await_check(8);
+    pen_await_check(PEN_PC_BUF_MOP_SYNC);
+}
+
+// See bottleneck.h.
+PEN_INLINE void pen_inject_delay(void) {
+    if (PEN_DELAY) {
+        pen_tensix_sync();
+        pen_sleep(PEN_DELAY);
+    }
 }
 
 // Posts or takes a semaphore once the units in `conditions` have drained.

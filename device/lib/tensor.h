@@ -8,12 +8,23 @@
 
 typedef enum { PEN_ALONG_ROW, PEN_ALONG_COLUMN } pen_direction;
 
+PEN_INLINE void pen_check_tiles(pen_tile first, const pen_tiles *tensor, uint32_t row, uint32_t col, uint32_t count,
+                                pen_direction direction) {
+    if (first.layout != tensor->layout)
+        pen_refuse("the buffer and the tensor differ in format or tile height");
+    uint32_t down = pen_tiles_down_all(tensor), across = pen_tiles_across(tensor);
+    if (count && (row >= down || col >= across || count > (direction == PEN_ALONG_ROW ? across - col : down - row)))
+        pen_refuse("the tiles lie outside the tensor");
+}
+
 // Tiles that lie together in DRAM go in one transfer.
-PEN_INLINE void pen_move_tiles(bool read, uint32_t local, const pen_tiles *tensor, uint32_t row, uint32_t col,
+PEN_INLINE void pen_move_tiles(bool read, pen_tile first, const pen_tiles *tensor, uint32_t row, uint32_t col,
                                uint32_t count, pen_direction direction) {
-    uint32_t size = PEN_LAYOUT_BYTES(tensor->layout);
+    if (PEN_ALL_FORMATS)
+        pen_check_tiles(first, tensor, row, col, count, direction);
+    uint32_t local = first.address, size = PEN_LAYOUT_BYTES(tensor->layout);
     bool along_strip = direction == (tensor->by_column ? PEN_ALONG_COLUMN : PEN_ALONG_ROW);
-    while (count) {
+    while (count && !PEN_STANDS_IN) {
         pen_place place = pen_tiles_locate(tensor, PEN_SELF->banks, row, col);
         uint32_t run = along_strip ? pen_min(count, place.run) : 1;
         if (read)
@@ -29,11 +40,11 @@ PEN_INLINE void pen_move_tiles(bool read, uint32_t local, const pen_tiles *tenso
 // `row` and `col` count tiles.
 PEN_FUNCTION void pen_read_tiles(pen_tile to, const pen_tiles *tensor, uint32_t row, uint32_t col, uint32_t count,
                                  pen_direction direction) {
-    pen_move_tiles(true, to.address, tensor, row, col, count, direction);
+    pen_move_tiles(true, to, tensor, row, col, count, direction);
 }
 
 PEN_FUNCTION void pen_write_tiles(const pen_tiles *tensor, uint32_t row, uint32_t col, pen_tile from, uint32_t count) {
-    pen_move_tiles(false, from.address, tensor, row, col, count, PEN_ALONG_ROW);
+    pen_move_tiles(false, from, tensor, row, col, count, PEN_ALONG_ROW);
 }
 
 // Fills the next page of a circular buffer with part of a row of tiles.
@@ -60,7 +71,7 @@ PEN_INLINE uint32_t pen_real_cols(const pen_tiles *tensor, uint32_t tile_col) {
     return pen_min(PEN_TILE_WIDTH, tensor->cols - tile_col * PEN_TILE_WIDTH);
 }
 
-// Where the two halves of a row lie within a tile that is not a block float.
+// Where the two halves of a row lie within a tile of two or four faces that is not a block float.
 typedef struct {
     uint32_t left, right, bytes;
 } pen_row_halves;

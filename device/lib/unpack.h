@@ -3,7 +3,7 @@
 #define PEN_LIB_UNPACK_H
 
 #include "device/lib/buffer.h"
-#include "device/lib/dest.h"
+#include "device/lib/formats.h"
 
 typedef enum { PEN_UNPACKER_A, PEN_UNPACKER_B } pen_unpacker;
 
@@ -13,11 +13,6 @@ typedef enum { PEN_TO_SOURCE = 0, PEN_TO_SOURCE_TRANSPOSED = 1 << 14, PEN_TO_DES
 #define PEN_UNPACK_FIELD(unpacker, name) PEN_CFG_SECTION(PEN_CFG_UNPACK_##name, unpacker)
 
 enum { PEN_UNPACK_THROTTLE_X4 = 2, PEN_FACE_DATUMS = PEN_FACE_ROWS * PEN_FACE_WIDTH };
-
-// Bytes by which the units step for one value of a format; block floats count as one.
-PEN_INLINE uint32_t pen_datum_bytes(uint32_t format) {
-    return format % 4 == 0 ? 4 : format % 4 == 1 ? 2 : 1;
-}
 
 // Where unpacker A writes: a row of Dest, or row 0 for SrcA.
 PEN_INLINE void pen_unpack_aim(pen_dst row) {
@@ -30,9 +25,8 @@ PEN_INLINE void pen_unpack_address_dest(bool dest) {
 }
 
 PEN_INLINE void pen_unpack_configure(pen_unpacker unpacker, pen_layout layout, pen_unpack_mode mode) {
-    uint32_t in = PEN_LAYOUT_FORMAT(layout), height = PEN_LAYOUT_HEIGHT(layout), out = in;
-    if (in == PEN_DATA_FP32 && mode != PEN_TO_DEST)
-        out = pen_dest_is_32() ? PEN_DATA_TF32 : PEN_DATA_BF16;
+    uint32_t in = PEN_LAYOUT_FORMAT(layout), height = PEN_LAYOUT_HEIGHT(layout);
+    uint32_t out = mode == PEN_TO_DEST ? in : pen_source_format(layout);
     uint32_t face = pen_min(height, PEN_FACE_ROWS) * PEN_FACE_WIDTH;
     pen_stall(PEN_BLOCK_ALL, PEN_WAIT_UNPACKER0 << unpacker);
     pen_config_write(PEN_UNPACK_FIELD(unpacker, IN_FORMAT), PEN_CFG_PLACE(PEN_CFG_UNPACK_IN_FORMAT, in) |
@@ -48,8 +42,14 @@ PEN_INLINE void pen_unpack_configure(pen_unpacker unpacker, pen_layout layout, p
         pen_config_set(PEN_CFG_UNPACK_CONTEXT_TO_DEST, mode == PEN_TO_DEST);
         pen_unpack_aim(0);
     }
+    if (PEN_ALL_FORMATS) {
+        pen_config_set(PEN_UNPACK_FIELD(unpacker, Z_DIM), pen_layout_faces(layout)); // sizes the exponents' section
+        pen_config_set(PEN_UNPACK_FIELD(unpacker, FP8_E4M3), pen_layout_has(layout, PEN_LAYOUT_E4M3));
+        pen_config_set(PEN_CFG_NEIGHBOUR(PEN_CFG_SRCA_UNSIGNED, unpacker), pen_layout_has(layout, PEN_LAYOUT_UNSIGNED));
+    }
     // Whole faces follow one another, in L1 and in the registers, so one instruction moves them all.
-    uint32_t datums = height < PEN_FACE_ROWS ? face : height * PEN_TILE_WIDTH;
+    uint32_t datums =
+        height < PEN_FACE_ROWS || pen_layout_has(layout, PEN_LAYOUT_ONE_FACE) ? face : height * PEN_TILE_WIDTH;
     PEN_PUSH(SETADCXX, .units = 1u << unpacker, .x1 = datums - 1);
 }
 
@@ -73,13 +73,27 @@ PEN_INLINE void pen_unpack_select(pen_unpacker unpacker, pen_tile tile, pen_unpa
     pen_config_address(PEN_UNPACK_FIELD(unpacker, L1_ADDRESS), tile.address);
 }
 
-// Unpacks the selected tile. With `flip`, the source register then passes to the matrix unit.
+// Zeroes the bank that the unpacker writes next. With `flip`, here and below, it then passes to the matrix unit.
+PEN_INLINE void pen_unpack_zeros(pen_unpacker unpacker, bool flip) {
+    PEN_PUSH(UNPACR_NOP, .unpacker = unpacker, .mode = PEN_UNPACR_NOP_CLEAR, .wait_like_unpacr = 1, .flip = flip);
+}
+
+// Unpacks the selected tile. The matrix unit reads past a small one, where it must not find values of another format.
 PEN_INLINE void pen_unpack(pen_unpacker unpacker, uint32_t height, bool flip) {
-    if (height < PEN_FACE_ROWS)
+    if (height < PEN_TILE_WIDTH && pen_layout_has(PEN_SELF->setup[unpacker], PEN_LAYOUT_RARE))
+        pen_unpack_zeros(unpacker, false);
+    bool two_parts = height < PEN_FACE_ROWS && !pen_layout_has(PEN_SELF->setup[unpacker], PEN_LAYOUT_ONE_FACE);
+    if (two_parts)
         PEN_PUSH(UNPACR, .unpacker = unpacker, .multi_context = 1, .last = 1, .z0_inc = 1, .z1_inc = 1);
     PEN_PUSH(UNPACR, .unpacker = unpacker, .multi_context = 1, .last = 1, .flip = flip);
-    if (height < PEN_FACE_ROWS)
+    if (two_parts)
         PEN_PUSH(SETADCZW, .units = 1u << unpacker, .mask = PEN_ADC_Z0 | PEN_ADC_Z1);
+}
+
+// Gives the matrix unit a tile in SrcA or SrcB.
+PEN_INLINE void pen_unpack_tile(pen_unpacker unpacker, pen_tile tile, pen_unpack_mode mode) {
+    pen_unpack_select(unpacker, tile, mode);
+    pen_unpack(unpacker, pen_tile_height(tile), true);
 }
 
 // Three scratch words hold distances by which an unpacker can step through L1.

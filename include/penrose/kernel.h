@@ -27,8 +27,11 @@ typedef struct {
     uint32_t page_tiles, pages;
 } pen_buffer;
 
-// Tiles of `height` rows: 32, or for formats other than block floats also 1, 4, 8 or 16. 0 if there is no such layout.
+// Tiles of `height` rows: 4, 8, 16 or 32, or for formats of 16 or 32 bits also 1. 0 if there is no such layout.
 PEN_API pen_layout pen_layout_of(pen_format format, uint32_t height);
+
+// The same for tiles that are one face: 16 columns, and at most 16 rows.
+PEN_API pen_layout pen_face_layout_of(pen_format format, uint32_t height);
 
 typedef struct {
     pen_kernel *kernel;

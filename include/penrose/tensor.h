@@ -15,16 +15,16 @@ enum { PEN_MAX_RANK = 8 };
 
 // What lies together in DRAM.
 typedef enum {
-    PEN_STORE_AUTO,         // PEN_STORE_ROWS for matrices of one row that are not block floats; else the next
+    PEN_STORE_AUTO,         // PEN_STORE_ROWS for matrices of one row, if their format allows; else the next
     PEN_STORE_TILE_ROWS,    // rows of 32x32 tiles
     PEN_STORE_TILE_COLUMNS, // columns of 32x32 tiles: best for a matmul's weights
-    PEN_STORE_ROWS,         // plain rows, padded to a multiple of 32: for an embedding's table
+    PEN_STORE_ROWS, // plain rows, padded to a multiple of 32: for an embedding's table. Not int32 or under 16 bits
 } pen_storage_order;
 
 typedef struct {
     uint32_t rank;              // a vector counts as a matrix of one row, and rank 0 as one value
     size_t shape[PEN_MAX_RANK]; // each from 1 to 2^31
-    pen_format format;          // fp32, bf16, BFP8, BFP4 or, for indices, uint32
+    pen_format format;          // any; the ops take fp32, bf16, BFP8, BFP4 and, for indices, uint32
     pen_storage_order order;
 } pen_tensor_spec;
 

@@ -109,6 +109,11 @@ static pen_status stop_kernels(pen_device *device) {
 }
 
 void pen_firmware_recover(pen_device *device, bool ask_first) {
-    if (!ask_first || stop_kernels(device) != PEN_OK)
-        pen_firmware_boot(device, NULL);
+    if (ask_first && stop_kernels(device) == PEN_OK)
+        return;
+    // Threads that were cut off may have left SrcA or SrcB in the matrix unit's hands.
+    pen_firmware_halt(device, NULL);
+    for (uint32_t tile = 0; tile < pen_device_tiles(device); tile++)
+        pen_tile_reset_coprocessor(device->chip, pen_device_tile(device, tile), NULL);
+    pen_firmware_boot(device, NULL);
 }

@@ -64,6 +64,10 @@ static pen_status place_buffers(const pen_launch *launch, pen_step *step, pen_er
         if (!buffer.layout || !buffer.page_tiles || !buffer.pages || buffer.pages > MAX_PAGES)
             return pen_fail(err, PEN_ERR_ARGUMENT, "buffer %u needs a layout, a page size and 1 to %d pages", i,
                             MAX_PAGES);
+        if (buffer.layout & PEN_LAYOUT_RARE && !(launch->kernel->header.traits & PEN_KERNEL_ALL_FORMATS))
+            return pen_fail(
+                err, PEN_ERR_UNSUPPORTED,
+                "it takes only fp32, bf16, bfp8, bfp4 and uint32, and buffer %u has another format or shape", i);
         uint64_t page_bytes = (uint64_t)buffer.page_tiles * PEN_LAYOUT_BYTES(buffer.layout);
         step->rings[i] = (pen_ring){(uint32_t)address, (uint32_t)page_bytes, buffer.pages, buffer.layout};
         step->ring_count = i + 1;

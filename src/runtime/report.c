@@ -50,7 +50,7 @@ static bool print_line(const report *r, uint32_t pc, const char *before, const c
         const char *call = pen_trace_call(&trace);
         fputs(before, r->to);
         pen_trace_print(&trace, r->to);
-        if (call && strcmp(call, "pen_kernel_fail") != 0)
+        if (call)
             fprintf(r->to, ", in %s", call);
         fputs(after, r->to);
     }
@@ -82,7 +82,7 @@ void pen_report_failure(const pen_program *program, uint32_t step, const pen_pos
     if (!failure->halted)
         fprintf(r.to, " %u", failure->value);
     fputs(" (", r.to);
-    if (!failure->halted)
+    if (failure->pc)
         print_line(&r, failure->pc, "", ", ");
     fprintf(r.to, "tile (%u,%u), %s)", posted->tile.x, posted->tile.y, pen_risc_name(posted->risc));
     name_step(&r);

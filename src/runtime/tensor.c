@@ -11,20 +11,45 @@ enum { ROW_PAGE_BYTES = 64 << 10, COLUMN_PAGE_BYTES = 1 << 20 };
 
 #define MAX_EXTENT ((size_t)1 << 31)
 
-pen_layout pen_layout_of(pen_format format, uint32_t height) {
-    uint32_t on_chip;
-    switch (format) {
-    case PEN_FP32: on_chip = PEN_DATA_FP32; break;
-    case PEN_BF16: on_chip = PEN_DATA_BF16; break;
-    case PEN_BFP8: on_chip = PEN_DATA_BFP8; break;
-    case PEN_BFP4: on_chip = PEN_DATA_BFP4; break;
-    case PEN_UINT32: on_chip = PEN_DATA_INT32; break;
-    default: return 0;
-    }
-    bool is_short = height == 1 || height == 4 || height == 8 || height == PEN_FACE;
-    if (height != PEN_TILE && !(is_short && pen_element_bytes(format)))
+static const struct {
+    uint8_t on_chip, bits; // the first with its PEN_LAYOUT_ flags
+} formats[] = {
+    [PEN_FP32] = {PEN_DATA_FP32, 32},
+    [PEN_BF16] = {PEN_DATA_BF16, 16},
+    [PEN_FP16] = {PEN_DATA_FP16 | PEN_LAYOUT_RARE, 16},
+    [PEN_BFP8] = {PEN_DATA_BFP8, 8},
+    [PEN_BFP4] = {PEN_DATA_BFP4, 4},
+    [PEN_BFP2] = {PEN_DATA_BFP2 | PEN_LAYOUT_RARE, 2},
+    [PEN_E4M3] = {PEN_DATA_FP8 | PEN_LAYOUT_RARE | PEN_LAYOUT_E4M3, 8},
+    [PEN_E5M2] = {PEN_DATA_FP8 | PEN_LAYOUT_RARE, 8},
+    [PEN_INT8] = {PEN_DATA_INT8 | PEN_LAYOUT_RARE, 8},
+    [PEN_UINT8] = {PEN_DATA_INT8 | PEN_LAYOUT_RARE | PEN_LAYOUT_UNSIGNED, 8},
+    [PEN_UINT16] = {PEN_DATA_INT16 | PEN_LAYOUT_RARE, 16},
+    [PEN_INT32] = {PEN_DATA_INT32 | PEN_LAYOUT_RARE, 32},
+    [PEN_UINT32] = {PEN_DATA_INT32, 32},
+};
+
+// Narrower formats have no tiles of one row: converting so few values, the packer writes past their end (ISA: PACR).
+static pen_layout make_layout(pen_format format, uint32_t height, uint32_t width) {
+    if ((size_t)format >= PEN_COUNT(formats))
         return 0;
-    return PEN_LAYOUT(on_chip, height, pen_tile_bytes(format) * height / PEN_TILE);
+    uint32_t on_chip = formats[format].on_chip, bits = formats[format].bits, values = height * width;
+    if (!(height == 1 && bits >= 16) && height != 4 && height != 8 && height != PEN_FACE && height != width)
+        return 0;
+    uint32_t exponents = pen_element_bytes(format) ? 0 : pen_round_up(values / PEN_FACE, PEN_L1_UNIT);
+    if (width == PEN_FACE)
+        on_chip |= PEN_LAYOUT_RARE | PEN_LAYOUT_ONE_FACE;
+    if (exponents && height != PEN_TILE)
+        on_chip |= PEN_LAYOUT_RARE;
+    return PEN_LAYOUT(on_chip, height, pen_round_up(exponents + values * bits / 8, PEN_NOC_DRAM_READ_ALIGN));
+}
+
+pen_layout pen_layout_of(pen_format format, uint32_t height) {
+    return make_layout(format, height, PEN_TILE);
+}
+
+pen_layout pen_face_layout_of(pen_format format, uint32_t height) {
+    return make_layout(format, height, PEN_FACE);
 }
 
 static pen_status fold_shape(const pen_tensor_spec *spec, pen_tiles *tiles, pen_error *err) {
@@ -49,14 +74,15 @@ static pen_status fold_shape(const pen_tensor_spec *spec, pen_tiles *tiles, pen_
 static pen_status lay_out(pen_tensor_spec *spec, uint32_t banks, pen_tiles *tiles, uint64_t *bytes, pen_error *err) {
     PEN_TRY(fold_shape(spec, tiles, err));
     if (!pen_layout_of(spec->format, PEN_TILE))
-        return pen_fail(err, PEN_ERR_UNSUPPORTED, "a tensor is fp32, bf16, bfp8, bfp4 or uint32, not %s",
-                        pen_format_name(spec->format));
+        return pen_fail(err, PEN_ERR_ARGUMENT, "%d is not a format", (int)spec->format);
+    // Plain rows are copied as they are, and the chip's int32 is sign and magnitude.
+    bool has_rows = pen_layout_of(spec->format, 1) && spec->format != PEN_INT32;
     if (spec->order == PEN_STORE_AUTO)
-        spec->order = tiles->rows == 1 && pen_element_bytes(spec->format) ? PEN_STORE_ROWS : PEN_STORE_TILE_ROWS;
-    tiles->layout = pen_layout_of(spec->format, spec->order == PEN_STORE_ROWS ? 1 : PEN_TILE);
-    if (!tiles->layout || spec->order > PEN_STORE_ROWS)
+        spec->order = tiles->rows == 1 && has_rows ? PEN_STORE_ROWS : PEN_STORE_TILE_ROWS;
+    if (spec->order > PEN_STORE_ROWS || (spec->order == PEN_STORE_ROWS && !has_rows))
         return pen_fail(err, PEN_ERR_ARGUMENT, "a %s tensor cannot be stored in that order",
                         pen_format_name(spec->format));
+    tiles->layout = pen_layout_of(spec->format, spec->order == PEN_STORE_ROWS ? 1 : PEN_TILE);
     tiles->by_column = spec->order == PEN_STORE_TILE_COLUMNS;
     uint64_t down = pen_tiles_down_all(tiles), across = pen_tiles_across(tiles), size = PEN_LAYOUT_BYTES(tiles->layout);
     uint64_t strips = tiles->by_column ? across : down, length = tiles->by_column ? down : across;

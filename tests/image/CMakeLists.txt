@@ -1,0 +1,10 @@
+# A libFuzzer target; any other build only compiles it. Naming its sources spares it an instrumented build of the rest.
+if(PENROSE_SANITIZE MATCHES fuzzer-no-link)
+  set(sources image.c disassemble.c source.c printf.c)
+  list(TRANSFORM sources PREPEND ${PROJECT_SOURCE_DIR}/src/runtime/)
+  add_executable(fuzz_image fuzz_image.c ${sources})
+  penrose_add_layer(fuzz_image base)
+  target_link_options(fuzz_image PRIVATE -fsanitize=fuzzer)
+else()
+  add_library(fuzz_image OBJECT fuzz_image.c)
+endif()

@@ -1,0 +1,157 @@
+"""penrose cc and disasm, and the tutorial's commands as it shows them."""
+
+import os
+import re
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).resolve().parents[2]
+BUILD = (ROOT / os.environ.get("PENROSE_BUILD", "build")).resolve()
+HEADER = '#include "device/lib/kernel.h"\n'
+EMPTY = HEADER + "PEN_READER void go(const void *args) { (void)args; }\n"
+
+
+def shell(command, folder):
+    environment = {**os.environ, "PATH": f"{BUILD / 'bin'}:{os.environ['PATH']}", "PENROSE_DEVICE": "emu"}
+    return subprocess.run(
+        command,
+        shell=True,
+        cwd=folder,
+        env=environment,
+        text=True,
+        timeout=120,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+    )
+
+
+@pytest.fixture(scope="module")
+def checkout(tmp_path_factory):
+    """A folder that looks like the repository's root, and takes the files that commands make."""
+    folder = tmp_path_factory.mktemp("checkout")
+    for name in ("examples", "include", "hw"):
+        (folder / name).symlink_to(ROOT / name)
+    (folder / "build").symlink_to(BUILD)
+    return folder
+
+
+def compile_text(text, folder, options=""):
+    (folder / "k.c").write_text(text)
+    return shell(f"penrose cc k.c {options}", folder)
+
+
+def sanitized():
+    return re.search(r"^PENROSE_SANITIZE:STRING=.", (BUILD / "CMakeCache.txt").read_text(), re.MULTILINE)
+
+
+@pytest.fixture(scope="module")
+def tutorial(checkout):
+    """Runs each command of the tutorial, and gives what it printed beside what the page shows."""
+    if sanitized():
+        pytest.skip("the tutorial's compiler commands do not link a sanitized library")
+    blocks = re.findall(r"```console\n(.*?)```", (ROOT / "docs/tutorial.md").read_text(), re.DOTALL)
+    steps = re.findall(r"^\$ (.*)\n((?:(?!\$ ).*\n)*)", "".join(blocks), re.MULTILINE)
+    return [(command, shell(command, checkout).stdout, shown) for command, shown in steps]
+
+
+def test_the_tutorial_shows_what_its_commands_print(tutorial):
+    assert len(tutorial) > 8
+    for command, printed, shown in tutorial:
+        assert printed == shown, command
+
+
+def test_the_tutorial_quotes_the_examples():
+    sources = " ".join(" ".join(path.read_text().split()) for path in (ROOT / "examples").rglob("*.[ch]"))
+    for block in re.findall(r"```c\n(.*?)```", (ROOT / "docs/tutorial.md").read_text(), re.DOTALL):
+        assert " ".join(block.split()) in sources
+
+
+@pytest.mark.usefixtures("tutorial")
+def test_delays_change_no_result(checkout):
+    delays = "--delay unpack=3000 --delay math=100 --delay pack=9000"
+    done = shell(f"penrose cc examples/matmul/matmul.c {delays} -o slow.elf && ./matmul slow.elf", checkout)
+    assert done.returncode == 0, done.stdout
+    assert "pen_sleep" not in shell("penrose disasm matmul.elf", checkout).stdout
+    assert (checkout / "slow.elf").stat().st_size > (checkout / "matmul.elf").stat().st_size
+
+
+@pytest.mark.usefixtures("tutorial")
+@pytest.mark.parametrize(("thread", "work"), [("unpack", "UNPACR "), ("math", "MOP "), ("pack", " PACR")])
+def test_one_thread_works_alone(checkout, thread, work):
+    done = shell(f"penrose cc examples/matmul/matmul.c --only {thread} -o only.elf && ./matmul only.elf", checkout)
+    assert re.fullmatch(r"\d+ of \d+ products are right\n", done.stdout)
+    listing = shell("penrose disasm only.elf", checkout).stdout
+    assert [name for name in ("UNPACR ", "MOP ", " PACR") if name in listing] == [work]
+
+
+def test_a_message_is_shown_once(tmp_path):
+    done = compile_text(EMPTY.replace("(void)args;", "int idle; (void)args;"), tmp_path)
+    assert (done.returncode, done.stdout.count("warning: unused variable 'idle'")) == (0, 1)
+    before = (tmp_path / "k.elf").read_bytes()
+    done = compile_text(EMPTY.replace("(void)args;", "oops;"), tmp_path)
+    assert (done.returncode, done.stdout.count("k.c:2:"), done.stdout.count("error:")) == (1, 1, 1)
+    assert (tmp_path / "k.elf").read_bytes() == before
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["k.c", "k.elf"]
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        (HEADER, "has no PEN_READER, PEN_COMPUTE or PEN_WRITER"),
+        (EMPTY + "PEN_READER void again(void) {}", "PEN_ONE_FUNCTION_FOR_EACH_ROLE"),
+        (HEADER + "static volatile int n;\nPEN_READER void go(void) { n++; }", "cannot have mutable global"),
+        (HEADER + "PEN_READER void go(float *x) { *x *= x[1]; }", "no floating-point arithmetic"),
+        (EMPTY + "int helper(void) { return 1; }", "must be static"),
+        (HEADER + "static const char a[200000] = {1};\nPEN_READER void go(int *i) { *i = a[*i]; }", "has room for"),
+    ],
+)
+def test_what_cannot_run_is_refused(tmp_path, text, words):
+    done = compile_text(text, tmp_path)
+    assert done.returncode == 1
+    assert words in done.stdout
+    assert not (tmp_path / "k.elf").exists()
+
+
+@pytest.mark.parametrize(
+    ("command", "status", "words"),
+    [
+        ("penrose cc", 2, "exactly one file"),
+        ("penrose cc k.c --only reader", 2, "unpack, math or pack"),
+        ("penrose cc k.c --delay math", 2, "whole number"),
+        ("penrose cc missing.c", 1, "cannot read missing.c"),
+        ("penrose cc k.c -o ./k.c", 1, "would overwrite k.c"),
+        ("PENROSE_DEVICE_CC=./no-clang penrose cc k.c", 1, "cannot run ./no-clang"),
+        ("penrose disasm k.c", 1, "k.c is not a Penrose kernel"),
+    ],
+)
+def test_wrong_commands_say_why(tmp_path, command, status, words):
+    (tmp_path / "k.c").write_text(EMPTY)
+    done = shell(command, tmp_path)
+    assert (done.returncode, words in done.stdout) == (status, True), done.stdout
+    assert (tmp_path / "k.c").read_text() == EMPTY
+
+
+def test_an_installed_command_finds_the_library_beside_it(tmp_path):
+    prefix = tmp_path / "a prefix"
+    (prefix / "bin").mkdir(parents=True)
+    shutil.copy(BUILD / "bin/penrose", prefix / "bin")
+    (tmp_path / "k.c").write_text(EMPTY)
+    assert "the kernel library is not in" in shell("'a prefix/bin/penrose' cc k.c", tmp_path).stdout
+    for name in ("hw", "device/lib"):
+        shutil.copytree(ROOT / name, prefix / "include/penrose" / name)
+    assert shell("'a prefix/bin/penrose' cc k.c", tmp_path).returncode == 0
+
+
+def test_instructions_are_listed_by_name_under_their_lines(tmp_path):
+    assembly = ["lw a0, -8(sp)", "sw t1, 12(a5)", "sh2add s2, s3, t6", "lui a1, 0xffb00", "srai a2, a3, 31"]
+    body = "\\n".join(assembly)
+    text = HEADER + f'PEN_COMPUTE void go(void) {{\n__asm__("{body}");\nPEN_PUSH(MVMUL, .dst = 16, .flip = 1);\n}}'
+    assert compile_text(text, tmp_path).returncode == 0
+    lines = [
+        re.sub(r"^ +\w+:  \w{8}  ", "", line) for line in shell("penrose disasm k.elf", tmp_path).stdout.split("\n")
+    ]
+    start = lines.index(assembly[0])
+    assert lines[start - 1 : start + 7] == ["; k.c:3", *assembly, "; k.c:4, in pen_push", "MVMUL dst=0x10 flip=1"]
