@@ -100,6 +100,8 @@ void pen_emu_close(pen_emu *emu) {
     if (!emu)
         return;
     pen_scheduler_finish(&emu->scheduler);
+    for (pen_observer *observer; (observer = emu->observers) != NULL; observer->close(observer))
+        emu->observers = observer->next;
     for (unsigned i = 0; i < PEN_TILES; i++)
         pen_tile_finish(&emu->tiles[i]);
     pen_code_cache_close(&emu->code);

@@ -5,6 +5,7 @@
 #include "base/arith.h"
 #include "emulator/board.h"
 #include "emulator/noc/node.h"
+#include "emulator/observer.h"
 #include "emulator/scheduler.h"
 #include "emulator/tile/registers.h"
 #include "hw/arc.h"
@@ -41,6 +42,7 @@ typedef struct {
 // One sparse mapping, zero at first: only what is touched takes memory.
 struct pen_emu {
     pen_scheduler scheduler;
+    pen_observer *observers;
     pen_board board;
     pen_code_cache code;
     pen_tile *tiles;

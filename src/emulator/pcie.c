@@ -55,6 +55,8 @@ static pen_access multicast(pen_emu *emu, unsigned window, const pen_window_conf
         PEN_NOC_RECTANGLE(PEN_NOC_XY(config->x_start, config->y_start), PEN_NOC_XY(config->x, config->y));
     pen_receivers receivers;
     PEN_ACCESS_TRY(pen_node_find_rectangle(&emu->host, config->noc, corners, &receivers));
+    if (emu->observers)
+        pen_observe_host(emu, NULL, &receivers, address, transfer);
     return pen_receivers_write(&emu->host, &receivers, address, transfer->from, transfer->bytes);
 }
 
@@ -70,6 +72,8 @@ static pen_access access_window(pen_emu *emu, unsigned first, const pen_transfer
         return multicast(emu, window, &config, address, transfer);
     pen_node node;
     PEN_ACCESS_TRY(pen_node_find(&emu->host, config.noc, PEN_NOC_XY(config.x, config.y), &node));
+    if (emu->observers)
+        pen_observe_host(emu, &node, NULL, address, transfer);
     if (transfer->from)
         return pen_node_write(&emu->host, node, address, transfer->from, transfer->bytes);
     return pen_node_read(&emu->host, node, address, transfer->into, transfer->bytes);

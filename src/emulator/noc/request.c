@@ -25,6 +25,10 @@ static uint32_t xy_of(const request *r, end which) {
     return REGISTER(r, which + PEN_NOC_TARG_ADDR_HI);
 }
 
+static unsigned id_of(const request *r) {
+    return (REGISTER(r, PEN_NOC_PACKET_TAG) >> PEN_NOC_TAG_ID_SHIFT) % PEN_NOC_TRANSACTION_IDS;
+}
+
 static bool is_acknowledged(const request *r) {
     return r->control & PEN_NOC_CMD_RESP_MARKED;
 }
@@ -72,8 +76,7 @@ static void complete(const request *r, unsigned response_counter, uint32_t respo
         return;
     r->counters[response_counter] += responses;
     if (responses != 1) {
-        unsigned id = (REGISTER(r, PEN_NOC_PACKET_TAG) >> PEN_NOC_TAG_ID_SHIFT) % PEN_NOC_TRANSACTION_IDS;
-        uint32_t *outstanding = &r->counters[PEN_NIU_MST_REQS_OUTSTANDING + id];
+        uint32_t *outstanding = &r->counters[PEN_NIU_MST_REQS_OUTSTANDING + id_of(r)];
         *outstanding = (*outstanding + 1 - responses) & PEN_NIU_OUTSTANDING_MASK;
     }
 }
@@ -92,6 +95,28 @@ static void complete_write(const request *r, uint32_t receivers, uint32_t bytes)
 
 // Packets.
 
+// `far` is the end that is not the sender's. The request has been carried out, so its tiles exist.
+__attribute__((noinline, cold)) static void tell_observers(const request *r, pen_packet packet, end far) {
+    packet.who = r->who;
+    packet.tile = r->tile;
+    packet.noc = r->noc;
+    packet.initiator = (unsigned)(r->registers - r->tile->nius[r->noc].requests[0]) / PEN_REQUEST_WORDS;
+    packet.id = id_of(r);
+    packet.control = r->control;
+    packet.own_address = REGISTER(r, far == TARG ? RET : TARG);
+    packet.address = address_of(r, far);
+    if (r->control & PEN_NOC_CMD_MULTICAST)
+        find_multicast_receivers(r, far, &packet.receivers);
+    else if ((packet.node = pen_board_node(&r->who->emu->board, r->noc, xy_of(r, far))).kind == PEN_GRID_TENSIX)
+        packet.receivers = pen_receivers_of(packet.node);
+    PEN_OBSERVE(r->who->emu, packet, &packet);
+}
+
+static inline void observe(const request *r, pen_packet_kind kind, end far, uint32_t bytes) {
+    if (PEN_UNLIKELY(r->who->emu->observers))
+        tell_observers(r, (pen_packet){.kind = kind, .bytes = bytes}, far);
+}
+
 static pen_access read_packet(const request *r, uint32_t bytes) {
     uint64_t from = address_of(r, TARG), to = address_of(r, RET);
     pen_node node;
@@ -103,6 +128,7 @@ static pen_access read_packet(const request *r, uint32_t bytes) {
         PEN_ACCESS_TRY(check_congruent(r, from >= PEN_LOCAL_BASE ? 4 : PEN_NOC_ALIGN));
     PEN_ACCESS_TRY(pen_node_read(r->who, node, from, r->tile->l1 + to, bytes));
     pen_code_written(&r->tile->code, (uint32_t)to, bytes);
+    observe(r, PEN_PACKET_READ, TARG, bytes);
 
     r->counters[PEN_NIU_MST_RD_REQ_STARTED]++;
     r->counters[PEN_NIU_MST_RD_REQ_SENT]++;
@@ -132,6 +158,7 @@ static pen_access write_packet(const request *r, uint32_t bytes) {
     PEN_ACCESS_TRY(check_congruent(r, PEN_NOC_ALIGN));
     uint32_t receivers;
     PEN_ACCESS_TRY(deliver(r, RET, address_of(r, RET), r->tile->l1 + from, bytes, &receivers));
+    observe(r, PEN_PACKET_WRITE, RET, bytes);
     complete_write(r, receivers, bytes);
     return PEN_ACCESS_DONE;
 }
@@ -166,6 +193,7 @@ static pen_access write_inline(const request *r) {
                          (uint32_t)address);
     uint32_t data = REGISTER(r, PEN_NOC_AT_DATA), receivers;
     PEN_ACCESS_TRY(deliver(r, TARG, address, &data, sizeof data, &receivers));
+    observe(r, PEN_PACKET_WRITE, TARG, sizeof data);
     complete_write(r, receivers, 0);
     return PEN_ACCESS_DONE;
 }
@@ -187,6 +215,7 @@ static pen_access write_enabled_bytes(const request *r) {
             mask ^= 1ULL << last;
         PEN_ACCESS_TRY(deliver(r, RET, to + first, data + first, last - first, &receivers));
     } while (mask);
+    observe(r, PEN_PACKET_WRITE, RET, bytes);
     complete_write(r, receivers, PEN_NOC_FLIT_BYTES);
     return PEN_ACCESS_DONE;
 }
@@ -226,6 +255,7 @@ static pen_access atomic(const request *r) {
         pen_shared_store((pen_word *)(r->tile->l1 + result), old);
         pen_code_written(&r->tile->code, (uint32_t)result, 4);
     }
+    observe(r, PEN_PACKET_ATOMIC, TARG, 4);
     r->counters[PEN_NIU_MST_NONPOSTED_ATOMIC_STARTED] += is_acknowledged(r);
     r->counters[PEN_NIU_MST_NONPOSTED_ATOMIC_SENT + !is_acknowledged(r)]++;
     complete(r, PEN_NIU_MST_ATOMIC_RESP_RECEIVED, count, 0);

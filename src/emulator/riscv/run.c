@@ -45,7 +45,26 @@ pen_stop pen_fast_store(pen_core *core, const pen_rv_op *op, uint32_t address) {
     return PEN_GO_ON;
 }
 
+static bool step(pen_core *core) {
+    pen_trace ignored;
+    pen_trace_start(&ignored);
+    return pen_core_step(core, &ignored) == PEN_ACCESS_DONE;
+}
+
+static pen_stop run_observed(pen_core *core) {
+    while (core->fuel > 0) {
+        const pen_rv_op *op = pen_core_fetch(core);
+        if (!step(core) || core->state != PEN_CORE_RUNNING)
+            return PEN_STOP_FOR_NOW;
+        if (op && op->fuel == PEN_RV_POLL_FUEL && core->pc == op->imm)
+            break;
+    }
+    return PEN_STOP_TO_SLEEP;
+}
+
 static pen_stop run_fast(pen_core *core) {
+    if (PEN_UNLIKELY(core->agent.emu->observers))
+        return run_observed(core);
     const pen_rv_op *op = pen_core_fetch(core);
     if (!op)
         return PEN_STOP_TO_STEP;
@@ -54,12 +73,6 @@ static pen_stop run_fast(pen_core *core) {
         return pen_interpret(core, op);
     unsigned index = core->pc % PEN_CODE_PAGE_BYTES / 4;
     return translator->enter(core, ((const pen_code_page *)(op - index))->entries[index]);
-}
-
-static bool step(pen_core *core) {
-    pen_trace ignored;
-    pen_trace_start(&ignored);
-    return pen_core_step(core, &ignored) == PEN_ACCESS_DONE;
 }
 
 int32_t pen_core_run(pen_core *core) {

@@ -226,17 +226,39 @@ const pen_rv_op *pen_core_fetch(pen_core *core) {
     return op ? op : pen_code_load(cache, &tile->code, tile->l1, core->pc);
 }
 
+static uint32_t address_of(const pen_core *core, const pen_rv_op *op) {
+#define ACCESS(name, type) case PEN_RV_##name:
+    switch (op->opcode) {
+        PEN_RV_LOADS(ACCESS)
+        PEN_RV_STORES(ACCESS)
+    case PEN_RV_FLW:
+    case PEN_RV_FSW: return core->x[op->rs1] + op->imm;
+    case PEN_RV_AMOADD_W ... PEN_RV_AMOSWAP_W: return core->x[op->rs1];
+    case PEN_RV_TENSIX: return PEN_INSTRN_BUF_BASE;
+    default: return PEN_NO_ADDRESS;
+    }
+}
+
+static pen_access observe_and_execute(pen_core *core, const pen_rv_op *op, pen_trace *trace) {
+    const pen_emu *emu = core->agent.emu;
+    uint32_t address = emu->observers ? address_of(core, op) : PEN_NO_ADDRESS;
+    PEN_OBSERVE(emu, starting, core, op, address);
+    PEN_ACCESS_TRY(execute(core, op, trace));
+    PEN_OBSERVE(emu, retired, core, op, address);
+    return PEN_ACCESS_DONE;
+}
+
 static pen_access decode_and_execute(pen_core *core, pen_trace *trace) {
     if (core->pc % 4)
         return pen_fault(&core->agent, PEN_MISALIGNED, "the pc is not a multiple of 4");
     if (core->pc >= PEN_L1_BYTES)
         return pen_fault(&core->agent, PEN_BAD_ADDRESS, "the pc is not in L1");
     pen_rv_op op = pen_rv_decode(read_word(core->agent.tile->l1, core->pc, core->pc).value, core->pc);
-    return execute(core, &op, trace);
+    return observe_and_execute(core, &op, trace);
 }
 
 pen_access pen_core_step(pen_core *core, pen_trace *trace) {
     const pen_rv_op *op = pen_core_fetch(core);
     core->fuel--;
-    return op ? execute(core, op, trace) : decode_and_execute(core, trace);
+    return op ? observe_and_execute(core, op, trace) : decode_and_execute(core, trace);
 }

@@ -73,6 +73,7 @@ struct pen_tensix {
     pen_sfpu sfpu;
     pen_packer packer;
     pen_dest dest;
+    pen_tensix_handler observed[PEN_OPCODES]; // the units' handlers, when `handlers` tells an observer
     const char *fault_kind;
     char fault[PEN_FAULT_BYTES];
 };

@@ -31,6 +31,13 @@ static pen_tensix_result past_its_expander(pen_tensix *tensix, pen_tensix_thread
     return PEN_UNDEFINED(tensix, "it has entered the thread after the expander that should consume it");
 }
 
+static pen_tensix_result observe(pen_tensix *tensix, pen_tensix_thread *thread, uint32_t instruction) {
+    tensix->port.executing(tensix->port.tile, thread->index, instruction);
+    PEN_TENSIX_TRY(tensix->observed[pen_opcode(instruction)](tensix, thread, instruction));
+    tensix->port.executed(tensix->port.tile, thread->index, instruction);
+    return PEN_TENSIX_DONE;
+}
+
 static void install_units(pen_tensix *tensix, pen_simd_level level) {
     for (unsigned opcode = 0; opcode < PEN_OPCODES; opcode++)
         tensix->handlers[opcode] = not_emulated;
@@ -46,6 +53,10 @@ static void install_units(pen_tensix *tensix, pen_simd_level level) {
     pen_moves_install(tensix);
     pen_packer_install(tensix, level);
     pen_sfpu_install(tensix, level);
+    for (unsigned opcode = 0; tensix->port.executed && opcode < PEN_OPCODES; opcode++) {
+        tensix->observed[opcode] = tensix->handlers[opcode];
+        tensix->handlers[opcode] = observe;
+    }
 }
 
 static void validate_dest(pen_dest *dest) {

@@ -10,7 +10,7 @@
 typedef struct pen_tensix pen_tensix;
 
 // What the coprocessor needs from its tile.
-typedef struct {
+typedef struct pen_tensix_port {
     void *tile;
     uint8_t *l1;
     void (*l1_written)(void *tile, uint32_t address, uint32_t bytes);     // after the packer or ThCon has stored
@@ -19,6 +19,10 @@ typedef struct {
     void (*invalidate_icache)(void *tile, uint32_t core_mask);            // RISCV_IC_INVALIDATE was written
     // `kind` is "undefined", "unsupported", "bad_address" or "misaligned". The Tensix thread then stops.
     void (*fault)(void *tile, unsigned thread, uint32_t pc, const char *kind, const char *message);
+    // NULL unless the chip is observed.
+    void (*executing)(void *tile, unsigned thread, uint32_t instruction);
+    void (*executed)(void *tile, unsigned thread, uint32_t instruction);
+    void (*l1_read)(void *tile, uint32_t address, uint32_t bytes);
 } pen_tensix_port;
 
 typedef enum {

@@ -91,6 +91,8 @@ static pen_tensix_result move_indirect(pen_tensix *tensix, pen_tensix_thread *th
         store_l1(tensix, address, gpr, bytes);
     else
         memcpy(gpr, tensix->port.l1 + address, bytes);
+    if (!store && tensix->port.l1_read)
+        tensix->port.l1_read(tensix->port.tile, address, bytes);
     return PEN_TENSIX_DONE;
 }
 

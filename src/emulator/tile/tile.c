@@ -32,19 +32,25 @@ static void on_l1_written(void *context, uint32_t address, uint32_t bytes) {
 
 // It cannot be made to wait for its turn alone, so of the registers that the NoC sees it has only the streams.
 static bool on_store_register(void *context, uint32_t address, uint32_t value) {
-    return pen_stream_write(context, address, value);
+    pen_tile *tile = context;
+    PEN_OBSERVE(tile->agent.emu, unit_accessed, tile, address, sizeof value, true);
+    return pen_stream_write(tile, address, value);
 }
 
 static bool on_load_register(void *context, uint32_t address, uint32_t *value) {
-    const pen_word *word = pen_registers_counter(context, address);
+    pen_tile *tile = context;
+    PEN_OBSERVE(tile->agent.emu, unit_accessed, tile, address, sizeof *value, false);
+    const pen_word *word = pen_registers_counter(tile, address);
     if (word)
         *value = pen_shared_load(word);
     return word != NULL;
 }
 
 static void on_invalidate_icache(void *context, uint32_t core_mask) {
+    pen_tile *tile = context;
     if (core_mask)
-        pen_code_expect_new(&((pen_tile *)context)->code);
+        pen_code_expect_new(&tile->code);
+    PEN_OBSERVE(tile->agent.emu, icache_invalidated, tile, core_mask);
 }
 
 static void on_fault(void *context, unsigned thread, uint32_t pc, const char *kind, const char *message) {
@@ -52,8 +58,8 @@ static void on_fault(void *context, unsigned thread, uint32_t pc, const char *ki
 }
 
 pen_access pen_tile_need_tensix(const pen_agent *who, pen_tile *tile) {
-    if (!tile->tensix)
-        tile->tensix = pen_tensix_new((pen_tensix_port){
+    if (!tile->tensix) {
+        pen_tensix_port port = {
             .tile = tile,
             .l1 = tile->l1,
             .l1_written = on_l1_written,
@@ -61,7 +67,11 @@ pen_access pen_tile_need_tensix(const pen_agent *who, pen_tile *tile) {
             .load_register = on_load_register,
             .invalidate_icache = on_invalidate_icache,
             .fault = on_fault,
-        });
+        };
+        if (tile->agent.emu->observers)
+            pen_observer_connect(&port);
+        tile->tensix = pen_tensix_new(port);
+    }
     if (!tile->tensix)
         return pen_fault(who, PEN_UNSUPPORTED, "the host has no memory for another coprocessor");
     return PEN_ACCESS_DONE;
@@ -122,6 +132,7 @@ void pen_tile_soft_reset(pen_tile *tile, uint32_t value) {
         if (left & PEN_SOFT_RESET_BIT(risc))
             start_core(tile, risc);
     }
+    PEN_OBSERVE(tile->agent.emu, reset, tile, entered, left);
 }
 
 // Turns. Nothing within a tile wakes anything: each round, the sleepers' words are compared.

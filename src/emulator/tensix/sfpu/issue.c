@@ -13,10 +13,11 @@ static void set_busy(pen_tensix *tensix, bool busy) {
     if (sfpu->busy == busy)
         return;
     sfpu->busy = busy;
+    pen_tensix_handler *handlers = tensix->port.executed ? tensix->observed : tensix->handlers;
     for (unsigned opcode = 0; opcode < PEN_OPCODES; opcode++) {
         if (busy)
-            sfpu->schedule.handlers[opcode] = (void (*)(void))tensix->handlers[opcode];
-        tensix->handlers[opcode] = busy ? issue_while_busy : (pen_tensix_handler)sfpu->schedule.handlers[opcode];
+            sfpu->schedule.handlers[opcode] = (void (*)(void))handlers[opcode];
+        handlers[opcode] = busy ? issue_while_busy : (pen_tensix_handler)sfpu->schedule.handlers[opcode];
     }
 }
 

@@ -121,6 +121,16 @@ __attribute__((noinline)) static void unpack_any(pen_tensix *tensix, job work) {
     }
 }
 
+__attribute__((noinline, cold)) static void tell_reads(const pen_tensix_port *port, job work) {
+    const pen_unpack_plan *plan = work.plan;
+    uint32_t run = plan->tileize ? plan->run : work.count;
+    for (uint32_t done = 0; done < work.count && !work.zeros; done += run)
+        port->l1_read(port->tile, (work.first_bit + bit_offset(plan, done)) / 8,
+                      pen_ceil_div((uint64_t)PEN_MIN(run, work.count - done) * plan->bits, 8));
+    if (plan->has_exponents && !work.zeros)
+        port->l1_read(port->tile, work.exponent_position / PEN_ROW_DATUMS, pen_ceil_div(work.count, PEN_ROW_DATUMS));
+}
+
 static inline uint32_t position(const pen_adc_channel *channel, const uint32_t strides[PEN_AXES]) {
     uint32_t sum = 0;
 #pragma GCC unroll 4
@@ -222,6 +232,8 @@ static pen_tensix_result unpacr(pen_tensix *tensix, pen_tensix_thread *thread, u
     PEN_TENSIX_TRY(find_plan(tensix, thread, unpacker, context, &work));
     PEN_TENSIX_TRY(find_input(tensix, thread, unpacker, context, &work));
     PEN_TENSIX_TRY(find_output(tensix, thread, unpacker, &work));
+    if (PEN_UNLIKELY(tensix->port.l1_read))
+        tell_reads(&tensix->port, work);
     if (work.plan->transpose || work.plan->tileize || !unpack_rows_to_src(tensix->unpackers.routines, &work, false))
         unpack_any(tensix, work);
     advance(thread->adc[unpacker], fields);
