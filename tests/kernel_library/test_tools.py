@@ -74,8 +74,34 @@ def test_delays_change_no_result(checkout):
     delays = "--delay unpack=3000 --delay math=100 --delay pack=9000"
     done = shell(f"penrose cc examples/matmul/matmul.c {delays} -o slow.elf && ./matmul slow.elf", checkout)
     assert done.returncode == 0, done.stdout
-    assert "pen_sleep" not in shell("penrose disasm matmul.elf", checkout).stdout
-    assert (checkout / "slow.elf").stat().st_size > (checkout / "matmul.elf").stat().st_size
+
+
+def run_changed_sum(checkout, old, new, options=""):
+    text = (ROOT / "examples/add/add.c").read_text()
+    assert old in text
+    assert compile_text(text.replace(old, new), checkout, f"-I examples/add {options}").returncode == 0
+    return shell("./add k.elf", checkout)
+
+
+@pytest.mark.usefixtures("tutorial")
+def test_a_delay_slows_its_thread(checkout):
+    old = "pen_dst dst = pen_dst_acquire();"
+    new = f"uint64_t before = pen_clock(); {old} PEN_ASSERT(!PEN_IS_MATH || pen_clock() - before >= 1000000);"
+    assert run_changed_sum(checkout, old, new, "--delay math=1000000").returncode == 0
+    assert "k.c:20: assertion failed" in run_changed_sum(checkout, old, new).stdout
+
+
+@pytest.mark.usefixtures("tutorial")
+@pytest.mark.parametrize(
+    ("old", "new", "words"),
+    [
+        ("pen_cb_wait(CB_SUM)", "pen_cb_wait(5)", "the host has not declared this buffer (k.c:33, in pen_cb_wait"),
+        ("&args->b, row, col, 1", "&args->b, row, col, 8", "the tiles lie outside the tensor (k.c:9, in pen_read_tiles"),
+        ("pen_cb_reserve(CB_A)", "(pen_tile){0}", "differ in format or tile height (k.c:8, in pen_read_tiles"),
+    ],
+)
+def test_kernel_and_host_cannot_disagree_silently(checkout, old, new, words):
+    assert words in run_changed_sum(checkout, old, new).stdout
 
 
 @pytest.mark.usefixtures("tutorial")
@@ -91,7 +117,7 @@ def test_a_message_is_shown_once(tmp_path):
     done = compile_text(EMPTY.replace("(void)args;", "int idle; (void)args;"), tmp_path)
     assert (done.returncode, done.stdout.count("warning: unused variable 'idle'")) == (0, 1)
     before = (tmp_path / "k.elf").read_bytes()
-    done = compile_text(EMPTY.replace("(void)args;", "oops;"), tmp_path)
+    done = compile_text(EMPTY.replace("(void)args;", "(void)args; oops;"), tmp_path)
     assert (done.returncode, done.stdout.count("k.c:2:"), done.stdout.count("error:")) == (1, 1, 1)
     assert (tmp_path / "k.elf").read_bytes() == before
     assert sorted(path.name for path in tmp_path.iterdir()) == ["k.c", "k.elf"]

@@ -11,11 +11,14 @@ extern const pen_image pen_image_trouble;
 
 static const pen_rect ONE = {1, 0, 1, 1}, FOUR = {0, 0, 2, 2};
 
-static pen_status run(trouble kind, pen_rect cores, pen_error *err) {
+static pen_status run_image(const pen_image *image, trouble kind, pen_rect cores, pen_error *err) {
     trouble_args args = {kind, -2.625f};
     pen_buffer buffer = {pen_layout_of(PEN_BF16, PEN_TILE), 1, 2};
-    return run_listening(
-        program_of(&pen_image_trouble, (pen_launch){NULL, cores, {buffer, buffer}, &args, sizeof args}), err);
+    return run_listening(program_of(image, (pen_launch){NULL, cores, {buffer, buffer}, &args, sizeof args}), err);
+}
+
+static pen_status run(trouble kind, pen_rect cores, pen_error *err) {
+    return run_image(&pen_image_trouble, kind, cores, err);
 }
 
 static void expect_device_works(void) {
@@ -118,6 +121,46 @@ static void idle_cores_are_left_out(void **state) {
     expect_heard("doubled"); // what was marked before the hang
 }
 
+static void a_timeout_names_who_has_not_finished(void **state) {
+    (void)state;
+    pen_device_set_timeout(test_device, 100);
+    EXPECT_ERROR(run(TROUBLE_BUSY, ONE, &err), PEN_ERR_TIMEOUT,
+                 "after 0.1 s, in step 0 (trouble)\n  the reader (NCRISC) of tile (2,2) has not finished");
+    pen_device_set_timeout(test_device, 120000);
+    expect_device_works();
+}
+
+static void without_debug_information_reports_give_addresses(void **state) {
+    (void)state;
+    size_t bytes = pen_image_trouble.end - pen_image_trouble.start;
+    uint8_t *elf = malloc(bytes);
+    assert_non_null(elf);
+    memcpy(elf, pen_image_trouble.start, bytes);
+    for (uint8_t *name; (name = memmem(elf, bytes, ".debug_", strlen(".debug_")));)
+        *name = '_';
+    EXPECT_ERROR(run_image(&(pen_image){"bare", elf, elf + bytes}, TROUBLE_NO_ROOM, ONE, &err), PEN_ERR_DEADLOCK,
+                 "(bare)\n  pc 0x");
+    free(elf);
+}
+
+static void files_that_are_no_kernels_are_refused(void **state) {
+    (void)state;
+    pen_kernel *kernel;
+    EXPECT_ERROR(pen_kernel_open(test_device, "missing.elf", &kernel, &err), PEN_ERR_IO, "cannot read missing.elf");
+    EXPECT_ERROR(pen_kernel_open(test_device, "tests", &kernel, &err), PEN_ERR_FORMAT, "not a regular file");
+    EXPECT_ERROR(pen_kernel_open(test_device, SOURCE, &kernel, &err), PEN_ERR_FORMAT, "not a Penrose kernel");
+}
+
+static void rare_formats_need_a_kernel_built_for_them(void **state) {
+    (void)state;
+    pen_program *program;
+    pen_launch launch = {NULL, ONE, {{pen_layout_of(PEN_FP16, PEN_TILE), 1, 1}}};
+    EXPECT_OK(pen_program_create(test_device, &program, &err));
+    EXPECT_OK(pen_kernel_built_in(test_device, &pen_image_trouble, &launch.kernel, &err));
+    EXPECT_ERROR(pen_program_add(program, &launch, &err), PEN_ERR_UNSUPPORTED, "buffer 0 has another format");
+    pen_program_free(program);
+}
+
 static pen_text no_string(const void *context, uint32_t address) {
     (void)context, (void)address;
     return (pen_text){""};
@@ -143,6 +186,10 @@ int main(void) {
         cmocka_unit_test(a_fault_names_its_line),
         cmocka_unit_test(deadlocks_say_who_waits_for_what),
         cmocka_unit_test(idle_cores_are_left_out),
+        cmocka_unit_test(a_timeout_names_who_has_not_finished),
+        cmocka_unit_test(without_debug_information_reports_give_addresses),
+        cmocka_unit_test(files_that_are_no_kernels_are_refused),
+        cmocka_unit_test(rare_formats_need_a_kernel_built_for_them),
         cmocka_unit_test(bad_formats_are_copied_as_they_stand),
     };
     return WITNESS_RUN("tests/runtime/digests/reports.txt", witnessed) | EMULATOR_RUN(others);

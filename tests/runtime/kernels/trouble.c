@@ -26,6 +26,8 @@ PEN_READER void trouble_read(const trouble_args *args) {
         PEN_WORD(PEN_L1_BYTES + 64) = 1; // fault
     if (args->kind == TROUBLE_SEMAPHORE || args->kind == TROUBLE_FAIL_ALONE)
         pen_wait_at_least(pen_semaphore(5), 1); // semaphore
+    while (args->kind == TROUBLE_BUSY && !pen_stop_requested())
+        pen_poll_equal(pen_semaphore(0), 1, UINT32_MAX);
     if (args->kind == TROUBLE_NO_PAGE)
         return;
     do {

@@ -11,6 +11,7 @@ typedef enum {
     TROUBLE_ASSERT,
     TROUBLE_FAIL_ALONE, // while the other tiles wait for this one
     TROUBLE_FAULT,
+    TROUBLE_BUSY, // until it is asked to stop
     TROUBLE_NO_PAGE,
     TROUBLE_NO_ROOM,
     TROUBLE_SEMAPHORE,
