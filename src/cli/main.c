@@ -8,6 +8,7 @@
 static const cli_entry commands[] = {
     {"run", cli_run, "Answer a prompt with a language model"},
     {"perplexity", cli_perplexity, "Measure how well a model predicts a text"},
+    {"convert", cli_convert, "Rewrite a model as one file that loads quickly"},
     {"tokenize", cli_tokenize, "Print the token ids of a text"},
     {"cc", cli_cc, "Compile a kernel"},
     {"disasm", cli_disasm, "List a kernel's instructions"},

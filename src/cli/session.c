@@ -20,19 +20,22 @@ static error_t parse_name(int key, char *arg, struct argp_state *state) {
 
 const struct argp cli_model_name_argp = {NULL, parse_name, "[MODEL]"};
 
+pen_format cli_parse_weight_format(struct argp_state *state, const char *option, const char *text) {
+    pen_format format = PEN_FP32;
+    if (pen_format_parse(text, &format, NULL) != PEN_OK ||
+        (format != PEN_BF16 && format != PEN_BFP8 && format != PEN_BFP4))
+        argp_error(state, "%s takes bf16, bfp8 or bfp4, not \"%s\"", option, text);
+    return format;
+}
+
 static error_t parse_option(int key, char *arg, struct argp_state *state) {
     cli_session *session = state->input;
-    pen_format *format = &session->options.format;
     switch (key) {
     case ARGP_KEY_INIT:
         state->child_inputs[0] = session;
         state->child_inputs[1] = &session->device_name;
         return 0;
-    case OPTION_FORMAT:
-        if (pen_format_parse(arg, format, NULL) != PEN_OK ||
-            (*format != PEN_BF16 && *format != PEN_BFP8 && *format != PEN_BFP4))
-            argp_error(state, "--format takes bf16, bfp8 or bfp4, not \"%s\"", arg);
-        return 0;
+    case OPTION_FORMAT: session->options.format = cli_parse_weight_format(state, "--format", arg); return 0;
     case OPTION_CONTEXT: session->options.context = cli_parse_count(state, "--context", arg, 1, UINT32_MAX); return 0;
     default: return ARGP_ERR_UNKNOWN;
     }
@@ -60,9 +63,13 @@ static void show_loading(void *context, uint64_t done, uint64_t total) {
     cli_progress("Loading the weights", done, total, 1e6, "MB");
 }
 
-pen_status cli_session_find(cli_session *session, bool tokenizer_only, pen_error *err) {
+pen_status cli_session_resolve(cli_session *session, bool tokenizer_only, pen_error *err) {
     pen_hub_options hub = {.tokenizer_only = tokenizer_only, .progress = show_download};
-    PEN_TRY(pen_hub_resolve(session->name, &hub, &session->path, err));
+    return pen_hub_resolve(session->name, &hub, &session->path, err);
+}
+
+pen_status cli_session_find(cli_session *session, bool tokenizer_only, pen_error *err) {
+    PEN_TRY(cli_session_resolve(session, tokenizer_only, err));
     return pen_tokenizer_open(session->path, &session->tokenizer, err);
 }
 

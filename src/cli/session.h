@@ -23,7 +23,11 @@ typedef struct {
 // Child parsers, whose input is a cli_session: for MODEL alone, and for MODEL with how and where to run it.
 extern const struct argp cli_model_name_argp, cli_session_argp;
 
-// Finds or downloads the files, and opens the tokenizer.
+// The value of an option that gives the weights' format, or else a usage error.
+pen_format cli_parse_weight_format(struct argp_state *state, const char *option, const char *text);
+
+// Each finds or downloads the files, and the second opens the tokenizer too.
+pen_status cli_session_resolve(cli_session *session, bool tokenizer_only, pen_error *err);
 pen_status cli_session_find(cli_session *session, bool tokenizer_only, pen_error *err);
 
 // Then opens the device and loads the model.

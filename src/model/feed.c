@@ -24,7 +24,7 @@ static pen_status check_tokens(const pen_model *model, const uint32_t *tokens, s
 static pen_status extend_angles(pen_model *model, uint32_t rows, pen_error *err) {
     float row[PEN_MAX_HEAD_DIM] = {0};
     size_t width = pen_head_width(&model->config);
-    for (; model->angle_rows < rows; model->angle_rows++) {
+    for (; model->angles && model->angle_rows < rows; model->angle_rows++) {
         for (uint32_t pair = 0; pair < model->config.head_dim / 2; pair++) {
             double angle = (float)model->angle_rows * model->config.rope_frequencies[pair]; // fp32, as in training
             row[2 * pair] = (float)cos(angle);

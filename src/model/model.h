@@ -17,10 +17,23 @@ typedef struct {
     pen_tensor *weight, *bias;
 } pen_linear;
 
+// Only a layer norm has a bias.
+typedef pen_linear pen_norm;
+
+// Gated DeltaNet, which uses its layer's `qkv`, `attention_out` and `head_norm` too.
 typedef struct {
-    pen_tensor *attention_norm, *mlp_norm;
+    pen_linear beta, step;
+    pen_tensor *filter, *decay_rate;
+    pen_tensor *recent_rows, *state;
+} pen_delta_net;
+
+// An architecture uses those that it needs.
+typedef struct {
+    pen_norm attention_norm, mlp_norm;
+    pen_tensor *query_norm, *key_norm, *head_norm;
     pen_linear qkv, attention_out, mlp_in, mlp_out;
     pen_tensor *cache;
+    pen_delta_net delta;
 } pen_layer;
 
 typedef struct {
@@ -29,9 +42,13 @@ typedef struct {
     pen_tensor *(*layers)(pen_pass *pass, const pen_model *model);
     // Records the way from some of those rows to their logits.
     void (*head)(pen_pass *pass, const pen_model *model, pen_tensor *logits, pen_tensor *hidden);
+    // Its layers sum up the past in a state, so the only position that it can go back to, or retry, is 0.
+    bool recurrent;
 } pen_arch;
 
-extern const pen_arch pen_arch_llama;
+extern const pen_arch pen_arch_llama, pen_arch_gpt2, pen_arch_qwen3_5;
+
+const pen_arch *pen_arch_of(pen_architecture architecture);
 
 typedef PEN_ARRAY(pen_tensor *) pen_tensor_list;
 
@@ -42,10 +59,11 @@ struct pen_model {
     const pen_arch *arch;
     pen_tensor_list tensors; // owns all those below
 
-    pen_tensor *embedding, *final_norm;
+    pen_tensor *embedding, *position_embedding;
+    pen_norm final_norm;
     pen_linear head;
     pen_layer *layers;
-    pen_tensor *angles;  // RoPE's cosines and sines, a row for each position
+    pen_tensor *angles;  // RoPE's cosines and sines, a row for each position; NULL without RoPE
     uint32_t angle_rows; // that have been filled in
     pen_tensor *logits, *next;
     bool has_logits;

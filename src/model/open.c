@@ -1,6 +1,6 @@
 // Opening and closing a model.
-#include "model/loader.h"
 #include "model/pass.h"
+#include "model/weights/tiler.h"
 
 // DRAM kept free of the KV cache, for activations, logits and programs; and the least context worth opening with.
 #define WORKING_BYTES ((uint64_t)1 << 30)
@@ -21,29 +21,20 @@ void pen_tensor_list_free(pen_tensor_list *list) {
     free(list->items);
 }
 
-static pen_status choose(pen_model *model, const pen_model_options *options, pen_error *err) {
-    const pen_config *config = &model->config;
-    model->info = (pen_model_info){.architecture = config->architecture_name,
-                                   .format = options->format ? options->format : PEN_BFP8,
-                                   .layers = config->layers,
-                                   .vocabulary = config->vocabulary};
-    if (model->info.format != PEN_BF16 && model->info.format != PEN_BFP8 && model->info.format != PEN_BFP4)
-        return pen_fail(err, PEN_ERR_ARGUMENT, "weights can be bf16, bfp8 or bfp4, not %s",
-                        pen_format_name(model->info.format));
-    if (options->context > config->context)
-        return pen_fail(err, PEN_ERR_RANGE, "a context of %u tokens is more than the model's %u", options->context,
-                        config->context);
-    if (config->architecture != PEN_ARCH_LLAMA && config->architecture != PEN_ARCH_QWEN2)
-        return pen_fail(err, PEN_ERR_UNSUPPORTED, "the architecture %s is not supported", config->architecture_name);
-    model->arch = &pen_arch_llama;
-    model->layers = calloc(config->layers, sizeof *model->layers);
-    return model->layers ? PEN_OK : pen_fail_no_memory(err);
+const pen_arch *pen_arch_of(pen_architecture architecture) {
+    switch (architecture) {
+    case PEN_ARCH_GPT2: return &pen_arch_gpt2;
+    case PEN_ARCH_QWEN3_5: return &pen_arch_qwen3_5;
+    default: return &pen_arch_llama;
+    }
 }
 
 static uint32_t fitting_context(const pen_model *model) {
     const pen_config *config = &model->config;
     uint64_t row_bytes = pen_head_width(config) * sizeof(uint16_t), free_bytes = pen_device_free_bytes(model->device);
-    uint64_t token_bytes = ((uint64_t)config->layers * 2 * config->kv_heads + 1) * row_bytes;
+    uint64_t token_bytes = row_bytes; // for the angles
+    for (uint32_t i = 0; i < config->layers; i++)
+        token_bytes += config->delta_layers[i] ? 0 : 2 * config->kv_heads * row_bytes;
     uint64_t tokens = (PEN_MAX(free_bytes, WORKING_BYTES) - WORKING_BYTES) / token_bytes / PEN_TILE * PEN_TILE;
     return PEN_MIN(config->context, PEN_MAX(tokens, LEAST_CONTEXT));
 }
@@ -58,20 +49,56 @@ static pen_status create_state(pen_model *model, uint32_t context, pen_error *er
                              PEN_STORE_TILE_ROWS};
     pen_tensor_spec angles = {PEN_SHAPE(context, pen_head_width(config)), PEN_BF16, PEN_STORE_ROWS};
     for (uint32_t i = 0; i < config->layers; i++)
-        PEN_TRY(pen_tensor_list_add(list, device, cache, &model->layers[i].cache, err));
-    PEN_TRY(pen_tensor_list_add(list, device, angles, &model->angles, err));
+        if (!config->delta_layers[i])
+            PEN_TRY(pen_tensor_list_add(list, device, cache, &model->layers[i].cache, err));
+    if (config->rotary_dim)
+        PEN_TRY(pen_tensor_list_add(list, device, angles, &model->angles, err));
     PEN_TRY(pen_tensor_list_add(list, device, (pen_tensor_spec){PEN_SHAPE(1), PEN_UINT32}, &model->next, err));
     return pen_tensor_list_add(list, device, (pen_tensor_spec){PEN_SHAPE(config->vocabulary), PEN_FP32}, &model->logits,
                                err);
 }
 
+typedef struct {
+    const pen_model_options *options;
+    pen_tensor *tensor;
+    uint64_t done, total;
+} upload;
+
+static void show_progress(const upload *job) {
+    if (job->options->progress)
+        job->options->progress(job->options->progress_context, job->done, job->total);
+}
+
+static pen_status upload_strips(void *context, size_t first, const void *strips, size_t bytes, pen_error *err) {
+    upload *job = context;
+    PEN_TRY(pen_tensor_write_strips(job->tensor, first, strips, bytes, err));
+    job->done += bytes;
+    show_progress(job);
+    return PEN_OK;
+}
+
+static pen_status upload_weights(const pen_plan *plan, const pen_model_options *options, pen_error *err) {
+    upload job = {options, .total = pen_plan_bytes(plan)};
+    pen_tiler tiler = {0};
+    pen_status status = PEN_OK;
+    for (size_t i = 0; i < plan->count && status == PEN_OK; i++) {
+        job.tensor = plan->items[i].tensor;
+        status = pen_tiler_run(&tiler, &plan->items[i], NULL, upload_strips, &job, err);
+    }
+    pen_tiler_free(&tiler);
+    return status;
+}
+
+// Nothing is copied until everything has been found and has room.
 static pen_status load(pen_model *model, const pen_checkpoint *checkpoint, const pen_model_options *options,
                        pen_error *err) {
-    model->config = *pen_checkpoint_config(checkpoint);
-    PEN_TRY(choose(model, options, err));
-    pen_loader *loader = NULL;
+    uint32_t longest = pen_checkpoint_config(checkpoint)->context;
+    if (options->context > longest)
+        return pen_fail(err, PEN_ERR_RANGE, "a context of %u tokens is more than the model's %u", options->context,
+                        longest);
+    pen_plan plan = {0};
     uint64_t room = pen_device_free_bytes(model->device);
-    pen_status status = pen_loader_plan(model, checkpoint, &loader, err);
+    pen_status status = pen_plan_make(model, checkpoint, &(pen_precision){options->format}, &plan, err);
     if (status == PEN_OK)
         status = create_state(model, options->context, err);
     if (status == PEN_OK)
@@ -81,8 +108,8 @@ static pen_status load(pen_model *model, const pen_checkpoint *checkpoint, const
                          pen_format_name(model->info.format), (double)room / 1e9,
                          pen_device_describe(model->device)->name);
     if (status == PEN_OK)
-        status = pen_loader_copy(loader, options, err);
-    pen_loader_free(loader);
+        status = upload_weights(&plan, options, err);
+    free(plan.items);
     return status;
 }
 

@@ -11,6 +11,10 @@ pen_tensor *pen_pass_tensor(pen_pass *pass, uint32_t cols) {
     return create(pass, (pen_tensor_spec){PEN_SHAPE(pass->rows, cols), PEN_BF16});
 }
 
+pen_tensor *pen_pass_fp32_tensor(pen_pass *pass, uint32_t cols) {
+    return create(pass, (pen_tensor_spec){PEN_SHAPE(pass->rows, cols), PEN_FP32});
+}
+
 pen_tensor *pen_pass_columns(pen_pass *pass, pen_tensor *tensor, uint32_t first, uint32_t count) {
     pen_tensor *view = NULL;
     if (pass->status == PEN_OK)
@@ -22,19 +26,25 @@ pen_tensor *pen_pass_columns(pen_pass *pass, pen_tensor *tensor, uint32_t first,
 }
 
 static void multiply(pen_pass *pass, pen_tensor *out, const pen_tensor *in, const pen_tensor *weight,
-                     const pen_tensor *addend) {
+                     const pen_tensor *addend, pen_function activation) {
     // One pass takes all of a BFP4 weight, and two all of a BFP8 one. The third would add the activation's last bit.
     pen_format format = pen_tensor_describe(weight)->format;
     pen_fidelity fidelity = format == PEN_BFP4 ? PEN_LOFI : format == PEN_BFP8 ? PEN_HIFI2 : PEN_HIFI4;
-    PEN_DO(pass, pen_matmul, out, in, weight, (&(pen_matmul_options){.addend = addend, .fidelity = fidelity}));
+    PEN_DO(pass, pen_matmul, out, in, weight,
+           (&(pen_matmul_options){.addend = addend, .fidelity = fidelity, .activation = activation}));
 }
 
 void pen_pass_linear(pen_pass *pass, pen_tensor *out, const pen_tensor *in, pen_linear linear) {
-    multiply(pass, out, in, linear.weight, linear.bias);
+    multiply(pass, out, in, linear.weight, linear.bias, PEN_IDENTITY);
+}
+
+void pen_pass_activate(pen_pass *pass, pen_tensor *out, const pen_tensor *in, pen_linear linear,
+                       pen_function function) {
+    multiply(pass, out, in, linear.weight, linear.bias, function);
 }
 
 void pen_pass_add_linear(pen_pass *pass, pen_tensor *sum, const pen_tensor *in, pen_linear linear) {
-    multiply(pass, sum, in, linear.weight, sum);
+    multiply(pass, sum, in, linear.weight, sum, PEN_IDENTITY);
     if (linear.bias)
         PEN_DO(pass, pen_add, sum, sum, linear.bias);
 }

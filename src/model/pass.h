@@ -33,12 +33,14 @@ void pen_pass_free(pen_pass *pass);
 #define PEN_DO(pass, op, ...) \
     ((void)((pass)->status == PEN_OK && ((pass)->status = op((pass)->program, __VA_ARGS__, (pass)->err))))
 
-// bf16 activations, with a row for each token; and a view of some of their columns.
+// Activations, in bf16 or fp32, with a row for each token; and a view of some of their columns.
 pen_tensor *pen_pass_tensor(pen_pass *pass, uint32_t cols);
+pen_tensor *pen_pass_fp32_tensor(pen_pass *pass, uint32_t cols);
 pen_tensor *pen_pass_columns(pen_pass *pass, pen_tensor *tensor, uint32_t first, uint32_t count);
 
-// out = linear(in), and sum += linear(in).
+// out = linear(in), out = function(linear(in)), and sum += linear(in).
 void pen_pass_linear(pen_pass *pass, pen_tensor *out, const pen_tensor *in, pen_linear linear);
+void pen_pass_activate(pen_pass *pass, pen_tensor *out, const pen_tensor *in, pen_linear linear, pen_function function);
 void pen_pass_add_linear(pen_pass *pass, pen_tensor *sum, const pen_tensor *in, pen_linear linear);
 
 #endif

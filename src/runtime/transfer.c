@@ -16,6 +16,7 @@ typedef struct {
 typedef struct {
     const pen_tensor *tensor;
     bool writing;
+    const uint8_t *ready; // if not NULL, the bytes of the runs to come, which need no converting
     pen_relay relay;
     tile_run runs[PEN_RELAY_MAX_PIECES]; // of the relay's batch
 } transfer;
@@ -44,7 +45,12 @@ static pen_status convert_row(const transfer *job, const pen_matrix *row, uint8_
     return PEN_OK;
 }
 
-static pen_status convert(const transfer *job, const tile_run *run, pen_error *err) {
+static pen_status convert(transfer *job, const tile_run *run, pen_error *err) {
+    if (job->ready) {
+        memcpy(run->tiles, job->ready, run->bytes);
+        job->ready += run->bytes;
+        return PEN_OK;
+    }
     const pen_tensor_spec *spec = &job->tensor->spec;
     if (spec->order == PEN_STORE_ROWS)
         return convert_row(job, &run->values, run->tiles, run->bytes, err);
@@ -89,8 +95,10 @@ static pen_status move_matrix(transfer *job, uint32_t tile_row, uint32_t tile_co
     return move_batch(job, err);
 }
 
-// `matrix` holds `batches` matrices of equal height.
-static pen_status move(const pen_tensor *tensor, bool writing, uint32_t tile_row, uint32_t tile_col,
+typedef enum { READ, WRITE, WRITE_READY } movement;
+
+// `matrix` holds `batches` matrices of equal height. For WRITE_READY it has the strips as its data, and no strides.
+static pen_status move(const pen_tensor *tensor, movement how, uint32_t tile_row, uint32_t tile_col,
                        const pen_matrix *matrix, uint32_t batches, pen_error *err) {
     PEN_TRY(pen_device_check(tensor->device, err));
     if (!matrix->data || !pen_element_bytes(matrix->format))
@@ -99,11 +107,13 @@ static pen_status move(const pen_tensor *tensor, bool writing, uint32_t tile_row
     if (!job)
         return pen_fail_no_memory(err);
     job->tensor = tensor;
-    job->writing = writing;
+    job->writing = how != READ;
+    job->ready = how == WRITE_READY ? matrix->data : NULL;
     pen_layout layout = tensor->tiles.layout;
     size_t rows = matrix->rows / batches;
     uint64_t tiles = pen_ceil_div(rows, PEN_LAYOUT_HEIGHT(layout)) * pen_ceil_div(matrix->cols, PEN_TILE);
-    pen_status status = pen_relay_open(tensor->device, writing, tiles * PEN_LAYOUT_BYTES(layout), &job->relay, err);
+    pen_status status =
+        pen_relay_open(tensor->device, job->writing, tiles * PEN_LAYOUT_BYTES(layout), &job->relay, err);
     for (uint32_t batch = 0; status == PEN_OK && batch < batches; batch++) {
         pen_matrix one = part_of(matrix, batch * rows, 0, rows, matrix->cols);
         status = move_matrix(job, tile_row + batch * pen_tiles_down(&tensor->tiles), tile_col, &one, err);
@@ -115,20 +125,20 @@ static pen_status move(const pen_tensor *tensor, bool writing, uint32_t tile_row
     return status;
 }
 
-static pen_status move_whole(const pen_tensor *tensor, bool writing, const pen_matrix *matrix, pen_error *err) {
+static pen_status move_whole(const pen_tensor *tensor, movement how, const pen_matrix *matrix, pen_error *err) {
     const pen_tiles *tiles = &tensor->tiles;
     if (matrix->rows != (size_t)tiles->batches * tiles->rows || matrix->cols != tiles->cols)
         return pen_fail(err, PEN_ERR_ARGUMENT, "a %zux%zu matrix does not hold a %s tensor", matrix->rows, matrix->cols,
                         pen_tensor_shape_text(tensor).text);
-    return move(tensor, writing, 0, 0, matrix, tiles->batches, err);
+    return move(tensor, how, 0, 0, matrix, tiles->batches, err);
 }
 
 pen_status pen_tensor_write(pen_tensor *tensor, const pen_matrix *matrix, pen_error *err) {
-    return move_whole(tensor, true, matrix, err);
+    return move_whole(tensor, WRITE, matrix, err);
 }
 
 pen_status pen_tensor_read(const pen_tensor *tensor, const pen_matrix *matrix, pen_error *err) {
-    return move_whole(tensor, false, matrix, err);
+    return move_whole(tensor, READ, matrix, err);
 }
 
 pen_status pen_tensor_write_at(pen_tensor *tensor, size_t row, size_t col, const pen_matrix *matrix, pen_error *err) {
@@ -139,5 +149,18 @@ pen_status pen_tensor_write_at(pen_tensor *tensor, size_t row, size_t col, const
         return pen_fail(err, PEN_ERR_RANGE,
                         "%zux%zu values at (%zu, %zu) do not lie at a tile's corner within a %s matrix", matrix->rows,
                         matrix->cols, row, col, pen_tensor_shape_text(tensor).text);
-    return move(tensor, true, row / height, col / PEN_TILE, matrix, 1, err);
+    return move(tensor, WRITE, row / height, col / PEN_TILE, matrix, 1, err);
+}
+
+pen_status pen_tensor_write_strips(pen_tensor *tensor, size_t first, const void *strips, size_t bytes, pen_error *err) {
+    const pen_tiles *tiles = &tensor->tiles;
+    size_t down = pen_tiles_down(tiles), across = pen_tiles_across(tiles), all = tiles->by_column ? across : down;
+    size_t strip_bytes = (tiles->by_column ? down : across) * PEN_LAYOUT_BYTES(tiles->layout);
+    size_t count = bytes / strip_bytes, height = PEN_LAYOUT_HEIGHT(tiles->layout);
+    if (tiles->batches > 1 || bytes % strip_bytes || first > all || count > all - first)
+        return pen_fail(err, PEN_ERR_RANGE, "%zu bytes from strip %zu are not whole strips of %zu within a %s matrix",
+                        bytes, first, strip_bytes, pen_tensor_shape_text(tensor).text);
+    pen_matrix area = {(void *)strips, PEN_UINT8, (tiles->by_column ? down : count) * height,
+                       (tiles->by_column ? count : across) * PEN_TILE};
+    return move(tensor, WRITE_READY, tiles->by_column ? 0 : first, tiles->by_column ? first : 0, &area, 1, err);
 }

@@ -21,39 +21,125 @@ def rms_norm(x, weight, epsilon):
     return x / np.sqrt((x * x).mean(-1, keepdims=True) + epsilon) * weight
 
 
-def rotate(heads, theta):
-    """`heads` is [head, position, width]."""
-    half = heads.shape[2] // 2
-    angles = np.arange(heads.shape[1])[:, None] * theta ** (-np.arange(half) / half)
-    x, y, cos, sin = heads[..., :half], heads[..., half:], np.cos(angles), np.sin(angles)
-    return np.concatenate([x * cos - y * sin, y * cos + x * sin], -1)
+def sigmoid(x):
+    return 1 / (1 + np.exp(-x))
+
+
+def silu(x):
+    return x * sigmoid(x)
+
+
+def split_heads(x, width):
+    """From [position, head x width] to [head, position, width]."""
+    return x.reshape(len(x), -1, width).transpose(1, 0, 2)
+
+
+def join_heads(heads):
+    return heads.transpose(1, 0, 2).reshape(heads.shape[1], -1)
+
+
+def rope_frequencies(config):
+    rope = config.get("rope_parameters", config)
+    half = int(config["head_dim"] * rope.get("partial_rotary_factor", 1)) // 2
+    plain = rope["rope_theta"] ** (-np.arange(half) / half)
+    if not (scaling := config.get("rope_scaling")):
+        return plain
+    turns = scaling["original_max_position_embeddings"] * plain / (2 * np.pi)
+    return plain * np.interp(
+        turns, [scaling["low_freq_factor"], scaling["high_freq_factor"]], [1 / scaling["factor"], 1]
+    )
+
+
+def rotate(heads, frequencies):
+    angles = np.arange(heads.shape[1])[:, None] * frequencies
+    x, y, rest = np.split(heads, [len(frequencies), 2 * len(frequencies)], -1)
+    cos, sin = np.cos(angles), np.sin(angles)
+    return np.concatenate([x * cos - y * sin, y * cos + x * sin, rest], -1)
 
 
 def attend(q, k, v):
     k, v = (np.repeat(x, len(q) // len(x), 0) for x in (k, v))
     scores = q @ k.transpose(0, 2, 1) / np.sqrt(q.shape[2])
     weights = np.exp(log_softmax(np.where(np.tri(q.shape[1], dtype=bool), scores, -np.inf)))
-    return (weights @ v).transpose(1, 0, 2).reshape(q.shape[1], -1)
+    return weights @ v
 
 
-def llama(config, weights, ids):
+def delta_rule(q, k, v, log_decay, beta):
+    q, k = (np.repeat(x / np.sqrt((x * x).sum(-1, keepdims=True) + 1e-6), len(v) // len(x), 0) for x in (q, k))
+    state, out = np.zeros((len(v), k.shape[2], v.shape[2])), np.empty_like(v)
+    for t in range(v.shape[1]):
+        state *= np.exp(log_decay[t])[:, None, None]
+        surprise = v[:, t] - np.einsum("hk,hkv->hv", k[:, t], state)
+        state += np.einsum("h,hk,hv->hkv", beta[t], k[:, t], surprise)
+        out[:, t] = np.einsum("hk,hkv->hv", q[:, t], state) / np.sqrt(q.shape[2])
+    return out
+
+
+class Llama:
+    """And the Qwens."""
+
+    def __init__(self, config, weights):
+        self.config, self.weights = config, weights
+        self.is_hybrid = config["model_type"] == "qwen3_5_text"
+
+    def linear(self, x, name):
+        return x @ self.weights[name + ".weight"].T + self.weights.get(name + ".bias", 0)
+
+    def norm(self, x, name):
+        return rms_norm(x, self.weights[name + ".weight"] + self.is_hybrid, self.config["rms_norm_eps"])
+
+    def attention(self, x, at):
+        q, k, v = (split_heads(self.linear(x, f"{at}{letter}_proj"), self.config["head_dim"]) for letter in "qkv")
+        q, gate = (q[0::2], sigmoid(q[1::2])) if self.is_hybrid else (q, 1)
+        if at + "q_norm.weight" in self.weights:
+            q, k = self.norm(q, at + "q_norm"), self.norm(k, at + "k_norm")
+        frequencies = rope_frequencies(self.config)
+        return self.linear(join_heads(attend(rotate(q, frequencies), rotate(k, frequencies), v) * gate), at + "o_proj")
+
+    def delta_net(self, x, at):
+        key_width, value_width = self.config["linear_key_head_dim"], self.config["linear_value_head_dim"]
+        keys, taps = self.config["linear_num_key_heads"] * key_width, self.weights[at + "conv1d.weight"][:, 0].T
+        padded = np.pad(self.linear(x, at + "in_proj_qkv"), ((len(taps) - 1, 0), (0, 0)))
+        q, k, v = np.split(silu(sum(tap * padded[i : i + len(x)] for i, tap in enumerate(taps))), [keys, 2 * keys], -1)
+        step = np.logaddexp(0, self.linear(x, at + "in_proj_a") + self.weights[at + "dt_bias"])
+        gates = -np.exp(self.weights[at + "A_log"]) * step, sigmoid(self.linear(x, at + "in_proj_b"))
+        heads = delta_rule(split_heads(q, key_width), split_heads(k, key_width), split_heads(v, value_width), *gates)
+        normed = join_heads(rms_norm(heads, self.weights[at + "norm.weight"], self.config["rms_norm_eps"]))
+        return self.linear(normed * silu(self.linear(x, at + "in_proj_z")), at + "out_proj")
+
+    def logits(self, ids):
+        x = self.weights["model.embed_tokens.weight"][ids].astype(np.float64)
+        for layer in range(self.config["num_hidden_layers"]):
+            at = f"model.layers.{layer}."
+            normed = self.norm(x, at + "input_layernorm")
+            if at + "linear_attn.A_log" in self.weights:
+                x = x + self.delta_net(normed, at + "linear_attn.")
+            else:
+                x = x + self.attention(normed, at + "self_attn.")
+            normed = self.norm(x, at + "post_attention_layernorm")
+            gated = silu(self.linear(normed, at + "mlp.gate_proj")) * self.linear(normed, at + "mlp.up_proj")
+            x = x + self.linear(gated, at + "mlp.down_proj")
+        head = "model.embed_tokens" if self.config["tie_word_embeddings"] else "lm_head"
+        return self.linear(self.norm(x, "model.norm"), head)
+
+
+def gpt2(config, weights, ids):
     def linear(x, name):
-        return x @ weights[name + ".weight"].T + weights.get(name + ".bias", 0)
+        return x @ weights[name + ".weight"] + weights[name + ".bias"]
 
     def norm(x, name):
-        return rms_norm(x, weights[name + ".weight"], config["rms_norm_eps"])
+        centred = x - x.mean(-1, keepdims=True)
+        return rms_norm(centred, weights[name + ".weight"], config["layer_norm_epsilon"]) + weights[name + ".bias"]
 
-    def heads(x, name):
-        return linear(x, name).reshape(len(ids), -1, config["head_dim"]).transpose(1, 0, 2)
+    x = weights["wte.weight"][ids].astype(np.float64) + weights["wpe.weight"][: len(ids)]
+    for at in (f"h.{layer}." for layer in range(config["n_layer"])):
+        heads = split_heads(linear(norm(x, at + "ln_1"), at + "attn.c_attn"), config["n_embd"] // config["n_head"])
+        x = x + linear(join_heads(attend(*np.split(heads, 3))), at + "attn.c_proj")
+        y = linear(norm(x, at + "ln_2"), at + "mlp.c_fc")
+        x = x + linear(y / 2 * (1 + np.tanh(np.sqrt(2 / np.pi) * (y + 0.044715 * y**3))), at + "mlp.c_proj")
+    return norm(x, "ln_f") @ weights["wte.weight"].T
 
-    x = weights["model.embed_tokens.weight"][ids].astype(np.float64)
-    for layer in range(config["num_hidden_layers"]):
-        at = f"model.layers.{layer}."
-        normed = norm(x, at + "input_layernorm")
-        q, k, v = (heads(normed, f"{at}self_attn.{letter}_proj") for letter in "qkv")
-        attended = attend(rotate(q, config["rope_theta"]), rotate(k, config["rope_theta"]), v)
-        x = x + linear(attended, at + "self_attn.o_proj")
-        normed = norm(x, at + "post_attention_layernorm")
-        gate = linear(normed, at + "mlp.gate_proj")
-        x = x + linear(gate / (1 + np.exp(-gate)) * linear(normed, at + "mlp.up_proj"), at + "mlp.down_proj")
-    return linear(norm(x, "model.norm"), "model.embed_tokens" if config["tie_word_embeddings"] else "lm_head")
+
+def logits(config, weights, ids):
+    """A row for each token."""
+    return gpt2(config, weights, ids) if config["model_type"] == "gpt2" else Llama(config, weights).logits(ids)

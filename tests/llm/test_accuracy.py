@@ -9,21 +9,16 @@ import numpy as np
 import pytest
 import reference
 from command import PROSE, read_logits, succeed
-from tiny_model import LLAMA, llama_shapes, random_weights, write_checkpoint
+from tiny_model import CONFIGS, LLAMA, QWEN3_5, weights_for, write_checkpoint
 
 DIGESTS = Path(__file__).with_name("digests.json")
-CONFIGS = {
-    "llama": LLAMA,
-    "llama_tied_with_biases": LLAMA
-    | {"tie_word_embeddings": True, "attention_bias": True, "mlp_bias": True, "head_dim": 12, "num_key_value_heads": 6},
-}
 PROMPT = PROSE[200:333]  # one more pass of prefill than a whole one
 
 
 @pytest.fixture(scope="module", params=CONFIGS)
 def model(request, tmp_path_factory):
     config = CONFIGS[request.param]
-    weights = random_weights(llama_shapes(config))
+    weights = weights_for(config)
     return write_checkpoint(tmp_path_factory.mktemp("models") / request.param, config, weights), config, weights
 
 
@@ -32,16 +27,37 @@ def generate(folder, path, *options, env=None):
     return path.read_bytes()
 
 
-@pytest.mark.parametrize(("options", "largest_error"), [([], 0.5), (["--format", "bf16"], 0.2)])
-def test_perplexity_and_divergence(model, tmp_path, options, largest_error):
+def score(folder, config, text, *options):
+    done = succeed("perplexity", folder, "--json", "--logits", folder / "logits", *options, text=text)
+    return json.loads(done.stdout)["perplexity"], read_logits(folder / "logits", config)
+
+
+def assert_close(found, expected, largest, typical):
+    assert np.abs(found - expected).max() <= largest
+    assert np.sqrt(np.mean((found - expected) ** 2)) <= typical
+
+
+# The logits' deviation is 1.5. In bf16, transformers itself is off by up to 0.44, and typically by up to 0.039.
+@pytest.mark.parametrize(("options", "largest", "typical"), [([], 0.9, 0.08), (["--format", "bf16"], 0.6, 0.04)])
+def test_perplexity_and_divergence(model, options, largest, typical):
     folder, config, weights = model
-    ids = np.frombuffer(PROSE[:2048], np.uint8)
-    done = succeed("perplexity", folder, "--json", "--logits", tmp_path / "logits", *options, text=ids.tobytes())
-    expected, found = reference.llama(config, weights, ids), read_logits(tmp_path / "logits", config)
-    assert json.loads(done.stdout)["perplexity"] == pytest.approx(reference.perplexity(found, ids), rel=1e-5)
-    assert reference.perplexity(found, ids) == pytest.approx(reference.perplexity(expected, ids), rel=0.01)
+    text = PROSE[200:500]
+    ids = np.frombuffer(text, np.uint8)
+    expected, (printed, found) = reference.logits(config, weights, ids), score(folder, config, text, *options)
+    assert printed == pytest.approx(reference.perplexity(found, ids), rel=1e-5)
+    assert printed == pytest.approx(reference.perplexity(expected, ids), rel=0.01)
     assert reference.mean_kl(expected, found) <= 0.01
-    assert np.abs(found - expected).max() <= largest_error
+    assert_close(found, expected, largest, typical)
+
+
+def test_a_prompt_of_4096_tokens(tmp_path):
+    config = LLAMA | {"max_position_embeddings": 4096, "num_attention_heads": 2, "num_key_value_heads": 1}
+    weights, ids = weights_for(config), np.frombuffer(PROSE[:4096], np.uint8)
+    printed, found = score(write_checkpoint(tmp_path, config, weights), config, ids.tobytes())
+    expected = reference.logits(config, weights, ids)
+    assert printed == pytest.approx(reference.perplexity(expected, ids), rel=0.01)
+    assert reference.mean_kl(expected, found) <= 0.01
+    assert_close(found[-512:], expected[-512:], 0.9, 0.08)
 
 
 def test_decoding_follows_the_reference(model, tmp_path):
@@ -50,7 +66,23 @@ def test_decoding_follows_the_reference(model, tmp_path):
     found = read_logits(tmp_path / "logits", config)
     ids = [*PROMPT, *found.argmax(-1)[:-1]]
     assert len(found) == 5
-    assert np.abs(found - reference.llama(config, weights, ids)[len(PROMPT) - 1 :]).max() <= 0.3
+    assert_close(found, reference.logits(config, weights, ids)[len(PROMPT) - 1 :], 0.4, 0.09)
+
+
+def test_a_recurrent_model_forgets_all_at_position_0(tmp_path):
+    folder = write_checkpoint(tmp_path, QWEN3_5, weights_for(QWEN3_5))
+    _, found = score(folder, QWEN3_5, PROMPT[:40] * 2, "--context", 40)
+    assert np.array_equal(found[:40], found[40:])
+
+
+def test_qwen3_5_with_its_part_for_images(tmp_path):
+    weights = weights_for(QWEN3_5)
+    text = {key: value for key, value in QWEN3_5.items() if key != "architectures"}
+    config = {"model_type": "qwen3_5", "architectures": ["Qwen3_5ForConditionalGeneration"], "text_config": text}
+    renamed = {name.replace("model.", "model.language_model."): weight for name, weight in weights.items()}
+    whole = write_checkpoint(tmp_path / "whole", config, renamed | {"model.visual.pos_embed.weight": np.ones((4, 8))})
+    alone = write_checkpoint(tmp_path / "alone", QWEN3_5, weights)
+    assert np.array_equal(score(whole, text, PROMPT[:9])[1], score(alone, text, PROMPT[:9])[1])
 
 
 def test_same_bytes_as_ttsim_on_every_board(model, tmp_path):
@@ -66,11 +98,12 @@ def test_same_bytes_as_ttsim_on_every_board(model, tmp_path):
         assert hashlib.sha256(found).hexdigest() == recorded[folder.name], device
 
 
+@pytest.mark.parametrize("model", ["llama", "qwen3_5"], indirect=True)
 def test_same_bytes_with_any_harvesting(model, tmp_path):
     folder = model[0]
     expected = generate(folder, tmp_path / "logits")
     random = np.random.default_rng(0)
-    for _ in range(10):
+    for _ in range(5):
         columns = 0x3FFF - sum(1 << int(bit) for bit in random.choice(14, random.integers(0, 5), replace=False))
         banks = 0xFF & ~(1 << random.integers(0, 9))
         device = f"emu:columns={columns:#x},banks={banks:#x}"

@@ -6,6 +6,7 @@ from model_probe import GPT2_CONFIG, LLAMA_CONFIG, probe, refusal, write_json
 
 LLAMA3_SCALING = {"factor": 8.0, "low_freq_factor": 1.0, "high_freq_factor": 4.0}
 LLAMA3_SCALING |= {"rope_type": "llama3", "original_max_position_embeddings": 8192}
+QWEN3_5 = LLAMA_CONFIG | {"model_type": "qwen3_5_text"}
 
 
 def read(folder, base=LLAMA_CONFIG, **changes):
@@ -48,6 +49,7 @@ def test_llama_and_its_defaults(tmp_path):
         (LLAMA_CONFIG, {"model_type": "qwen2", "sliding_window": 8}, {"biases": [True, False, False]}),
         (LLAMA_CONFIG, {"model_type": "qwen2", "use_sliding_window": True, "max_window_layers": 2}, {"layers": 2}),
         (LLAMA_CONFIG, {"model_type": "qwen3"}, {"head_dim": 128, "biases": [False] * 3}),
+        ({"model_type": "qwen3_5"}, {"text_config": QWEN3_5, "tie_word_embeddings": True}, {"tied": True, "stop": [2]}),
         (GPT2_CONFIG, {"eos_token_id": 50256}, {"intermediate": 192, "head_dim": 12, "tied": True, "stop": []}),
     ],
 )
@@ -68,6 +70,10 @@ def test_rope_scaling(old, tmp_path):
     kept = np.clip((8192 * plain / (2 * np.pi) - 1) / 3, 0, 1)
     assert ((kept > 0) & (kept < 1)).any()
     assert rope(LLAMA3_SCALING) == pytest.approx(plain * kept + plain / 8 * (1 - kept), rel=1e-6)
+
+
+def test_qwen3_5_turns_a_quarter_of_each_head(tmp_path):
+    assert read(tmp_path, QWEN3_5)["rope"] == pytest.approx([*frequencies(10000, 64), *[0] * 96], rel=1e-6)
 
 
 def test_generation_defaults(tmp_path):
@@ -99,6 +105,10 @@ def test_generation_defaults(tmp_path):
         ({"num_attention_heads": 0}, "num_attention_heads is 0"),
         ({"num_key_value_heads": 3}, "does not divide"),
         ({"head_dim": 15}, "even head_dim"),
+        (QWEN3_5 | {"layer_types": ["linear_attention", "mamba"]}, 'layer 1 the type "mamba"'),
+        (QWEN3_5 | {"linear_num_key_heads": 3}, "linear_num_key_heads, 3, does not divide"),
+        (QWEN3_5 | {"linear_key_head_dim": 256}, "linear_key_head_dim is 256"),
+        (QWEN3_5 | {"head_dim": 20}, "even head_dim times partial_rotary_factor, not 5"),
         (GPT2_CONFIG | {"activation_function": "gelu"}, "activation_function"),
         (GPT2_CONFIG | {"scale_attn_by_inverse_layer_idx": True}, "scale_attn_by_inverse_layer_idx"),
     ],

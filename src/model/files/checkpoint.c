@@ -1,8 +1,10 @@
 #include "model/files/checkpoint.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/arith.h"
 #include "base/error.h"
 #include "model/files/gguf.h"
 #include "model/files/safetensors.h"
@@ -17,7 +19,7 @@ static pen_status add_shard(void *context, const char *name, pen_error *err) {
     pen_checkpoint *checkpoint = context;
     char path[PATH_MAX];
     PEN_TRY(pen_path_format(path, err, "%s/%s", checkpoint->path, name));
-    return pen_safetensors_add(&checkpoint->table, path, NULL, err);
+    return pen_safetensors_add(&checkpoint->table, path, err);
 }
 
 // GPT-2's layers are Conv1D modules, whose weights have a row for each input.
@@ -39,8 +41,8 @@ static pen_status add_weights(pen_checkpoint *checkpoint, pen_error *err) {
         return pen_gguf_rename(&checkpoint->table, &checkpoint->config, err);
     }
     PEN_TRY(pen_path_is_folder(path) ? pen_safetensors_each_file(path, add_shard, checkpoint, err)
-                                     : pen_safetensors_add(&checkpoint->table, path, NULL, err));
-    if (checkpoint->config.architecture == PEN_ARCH_GPT2 && checkpoint->table.count)
+                                     : pen_safetensors_add(&checkpoint->table, path, err));
+    if (checkpoint->config.architecture == PEN_ARCH_GPT2 && checkpoint->table.count && !checkpoint->table.converted)
         transpose_convolutions(&checkpoint->table);
     return PEN_OK;
 }
@@ -74,19 +76,46 @@ const pen_config *pen_checkpoint_config(const pen_checkpoint *checkpoint) {
     return &checkpoint->config;
 }
 
+bool pen_checkpoint_is_converted(const pen_checkpoint *checkpoint, pen_format *format) {
+    if (checkpoint->table.converted && format)
+        *format = checkpoint->table.converted_format;
+    return checkpoint->table.converted;
+}
+
+// How names start, and how some checkpoints have it: those saved without the output layer's class, as GPT-2's was, and
+// those that also have a part for images.
+static const struct {
+    const char *usual, *other;
+} prefixes[] = {{"model.", ""}, {"transformer.", ""}, {"model.", "model.language_model."}};
+
 const pen_weight *pen_checkpoint_find(const pen_checkpoint *checkpoint, const char *name) {
+    const pen_config *config = &checkpoint->config;
+    if (config->tied_embeddings && !checkpoint->table.converted && strcmp(name, "lm_head.weight") == 0)
+        name = config->architecture == PEN_ARCH_GPT2 ? "transformer.wte.weight" : "model.embed_tokens.weight";
     const pen_weight *weight = pen_weight_table_find(&checkpoint->table, name);
-    // A checkpoint saved without the output layer's class, as GPT-2's was, leaves out the first part of each name.
-    if (!weight && (pen_has_prefix(name, "model.") || pen_has_prefix(name, "transformer.")))
-        weight = pen_weight_table_find(&checkpoint->table, strchr(name, '.') + 1);
+    for (size_t i = 0; !weight && i < PEN_COUNT(prefixes); i++) {
+        char other[NAME_MAX];
+        if (!pen_has_prefix(name, prefixes[i].usual))
+            continue;
+        snprintf(other, sizeof other, "%s%s", prefixes[i].other, name + strlen(prefixes[i].usual));
+        weight = pen_weight_table_find(&checkpoint->table, other);
+    }
     return weight;
+}
+
+pen_status pen_checkpoint_require(const pen_checkpoint *checkpoint, const char *name, const pen_weight **weight,
+                                  pen_error *err) {
+    const pen_weight *found = pen_checkpoint_find(checkpoint, name);
+    if (!found)
+        return pen_fail(err, PEN_ERR_FORMAT, "%s lacks the tensor %s", checkpoint->path, name);
+    *weight = found;
+    return PEN_OK;
 }
 
 pen_status pen_checkpoint_expect(const pen_checkpoint *checkpoint, const char *name, size_t rows, size_t cols,
                                  const pen_weight **weight, pen_error *err) {
-    const pen_weight *found = pen_checkpoint_find(checkpoint, name);
-    if (!found)
-        return pen_fail(err, PEN_ERR_FORMAT, "%s lacks the tensor %s", checkpoint->path, name);
+    const pen_weight *found;
+    PEN_TRY(pen_checkpoint_require(checkpoint, name, &found, err));
     if (!found->storage->block_values || found->storage->format == PEN_UINT8)
         return pen_weight_refuse_type(found, err);
     if (found->rows != rows || found->cols != cols)

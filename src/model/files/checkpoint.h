@@ -6,7 +6,8 @@
 //     PEN_TRY(pen_weight_read(weight, first_row, PEN_TILE, &buffer, &matrix, err));
 //
 // Names are those of transformers' ForCausalLM and LMHeadModel classes. A linear layer's weight always has a row for
-// each output and a column for each input, GPT-2's included. A vector is one row.
+// each output and a column for each input, GPT-2's included. A vector is one row. With tied embeddings,
+// lm_head.weight is the embedding table.
 #ifndef PEN_MODEL_FILES_CHECKPOINT_H
 #define PEN_MODEL_FILES_CHECKPOINT_H
 
@@ -21,8 +22,13 @@ void pen_checkpoint_close(pen_checkpoint *checkpoint);
 
 const pen_config *pen_checkpoint_config(const pen_checkpoint *checkpoint);
 
-// NULL if there is no such tensor.
+// Whether `penrose convert` wrote it, so that its tensors are tiles; if so, `format`, unless NULL, gets what was asked.
+bool pen_checkpoint_is_converted(const pen_checkpoint *checkpoint, pen_format *format);
+
+// If there is no such tensor, the first gives NULL and the second fails.
 const pen_weight *pen_checkpoint_find(const pen_checkpoint *checkpoint, const char *name);
+pen_status pen_checkpoint_require(const pen_checkpoint *checkpoint, const char *name, const pen_weight **weight,
+                                  pen_error *err);
 
 // Fails unless the tensor is there and has this shape.
 pen_status pen_checkpoint_expect(const pen_checkpoint *checkpoint, const char *name, size_t rows, size_t cols,

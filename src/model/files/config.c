@@ -7,26 +7,30 @@
 #include "base/arith.h"
 #include "model/files/document.h"
 #include "model/files/json.h"
+#include "penrose/ops.h"
 
-enum { REQUIRED = 0, MAX_LAYERS = 1024, MAX_HEADS = 1024, MAX_WIDTH = 1 << 20, MAX_CONTEXT = 1 << 30 };
+enum { REQUIRED = 0, MAX_HEADS = 1024, MAX_WIDTH = 1 << 20, MAX_CONTEXT = 1 << 30 };
 
-static const char *const architecture_names[] = {
-    [PEN_ARCH_LLAMA] = "llama", [PEN_ARCH_QWEN2] = "qwen2", [PEN_ARCH_QWEN3] = "qwen3", [PEN_ARCH_GPT2] = "gpt2"};
+static const struct {
+    const char *name;
+    pen_architecture architecture;
+} model_types[] = {{"llama", PEN_ARCH_LLAMA}, {"qwen2", PEN_ARCH_QWEN2},     {"qwen3", PEN_ARCH_QWEN3},
+                   {"gpt2", PEN_ARCH_GPT2},   {"qwen3_5", PEN_ARCH_QWEN3_5}, {"qwen3_5_text", PEN_ARCH_QWEN3_5}};
 
 static void read_architecture(pen_checker *checker, const json_t *json, pen_config *config) {
     const json_t *type = pen_json_get(json, "model_type");
-    for (size_t i = 0; i < PEN_COUNT(architecture_names); i++) {
-        if (pen_json_is_text(type, architecture_names[i])) {
-            config->architecture = (pen_architecture)i;
-            config->architecture_name = architecture_names[i];
+    for (size_t i = 0; i < PEN_COUNT(model_types); i++) {
+        if (pen_json_is_text(type, model_types[i].name)) {
+            config->architecture = model_types[i].architecture;
+            config->architecture_name = model_types[i].name;
             return;
         }
     }
     if (!type)
         pen_complain(checker, PEN_ERR_FORMAT, "model_type is missing");
     pen_complain(checker, PEN_ERR_UNSUPPORTED,
-                 "the architecture %s is not supported: Penrose runs llama, qwen2, qwen3 and gpt2; use llama.cpp for "
-                 "others",
+                 "the architecture %s is not supported: Penrose runs llama, qwen2, qwen3, qwen3_5 and gpt2; use "
+                 "llama.cpp for others",
                  pen_json_quote(type).text);
 }
 
@@ -52,8 +56,8 @@ static void refuse_other_models(pen_checker *checker, const json_t *json) {
     if (pen_json_get(json, "quantization"))
         pen_json_refuse(checker, json, "quantization");
     const char *class = json_string_value(json_array_get(json_object_get(json, "architectures"), 0));
-    if (class && strstr(class, "For") && !strstr(class, "ForCausalLM")) // a classifier or the like
-        pen_json_refuse(checker, json, "architectures");
+    if (class && strstr(class, "For") && !strstr(class, "ForCausalLM") && !strstr(class, "ForConditionalGeneration"))
+        pen_json_refuse(checker, json, "architectures"); // a classifier or the like
     require_flag(checker, json, "is_causal", true);
 }
 
@@ -86,7 +90,7 @@ static void scale_as_llama3(pen_checker *checker, const json_t *rope, pen_config
     double context = read_positive(checker, rope, "original_max_position_embeddings", config->context);
     if (high < low)
         pen_complain(checker, PEN_ERR_FORMAT, "high_freq_factor is below low_freq_factor");
-    for (uint32_t i = 0; i < config->head_dim / 2; i++) {
+    for (uint32_t i = 0; i < config->rotary_dim / 2; i++) {
         double turns = context * config->rope_frequencies[i] / (2 * M_PI);
         double kept = turns <= low ? 0 : turns >= high ? 1 : (turns - low) / (high - low);
         config->rope_frequencies[i] *= (float)(kept + (1 - kept) / factor);
@@ -96,12 +100,12 @@ static void scale_as_llama3(pen_checker *checker, const json_t *rope, pen_config
 // Not a type of transformers: it is how a GGUF file's rope_freqs tensor gets here.
 static void scale_by_divisors(pen_checker *checker, const json_t *rope, pen_config *config) {
     const json_t *divisors = json_object_get(rope, "divisors");
-    for (uint32_t i = 0; i < config->head_dim / 2; i++) {
+    for (uint32_t i = 0; i < config->rotary_dim / 2; i++) {
         double divisor = json_number_value(json_array_get(divisors, i));
-        if (divisor >= FLT_EPSILON && json_array_size(divisors) == config->head_dim / 2)
+        if (divisor >= FLT_EPSILON && json_array_size(divisors) == config->rotary_dim / 2)
             config->rope_frequencies[i] = (float)(config->rope_frequencies[i] / divisor);
         else
-            pen_complain(checker, PEN_ERR_FORMAT, "RoPE needs %u positive divisors", config->head_dim / 2);
+            pen_complain(checker, PEN_ERR_FORMAT, "RoPE needs %u positive divisors", config->rotary_dim / 2);
     }
 }
 
@@ -110,7 +114,7 @@ static void scale_rope(pen_checker *checker, const json_t *rope, pen_config *con
     const char *type = pen_json_string(checker, rope, type_key, "default");
     if (strcmp(type, "linear") == 0) {
         float factor = (float)read_positive(checker, rope, "factor", REQUIRED);
-        for (uint32_t i = 0; i < config->head_dim / 2; i++)
+        for (uint32_t i = 0; i < config->rotary_dim / 2; i++)
             config->rope_frequencies[i] /= factor;
     } else if (strcmp(type, "llama3") == 0) {
         scale_as_llama3(checker, rope, config);
@@ -122,6 +126,17 @@ static void scale_rope(pen_checker *checker, const json_t *rope, pen_config *con
     }
 }
 
+static void read_rotary_dim(pen_checker *checker, const json_t *json, pen_config *config) {
+    bool partial = config->architecture == PEN_ARCH_QWEN3_5;
+    double share = read_positive(checker, json, "partial_rotary_factor", partial ? 0.25 : 1);
+    if (partial ? share > 1 : share != 1)
+        pen_json_refuse(checker, json, "partial_rotary_factor");
+    config->rotary_dim = (uint32_t)(config->head_dim * PEN_MIN(share, 1));
+    if (config->rotary_dim % 2)
+        pen_complain(checker, PEN_ERR_FORMAT, "RoPE needs an even head_dim%s, not %u",
+                     partial ? " times partial_rotary_factor" : "", config->rotary_dim);
+}
+
 // Before version 5, transformers wrote rope_theta at the top and the rest under rope_scaling.
 static void read_rope(pen_checker *checker, const json_t *json, pen_config *config) {
     const char *key = pen_json_get(json, "rope_scaling") ? "rope_scaling" : "rope_parameters";
@@ -129,15 +144,11 @@ static void read_rope(pen_checker *checker, const json_t *json, pen_config *conf
     if ((rope && !json_is_object(rope)) || pen_json_get(rope, "full_attention"))
         pen_json_refuse(checker, json, key);
     require_flag(checker, json, "rope_interleaved", false);
-    const json_t *partial = pen_json_get(rope, "partial_rotary_factor") ? rope : json;
-    if (read_positive(checker, partial, "partial_rotary_factor", 1) != 1)
-        pen_json_refuse(checker, partial, "partial_rotary_factor");
-    if (config->head_dim % 2)
-        pen_complain(checker, PEN_ERR_FORMAT, "RoPE needs an even head_dim, not %u", config->head_dim);
+    read_rotary_dim(checker, pen_json_get(rope, "partial_rotary_factor") ? rope : json, config);
 
     float theta = (float)read_positive(checker, pen_json_get(rope, "rope_theta") ? rope : json, "rope_theta", 10000);
-    for (uint32_t i = 0; i < config->head_dim / 2; i++) // in single precision, as the models were trained
-        config->rope_frequencies[i] = 1 / powf(theta, (float)(2 * i) / (float)config->head_dim);
+    for (uint32_t i = 0; i < config->rotary_dim / 2; i++) // in single precision, as the models were trained
+        config->rope_frequencies[i] = 1 / powf(theta, (float)(2 * i) / (float)config->rotary_dim);
     scale_rope(checker, rope, config);
 }
 
@@ -152,7 +163,7 @@ static uint32_t divide_among_heads(pen_checker *checker, const pen_config *confi
 }
 
 static void read_gpt2(pen_checker *checker, const json_t *json, pen_config *config) {
-    config->layers = pen_json_count(checker, json, "n_layer", REQUIRED, 1, MAX_LAYERS);
+    config->layers = pen_json_count(checker, json, "n_layer", REQUIRED, 1, PEN_MAX_LAYERS);
     config->hidden = pen_json_count(checker, json, "n_embd", REQUIRED, 1, MAX_WIDTH);
     config->intermediate = pen_json_count(checker, json, "n_inner", 4 * config->hidden, 1, MAX_WIDTH);
     config->heads = config->kv_heads = pen_json_count(checker, json, "n_head", REQUIRED, 1, MAX_HEADS);
@@ -168,9 +179,9 @@ static void read_gpt2(pen_checker *checker, const json_t *json, pen_config *conf
 }
 
 static void read_llama_family(pen_checker *checker, const json_t *json, pen_config *config) {
-    enum { QWEN3_HEAD_DIM = 128 };
+    enum { QWEN3_HEAD_DIM = 128, QWEN3_5_HEAD_DIM = 256 };
     bool llama = config->architecture == PEN_ARCH_LLAMA, qwen2 = config->architecture == PEN_ARCH_QWEN2;
-    config->layers = pen_json_count(checker, json, "num_hidden_layers", REQUIRED, 1, MAX_LAYERS);
+    config->layers = pen_json_count(checker, json, "num_hidden_layers", REQUIRED, 1, PEN_MAX_LAYERS);
     config->hidden = pen_json_count(checker, json, "hidden_size", REQUIRED, 1, MAX_WIDTH);
     config->intermediate = pen_json_count(checker, json, "intermediate_size", REQUIRED, 1, MAX_WIDTH);
     config->heads = pen_json_count(checker, json, "num_attention_heads", REQUIRED, 1, MAX_HEADS);
@@ -178,8 +189,9 @@ static void read_llama_family(pen_checker *checker, const json_t *json, pen_conf
     if (config->heads % config->kv_heads)
         pen_complain(checker, PEN_ERR_FORMAT, "num_key_value_heads, %u, does not divide num_attention_heads, %u",
                      config->kv_heads, config->heads);
-    if (pen_json_get(json, "head_dim") || config->architecture == PEN_ARCH_QWEN3)
-        config->head_dim = pen_json_count(checker, json, "head_dim", QWEN3_HEAD_DIM, 1, PEN_MAX_HEAD_DIM);
+    uint32_t usual_head_dim = config->architecture == PEN_ARCH_QWEN3 ? QWEN3_HEAD_DIM : QWEN3_5_HEAD_DIM;
+    if (pen_json_get(json, "head_dim") || !(llama || qwen2))
+        config->head_dim = pen_json_count(checker, json, "head_dim", usual_head_dim, 1, PEN_MAX_HEAD_DIM);
     else
         config->head_dim = divide_among_heads(checker, config);
     config->context = pen_json_count(checker, json, "max_position_embeddings", llama ? 2048 : 32768, 1, MAX_CONTEXT);
@@ -191,6 +203,30 @@ static void read_llama_family(pen_checker *checker, const json_t *json, pen_conf
     if (!llama)
         refuse_sliding_window(checker, json, config);
     read_rope(checker, json, config);
+}
+
+static void read_layer_types(pen_checker *checker, const json_t *json, pen_config *config) {
+    const json_t *types = pen_json_get(json, "layer_types");
+    uint32_t interval = pen_json_count(checker, json, "full_attention_interval", 4, 1, UINT32_MAX);
+    for (uint32_t i = 0; i < config->layers; i++) {
+        const json_t *type = json_array_get(types, i);
+        config->delta_layers[i] = types ? pen_json_is_text(type, "linear_attention") : (i + 1) % interval != 0;
+        if (types && !config->delta_layers[i] && !pen_json_is_text(type, "full_attention"))
+            pen_complain(checker, PEN_ERR_UNSUPPORTED, "layer_types gives layer %u the type %s, which is not supported",
+                         i, pen_json_quote(type).text);
+    }
+}
+
+static void read_delta_net(pen_checker *checker, const json_t *json, pen_config *config) {
+    config->delta.key_heads = pen_json_count(checker, json, "linear_num_key_heads", 16, 1, MAX_HEADS);
+    config->delta.value_heads = pen_json_count(checker, json, "linear_num_value_heads", 32, 1, MAX_HEADS);
+    config->delta.key_dim = pen_json_count(checker, json, "linear_key_head_dim", 128, 1, PEN_MAX_DELTA_KEY_WIDTH);
+    config->delta.value_dim = pen_json_count(checker, json, "linear_value_head_dim", 128, 1, PEN_MAX_HEAD_DIM);
+    config->delta.taps = pen_json_count(checker, json, "linear_conv_kernel_dim", 4, 2, PEN_MAX_CONV_TAPS);
+    if (config->delta.value_heads % config->delta.key_heads)
+        pen_complain(checker, PEN_ERR_FORMAT, "linear_num_key_heads, %u, does not divide linear_num_value_heads, %u",
+                     config->delta.key_heads, config->delta.value_heads);
+    read_layer_types(checker, json, config);
 }
 
 // Generation
@@ -223,11 +259,16 @@ static void read_generation(pen_checker *checker, const json_t *json, pen_config
 static void read_model(pen_checker *checker, const json_t *json, pen_config *config) {
     read_architecture(checker, json, config);
     refuse_other_models(checker, json);
-    bool gpt2 = config->architecture == PEN_ARCH_GPT2;
-    config->vocabulary = pen_json_count(checker, json, "vocab_size", REQUIRED, 1, PEN_MAX_VOCABULARY);
-    config->tied_embeddings = pen_json_bool(checker, json, "tie_word_embeddings", gpt2);
-    (gpt2 ? read_gpt2 : read_llama_family)(checker, json, config);
-    read_stop_tokens(checker, json, config);
+    bool gpt2 = config->architecture == PEN_ARCH_GPT2, hybrid = config->architecture == PEN_ARCH_QWEN3_5;
+    // A model that also takes images has its language model's settings a level down.
+    const json_t *text = hybrid && pen_json_get(json, "text_config") ? pen_json_get(json, "text_config") : json;
+    config->vocabulary = pen_json_count(checker, text, "vocab_size", REQUIRED, 1, PEN_MAX_VOCABULARY);
+    config->tied_embeddings = pen_json_bool(checker, json, "tie_word_embeddings", gpt2) ||
+                              pen_json_bool(checker, text, "tie_word_embeddings", false);
+    (gpt2 ? read_gpt2 : read_llama_family)(checker, text, config);
+    if (hybrid)
+        read_delta_net(checker, text, config);
+    read_stop_tokens(checker, pen_json_get(json, "eos_token_id") ? json : text, config);
 }
 
 static pen_status read_part(const char *path, pen_document document,

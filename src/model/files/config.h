@@ -7,9 +7,9 @@
 
 #include "penrose/status.h"
 
-typedef enum { PEN_ARCH_LLAMA, PEN_ARCH_QWEN2, PEN_ARCH_QWEN3, PEN_ARCH_GPT2 } pen_architecture;
+typedef enum { PEN_ARCH_LLAMA, PEN_ARCH_QWEN2, PEN_ARCH_QWEN3, PEN_ARCH_GPT2, PEN_ARCH_QWEN3_5 } pen_architecture;
 
-enum { PEN_MAX_HEAD_DIM = 512, PEN_MAX_STOP_TOKENS = 16, PEN_MAX_VOCABULARY = 1 << 21 };
+enum { PEN_MAX_LAYERS = 1024, PEN_MAX_HEAD_DIM = 512, PEN_MAX_STOP_TOKENS = 16, PEN_MAX_VOCABULARY = 1 << 21 };
 
 // The activation goes with the architecture: GELU's tanh form for GPT-2, and SiLU for the rest.
 typedef struct {
@@ -21,8 +21,17 @@ typedef struct {
     float norm_epsilon;
     bool tied_embeddings; // the embedding table is also the output layer
     bool qkv_bias, output_bias, mlp_bias;
-    // Radians per position, scaling applied, by which elements i and i + head_dim / 2 turn. GPT-2 has none.
+    // RoPE turns this many of a head's elements, from the first; GPT-2 has none.
+    uint32_t rotary_dim;
+    // Radians per position, scaling applied, by which elements i and i + rotary_dim / 2 turn; then zeros.
     float rope_frequencies[PEN_MAX_HEAD_DIM / 2];
+
+    // Gated DeltaNet, which Qwen3.5 has in place of attention in some layers.
+    bool delta_layers[PEN_MAX_LAYERS];
+    struct {
+        uint32_t key_heads, value_heads; // key_heads divides value_heads
+        uint32_t key_dim, value_dim, taps;
+    } delta;
 
     uint32_t stop_tokens[PEN_MAX_STOP_TOKENS], stop_token_count;
     float temperature; // 0 is greedy, as it is unless the checkpoint asks for sampling

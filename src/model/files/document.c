@@ -3,6 +3,7 @@
 #include <libgen.h>
 #include <stdlib.h>
 
+#include "model/files/converted.h"
 #include "model/files/gguf.h"
 #include "model/files/json.h"
 #include "model/files/safetensors.h"
@@ -55,9 +56,11 @@ static pen_status read_from_folder(const char *folder, pen_document document, js
 
 static pen_status read_from_safetensors(pen_weight_table *table, const char *path, pen_document document, json_t **json,
                                         pen_error *err) {
-    PEN_TRY(pen_safetensors_add(table, path, NULL, err));
+    PEN_TRY(pen_safetensors_add(table, path, err));
     PEN_TRY(pen_weight_table_sort(table, err));
     const pen_weight *text = pen_weight_table_find(table, pen_document_name(document));
+    if (text && table->converted && pen_weight_bytes(text) <= PEN_MAX_JSON_BYTES) // a larger one is refused next
+        PEN_TRY(pen_converted_read(text, NULL, NULL, err));
     if (text)
         return pen_json_read(text->file, text->offset, pen_weight_bytes(text), json_flags(document), json, err);
     if (pen_weight_table_find(table, pen_document_name(PEN_DOC_CONFIG)))

@@ -2,6 +2,7 @@
 #include "model/files/safetensors.h"
 
 #include "base/arith.h"
+#include "model/files/converted.h"
 #include "model/files/json.h"
 
 enum { MAX_RANK = 8 };
@@ -59,30 +60,35 @@ static pen_status add_tensor(pen_weight_table *table, const pen_file *file, uint
 
 static pen_status add_tensors(pen_weight_table *table, const pen_file *file, uint64_t data_offset, json_t *header,
                               pen_error *err) {
+    size_t first = table->count;
     const char *name;
     json_t *entry;
     json_object_foreach(header, name, entry) {
-        if (strcmp(name, "__metadata__") != 0)
+        if (strcmp(name, PEN_SAFETENSORS_METADATA) != 0)
             PEN_TRY(add_tensor(table, file, data_offset, name, entry, err));
     }
-    return PEN_OK;
+    return pen_converted_adopt(table, first, file, json_object_get(header, PEN_SAFETENSORS_METADATA), err);
 }
 
-pen_status pen_safetensors_add(pen_weight_table *table, const char *path, json_t **metadata, pen_error *err) {
-    const pen_file *file;
-    PEN_TRY(pen_weight_table_open_file(table, path, &file, err));
+pen_status pen_safetensors_header(const pen_file *file, json_t **header, uint64_t *data_offset, pen_error *err) {
     uint64_t header_bytes;
     char opening;
     PEN_TRY(pen_file_read(file, 0, &header_bytes, sizeof header_bytes, err));
     PEN_TRY(pen_file_read(file, sizeof header_bytes, &opening, 1, err));
     if (opening != '{' || header_bytes > UINT32_MAX)
-        return pen_fail(err, PEN_ERR_FORMAT, "%s is neither a safetensors nor a GGUF file", path);
+        return pen_fail(err, PEN_ERR_FORMAT, "%s is neither a safetensors nor a GGUF file", file->path);
+    PEN_TRY(pen_json_read(file, sizeof header_bytes, header_bytes, JSON_REJECT_DUPLICATES, header, err));
+    *data_offset = sizeof header_bytes + header_bytes;
+    return PEN_OK;
+}
 
+pen_status pen_safetensors_add(pen_weight_table *table, const char *path, pen_error *err) {
+    const pen_file *file;
     json_t *header;
-    PEN_TRY(pen_json_read(file, sizeof header_bytes, header_bytes, JSON_REJECT_DUPLICATES, &header, err));
-    pen_status status = add_tensors(table, file, sizeof header_bytes + header_bytes, header, err);
-    if (status == PEN_OK && metadata)
-        *metadata = json_incref(json_object_get(header, "__metadata__"));
+    uint64_t data_offset;
+    PEN_TRY(pen_weight_table_open_file(table, path, &file, err));
+    PEN_TRY(pen_safetensors_header(file, &header, &data_offset, err));
+    pen_status status = add_tensors(table, file, data_offset, header, err);
     json_decref(header);
     return status;
 }

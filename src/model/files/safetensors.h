@@ -8,9 +8,13 @@
 
 #define PEN_SAFETENSORS_SINGLE "model.safetensors"
 #define PEN_SAFETENSORS_INDEX "model.safetensors.index.json"
+#define PEN_SAFETENSORS_METADATA "__metadata__"
 
-// Adds a file's tensors to `table`. `metadata`, if not NULL, gets a new reference to the file's __metadata__, or NULL.
-pen_status pen_safetensors_add(pen_weight_table *table, const char *path, json_t **metadata, pen_error *err);
+// Gives a new reference to a file's header, and where the bytes that it describes start.
+pen_status pen_safetensors_header(const pen_file *file, json_t **header, uint64_t *data_offset, pen_error *err);
+
+// Adds a file's tensors to `table`.
+pen_status pen_safetensors_add(pen_weight_table *table, const char *path, pen_error *err);
 
 // Calls `visit` with the name of each weights file that `folder` should hold: the single one, or the index's shards.
 pen_status pen_safetensors_each_file(const char *folder,

@@ -23,18 +23,29 @@ void pen_read_buffer_free(pen_read_buffer *buffer) {
     *buffer = (pen_read_buffer){0};
 }
 
+static inline void transpose(uint8_t *to, const uint8_t *from, const pen_weight *weight, size_t rows, size_t size) {
+    enum { BLOCK = 8 }; // columns that are turned together
+    for (size_t first = 0; first < weight->cols; first += BLOCK)
+        for (size_t row = 0; row < rows; row++)
+            for (size_t col = first; col < PEN_MIN(first + BLOCK, weight->cols); col++)
+                memcpy(to + (row * weight->cols + col) * size, from + (col * weight->rows + row) * size, size);
+}
+
 // A few rows of it are scattered over all of its bytes, so it is read whole, once. Only GPT-2 has such weights.
 static pen_status read_transposed(const pen_weight *weight, size_t first, pen_read_buffer *buffer, pen_matrix *matrix,
                                   pen_error *err) {
+    size_t size = weight->storage->block_bytes, bytes = pen_weight_bytes(weight);
+    PEN_TRY(pen_grow(buffer->data, buffer->capacity, bytes + matrix->rows * matrix->cols * size, err));
     if (buffer->whole != weight) {
         buffer->whole = NULL;
-        PEN_TRY(pen_grow(buffer->data, buffer->capacity, pen_weight_bytes(weight), err));
-        PEN_TRY(pen_file_read(weight->file, weight->offset, buffer->data, pen_weight_bytes(weight), err));
+        PEN_TRY(pen_file_read(weight->file, weight->offset, buffer->data, bytes, err));
         buffer->whole = weight;
     }
-    matrix->data = buffer->data + stored_bytes(weight->storage, first);
-    matrix->row_stride = 1;
-    matrix->col_stride = (ptrdiff_t)weight->rows;
+    matrix->data = buffer->data + bytes;
+    if (size == sizeof(float)) // the usual size, which gets a loop of its own
+        transpose(matrix->data, buffer->data + first * size, weight, matrix->rows, sizeof(float));
+    else
+        transpose(matrix->data, buffer->data + first * size, weight, matrix->rows, size);
     return PEN_OK;
 }
 

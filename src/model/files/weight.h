@@ -23,6 +23,10 @@ typedef struct {
     uint64_t offset;
     bool transposed;           // the file has a column after another
     uint32_t interleaved_rows; // if not 0, the file alternates between the two halves of each run of this many rows
+    struct {
+        pen_format format; // of the tiles or rows that its bytes are
+        uint64_t checksum;
+    } stamp; // only in a converted file
 } pen_weight;
 
 // What it takes up in its file.
@@ -39,7 +43,7 @@ typedef struct {
 
 void pen_read_buffer_free(pen_read_buffer *buffer);
 
-// Gives rows [first, first + count) as a matrix that lies in `buffer` until its next use. Heed the strides.
+// Gives rows [first, first + count) as a matrix that lies in `buffer`, row after row, until its next use.
 pen_status pen_weight_read(const pen_weight *weight, size_t first, size_t count, pen_read_buffer *buffer,
                            pen_matrix *matrix, pen_error *err);
 
@@ -49,6 +53,8 @@ typedef struct {
     size_t count, capacity;
     pen_file **files;
     size_t file_count, file_capacity;
+    bool converted;              // by `penrose convert`
+    pen_format converted_format; // as it was asked for
 } pen_weight_table;
 
 void pen_weight_table_free(pen_weight_table *table);

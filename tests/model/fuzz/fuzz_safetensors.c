@@ -6,7 +6,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t bytes) {
     const char *path = fuzz_file(data, bytes);
     pen_weight_table table = {0};
     pen_error err;
-    if (pen_safetensors_add(&table, path, NULL, &err) == PEN_OK) {
+    if (pen_safetensors_add(&table, path, &err) == PEN_OK) {
         exercise_weights(&table);
         exercise_model(path);
     }

@@ -1,0 +1,60 @@
+// GPT-2: learnt positions, layer norms, and biases everywhere.
+#include "model/arch/blocks.h"
+
+static pen_norm load_norm(pen_loader *loader, const char *weight, const char *bias, pen_features hidden) {
+    pen_norm norm = {pen_load_vector(loader, weight, hidden)};
+    norm.bias = pen_load_vector(loader, bias, hidden);
+    return norm;
+}
+
+static void load(pen_loader *loader, pen_model *model) {
+    const pen_config *c = &model->config;
+    pen_features hidden = {c->hidden}, mlp = {c->intermediate};
+    model->embedding = pen_load_table(loader, "transformer.wte.weight", c->vocabulary, c->hidden);
+    model->position_embedding = pen_load_table(loader, "transformer.wpe.weight", c->context, c->hidden);
+    model->final_norm = load_norm(loader, "transformer.ln_f.weight", "transformer.ln_f.bias", hidden);
+    model->head = PEN_LOAD_LINEAR(loader, hidden, false, {"lm_head", {c->vocabulary}});
+    for (uint32_t i = 0; i < c->layers; i++) {
+        pen_layer *layer = &model->layers[i];
+        pen_loader_prefix(loader, "transformer.h.%u.", i);
+        layer->attention_norm = load_norm(loader, "ln_1.weight", "ln_1.bias", hidden);
+        layer->qkv = PEN_LOAD_LINEAR(loader, hidden, true, {"attn.c_attn", pen_heads(c, 3 * c->heads)});
+        layer->attention_out = PEN_LOAD_LINEAR(loader, pen_heads(c, c->heads), true, {"attn.c_proj", hidden});
+        layer->mlp_norm = load_norm(loader, "ln_2.weight", "ln_2.bias", hidden);
+        layer->mlp_in = PEN_LOAD_LINEAR(loader, hidden, true, {"mlp.c_fc", mlp});
+        layer->mlp_out = PEN_LOAD_LINEAR(loader, mlp, true, {"mlp.c_proj", hidden});
+    }
+}
+
+static void normalize(pen_pass *pass, pen_tensor *out, const pen_tensor *in, pen_norm norm) {
+    PEN_DO(pass, pen_layer_norm, out, in, norm.weight, norm.bias, pass->model->config.norm_epsilon);
+}
+
+static pen_tensor *layers(pen_pass *pass, const pen_model *model) {
+    const pen_config *c = &model->config;
+    pen_tensor *x = pen_pass_tensor(pass, c->hidden), *normed = pen_pass_tensor(pass, c->hidden);
+    pen_tensor *positions = pen_pass_tensor(pass, c->hidden), *expanded = pen_pass_tensor(pass, c->intermediate);
+    pen_attention_block attention = pen_attention_begin(pass, false);
+
+    PEN_DO(pass, pen_embedding, x, model->embedding, pass->tokens);
+    PEN_DO(pass, pen_take_rows, positions, model->position_embedding, PEN_POSITION);
+    PEN_DO(pass, pen_add, x, x, positions);
+    for (const pen_layer *layer = model->layers; layer < model->layers + c->layers; layer++) {
+        normalize(pass, normed, x, layer->attention_norm);
+        pen_pass_linear(pass, attention.qkv, normed, layer->qkv);
+        pen_attend(pass, &attention, layer);
+        pen_pass_add_linear(pass, x, attention.out, layer->attention_out);
+
+        normalize(pass, normed, x, layer->mlp_norm);
+        pen_pass_activate(pass, expanded, normed, layer->mlp_in, PEN_GELU_TANH);
+        pen_pass_add_linear(pass, x, expanded, layer->mlp_out);
+    }
+    return x;
+}
+
+static void head(pen_pass *pass, const pen_model *model, pen_tensor *logits, pen_tensor *hidden) {
+    normalize(pass, hidden, hidden, model->final_norm);
+    pen_pass_linear(pass, logits, hidden, model->head);
+}
+
+const pen_arch pen_arch_gpt2 = {load, layers, head};
