@@ -17,6 +17,9 @@ enum { OPTION_ONLY = CLI_LONG_OPTION, OPTION_DELAY };
 // Far above clang's own. A report can name the kernel's line for a wait in the library only if that was inlined.
 enum { INLINE_THRESHOLD = 2000 };
 
+// Of a core's local RAM, for the library's state and the frames of the firmware and of calls that are not inlined.
+enum { RESERVED_LOCAL_BYTES = 1024 };
+
 typedef struct {
     const char *source, *output;
     cc_command flags;
@@ -108,6 +111,8 @@ static pen_status start_compile(build *b, int job, pen_error *err) {
     cc_add(&command, "-mllvm");
     cc_add(&command, "-inline-threshold=%d", INLINE_THRESHOLD);
     cc_add(&command, "-Werror=implicit-function-declaration");
+    cc_add(&command, "-Wframe-larger-than=%u", PEN_LOCAL_BYTES(job) - RESERVED_LOCAL_BYTES);
+    cc_add(&command, "-Werror=frame-larger-than");
     cc_add(&command, "-DPEN_ALL_FORMATS=1");
     cc_add(&command, "-DPEN_RISC=%d", job);
     for (size_t i = 0; i < b->flags.words.count; i++)

@@ -130,6 +130,7 @@ def test_a_message_is_shown_once(tmp_path):
         (EMPTY + "PEN_READER void again(void) {}", "PEN_ONE_FUNCTION_FOR_EACH_ROLE"),
         (HEADER + "static volatile int n;\nPEN_READER void go(void) { n++; }", "cannot have mutable global"),
         (HEADER + "PEN_READER void go(float *x) { *x *= x[1]; }", "no floating-point arithmetic"),
+        (HEADER + "PEN_COMPUTE void go(int *i) { volatile int a[1000]; a[*i] = 1; }", "stack frame size"),
         (EMPTY + "int helper(void) { return 1; }", "must be static"),
         (HEADER + "static const char a[200000] = {1};\nPEN_READER void go(int *i) { *i = a[*i]; }", "has room for"),
     ],
