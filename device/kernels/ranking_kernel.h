@@ -6,7 +6,8 @@
 #include "device/kernels/ranking.h"
 #include "device/lib/kernel.h"
 
-enum { ARRIVALS, BROADCASTS };
+// Semaphores. Heaps and reports are counted apart, since a member sends one after the other without waiting.
+enum { HEAPS, REPORTS, BROADCASTS };
 
 #define SIGN 0x80000000u
 #define INFINITE 0x7F800000u
@@ -76,7 +77,7 @@ PEN_FUNCTION void replace_least(key *heap, uint32_t size, key k) {
 typedef struct {
     uint32_t member, size, leader_xy;
     uint32_t first, count; // of the row's values, this member's
-    uint32_t arrivals;
+    uint32_t arrivals[REPORTS + 1];
 } team;
 
 PEN_INLINE team join_team(const pen_ranking *args) {
@@ -84,20 +85,20 @@ PEN_INLINE team join_team(const pen_ranking *args) {
     uint32_t values = args->part_tiles * PEN_TILE_WIDTH, first = pen_min(member * values, args->in.cols);
     pen_rect cores = pen_cores();
     uint32_t xy = pen_tile_xy(cores.column + leader % cores.columns, cores.row + leader / cores.columns);
-    return (team){member, args->parts, xy, first, pen_min(values, args->in.cols - first), 0};
+    return (team){member, args->parts, xy, first, pen_min(values, args->in.cols - first), {0}};
 }
 
 // Each member's block goes to the same address at the leader, which returns once it has them all.
-PEN_FUNCTION void send_to_leader(team *t, const void *block, uint32_t bytes) {
+PEN_FUNCTION void send_to_leader(team *t, uint32_t semaphore, const void *block, uint32_t bytes) {
     if (!t->member) {
-        t->arrivals += t->size - 1;
-        pen_wait_at_least(pen_semaphore(ARRIVALS), t->arrivals);
+        t->arrivals[semaphore] += t->size - 1;
+        pen_wait_at_least(pen_semaphore(semaphore), t->arrivals[semaphore]);
         return;
     }
     pen_publish();
     pen_noc_write(t->leader_xy, PEN_ADDRESS(block), PEN_ADDRESS(block), bytes);
     pen_wait_writes();
-    pen_noc_add(t->leader_xy, pen_semaphore(ARRIVALS), 1);
+    pen_noc_add(t->leader_xy, pen_semaphore(semaphore), 1);
 }
 
 // The last page read stays in PEN_RANK_VALUES.
@@ -122,7 +123,7 @@ PEN_INLINE void scan_part(const pen_ranking *args, const team *t, uint32_t row, 
 PEN_FUNCTION key *find_largest(const pen_ranking *args, team *t, uint32_t row, uint32_t k) {
     key *lists = MEMORY(PEN_RANK_KEYS), *heap = lists + t->member * args->list_keys;
     scan_part(args, t, row, heap, k);
-    send_to_leader(t, heap, k * sizeof *heap);
+    send_to_leader(t, HEAPS, heap, k * sizeof *heap);
     for (uint32_t member = 1; member < t->size && !t->member; member++)
         for (const key *other = lists + member * args->list_keys, *end = other + k; other < end; other++)
             if (*other > heap[0])

@@ -36,7 +36,7 @@ PEN_INLINE uint64_t share_of(uint64_t whole, uint32_t fraction) {
 PEN_FUNCTION const pen_report *exchange(sampler *s, uint64_t first, uint64_t second) {
     pen_report *received = MEMORY(PEN_RANK_TABLES), *table = received + s->team.size;
     received[s->team.member] = (pen_report){first, second};
-    send_to_leader(&s->team, &received[s->team.member], sizeof *received);
+    send_to_leader(&s->team, REPORTS, &received[s->team.member], sizeof *received);
     if (s->team.member) {
         pen_group_receive(&s->group);
         return table;

@@ -96,16 +96,15 @@ PEN_INLINE void pen_sfpu_exp(pen_vreg x) {
     pen_sfpu_mul(x, PEN_T1, PEN_T0);
 }
 
-// The hardware's 7-bit estimate y has the error e = 1 - x y, and y (1 + e + e^2 + e^3) is right to the last bits.
+// The hardware's 7-bit estimate y has the error e = 1 - x y, and y + y (e + e^2 + e^3) is right to the last bits.
 // NaN gives 0: see pen_sfpu_keep_nan.
 PEN_INLINE void pen_sfpu_reciprocal(pen_vreg x) {
     PEN_PUSH(SFPARECIP, .vd = PEN_T0, .vc = x);
     pen_sfpu_msub(PEN_T1, x, PEN_T0, PEN_ONE);
     pen_sfpu_order(PEN_T1, PEN_ONE); // for 0 and infinity the estimate is right but e is NaN
-    pen_sfpu_add(PEN_T2, PEN_T1, PEN_ONE);
-    pen_sfpu_mad(PEN_T2, PEN_T2, PEN_T1, PEN_ONE);
-    pen_sfpu_mad(PEN_T2, PEN_T2, PEN_T1, PEN_ONE);
-    pen_sfpu_mul(x, PEN_T2, PEN_T0);
+    pen_sfpu_mad(PEN_T2, PEN_T1, PEN_T1, PEN_T1);
+    pen_sfpu_mad(PEN_T2, PEN_T2, PEN_T1, PEN_T1);
+    pen_sfpu_mad(x, PEN_T2, PEN_T0, PEN_T0);
 }
 
 // 1 / sqrt(x): halving the exponent gives a first guess, and Newton's rule the rest.

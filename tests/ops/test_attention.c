@@ -6,6 +6,7 @@
 typedef struct {
     size_t heads, kv_heads, width, context;
     size_t chunks[5]; // rows appended and attended at each step, up to a 0
+    size_t more_sequences;
 } scenario;
 
 // One head of one query, over `keys` rows of the host's copy of the cache.
@@ -27,16 +28,19 @@ static void attend(const float *query, const float *cache, const scenario *s, si
 }
 
 static void step(const scenario *s, values *cache, uint32_t position, size_t rows, uint64_t *seed) {
-    pen_tensor_spec spec = {PEN_SHAPE(rows, s->heads * s->width), PEN_BF16, 0};
+    size_t sequences = s->more_sequences + 1, cache_values = cache->count / sequences;
+    pen_tensor_spec spec = {PEN_SHAPE(sequences, rows, s->heads * s->width), PEN_BF16, 0};
     values queries = values_random(spec, seed, 2), out = values_for_output(spec);
-    values fresh = values_random((pen_tensor_spec){PEN_SHAPE(rows, cache->batches * s->width), PEN_BF16, 0}, seed, 1);
+    values fresh =
+        values_random((pen_tensor_spec){PEN_SHAPE(sequences, rows, 2 * s->kv_heads * s->width), PEN_BF16, 0}, seed, 1);
     for (size_t i = 0; i < fresh.count; i++)
-        cache->at[(i % fresh.cols / s->width * s->context + position + i / fresh.cols) * s->width + i % s->width] =
-            fresh.at[i];
+        cache->at[i / fresh.cols / rows * cache_values +
+                  (i % fresh.cols / s->width * s->context + position + i / fresh.cols % rows) * s->width +
+                  i % s->width] = fresh.at[i];
     double *expected = calloc(out.count, sizeof *expected);
     for (size_t i = 0; i < out.count; i += s->width)
-        attend(queries.at + i, cache->at, s, i % out.cols / s->width / (s->heads / s->kv_heads),
-               position + i / out.cols + 1, expected + i);
+        attend(queries.at + i, cache->at + i / out.cols / rows * cache_values, s,
+               i % out.cols / s->width / (s->heads / s->kv_heads), position + i / out.cols % rows + 1, expected + i);
 
     pen_program *program;
     pen_number at = {0, PEN_VARIABLE(1)};
@@ -54,8 +58,9 @@ static void play(void **state) {
     const scenario *s = *state;
     uint64_t seed = s->heads;
     // What lies beyond the position must not matter.
-    values cache = values_all(
-        (pen_tensor_spec){PEN_SHAPE(2 * s->kv_heads, s->context, s->width), PEN_BF16, PEN_STORE_TILE_ROWS}, NAN);
+    values cache = values_all((pen_tensor_spec){PEN_SHAPE(s->more_sequences + 1, 2 * s->kv_heads, s->context, s->width),
+                                                PEN_BF16, PEN_STORE_TILE_ROWS},
+                              NAN);
     uint32_t position = 0;
     for (const size_t *rows = s->chunks; *rows; position += *rows++)
         step(s, &cache, position, *rows, &seed);
@@ -79,15 +84,8 @@ static void rows_past_the_cache_fail_the_run(void **state) {
     }
     values_collect(&cache);
     assert_true(cache.at[30 * 32] == 1 && cache.at[31 * 32] == 2);
-    values_free(&cache), values_free(&rows);
+    VALUES_FREE(&cache, &rows);
 }
-
-#define SCENARIO(name, ...)                         \
-    {                                               \
-#name, play, .initial_state = &(scenario) { \
-            __VA_ARGS__                             \
-        }                                           \
-    }
 
 int main(void) {
     const struct CMUnitTest tests[] = {
@@ -96,6 +94,9 @@ int main(void) {
         SCENARIO(many_key_blocks, 2, 2, 32, 700, {64, 590, 1, 5}),
         SCENARIO(widest_heads, 2, 1, 256, 200, {130, 1, 17}),
         SCENARIO(many_heads_share_one, 21, 1, 96, 64, {31, 1, 1}),
+        SCENARIO(a_batch_of_sequences, 4, 2, 64, 80, {35, 1, 2}, 2),
+        SCENARIO(heads_80_wide, 4, 2, 80, 50, {33, 1}, 1),
+        SCENARIO(one_head_5_wide, 1, 1, 5, 9, {1, 7}),
         cmocka_unit_test(rows_past_the_cache_fail_the_run),
     };
     return WITNESS_RUN("tests/ops/digests/attention.txt", tests);

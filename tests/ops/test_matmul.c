@@ -49,7 +49,7 @@ static void random_shapes_and_formats(void **state) {
         values out = values_for_output(spec);
         values addend = values_random(round % 3 == 1 ? (pen_tensor_spec){PEN_SHAPE(n), PEN_BF16, 0} : spec, &seed, 4);
         check(&out, &left, &right, round % 3 ? &addend : NULL, (pen_matmul_options){.cores = round % 6 * 3}, 0x1p-9);
-        values_free(&left), values_free(&right), values_free(&out), values_free(&addend);
+        VALUES_FREE(&left, &right, &out, &addend);
     }
 }
 
@@ -66,7 +66,7 @@ static void each_fidelity_keeps_its_bits(void **state) {
         values_collect(&out);
         assert_true(out.at[3] == expected[fidelity - PEN_LOFI]);
     }
-    values_free(&left), values_free(&right), values_free(&out);
+    VALUES_FREE(&left, &right, &out);
 }
 
 // The shapes are a decode step, a short prompt, and one whose sums leave Dest on few cores but not on many.
@@ -88,7 +88,7 @@ static void same_bytes_on_any_number_of_cores(void **state) {
         }
         for (size_t c = 0; c < 5; c++)
             values_free(&outs[c]);
-        values_free(&left), values_free(&right);
+        VALUES_FREE(&left, &right);
     }
 }
 
@@ -100,7 +100,7 @@ static void check_constant(size_t m, size_t k, size_t n, pen_format format, floa
     values_collect(&out);
     for (size_t i = 0; i < out.count; i++)
         assert_true(out.at[i] == (float)k * value);
-    values_free(&left), values_free(&right), values_free(&out);
+    VALUES_FREE(&left, &right, &out);
 }
 
 static void exact_sums(void **state) {
@@ -112,6 +112,72 @@ static void exact_sums(void **state) {
     check_constant(64, 2049, 32, PEN_BF16, 1 + 0x1p-7f, (pen_matmul_options){.fidelity = PEN_HIFI2, .cores = 1});
 }
 
+static void batches_and_addends_broadcast(void **state) {
+    (void)state;
+    for (uint64_t round = 0; round < 16; round++) {
+        uint64_t seed = round;
+        size_t m = random_extent(&seed, 40), k = random_extent(&seed, 40), n = random_extent(&seed, 70);
+        values left = RANDOM_INPUT(&seed, 1, round % 4 == 1 ? 1 : 2, round % 4 == 2 ? 1 : 3, m, k);
+        values right = RANDOM_INPUT(&seed, 1, round % 4 == 3 ? 1 : 2, round % 4 == 0 ? 1 : 3, k, n);
+        values addend = RANDOM_INPUT(&seed, 1, round & 4 ? 3 : 1, round % 3 ? 1 : m, round % 5 ? n : 1);
+        values out = RANDOM_OUTPUT(&seed, 2, 3, m, n);
+        double *expected = calloc(out.count, sizeof *expected);
+        for (size_t i = 0; i < out.count; i++) {
+            size_t corner = i - i % (m * n);
+            const float *row = left.at + values_source(&left, &out, corner) + i / n % m * k;
+            const float *col = right.at + values_source(&right, &out, corner) + i % n;
+            double sum = addend.at[values_source(&addend, &out, i)];
+            for (size_t j = 0; j < k; j++)
+                sum += (double)row[j] * col[j * n];
+            expected[i] = 1 / (1 + exp(-sum));
+        }
+        pen_matmul_options options = {.addend = addend.tensor, .activation = PEN_SIGMOID};
+        RUN(pen_matmul(program, out.tensor, left.tensor, right.tensor, &options, &err));
+        values_check(&out, expected, 0x1p-7);
+        VALUES_FREE(&left, &right, &addend, &out);
+    }
+}
+
+static void padding_is_clean_after_any_op(void **state) {
+    (void)state;
+    values left = values_all((pen_tensor_spec){PEN_SHAPE(1, 1), PEN_BF16, PEN_STORE_TILE_ROWS}, 0);
+    values right = values_all((pen_tensor_spec){PEN_SHAPE(1, 16), PEN_BF16, PEN_STORE_TILE_ROWS}, 0.5f);
+    values out = values_for_output((pen_tensor_spec){PEN_SHAPE(1, 16), PEN_BF16, 0});
+    RUN(pen_apply(program, left.tensor, left.tensor, PEN_EXP, &err) ||
+        pen_apply(program, right.tensor, right.tensor, PEN_RECIPROCAL, &err) ||
+        pen_matmul(program, out.tensor, left.tensor, right.tensor, NULL, &err));
+    values_collect(&out);
+    for (size_t i = 0; i < out.count; i++)
+        assert_true(out.at[i] == 2);
+    VALUES_FREE(&left, &right, &out);
+}
+
+static void a_copy_after_a_matmul_overwrites(void **state) {
+    (void)state;
+    values in = values_all((pen_tensor_spec){PEN_SHAPE(32, 32), PEN_BF16, 0}, 3);
+    values out = values_all((pen_tensor_spec){PEN_SHAPE(32, 32), PEN_FP32, 0}, 1);
+    RUN(pen_matmul(program, out.tensor, in.tensor, in.tensor, &(pen_matmul_options){.addend = out.tensor}, &err) ||
+        pen_copy(program, out.tensor, in.tensor, &err));
+    values_collect(&out);
+    assert_memory_equal(out.at, in.at, in.count * sizeof *in.at);
+    VALUES_FREE(&in, &out);
+}
+
+static void activation_of_bf16_sums(void **state) {
+    (void)state;
+    uint64_t seed = 5;
+    values left = values_random((pen_tensor_spec){PEN_SHAPE(40, 33), PEN_BF16, 0}, &seed, 0.3f);
+    values right = values_random((pen_tensor_spec){PEN_SHAPE(33, 250), PEN_BF16, 0}, &seed, 1);
+    values out = values_for_output((pen_tensor_spec){PEN_SHAPE(40, 250), PEN_BF16, 0});
+    double mass, *expected = multiply(&left, &right, NULL, &mass);
+    for (size_t i = 0; i < out.count; i++)
+        expected[i] *= erfc(-expected[i] * M_SQRT1_2) / 2;
+    pen_matmul_options options = {.bf16_sums = true, .cores = 1, .activation = PEN_GELU};
+    RUN(pen_matmul(program, out.tensor, left.tensor, right.tensor, &options, &err));
+    values_check(&out, expected, 0x1p-6 * mass);
+    VALUES_FREE(&left, &right, &out);
+}
+
 static void sums_in_bf16(void **state) {
     (void)state;
     uint64_t seed = 2;
@@ -121,7 +187,7 @@ static void sums_in_bf16(void **state) {
     values out = values_for_output((pen_tensor_spec){PEN_SHAPE(70, 300), PEN_BF16, 0});
     check(&out, &left, &right, &bias, (pen_matmul_options){.fidelity = PEN_HIFI2, .bf16_sums = true, .cores = 1},
           0x1p-5);
-    values_free(&left), values_free(&right), values_free(&bias), values_free(&out);
+    VALUES_FREE(&left, &right, &bias, &out);
 }
 
 static void mismatches_are_refused(void **state) {
@@ -134,7 +200,7 @@ static void mismatches_are_refused(void **state) {
     EXPECT_ERROR(pen_matmul(program, b.tensor, a.tensor, b.tensor, NULL, &err), PEN_ERR_ARGUMENT, "is not 4x4");
     EXPECT_ERROR(pen_matmul(program, a.tensor, a.tensor, b.tensor, NULL, &err), PEN_ERR_ARGUMENT, "overlaps");
     pen_program_free(program);
-    values_free(&a), values_free(&b);
+    VALUES_FREE(&a, &b);
 }
 
 int main(void) {
@@ -143,6 +209,10 @@ int main(void) {
         cmocka_unit_test(random_shapes_and_formats),
         cmocka_unit_test(same_bytes_on_any_number_of_cores),
         cmocka_unit_test(exact_sums),
+        cmocka_unit_test(batches_and_addends_broadcast),
+        cmocka_unit_test(padding_is_clean_after_any_op),
+        cmocka_unit_test(a_copy_after_a_matmul_overwrites),
+        cmocka_unit_test(activation_of_bf16_sums),
         cmocka_unit_test(sums_in_bf16),
         cmocka_unit_test(mismatches_are_refused),
     };

@@ -6,8 +6,10 @@
 #include "base/arith.h"
 #include "runtime/tensor.h"
 
+// Indices cross as uint32, in the floats' place.
 static pen_matrix matrix_of(const values *v) {
-    return (pen_matrix){v->at, PEN_FP32, v->batches * v->rows, v->cols, (ptrdiff_t)v->cols, 1};
+    pen_format format = v->tensor->spec.format == PEN_UINT32 ? PEN_UINT32 : PEN_FP32;
+    return (pen_matrix){v->at, format, v->batches * v->rows, v->cols, (ptrdiff_t)v->cols, 1};
 }
 
 static values create(pen_tensor_spec spec) {
@@ -34,10 +36,14 @@ static values with_padding(const values *v, pen_tensor *tensor) {
 void values_download(values *v) {
     pen_matrix matrix = matrix_of(v);
     EXPECT_OK(pen_tensor_read(v->tensor, &matrix, &err));
+    for (size_t i = 0; i < v->count && matrix.format == PEN_UINT32; i++)
+        v->at[i] = (float)pen_f32_bits(v->at[i]);
 }
 
 void values_upload(values *v) {
     pen_matrix matrix = matrix_of(v);
+    for (size_t i = 0; i < v->count && matrix.format == PEN_UINT32; i++)
+        v->at[i] = pen_f32_from_bits((uint32_t)v->at[i]);
     EXPECT_OK(pen_tensor_write(v->tensor, &matrix, &err));
     values_download(v);
 }
@@ -100,6 +106,41 @@ void values_expect(const values *v, const double *expected, double relative, dou
 void values_free(values *v) {
     pen_tensor_free(v->tensor);
     free(v->at);
+}
+
+values values_of(pen_format format, const float *numbers, size_t count) {
+    values v = create((pen_tensor_spec){PEN_SHAPE(count), format});
+    memcpy(v.at, numbers, count * sizeof *numbers);
+    values_upload(&v);
+    return v;
+}
+
+size_t values_source(const values *in, const values *out, size_t i) {
+    const pen_tensor_spec *from = &in->tensor->spec, *to = &out->tensor->spec;
+    size_t source = 0, stride = 1;
+    for (uint32_t back = 1; back <= from->rank && back <= to->rank; back++) {
+        size_t extent = from->shape[from->rank - back];
+        source += i % to->shape[to->rank - back] % extent * stride;
+        stride *= extent;
+        i /= to->shape[to->rank - back];
+    }
+    return source;
+}
+
+void values_check(values *v, double *expected, double absolute) {
+    values_collect(v);
+    values_expect(v, expected, rounding_of(v->tensor->spec.format), absolute);
+    free(expected);
+}
+
+pen_tensor_spec random_form(uint64_t *seed, pen_tensor_spec spec, bool blocks) {
+    static const pen_format formats[] = {PEN_BF16, PEN_FP32, PEN_BF16, PEN_FP32, PEN_BFP8, PEN_BFP4};
+    uint64_t bits = test_random(seed);
+    spec.format = formats[bits / 8 % (blocks ? 6 : 2)];
+    spec.order = bits % 8 <= PEN_STORE_ROWS ? bits % 8 : PEN_STORE_AUTO;
+    if (spec.order == PEN_STORE_ROWS && !pen_element_bytes(spec.format))
+        spec.order = PEN_STORE_AUTO;
+    return spec;
 }
 
 double rounding_of(pen_format format) {

@@ -1,0 +1,142 @@
+// The ops that move values.
+#include <stdlib.h>
+
+#include "base/arith.h"
+#include "tests/support/values.h"
+
+// Where the formats are the same, every bit must be kept, denormals and -0 too.
+static values random_bits(uint64_t *seed, pen_tensor_spec spec) {
+    values v = values_random(random_form(seed, spec, true), seed, 1.9908e-5f);
+    if (v.count > 2 && pen_element_bytes(pen_tensor_describe(v.tensor)->format))
+        v.at[0] = -0.0f, v.at[1] = 0x1p-130f;
+    values_upload(&v);
+    return v;
+}
+
+// In any order of storage, and a format that holds the values of `in`.
+static values output_for(uint64_t *seed, const values *in, pen_tensor_spec spec) {
+    spec = random_form(seed, spec, false);
+    pen_format format = pen_tensor_describe(in->tensor)->format;
+    spec.format = pen_element_bytes(format) ? format : spec.format;
+    return values_for_output(spec);
+}
+
+static void expect_moved(const values *out, size_t to, const values *in, size_t from) {
+    bool is_block = !pen_element_bytes(pen_tensor_describe(in->tensor)->format);
+    if (is_block ? out->at[to] != in->at[from] : pen_f32_bits(out->at[to]) != pen_f32_bits(in->at[from]))
+        fail_msg("value %zu is %a, not value %zu, %a", to, out->at[to], from, in->at[from]);
+}
+
+static void tilize_untilize_and_transpose(void **state) {
+    (void)state;
+    for (uint64_t round = 0; round < 60; round++) {
+        uint64_t seed = round;
+        bool transposes = round % 2;
+        size_t batches = round % 3 + 1, rows = random_extent(&seed, 70),
+               cols = round < 6 ? 1056 : random_extent(&seed, 300);
+        values in = random_bits(&seed, (pen_tensor_spec){PEN_SHAPE(batches, rows, cols)});
+        values out = output_for(
+            &seed, &in, (pen_tensor_spec){PEN_SHAPE(batches, transposes ? cols : rows, transposes ? rows : cols)});
+        RUN((transposes ? pen_transpose : pen_copy)(program, out.tensor, in.tensor, &err));
+        values_collect(&out);
+        for (size_t i = 0; i < in.count; i++)
+            expect_moved(&out, transposes ? i - i % (rows * cols) + i % cols * rows + i / cols % rows : i, &in, i);
+        VALUES_FREE(&in, &out);
+    }
+}
+
+static void untilize_cropped(void **state) {
+    (void)state;
+    uint64_t seed = 1;
+    for (pen_format format = PEN_FP32; format <= PEN_BF16; format++) {
+        values in = values_random((pen_tensor_spec){PEN_SHAPE(128, 1056), format, 0}, &seed, 1.9908e-5f);
+        values out = values_for_output((pen_tensor_spec){PEN_SHAPE(128, 512), format, PEN_STORE_ROWS});
+        pen_tensor *left;
+        EXPECT_OK(pen_tensor_columns(in.tensor, 0, 512, &left, &err));
+        RUN(pen_copy(program, out.tensor, left, &err));
+        values_collect(&out);
+        for (size_t i = 0; i < out.count; i++)
+            expect_moved(&out, i, &in, i / 512 * 1056 + i % 512);
+        pen_tensor_free(left);
+        VALUES_FREE(&in, &out);
+    }
+}
+
+static void strided_views(void **state) {
+    (void)state;
+    for (uint64_t round = 0; round < 24; round++) {
+        uint64_t seed = round;
+        pen_strided view = {
+            PEN_SHAPE(round % 3 + 1, random_extent(&seed, 9), random_extent(&seed, round % 4 ? 40 : 2500))};
+        size_t last = view.offset = test_random(&seed) % 50, cols = random_extent(&seed, 3000);
+        for (size_t i = 3, dense = 1; i--; dense *= view.shape[i]) {
+            view.strides[i] = round >> i & 1 ? test_random(&seed) % 7 : dense;
+            last += (view.shape[i] - 1) * view.strides[i];
+        }
+        values in = random_bits(&seed, (pen_tensor_spec){PEN_SHAPE(last / cols + 1, cols)});
+        values out = output_for(&seed, &in, (pen_tensor_spec){PEN_SHAPE(view.shape[1], view.shape[0] * view.shape[2])});
+        RUN(pen_copy_strided(program, out.tensor, in.tensor, &view, &err));
+        values_collect(&out);
+        for (size_t i = 0; i < out.count; i++) {
+            size_t source = view.offset;
+            for (size_t dimension = 3, rest = i; dimension--; rest /= view.shape[dimension])
+                source += rest % view.shape[dimension] * view.strides[dimension];
+            expect_moved(&out, i, &in, source);
+        }
+        VALUES_FREE(&in, &out);
+    }
+}
+
+static void embedding_and_take_rows(void **state) {
+    (void)state;
+    for (uint64_t round = 0; round < 20; round++) {
+        uint64_t seed = round;
+        size_t batches = round % 5 / 3 + 1, rows = round % 3 ? random_extent(&seed, 50) : 1,
+               cols = random_extent(&seed, 300);
+        values table = random_bits(&seed, (pen_tensor_spec){PEN_SHAPE(100, cols)});
+        values indices = values_all((pen_tensor_spec){PEN_SHAPE(batches, rows), PEN_UINT32, PEN_STORE_ROWS}, 0);
+        values out = output_for(&seed, &table, (pen_tensor_spec){PEN_SHAPE(batches, rows, cols)});
+        uint32_t first = 100 - indices.count;
+        for (size_t i = 0; i < indices.count; i++)
+            indices.at[i] = (float)(round % 2 ? test_random(&seed) % 100 : first + i);
+        values_upload(&indices);
+        RUN(round % 2 ? pen_embedding(program, out.tensor, table.tensor, indices.tensor, &err)
+                      : pen_take_rows(program, out.tensor, table.tensor, (pen_number){first}, &err));
+        values_collect(&out);
+        for (size_t i = 0; i < out.count; i++)
+            expect_moved(&out, i, &table, (size_t)indices.at[i / cols] * cols + i % cols);
+        VALUES_FREE(&table, &indices, &out);
+    }
+}
+
+static void mismatches_are_refused(void **state) {
+    (void)state;
+    values a = values_all((pen_tensor_spec){PEN_SHAPE(3, 4), PEN_BF16, 0}, 1),
+           b = values_all(*pen_tensor_describe(a.tensor), 1);
+    const pen_strided far = {PEN_SHAPE(12), {1}, 1}, wrapping = {PEN_SHAPE(3, 4), {SIZE_MAX / 2 + 1, 1}},
+                      few = {PEN_SHAPE(11)};
+    REFUSED(PEN_ERR_ARGUMENT, "not the transpose", pen_transpose(program, a.tensor, b.tensor, &err));
+    REFUSED(PEN_ERR_RANGE, "past the end", pen_copy_strided(program, a.tensor, b.tensor, &far, &err));
+    REFUSED(PEN_ERR_RANGE, "past the end", pen_copy_strided(program, a.tensor, b.tensor, &wrapping, &err));
+    REFUSED(PEN_ERR_ARGUMENT, "do not fill", pen_copy_strided(program, a.tensor, b.tensor, &few, &err));
+    REFUSED(PEN_ERR_ARGUMENT, "overlaps", pen_copy_strided(program, a.tensor, a.tensor, NULL, &err));
+    VALUES_FREE(&a, &b);
+}
+
+static void no_room_for_a_temporary(void **state) {
+    (void)state;
+    size_t cols = 1 << 16, rows = pen_device_free_bytes(test_device) * 2 / 3 / (cols * sizeof(float));
+    pen_tensor *large;
+    EXPECT_OK(pen_tensor_create(test_device, &(pen_tensor_spec){PEN_SHAPE(rows, cols), PEN_FP32}, &large, &err));
+    REFUSED(PEN_ERR_MEMORY, "DRAM", pen_masked_softmax(program, large, large, NULL, 2, &err));
+    pen_tensor_free(large);
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(no_room_for_a_temporary), cmocka_unit_test(tilize_untilize_and_transpose),
+        cmocka_unit_test(untilize_cropped),        cmocka_unit_test(strided_views),
+        cmocka_unit_test(embedding_and_take_rows), cmocka_unit_test(mismatches_are_refused),
+    };
+    return WITNESS_RUN("tests/ops/digests/layout.txt", tests);
+}
