@@ -1,9 +1,9 @@
 // A language model on a device: tokens in, logits and the next token out. Part of libpenrose_model.
 //
 //     pen_model_open(device, path, NULL, &model, &err);
-//     pen_model_feed(model, prompt.ids, prompt.count, &next, &err);
+//     pen_model_feed(model, prompt.ids, prompt.count, NULL, &next, &err);
 //     while (!pen_model_stops_at(model, next))
-//         pen_model_feed(model, &next, 1, &next, &err);
+//         pen_model_feed(model, &next, 1, NULL, &next, &err);
 #ifndef PENROSE_MODEL_H
 #define PENROSE_MODEL_H
 
@@ -27,15 +27,27 @@ typedef struct {
     uint32_t position; // tokens in the KV cache
 } pen_model_info;
 
+// How the next token is chosen, on the device. The same seed and tokens give the same choice on every board.
+typedef struct {
+    float temperature; // 0 takes the likeliest token
+    uint32_t top_k;    // 0 is no limit
+    float top_p;       // 0 and 1 are no limit
+    uint32_t seed;
+} pen_sampler;
+
 // `path` is what pen_hub_resolve gave. The device must outlive the model. `options` may be NULL.
 PEN_API pen_status pen_model_open(pen_device *device, const char *path, const pen_model_options *options,
                                   pen_model **model, pen_error *err);
 PEN_API void pen_model_close(pen_model *model);
 PEN_API const pen_model_info *pen_model_describe(const pen_model *model);
 
-// Appends tokens to what the model has seen, and gives the likeliest next one. A failure leaves the position as it was.
-PEN_API pen_status pen_model_feed(pen_model *model, const uint32_t *tokens, size_t count, uint32_t *next,
-                                  pen_error *err);
+// What the checkpoint's generation_config.json asks for, with the seed 0.
+PEN_API pen_sampler pen_model_default_sampler(const pen_model *model);
+
+// Appends tokens to what the model has seen, and chooses the next one; with a NULL `sampler`, the likeliest. A failure
+// leaves the position as it was.
+PEN_API pen_status pen_model_feed(pen_model *model, const uint32_t *tokens, size_t count, const pen_sampler *sampler,
+                                  uint32_t *next, pen_error *err);
 
 // The logits from which the last pen_model_feed chose: one for each token of the vocabulary.
 PEN_API pen_status pen_model_logits(const pen_model *model, float *logits, pen_error *err);

@@ -1,4 +1,4 @@
-pkg_check_modules(CLI_LIBRARIES REQUIRED IMPORTED_TARGET jansson)
+pkg_check_modules(CLI_LIBRARIES REQUIRED IMPORTED_TARGET jansson libedit)
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.c)
 add_executable(penrose_cli ${sources})
 set_target_properties(penrose_cli PROPERTIES OUTPUT_NAME penrose)

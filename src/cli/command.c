@@ -75,6 +75,14 @@ error_t cli_parse_one_file(int key, char *arg, struct argp_state *state, const c
     return 0;
 }
 
+double cli_parse_real(struct argp_state *state, const char *option, const char *text, double least, double most) {
+    char *end;
+    double value = strtod(text, &end);
+    if (end == text || *end || !(value >= least && value <= most))
+        argp_error(state, "%s takes a number from %g to %g, not \"%s\"", option, least, most, text);
+    return value;
+}
+
 pen_status cli_print_json(json_t *json, pen_error *err) {
     if (!json)
         return pen_fail(err, PEN_ERR_FORMAT, "the result cannot be written as JSON");

@@ -37,11 +37,12 @@ extern const struct argp cli_device_argp;
 // A child parser for --json; its input is a `bool`.
 extern const struct argp cli_json_argp;
 
-// A whole number in [least, most], or else a usage error.
+// A number in [least, most], or else a usage error.
 uint64_t cli_parse_count(struct argp_state *state, const char *option, const char *text, uint64_t least, uint64_t most);
 
 // For a parser that takes exactly one file: its keys other than options.
 error_t cli_parse_one_file(int key, char *arg, struct argp_state *state, const char **path);
+double cli_parse_real(struct argp_state *state, const char *option, const char *text, double least, double most);
 
 // Prints and frees `json`, which is NULL if building it failed.
 pen_status cli_print_json(json_t *json, pen_error *err);

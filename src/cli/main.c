@@ -6,7 +6,7 @@
 #include "cli/progress.h"
 
 static const cli_entry commands[] = {
-    {"run", cli_run, "Answer a prompt with a language model"},
+    {"run", cli_run, "Chat with a language model, or answer one prompt"},
     {"perplexity", cli_perplexity, "Measure how well a model predicts a text"},
     {"convert", cli_convert, "Rewrite a model as one file that loads quickly"},
     {"tokenize", cli_tokenize, "Print the token ids of a text"},

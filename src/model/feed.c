@@ -36,9 +36,25 @@ static pen_status extend_angles(pen_model *model, uint32_t rows, pen_error *err)
     return PEN_OK;
 }
 
+static pen_status check_sampler(const pen_model *model, pen_sampler *sampler, pen_error *err) {
+    if (!(sampler->temperature >= 0 && isfinite(sampler->temperature) && sampler->top_p >= 0 && sampler->top_p <= 1))
+        return pen_fail(err, PEN_ERR_ARGUMENT, "the temperature, %g, must be 0 or more, and top-p, %g, from 0 to 1",
+                        sampler->temperature, sampler->top_p);
+    if (sampler->top_k >= model->info.vocabulary || sampler->temperature == 0)
+        sampler->top_k = 0;
+    if (sampler->top_k > PEN_MAX_SAMPLING_TOP_K)
+        return pen_fail(err, PEN_ERR_RANGE, "top-k is %u; it must be at most %d, or 0 for no limit", sampler->top_k,
+                        PEN_MAX_SAMPLING_TOP_K);
+    return PEN_OK;
+}
+
+pen_sampler pen_model_default_sampler(const pen_model *model) {
+    return (pen_sampler){model->config.temperature, model->config.top_k, model->config.top_p};
+}
+
 // Runs the tokens from `done` on, as many as one pass takes. The position moves only when all passes have succeeded.
 static pen_status run_pass(pen_model *model, pen_pass_kind kind, const uint32_t *tokens, size_t done, size_t count,
-                           pen_pass **ran, pen_error *err) {
+                           pen_sampler sampler, pen_pass **ran, pen_error *err) {
     uint32_t rows = PEN_MIN(count - done, PREFILL_ROWS), position = model->info.position + done;
     pen_pass **pass = rows == 1 && kind == PEN_PASS_NEXT_TOKEN ? &model->decode : &model->prefill;
     if (!*pass || (*pass)->rows != rows || (*pass)->kind != kind) {
@@ -49,15 +65,18 @@ static pen_status run_pass(pen_model *model, pen_pass_kind kind, const uint32_t 
     *ran = *pass;
     model->has_logits = false;
     PEN_TRY(extend_angles(model, position + rows, err));
-    return pen_pass_run(*pass, tokens + done, position, err);
+    return pen_pass_run(*pass, tokens + done, position, sampler, err);
 }
 
-pen_status pen_model_feed(pen_model *model, const uint32_t *tokens, size_t count, uint32_t *next, pen_error *err) {
+pen_status pen_model_feed(pen_model *model, const uint32_t *tokens, size_t count, const pen_sampler *sampler,
+                          uint32_t *next, pen_error *err) {
+    pen_sampler chosen = sampler ? *sampler : (pen_sampler){0};
+    PEN_TRY(check_sampler(model, &chosen, err));
     PEN_TRY(check_tokens(model, tokens, count, err));
     pen_pass *pass;
     for (size_t done = 0; done < count; done += pass->rows)
         PEN_TRY(run_pass(model, count - done > PREFILL_ROWS ? PEN_PASS_CACHE_ONLY : PEN_PASS_NEXT_TOKEN, tokens, done,
-                         count, &pass, err));
+                         count, chosen, &pass, err));
     PEN_TRY(pen_tensor_read(model->next, &(pen_matrix){next, PEN_UINT32, 1, 1, 1, 1}, err));
     model->info.position += count;
     model->has_logits = true;
@@ -78,7 +97,7 @@ static pen_status score_into(pen_model *model, const uint32_t *tokens, size_t co
                              void *context, float *logits, pen_error *err) {
     pen_pass *pass;
     for (size_t done = 0; done < count; done += pass->rows) {
-        PEN_TRY(run_pass(model, PEN_PASS_ALL_LOGITS, tokens, done, count, &pass, err));
+        PEN_TRY(run_pass(model, PEN_PASS_ALL_LOGITS, tokens, done, count, (pen_sampler){0}, &pass, err));
         PEN_TRY(read_logits(pass->logits, pass->rows, model->info.vocabulary, logits, err));
         PEN_TRY(sink(context, done, pass->rows, logits, err));
     }

@@ -63,7 +63,13 @@ static void record(pen_pass *pass) {
             hidden = last;
         }
         model->arch->head(pass, model, model->logits, hidden);
-        PEN_DO(pass, pen_argmax, model->next, model->logits);
+        // A draw goes by the position that it fills, however the tokens before were fed.
+        pen_sampling sampling = {.temperature = {0, PEN_VARIABLE(PEN_PASS_TEMPERATURE)},
+                                 .top_k = {0, PEN_VARIABLE(PEN_PASS_TOP_K)},
+                                 .top_p = {0, PEN_VARIABLE(PEN_PASS_TOP_P)},
+                                 .seed = {0, PEN_VARIABLE(PEN_PASS_SEED)},
+                                 .draw = {pass->rows, PEN_VARIABLE(PEN_PASS_POSITION)}};
+        PEN_DO(pass, pen_sample, model->next, model->logits, &sampling);
     }
 }
 
@@ -83,10 +89,16 @@ pen_status pen_pass_record(pen_model *model, pen_pass_kind kind, uint32_t rows, 
     return status;
 }
 
-pen_status pen_pass_run(pen_pass *pass, const uint32_t *tokens, uint32_t position, pen_error *err) {
+pen_status pen_pass_run(pen_pass *pass, const uint32_t *tokens, uint32_t position, pen_sampler sampler,
+                        pen_error *err) {
     pen_matrix ids = {(void *)tokens, PEN_UINT32, 1, pass->rows, pass->rows, 1};
     PEN_TRY(pen_tensor_write(pass->tokens, &ids, err));
-    return pen_program_run(pass->program, &position, 1, err);
+    uint32_t variables[PEN_PASS_VARIABLES] = {[PEN_PASS_POSITION] = position,
+                                              [PEN_PASS_TEMPERATURE] = pen_f32_bits(sampler.temperature),
+                                              [PEN_PASS_TOP_K] = sampler.top_k,
+                                              [PEN_PASS_TOP_P] = pen_f32_bits(sampler.top_p),
+                                              [PEN_PASS_SEED] = sampler.seed};
+    return pen_program_run(pass->program, variables, PEN_PASS_VARIABLES, err);
 }
 
 void pen_pass_free(pen_pass *pass) {

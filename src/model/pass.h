@@ -22,11 +22,12 @@ struct pen_pass {
     pen_error *err;
 };
 
-// Of the pass's first token.
-#define PEN_POSITION ((pen_number){0, PEN_VARIABLE(0)})
+// What changes from run to run. The position is the first token's.
+enum { PEN_PASS_POSITION, PEN_PASS_TEMPERATURE, PEN_PASS_TOP_K, PEN_PASS_TOP_P, PEN_PASS_SEED, PEN_PASS_VARIABLES };
+#define PEN_POSITION ((pen_number){0, PEN_VARIABLE(PEN_PASS_POSITION)})
 
 pen_status pen_pass_record(pen_model *model, pen_pass_kind kind, uint32_t rows, pen_pass **pass, pen_error *err);
-pen_status pen_pass_run(pen_pass *pass, const uint32_t *tokens, uint32_t position, pen_error *err);
+pen_status pen_pass_run(pen_pass *pass, const uint32_t *tokens, uint32_t position, pen_sampler sampler, pen_error *err);
 void pen_pass_free(pen_pass *pass);
 
 // Records an op of penrose/ops.h: PEN_DO(pass, pen_add, out, a, b).

@@ -14,7 +14,7 @@ PUBLIC = {
     "chip": "driver",
     **dict.fromkeys(["device", "tensor", "program", "kernel", "debug", "shard"], "runtime"),
     "ops": "ops",
-    **dict.fromkeys(["hub", "tokenizer", "chat", "model"], "model"),
+    **dict.fromkeys(["hub", "tokenizer", "chat", "model", "generator", "convert"], "model"),
 }
 LIBRARY = {"public base", "public format", "public driver", "public runtime", "public ops"}
 
@@ -36,7 +36,7 @@ ALLOWED = {
 }
 
 # The PCIe line: one transport reaches the emulator, through one header.
-CROSSINGS = {("src/driver/transport_emu.c", "emulator/emulator.h")}
+CROSSINGS = {("src/driver/transport/emu.c", "emulator/emulator.h")}
 
 
 def includes(path):

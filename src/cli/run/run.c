@@ -1,0 +1,129 @@
+// penrose run
+#include "cli/run/run.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <sys/random.h>
+#include <unistd.h>
+
+#include "penrose/ops.h"
+
+enum {
+    OPTION_RAW = CLI_LONG_OPTION,
+    OPTION_SYSTEM,
+    OPTION_TEMP,
+    OPTION_TOP_K,
+    OPTION_TOP_P,
+    OPTION_SEED,
+    OPTION_LOGITS
+};
+enum { DEFAULT_TOKENS = 512, MAX_TEMPERATURE = 1000, NOT_GIVEN = -1 };
+
+typedef struct {
+    run_state run;
+    const char *prompt, *system, *logits_path;
+    bool raw;
+    double temperature, top_p;
+    int64_t top_k, seed;
+} request;
+
+static error_t parse_option(int key, char *arg, struct argp_state *state) {
+    request *asked = state->input;
+    switch (key) {
+    case ARGP_KEY_INIT: state->child_inputs[0] = &asked->run.session; return 0;
+    case 'p': asked->prompt = arg; return 0;
+    case 'n': asked->run.limit = cli_parse_count(state, "-n", arg, 1, UINT32_MAX); return 0;
+    case OPTION_RAW: asked->raw = true; return 0;
+    case OPTION_SYSTEM: asked->system = arg; return 0;
+    case OPTION_TEMP: asked->temperature = cli_parse_real(state, "--temp", arg, 0, MAX_TEMPERATURE); return 0;
+    case OPTION_TOP_K: asked->top_k = cli_parse_count(state, "--top-k", arg, 0, PEN_MAX_SAMPLING_TOP_K); return 0;
+    case OPTION_TOP_P: asked->top_p = cli_parse_real(state, "--top-p", arg, 1e-6, 1); return 0;
+    case OPTION_SEED: asked->seed = cli_parse_count(state, "--seed", arg, 0, UINT32_MAX); return 0;
+    case OPTION_LOGITS: asked->logits_path = arg; return 0;
+    case ARGP_KEY_END:
+        if (asked->raw && asked->system)
+            argp_error(state, "--system needs the chat format that --raw leaves out");
+        return 0;
+    default: return ARGP_ERR_UNKNOWN;
+    }
+}
+
+static const struct argp_option options[] = {
+    {"prompt", 'p', "TEXT", 0, "One prompt (default: a chat on a terminal, else standard input)"},
+    {"tokens", 'n', "COUNT", 0, "The most in a reply (default: 512)"},
+    {"raw", OPTION_RAW, NULL, 0, "Continue the prompt as it is, with no chat format"},
+    {"system", OPTION_SYSTEM, "TEXT", 0, "The system prompt (default: the chat template's)"},
+    {"logits", OPTION_LOGITS, "FILE", 0, "Write a row of little-endian fp32 for each generated token"},
+    {NULL, 0, NULL, 0, "Sampling; the defaults come from the model's generation_config.json:"},
+    {"temp", OPTION_TEMP, "T", 0, "The temperature; 0 takes the likeliest token"},
+    {"top-k", OPTION_TOP_K, "K", 0, "Draw from the K likeliest tokens; 0 for all"},
+    {"top-p", OPTION_TOP_P, "P", 0, "And from the fewest of those that have the probability P"},
+    {"seed", OPTION_SEED, "S", 0, "Makes the draws repeatable (default: a random one)"},
+    {0},
+};
+
+static const struct argp parser = {options, parse_option, NULL,
+                                   "Chats with a language model, or answers one prompt.\v" CLI_MODEL_HELP,
+                                   (const struct argp_child[]){{&cli_session_argp}, {0}}};
+
+static void choose_sampler(request *asked) {
+    pen_sampler *sampler = &asked->run.sampler;
+    *sampler = pen_model_default_sampler(asked->run.session.model);
+    if (asked->temperature != NOT_GIVEN)
+        sampler->temperature = (float)asked->temperature;
+    if (asked->top_k != NOT_GIVEN)
+        sampler->top_k = (uint32_t)asked->top_k;
+    if (asked->top_p != NOT_GIVEN)
+        sampler->top_p = (float)asked->top_p;
+    if (asked->seed != NOT_GIVEN || getentropy(&sampler->seed, sizeof sampler->seed) != 0)
+        sampler->seed = (uint32_t)asked->seed;
+    if (sampler->temperature > 0)
+        fprintf(stderr, "sampling with --temp %g --top-k %u --top-p %g --seed %u\n", sampler->temperature,
+                sampler->top_k, sampler->top_p, sampler->seed);
+    else if (asked->top_k != NOT_GIVEN || asked->top_p != NOT_GIVEN)
+        fputs("--top-k and --top-p have no effect at the temperature 0\n", stderr);
+}
+
+static pen_status give_prompt(const request *asked, pen_error *err) {
+    if (asked->prompt)
+        return pen_generator_prompt(asked->run.generator, asked->prompt, strlen(asked->prompt), err);
+    cli_text text;
+    PEN_TRY(cli_read_text(NULL, &text, err));
+    pen_status status = pen_generator_prompt(asked->run.generator, text.bytes, text.count, err);
+    free(text.bytes);
+    return status;
+}
+
+static pen_status converse(request *asked, pen_error *err) {
+    run_state *run = &asked->run;
+    cli_session *session = &run->session;
+    bool chatting = !asked->prompt && isatty(STDIN_FILENO);
+    PEN_TRY(cli_output_open(asked->logits_path, &run->logits_file, err));
+    PEN_TRY(cli_session_find(session, false, err));
+    if (!asked->raw)
+        PEN_TRY(pen_chat_open(session->path, session->tokenizer, asked->system, &run->chat, err));
+    PEN_TRY(cli_session_load(session, err));
+    PEN_TRY(pen_generator_open(session->model, session->tokenizer, run->chat, &run->generator, err));
+    if (!chatting)
+        PEN_TRY(give_prompt(asked, err));
+    cli_session_announce(session);
+    choose_sampler(asked);
+    return chatting ? run_chat(run, err) : run_reply(run, err);
+}
+
+pen_status cli_run(int argc, char **argv, pen_error *err) {
+    request asked = {.run.limit = DEFAULT_TOKENS,
+                     .temperature = NOT_GIVEN,
+                     .top_p = NOT_GIVEN,
+                     .top_k = NOT_GIVEN,
+                     .seed = NOT_GIVEN};
+    argp_parse(&parser, argc, argv, 0, NULL, &asked);
+    run_state *run = &asked.run;
+    pen_status status = converse(&asked, err);
+    status = cli_output_close(&run->logits_file, status, err);
+    free(run->logits);
+    pen_generator_close(run->generator);
+    pen_chat_close(run->chat);
+    cli_session_close(&run->session);
+    return status;
+}
