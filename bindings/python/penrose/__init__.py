@@ -6,6 +6,7 @@ from .formats import tiled_bytes, tilize, untilize
 from .handle import Variable
 from .kernel import Buffer, Kernel
 from .layout import copy, embedding, reshape, transpose
+from .model import Model
 from .ops import (
     add,
     argmax,
@@ -44,6 +45,7 @@ __all__ = [
     "Device",
     "Error",
     "Kernel",
+    "Model",
     "Operand",
     "Piece",
     "Plan",

@@ -1,0 +1,185 @@
+"""Language models."""
+
+import contextlib
+import ctypes
+import os
+import secrets
+from collections.abc import Iterator, Sequence
+from ctypes import POINTER, byref, c_char_p, c_float, c_int, c_size_t, c_uint32, c_void_p
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ._native import Error, call, library, unsigned
+from .device import Device
+from .formats import format_code
+
+DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+LIBRARY = "penrose_model"
+ENDINGS = (None, "stop", "context")
+
+
+class _Options(ctypes.Structure):
+    _fields_ = [("format", c_int), ("context", c_uint32), ("progress", c_void_p), ("progress_context", c_void_p)]
+
+
+class _Info(ctypes.Structure):
+    _fields_ = [
+        ("architecture", c_char_p),
+        ("format", c_int),
+        *((name, c_uint32) for name in ("layers", "vocabulary", "context", "position")),
+    ]
+
+
+class _Sampler(ctypes.Structure):
+    _fields_ = [("temperature", c_float), ("top_k", c_uint32), ("top_p", c_float), ("seed", c_uint32)]
+
+
+class _Tokens(ctypes.Structure):
+    _fields_ = [("ids", POINTER(c_uint32)), ("count", c_size_t), ("capacity", c_size_t)]
+
+
+class _Piece(ctypes.Structure):
+    _fields_ = [("token", c_uint32), ("text", c_void_p), ("bytes", c_size_t), ("fed", c_size_t), ("end", c_int)]
+
+
+_Sink = ctypes.CFUNCTYPE(c_int, c_void_p, c_size_t, c_size_t, c_void_p, c_void_p)
+
+
+class Model:
+    """A model on a device, and one conversation with it.
+
+    `name` is a name on the Hugging Face Hub, a folder or a file. With `raw`, prompts are text to continue.
+    """
+
+    def __init__(
+        self,
+        device: Device,
+        name: str | os.PathLike[str] = DEFAULT_MODEL,
+        *,
+        format: str | None = None,
+        context: int | None = None,
+        raw: bool = False,
+        system: str | None = None,
+    ) -> None:
+        self._stack = contextlib.ExitStack()
+        self._open = True
+        self._turn = 0
+        self.device = device
+        self.ending: str | None = None
+        """Why the last reply ended: "stop", "context" or "limit"."""
+        if raw and system is not None:
+            raise Error("a system prompt needs the chat format that raw leaves out")
+        options = _Options(format_code(format) if format else 0, unsigned("the context", context or 0))
+        path = c_char_p()
+        self._call("pen_hub_resolve", os.fsencode(name), None, byref(path))
+        self._stack.callback(ctypes.CDLL(None).free, path)
+        self._tokenizer = self._create("tokenizer", path)
+        chat = None if raw else self._create("chat", path, self._tokenizer, None if system is None else system.encode())
+        self._model = self._create("model", device._as_parameter_, path, byref(options))
+        self._generator = self._create("generator", self._model, self._tokenizer, chat)
+        info = self._get("pen_model_describe", POINTER(_Info), self._model).contents
+        self.vocabulary: int = info.vocabulary
+        self.context: int = info.context
+
+    def _check_open(self) -> None:
+        if not self._open:
+            raise Error("the model is closed")
+
+    def _call(self, function: str, *arguments: object) -> None:
+        with self.device.lock:
+            self._check_open()
+            call(function, *arguments, source=LIBRARY)
+
+    def _get(self, name: str, result: type | None, *arguments: object) -> Any:
+        """Calls a function that cannot fail."""
+        with self.device.lock:
+            self._check_open()
+            function = library(LIBRARY)[name]
+            function.restype = result
+            return function(*arguments)
+
+    def _create(self, kind: str, *arguments: object) -> c_void_p:
+        pointer = c_void_p()
+        self._call(f"pen_{kind}_open", *arguments, byref(pointer))
+        self._stack.callback(library(LIBRARY)[f"pen_{kind}_close"], pointer)
+        return pointer
+
+    def close(self) -> None:
+        with self.device.lock:
+            self._open = False
+            self._stack.close()
+
+    __del__ = close
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def reset(self) -> None:
+        """Starts a new conversation."""
+        self._turn += 1
+        self._get("pen_generator_reset", None, self._generator)
+
+    def tokenize(self, text: str) -> list[int]:
+        """With nothing added."""
+        data, tokens = text.encode(), _Tokens()
+        try:
+            self._call("pen_tokenize", self._tokenizer, data, c_size_t(len(data)), 0, byref(tokens))
+            return list(tokens.ids[: tokens.count])
+        finally:
+            library(LIBRARY).pen_tokens_free(byref(tokens))
+
+    def generate(
+        self,
+        prompt: str,
+        *,
+        max_tokens: int = 512,
+        temperature: float | None = None,
+        top_k: int | None = None,
+        top_p: float | None = None,
+        seed: int | None = None,
+    ) -> Iterator[str]:
+        """Adds a turn to the conversation, and yields the reply as it comes. The checkpoint gives the defaults."""
+        sampler = self._get("pen_model_default_sampler", _Sampler, self._model)
+        sampler.temperature = sampler.temperature if temperature is None else temperature
+        sampler.top_k = sampler.top_k if top_k is None else unsigned("top_k", top_k)
+        sampler.top_p = sampler.top_p if top_p is None else top_p
+        sampler.seed = secrets.randbits(32) if seed is None else unsigned("the seed", seed)
+        data = prompt.encode()
+        self._call("pen_generator_prompt", self._generator, data, c_size_t(len(data)))
+        self._turn += 1
+        return self._reply(self._turn, sampler, max_tokens)
+
+    def _reply(self, turn: int, sampler: _Sampler, max_tokens: int) -> Iterator[str]:
+        piece = _Piece()
+        self.ending = None
+        for _ in range(max_tokens):
+            if turn != self._turn:
+                raise Error("the conversation has moved on from this reply")
+            self._call("pen_generator_next", self._generator, byref(sampler), byref(piece))
+            if piece.bytes:
+                yield ctypes.string_at(piece.text, piece.bytes).decode()
+            if piece.end:
+                break
+        self.ending = ENDINGS[piece.end] or "limit"
+        if rest := self._get("pen_generator_finish", c_char_p, self._generator):
+            yield rest.decode()
+
+    def logits(self, tokens: Sequence[int]) -> NDArray[np.float32]:
+        """A row after each of the tokens, which the model sees alone. The conversation starts over."""
+        ids = (c_uint32 * len(tokens))(*(unsigned("a token", token) for token in tokens))
+        rows = np.empty((len(ids), self.vocabulary), np.float32)
+
+        def keep(_context: int, first: int, count: int, source: int, _failure: int) -> int:
+            ctypes.memmove(rows[first].ctypes.data, source, count * rows[first].nbytes)
+            return 0
+
+        with self.device.lock:
+            self.reset()
+            self._call("pen_model_score", self._model, ids, c_size_t(len(ids)), _Sink(keep), None)
+            self.reset()
+        return rows
