@@ -13,7 +13,7 @@ PUBLIC = {
     "format": "format",
     "chip": "driver",
     **dict.fromkeys(["device", "tensor", "program", "kernel", "debug", "shard"], "runtime"),
-    "ops": "ops",
+    **dict.fromkeys(["ops", "function"], "ops"),
     **dict.fromkeys(["hub", "tokenizer", "chat", "model", "generator", "convert"], "model"),
 }
 LIBRARY = {"public base", "public format", "public driver", "public runtime", "public ops"}
