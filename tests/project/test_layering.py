@@ -12,7 +12,7 @@ PUBLIC = {
     "status": "base",
     "format": "format",
     "chip": "driver",
-    **dict.fromkeys(["device", "tensor", "program", "kernel", "debug", "shard"], "runtime"),
+    **dict.fromkeys(["device", "tensor", "program", "kernel", "debug", "health", "shard"], "runtime"),
     **dict.fromkeys(["ops", "function"], "ops"),
     **dict.fromkeys(["hub", "tokenizer", "chat", "model", "generator", "convert"], "model"),
 }
@@ -25,18 +25,20 @@ ALLOWED = {
     "emulator": {"hw", "base", "public base"},
     "format": {"base", "public base"},
     "driver": {"hw", "base", "public base"},
-    "runtime": {"hw", "base", "public base", "public format", "public driver"},
+    "runtime": {"hw", "base", "public base", "public format", "public driver", "kernel arguments"},
     "ops": {"hw", "base", "runtime", "kernel arguments", *LIBRARY},
     "model": {"base", *LIBRARY},
-    "cli": {"base", "public model", *LIBRARY},
+    "cli": {"hw", "base", "public model", *LIBRARY},
     "bindings": {"public model", *LIBRARY},
     "device/lib": {"hw"},
-    "device/firmware": {"hw", "device/lib"},
+    "device/firmware": {"hw", "device/lib", "kernel arguments"},
     "device/kernels": {"hw", "device/lib", "kernel arguments"},
 }
 
-# The PCIe line: one transport reaches the emulator, through one header.
-CROSSINGS = {("src/driver/transport/emu.c", "emulator/emulator.h")}
+CROSSINGS = {
+    ("src/driver/transport/emu.c", "emulator/emulator.h"),  # the PCIe line
+    ("device/kernels/function_tile.h", "include/penrose/function.h"),  # a bare list of names
+}
 
 
 def includes(path):
@@ -54,7 +56,7 @@ def layer_of(name):
 def included_layer(name):
     """The host may include a kernel's header only if that needs nothing of the kernel library."""
     layer = layer_of(name)
-    if layer == "device/kernels" and not any("device/lib" in other for other in includes(ROOT / name)):
+    if layer in ("device/kernels", "device/firmware") and not any("device/lib" in n for n in includes(ROOT / name)):
         return "kernel arguments"
     return layer
 
