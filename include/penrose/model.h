@@ -45,7 +45,7 @@ PEN_API const pen_model_info *pen_model_describe(const pen_model *model);
 PEN_API pen_sampler pen_model_default_sampler(const pen_model *model);
 
 // Appends tokens to what the model has seen, and chooses the next one; with a NULL `sampler`, the likeliest. A failure
-// leaves the position as it was.
+// leaves the position as it was, or at 0 for a model with a recurrent state, which cannot go back.
 PEN_API pen_status pen_model_feed(pen_model *model, const uint32_t *tokens, size_t count, const pen_sampler *sampler,
                                   uint32_t *next, pen_error *err);
 
@@ -59,7 +59,7 @@ typedef pen_status pen_logits_sink(void *context, size_t first, size_t count, co
 PEN_API pen_status pen_model_score(pen_model *model, const uint32_t *tokens, size_t count, pen_logits_sink *sink,
                                    void *context, pen_error *err);
 
-// Forgets all but the first `position` tokens.
+// Forgets all but the first `position` tokens. A model with a recurrent state forgets them all: check its position.
 PEN_API void pen_model_rewind(pen_model *model, uint32_t position);
 
 // Whether the checkpoint names this token as the end of a text.

@@ -68,19 +68,32 @@ static pen_status run_pass(pen_model *model, pen_pass_kind kind, const uint32_t 
     return pen_pass_run(*pass, tokens + done, position, sampler, err);
 }
 
+// A KV cache can simply be written again from the old position. A recurrent state cannot go back, and starts over.
+static pen_status settle_position(pen_model *model, size_t count, pen_status status) {
+    if (status == PEN_OK)
+        model->info.position += count;
+    else if (model->arch->recurrent)
+        model->info.position = 0;
+    return status;
+}
+
+static pen_status feed_passes(pen_model *model, const uint32_t *tokens, size_t count, pen_sampler sampler,
+                              uint32_t *next, pen_error *err) {
+    pen_pass *pass;
+    for (size_t done = 0; done < count; done += pass->rows)
+        PEN_TRY(run_pass(model, count - done > PREFILL_ROWS ? PEN_PASS_CACHE_ONLY : PEN_PASS_NEXT_TOKEN, tokens, done,
+                         count, sampler, &pass, err));
+    PEN_TRY(pen_tensor_read(model->next, &(pen_matrix){next, PEN_UINT32, 1, 1, 1, 1}, err));
+    model->has_logits = true;
+    return PEN_OK;
+}
+
 pen_status pen_model_feed(pen_model *model, const uint32_t *tokens, size_t count, const pen_sampler *sampler,
                           uint32_t *next, pen_error *err) {
     pen_sampler chosen = sampler ? *sampler : (pen_sampler){0};
     PEN_TRY(check_sampler(model, &chosen, err));
     PEN_TRY(check_tokens(model, tokens, count, err));
-    pen_pass *pass;
-    for (size_t done = 0; done < count; done += pass->rows)
-        PEN_TRY(run_pass(model, count - done > PREFILL_ROWS ? PEN_PASS_CACHE_ONLY : PEN_PASS_NEXT_TOKEN, tokens, done,
-                         count, chosen, &pass, err));
-    PEN_TRY(pen_tensor_read(model->next, &(pen_matrix){next, PEN_UINT32, 1, 1, 1, 1}, err));
-    model->info.position += count;
-    model->has_logits = true;
-    return PEN_OK;
+    return settle_position(model, count, feed_passes(model, tokens, count, chosen, next, err));
 }
 
 static pen_status read_logits(const pen_tensor *tensor, size_t rows, size_t cols, float *logits, pen_error *err) {
@@ -101,7 +114,6 @@ static pen_status score_into(pen_model *model, const uint32_t *tokens, size_t co
         PEN_TRY(read_logits(pass->logits, pass->rows, model->info.vocabulary, logits, err));
         PEN_TRY(sink(context, done, pass->rows, logits, err));
     }
-    model->info.position += count;
     return PEN_OK;
 }
 
@@ -113,9 +125,10 @@ pen_status pen_model_score(pen_model *model, const uint32_t *tokens, size_t coun
         return pen_fail_no_memory(err);
     pen_status status = score_into(model, tokens, count, sink, context, logits, err);
     free(logits);
-    return status;
+    return settle_position(model, count, status);
 }
 
 void pen_model_rewind(pen_model *model, uint32_t position) {
-    model->info.position = PEN_MIN(model->info.position, position);
+    if (position < model->info.position)
+        model->info.position = model->arch->recurrent ? 0 : position;
 }
