@@ -3,6 +3,7 @@
 #define PEN_EMULATOR_NOC_NODE_H
 
 #include "emulator/access.h"
+#include "emulator/bits.h"
 #include "emulator/board.h"
 
 // The Tensix tiles that a request reaches: the product of two masks, less one tile.
@@ -25,10 +26,6 @@ static inline pen_receivers pen_receivers_of(pen_node tensix) {
 static inline uint32_t pen_receivers_in_row(const pen_receivers *receivers, unsigned row) {
     return row == receivers->except_row ? receivers->xs & ~receivers->except_xs : receivers->xs;
 }
-
-#define PEN_FOR_EACH_BIT(bit, mask)                                                                             \
-    for (uint32_t bit##s_left = (mask), bit; bit##s_left && (bit = (uint32_t)__builtin_ctz(bit##s_left), true); \
-         bit##s_left &= bit##s_left - 1)
 
 unsigned pen_receivers_count(const pen_receivers *receivers);
 

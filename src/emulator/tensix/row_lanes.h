@@ -10,7 +10,7 @@
 #define PEN_VEC_BYTES 32
 #endif
 
-#include "emulator/tensix/bits.h"
+#include "emulator/bits.h"
 #include "emulator/tensix/src.h"
 #include "emulator/vector_ops.h"
 
