@@ -1,5 +1,6 @@
 #include "cli/table.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 #include "base/arith.h"
@@ -32,22 +33,37 @@ static int column_width(const json_t *rows, const char *key) {
 }
 
 // The heading if `row` is NULL. Text goes to the left of its column, and numbers to the right.
-static void print_row(const json_t *rows, const json_t *row) {
+static void print_row(const json_t *rows, const int *widths, const json_t *row) {
     const char *key, *gap = "";
     json_t *first;
     json_object_foreach(json_array_get(rows, 0), key, first) {
         cell value = format_cell(json_object_get(row, key));
-        printf(json_is_string(first) ? "%s%-*s" : "%s%*s", gap, column_width(rows, key), row ? value.text : key);
+        printf(json_is_string(first) ? "%s%-*s" : "%s%*s", gap, *widths++, row ? value.text : key);
         gap = "  ";
     }
     putchar('\n');
 }
 
+static pen_status print_table(const json_t *rows, pen_error *err) {
+    json_t *first = json_array_get(rows, 0), *value;
+    int *widths = calloc(json_object_size(first) + 1, sizeof *widths), *width = widths;
+    if (!widths)
+        return pen_fail_no_memory(err);
+    const char *key;
+    json_object_foreach(first, key, value) {
+        *width++ = column_width(rows, key);
+    }
+    for (size_t i = 0; i <= json_array_size(rows); i++)
+        print_row(rows, widths, i ? json_array_get(rows, i - 1) : NULL);
+    free(widths);
+    return PEN_OK;
+}
+
 pen_status cli_table_finish(json_t *rows, bool json, pen_status status, pen_error *err) {
     if (status == PEN_OK && json)
         return cli_print_json(rows, err);
-    for (size_t i = 0; status == PEN_OK && i <= json_array_size(rows); i++)
-        print_row(rows, i ? json_array_get(rows, i - 1) : NULL);
+    if (status == PEN_OK)
+        status = print_table(rows, err);
     json_decref(rows);
     return status;
 }
