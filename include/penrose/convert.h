@@ -27,7 +27,8 @@ typedef struct {
 
 typedef struct {
     pen_precision precision;
-    // Both are optional. Progress is called often, and once, last, with done_bytes equal to total_bytes.
+    // Both are optional, and run on the caller's thread. Progress is called often, and once, last, with done_bytes
+    // equal to total_bytes.
     void (*progress)(void *context, uint64_t done_bytes, uint64_t total_bytes);
     pen_status (*report)(void *context, const pen_tensor_report *report, pen_error *err); // a failure ends the job
     void *context;

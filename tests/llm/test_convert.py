@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 from command import ENVIRONMENT, PENROSE, PROSE, penrose, refusal, succeed
 from safetensors import safe_open
-from tiny_model import CONFIGS, LLAMA, weights_for, write_checkpoint
+from tiny_model import CONFIGS, LLAMA, weights_for, write_checkpoint, write_gguf
 
 UP = "model.layers.1.mlp.up_proj.weight"
 
@@ -60,6 +60,14 @@ def test_the_file_gives_the_checkpoints_logits_on_any_board(name, format, tmp_pa
     assert {name.removeprefix("transformer.") for name in report} == {*weights, "lm_head.weight"}
     expected = logits(folder, "--format", format)
     assert logits(output, "--device", "emu:p100") == logits(output, "--device", "emu:p150-140") == expected
+
+
+@pytest.mark.parametrize("name", ["llama", "qwen3"])
+def test_a_gguf_file_and_its_conversion_give_the_checkpoints_logits(name, tmp_path, output):
+    weights = weights_for(CONFIGS[name])
+    source = write_gguf(tmp_path / "model.gguf", CONFIGS[name], weights)
+    convert(source, output)
+    assert logits(output) == logits(source) == logits(write_checkpoint(tmp_path / "model", CONFIGS[name], weights))
 
 
 def test_the_file_is_safetensors_as_documented(folder, output):

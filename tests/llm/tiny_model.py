@@ -2,6 +2,7 @@
 
 import json
 
+import gguf
 import numpy as np
 from safetensors.numpy import save_file
 
@@ -178,3 +179,32 @@ def write_checkpoint(folder, config, weights):
     (folder / "tokenizer_config.json").write_text(json.dumps({"chat_template": CHATML, "eos_token": SPECIALS[2]}))
     save_file(weights, folder / "model.safetensors", {"format": "pt"})
     return folder
+
+
+def write_gguf(path, config, weights):
+    """A Llama or a Qwen without biases, as llama.cpp's converter would write it in F32."""
+    architecture, head = config["model_type"], config["head_dim"]
+    writer = gguf.GGUFWriter(path, architecture)
+    writer.add_block_count(config["num_hidden_layers"])
+    writer.add_embedding_length(config["hidden_size"])
+    writer.add_feed_forward_length(config["intermediate_size"])
+    writer.add_head_count(config["num_attention_heads"])
+    writer.add_head_count_kv(config["num_key_value_heads"])
+    writer.add_key_length(head)
+    writer.add_layer_norm_rms_eps(config["rms_norm_eps"])
+    writer.add_tokenizer_model("gpt2")
+    writer.add_tokenizer_pre("gpt-2")
+    writer.add_token_list([*byte_tokenizer()["model"]["vocab"], "~~", *SPECIALS[1:]])
+    writer.add_token_types([gguf.TokenType.NORMAL] * 257 + [gguf.TokenType.CONTROL] * 2)
+    writer.add_token_merges(["~ ~"])  # the package writes no empty list
+    writer.add_chat_template(CHATML)
+    names = gguf.get_tensor_name_map(gguf.MODEL_ARCH[architecture.upper()], config["num_hidden_layers"])
+    for name, weight in weights.items():
+        if architecture == "llama" and ("q_proj" in name or "k_proj" in name):
+            weight = weight.reshape(-1, 2, head // 2, weight.shape[1]).swapaxes(1, 2).reshape(weight.shape)
+        writer.add_tensor(names.get_name(name, (".weight",)), weight)
+    writer.write_header_to_file()
+    writer.write_kv_data_to_file()
+    writer.write_tensors_to_file()
+    writer.close()
+    return path

@@ -45,6 +45,8 @@ def write_safetensors(folder):
         }
         tensors = {key: np.frombuffer(json.dumps(value).encode(), np.uint8) for key, value in documents.items()}
         save_file(tensors | {"h.0.attn.c_attn.weight": np.ones((4, 6), np.float16)}, folder / name)
+    stamps = dict.fromkeys(tensors, "uint8 0123456789abcdef")
+    save_file(tensors, folder / "converted", {"format": "penrose", "version": "1", "weights": "bfp8"} | stamps)
 
 
 def write_ggufs(folder):

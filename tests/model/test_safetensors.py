@@ -61,6 +61,14 @@ def test_gpt2_layers_come_with_a_row_for_each_output(prefix, tmp_path):
     assert np.array_equal(tensor(tmp_path, "transformer.wte.weight", (100, 64)), VALUES)
 
 
+@pytest.mark.parametrize(("dtype", "bits"), [(np.float32, np.uint32), (np.float16, np.uint16)])
+def test_a_large_gpt2_layer_is_read_in_bands(dtype, bits, tmp_path):
+    stored = np.random.default_rng(0).standard_normal((1001, 2500)).astype(dtype)
+    save_file({"h.0.mlp.c_fc.weight": stored}, write_json(tmp_path / "config.json", GPT2_CONFIG) / "model.safetensors")
+    found = tensor(tmp_path, "transformer.h.0.mlp.c_fc.weight", (2500, 1001), bits, step=24)
+    assert np.array_equal(found, stored.T.view(bits))
+
+
 def test_a_file_takes_its_documents_from_inside_or_else_from_beside_it(folder):
     path = folder / "other.safetensors"
     write_json(folder / "generation_config.json", {"eos_token_id": 5})

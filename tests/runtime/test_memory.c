@@ -43,6 +43,25 @@ static void values_come_back_in_every_order(void **state) {
     }
 }
 
+static void ready_strips_are_copied_as_they_are(void **state) {
+    (void)state;
+    enum { ROWS = 40, COLS = 70, STRIP_BYTES = 3 * PEN_TILE * PEN_TILE * sizeof(float) };
+    static float written[ROWS][COLS], read[ROWS][COLS];
+    static uint8_t strips[2][STRIP_BYTES];
+    for (int i = 0; i < ROWS * COLS; i++)
+        written[i / COLS][i % COLS] = (float)i;
+    pen_tensor *tensor;
+    EXPECT_OK(pen_tilize(&(pen_matrix){written, PEN_FP32, ROWS, COLS, COLS, 1}, PEN_FP32, strips, sizeof strips, &err));
+    EXPECT_OK(pen_tensor_create(test_device, &(pen_tensor_spec){PEN_SHAPE(ROWS, COLS), PEN_FP32}, &tensor, &err));
+    EXPECT_OK(pen_tensor_write_strips(tensor, 1, strips[1], STRIP_BYTES, &err));
+    EXPECT_OK(pen_tensor_write_strips(tensor, 0, strips[0], STRIP_BYTES, &err));
+    assert_int_equal(pen_tensor_write_strips(tensor, 1, strips, sizeof strips, NULL), PEN_ERR_RANGE);
+    assert_int_equal(pen_tensor_write_strips(tensor, 0, strips, STRIP_BYTES - 1, NULL), PEN_ERR_RANGE);
+    EXPECT_OK(pen_tensor_read(tensor, &(pen_matrix){read, PEN_FP32, ROWS, COLS, COLS, 1}, &err));
+    assert_memory_equal(read, written, sizeof read);
+    pen_tensor_free(tensor);
+}
+
 static void a_view_shares_and_keeps_its_memory(void **state) {
     (void)state;
     uint64_t free_bytes = pen_device_free_bytes(test_device), seed = 1;
@@ -99,7 +118,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(ranges_never_overlap_and_all_come_back), cmocka_unit_test(values_come_back_in_every_order),
         cmocka_unit_test(a_view_shares_and_keeps_its_memory),     cmocka_unit_test(impossible_tensors_are_refused),
-        cmocka_unit_test(a_tensor_may_outlive_its_device),
+        cmocka_unit_test(a_tensor_may_outlive_its_device),        cmocka_unit_test(ready_strips_are_copied_as_they_are),
     };
     return cmocka_run_group_tests(tests, open_device, close_device);
 }

@@ -14,6 +14,7 @@
 // A stamp is a format's name and a checksum, of fixed length so that the header's size is known from the start.
 #define STAMP_TEXT "%s %016" PRIx64
 enum { CHECKSUM_DIGITS = 16, HEADER_ALIGNMENT = 64 };
+enum { DOCUMENT_HEADER_BYTES = 256 }; // at most, for a document's entry and its stamp
 
 // Reading
 
@@ -83,16 +84,15 @@ pen_status pen_converted_read(const pen_weight *weight, pen_rows_sink *sink, voi
 typedef struct {
     const char *name; // the header's key
     pen_format format;
-    uint64_t end; // from the start of the data
+    uint64_t next, end; // from the start of the data
+    XXH3_state_t *hash; // from the first write on
 } entry;
 
 struct pen_converted_writer {
     pen_draft *draft;
     json_t *header, *metadata;
     PEN_ARRAY(entry) entries;
-    size_t current;
-    uint64_t data_offset, written;
-    XXH3_state_t *hash;
+    uint64_t data_offset;
 };
 
 // So that a slip of the hand cannot overwrite a checkpoint.
@@ -116,11 +116,10 @@ pen_status pen_converted_create(const char *path, pen_format format, pen_convert
     pen_converted_writer *made = calloc(1, sizeof *made);
     if (!made)
         return pen_fail_no_memory(err);
-    made->hash = XXH3_createState();
     made->header = json_pack("{s{ss ss ss}}", PEN_SAFETENSORS_METADATA, "format", FORMAT_NAME, "version",
                              PEN_CONVERTED_VERSION, "weights", pen_format_name(format));
     made->metadata = json_object_get(made->header, PEN_SAFETENSORS_METADATA);
-    pen_status status = made->hash && made->header ? pen_draft_open(path, &made->draft, err) : pen_fail_no_memory(err);
+    pen_status status = made->header ? pen_draft_open(path, &made->draft, err) : pen_fail_no_memory(err);
     if (status == PEN_OK)
         *writer = made;
     else
@@ -128,7 +127,8 @@ pen_status pen_converted_create(const char *path, pen_format format, pen_convert
     return status;
 }
 
-static pen_status stamp(pen_converted_writer *writer, const entry *tensor, uint64_t checksum, pen_error *err) {
+static pen_status stamp(pen_converted_writer *writer, const entry *tensor, pen_error *err) {
+    uint64_t checksum = tensor->hash ? XXH3_64bits_digest(tensor->hash) : 0;
     json_t *text = json_sprintf(STAMP_TEXT, pen_format_name(tensor->format), checksum);
     return json_object_set_new(writer->metadata, tensor->name, text) == 0 ? PEN_OK : pen_fail_no_memory(err);
 }
@@ -145,31 +145,43 @@ pen_status pen_converted_declare(pen_converted_writer *writer, const char *name,
     if (json_object_set_new(writer->header, name, tensor) != 0 || !PEN_ARRAY_GROW(&writer->entries))
         return pen_fail_no_memory(err);
     entry *added = &writer->entries.items[writer->entries.count++];
-    *added = (entry){json_object_iter_key(json_object_iter_at(writer->header, name)), format, end};
-    return stamp(writer, added, 0, err);
+    *added = (entry){json_object_iter_key(json_object_iter_at(writer->header, name)), format, start, end};
+    return stamp(writer, added, err);
 }
 
 pen_status pen_converted_start(pen_converted_writer *writer, pen_error *err) {
     size_t text_bytes = json_dumpb(writer->header, NULL, 0, JSON_COMPACT);
     if (!text_bytes)
         return pen_fail_no_memory(err);
+    text_bytes += (size_t)PEN_DOC_COUNT * DOCUMENT_HEADER_BYTES;
     writer->data_offset = pen_round_up(sizeof(uint64_t) + text_bytes, HEADER_ALIGNMENT);
-    XXH3_64bits_reset(writer->hash);
     return pen_draft_reserve(writer->draft, writer->data_offset + data_bytes(writer), err);
 }
 
-pen_status pen_converted_write(pen_converted_writer *writer, const void *data, size_t bytes, pen_error *err) {
-    PEN_TRY(pen_draft_write(writer->draft, writer->data_offset + writer->written, data, bytes, err));
-    XXH3_64bits_update(writer->hash, data, bytes);
-    writer->written += bytes;
-    if (writer->written < writer->entries.items[writer->current].end)
-        return PEN_OK;
-    uint64_t checksum = XXH3_64bits_digest(writer->hash);
-    XXH3_64bits_reset(writer->hash);
-    return stamp(writer, &writer->entries.items[writer->current++], checksum, err);
+pen_status pen_converted_write(pen_converted_writer *writer, size_t index, const void *data, size_t bytes,
+                               pen_error *err) {
+    entry *tensor = &writer->entries.items[index];
+    if (!tensor->hash) {
+        tensor->hash = XXH3_createState();
+        if (!tensor->hash)
+            return pen_fail_no_memory(err);
+        XXH3_64bits_reset(tensor->hash);
+    }
+    XXH3_64bits_update(tensor->hash, data, bytes);
+    uint64_t offset = writer->data_offset + tensor->next;
+    tensor->next += bytes;
+    return pen_draft_write(writer->draft, offset, data, bytes, err);
+}
+
+pen_status pen_converted_add_document(pen_converted_writer *writer, pen_document document, const char *text,
+                                      pen_error *err) {
+    PEN_TRY(pen_converted_declare(writer, pen_document_name(document), PEN_UINT8, 1, strlen(text), err));
+    return pen_converted_write(writer, writer->entries.count - 1, text, strlen(text), err);
 }
 
 pen_status pen_converted_commit(pen_converted_writer *writer, pen_error *err) {
+    for (size_t i = 0; i < writer->entries.count; i++)
+        PEN_TRY(stamp(writer, &writer->entries.items[i], err));
     uint64_t text_bytes = writer->data_offset - sizeof text_bytes;
     char *header = malloc(writer->data_offset);
     if (!header)
@@ -188,7 +200,8 @@ void pen_converted_close(pen_converted_writer *writer) {
         return;
     pen_draft_close(writer->draft);
     json_decref(writer->header);
-    XXH3_freeState(writer->hash);
+    for (size_t i = 0; i < writer->entries.count; i++)
+        XXH3_freeState(writer->entries.items[i].hash);
     free(writer->entries.items);
     free(writer);
 }

@@ -2,8 +2,7 @@
 #ifndef PEN_MODEL_FILES_CONVERTED_H
 #define PEN_MODEL_FILES_CONVERTED_H
 
-#include <jansson.h>
-
+#include "model/files/document.h"
 #include "model/files/weight.h"
 
 // Raise it when the same checkpoint and precision would give other tensors or other bytes in them.
@@ -22,7 +21,7 @@ pen_status pen_converted_adopt(pen_weight_table *table, size_t first, const pen_
 // Passes a stamped weight to `sink`, which may be NULL, and then fails if it did not match its checksum.
 pen_status pen_converted_read(const pen_weight *weight, pen_rows_sink *sink, void *context, pen_error *err);
 
-// Writing: declare each tensor, start, write the tensors' bytes in the same order, and commit.
+// Writing: declare tensors, start, write their bytes, and commit.
 typedef struct pen_converted_writer pen_converted_writer;
 
 pen_status pen_converted_create(const char *path, pen_format format, pen_converted_writer **writer, pen_error *err);
@@ -30,8 +29,13 @@ pen_status pen_converted_declare(pen_converted_writer *writer, const char *name,
                                  size_t row_bytes, pen_error *err);
 pen_status pen_converted_start(pen_converted_writer *writer, pen_error *err);
 
-// The bytes belong to one tensor.
-pen_status pen_converted_write(pen_converted_writer *writer, const void *data, size_t bytes, pen_error *err);
+// Adds to the bytes of the tensor that was declared as number `index`. Threads may each write one tensor at once.
+pen_status pen_converted_write(pen_converted_writer *writer, size_t index, const void *data, size_t bytes,
+                               pen_error *err);
+
+// Documents need no declaring. They come last, each at most once.
+pen_status pen_converted_add_document(pen_converted_writer *writer, pen_document document, const char *text,
+                                      pen_error *err);
 pen_status pen_converted_commit(pen_converted_writer *writer, pen_error *err);
 
 // Discards a file that was not committed.

@@ -23,29 +23,48 @@ void pen_read_buffer_free(pen_read_buffer *buffer) {
     *buffer = (pen_read_buffer){0};
 }
 
-static inline void transpose(uint8_t *to, const uint8_t *from, const pen_weight *weight, size_t rows, size_t size) {
-    enum { BLOCK = 8 }; // columns that are turned together
-    for (size_t first = 0; first < weight->cols; first += BLOCK)
-        for (size_t row = 0; row < rows; row++)
-            for (size_t col = first; col < PEN_MIN(first + BLOCK, weight->cols); col++)
-                memcpy(to + (row * weight->cols + col) * size, from + (col * weight->rows + row) * size, size);
+// A few rows of a transposed weight are scattered over all of its bytes, so many are read at once. Only GPT-2 has such
+// weights.
+static pen_status read_band(const pen_weight *weight, size_t first, size_t count, pen_read_buffer *buffer,
+                            pen_error *err) {
+    enum { BAND_BYTES = 4 << 20 };
+    size_t size = weight->storage->block_bytes;
+    size_t rows = PEN_MIN(pen_round_up(pen_ceil_div(BAND_BYTES, weight->cols * size), count), weight->rows - first);
+    size_t run = rows == weight->rows ? weight->cols : 1; // columns that lie together
+    buffer->band.weight = NULL;
+    PEN_TRY(pen_grow(buffer->data, buffer->capacity, rows * weight->cols * size, err));
+    for (size_t col = 0; col < weight->cols; col += run)
+        PEN_TRY(pen_file_read(weight->file, weight->offset + (col * weight->rows + first) * size,
+                              buffer->data + col * rows * size, run * rows * size, err));
+    buffer->band.weight = weight;
+    buffer->band.first = first;
+    buffer->band.rows = rows;
+    return PEN_OK;
 }
 
-// A few rows of it are scattered over all of its bytes, so it is read whole, once. Only GPT-2 has such weights.
+static inline void transpose(const pen_matrix *to, const uint8_t *from, size_t from_stride, size_t size) {
+    enum { BLOCK = 8 }; // columns that are turned together
+    uint8_t *data = to->data;
+    size_t rows = to->rows, cols = to->cols;
+    for (size_t first = 0; first < cols; first += BLOCK)
+        for (size_t row = 0; row < rows; row++)
+            for (size_t col = first; col < PEN_MIN(first + BLOCK, cols); col++)
+                memcpy(data + (row * cols + col) * size, from + (col * from_stride + row) * size, size);
+}
+
 static pen_status read_transposed(const pen_weight *weight, size_t first, pen_read_buffer *buffer, pen_matrix *matrix,
                                   pen_error *err) {
-    size_t size = weight->storage->block_bytes, bytes = pen_weight_bytes(weight);
-    PEN_TRY(pen_grow(buffer->data, buffer->capacity, bytes + matrix->rows * matrix->cols * size, err));
-    if (buffer->whole != weight) {
-        buffer->whole = NULL;
-        PEN_TRY(pen_file_read(weight->file, weight->offset, buffer->data, bytes, err));
-        buffer->whole = weight;
-    }
-    matrix->data = buffer->data + bytes;
+    if (buffer->band.weight != weight || first < buffer->band.first ||
+        first + matrix->rows > buffer->band.first + buffer->band.rows)
+        PEN_TRY(read_band(weight, first, matrix->rows, buffer, err));
+    size_t size = weight->storage->block_bytes, row_bytes = weight->cols * size;
+    PEN_TRY(pen_grow(buffer->data, buffer->capacity, (buffer->band.rows + matrix->rows) * row_bytes, err));
+    const uint8_t *from = buffer->data + (first - buffer->band.first) * size;
+    matrix->data = buffer->data + buffer->band.rows * row_bytes;
     if (size == sizeof(float)) // the usual size, which gets a loop of its own
-        transpose(matrix->data, buffer->data + first * size, weight, matrix->rows, sizeof(float));
+        transpose(matrix, from, buffer->band.rows, sizeof(float));
     else
-        transpose(matrix->data, buffer->data + first * size, weight, matrix->rows, size);
+        transpose(matrix, from, buffer->band.rows, size);
     return PEN_OK;
 }
 
@@ -66,7 +85,7 @@ static pen_status read_rows(const pen_weight *weight, size_t first, pen_read_buf
     size_t row_bytes = storage->quantization ? weight->cols * sizeof(float) : stored_row_bytes;
     size_t decoded_rows = storage->quantization || weight->interleaved_rows ? matrix->rows : 0;
 
-    buffer->whole = NULL;
+    buffer->band.weight = NULL;
     PEN_TRY(pen_grow(buffer->data, buffer->capacity, decoded_rows * row_bytes + (end - start) * stored_row_bytes, err));
     uint8_t *stored = buffer->data + decoded_rows * row_bytes;
     PEN_TRY(pen_file_read(weight->file, weight->offset + start * stored_row_bytes, stored,

@@ -38,7 +38,10 @@ pen_status pen_weight_refuse_type(const pen_weight *weight, pen_error *err);
 typedef struct {
     uint8_t *data;
     size_t capacity;
-    const pen_weight *whole; // a transposed weight, all of which `data` holds
+    struct {
+        const pen_weight *weight;
+        size_t first, rows;
+    } band; // of a transposed weight, if `data` holds one
 } pen_read_buffer;
 
 void pen_read_buffer_free(pen_read_buffer *buffer);
