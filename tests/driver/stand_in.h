@@ -37,7 +37,7 @@ typedef struct {
 extern stand_in_state stand_in;
 
 // Replaces any earlier host.
-void stand_in_create(stand_in_host host);
+void stand_in_create(stand_in_host kind);
 void stand_in_destroy(void);
 
 // As the kernel does when a card is removed: mappings raise SIGBUS, and calls fail with ENODEV.
