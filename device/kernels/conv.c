@@ -80,8 +80,8 @@ PEN_INLINE void convolve_row(const pen_conv_args *args, patch p) {
     if (args->bias.layout)
         pen_load_tile(dst, patch_tile(pen_cb_wait(PEN_CONV_BIAS), 0, true));
     for (uint32_t tap = 0; tap < args->weight.rows; tap++) {
-        pen_load_tile(slot(dst, 1), patch_tile(peek_page(PEN_CONV_WINDOW, tap), 0, true));
-        pen_load_tile(slot(dst, 2), patch_tile(peek_page(PEN_CONV_WEIGHT, tap), 0, true));
+        pen_load_tile(slot(dst, 1), patch_tile(pen_cb_peek(PEN_CONV_WINDOW, tap), 0, true));
+        pen_load_tile(slot(dst, 2), patch_tile(pen_cb_peek(PEN_CONV_WEIGHT, tap), 0, true));
         if (PEN_IS_MATH)
             add_products(dst, p.rows, !tap && !args->bias.layout);
     }

@@ -122,13 +122,4 @@ PEN_FUNCTION void pack_patch(pen_tile to, pen_dst dst, patch p) {
     pen_dst_release();
 }
 
-// Waits for the page `ahead` pages after the next, without taking any.
-PEN_INLINE pen_tile peek_page(uint32_t cb, uint32_t ahead) {
-    const pen_cursor *cursor = &PEN_SELF->cursors[cb];
-    if (PEN_IS_UNPACK)
-        PEN_WAIT_UNTIL((uint16_t)(PEN_WORD(PEN_CB_PUSHED(cb)) - cursor->count) > ahead);
-    uint32_t address = cursor->address + ahead * cursor->page_bytes;
-    return (pen_tile){address < cursor->end ? address : address - (cursor->end - cursor->start), cursor->layout};
-}
-
 #endif

@@ -137,7 +137,7 @@ PEN_INLINE patch row_patch(const pen_row_args *args, uint32_t rows, uint32_t col
 PEN_FUNCTION void measure(const pen_row_args *args, stretch s, uint32_t pass, uint32_t rows) {
     uint32_t page = 0;
     FOR_PAGES (col, count, args, s) {
-        pen_tile in = peek_page(PEN_ROW_IN, args->resident ? page++ : 0);
+        pen_tile in = pen_cb_peek(PEN_ROW_IN, args->resident ? page++ : 0);
         FOR_PATCHES (i, count, args->folded) {
             pen_load_tile(operand(), patch_tile(in, i, args->folded));
             if (PEN_IS_MATH) {

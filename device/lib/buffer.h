@@ -77,6 +77,18 @@ PEN_INLINE pen_tile pen_cb_wait(uint32_t cb) {
     return pen_cb_page(cb);
 }
 
+// Waits for the page `ahead` pages after the next, without taking any. `ahead` is less than the buffer's pages.
+PEN_INLINE pen_tile pen_cb_peek(uint32_t cb, uint32_t ahead) {
+    pen_cb_check(cb);
+    const pen_cursor *cursor = &PEN_SELF->cursors[cb];
+    if (PEN_IS_MOVER || PEN_IS_UNPACK) {
+        PEN_WAIT_UNTIL((uint16_t)(PEN_WORD(PEN_CB_PUSHED(cb)) - cursor->count) > ahead);
+        pen_inject_delay();
+    }
+    uint32_t address = cursor->address + ahead * cursor->page_bytes;
+    return (pen_tile){address < cursor->end ? address : address - (cursor->end - cursor->start), cursor->layout};
+}
+
 // Hands the page back. Writes from it must have been sent.
 PEN_INLINE void pen_cb_pop(uint32_t cb) {
     if (PEN_IS_UNPACK) {
