@@ -45,7 +45,7 @@ def test_turns_add_up_until_reset(model):
 def test_logits(model):
     ids = model.tokenize(PROSE[:200].decode())
     assert ids == list(PROSE[:200])
-    assert np.abs(model.logits(ids) - reference.llama(LLAMA, WEIGHTS, ids)).max() < 0.5
+    assert np.abs(model.logits(ids) - reference.logits(LLAMA, WEIGHTS, ids)).max() < 0.5
 
 
 def test_failures_raise_and_leave_the_model_usable(model, tmp_path):
