@@ -21,7 +21,7 @@ enum {
 };
 
 static pen_tensix_result unmapped(pen_tensix *tensix) {
-    return PEN_BAD_ADDRESS(tensix, "nothing there answers this core");
+    return PEN_FAIL_BAD_ADDRESS(tensix, "nothing there answers this core");
 }
 
 static pen_tensix_result move_word(pen_access *access, uint32_t *word) {
@@ -198,7 +198,7 @@ static inline pen_tensix_result route(pen_tensix *tensix, unsigned core, uint32_
     if (address & (access->bytes - 1))
         return pen_tensix_fail(tensix, "misaligned", "the address is not a multiple of the size");
     if (access->bytes != WORD && !(access->store ? found->narrow_stores : found->narrow_loads))
-        return PEN_UNDEFINED(tensix, "only whole words can be accessed there");
+        return PEN_FAIL_UNDEFINED(tensix, "only whole words can be accessed there");
     access->offset = address - found->base;
     access->thread = core == PEN_BRISC ? NULL : &tensix->threads[core - PEN_TRISC0];
     if (tensix->woken)

@@ -21,9 +21,9 @@ static bool moves_with_tiles(unsigned index) {
 
 static pen_tensix_result write_global(pen_tensix *tensix, unsigned index, uint32_t value) {
     if (index == PEN_CFG_WORD(PEN_CFG_TAG_SEARCH_ENABLE) && value)
-        return PEN_UNSUPPORTED(tensix, "the L1 tag search accelerator is not emulated");
+        return PEN_FAIL_UNSUPPORTED(tensix, "the L1 tag search accelerator is not emulated");
     if (index == PEN_CFG_WORD(PEN_CFG_SRC_ACCESS) && value)
-        return PEN_UNSUPPORTED(tensix, "SRC_ACCESS_CFG is not emulated");
+        return PEN_FAIL_UNSUPPORTED(tensix, "SRC_ACCESS_CFG is not emulated");
     if (index == PEN_CFG_WORD(PEN_CFG_IC_INVALIDATE))
         tensix->port.invalidate_icache(tensix->port.tile, value);
     if (index == PEN_CFG_WORD(PEN_CFG_PRNG_SEED))
@@ -35,7 +35,7 @@ static pen_tensix_result write_global(pen_tensix *tensix, unsigned index, uint32
 static pen_tensix_result check_index(pen_tensix *tensix, unsigned index) {
     if (index < PEN_CFG_WORDS)
         return PEN_TENSIX_DONE;
-    PEN_UNDEFINED(tensix, "configuration word %u is past the last, %d", index, PEN_CFG_WORDS - 1);
+    PEN_FAIL_UNDEFINED(tensix, "configuration word %u is past the last, %d", index, PEN_CFG_WORDS - 1);
     return PEN_TENSIX_FAULT;
 }
 
@@ -116,7 +116,7 @@ static pen_tensix_result streamwrcfg(pen_tensix *tensix, pen_tensix_thread *thre
     uint32_t value;
     if (!tensix->port.load_register(tensix->port.tile, PEN_STREAM_REG(stream, sizeof value * fields.stream_reg),
                                     &value))
-        return PEN_UNSUPPORTED(tensix, "register %u of a stream is not emulated", fields.stream_reg);
+        return PEN_FAIL_UNSUPPORTED(tensix, "register %u of a stream is not emulated", fields.stream_reg);
     return write_own(tensix, thread, fields.index, value);
 }
 
@@ -129,7 +129,8 @@ static pen_tensix_result setc16(pen_tensix *tensix, pen_tensix_thread *thread, u
     pen_SETC16 fields = pen_decode_SETC16(instruction);
     unsigned index = fields.index;
     if (index >= PEN_THD_WORDS)
-        return PEN_UNDEFINED(tensix, "thread configuration word %u is past the last, %d", index, PEN_THD_WORDS - 1);
+        return PEN_FAIL_UNDEFINED(tensix, "thread configuration word %u is past the last, %d", index,
+                                  PEN_THD_WORDS - 1);
     if (thread->settings[index] == fields.value)
         return PEN_TENSIX_DONE;
     thread->settings[index] = fields.value;

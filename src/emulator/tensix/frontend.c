@@ -19,7 +19,7 @@ __attribute__((cold)) static pen_tensix_result report(pen_tensix *tensix, pen_te
                                                       uint32_t instruction) {
     const char *name = instruction_name(instruction);
     if (!name)
-        PEN_UNDEFINED(tensix, "no such instruction is documented");
+        PEN_FAIL_UNDEFINED(tensix, "no such instruction is documented");
     char message[2 * PEN_FAULT_BYTES];
     snprintf(message, sizeof message, "%s (0x%08x): %s", name ? name : "Tensix instruction", instruction,
              tensix->fault);
@@ -30,7 +30,7 @@ __attribute__((cold)) static pen_tensix_result report(pen_tensix *tensix, pen_te
 
 __attribute__((cold)) static pen_tensix_result reject(pen_tensix *tensix, pen_tensix_thread *thread,
                                                       uint32_t instruction) {
-    PEN_UNDEFINED(tensix, "reserved bits 0x%06x are set", instruction & reserved_bits[pen_opcode(instruction)]);
+    PEN_FAIL_UNDEFINED(tensix, "reserved bits 0x%06x are set", instruction & reserved_bits[pen_opcode(instruction)]);
     return report(tensix, thread, instruction);
 }
 

@@ -35,14 +35,14 @@ static uint32_t convert(unsigned mode, uint32_t value, bool store) {
 pen_tensix_result pen_access_dest(pen_tensix *tensix, pen_access *access) {
     const pen_tensix_thread *thread = access->thread;
     if (!thread)
-        return PEN_BAD_ADDRESS(tensix, "only the TRISCs can reach Dest");
+        return PEN_FAIL_BAD_ADDRESS(tensix, "only the TRISCs can reach Dest");
     unsigned mode = pen_config_get(thread->config, PEN_CFG_NEIGHBOUR(PEN_CFG_RISC_DEST_ACCESS, thread->index));
     unsigned type = mode >> TYPE_SHIFT;
     if (type >= TYPES)
-        return PEN_UNDEFINED(tensix, "RISC_DEST_ACCESS_CTRL selects format %u, which is reserved", type);
+        return PEN_FAIL_UNDEFINED(tensix, "RISC_DEST_ACCESS_CTRL selects format %u, which is reserved", type);
     bool wide = type <= AS_INT32;
     if (type == AS_INT8 || access->bytes != (wide ? sizeof(uint32_t) : sizeof(uint16_t)))
-        return PEN_UNSUPPORTED(tensix, "only single 16- and 32-bit datums of Dest can be accessed");
+        return PEN_FAIL_UNSUPPORTED(tensix, "only single 16- and 32-bit datums of Dest can be accessed");
     unsigned index = access->offset / access->bytes, row = index / PEN_ROW_DATUMS, column = index % PEN_ROW_DATUMS;
     unsigned shift = wide ? 0 : 16;
     if (access->store) {

@@ -82,9 +82,9 @@ struct pen_tensix {
 // Returns PEN_TENSIX_FAULT.
 __attribute__((cold, format(printf, 3, 4))) pen_tensix_result pen_tensix_fail(pen_tensix *tensix, const char *kind,
                                                                               const char *format, ...);
-#define PEN_UNDEFINED(tensix, ...) pen_tensix_fail(tensix, "undefined", __VA_ARGS__)
-#define PEN_UNSUPPORTED(tensix, ...) pen_tensix_fail(tensix, "unsupported", __VA_ARGS__)
-#define PEN_BAD_ADDRESS(tensix, ...) pen_tensix_fail(tensix, "bad_address", __VA_ARGS__)
+#define PEN_FAIL_UNDEFINED(tensix, ...) pen_tensix_fail(tensix, "undefined", __VA_ARGS__)
+#define PEN_FAIL_UNSUPPORTED(tensix, ...) pen_tensix_fail(tensix, "unsupported", __VA_ARGS__)
+#define PEN_FAIL_BAD_ADDRESS(tensix, ...) pen_tensix_fail(tensix, "bad_address", __VA_ARGS__)
 
 // Returns from the caller unless `call` gives PEN_TENSIX_DONE.
 #define PEN_TENSIX_TRY(call)                        \

@@ -74,7 +74,7 @@ static pen_tensix_result stallwait(pen_tensix *tensix, pen_tensix_thread *thread
 static pen_tensix_result use_mutex(pen_tensix *tensix, pen_tensix_thread *thread, uint32_t instruction) {
     unsigned index = pen_decode_ATGETM(instruction).index;
     if (index >= PEN_MUTEXES || index == MISSING_MUTEX)
-        return PEN_UNDEFINED(tensix, "there is no mutex %u, so the thread would hang", index);
+        return PEN_FAIL_UNDEFINED(tensix, "there is no mutex %u, so the thread would hang", index);
     uint8_t *holder = &tensix->sync.mutex_holder[index];
     bool held_by_another = *holder && *holder != thread->index + 1;
     bool acquire = pen_opcode(instruction) == PEN_OP_ATGETM;

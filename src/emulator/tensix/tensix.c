@@ -23,12 +23,12 @@ pen_tensix_result pen_tensix_do_nothing(pen_tensix *tensix, pen_tensix_thread *t
 
 static pen_tensix_result not_emulated(pen_tensix *tensix, pen_tensix_thread *thread, uint32_t instruction) {
     (void)thread, (void)instruction;
-    return PEN_UNSUPPORTED(tensix, "this instruction is not emulated");
+    return PEN_FAIL_UNSUPPORTED(tensix, "this instruction is not emulated");
 }
 
 static pen_tensix_result past_its_expander(pen_tensix *tensix, pen_tensix_thread *thread, uint32_t instruction) {
     (void)thread, (void)instruction;
-    return PEN_UNDEFINED(tensix, "it has entered the thread after the expander that should consume it");
+    return PEN_FAIL_UNDEFINED(tensix, "it has entered the thread after the expander that should consume it");
 }
 
 static pen_tensix_result observe(pen_tensix *tensix, pen_tensix_thread *thread, uint32_t instruction) {

@@ -17,7 +17,7 @@ static void set_half(pen_tensix_thread *thread, unsigned half_reg, uint32_t valu
 static pen_tensix_result setdmareg(pen_tensix *tensix, pen_tensix_thread *thread, uint32_t instruction) {
     pen_SETDMAREG fields = pen_decode_SETDMAREG(instruction);
     if (fields.special)
-        return PEN_UNSUPPORTED(tensix, "reading the packer's state is not emulated");
+        return PEN_FAIL_UNSUPPORTED(tensix, "reading the packer's state is not emulated");
     set_half(thread, fields.half_reg, fields.value);
     return PEN_TENSIX_DONE;
 }
@@ -39,7 +39,7 @@ static pen_tensix_result arithmetic(pen_tensix *tensix, pen_tensix_thread *threa
     case OPERATION(CMPDMAREG, PEN_COMPARE_GT): *result = left > right; break;
     case OPERATION(CMPDMAREG, PEN_COMPARE_LT): *result = left < right; break;
     case OPERATION(CMPDMAREG, PEN_COMPARE_EQ): *result = left == right; break;
-    default: return PEN_UNDEFINED(tensix, "there is no mode %u", fields.mode);
+    default: return PEN_FAIL_UNDEFINED(tensix, "there is no mode %u", fields.mode);
     }
     return PEN_TENSIX_DONE;
 }
@@ -48,9 +48,9 @@ static pen_tensix_result access_register(pen_tensix *tensix, uint32_t offset, ui
     const pen_tensix_port *port = &tensix->port;
     uint32_t address = REGISTER_BASE + (offset & REGISTER_OFFSETS);
     if (address < PEN_TDMA_BASE)
-        return PEN_UNDEFINED(tensix, "0x%08x is below the tile's registers", address);
+        return PEN_FAIL_UNDEFINED(tensix, "0x%08x is below the tile's registers", address);
     if (!(store ? port->store_register(port->tile, address, *gpr) : port->load_register(port->tile, address, gpr)))
-        return PEN_UNSUPPORTED(tensix, "no register that it can reach is emulated at 0x%08x", address);
+        return PEN_FAIL_UNSUPPORTED(tensix, "no register that it can reach is emulated at 0x%08x", address);
     return PEN_TENSIX_DONE;
 }
 
@@ -66,7 +66,7 @@ static pen_tensix_result find_in_l1(pen_tensix *tensix, uint32_t units, uint32_t
     uint64_t wide = (uint64_t)units * PEN_L1_UNIT + offset;
     *address = wide & -bytes;
     if (wide >= PEN_L1_BYTES)
-        return PEN_BAD_ADDRESS(tensix, "0x%llx is past the end of L1", (unsigned long long)wide);
+        return PEN_FAIL_BAD_ADDRESS(tensix, "0x%llx is past the end of L1", (unsigned long long)wide);
     return PEN_TENSIX_DONE;
 }
 
@@ -108,7 +108,7 @@ static pen_tensix_result storeind(pen_tensix *tensix, pen_tensix_thread *thread,
         return move_indirect(tensix, thread, alike, true);
     }
     if (!(fields.size & STOREIND_TO_REGISTER))
-        return PEN_UNSUPPORTED(tensix, "storing to SrcA or SrcB is not emulated");
+        return PEN_FAIL_UNSUPPORTED(tensix, "storing to SrcA or SrcB is not emulated");
     uint32_t offset = thread->gprs[fields.addr_reg] + get_half(thread, fields.offset_half_reg) / PEN_L1_UNIT;
     PEN_TENSIX_TRY(access_register(tensix, offset, &thread->gprs[fields.reg], true));
     advance_offset(thread, fields.offset_half_reg, fields.offset_inc);

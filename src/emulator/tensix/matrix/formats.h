@@ -15,9 +15,9 @@ static inline pen_tensix_result pen_matrix_format(pen_tensix *tensix, const pen_
     else
         *format = pen_config_get(config, which == PEN_SRCA ? PEN_CFG_SRCA_FORMAT : PEN_CFG_SRCB_FORMAT);
     if (pen_config_get(thread->settings, PEN_THD_FP16A_FORCE))
-        return PEN_UNSUPPORTED(tensix, "FP16A_FORCE is not emulated");
+        return PEN_FAIL_UNSUPPORTED(tensix, "FP16A_FORCE is not emulated");
     if (!pen_format_bits(*format))
-        return PEN_UNDEFINED(tensix, "Src%c has no known format; SETDVALID implies none", 'A' + which);
+        return PEN_FAIL_UNDEFINED(tensix, "Src%c has no known format; SETDVALID implies none", 'A' + which);
     return PEN_TENSIX_DONE;
 }
 

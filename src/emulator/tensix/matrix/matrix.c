@@ -7,11 +7,11 @@ __attribute__((noinline)) static pen_tensix_result find_mode(pen_tensix *tensix,
     PEN_TENSIX_TRY(pen_matrix_format(tensix, thread, PEN_SRCA, job->a, &a));
     PEN_TENSIX_TRY(pen_matrix_format(tensix, thread, PEN_SRCB, job->b, &b));
     if (pen_config_get(thread->config, PEN_CFG_FPU_STOCHASTIC))
-        return PEN_UNSUPPORTED(tensix, "stochastic rounding is not emulated");
+        return PEN_FAIL_UNSUPPORTED(tensix, "stochastic rounding is not emulated");
     bool integers = pen_config_get(thread->config, PEN_CFG_INT8_MATH_ENABLED);
     if (integers ? a != PEN_DATA_INT8 : pen_has_short_exponent(a) != pen_has_short_exponent(b))
-        return PEN_UNSUPPORTED(tensix, "%s arithmetic on formats %u and %u is not emulated",
-                               integers ? "integer" : "floating-point", a, b);
+        return PEN_FAIL_UNSUPPORTED(tensix, "%s arithmetic on formats %u and %u is not emulated",
+                                    integers ? "integer" : "floating-point", a, b);
     job->mode = (pen_matrix_mode){
         .kind = integers                    ? PEN_INTEGERS
                 : pen_has_short_exponent(a) ? PEN_SHORT_EXPONENTS
@@ -59,11 +59,11 @@ static inline __attribute__((always_inline)) pen_tensix_result multiply(pen_tens
     pen_matrix_unit *unit = &tensix->matrix;
     const pen_matrix_job *job = &unit->job;
     if (fields.broadcast_row)
-        return PEN_UNSUPPORTED(tensix, "broadcasting a row of SrcB is not emulated");
+        return PEN_FAIL_UNSUPPORTED(tensix, "broadcasting a row of SrcB is not emulated");
     if (job->a_row % PEN_FACE_ROWS)
-        return PEN_UNSUPPORTED(tensix, "row %u of SrcA does not start a face", job->a_row);
+        return PEN_FAIL_UNSUPPORTED(tensix, "row %u of SrcA does not start a face", job->a_row);
     if (job->mode.keep_denormal_b)
-        return PEN_UNSUPPORTED(tensix, "multiplying with ALU_ACC_CTRL_Zero_Flag_disabled_src is not emulated");
+        return PEN_FAIL_UNSUPPORTED(tensix, "multiplying with ALU_ACC_CTRL_Zero_Flag_disabled_src is not emulated");
     bool awkward = (uint16_t)(job->a->awkward >> job->a_row) || (uint8_t)(job->b->awkward >> job->b_row);
     if (job->mode.kind == PEN_LONG_EXPONENTS && !awkward)
         unit->multiply->multiply(&tensix->dest, job, &unit->cache);
@@ -79,7 +79,7 @@ static pen_tensix_result mvmul(pen_tensix *tensix, pen_tensix_thread *thread, ui
 static pen_tensix_result gapool(pen_tensix *tensix, pen_tensix_thread *thread, uint32_t instruction) {
     pen_GAPOOL fields = pen_decode_GAPOOL(instruction);
     if (fields.arg_max)
-        return PEN_UNSUPPORTED(tensix, "an average has no index");
+        return PEN_FAIL_UNSUPPORTED(tensix, "an average has no index");
     return multiply(tensix, thread, (pen_MVMUL){.dst = fields.dst, .addr_mod = fields.addr_mod, .flip = fields.flip},
                     PEN_POOL_ROWS);
 }
@@ -89,8 +89,8 @@ static pen_tensix_result gmpool(pen_tensix *tensix, pen_tensix_thread *thread, u
     PEN_TENSIX_TRY(begin(tensix, thread, fields.dst, PEN_POOL_ROWS));
     pen_matrix_job *job = &tensix->matrix.job;
     if (fields.arg_max || !fields.whole_face || (job->mode.kind != PEN_LONG_EXPONENTS && job->mode.wide))
-        return PEN_UNSUPPORTED(tensix,
-                               "only the maximum of a face of floats, in their own exponent range, is emulated");
+        return PEN_FAIL_UNSUPPORTED(tensix,
+                                    "only the maximum of a face of floats, in their own exponent range, is emulated");
     job->a_row &= -PEN_FACE_ROWS;
     pen_max_pool(&tensix->dest, job);
     return finish(tensix, thread, fields.addr_mod, fields.flip);
@@ -109,7 +109,7 @@ static pen_tensix_result element_wise(pen_tensix *tensix, pen_tensix_thread *thr
     if (fields.broadcast & PEN_BROADCAST_ROW)
         job->b_row = thread->rwc.now.src_b;
     if (job->phase && opcode != PEN_OP_ELWMUL)
-        return PEN_UNDEFINED(tensix, "a sum needs fidelity phase 0, not %u", job->phase);
+        return PEN_FAIL_UNDEFINED(tensix, "a sum needs fidelity phase 0, not %u", job->phase);
     if (job->mode.kind == PEN_LONG_EXPONENTS && !job->mode.keep_denormal_b)
         tensix->matrix.elements->combine(&tensix->dest, job);
     else

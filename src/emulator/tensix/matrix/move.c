@@ -62,7 +62,7 @@ static pen_tensix_result find_format(pen_tensix *tensix, const pen_tensix_thread
                                      bool low_half, unsigned *format) {
     PEN_TENSIX_TRY(pen_matrix_format(tensix, thread, PEN_SRCA, bank, format));
     if (low_half && *format == PEN_DATA_TF32)
-        return PEN_UNDEFINED(tensix, "tf32 cannot be moved to or from the low halves of Dest");
+        return PEN_FAIL_UNDEFINED(tensix, "tf32 cannot be moved to or from the low halves of Dest");
     return PEN_TENSIX_DONE;
 }
 
@@ -118,7 +118,7 @@ static pen_tensix_result move_from_dest(pen_tensix *tensix, pen_tensix_thread *t
     PEN_TENSIX_TRY(find_format(tensix, thread, bank, fields.dst_lo, &format));
     bool wide = pen_dest_is_wide(thread);
     if (!wide && (fields.dst_lo || format == PEN_DATA_TF32))
-        return PEN_UNDEFINED(tensix, "a 16-bit Dest has no low halves and cannot hold tf32");
+        return PEN_FAIL_UNDEFINED(tensix, "a 16-bit Dest has no low halves and cannot hold tf32");
     unsigned from = pen_tensix_dest_row(thread, fields.dst) & -rows, to = src_row(thread, which, fields.src, rows);
     uint32_t bits = pen_datum_bits(format);
     for (unsigned row = 0; row < rows; row++) {
@@ -192,7 +192,7 @@ static pen_tensix_result zeroacc(pen_tensix *tensix, pen_tensix_thread *thread, 
     pen_ZEROACC fields = pen_decode_ZEROACC(instruction);
     pen_dest *dest = &tensix->dest;
     if (fields.revert && !(fields.mode == PEN_ZEROACC_16_ROWS && fields.dst32))
-        return PEN_UNDEFINED(tensix, "only a face of 32-bit rows can be made valid again");
+        return PEN_FAIL_UNDEFINED(tensix, "only a face of 32-bit rows can be made valid again");
     unsigned row = pen_tensix_dest_row(thread, fields.where);
     switch (fields.mode) {
     case PEN_ZEROACC_ROW:

@@ -51,9 +51,9 @@ static void close_tile(pen_tensix *tensix) {
 static inline pen_tensix_result check_room(pen_tensix *tensix, uint32_t bytes, unsigned rows) {
     const pen_packer *packer = &tensix->packer;
     if (packer->data_address + bytes > PEN_L1_BYTES)
-        return PEN_BAD_ADDRESS(tensix, "%u packed bytes at 0x%x overrun L1", bytes, packer->data_address);
+        return PEN_FAIL_BAD_ADDRESS(tensix, "%u packed bytes at 0x%x overrun L1", bytes, packer->data_address);
     if (packer->plan.block_float && packer->exponent_address + rows > PEN_L1_BYTES)
-        return PEN_BAD_ADDRESS(tensix, "%u packed exponents at 0x%x overrun L1", rows, packer->exponent_address);
+        return PEN_FAIL_BAD_ADDRESS(tensix, "%u packed exponents at 0x%x overrun L1", rows, packer->exponent_address);
     return PEN_TENSIX_DONE;
 }
 
@@ -96,7 +96,7 @@ static pen_tensix_result write_datums(pen_tensix *tensix, const uint32_t *datums
         return write_rows(tensix, &row, 1);
 
     if (plan->block_float)
-        return PEN_UNSUPPORTED(tensix, "packing rows of %u datums to a block format", count);
+        return PEN_FAIL_UNSUPPORTED(tensix, "packing rows of %u datums to a block format", count);
     uint32_t bytes = count * plan->datum_bits / 8;
     PEN_TENSIX_TRY(check_room(tensix, bytes, 0));
     uint8_t packed[sizeof row] = {0}, *target = tensix->port.l1 + tensix->packer.data_address;
@@ -149,9 +149,9 @@ static pen_tensix_result find_columns(pen_tensix *tensix, const pen_adc_channel 
                                       column_range *columns) {
     uint32_t first = adc[0].now[PEN_AXIS_X], last = adc[1].now[PEN_AXIS_X];
     if (first > last || last >= PEN_ROW_DATUMS)
-        return PEN_UNSUPPORTED(tensix, "the X range %u to %u is not within one row", first, last);
+        return PEN_FAIL_UNSUPPORTED(tensix, "the X range %u to %u is not within one row", first, last);
     if (op.row_pad_zero > PAD_RUNNING_COUNT || (op.row_pad_zero && op.zero_write))
-        return PEN_UNSUPPORTED(tensix, "RowPadZero %u%s", op.row_pad_zero, op.zero_write ? " with ZeroWrite" : "");
+        return PEN_FAIL_UNSUPPORTED(tensix, "RowPadZero %u%s", op.row_pad_zero, op.zero_write ? " with ZeroWrite" : "");
     bool pad = op.row_pad_zero == PAD_ALWAYS || (op.row_pad_zero == PAD_UNLESS_CONCAT && (op.last || !op.concat)) ||
                (op.row_pad_zero == PAD_IF_LAST && op.last);
     *columns = (column_range){first, last - first + 1, pad ? PEN_ROW_DATUMS : last - first + 1};
@@ -167,7 +167,7 @@ static pen_tensix_result pack_zeros(pen_tensix *tensix, const pen_adc_channel *a
     else if (adc[0].now[PEN_AXIS_X] == 0 && datums % PEN_ROW_DATUMS == 0 && !op.row_pad_zero)
         rows = datums / PEN_ROW_DATUMS;
     else
-        return PEN_UNSUPPORTED(tensix, "ZeroWrite of X range %u to %u", adc[0].now[PEN_AXIS_X], datums - 1);
+        return PEN_FAIL_UNSUPPORTED(tensix, "ZeroWrite of X range %u to %u", adc[0].now[PEN_AXIS_X], datums - 1);
     for (unsigned row = 0; row < rows; row++)
         PEN_TENSIX_TRY(write_datums(tensix, zero_row, columns.padded));
     return PEN_TENSIX_DONE;
@@ -181,13 +181,17 @@ static inline unsigned row_of(const uint32_t *config, uint32_t datum) {
     return datum / PEN_ROW_DATUMS + GET(PACK_DEST_OFFSET);
 }
 
+unsigned pen_pack_source_row(const pen_packer *packer, const uint32_t *config, const pen_adc_channel *adc) {
+    return row_of(config, first_datum(packer, config, adc));
+}
+
 static pen_tensix_result pack_each_row(pen_tensix *tensix, const uint32_t *config, const pen_adc_channel *adc,
                                        pen_PACR op) {
     uint32_t datum = first_datum(&tensix->packer, config, adc), first_row = row_of(config, datum);
     if (datum % PEN_ROW_DATUMS)
-        return PEN_UNSUPPORTED(tensix, "the packer's input starts at datum %u, within a row of Dest", datum);
+        return PEN_FAIL_UNSUPPORTED(tensix, "the packer's input starts at datum %u, within a row of Dest", datum);
     if (op.strided && tensix->packer.plan.wide && !GET(DEST_SWIZZLE_32B))
-        return PEN_UNSUPPORTED(tensix, "a strided read of 32-bit Dest without swizzle_32b");
+        return PEN_FAIL_UNSUPPORTED(tensix, "a strided read of 32-bit Dest without swizzle_32b");
 
     column_range columns = {0};
     PEN_TENSIX_TRY(find_columns(tensix, adc, op, &columns));
@@ -223,11 +227,11 @@ static __attribute__((noinline)) pen_tensix_result execute_any(pen_tensix *tensi
                                                                uint32_t instruction) {
     pen_PACR op = pen_decode_PACR(instruction);
     if (op.flush)
-        return PEN_UNDEFINED(tensix, "Flush hangs Blackhole's packer; end the tile with Last");
+        return PEN_FAIL_UNDEFINED(tensix, "Flush hangs Blackhole's packer; end the tile with Last");
     if (op.context || op.context_ctrl)
-        return PEN_UNSUPPORTED(tensix, "packer configuration contexts");
+        return PEN_FAIL_UNSUPPORTED(tensix, "packer configuration contexts");
     if (op.override_thread && op.context_adc >= PEN_TENSIX_THREADS)
-        return PEN_UNDEFINED(tensix, "there is no thread %u to take counters from", op.context_adc);
+        return PEN_FAIL_UNDEFINED(tensix, "there is no thread %u to take counters from", op.context_adc);
     pen_adc_channel *adc = (op.override_thread ? &tensix->threads[op.context_adc] : thread)->adc[PEN_ADC_OF_PACKER];
     if (!tensix->packer.tile_open)
         open_tile(&tensix->packer, thread->config, adc);

@@ -45,7 +45,7 @@ static pen_tensix_result check_features(pen_tensix *tensix, const uint32_t *conf
 #pragma GCC unroll 16
     for (unsigned i = 0; i < PEN_COUNT(missing); i++)
         if (pen_config_get(config, missing[i].field))
-            return PEN_UNSUPPORTED(tensix, "the packer is set to use %s", missing[i].name);
+            return PEN_FAIL_UNSUPPORTED(tensix, "the packer is set to use %s", missing[i].name);
     return PEN_TENSIX_DONE;
 }
 
@@ -113,14 +113,14 @@ static pen_tensix_result plan_filters(pen_tensix *tensix, const uint32_t *config
     conversion->relu_mode = GET(RELU_MODE) & PEN_RELU_MAX_THRESHOLD;
     conversion->relu_threshold = GET(RELU_THRESHOLD) << 16;
     if (conversion->relu_mode > PEN_RELU_ZERO && conversion->relu_threshold & PEN_F32_SIGN)
-        return PEN_UNDEFINED(tensix, "the ReLU threshold 0x%04x is negative", GET(RELU_THRESHOLD));
+        return PEN_FAIL_UNDEFINED(tensix, "the ReLU threshold 0x%04x is negative", GET(RELU_THRESHOLD));
     if (formats[from].family == INTEGER && conversion->relu_mode > (from == PEN_DATA_INT32 ? PEN_RELU_ZERO : 0))
-        return PEN_UNSUPPORTED(tensix, "ReLU mode %u on integer format %u", conversion->relu_mode, from);
+        return PEN_FAIL_UNSUPPORTED(tensix, "ReLU mode %u on integer format %u", conversion->relu_mode, from);
 
     if (GET(PACK_EXP_THRESHOLD_ENABLE) && formats[from].family != INTEGER) {
         bool short_exponent = formats[from].family == EXPONENT_5;
         if (short_exponent && conversion->recipe.source == PEN_PACK_FROM_32_BITS)
-            return PEN_UNSUPPORTED(tensix, "an exponent threshold while reading 32-bit Dest as fp16");
+            return PEN_FAIL_UNSUPPORTED(tensix, "an exponent threshold while reading 32-bit Dest as fp16");
         uint64_t least = (uint64_t)GET(PACK_EXP_THRESHOLD) << (short_exponent ? 16 + FP16_BITS : FP32_BITS);
         conversion->least_magnitude = PEN_MIN(least, PEN_F32_SIGN);
     }
@@ -150,7 +150,7 @@ static pen_tensix_result plan_edges(pen_tensix *tensix, const uint32_t *config, 
     if (!plan->masked || !GET(PACK_EDGE_MODE))
         return PEN_TENSIX_DONE;
     if (formats[from].family == INTEGER)
-        return PEN_UNSUPPORTED(tensix, "masking edges to -Inf in integer format %u", from);
+        return PEN_FAIL_UNSUPPORTED(tensix, "masking edges to -Inf in integer format %u", from);
     bool fp16 = plan->conversion.recipe.source == PEN_PACK_FROM_FP16;
     plan->masked_datum = fp16 ? UINT32_MAX : PEN_F32_SIGN | PEN_F32_EXPONENT;
     return PEN_TENSIX_DONE;
@@ -164,15 +164,15 @@ static pen_tensix_result plan_conversion(pen_tensix *tensix, const uint32_t *con
     conversion->e4m3 = GET(PACK_FP8_E4M3);
     conversion->is_unsigned = GET(PACK_READ_UNSIGNED);
     if (!known || !choose_late(recipe, from, to) || (from == PEN_DATA_INT8 && !wide && conversion->is_unsigned))
-        return PEN_UNSUPPORTED(tensix, "packing %d-bit Dest through format %u to format %u%s%s", wide ? 32 : 16, from,
-                               to, raw ? ", read raw" : "", round_10 ? ", with Round_10b_mant" : "");
+        return PEN_FAIL_UNSUPPORTED(tensix, "packing %d-bit Dest through format %u to format %u%s%s", wide ? 32 : 16,
+                                    from, to, raw ? ", read raw" : "", round_10 ? ", with Round_10b_mant" : "");
 
     recipe->accumulate = GET(PACK_L1_ACC);
     if (recipe->accumulate && to != PEN_DATA_FP32 && to != PEN_DATA_BF16 && to != PEN_DATA_FP16)
-        return PEN_UNSUPPORTED(tensix, "accumulating into L1 in format %u", to);
+        return PEN_FAIL_UNSUPPORTED(tensix, "accumulating into L1 in format %u", to);
     if (recipe->early == PEN_PACK_INT8_CLAMP && GET(INT_DESCALE_ENABLE)) {
         if (GET(INT_DESCALE_MODE))
-            return PEN_UNSUPPORTED(tensix, "a descaling shift for each face");
+            return PEN_FAIL_UNSUPPORTED(tensix, "a descaling shift for each face");
         conversion->descale_shift = GET(INT_DESCALE_VALUE) % 32;
     }
     return PEN_TENSIX_DONE;

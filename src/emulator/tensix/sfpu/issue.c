@@ -47,14 +47,15 @@ static pen_tensix_result issue_while_busy(pen_tensix *tensix, pen_tensix_thread 
 
 pen_tensix_result pen_sfpu_refuse(pen_tensix *tensix, pen_sfpu_op op) {
     if (pen_sfpu_hits_index_erratum(&tensix->sfpu, op))
-        return PEN_UNDEFINED(tensix, "a result for register %u is corrupted while ENABLE_DEST_INDEX is set", op.vd);
+        return PEN_FAIL_UNDEFINED(tensix, "a result for register %u is corrupted while ENABLE_DEST_INDEX is set",
+                                  op.vd);
     if (pen_sfpu_uses_dest(op.opcode))
-        return PEN_UNSUPPORTED(tensix, "format INT32_ALL, which uses Dest as a stack");
+        return PEN_FAIL_UNSUPPORTED(tensix, "format INT32_ALL, which uses Dest as a stack");
     if (op.opcode == PEN_OP_SFPPUSHC || op.opcode == PEN_OP_SFPPOPC)
-        return PEN_UNDEFINED(tensix, "the flag stack is %s", tensix->sfpu.conditions.depth ? "full" : "empty");
+        return PEN_FAIL_UNDEFINED(tensix, "the flag stack is %s", tensix->sfpu.conditions.depth ? "full" : "empty");
     if (op.opcode == PEN_OP_SFPSTOCHRND)
-        return PEN_UNDEFINED(tensix, "rounding mode %u is reserved", op.rounding);
-    return PEN_UNDEFINED(tensix, "mode %u of opcode 0x%02x is reserved", op.mod, op.opcode);
+        return PEN_FAIL_UNDEFINED(tensix, "rounding mode %u is reserved", op.rounding);
+    return PEN_FAIL_UNDEFINED(tensix, "mode %u of opcode 0x%02x is reserved", op.mod, op.opcode);
 }
 
 // With VD from 12 up, most instructions are not run but become a macro's template (SFPCONFIG.md).
@@ -65,7 +66,7 @@ static pen_tensix_result try_backdoor(pen_tensix *tensix, pen_sfpu_op *op, uint3
         op->opcode == PEN_OP_SFPLOAD || op->opcode == PEN_OP_SFPLOADI)
         return PEN_TENSIX_DONE;
     if (closed)
-        return PEN_UNSUPPORTED(tensix, "DISABLE_BACKDOOR_LOAD differs between lanes");
+        return PEN_FAIL_UNSUPPORTED(tensix, "DISABLE_BACKDOOR_LOAD differs between lanes");
     for (unsigned column = 0; column < PEN_SFPU_ROW_LANES; column++)
         sfpu->macro_config[PEN_SFPU_CONFIG_TEMPLATE0 + op->vd - FIRST_BACKDOOR_VD][column] = instruction;
     *op = (pen_sfpu_op){.opcode = PEN_OP_SFPNOP};

@@ -65,7 +65,7 @@ pen_tensix_result pen_sfpu_schedule_macro(pen_tensix *tensix, const uint32_t *co
                                           pen_sfpu_op load) {
     pen_sfpu *sfpu = &tensix->sfpu;
     if (!same_in_all_columns(sfpu))
-        return PEN_UNSUPPORTED(tensix, "the macro configuration differs between lanes");
+        return PEN_FAIL_UNSUPPORTED(tensix, "the macro configuration differs between lanes");
     uint32_t sequence = sfpu->macro_config[PEN_SFPU_CONFIG_SEQUENCE0 + macro][0];
     uint32_t misc = sfpu->macro_config[PEN_SFPU_CONFIG_MACRO_MISC][0];
     for (unsigned unit = 0; unit < PEN_SFPU_MACRO_UNITS; unit++) {
@@ -74,8 +74,8 @@ pen_tensix_result pen_sfpu_schedule_macro(pen_tensix *tensix, const uint32_t *co
             continue;
         pen_sfpu_op op = instantiate(sfpu, unit, bits, load.vd);
         if ((bits & WHAT_MASK) == DO_UNDEFINED || (unit == PEN_SFPU_STORE && op.opcode != PEN_OP_SFPSTORE))
-            return PEN_UNDEFINED(tensix, "byte %u of macro %u's sequence, 0x%02x, names nothing to run", unit, macro,
-                                 bits);
+            return PEN_FAIL_UNDEFINED(tensix, "byte %u of macro %u's sequence, 0x%02x, names nothing to run", unit,
+                                      macro, bits);
         if (unit == PEN_SFPU_STORE) {
             bool as_loaded = misc >> (USE_LOAD_FORMAT_SHIFT + macro) & 1;
             op.mod = as_loaded ? load.mod : pen_sfpu_dest_format(config, misc & STORE_FORMAT_MASK);

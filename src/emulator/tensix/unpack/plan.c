@@ -40,17 +40,17 @@ static pen_tensix_result check(const source *from, const pen_unpack_plan *plan) 
     unsigned in = plan->format.in, out = plan->format.out;
     bool narrows = in == PEN_DATA_FP32 && (out == PEN_DATA_TF32 || out == PEN_DATA_BF16 || out == PEN_DATA_FP16);
     if (!plan->bits || (in != out && !narrows))
-        return PEN_UNDEFINED(tensix, "format %u cannot be unpacked to format %u", in, out);
+        return PEN_FAIL_UNDEFINED(tensix, "format %u cannot be unpacked to format %u", in, out);
     if (plan->bits == 32 && !narrows && !plan->format.to_dest)
-        return PEN_UNDEFINED(tensix, "format %u does not fit SrcA or SrcB", in);
+        return PEN_FAIL_UNDEFINED(tensix, "format %u does not fit SrcA or SrcB", in);
     if (plan->format.to_dest && (plan->transpose || pen_config_get(from->thread->settings, PEN_THD_SRCA_SET_OVERRIDE)))
-        return PEN_UNDEFINED(tensix, "unpacking to Dest cannot go with transposing or SRCA_SET_SetOvrdWithAddr");
+        return PEN_FAIL_UNDEFINED(tensix, "unpacking to Dest cannot go with transposing or SRCA_SET_SetOvrdWithAddr");
     if (plan->transpose && from->unpacker == PEN_SRCB)
-        return PEN_UNDEFINED(tensix, "unpacker 1 cannot transpose");
+        return PEN_FAIL_UNDEFINED(tensix, "unpacker 1 cannot transpose");
     if (plan->tileize && plan->bits < 8)
-        return PEN_UNDEFINED(tensix, "format %u cannot be tileized", in);
+        return PEN_FAIL_UNDEFINED(tensix, "format %u cannot be tileized", in);
     const char *feature = rare_feature(from, plan);
-    return feature ? PEN_UNSUPPORTED(tensix, "%s is not emulated", feature) : PEN_TENSIX_DONE;
+    return feature ? PEN_FAIL_UNSUPPORTED(tensix, "%s is not emulated", feature) : PEN_TENSIX_DONE;
 }
 
 static void plan_input(const source *from, pen_unpack_plan *plan) {
@@ -71,7 +71,7 @@ static void plan_input(const source *from, pen_unpack_plan *plan) {
 static pen_tensix_result plan_output(const source *from, pen_unpack_plan *plan) {
     unsigned bytes = pen_ceil_div(pen_format_bits(plan->format.out), 8);
     if ((GET(OUT_BASE) | GET(Y_STRIDE) | GET(Z_STRIDE) | GET(W_STRIDE)) % bytes)
-        return PEN_UNDEFINED(from->tensix, "an output stride is not a whole number of datums");
+        return PEN_FAIL_UNDEFINED(from->tensix, "an output stride is not a whole number of datums");
     if (from->unpacker == PEN_SRCB || plan->format.to_dest || GET(ADD_DEST_COUNTER)) {
         plan->out_base = GET(OUT_BASE) / bytes;
         plan->out_strides[PEN_AXIS_Y] = GET(Y_STRIDE) / bytes;

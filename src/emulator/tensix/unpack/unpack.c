@@ -146,7 +146,7 @@ static inline pen_tensix_result find_input(pen_tensix *tensix, const pen_tensix_
     const uint32_t *config = thread->config + context;
     uint32_t first_x = adc[0].now[PEN_AXIS_X], last_x = adc[1].now[PEN_AXIS_X];
     if (last_x < first_x)
-        return PEN_UNDEFINED(tensix, "the last datum, %u, comes before the first, %u", last_x, first_x);
+        return PEN_FAIL_UNDEFINED(tensix, "the last datum, %u, comes before the first, %u", last_x, first_x);
     work->count = last_x - first_x + 1;
     uint32_t units = pen_config_get(config, PEN_CFG_SECTION(PEN_CFG_UNPACK_L1_ADDRESS, unpacker)) +
                      pen_config_get(config, PEN_CFG_SECTION(PEN_CFG_UNPACK_L1_OFFSET, unpacker)) + plan->header_units;
@@ -158,8 +158,8 @@ static inline pen_tensix_result find_input(pen_tensix *tensix, const pen_tensix_
         reach = PEN_MAX(reach, bit_offset(plan, (last & -plan->run) - 1));
     uint64_t exponent_position = start * PEN_ROW_DATUMS + first;
     if ((first_bit + reach) / 8 >= PEN_L1_BYTES || (exponent_position + last) / PEN_ROW_DATUMS >= PEN_L1_BYTES)
-        return PEN_BAD_ADDRESS(tensix, "%u datums at 0x%llx run past the end of L1", work->count,
-                               (unsigned long long)first_bit / 8);
+        return PEN_FAIL_BAD_ADDRESS(tensix, "%u datums at 0x%llx run past the end of L1", work->count,
+                                    (unsigned long long)first_bit / 8);
     if ((plan->transpose || plan->tileize) && first_bit % (8 * PEN_L1_UNIT))
         return pen_tensix_fail(tensix, "misaligned", "transposing or tileizing must start at a multiple of 16 bytes");
     work->first_bit = first_bit;
@@ -172,13 +172,13 @@ static inline pen_tensix_result find_output(pen_tensix *tensix, const pen_tensix
     const pen_unpack_plan *plan = work->plan;
     int32_t out = (int32_t)(plan->out_base + position(&thread->adc[unpacker][1], plan->out_strides));
     if (out < 0 || out % PEN_ROW_DATUMS)
-        return PEN_UNSUPPORTED(tensix, "the output starts at datum %d, which is not the start of a row", out);
+        return PEN_FAIL_UNSUPPORTED(tensix, "the output starts at datum %d, which is not the start of a row", out);
     work->row = out / PEN_ROW_DATUMS;
     if (unpacker == PEN_SRCB && out + work->count > PEN_SRC_ROWS * PEN_ROW_DATUMS)
-        return PEN_UNDEFINED(tensix, "%u datums from row %u overrun SrcB", work->count, work->row);
+        return PEN_FAIL_UNDEFINED(tensix, "%u datums from row %u overrun SrcB", work->count, work->row);
     if (work->count > PEN_ROW_DATUMS && work->row & (plan->burst_rows - 1))
-        return PEN_UNSUPPORTED(tensix, "bursts of %u rows from row %u of SrcA may be dropped", plan->burst_rows,
-                               work->row);
+        return PEN_FAIL_UNSUPPORTED(tensix, "bursts of %u rows from row %u of SrcA may be dropped", plan->burst_rows,
+                                    work->row);
     if (!plan->format.to_dest)
         work->row %= PEN_SRC_ROWS;
     return PEN_TENSIX_DONE;
@@ -194,7 +194,7 @@ static inline void hand_over(pen_tensix *tensix, pen_src *src, unsigned format) 
 static inline pen_tensix_result find_plan(pen_tensix *tensix, const pen_tensix_thread *thread, unsigned unpacker,
                                           unsigned context, job *work) {
     if (context >= PEN_UNPACK_CONTEXTS)
-        return PEN_UNSUPPORTED(tensix, "context %u is not emulated", context);
+        return PEN_FAIL_UNSUPPORTED(tensix, "context %u is not emulated", context);
     pen_unpack_plan *plan = &tensix->unpackers.plans[unpacker][context];
     uint64_t key = tensix->config_version * PEN_TENSIX_THREADS + thread->index;
     work->plan = plan;
@@ -224,9 +224,10 @@ static pen_tensix_result unpacr(pen_tensix *tensix, pen_tensix_thread *thread, u
                                         .z1_inc = ~0U, .y1_inc = ~0U, .unpacker = 1) &
                                PEN_OPERAND_BITS;
     if ((instruction & ~free_bits) != usual)
-        return PEN_UNSUPPORTED(tensix, "only multi-context mode, with the context that SETC16 selects, is emulated");
+        return PEN_FAIL_UNSUPPORTED(tensix,
+                                    "only multi-context mode, with the context that SETC16 selects, is emulated");
     if (!fields.flip && pen_config_get(thread->config, PEN_CFG_SECTION(PEN_CFG_UNPACK_SRC_SET_UPDATE, unpacker)))
-        return PEN_UNSUPPORTED(tensix, "Unpack_Src_Reg_Set_Upd is not emulated");
+        return PEN_FAIL_UNSUPPORTED(tensix, "Unpack_Src_Reg_Set_Upd is not emulated");
     unsigned context = pen_config_get(thread->settings, unpacker ? PEN_THD_UNPACK1_CONTEXT : PEN_THD_UNPACK0_CONTEXT);
     job work = {.l1 = tensix->port.l1, .bank = src->of_unpacker, .zeros = fields.zero_write};
     PEN_TENSIX_TRY(find_plan(tensix, thread, unpacker, context, &work));
@@ -250,12 +251,12 @@ static pen_tensix_result unpacr_nop(pen_tensix *tensix, pen_tensix_thread *threa
     unsigned highest_value = unpacker == PEN_SRCA ? PEN_CLEAR_TO_NEGATIVE_INF : PEN_CLEAR_TO_ZERO;
     if (fields.mode != PEN_UNPACR_NOP_CLEAR || fields.value > highest_value || fields.both_banks || fields.one_format ||
         fields.clear_count || fields.stream)
-        return PEN_UNSUPPORTED(tensix, "only clearing one bank to zero, or one of SrcA to -Inf, is emulated");
+        return PEN_FAIL_UNSUPPORTED(tensix, "only clearing one bank to zero, or one of SrcA to -Inf, is emulated");
     pen_src *src = &tensix->src[unpacker];
     PEN_TENSIX_TRY(
         pen_tensix_await_room(tensix, thread, unpacker, fields.wait_like_unpacr ? src->of_unpacker : src->of_matrix));
     if (fields.flip && src->of_unpacker->valid)
-        return PEN_UNDEFINED(tensix, "the bank that it hands over is already the matrix unit's");
+        return PEN_FAIL_UNDEFINED(tensix, "the bank that it hands over is already the matrix unit's");
     pen_src_fill(src->of_unpacker, fields.value ? PEN_DATUM_BITS : 0);
     if (fields.flip)
         hand_over(tensix, src, pen_config_get(thread->config, PEN_CFG_SECTION(PEN_CFG_UNPACK_OUT_FORMAT, unpacker)));
