@@ -71,6 +71,11 @@ static pen_status map_chip(pen_emu **mapped, uint8_t **l1, pen_error *err) {
     return PEN_OK;
 }
 
+static pen_status add_observers(pen_emu *emu, pen_error *err) {
+    PEN_TRY(pen_checker_open(emu, err));
+    return pen_shuffler_open(emu, err);
+}
+
 pen_status pen_emu_open(const pen_emu_options *options, pen_emu **opened, pen_error *err) {
     unsigned threads;
     PEN_TRY(count_threads(options->threads, &threads, err));
@@ -92,8 +97,12 @@ pen_status pen_emu_open(const pen_emu_options *options, pen_emu **opened, pen_er
             pen_tile_init(&emu->tiles[index], emu, noc0, l1 + (size_t)index * L1_STRIDE);
         }
     }
-    *opened = emu;
-    return PEN_OK;
+    pen_status status = add_observers(emu, err);
+    if (status == PEN_OK)
+        *opened = emu;
+    else
+        pen_emu_close(emu);
+    return status;
 }
 
 void pen_emu_close(pen_emu *emu) {

@@ -4,6 +4,7 @@
 
 #include "base/arith.h"
 #include "emulator/board.h"
+#include "emulator/check/check.h"
 #include "emulator/noc/node.h"
 #include "emulator/observer.h"
 #include "emulator/scheduler.h"
@@ -43,6 +44,8 @@ typedef struct {
 struct pen_emu {
     pen_scheduler scheduler;
     pen_observer *observers;
+    pen_checker *checker; // these are among them, or NULL
+    pen_shuffler *shuffler;
     pen_board board;
     pen_code_cache code;
     pen_tile *tiles;
@@ -64,6 +67,9 @@ struct pen_emu {
     pen_arc arc;
     pen_ethernet ethernet[PEN_ETHERNET_TILES];
 };
+
+// Stops the clock call. Returns where to describe the finding, or NULL if the chip holds an earlier one.
+pen_error *pen_finding_begin(pen_emu *emu);
 
 void pen_pcie_init(pen_pcie *pcie);
 void pen_arc_init(pen_emu *emu);

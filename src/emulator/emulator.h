@@ -46,6 +46,10 @@ pen_status pen_emu_write(pen_emu *emu, uint64_t address, const void *data, size_
 // it, until that core is reset.
 pen_status pen_emu_clock(pen_emu *emu, uint32_t cycles, bool *idle, pen_error *err);
 
+// For a host that cannot say when it waits, to follow each clock call. Under PENROSE_CHECK=1, fails with
+// PEN_ERR_DEADLOCK once the host has polled an idle chip for a second without writing to it.
+pen_status pen_emu_watch_host(pen_emu *emu, bool idle, pen_error *err);
+
 // What one RISC-V core that is out of reset is doing.
 typedef struct {
     uint8_t x, y, core; // NoC 0 coordinates, translated; BRISC, NCRISC, TRISC0, TRISC1, TRISC2

@@ -7,10 +7,9 @@
 
 enum { MAX_TEXT = 256 };
 
-// Stops the clock call. True for the first finding, which the caller then writes.
-static bool count_finding(pen_emu *emu) {
+pen_error *pen_finding_begin(pen_emu *emu) {
     pen_shared_store(&emu->scheduler.stop, true);
-    return __atomic_fetch_add(&emu->finding_count, 1, __ATOMIC_RELAXED) == 0;
+    return __atomic_fetch_add(&emu->finding_count, 1, __ATOMIC_RELAXED) == 0 ? &emu->finding : NULL;
 }
 
 static void describe_core(const pen_core *core, char *text, size_t capacity) {
@@ -28,7 +27,7 @@ static void describe_core(const pen_core *core, char *text, size_t capacity) {
 void pen_report(const pen_agent *who, const char *kind, const char *format, ...) {
     if (who->core)
         who->core->state = PEN_CORE_FAULTED;
-    if (!count_finding(who->emu))
+    if (!pen_finding_begin(who->emu))
         return;
     char culprit[MAX_TEXT] = "the host", message[MAX_TEXT];
     if (who->core)
@@ -42,7 +41,7 @@ void pen_report(const pen_agent *who, const char *kind, const char *format, ...)
 
 void pen_report_tensix(pen_tile *tile, unsigned thread, uint32_t pc, const char *kind, const char *message) {
     pen_emu *emu = tile->agent.emu;
-    if (count_finding(emu))
+    if (pen_finding_begin(emu))
         pen_error_set(&emu->finding, PEN_ERR_DEVICE, "%s: core (%u,%u) Tensix thread %u, pc 0x%x: %s", kind,
                       tile->translated.x, tile->translated.y, thread, pc, message);
 }

@@ -8,6 +8,13 @@ void pen_observer_add(pen_emu *emu, pen_observer *observer) {
     emu->scheduler.threads = 1;
 }
 
+bool pen_observers_allow_turn(pen_tile *tile) {
+    for (pen_observer *observer = tile->agent.emu->observers; observer; observer = observer->next)
+        if (observer->turn && !observer->turn(observer, tile))
+            return false;
+    return true;
+}
+
 static void on_executing(void *context, unsigned thread, uint32_t instruction) {
     pen_tile *tile = context;
     PEN_OBSERVE(tile->agent.emu, executing, tile, thread, instruction);

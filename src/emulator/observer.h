@@ -29,6 +29,9 @@ struct pen_observer {
     pen_observer *next;
     void (*close)(pen_observer *self);
 
+    // Before each turn of a tile. If false, the tile waits for its next turn.
+    bool (*turn)(pen_observer *self, pen_tile *tile);
+
     // Around each RISC-V instruction. `address` is what a load, store or atomic accesses, PEN_INSTRN_BUF_BASE for an
     // inline Tensix instruction, and PEN_NO_ADDRESS for the rest. One that blocks or faults does not retire, and may
     // start again. What it sets off, a packet or a Tensix instruction, comes between the two.
@@ -40,7 +43,8 @@ struct pen_observer {
     void (*executed)(pen_observer *self, pen_tile *tile, unsigned thread, uint32_t instruction);
     void (*unit_accessed)(pen_observer *self, pen_tile *tile, uint32_t address, uint32_t bytes, bool writes);
 
-    // After a packet's data has moved, and before it moves its NIU's counters. The host's come before the access.
+    // After a packet's data has moved, and before it moves its NIU's counters. The host's come before the access,
+    // and so do a seeded chip's, whose addresses have not been checked by then.
     void (*packet)(pen_observer *self, const pen_packet *packet);
 
     // The bits of PEN_SOFT_RESET that have been set and cleared.
@@ -57,6 +61,8 @@ struct pen_observer {
 
 // Before the chip is first used. It closes its observers.
 void pen_observer_add(pen_emu *emu, pen_observer *observer);
+
+bool pen_observers_allow_turn(pen_tile *tile);
 
 // Has the observers see a coprocessor that is about to be made.
 struct pen_tensix_port;

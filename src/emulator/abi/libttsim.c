@@ -105,7 +105,8 @@ PEN_API void libttsim_pci_mem_wr_bytes(uint64_t address, const void *data, uint3
 
 PEN_API void libttsim_clock(uint32_t cycles) {
     pen_error err;
-    if (pen_emu_clock(running_chip(), cycles, NULL, &err) != PEN_OK)
+    bool idle;
+    if (pen_emu_clock(running_chip(), cycles, &idle, &err) != PEN_OK || pen_emu_watch_host(chip, idle, &err) != PEN_OK)
         die(err.message);
 }
 

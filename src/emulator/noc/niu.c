@@ -44,10 +44,16 @@ static pen_access configure(const pen_agent *who, pen_niu *niu, uint32_t offset,
     return PEN_ACCESS_DONE;
 }
 
+static pen_access send(const pen_agent *who, pen_tile *tile, unsigned noc, unsigned initiator) {
+    if (PEN_UNLIKELY(who->emu->shuffler))
+        return pen_shuffler_send(who, tile, noc, initiator);
+    return pen_niu_carry_out(who, tile, noc, tile->nius[noc].requests[initiator]);
+}
+
 pen_access pen_niu_write(const pen_agent *who, pen_tile *tile, uint32_t address, uint32_t value) {
     unsigned noc = pen_niu_noc(address);
     if (pen_niu_request_offset(address) == PEN_NOC_CMD_CTRL)
-        return value & 1 ? pen_niu_send(who, tile, noc, pen_niu_initiator(address)) : PEN_ACCESS_DONE;
+        return value & 1 ? send(who, tile, noc, pen_niu_initiator(address)) : PEN_ACCESS_DONE;
     uint32_t offset = address % PEN_NIU_STRIDE, *plain = pen_niu_request_register(tile->nius, address);
     if (plain) {
         *plain = value;

@@ -68,7 +68,10 @@ const pen_word *pen_niu_register(pen_niu nius[PEN_NOC_COUNT], uint32_t address);
 
 pen_access pen_niu_write(const pen_agent *who, pen_tile *tile, uint32_t address, uint32_t value);
 
-// Carries out the request that an initiator of `tile` describes.
-pen_access pen_niu_send(const pen_agent *who, pen_tile *tile, unsigned noc, unsigned initiator);
+// Carries out the request that `registers`, an initiator's or a copy of them, describe.
+pen_access pen_niu_carry_out(const pen_agent *who, pen_tile *tile, unsigned noc, uint32_t *registers);
+
+// Tells the observers of a seeded chip about a request, before it is carried out.
+void pen_niu_announce(const pen_agent *who, pen_tile *tile, unsigned noc, unsigned initiator);
 
 #endif

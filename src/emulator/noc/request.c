@@ -10,6 +10,7 @@ typedef struct {
     unsigned noc;
     uint32_t control;
     uint32_t *registers, *counters;
+    bool announced; // observers have been told of it already
 } request;
 
 // One of the two addresses, as the offset of its first register.
@@ -27,6 +28,15 @@ static uint32_t xy_of(const request *r, end which) {
 
 static unsigned id_of(const request *r) {
     return (REGISTER(r, PEN_NOC_PACKET_TAG) >> PEN_NOC_TAG_ID_SHIFT) % PEN_NOC_TRANSACTION_IDS;
+}
+
+static uint64_t enabled_mask(const request *r) {
+    return REGISTER(r, PEN_NOC_AT_LEN_BE) | (uint64_t)REGISTER(r, PEN_NOC_AT_LEN_BE_1) << 32;
+}
+
+// The bytes up to the last that is enabled.
+static uint32_t enabled_span(const request *r) {
+    return enabled_mask(r) ? 64 - (uint32_t)__builtin_clzll(enabled_mask(r)) : 0;
 }
 
 static bool is_acknowledged(const request *r) {
@@ -95,7 +105,7 @@ static void complete_write(const request *r, uint32_t receivers, uint32_t bytes)
 
 // Packets.
 
-// `far` is the end that is not the sender's. The request has been carried out, so its tiles exist.
+// `far` is the end that is not the sender's.
 __attribute__((noinline, cold)) static void tell_observers(const request *r, pen_packet packet, end far) {
     packet.who = r->who;
     packet.tile = r->tile;
@@ -105,6 +115,12 @@ __attribute__((noinline, cold)) static void tell_observers(const request *r, pen
     packet.control = r->control;
     packet.own_address = REGISTER(r, far == TARG ? RET : TARG);
     packet.address = address_of(r, far);
+    if (packet.kind == PEN_PACKET_WRITE && r->control & PEN_NOC_CMD_BYTE_ENABLE && packet.address < PEN_LOCAL_BASE) {
+        uint32_t skipped = packet.bytes ? (uint32_t)__builtin_ctzll(enabled_mask(r)) : 0;
+        packet.own_address += skipped - packet.own_address % PEN_NOC_ALIGN;
+        packet.address += skipped - packet.address % PEN_NOC_ALIGN;
+        packet.bytes -= skipped;
+    }
     if (r->control & PEN_NOC_CMD_MULTICAST)
         find_multicast_receivers(r, far, &packet.receivers);
     else if ((packet.node = pen_board_node(&r->who->emu->board, r->noc, xy_of(r, far))).kind == PEN_GRID_TENSIX)
@@ -113,7 +129,7 @@ __attribute__((noinline, cold)) static void tell_observers(const request *r, pen
 }
 
 static inline void observe(const request *r, pen_packet_kind kind, end far, uint32_t bytes) {
-    if (PEN_UNLIKELY(r->who->emu->observers))
+    if (PEN_UNLIKELY(r->who->emu->observers) && !r->announced)
         tell_observers(r, (pen_packet){.kind = kind, .bytes = bytes}, far);
 }
 
@@ -204,8 +220,8 @@ static pen_access write_enabled_bytes(const request *r) {
         return write_packet(r, 4); // registers ignore the mask
     from -= from % PEN_NOC_ALIGN;
     to -= to % PEN_NOC_ALIGN;
-    uint64_t mask = REGISTER(r, PEN_NOC_AT_LEN_BE) | (uint64_t)REGISTER(r, PEN_NOC_AT_LEN_BE_1) << 32;
-    uint32_t bytes = mask ? 64 - (uint32_t)__builtin_clzll(mask) : 0, receivers;
+    uint64_t mask = enabled_mask(r);
+    uint32_t bytes = enabled_span(r), receivers;
     PEN_ACCESS_TRY(find_own_l1(r, TARG, from, bytes));
     uint8_t data[PEN_NOC_FLIT_BYTES];
     memcpy(data, r->tile->l1 + from, bytes);
@@ -262,9 +278,26 @@ static pen_access atomic(const request *r) {
     return PEN_ACCESS_DONE;
 }
 
-pen_access pen_niu_send(const pen_agent *who, pen_tile *tile, unsigned noc, unsigned initiator) {
-    uint32_t *registers = tile->nius[noc].requests[initiator], control = registers[PEN_NOC_CTRL / 4];
-    const request r = {who, tile, noc, control, registers, tile->nius[noc].counters};
+static request request_in(const pen_agent *who, pen_tile *tile, unsigned noc, uint32_t *registers) {
+    return (request){
+        who, tile, noc, registers[PEN_NOC_CTRL / 4], registers, tile->nius[noc].counters, who->emu->shuffler};
+}
+
+void pen_niu_announce(const pen_agent *who, pen_tile *tile, unsigned noc, unsigned initiator) {
+    const request r = request_in(who, tile, noc, tile->nius[noc].requests[initiator]);
+    pen_packet packet = {.kind = PEN_PACKET_WRITE, .bytes = REGISTER(&r, PEN_NOC_AT_LEN_BE)};
+    if (!(r.control & PEN_NOC_CMD_WRITE))
+        packet.kind = r.control & PEN_NOC_CMD_ATOMIC ? PEN_PACKET_ATOMIC : PEN_PACKET_READ;
+    if (r.control & (PEN_NOC_CMD_ATOMIC | PEN_NOC_CMD_INLINE))
+        packet.bytes = sizeof(uint32_t);
+    else if (r.control & PEN_NOC_CMD_BYTE_ENABLE)
+        packet.bytes = enabled_span(&r);
+    tell_observers(&r, packet, packet.kind == PEN_PACKET_WRITE && !(r.control & PEN_NOC_CMD_INLINE) ? RET : TARG);
+}
+
+pen_access pen_niu_carry_out(const pen_agent *who, pen_tile *tile, unsigned noc, uint32_t *registers) {
+    const request r = request_in(who, tile, noc, registers);
+    uint32_t control = r.control;
     if (REGISTER(&r, PEN_NOC_PACKET_TAG) & (TAG_TO_OVERLAY | TAG_HEADER_STORE))
         return pen_fault(who, PEN_UNSUPPORTED, "NOC_PACKET_TAG 0x%x", REGISTER(&r, PEN_NOC_PACKET_TAG));
     if (!(control & (PEN_NOC_CMD_RESERVED | PEN_NOC_CMD_L1_ACCUMULATE))) {

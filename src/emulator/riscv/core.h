@@ -34,6 +34,7 @@ struct pen_core {
     uint8_t state; // a pen_core_state
     uint8_t risc;  // a pen_risc
     uint8_t watch_count;
+    bool gives_way; // an observer wants the others to run before its next instruction
     int32_t fuel;
     uint32_t pc;
     uint32_t local_bytes;

@@ -52,9 +52,9 @@ static bool step(pen_core *core) {
 }
 
 static pen_stop run_observed(pen_core *core) {
-    while (core->fuel > 0) {
+    for (core->gives_way = false; core->fuel > 0;) {
         const pen_rv_op *op = pen_core_fetch(core);
-        if (!step(core) || core->state != PEN_CORE_RUNNING)
+        if (!step(core) || core->state != PEN_CORE_RUNNING || core->gives_way)
             return PEN_STOP_FOR_NOW;
         if (op && op->fuel == PEN_RV_POLL_FUEL && core->pc == op->imm)
             break;

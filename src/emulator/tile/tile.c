@@ -154,6 +154,8 @@ static bool run_cores(pen_tile *tile, pen_turn *turn) {
 }
 
 pen_turn pen_tile_run(pen_tile *tile) {
+    if (PEN_UNLIKELY(tile->agent.emu->observers) && !pen_observers_allow_turn(tile))
+        return (pen_turn){.fuel = ROUND_FUEL, .unfinished = true};
     pen_turn turn = {.fuel = ROUND_FUEL};
     run_cores(tile, &turn);
     do {

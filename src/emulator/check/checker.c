@@ -1,0 +1,124 @@
+// Opening and closing the checker, and its watch for a host that waits in vain.
+#include "emulator/check/checker.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+
+#include "base/clock.h"
+#include "base/error.h"
+
+enum { LAST_TIME = 1 << 30, MAX_CORES_SHOWN = 16 }; // no turn of a tile takes as many ticks again
+
+#define DEADLOCK_SECONDS 1.0
+#define LONGEST_PAUSE_SECONDS 0.25 // a host that is away for longer is not waiting meanwhile
+
+// Deals out the shadows from `times`, and returns how many times they take.
+static size_t lay_out(pen_memory_check *memories, pen_time *times) {
+    size_t used = 0;
+#define TAKE(count) (used += (count), times ? times + used - (count) : NULL)
+    for (unsigned index = 0; index < PEN_MEMORIES; index++) {
+        bool is_l1 = index < PEN_TILES;
+        size_t granules = (is_l1 ? PEN_L1_BYTES : PEN_BANK_BYTES) / PEN_GRANULE_BYTES;
+        pen_memory_check memory = {.writes.granules = TAKE(granules)};
+        if (is_l1)
+            memory.writes.bytes = TAKE(PEN_L1_BYTES);
+        else
+            memory.zones = TAKE(PEN_BANK_BYTES / PEN_BANK_ZONE_BYTES);
+        for (pen_reader reader = 0; is_l1 && reader < PEN_READERS; reader++)
+            memory.reads[reader].granules = TAKE(granules + PEN_CACHE_LINE); // apart in the host's caches
+        if (memories)
+            memories[index] = memory;
+    }
+    return used;
+}
+
+// Before the numbers run out, they start again with everything taken to have finished. The shadows keep their times,
+// which then name no access, or one that is compared by its addresses.
+static void restart_time(pen_checker *checker) {
+    memset(&checker->order, 0, sizeof checker->order);
+    memset(checker->tiles, 0, sizeof checker->tiles);
+    checker->order.now = checker->order.settled = PEN_BY_HOST;
+    for (unsigned index = 0; index < PEN_MEMORIES; index++)
+        checker->memories[index].arrival_count = 0;
+}
+
+static bool on_turn(pen_observer *self, pen_tile *tile) {
+    (void)tile;
+    pen_checker *checker = (pen_checker *)self;
+    if (checker->order.now > LAST_TIME)
+        restart_time(checker);
+    return true;
+}
+
+static void on_close(pen_observer *self) {
+    munmap(self, ((pen_checker *)self)->mapped_bytes);
+}
+
+pen_status pen_checker_open(pen_emu *emu, pen_error *err) {
+    const char *setting = getenv("PENROSE_CHECK");
+    if (!setting || !*setting || strcmp(setting, "0") == 0)
+        return PEN_OK;
+    if (strcmp(setting, "1") != 0)
+        return pen_fail(err, PEN_ERR_ARGUMENT, "PENROSE_CHECK is \"%s\", not 0 or 1", setting);
+    size_t bytes = sizeof(pen_checker) + lay_out(NULL, NULL) * sizeof(pen_time);
+    pen_checker *checker =
+        mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    if (checker == MAP_FAILED)
+        return pen_fail(err, PEN_ERR_MEMORY, "cannot reserve %zu GiB of address space for the checker: %s", bytes >> 30,
+                        strerror(errno));
+    madvise(checker, bytes, MADV_NOHUGEPAGE);
+    lay_out(checker->memories, (pen_time *)(checker + 1));
+    checker->emu = emu;
+    checker->mapped_bytes = bytes;
+    checker->order.now = checker->order.settled = PEN_BY_HOST;
+    checker->observer = (pen_observer){
+        .close = on_close,
+        .turn = on_turn,
+        .starting = pen_check_starting,
+        .retired = pen_check_retired,
+        .executing = pen_check_executing,
+        .executed = pen_check_executed,
+        .unit_accessed = pen_check_unit_accessed,
+        .packet = pen_check_packet,
+        .reset = pen_check_reset,
+        .icache_invalidated = pen_check_icache_invalidated,
+    };
+    pen_observer_add(emu, &checker->observer);
+    emu->checker = checker;
+    return PEN_OK;
+}
+
+// Deadlock.
+
+static bool has_finished(const pen_emu_core_state *core) {
+    return strstr(core->waiting_for, "a reset") == core->waiting_for;
+}
+
+static pen_status fail_deadlock(pen_emu *emu, pen_error *err) {
+    pen_emu_core_state *cores = calloc((size_t)PEN_TILES * PEN_RISC_COUNT, sizeof *cores);
+    size_t count = cores ? pen_emu_cores(emu, cores, (size_t)PEN_TILES * PEN_RISC_COUNT) : 0, waiting = 0, length = 0;
+    char details[sizeof err->message] = "";
+    for (const pen_emu_core_state *core = cores; count--; core++)
+        if (!has_finished(core) && waiting++ < MAX_CORES_SHOWN && length < sizeof details)
+            length += (size_t)snprintf(details + length, sizeof details - length,
+                                       "\n  core (%u,%u) %s, pc 0x%x: waits for %s", core->x, core->y,
+                                       pen_risc_name(core->core), core->pc, core->waiting_for);
+    free(cores);
+    return pen_fail(err, PEN_ERR_DEADLOCK, "deadlock: the host polls, nothing on the chip can move, and %zu %s%s",
+                    waiting, waiting == 1 ? "core waits" : "cores wait", details);
+}
+
+pen_status pen_emu_watch_host(pen_emu *emu, bool idle, pen_error *err) {
+    pen_checker *checker = emu->checker;
+    if (checker && !idle)
+        checker->stuck_seconds = 0;
+    if (!checker || !idle || !checker->host_polled)
+        return PEN_OK;
+    double now = pen_seconds();
+    checker->stuck_seconds += PEN_MIN(now - checker->stuck_at, LONGEST_PAUSE_SECONDS);
+    checker->stuck_at = now;
+    checker->host_polled = false;
+    return checker->stuck_seconds < DEADLOCK_SECONDS ? PEN_OK : fail_deadlock(emu, err);
+}

@@ -1,0 +1,243 @@
+// The state of the hazard checker, and what its parts offer each other.
+//
+// The emulator finishes everything at once, so a program that forgets to wait still gives the right bytes. The checker
+// instead asks, of each two accesses to the same bytes, whether the program has put them in order.
+#ifndef PEN_EMULATOR_CHECK_CHECKER_H
+#define PEN_EMULATOR_CHECK_CHECKER_H
+
+#include "emulator/check/check.h"
+#include "emulator/check/shadow.h"
+#include "emulator/chip.h"
+#include "emulator/tensix/state.h"
+
+enum {
+    PEN_RECORDS = 1 << 20, // older accesses are taken to have finished
+    PEN_FLIGHTS = 512,     // and so are an NIU's older packets
+    PEN_ARRIVALS = 32,
+    PEN_MEMORIES = PEN_TILES + PEN_GRID_BANKS, // each tile's L1, and then the banks of DRAM
+    PEN_BANK_ZONE_BYTES = 1 << 16,
+};
+
+// In a shadow of writes.
+enum { PEN_NEVER, PEN_BY_HOST };
+
+typedef enum {
+    PEN_USE_LOAD, // these three are by a core or a Tensix thread
+    PEN_USE_STORE,
+    PEN_USE_AMO,
+    PEN_USE_UNPACK,
+    PEN_USE_PACK,
+    PEN_USE_SEND,    // the rest are by packets: a write takes its data,
+    PEN_USE_DELIVER, // and leaves it at the far end;
+    PEN_USE_FETCH,   // a read takes its data,
+    PEN_USE_LAND,    // and a response leaves it in the sender's L1
+    PEN_USE_ATOMIC,
+} pen_use;
+
+// An access. Its time says where it is kept.
+typedef struct {
+    pen_time time;
+    pen_time previous; // of a write that builds on another: whoever sees this one has seen that too
+    uint32_t pc, address, bytes;
+    uint32_t flight;   // the packet's number in its NIU
+    uint16_t acquired; // mask of the lanes that have synchronised with it
+    pen_actor actor;
+    uint8_t use, noc, memory;
+} pen_record;
+
+// A packet, and the time at which each lane of its sender first knew that it had left L1, and that it had arrived.
+typedef struct {
+    pen_time time;
+    uint32_t channel;   // packets that share one stay in order
+    uint32_t far_end;   // tells destinations apart
+    uint32_t responses; // that it brings
+    uint8_t kind, id;
+    pen_time left[PEN_ISSUERS], landed[PEN_ISSUERS];
+} pen_flight;
+
+typedef struct {
+    uint32_t sent;                                       // the number of the latest packet, counting from 1
+    uint32_t forgotten;                                  // packets up to this one are taken to have arrived
+    bool linked;                                         // the next packet keeps the channel
+    uint32_t latest[PEN_NIU_MST_COUNTERS];               // packet that moves each counter
+    uint32_t awaited[PEN_ISSUERS][PEN_NIU_MST_COUNTERS]; // and that each lane has waited for there
+    pen_time busy[PEN_NOC_INITIATORS];                   // the access that started it, until it is seen to be free
+    pen_flight flights[PEN_FLIGHTS];
+} pen_niu_check;
+
+// At `time`, `witness` saw a packet's data, so all before it in its channel had arrived too.
+typedef struct {
+    uint32_t channel, flight;
+    pen_time time;
+    pen_actor witness;
+    uint8_t tile, noc;
+} pen_arrival;
+
+typedef enum { PEN_READS_BY_CORES, PEN_READS_BY_UNPACKERS, PEN_READS_BY_PACKETS, PEN_READERS } pen_reader;
+
+typedef struct {
+    pen_shadow writes, reads[PEN_READERS]; // DRAM has no shadows of reads
+    pen_time *zones;                       // of DRAM: the latest write to each PEN_BANK_ZONE_BYTES
+    uint32_t arrival_count;
+    pen_arrival arrivals[PEN_ARRIVALS];
+} pen_memory_check;
+
+enum { PEN_DATA_LINES = 4, PEN_DATA_LINE_BYTES = 16, PEN_CACHED_INSTRUCTIONS = 512 };
+
+// What a core's caches may hold.
+typedef struct {
+    uint32_t lines_filled; // since the last flush
+    struct {
+        uint32_t address;
+        uint8_t bytes[PEN_DATA_LINE_BYTES];
+    } lines[PEN_DATA_LINES];
+    struct {
+        uint32_t next_pc, word;
+    } instructions[PEN_CACHED_INSTRUCTIONS];
+} pen_caches;
+
+// A Tensix instruction that a unit may still be running.
+typedef struct {
+    pen_time time;
+    uint32_t pc, instruction;
+    uint8_t thread, lane;
+} pen_unit_work;
+
+enum { PEN_PUSHES = 256 };
+
+typedef struct {
+    uint32_t pushed, followed; // counts of pushes
+    struct {
+        pen_time time;
+        uint32_t lane;
+    } pushes[PEN_PUSHES];
+    uint32_t working;                 // mask of the lanes that have instructions of this thread
+    uint32_t stall_block, stall_wait; // of a STALLWAIT that has not yet held anything back
+    uint32_t executed;                // count of instructions
+    pen_time banks_seen;
+} pen_thread_check;
+
+typedef struct {
+    pen_thread_check threads[PEN_TENSIX_THREADS];
+    pen_unit_work running;
+    pen_time banks_filled, banks_freed;
+    pen_time semaphores[PEN_TENSIX_SEMAPHORES], mutexes;
+
+    // From before the running instruction.
+    uint32_t dest_row, config_word;
+    pen_adc_channel pack_counters;
+
+    pen_unit_work latest[PEN_LANES];
+    const uint32_t *configs[PEN_LANES]; // the state that each unit last used
+    pen_unit_work dest_writes[PEN_DEST_BLOCKS], dest_packs[PEN_DEST_BLOCKS];
+    uint32_t sfpu_at, matrix_at, matrix_block; // where `latest` came in its thread, and what it wrote
+} pen_tensix_check;
+
+// A signal is the time of the latest write to a register by which lanes synchronise.
+typedef struct {
+    pen_caches caches[PEN_RISC_COUNT];
+    pen_niu_check nius[PEN_NOC_COUNT];
+    pen_tensix_check tensix;
+    uint32_t started; // mask of the cores that have not accessed anything since their reset
+    pen_time stream_signals[PEN_STREAM_COUNT], other_signal;
+} pen_tile_check;
+
+struct pen_checker {
+    pen_observer observer;
+    pen_emu *emu;
+    size_t mapped_bytes;
+    uint32_t host_memory_call; // the clock call in which the chip last read the host's memory
+    bool host_polled;          // since the last clock call
+    double stuck_seconds, stuck_at;
+    pen_memory_check memories[PEN_MEMORIES];
+    pen_order order;
+    pen_tile_check tiles[PEN_TILES];
+    pen_record records[PEN_RECORDS];
+};
+
+static inline uint8_t pen_check_index(const pen_tile *tile) {
+    return (uint8_t)pen_tile_index(tile->noc0.x, tile->row);
+}
+
+static inline pen_actor pen_check_actor(const pen_core *core) {
+    return (pen_actor){(uint8_t)(core->agent.tile - core->agent.emu->tiles), core->risc};
+}
+
+// The access at `time`, or NULL if it is taken to have finished.
+static inline pen_record *pen_check_find(pen_checker *checker, pen_time time) {
+    if (time <= checker->order.settled || (uint32_t)(checker->order.now - time) >= PEN_RECORDS)
+        return NULL;
+    pen_record *record = &checker->records[time % PEN_RECORDS];
+    return record->time == time ? record : NULL;
+}
+
+// Gives an access its time.
+static inline pen_record *pen_check_record(pen_checker *checker, pen_record access) {
+    access.time = pen_order_tick(&checker->order);
+    pen_record *record = &checker->records[access.time % PEN_RECORDS];
+    *record = access;
+    return record;
+}
+
+// Takes everything so far to have finished.
+static inline void pen_check_settle(pen_checker *checker) {
+    checker->order.settled = pen_order_tick(&checker->order);
+}
+
+// memory.c
+
+// Checks an access against the earlier ones, and keeps it. A core's load comes with the core and its instruction.
+void pen_check_write(pen_checker *checker, pen_record *write);
+void pen_check_read(pen_checker *checker, const pen_record *read);
+void pen_check_load(pen_checker *checker, const pen_core *core, const pen_rv_op *op, uint32_t address, uint32_t bytes);
+
+// `actor` has seen the write at `time`, and so learns what its writer knew.
+void pen_check_acquire(pen_checker *checker, pen_actor actor, pen_time time);
+void pen_check_release(pen_checker *checker, pen_actor actor, pen_time *signal);
+
+// The signal of a register that is not the coprocessor's semaphore.
+pen_time *pen_check_signal(pen_checker *checker, unsigned tile, uint32_t address);
+
+// packets.c
+
+void pen_check_packet(pen_observer *self, const pen_packet *packet);
+bool pen_check_packet_is_done(pen_checker *checker, const pen_record *earlier, const pen_record *later);
+void pen_check_packet_seen(pen_checker *checker, const pen_record *write, pen_actor witness);
+
+// A lane's load from an NIU. `core` is NULL for a Tensix thread.
+void pen_check_niu_load(pen_checker *checker, pen_actor actor, const pen_core *core, const pen_rv_op *op,
+                        uint32_t address);
+void pen_check_niu_store(pen_checker *checker, const pen_core *core, uint32_t address);
+
+// cores.c
+
+void pen_check_starting(pen_observer *self, pen_core *core, const pen_rv_op *op, uint32_t address);
+void pen_check_retired(pen_observer *self, pen_core *core, const pen_rv_op *op, uint32_t address);
+void pen_check_reset(pen_observer *self, pen_tile *tile, uint32_t entered, uint32_t left);
+void pen_check_icache_invalidated(pen_observer *self, pen_tile *tile, uint32_t core_mask);
+
+// threads.c
+
+void pen_check_executing(pen_observer *self, pen_tile *tile, unsigned thread, uint32_t instruction);
+void pen_check_executed(pen_observer *self, pen_tile *tile, unsigned thread, uint32_t instruction);
+void pen_check_unit_accessed(pen_observer *self, pen_tile *tile, uint32_t address, uint32_t bytes, bool writes);
+
+// Before a core's store to one of the coprocessor's addresses, and after any access there.
+void pen_check_tensix_storing(pen_checker *checker, pen_actor core, uint32_t address);
+void pen_check_tensix_accessed(pen_checker *checker, pen_actor core, uint32_t address, bool stored);
+
+// units.c: before and after the instruction that is `running`.
+
+void pen_check_unit_starts(pen_checker *checker, const pen_tile *tile, pen_tensix_check *tensix);
+void pen_check_unit_ends(pen_checker *checker, const pen_tile *tile, pen_tensix_check *tensix);
+
+// report.c: each records a finding, and then takes everything to have finished.
+
+void pen_report_race(pen_checker *checker, const pen_record *earlier, const pen_record *later);
+void pen_report_uninitialised(pen_checker *checker, const pen_record *read, uint32_t address);
+
+// A race between what `actor` does at `pc` and what `other` did at `other_pc`. The format is for the first line.
+void pen_report_hazard(pen_checker *checker, pen_actor actor, uint32_t pc, pen_actor other, uint32_t other_pc,
+                       const char *other_did, const char *format, ...) __attribute__((cold, format(printf, 7, 8)));
+
+#endif

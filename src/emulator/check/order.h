@@ -1,0 +1,118 @@
+// What has happened before what, whatever the speeds of the cores and the NoC.
+//
+// Events are numbered in the order that the emulator ran them. A tile has lanes, within each of which events are in
+// order, and a view holds the latest time of each lane that is known to have passed. What a tile has learnt from others
+// is pooled for each NoC, and has a lane too, so that views stay small.
+//
+// Histories are short. Where one has run out, a later view stands in: that can hide a race, but not invent one.
+#ifndef PEN_EMULATOR_CHECK_ORDER_H
+#define PEN_EMULATOR_CHECK_ORDER_H
+
+#include <stdbool.h>
+
+#include "base/arith.h"
+#include "emulator/board.h"
+#include "hw/tensix_modes.h"
+#include "hw/tile.h"
+
+typedef int32_t pen_time; // signed, for which every vector instruction set has a comparison
+
+// The first lanes are the cores, by pen_risc.
+enum {
+    PEN_LANE_THREAD = PEN_RISC_COUNT,
+    PEN_LANE_UNPACKER = PEN_LANE_THREAD + PEN_TENSIX_THREADS,
+    PEN_LANE_PACKER = PEN_LANE_UNPACKER + 2,
+    PEN_LANE_MATRIX,
+    PEN_LANE_SFPU,
+    PEN_LANE_HEARD, // over NoC 0, and then NoC 1
+    PEN_LANES = 16,
+
+    PEN_ISSUERS = PEN_LANE_UNPACKER, // the lanes that run instructions
+    PEN_ACTORS = PEN_LANE_MATRIX,    // those that have a view
+};
+
+enum { PEN_VIEW_HISTORY = 64, PEN_NEWS_HISTORY = 16, PEN_NIUS = PEN_TILES * PEN_NOC_COUNT };
+
+typedef struct {
+    _Alignas(64) pen_time lanes[PEN_LANES];
+} pen_view;
+
+typedef struct {
+    uint32_t last;
+    pen_time times[PEN_VIEW_HISTORY];
+    pen_view views[PEN_VIEW_HISTORY];
+} pen_view_history;
+
+// For each NIU, the time of the latest packet from it that has been heard of.
+typedef struct {
+    _Alignas(64) pen_time nius[PEN_NIUS];
+} pen_news;
+
+typedef struct {
+    uint32_t last;
+    pen_time times[PEN_NEWS_HISTORY];
+    pen_news news[PEN_NEWS_HISTORY];
+} pen_news_history;
+
+typedef struct {
+    pen_view views[PEN_ACTORS];
+    uint32_t changed; // mask of the views that their history lacks
+    pen_view_history published[PEN_ACTORS];
+    pen_view_history sent[PEN_NOC_COUNT]; // all that the senders of packets knew
+    pen_news_history heard[PEN_NOC_COUNT];
+} pen_tile_order;
+
+typedef struct {
+    pen_time now;
+    pen_time settled; // everything up to here is taken to have finished
+    pen_tile_order tiles[PEN_TILES];
+} pen_order;
+
+typedef struct {
+    uint8_t tile, lane;
+} pen_actor;
+
+static inline pen_time pen_order_tick(pen_order *order) {
+    return ++order->now;
+}
+
+void pen_order_store_view(pen_order *order, pen_actor actor);
+
+// To precede any event of `actor` that another may synchronise with.
+static inline void pen_order_publish(pen_order *order, pen_actor actor) {
+    if (order->tiles[actor.tile].changed >> actor.lane & 1)
+        pen_order_store_view(order, actor);
+}
+
+// `actor` learns that another lane of its tile has reached `time`, and nothing more.
+static inline void pen_order_advance(pen_order *order, pen_actor actor, unsigned lane, pen_time time) {
+    pen_tile_order *tile = &order->tiles[actor.tile];
+    if (tile->views[actor.lane].lanes[lane] < time) {
+        tile->views[actor.lane].lanes[lane] = time;
+        tile->changed |= 1U << actor.lane;
+    }
+}
+
+// It learns all that another lane of its tile has done and knows.
+void pen_order_catch_up(pen_order *order, pen_actor actor, unsigned lane);
+
+// It learns all that `source`, of any tile, had done and published by `time`.
+void pen_order_follow(pen_order *order, pen_actor actor, pen_actor source, pen_time time);
+
+// `sender` has just sent a packet, and `actor` learns all that the sender of a packet knew.
+void pen_order_send(pen_order *order, pen_actor sender, unsigned noc);
+void pen_order_receive(pen_order *order, pen_actor actor, unsigned tile, unsigned noc, pen_time time);
+
+bool pen_order_has_heard(const pen_order *order, pen_actor actor, pen_actor source, pen_time time);
+
+// Whether `actor` knows that `source` has reached `time`.
+static inline bool pen_order_knows(const pen_order *order, pen_actor actor, pen_actor source, pen_time time) {
+    if (time <= order->settled)
+        return true;
+    if (actor.tile == source.tile &&
+        (actor.lane == source.lane || order->tiles[actor.tile].views[actor.lane].lanes[source.lane] >= time))
+        return true;
+    return pen_order_has_heard(order, actor, source, time);
+}
+
+#endif

@@ -1,0 +1,242 @@
+// How the Tensix threads and their units are ordered with the cores and each other (ISA: STALLWAIT, ManualTTSync).
+//
+// A thread issues its instructions in order, but does not wait for a unit to finish them unless it is told to.
+#include "emulator/check/checker.h"
+
+// The lane that runs an instruction, if not its thread's, and the bits of a STALLWAIT that hold it back.
+typedef struct {
+    uint8_t lane;
+    uint16_t blocked_by;
+} unit;
+
+#define MATRIX(name, opcode, layout) [opcode] = {PEN_LANE_MATRIX, PEN_BLOCK_MATRIX},
+#define SFPU(name, opcode, layout) [opcode] = {PEN_LANE_SFPU, PEN_BLOCK_SFPU},
+#define PACKER(name, opcode, layout) [opcode] = {PEN_LANE_PACKER, PEN_BLOCK_TDMA | PEN_BLOCK_PACKER},
+#define UNPACKER(name, opcode, layout) [opcode] = {PEN_LANE_UNPACKER, PEN_BLOCK_TDMA | PEN_BLOCK_UNPACKER},
+#define MISC(name, opcode, layout) [opcode] = {0, PEN_BLOCK_TDMA},
+#define THCON(name, opcode, layout) [opcode] = {0, PEN_BLOCK_TDMA | PEN_BLOCK_THCON},
+#define CONFIG(name, opcode, layout) [opcode] = {0, PEN_BLOCK_CONFIG},
+#define SYNC(name, opcode, layout) \
+    [opcode] = {0, (opcode) == PEN_OP_STALLWAIT || (opcode) == PEN_OP_SEMWAIT ? PEN_BLOCK_ALL : PEN_BLOCK_SYNC},
+// clang-format off
+static const unit units[PEN_OPCODES] = {
+    PEN_MATRIX_INSNS(MATRIX) PEN_SFPU_INSNS(SFPU) PEN_PACKER_INSNS(PACKER) PEN_UNPACKER_INSNS(UNPACKER)
+    PEN_MISC_INSNS(MISC) PEN_THCON_INSNS(THCON) PEN_CONFIG_INSNS(CONFIG) PEN_SYNC_INSNS(SYNC)
+};
+// clang-format on
+
+enum { DEFAULT_WAIT = PEN_WAIT_THCON | PEN_WAIT_UNPACKER0 | PEN_WAIT_UNPACKER1 | PEN_WAIT_PACKER };
+
+_Static_assert((int)PEN_PUSHES > PEN_QUEUE_ENTRIES, "every queued instruction has its push");
+
+static pen_actor thread_actor(unsigned tile, unsigned thread) {
+    return (pen_actor){(uint8_t)tile, (uint8_t)(PEN_LANE_THREAD + thread)};
+}
+
+// `actor` waits for the units in `lanes` to finish what the thread gave them.
+static void drain(pen_checker *checker, pen_actor actor, pen_thread_check *thread, uint32_t lanes) {
+    PEN_FOR_EACH_BIT (lane, lanes & thread->working) {
+        if (lane < PEN_ACTORS)
+            pen_order_catch_up(&checker->order, actor, lane);
+        else
+            pen_order_advance(&checker->order, actor, lane, pen_order_tick(&checker->order));
+    }
+    thread->working &= ~lanes;
+}
+
+static void end_stall(pen_checker *checker, pen_actor actor, pen_tensix_check *tensix, pen_thread_check *thread) {
+    uint32_t wait = thread->stall_wait;
+    drain(checker, actor, thread,
+          !!(wait & PEN_WAIT_UNPACKER0) << PEN_LANE_UNPACKER |
+              !!(wait & PEN_WAIT_UNPACKER1) << (PEN_LANE_UNPACKER + 1) | !!(wait & PEN_WAIT_PACKER) << PEN_LANE_PACKER |
+              !!(wait & PEN_WAIT_MATRIX) << PEN_LANE_MATRIX | !!(wait & PEN_WAIT_SFPU) << PEN_LANE_SFPU);
+    if (wait & (PEN_WAIT_SRCA_FREE | PEN_WAIT_SRCB_FREE))
+        pen_check_acquire(checker, actor, tensix->banks_freed);
+    if (wait & (PEN_WAIT_SRCA_VALID | PEN_WAIT_SRCB_VALID))
+        pen_check_acquire(checker, actor, tensix->banks_filled);
+    thread->stall_block = 0;
+}
+
+// Instructions.
+
+static void follow_push(pen_checker *checker, pen_actor actor, pen_thread_check *thread, const pen_frontend *frontend) {
+    uint32_t count = thread->pushed + (frontend->busy ? frontend->head - frontend->tail : 1);
+    if (count == thread->followed)
+        return;
+    thread->followed = count;
+    __auto_type push = &thread->pushes[(count - 1) % PEN_PUSHES];
+    pen_order_follow(&checker->order, actor, (pen_actor){actor.tile, (uint8_t)push->lane}, push->time);
+}
+
+void pen_check_executing(pen_observer *self, pen_tile *tile, unsigned thread, uint32_t instruction) {
+    pen_checker *checker = (pen_checker *)self;
+    pen_actor actor = thread_actor((unsigned)(tile - checker->emu->tiles), thread);
+    pen_tensix_check *tensix = &checker->tiles[actor.tile].tensix;
+    pen_thread_check *state = &tensix->threads[thread];
+    const pen_frontend *frontend = &tile->tensix->threads[thread].frontend;
+    unit runner = units[pen_opcode(instruction)];
+    follow_push(checker, actor, state, frontend);
+    if (state->stall_block & runner.blocked_by)
+        end_stall(checker, actor, tensix, state);
+    unsigned lane = runner.lane ? runner.lane : actor.lane;
+    if (lane == PEN_LANE_UNPACKER)
+        lane += pen_decode_UNPACR(instruction).unpacker;
+    if (lane >= PEN_LANE_UNPACKER && lane < PEN_ACTORS) {
+        pen_actor worker = {actor.tile, (uint8_t)lane};
+        pen_order_catch_up(&checker->order, worker, actor.lane);
+        if (lane != PEN_LANE_PACKER)
+            pen_check_acquire(checker, worker, tensix->banks_freed);
+    }
+    tensix->running = (pen_unit_work){.pc = frontend->pc, .instruction = instruction, .thread = thread, .lane = lane};
+    pen_check_unit_starts(checker, tile, tensix);
+}
+
+void pen_check_unit_accessed(pen_observer *self, pen_tile *tile, uint32_t address, uint32_t bytes, bool writes) {
+    pen_checker *checker = (pen_checker *)self;
+    uint8_t index = (uint8_t)(tile - checker->emu->tiles);
+    const pen_unit_work *running = &checker->tiles[index].tensix.running;
+    pen_actor actor = {index, running->lane};
+    pen_record access = {.pc = running->pc, .address = address, .bytes = bytes, .actor = actor, .memory = index};
+    if (pen_niu_owns(address)) {
+        if (!writes)
+            pen_check_niu_load(checker, actor, NULL, NULL, address);
+    } else if (address >= PEN_L1_BYTES) {
+        if (writes)
+            pen_check_release(checker, actor, pen_check_signal(checker, index, address));
+        else
+            pen_check_acquire(checker, actor, *pen_check_signal(checker, index, address));
+    } else if (!writes) {
+        access.use = actor.lane < PEN_ISSUERS ? PEN_USE_LOAD : PEN_USE_UNPACK;
+        pen_check_read(checker, pen_check_record(checker, access));
+    } else if (bytes > 0) {
+        bool adds = pen_opcode(running->instruction) == PEN_OP_ATINCGET;
+        access.use = actor.lane == PEN_LANE_PACKER ? PEN_USE_PACK : adds ? PEN_USE_AMO : PEN_USE_STORE;
+        pen_order_publish(&checker->order, actor);
+        pen_record *write = pen_check_record(checker, access);
+        pen_check_write(checker, write);
+        pen_check_acquire(checker, actor, write->previous);
+    }
+}
+
+static void synchronise(pen_checker *checker, pen_actor actor, pen_tensix_check *tensix, uint32_t instruction) {
+    pen_thread_check *thread = &tensix->threads[actor.lane - PEN_LANE_THREAD];
+    switch (pen_opcode(instruction)) {
+    case PEN_OP_SEMINIT:
+    case PEN_OP_SEMPOST:
+    case PEN_OP_SEMGET:
+        PEN_FOR_EACH_BIT (index, pen_decode_SEMPOST(instruction).sems)
+            pen_check_release(checker, actor, &tensix->semaphores[index]);
+        break;
+    case PEN_OP_SEMWAIT:
+        PEN_FOR_EACH_BIT (index, pen_decode_SEMWAIT(instruction).sems)
+            pen_check_acquire(checker, actor, tensix->semaphores[index]);
+        break;
+    case PEN_OP_STALLWAIT: {
+        pen_STALLWAIT stall = pen_decode_STALLWAIT(instruction);
+        thread->stall_block = stall.block ? stall.block : PEN_BLOCK_MATRIX;
+        thread->stall_wait = stall.conditions ? stall.conditions : DEFAULT_WAIT;
+        break;
+    }
+    case PEN_OP_FLUSHDMA: drain(checker, actor, thread, (1U << PEN_ACTORS) - 1); break;
+    case PEN_OP_ATGETM: pen_check_acquire(checker, actor, tensix->mutexes); break;
+    case PEN_OP_ATRELM: pen_check_release(checker, actor, &tensix->mutexes); break;
+    case PEN_OP_SETDVALID: pen_check_release(checker, actor, &tensix->banks_filled); break;
+    default: break;
+    }
+}
+
+static bool gives_banks_back(uint32_t instruction) {
+    return pen_opcode(instruction) >= PEN_OP_MVMUL && pen_decode_MVMUL(instruction).flip;
+}
+
+static bool hands_bank_over(uint32_t instruction) {
+    return pen_opcode(instruction) == PEN_OP_UNPACR ? pen_decode_UNPACR(instruction).flip
+                                                    : pen_decode_UNPACR_NOP(instruction).flip;
+}
+
+void pen_check_executed(pen_observer *self, pen_tile *tile, unsigned thread, uint32_t instruction) {
+    pen_checker *checker = (pen_checker *)self;
+    pen_actor actor = thread_actor((unsigned)(tile - checker->emu->tiles), thread);
+    pen_tensix_check *tensix = &checker->tiles[actor.tile].tensix;
+    pen_thread_check *state = &tensix->threads[thread];
+    uint8_t lane = tensix->running.lane;
+    state->working |= 1U << lane;
+    state->executed++;
+    if (lane == actor.lane) {
+        synchronise(checker, actor, tensix, instruction);
+    } else if (lane == PEN_LANE_MATRIX) {
+        if (state->banks_seen != tensix->banks_filled && pen_opcode(instruction) != PEN_OP_ZEROACC &&
+            pen_opcode(instruction) != PEN_OP_ZEROSRC)
+            pen_check_acquire(checker, actor, state->banks_seen = tensix->banks_filled);
+        if (gives_banks_back(instruction))
+            pen_check_release(checker, actor, &tensix->banks_freed);
+    } else if (lane < PEN_LANE_PACKER && hands_bank_over(instruction)) {
+        pen_check_release(checker, (pen_actor){actor.tile, lane}, &tensix->banks_filled);
+    }
+    pen_check_unit_ends(checker, tile, tensix);
+}
+
+// The cores' accesses.
+
+// A TRISC has its own thread's buffers, and BRISC has all three.
+static unsigned thread_at(pen_actor core, uint32_t offset) {
+    return core.lane >= PEN_TRISC0 ? (unsigned)core.lane - PEN_TRISC0 : offset / PEN_THREAD_STRIDE % PEN_TENSIX_THREADS;
+}
+
+// The thread whose queue a store goes to, if any.
+static pen_thread_check *queue_at(pen_checker *checker, pen_actor core, uint32_t address) {
+    uint32_t offset = address - PEN_INSTRN_BUF_BASE;
+    if (offset >= PEN_TENSIX_THREADS * PEN_THREAD_STRIDE && address - PEN_MOP_CFG_BASE >= PEN_MOP_WORDS * 4)
+        return NULL;
+    return &checker->tiles[core.tile].tensix.threads[thread_at(core, offset)];
+}
+
+static pen_time *signal_at(pen_checker *checker, pen_actor core, uint32_t address) {
+    uint32_t semaphore = (address - PEN_PC_BUF_BASE - PEN_PC_BUF_SEMAPHORES) / 4;
+    if (semaphore < PEN_TENSIX_SEMAPHORES)
+        return &checker->tiles[core.tile].tensix.semaphores[semaphore];
+    return pen_check_signal(checker, core.tile, address);
+}
+
+static bool is_done_check(uint32_t address) {
+    return address == PEN_PC_BUF_BASE + PEN_PC_BUF_TENSIX_SYNC || address == PEN_PC_BUF_BASE + PEN_PC_BUF_MOP_SYNC;
+}
+
+void pen_check_tensix_storing(pen_checker *checker, pen_actor core, uint32_t address) {
+    pen_thread_check *thread = queue_at(checker, core, address);
+    if (thread) {
+        pen_order_publish(&checker->order, core);
+        thread->pushes[thread->pushed % PEN_PUSHES].time = checker->order.now;
+        thread->pushes[thread->pushed % PEN_PUSHES].lane = core.lane;
+    } else if (!is_done_check(address)) {
+        pen_check_release(checker, core, signal_at(checker, core, address));
+    }
+}
+
+static void await_thread(pen_checker *checker, pen_actor core, unsigned thread) {
+    pen_actor actor = thread_actor(core.tile, thread);
+    drain(checker, actor, &checker->tiles[core.tile].tensix.threads[thread], UINT32_MAX);
+    pen_order_catch_up(&checker->order, core, actor.lane);
+}
+
+void pen_check_tensix_accessed(pen_checker *checker, pen_actor core, uint32_t address, bool stored) {
+    if (stored) {
+        pen_thread_check *thread = queue_at(checker, core, address);
+        if (thread)
+            thread->pushed++;
+        return;
+    }
+    if (!is_done_check(address))
+        pen_check_acquire(checker, core, *signal_at(checker, core, address));
+    uint32_t offset = address - PEN_PC_BUF_BASE;
+    if (offset >= PEN_TENSIX_THREADS * PEN_THREAD_STRIDE) {
+        // A general register, the configuration or Dest may show how far any thread has come.
+        for (unsigned thread = 0; thread < PEN_TENSIX_THREADS; thread++)
+            pen_order_catch_up(&checker->order, core, PEN_LANE_THREAD + thread);
+    } else if (core.lane == PEN_BRISC) {
+        pen_order_catch_up(&checker->order, core, PEN_TRISC0 + thread_at(core, offset));
+        await_thread(checker, core, thread_at(core, offset));
+    } else if (offset == PEN_PC_BUF_TENSIX_SYNC) {
+        await_thread(checker, core, thread_at(core, offset));
+    }
+}
