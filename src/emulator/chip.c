@@ -53,8 +53,10 @@ static uint8_t *carve(uint8_t **cursor, size_t bytes) {
 
 static pen_status map_chip(pen_emu **mapped, uint8_t **l1, pen_error *err) {
     const size_t tiles_bytes = PEN_TILES * sizeof(pen_tile), l1_bytes = (size_t)PEN_TILES * L1_STRIDE;
-    const size_t dram_bytes = PEN_GRID_BANKS * PEN_BANK_STRIDE, slack = (size_t)4 * HUGE_PAGE_BYTES;
-    size_t bytes = sizeof(pen_emu) + tiles_bytes + sizeof(pen_code_arena) + l1_bytes + dram_bytes + slack;
+    const size_t dram_bytes = PEN_GRID_BANKS * PEN_BANK_STRIDE, tensix_bytes = PEN_TILES * pen_tensix_bytes();
+    const size_t slack = (size_t)5 * HUGE_PAGE_BYTES;
+    size_t bytes =
+        sizeof(pen_emu) + tiles_bytes + sizeof(pen_code_arena) + l1_bytes + tensix_bytes + dram_bytes + slack;
     pen_emu *emu = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
     if (emu == MAP_FAILED)
         return pen_fail(err, PEN_ERR_MEMORY, "cannot reserve %zu GiB of address space for the emulated chip: %s",
@@ -65,8 +67,9 @@ static pen_status map_chip(pen_emu **mapped, uint8_t **l1, pen_error *err) {
     emu->tiles = (pen_tile *)carve(&cursor, tiles_bytes);
     pen_code_cache_open(&emu->code, (pen_code_arena *)carve(&cursor, sizeof(pen_code_arena)));
     *l1 = carve(&cursor, l1_bytes);
+    emu->next_tensix = carve(&cursor, tensix_bytes);
     emu->dram = carve(&cursor, dram_bytes);
-    madvise(emu->dram, dram_bytes, MADV_HUGEPAGE);
+    madvise(emu->next_tensix, (size_t)(cursor - emu->next_tensix), MADV_HUGEPAGE);
     *mapped = emu;
     return PEN_OK;
 }
@@ -111,8 +114,6 @@ void pen_emu_close(pen_emu *emu) {
     pen_scheduler_finish(&emu->scheduler);
     for (pen_observer *observer; (observer = emu->observers) != NULL; observer->close(observer))
         emu->observers = observer->next;
-    for (unsigned i = 0; i < PEN_TILES; i++)
-        pen_tile_finish(&emu->tiles[i]);
     pen_code_cache_close(&emu->code);
     munmap(emu, emu->mapped_bytes);
 }

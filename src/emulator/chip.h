@@ -50,6 +50,7 @@ struct pen_emu {
     pen_code_cache code;
     pen_tile *tiles;
     uint8_t *dram;
+    uint8_t *next_tensix; // tiles take their coprocessors from here on first use, so that an idle chip holds none
     size_t mapped_bytes;
 
     pen_agent host;

@@ -35,7 +35,8 @@ static inline rig *rig_new(pen_simd_level level) {
     rig *r = calloc(1, sizeof *r);
     assert_non_null(r);
     r->l1 = calloc(1, PEN_L1_BYTES);
-    r->tensix = pen_tensix_new((pen_tensix_port){.tile = r, .l1 = r->l1, .l1_written = rig_written});
+    r->tensix = pen_tensix_init(memset(aligned_alloc(64, pen_tensix_bytes()), 0, pen_tensix_bytes()),
+                                (pen_tensix_port){.tile = r, .l1 = r->l1, .l1_written = rig_written});
     assert_true(r->l1 && r->tensix);
     r->thread = &r->tensix->threads[1];
     r->sfpu = &r->tensix->sfpu;
@@ -45,7 +46,7 @@ static inline rig *rig_new(pen_simd_level level) {
 }
 
 static inline void rig_free(rig *r) {
-    pen_tensix_free(r->tensix);
+    free(r->tensix);
     free(r->l1);
     free(r);
 }

@@ -33,13 +33,14 @@ static void fault(void *tile, unsigned thread, uint32_t pc, const char *kind, co
 int rig_open(void **state) {
     rig *on = *state = calloc(1, sizeof *on);
     on->l1 = calloc(1, PEN_L1_BYTES);
-    on->tensix = pen_tensix_new((pen_tensix_port){.tile = on,
-                                                  .l1 = on->l1,
-                                                  .l1_written = l1_written,
-                                                  .store_register = store_register,
-                                                  .load_register = load_register,
-                                                  .invalidate_icache = invalidate_icache,
-                                                  .fault = fault});
+    on->tensix = pen_tensix_init(memset(aligned_alloc(64, pen_tensix_bytes()), 0, pen_tensix_bytes()),
+                                 (pen_tensix_port){.tile = on,
+                                                   .l1 = on->l1,
+                                                   .l1_written = l1_written,
+                                                   .store_register = store_register,
+                                                   .load_register = load_register,
+                                                   .invalidate_icache = invalidate_icache,
+                                                   .fault = fault});
     return on->l1 && on->tensix ? 0 : -1;
 }
 
@@ -48,7 +49,7 @@ int rig_close(void **state) {
     unsigned unexpected = on->faults;
     if (unexpected)
         print_error("%s\n", on->fault);
-    pen_tensix_free(on->tensix);
+    free(on->tensix);
     free(on->l1);
     free(on);
     return unexpected ? -1 : 0;

@@ -2,7 +2,6 @@
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <sys/mman.h>
 
 #include "emulator/tensix/state.h"
 #include "hw/tile.h"
@@ -64,12 +63,12 @@ static void validate_dest(pen_dest *dest) {
         dest->flags[group].valid = PEN_DEST_WHOLE_GROUP;
 }
 
-pen_tensix *pen_tensix_new(pen_tensix_port port) {
-    // Populated at once, which costs far less than a page fault for each page.
-    pen_tensix *tensix =
-        mmap(NULL, sizeof *tensix, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_POPULATE, -1, 0);
-    if (tensix == MAP_FAILED)
-        return NULL;
+size_t pen_tensix_bytes(void) {
+    return sizeof(pen_tensix);
+}
+
+pen_tensix *pen_tensix_init(void *zeros, pen_tensix_port port) {
+    pen_tensix *tensix = zeros;
     tensix->port = port;
     for (unsigned index = 0; index < PEN_TENSIX_THREADS; index++)
         tensix->threads[index].index = index;
@@ -78,11 +77,6 @@ pen_tensix *pen_tensix_new(pen_tensix_port port) {
     validate_dest(&tensix->dest);
     install_units(tensix, pen_simd_best());
     return tensix;
-}
-
-void pen_tensix_free(pen_tensix *tensix) {
-    if (tensix)
-        munmap(tensix, sizeof *tensix);
 }
 
 // The bits of PEN_SOFT_RESET for the registers (ISA page SoftReset). Holding one has no further effect here.

@@ -31,9 +31,9 @@ typedef enum {
     PEN_TENSIX_FAULT,   // reported through the port
 } pen_tensix_result;
 
-// NULL when the host has no memory. Tiles call it on first use, so that an idle chip holds none.
-pen_tensix *pen_tensix_new(pen_tensix_port port);
-void pen_tensix_free(pen_tensix *tensix);
+// Makes a coprocessor in that many zeroed bytes, aligned to 64. It holds nothing else, and so needs no freeing.
+size_t pen_tensix_bytes(void);
+pen_tensix *pen_tensix_init(void *zeros, pen_tensix_port port);
 
 // Runs an instruction on `thread` (0 to 2), pushed from `pc`, or queues it behind a stalled one. False if the queue is
 // full.

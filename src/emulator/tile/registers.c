@@ -92,7 +92,7 @@ static const pen_word *find_word(pen_tile *tile, uint32_t address) {
 static pen_access inspect_tensix(const pen_agent *who, pen_tile *tile,
                                  bool (*inspect)(pen_tensix *, uint32_t, uint32_t *), uint32_t selector,
                                  uint32_t *value) {
-    PEN_ACCESS_TRY(pen_tile_need_tensix(who, tile));
+    pen_tile_need_tensix(tile);
     tile->events += pen_tensix_run(tile->tensix);
     if (!inspect(tile->tensix, selector, value))
         return pen_fault(who, PEN_UNSUPPORTED, "a debug read of the coprocessor with the selector 0x%x", selector);
@@ -161,7 +161,7 @@ static pen_access from_tensix(pen_core *core, uint32_t address, pen_tensix_resul
 static pen_access load_from_tensix(pen_core *core, uint32_t address, unsigned bytes, uint32_t *value,
                                    pen_watch *watch) {
     pen_tile *tile = core->agent.tile;
-    PEN_ACCESS_TRY(pen_tile_need_tensix(&core->agent, tile));
+    pen_tile_need_tensix(tile);
     bool pops = address == PEN_PC_BUF_BASE;
     tile->events += pops;
     *watch = (pen_watch){pops ? NULL : &tile->events, tile->events, address};
@@ -183,7 +183,7 @@ pen_access pen_registers_load(const pen_agent *who, uint32_t address, unsigned b
 
 static pen_access store_to_tensix(pen_core *core, uint32_t address, unsigned bytes, uint32_t value) {
     pen_tile *tile = core->agent.tile;
-    PEN_ACCESS_TRY(pen_tile_need_tensix(&core->agent, tile));
+    pen_tile_need_tensix(tile);
     PEN_ACCESS_TRY(
         from_tensix(core, address, pen_tensix_store(tile->tensix, core->risc, core->pc, address, bytes, value)));
     tile->events++;

@@ -19,11 +19,6 @@ void pen_tile_init(pen_tile *tile, pen_emu *emu, pen_grid_xy noc0, uint8_t *l1) 
         pen_niu_init(&tile->nius[noc], noc, noc0, tile->translated);
 }
 
-void pen_tile_finish(pen_tile *tile) {
-    if (tile->tensix)
-        pen_tensix_free(tile->tensix);
-}
-
 // The coprocessor's port.
 
 static void on_l1_written(void *context, uint32_t address, uint32_t bytes) {
@@ -57,24 +52,22 @@ static void on_fault(void *context, unsigned thread, uint32_t pc, const char *ki
     pen_report_tensix(context, thread, pc, kind, message);
 }
 
-pen_access pen_tile_need_tensix(const pen_agent *who, pen_tile *tile) {
-    if (!tile->tensix) {
-        pen_tensix_port port = {
-            .tile = tile,
-            .l1 = tile->l1,
-            .l1_written = on_l1_written,
-            .store_register = on_store_register,
-            .load_register = on_load_register,
-            .invalidate_icache = on_invalidate_icache,
-            .fault = on_fault,
-        };
-        if (tile->agent.emu->observers)
-            pen_observer_connect(&port);
-        tile->tensix = pen_tensix_new(port);
-    }
-    if (!tile->tensix)
-        return pen_fault(who, PEN_UNSUPPORTED, "the host has no memory for another coprocessor");
-    return PEN_ACCESS_DONE;
+void pen_tile_need_tensix(pen_tile *tile) {
+    if (tile->tensix)
+        return;
+    pen_emu *emu = tile->agent.emu;
+    pen_tensix_port port = {
+        .tile = tile,
+        .l1 = tile->l1,
+        .l1_written = on_l1_written,
+        .store_register = on_store_register,
+        .load_register = on_load_register,
+        .invalidate_icache = on_invalidate_icache,
+        .fault = on_fault,
+    };
+    if (emu->observers)
+        pen_observer_connect(&port);
+    tile->tensix = pen_tensix_init(__atomic_fetch_add(&emu->next_tensix, pen_tensix_bytes(), __ATOMIC_RELAXED), port);
 }
 
 static bool run_tensix(pen_tile *tile) {

@@ -55,7 +55,6 @@ struct pen_tile {
 
 // `tile` and `l1` are zero.
 void pen_tile_init(pen_tile *tile, pen_emu *emu, pen_grid_xy noc0, uint8_t *l1);
-void pen_tile_finish(pen_tile *tile);
 
 typedef struct {
     int32_t fuel;    // burnt
@@ -68,6 +67,6 @@ pen_turn pen_tile_run(pen_tile *tile);
 void pen_tile_soft_reset(pen_tile *tile, uint32_t value);
 
 // Makes the coprocessor if this is its first use.
-pen_access pen_tile_need_tensix(const pen_agent *who, pen_tile *tile);
+void pen_tile_need_tensix(pen_tile *tile);
 
 #endif
