@@ -59,12 +59,14 @@ PEN_INLINE uint64_t total_weight(const sampler *s, const pen_report *weights) {
 PEN_FUNCTION const pen_report *weigh(sampler *s, scales scale, key least) {
     const uint32_t *values = MEMORY(PEN_RANK_VALUES);
     entry *entries = MEMORY(PEN_RANK_WEIGHTS), *next = entries;
+    key floor = make_key(floor_bits(scale), UINT32_MAX);
     // Two ranks down, since the sieve tells the two zeros apart.
-    sieve sifting = sieve_above(least ? least - ((key)2 << 32) : 0);
+    sieve sifting = sieve_above((least > floor ? least : floor) - ((key)2 << 32));
     uint64_t total = 0;
     for (uint32_t i = 0, count = s->team.count; i < count; i++) {
-        if (least &&
-            ((i = next_passing(values, i, count, sifting)) == count || make_key(values[i], s->team.first + i) < least))
+        if (!passes(sifting, values[i]) && (i = next_passing(values, i, count, sifting)) == count)
+            break;
+        if (least && make_key(values[i], s->team.first + i) < least)
             continue;
         uint32_t weight = weight_of(scale, values[i]);
         if (weight)
