@@ -78,10 +78,10 @@ PEN_INLINE void convolve_row(const pen_conv_args *args, patch p) {
     pen_tile out = pen_cb_reserve(PEN_CONV_OUT);
     pen_dst dst = pen_dst_acquire();
     if (args->bias.layout)
-        pen_load_tile(dst, patch_tile(pen_cb_wait(PEN_CONV_BIAS), 0, true));
+        load_patch(dst, pen_cb_wait(PEN_CONV_BIAS), 0, p, 0);
     for (uint32_t tap = 0; tap < args->weight.rows; tap++) {
-        pen_load_tile(slot(dst, 1), patch_tile(pen_cb_peek(PEN_CONV_WINDOW, tap), 0, true));
-        pen_load_tile(slot(dst, 2), patch_tile(pen_cb_peek(PEN_CONV_WEIGHT, tap), 0, true));
+        load_patch(slot(dst, 1), pen_cb_peek(PEN_CONV_WINDOW, tap), 0, p, 0);
+        load_patch(slot(dst, 2), pen_cb_peek(PEN_CONV_WEIGHT, tap), 0, p, 0);
         if (PEN_IS_MATH)
             add_products(dst, p.rows, !tap && !args->bias.layout);
     }

@@ -11,8 +11,7 @@ static void map_patch(const pen_map_args *args, pen_dst dst, uint32_t index, pat
 PEN_INLINE void map_load(const pen_map_args *args, pen_dst dst, uint32_t cb, uint32_t index, patch p) {
     uint32_t broadcast = args->operands[cb].broadcast;
     // Of an operand that is one column, only the page's first tile is read.
-    pen_tile tile = broadcast & PEN_BROADCAST_COLUMN ? pen_cb_page(cb) : patch_tile(pen_cb_page(cb), index, p.folded);
-    pen_load_spread(dst, p.height, tile, broadcast);
+    load_patch(dst, pen_cb_page(cb), broadcast & PEN_BROADCAST_COLUMN ? 0 : index, p, broadcast);
 }
 
 typedef struct {

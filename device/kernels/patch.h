@@ -45,6 +45,25 @@ PEN_INLINE bool patch_is_cut(patch p) {
     return p.cols < (p.folded ? FOLDED_VALUES : PEN_TILE_WIDTH);
 }
 
+PEN_INLINE void set_unpacked_values(uint32_t count) {
+    PEN_PUSH(SETADCXX, .units = PEN_ADC_UNPACKER0, .x1 = count - 1);
+}
+
+// Loads the patch at tile `index` of a page, as pen_load_spread does. Of a folded one, it takes only the tiles that
+// the page was given; Dest holds stale values after them.
+PEN_FUNCTION void load_patch(pen_dst dst, pen_tile page, uint32_t index, patch p, uint32_t broadcast) {
+    pen_tile tile = patch_tile(page, index, p.folded && !broadcast);
+    bool is_short = PEN_IS_UNPACK && p.folded && !broadcast && patch_is_cut(p);
+    if (is_short) {
+        pen_unpack_select(PEN_UNPACKER_A, tile,
+                          PEN_LAYOUT_FORMAT(tile.layout) == PEN_DATA_FP32 ? PEN_TO_DEST : PEN_TO_SOURCE);
+        set_unpacked_values(pen_div_up(p.cols, PEN_TILE_WIDTH) * PEN_TILE_WIDTH);
+    }
+    pen_load_spread(dst, p.height, tile, broadcast);
+    if (is_short)
+        set_unpacked_values(FOLDED_VALUES);
+}
+
 // Numbers the lanes for if_past_end.
 PEN_INLINE void number_lanes(pen_vreg to, patch p) {
     if (p.folded)

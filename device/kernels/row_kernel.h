@@ -139,10 +139,11 @@ PEN_FUNCTION void measure(const pen_row_args *args, stretch s, uint32_t pass, ui
     FOR_PAGES (col, count, args, s) {
         pen_tile in = pen_cb_peek(PEN_ROW_IN, args->resident ? page++ : 0);
         FOR_PATCHES (i, count, args->folded) {
-            pen_load_tile(operand(), patch_tile(in, i, args->folded));
+            patch p = row_patch(args, rows, col + i);
+            load_patch(operand(), in, i, p, 0);
             if (PEN_IS_MATH) {
                 pen_sfpu_begin();
-                gather_patch(args, pass, row_patch(args, rows, col + i));
+                gather_patch(args, pass, p);
             }
         }
         if (!args->resident)
@@ -218,11 +219,11 @@ PEN_INLINE void make_results(const pen_row_args *args, pen_dst dst, uint32_t row
 
 PEN_INLINE void transform_patch(const pen_row_args *args, pen_tile out, pen_tile in, uint32_t index, patch p) {
     pen_dst dst = pen_dst_acquire();
-    pen_load_tile(dst, patch_tile(in, index, p.folded));
+    load_patch(dst, in, index, p, 0);
     for (uint32_t i = 0; i < 2; i++)
         if (args->affine[i].layout)
-            pen_load_spread(slot(dst, 1 + i), p.height, patch_tile(pen_cb_wait(PEN_ROW_WEIGHT + i), index, p.folded),
-                            args->in.rows > 1 && !p.folded ? PEN_BROADCAST_ROW : 0);
+            load_patch(slot(dst, 1 + i), pen_cb_wait(PEN_ROW_WEIGHT + i), index, p,
+                       args->in.rows > 1 && !p.folded ? PEN_BROADCAST_ROW : 0);
     if (PEN_IS_MATH)
         make_results(args, dst, p.rows);
     pack_patch(patch_tile(out, index, p.folded), dst, p);
