@@ -46,7 +46,7 @@ static error_t parse_option(int key, char *arg, struct argp_state *state) {
     case OPTION_FORMAT: job->format = cli_parse_weight_format(state, "--format", arg); return 0;
     case OPTION_TENSOR: add_rule(state, job, arg); return 0;
     case ARGP_KEY_END:
-        if (!job->output)
+        if (!job->output || !*job->output)
             argp_error(state, "name the file to write with -o");
         return 0;
     default: return ARGP_ERR_UNKNOWN;
