@@ -22,8 +22,9 @@ INLINE float half_at(const uint8_t *bytes) {
 // to `width` levels, its next field to the next `width` levels, and so on.
 INLINE void gather(uint8_t *restrict levels, int count, int at, const uint8_t *restrict bytes, int width, int bits) {
     int fields = 8 / bits;
+    const int runs = count / width;
 #pragma GCC unroll 16
-    for (int run = 0; run < count / width; run++)
+    for (int run = 0; run < runs; run++)
         for (int i = 0; i < width; i++)
             levels[run * width + i] |= (bytes[run / fields * width + i] >> run % fields * bits & ((1 << bits) - 1))
                                        << at;
