@@ -75,6 +75,7 @@ static pen_status map_chip(pen_emu **mapped, uint8_t **l1, pen_error *err) {
 }
 
 static pen_status add_observers(pen_emu *emu, pen_error *err) {
+    PEN_TRY(pen_gdb_open(emu, err));
     PEN_TRY(pen_checker_open(emu, err));
     return pen_shuffler_open(emu, err);
 }
@@ -159,6 +160,7 @@ static pen_status take_finding(pen_emu *emu, pen_error *err) {
     if (emu->finding_count == 0)
         return PEN_OK;
     emu->finding_count = 0;
+    pen_gdb_halt(emu->gdb, emu->finding.message);
     return pen_fail(err, PEN_ERR_DEVICE, "%s", emu->finding.message);
 }
 
@@ -230,6 +232,7 @@ static void describe_core(const pen_core *core, pen_emu_core_state *state) {
 }
 
 size_t pen_emu_cores(pen_emu *emu, pen_emu_core_state *states, size_t capacity) {
+    pen_gdb_halt(emu->gdb, "the host is waiting in vain for the chip");
     size_t count = 0;
     for (unsigned i = 0; i < PEN_TILES; i++) {
         PEN_FOR_EACH_BIT (risc, emu->tiles[i].live) {

@@ -5,6 +5,7 @@
 #include "base/arith.h"
 #include "emulator/board.h"
 #include "emulator/check/check.h"
+#include "emulator/gdb/gdb.h"
 #include "emulator/noc/node.h"
 #include "emulator/observer.h"
 #include "emulator/scheduler.h"
@@ -46,6 +47,7 @@ struct pen_emu {
     pen_observer *observers;
     pen_checker *checker; // these are among them, or NULL
     pen_shuffler *shuffler;
+    pen_gdb *gdb;
     pen_board board;
     pen_code_cache code;
     pen_tile *tiles;

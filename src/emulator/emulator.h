@@ -57,7 +57,8 @@ typedef struct {
     char waiting_for[96]; // empty when it can run
 } pen_emu_core_state;
 
-// Fills up to `capacity` states and returns how many there are.
+// For the report of a hang, which a debugger is shown first. Fills up to `capacity` states and returns how many there
+// are.
 size_t pen_emu_cores(pen_emu *emu, pen_emu_core_state *states, size_t capacity);
 
 #endif

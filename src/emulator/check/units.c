@@ -81,8 +81,8 @@ static void clear_dest(const scene *s, pen_ZEROACC fields) {
 
 static unsigned sfpu_block(const scene *s) {
     unsigned format = pen_sfpu_dest_format(s->thread->config, pen_decode_SFPLOAD(s->state->running.instruction).mod0);
-    return block_of(s->state->dest_row,
-                    format == PEN_SFPU_FMT_FP32 || format == PEN_SFPU_FMT_INT32 || pen_dest_is_wide(s->thread));
+    bool stores = pen_opcode(s->state->running.instruction) == PEN_OP_SFPSTORE;
+    return block_of(s->state->dest_row, stores ? pen_sfpu_stores_32_bits(format) : pen_sfpu_loads_32_bits(format));
 }
 
 // ISA: SFPLOAD, "Instruction scheduling".

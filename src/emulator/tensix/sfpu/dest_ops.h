@@ -13,14 +13,6 @@ PEN_INLINE unsigned first_row(pen_sfpu_op op) {
     return op.imm & -PEN_SFPU_ROWS;
 }
 
-PEN_INLINE bool loads_32_bits(unsigned format) {
-    return format == PEN_SFPU_FMT_FP32 || format == PEN_SFPU_FMT_INT32 || format == PEN_SFPU_FMT_INT32_SM;
-}
-
-PEN_INLINE bool stores_32_bits(unsigned format) {
-    return loads_32_bits(format) || format == PEN_SFPU_FMT_HI16 || format == PEN_SFPU_FMT_LO16;
-}
-
 // Where a lane's datum lies in four 32-bit rows. A row of lanes is contiguous there.
 PEN_INLINE uint32_t *wide_datum(uint32_t *rows, unsigned lane, bool odd) {
     return rows + lane / PEN_SFPU_ROW_LANES * PEN_ROW_DATUMS + odd * PEN_SFPU_ROW_LANES + lane % PEN_SFPU_ROW_LANES;
@@ -130,7 +122,7 @@ static void convert_loaded(const pen_sfpu *sfpu, pen_sfpu_op op, lanes *value) {
 }
 
 PEN_INLINE void load_lanes(pen_tensix *tensix, pen_sfpu_op op, bool odd, uint32_t mask) {
-    bool wide = loads_32_bits(op.mod);
+    bool wide = pen_sfpu_loads_32_bits(op.mod);
     lanes value = read_dest(&tensix->dest, first_row(op), wide, odd);
     unsigned valid = pen_dest_valid(&tensix->dest, first_row(op), wide) & ALL_ROWS;
     if (PEN_UNLIKELY(valid != ALL_ROWS))
@@ -145,7 +137,7 @@ static void convert_to_store(const pen_sfpu *sfpu, pen_sfpu_op op, lanes *value)
 }
 
 PEN_INLINE void store_lanes(pen_tensix *tensix, pen_sfpu_op op, bool odd, uint32_t mask) {
-    bool wide = stores_32_bits(op.mod);
+    bool wide = pen_sfpu_stores_32_bits(op.mod);
     unsigned rows = ALL_ROWS;
     lanes value;
     if (op.mod == PEN_SFPU_FMT_FP32 || op.mod == PEN_SFPU_FMT_BF16)

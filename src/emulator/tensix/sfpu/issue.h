@@ -118,6 +118,14 @@ PEN_INSN_INLINE unsigned pen_sfpu_dest_format(const uint32_t *config, unsigned f
     return as_bf16 >> src_b & 1 ? PEN_SFPU_FMT_BF16 : PEN_SFPU_FMT_FP16;
 }
 
+PEN_INSN_INLINE bool pen_sfpu_loads_32_bits(unsigned format) {
+    return format == PEN_SFPU_FMT_FP32 || format == PEN_SFPU_FMT_INT32 || format == PEN_SFPU_FMT_INT32_SM;
+}
+
+PEN_INSN_INLINE bool pen_sfpu_stores_32_bits(unsigned format) {
+    return pen_sfpu_loads_32_bits(format) || format == PEN_SFPU_FMT_HI16 || format == PEN_SFPU_FMT_LO16;
+}
+
 // Makes a load's or store's address and format definite, and steps the thread's counters.
 PEN_INSN_INLINE pen_sfpu_op pen_sfpu_address(pen_tensix_thread *thread, pen_sfpu_op op) {
     op.imm = pen_tensix_dest_row(thread, op.imm);
