@@ -3,6 +3,7 @@
 #ifndef PEN_EMULATOR_SFPU_DEST_OPS_H
 #define PEN_EMULATOR_SFPU_DEST_OPS_H
 
+#include "emulator/tensix/sfpu/issue.h"
 #include "emulator/tensix/sfpu/lanes.h"
 #include "emulator/tensix/state.h"
 
