@@ -258,6 +258,8 @@ enum {
 };
 #define PEN_CSR_MSTATUS_VALUE 0x80006600u
 #define PEN_CSR_MISA_VALUE 0x40201123u
+#define PEN_CSR_CFG0_NO_PREDICTION (1u << 1)
 #define PEN_CSR_CFG0_NO_DATA_CACHE (1u << 3)
+#define PEN_CSR_CFG0_NO_FUSION (1u << 18)
 
 #endif

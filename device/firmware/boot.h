@@ -3,6 +3,14 @@
 #define PEN_FIRMWARE_BOOT_H
 
 #include "device/lib/kernel.h"
+#include "hw/riscv.h"
+
+// A TRISC fuses neighbouring inline pushes, and fused ones that the replay buffer records upset its count of those in
+// flight (ISA: PushTensixInstruction). The branch predictor is off during the change, as in tt-metal's firmware.
+PEN_INLINE void boot_fusion_off(void) {
+    __asm__ volatile("csrs %0, %1\n\tfence\n\tcsrs %0, %2\n\tcsrc %0, %1\n\tfence" ::"i"(PEN_CSR_CFG0),
+                     "r"(PEN_CSR_CFG0_NO_PREDICTION), "r"(PEN_CSR_CFG0_NO_FUSION));
+}
 
 PEN_INLINE void boot_noc(void) {
     static const uint32_t commands[PEN_NOC_INITIATORS] = {
@@ -88,6 +96,8 @@ PEN_INLINE void boot_address_modes(void) {
 }
 
 PEN_INLINE void boot_math(void) {
+    PEN_WORD(PEN_DEST_CG_CTRL) = 0;          // the vendor's software never runs with Dest's clock gated
+    PEN_WORD(PEN_DEBUG_FEATURE_DISABLE) = 0; // it may leave bit 11 set, which changes the 16-bit view (ISA: Dst)
     boot_word(PEN_CFG_SRCA_FORMAT_OVERRIDE, 0);
     boot_word(PEN_CFG_SRCB_FORMAT, PEN_DATA_BF16); // tells the SFPU what 16-bit Dest holds
     boot_word(PEN_CFG_RELU_MODE, 0);
@@ -141,6 +151,7 @@ PEN_OUTLINE void boot(void) {
         boot_noc();
         return;
     }
+    boot_fusion_off();
     boot_mutexes();
     pen_config_select(0);
     pen_thread_write(PEN_THD_DEST_OFFSET, 0);

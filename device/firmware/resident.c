@@ -1,4 +1,6 @@
 // What each core runs between kernels, from reset until the next reset. Compiled once for each of the five.
+#define PEN_MULTICAST_CHANNEL 5 // the next step travels while kernels multicast on the other
+
 #include "device/firmware/boot.h"
 #include "device/firmware/dispatch.h"
 

@@ -133,7 +133,8 @@ PEN_FUNCTION void pen_matmul_from_dest(pen_dst dst, pen_dst left, uint32_t rows,
         if (PEN_IS_UNPACK) {
             pen_unpack_zeros(PEN_UNPACKER_B, true);
         } else if (PEN_IS_MATH) {
-            pen_stall(PEN_BLOCK_MATRIX, PEN_WAIT_SFPU | PEN_WAIT_SRCB_VALID);
+            // Until the matrix unit has drained, the valid bank may be the one that it is about to give back.
+            pen_stall(PEN_BLOCK_MATRIX, PEN_WAIT_SFPU | PEN_WAIT_MATRIX | PEN_WAIT_SRCB_VALID);
             for (uint32_t face = 0; face <= PEN_FACE_ROWS; face += PEN_FACE_ROWS)
                 for (uint32_t row = face; row < face + rows; row += 4)
                     PEN_PUSH(MOVD2B, .dst = pen_dst_at(left, PEN_FACE_ROWS, k) + row, .src = row, .mode = PEN_MOVE_ROWS,

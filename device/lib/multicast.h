@@ -1,8 +1,15 @@
 // One block of L1 to a rectangle of tiles. The library works out the corners and the acknowledgements to expect.
+//
+// A multicast that finds its virtual channel held by another can lose data and hang the NoC (ISA: NoC/MemoryMap). So a
+// core has one under way at a time, and cores that multicast on one NoC at once keep to their own rows or columns.
 #ifndef PEN_LIB_MULTICAST_H
 #define PEN_LIB_MULTICAST_H
 
 #include "device/lib/noc.h"
+
+#ifndef PEN_MULTICAST_CHANNEL
+#define PEN_MULTICAST_CHANNEL 4
+#endif
 
 typedef enum { PEN_TO_OTHERS, PEN_TO_SELF_TOO } pen_loopback;
 
@@ -16,6 +23,21 @@ PEN_INLINE bool pen_can_multicast(pen_rect to, uint32_t remote, uint32_t local, 
     return to.columns && to.rows && to.column + to.columns <= board->columns && to.row + to.rows <= board->rows &&
            (remote - local) % PEN_NOC_ALIGN == 0 && bytes && bytes <= PEN_L1_BYTES && local <= PEN_L1_BYTES - bytes &&
            remote <= PEN_L1_BYTES - bytes;
+}
+
+// Linked bursts share one reservation of the path.
+PEN_INLINE void pen_multicast_bursts(uint32_t corners, uint32_t receivers, uint32_t remote, uint32_t local,
+                                     uint32_t bytes, bool to_self) {
+    uint32_t command = PEN_NOC_CMD_WRITE | PEN_NOC_CMD_RESP_MARKED | PEN_NOC_CMD_MULTICAST | PEN_NOC_CMD_PATH_RESERVE |
+                       PEN_NOC_CMD_VC_STATIC | PEN_NOC_CMD_STATIC_VC(PEN_MULTICAST_CHANNEL) |
+                       (to_self ? PEN_NOC_CMD_MULTICAST_TO_SELF : 0);
+    pen_wait_writes();
+    for (uint32_t done = 0, burst; (burst = pen_min(bytes - done, PEN_NOC_BURST_BYTES)); done += burst) {
+        pen_await_initiator(PEN_FOR_MULTICASTS);
+        PEN_INITIATOR(PEN_FOR_MULTICASTS, CTRL) = command | (done + burst < bytes ? PEN_NOC_CMD_VC_LINKED : 0);
+        pen_noc_start(PEN_FOR_MULTICASTS, PEN_NOC_RET_ADDR_HI, corners, local + done, remote + done, burst);
+        PEN_SELF->acks += receivers;
+    }
 }
 
 // Starts the write; pen_wait_writes ends it. False, with nothing sent, for no bytes, addresses that are not congruent
@@ -33,11 +55,7 @@ PEN_FUNCTION bool pen_multicast(pen_rect to, uint32_t remote, uint32_t local, ui
     }
     uint32_t last = pen_tile_xy(to.column + to.columns - 1, to.row + to.rows - 1);
     uint32_t corners = PEN_NOC == 0 ? PEN_NOC_RECTANGLE(first, last) : PEN_NOC_RECTANGLE(last, first);
-    pen_await_initiator(PEN_FOR_MULTICASTS);
-    PEN_INITIATOR(PEN_FOR_MULTICASTS, CTRL) = PEN_NOC_CMD_WRITE | PEN_NOC_CMD_RESP_MARKED | PEN_NOC_CMD_MULTICAST |
-                                              PEN_NOC_CMD_PATH_RESERVE | PEN_NOC_CMD_VC_STATIC |
-                                              PEN_NOC_CMD_STATIC_VC(4) | (to_self ? PEN_NOC_CMD_MULTICAST_TO_SELF : 0);
-    PEN_SELF->acks += receivers * pen_noc_send(PEN_FOR_MULTICASTS, PEN_NOC_RET_ADDR_HI, corners, local, remote, bytes);
+    pen_multicast_bursts(corners, receivers, remote, local, bytes, to_self);
     return true;
 }
 

@@ -25,17 +25,23 @@ PEN_INLINE void pen_await_initiator(uint32_t initiator) {
     }
 }
 
-// Sends `bytes` in bursts and returns how many there were. `far` is the register that names the other end.
+// Sends one burst through an initiator that is free. `far` is the register that names the other end.
+PEN_INLINE void pen_noc_start(uint32_t initiator, uint32_t far, uint32_t xy, uint32_t from, uint32_t to,
+                              uint32_t bytes) {
+    PEN_WORD(PEN_NOC_REG(PEN_NOC, initiator, far)) = xy;
+    PEN_INITIATOR(initiator, TARG_ADDR_LO) = from;
+    PEN_INITIATOR(initiator, RET_ADDR_LO) = to;
+    PEN_INITIATOR(initiator, AT_LEN_BE) = bytes;
+    PEN_INITIATOR(initiator, CMD_CTRL) = 1;
+}
+
+// Sends `bytes` in bursts and returns how many there were.
 PEN_INLINE uint32_t pen_noc_send(uint32_t initiator, uint32_t far, uint32_t xy, uint32_t from, uint32_t to,
                                  uint32_t bytes) {
     uint32_t bursts = 0;
     for (uint32_t done = 0; done < bytes; done += PEN_NOC_BURST_BYTES, bursts++) {
         pen_await_initiator(initiator);
-        PEN_WORD(PEN_NOC_REG(PEN_NOC, initiator, far)) = xy;
-        PEN_INITIATOR(initiator, TARG_ADDR_LO) = from + done;
-        PEN_INITIATOR(initiator, RET_ADDR_LO) = to + done;
-        PEN_INITIATOR(initiator, AT_LEN_BE) = pen_min(bytes - done, PEN_NOC_BURST_BYTES);
-        PEN_INITIATOR(initiator, CMD_CTRL) = 1;
+        pen_noc_start(initiator, far, xy, from + done, to + done, pen_min(bytes - done, PEN_NOC_BURST_BYTES));
     }
     return bursts;
 }

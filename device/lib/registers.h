@@ -30,9 +30,9 @@ PEN_INLINE void pen_config_select(uint32_t bank) {
     pen_thread_write(PEN_THD_STATE_ID, bank);
 }
 
-// Seeds the 32 lanes' generators. The seed spreads through them slowly; the wait is the one that tt-llk makes.
+// Seeds the 32 lanes' generators. The seed takes some 1,800 cycles to reach them all (ISA: BackendConfiguration).
 PEN_INLINE void pen_sfpu_seed(uint32_t seed) {
-    enum { SETTLING_CYCLES = 600 };
+    enum { SETTLING_CYCLES = 2000 };
     pen_stall(PEN_BLOCK_ALL, PEN_WAIT_SFPU);
     pen_config_write(PEN_CFG_PRNG_SEED, seed);
     for (uint32_t cycle = 0; cycle < SETTLING_CYCLES; cycle++)
