@@ -88,8 +88,8 @@ PEN_API pen_status pen_dram_read(pen_chip *chip, uint32_t bank, uint64_t address
 // Holds all five RISC-V cores of a tile in soft reset.
 PEN_API pen_status pen_tile_stop(pen_chip *chip, pen_xy tile, pen_error *err);
 
-// Stops the tile, and also resets its unpackers, packer, matrix and vector units and their hold on SrcA and SrcB, which
-// a kernel that hung may have left busy. ttsim has no such reset, so there this only stops the tile.
+// Stops the tile, and also resets its unpackers, its packer and the matrix unit's hold on SrcA and SrcB, which a kernel
+// that hung may have left busy. ttsim has no such reset, so there this only stops the tile.
 PEN_API pen_status pen_tile_reset_coprocessor(pen_chip *chip, pen_xy tile, pen_error *err);
 
 // Releases all five. BRISC starts at address 0; `entries` are where NCRISC, TRISC0, TRISC1 and TRISC2 start.

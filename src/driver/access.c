@@ -62,12 +62,13 @@ pen_status pen_tile_stop(pen_chip *chip, pen_xy tile, pen_error *err) {
     return set_soft_reset(chip, tile, PEN_SOFT_RESET_ALL_RISCS, err);
 }
 
+// The matrix unit's own bit can leave it dropping writes to Dest until the card is reset (ISA: SoftReset).
 pen_status pen_tile_reset_coprocessor(pen_chip *chip, pen_xy tile, pen_error *err) {
-    enum { UNPACKERS = 0x83, PACKER = 0x3c, MATH = 1 << 10, SRC_OWNERS = 3 << 15, DEST_CONNECTION = 1 << 17 };
+    enum { UNPACKERS = 0x83, PACKER = 0x3c, SRC_OWNERS = 3 << 15, DEST_CONNECTION = 1 << 17 };
     PEN_TRY(pen_tile_stop(chip, tile, err));
     if (chip->transport->resets_only_riscs)
         return PEN_OK;
-    uint32_t units = UNPACKERS | PACKER | MATH | SRC_OWNERS | DEST_CONNECTION;
+    uint32_t units = UNPACKERS | PACKER | SRC_OWNERS | DEST_CONNECTION;
     PEN_TRY(set_soft_reset(chip, tile, PEN_SOFT_RESET_ALL_RISCS | units, err));
     return set_soft_reset(chip, tile, PEN_SOFT_RESET_ALL_RISCS, err);
 }

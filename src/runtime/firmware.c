@@ -4,7 +4,7 @@
 
 #include "runtime/image.h"
 
-enum { BOOT_TIMEOUT_MS = 20000, STOP_TIMEOUT_MS = 5000 };
+enum { BOOT_TIMEOUT_MS = 20000, STOP_TIMEOUT_MS = 5000, DRAIN_MS = 200 };
 
 static pen_status read_word(pen_device *device, uint32_t address, uint32_t *value, pen_error *err) {
     return pen_l1_read(device->chip, pen_device_tile(device, 0), address, value, sizeof *value, err);
@@ -69,7 +69,7 @@ pen_status pen_firmware_boot(pen_device *device, pen_error *err) {
     device->completed = 0;
     pen_status status = pen_firmware_wait(device, BOOT_TIMEOUT_MS, NULL, &device->booted, err);
     if (status != PEN_OK)
-        pen_error_prefix(err, "the firmware did not start");
+        pen_error_prefix(err, "the firmware did not start (on a card, run `penrose recover --reset-card`)");
     return status;
 }
 
@@ -97,19 +97,22 @@ static pen_status set_stop(pen_device *device, uint32_t stop) {
     return pen_device_broadcast(device, PEN_CONTROL_AT(stop), &stop, sizeof stop, NULL);
 }
 
-static pen_status stop_kernels(pen_device *device) {
+static pen_status stop_kernels(pen_device *device, uint32_t timeout_ms) {
     static const pen_failure no_failures[PEN_RISC_COUNT];
     static const pen_log_counts empty_logs;
     bool finished;
     PEN_TRY(set_stop(device, 1));
-    PEN_TRY(pen_firmware_wait(device, STOP_TIMEOUT_MS, NULL, &finished, NULL));
+    PEN_TRY(pen_firmware_wait(device, timeout_ms, NULL, &finished, NULL));
     PEN_TRY(pen_device_broadcast(device, PEN_CONTROL_AT(failures), no_failures, sizeof no_failures, NULL));
     PEN_TRY(pen_device_broadcast(device, PEN_CONTROL_AT(logs), &empty_logs, sizeof empty_logs, NULL));
     return set_stop(device, 0);
 }
 
-void pen_firmware_recover(pen_device *device, bool ask_first) {
-    if (ask_first && stop_kernels(device) == PEN_OK)
+// A reset leaves a thread's wait for a semaphore in force (ISA: SoftReset). So even where a halted core keeps the step
+// from ending, the others get a moment to run to their ends.
+void pen_firmware_recover(pen_device *device, pen_trouble trouble) {
+    if (trouble != PEN_CHIP_FAULTED &&
+        stop_kernels(device, trouble == PEN_CORE_HALTED ? DRAIN_MS : STOP_TIMEOUT_MS) == PEN_OK)
         return;
     // Threads that were cut off may have left SrcA or SrcB in the matrix unit's hands.
     pen_firmware_halt(device, NULL);

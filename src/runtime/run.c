@@ -60,13 +60,15 @@ static pen_status run_steps(run *r, pen_submission submission, uint32_t first, p
     pen_status status = watch(r, &finished, err);
     if (status == PEN_OK && finished)
         return PEN_OK;
-    bool faulted = status == PEN_ERR_DEVICE || r->posted.failure.halted;
+    pen_trouble trouble = r->posted.failure.halted ? PEN_CORE_HALTED : PEN_KERNELS_UNFINISHED;
+    if (status == PEN_ERR_DEVICE)
+        trouble = PEN_CHIP_FAULTED;
     if (status == PEN_OK)
         status = pen_fail(err, PEN_ERR_DEVICE, "the program was stopped on the device");
     uint32_t index = 0;
     pen_firmware_step(device, &index, NULL); // a device that cannot be read has said so already
     report(r, status, first + PEN_MIN(index, submission.steps - 1), err);
-    pen_firmware_recover(device, !faulted);
+    pen_firmware_recover(device, trouble);
     return err->status;
 }
 
