@@ -123,6 +123,16 @@ enum { PEN_MAX_CORES = PEN_MAX_COLUMNS * PEN_MAX_ROWS * 5 };
 // Fills `states` and returns how many there are: none on a device that cannot tell.
 PEN_API size_t pen_chip_cores(pen_chip *chip, pen_core_state states[PEN_MAX_CORES]);
 
+// Cores of one kind that wait at the same place for the same thing.
+typedef struct {
+    pen_core_state first;
+    size_t size;
+} pen_core_group;
+
+// Fills `groups` and returns how many there are. The smallest come first, since the odd ones out are the likely cause
+// of a hang; then the order is that in which data flows, from NCRISC to BRISC.
+PEN_API size_t pen_group_cores(const pen_core_state *states, size_t count, pen_core_group groups[PEN_MAX_CORES]);
+
 // Host memory that kernels read and write over the NoC, which is far faster than the host reading the chip.
 typedef struct {
     void *data; // page-aligned, and zero at first

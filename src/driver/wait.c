@@ -26,49 +26,43 @@ size_t pen_chip_cores(pen_chip *chip, pen_core_state states[PEN_MAX_CORES]) {
     return chip->transport->ops->cores ? chip->transport->ops->cores(chip->transport, states) : 0;
 }
 
-// Cores of one kind that wait at the same place for the same thing.
-typedef struct {
-    const pen_core_state *first;
-    size_t size;
-} core_group;
-
-typedef struct {
-    pen_core_state states[PEN_MAX_CORES];
-    core_group groups[PEN_MAX_CORES];
-} census;
-
 static bool wait_alike(const pen_core_state *a, const pen_core_state *b) {
     return a->core == b->core && a->pc == b->pc && strcmp(a->waiting_for, b->waiting_for) == 0;
 }
 
-// The odd ones out are the likely cause, so they come first.
-static int by_size(const void *left, const void *right) {
-    const core_group *a = left, *b = right;
+static int compare_groups(const void *left, const void *right) {
+    const pen_core_group *a = left, *b = right;
     if (a->size != b->size)
         return a->size < b->size ? -1 : 1;
-    return (a->first > b->first) - (a->first < b->first);
+    int order = (uint8_t)(a->first.core - PEN_NCRISC) - (uint8_t)(b->first.core - PEN_NCRISC);
+    return order ? order : memcmp(&a->first.tile, &b->first.tile, sizeof(pen_xy));
 }
 
-static size_t group_cores(pen_chip *chip, census *all) {
-    size_t cores = pen_chip_cores(chip, all->states), groups = 0;
-    for (const pen_core_state *state = all->states; state < all->states + cores; state++) {
+size_t pen_group_cores(const pen_core_state *states, size_t count, pen_core_group groups[PEN_MAX_CORES]) {
+    size_t found = 0;
+    for (const pen_core_state *state = states; state < states + PEN_MIN(count, PEN_MAX_CORES); state++) {
         size_t i = 0;
-        while (i < groups && !wait_alike(all->groups[i].first, state))
+        while (i < found && !wait_alike(&groups[i].first, state))
             i++;
-        if (i == groups)
-            all->groups[groups++] = (core_group){.first = state};
-        all->groups[i].size++;
+        if (i == found)
+            groups[found++] = (pen_core_group){.first = *state};
+        groups[i].size++;
     }
-    qsort(all->groups, groups, sizeof *all->groups, by_size);
-    return groups;
+    qsort(groups, found, sizeof *groups, compare_groups);
+    return found;
 }
+
+typedef struct {
+    pen_core_state states[PEN_MAX_CORES];
+    pen_core_group groups[PEN_MAX_CORES];
+} census;
 
 static void describe_cores(pen_chip *chip, census *all, FILE *out) {
-    size_t groups = group_cores(chip, all);
+    size_t groups = pen_group_cores(all->states, pen_chip_cores(chip, all->states), all->groups);
     if (groups == 0)
         fputs("\n  every core is held in reset", out);
     for (size_t i = 0; i < PEN_MIN(groups, MAX_GROUPS_SHOWN); i++) {
-        const pen_core_state *state = all->groups[i].first;
+        const pen_core_state *state = &all->groups[i].first;
         fprintf(out, "\n  %s of (%d,%d)", pen_risc_name(state->core), state->tile.x, state->tile.y);
         if (all->groups[i].size > 1)
             fprintf(out, " and %zu more", all->groups[i].size - 1);

@@ -89,7 +89,7 @@ void pen_report_failure(const pen_program *program, uint32_t step, const pen_pos
     fclose(r.to);
 }
 
-static void print_group(const report *r, const pen_wait_group *group) {
+static void print_group(const report *r, const pen_core_group *group) {
     const pen_core_state *core = &group->first;
     fputs("\n  ", r->to);
     if (!print_line(r, core->pc, "", ": "))

@@ -59,39 +59,18 @@ static void explain(pen_core_state *core) {
         memcpy(core->waiting_for, phrase, sizeof phrase);
 }
 
-static bool wait_alike(const pen_core_state *a, const pen_core_state *b) {
-    return a->core == b->core && a->pc == b->pc && strcmp(a->waiting_for, b->waiting_for) == 0;
-}
-
-// Among equals, in the order that data flows: the reader first and the writer last.
-static int compare_groups(const void *left, const void *right) {
-    const pen_wait_group *a = left, *b = right;
-    if (a->size != b->size)
-        return a->size < b->size ? -1 : 1;
-    int order = (uint8_t)(a->first.core - PEN_NCRISC) - (uint8_t)(b->first.core - PEN_NCRISC);
-    return order ? order : memcmp(&a->first.tile, &b->first.tile, sizeof(pen_xy));
-}
-
-static void add_core(pen_waits *waits, const pen_core_state *core) {
-    size_t i = 0;
-    while (i < waits->count && !wait_alike(&waits->groups[i].first, core))
-        i++;
-    if (i == waits->count)
-        waits->groups[waits->count++].first = *core;
-    waits->groups[i].size++;
-    waits->cores |= 1u << core->core;
-}
-
 pen_waits *pen_waits_gather(pen_chip *chip) {
     pen_core_state *cores = malloc(PEN_MAX_CORES * sizeof *cores);
     pen_waits *waits = cores ? calloc(1, sizeof *waits) : NULL;
     if (waits) {
+        size_t in_kernels = 0;
         for (size_t i = 0, count = pen_chip_cores(chip, cores); i < count; i++)
             if (cores[i].pc >= PEN_CODE_ADDRESS) {
                 explain(&cores[i]);
-                add_core(waits, &cores[i]);
+                waits->cores |= 1u << cores[i].core;
+                cores[in_kernels++] = cores[i];
             }
-        qsort(waits->groups, waits->count, sizeof *waits->groups, compare_groups);
+        waits->count = pen_group_cores(cores, in_kernels, waits->groups);
     }
     free(cores);
     return waits;

@@ -4,14 +4,8 @@
 
 #include "penrose/chip.h"
 
-// Cores of one kind that wait at the same place for the same thing.
 typedef struct {
-    pen_core_state first;
-    size_t size;
-} pen_wait_group;
-
-typedef struct {
-    pen_wait_group groups[PEN_MAX_CORES]; // the smallest first, since the odd ones out are the likely cause
+    pen_core_group groups[PEN_MAX_CORES];
     size_t count;
     uint32_t cores; // a bit for each pen_risc that is among them
 } pen_waits;
