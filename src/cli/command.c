@@ -55,6 +55,38 @@ static error_t parse_json(int key, char *arg, struct argp_state *state) {
 const struct argp cli_json_argp = {(const struct argp_option[]){{"json", CLI_LONG_OPTION, NULL, 0, "Print JSON"}, {0}},
                                    parse_json};
 
+typedef struct {
+    const char *device;
+    const cli_switch *switches;
+    int count;
+} switch_request;
+
+static error_t parse_switch(int key, char *arg, struct argp_state *state) {
+    (void)arg;
+    switch_request *asked = state->input;
+    if (key == ARGP_KEY_INIT)
+        state->child_inputs[0] = &asked->device;
+    else if (key >= CLI_LONG_OPTION && key < CLI_LONG_OPTION + asked->count)
+        *asked->switches[key - CLI_LONG_OPTION].given = true;
+    else
+        return ARGP_ERR_UNKNOWN;
+    return 0;
+}
+
+const char *cli_parse_switches(int argc, char **argv, const char *summary, const cli_switch *switches) {
+    switch_request asked = {.switches = switches};
+    while (switches[asked.count].name)
+        asked.count++;
+    struct argp_option options[asked.count + 1];
+    for (int i = 0; i < asked.count; i++)
+        options[i] = (struct argp_option){switches[i].name, CLI_LONG_OPTION + i, .doc = switches[i].help};
+    options[asked.count] = (struct argp_option){0};
+    const struct argp parser = {options, parse_switch, NULL, summary,
+                                (const struct argp_child[]){{&cli_device_argp}, {0}}};
+    argp_parse(&parser, argc, argv, 0, NULL, &asked);
+    return asked.device;
+}
+
 uint64_t cli_parse_count(struct argp_state *state, const char *option, const char *text, uint64_t least,
                          uint64_t most) {
     char *end;

@@ -37,6 +37,18 @@ extern const struct argp cli_device_argp;
 // A child parser for --json; its input is a `bool`.
 extern const struct argp cli_json_argp;
 
+// For a command that takes only --device and switches. Each `given` is set if its switch is, and `switches` ends with
+// one that has no name. Returns the device's name, or NULL for the default.
+typedef struct {
+    const char *name, *help;
+    bool *given;
+} cli_switch;
+
+const char *cli_parse_switches(int argc, char **argv, const char *summary, const cli_switch *switches);
+
+#define CLI_JSON_SWITCH(given) \
+    { "json", "Print JSON", given }
+
 // A number in [least, most], or else a usage error.
 uint64_t cli_parse_count(struct argp_state *state, const char *option, const char *text, uint64_t least, uint64_t most);
 

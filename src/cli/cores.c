@@ -6,30 +6,10 @@
 #include "hw/tile.h"
 #include "penrose/health.h"
 
-enum { OPTION_JSON = CLI_LONG_OPTION, OPTION_NO_TEST };
-
 typedef struct {
     const char *device;
     bool json, no_test;
 } request;
-
-static error_t parse_option(int key, char *arg, struct argp_state *state) {
-    (void)arg;
-    request *asked = state->input;
-    switch (key) {
-    case ARGP_KEY_INIT: state->child_inputs[0] = &asked->device; return 0;
-    case OPTION_JSON: asked->json = true; return 0;
-    case OPTION_NO_TEST: asked->no_test = true; return 0;
-    default: return ARGP_ERR_UNKNOWN;
-    }
-}
-
-static const struct argp parser = {
-    (const struct argp_option[]){{"json", OPTION_JSON, NULL, 0, "Print JSON"},
-                                 {"no-test", OPTION_NO_TEST, NULL, 0, "Only look; leave the cores as they are"},
-                                 {0}},
-    parse_option, NULL, "Shows what each core of a device was left doing, then resets and tests each tile.",
-    (const struct argp_child[]){{&cli_device_argp}, {0}}};
 
 typedef struct {
     pen_xy logical, translated, noc0;
@@ -137,7 +117,10 @@ static pen_status report(const request *asked, survey *all, pen_error *err) {
 
 pen_status cli_cores(int argc, char **argv, pen_error *err) {
     request asked = {0};
-    argp_parse(&parser, argc, argv, 0, NULL, &asked);
+    const cli_switch switches[] = {
+        CLI_JSON_SWITCH(&asked.json), {"no-test", "Only look; leave the cores as they are", &asked.no_test}, {0}};
+    asked.device = cli_parse_switches(
+        argc, argv, "Shows what each core of a device was left doing, then resets and tests each tile.", switches);
     survey *all = calloc(1, sizeof *all);
     if (!all)
         return pen_fail_no_memory(err);

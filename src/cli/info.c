@@ -2,27 +2,6 @@
 #include "cli/command.h"
 #include "penrose/chip.h"
 
-enum { OPTION_JSON = CLI_LONG_OPTION };
-
-typedef struct {
-    const char *device;
-    bool json;
-} request;
-
-static error_t parse_option(int key, char *arg, struct argp_state *state) {
-    (void)arg;
-    request *asked = state->input;
-    switch (key) {
-    case ARGP_KEY_INIT: state->child_inputs[0] = &asked->device; return 0;
-    case OPTION_JSON: asked->json = true; return 0;
-    default: return ARGP_ERR_UNKNOWN;
-    }
-}
-
-static const struct argp parser = {(const struct argp_option[]){{"json", OPTION_JSON, NULL, 0, "Print JSON"}, {0}},
-                                   parse_option, NULL, "Describes a device, as its telemetry does.",
-                                   (const struct argp_child[]){{&cli_device_argp}, {0}}};
-
 static void print_map(const pen_chip *chip) {
     static const char letters[] = {[PEN_KIND_NONE] = '.',  [PEN_KIND_TENSIX] = 'T',   [PEN_KIND_DRAM] = 'D',
                                    [PEN_KIND_PCIE] = 'P',  [PEN_KIND_ARC] = 'A',      [PEN_KIND_ETHERNET] = 'E',
@@ -57,12 +36,13 @@ static json_t *to_json(const pen_chip_info *info) {
 }
 
 pen_status cli_info(int argc, char **argv, pen_error *err) {
-    request asked = {0};
-    argp_parse(&parser, argc, argv, 0, NULL, &asked);
+    bool json = false;
+    const char *device = cli_parse_switches(argc, argv, "Describes a device, as its telemetry does.",
+                                            (cli_switch[]){CLI_JSON_SWITCH(&json), {0}});
     pen_chip *chip;
-    PEN_TRY(pen_chip_open(asked.device, &chip, err));
+    PEN_TRY(pen_chip_open(device, &chip, err));
     pen_status status = PEN_OK;
-    if (asked.json) {
+    if (json) {
         status = cli_print_json(to_json(pen_chip_describe(chip)), err);
     } else {
         print_table(pen_chip_describe(chip));

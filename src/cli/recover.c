@@ -2,30 +2,6 @@
 #include "cli/command.h"
 #include "penrose/health.h"
 
-enum { OPTION_RESET_CARD = CLI_LONG_OPTION };
-
-typedef struct {
-    const char *device;
-    bool reset_card;
-} request;
-
-static error_t parse_option(int key, char *arg, struct argp_state *state) {
-    (void)arg;
-    request *asked = state->input;
-    switch (key) {
-    case ARGP_KEY_INIT: state->child_inputs[0] = &asked->device; return 0;
-    case OPTION_RESET_CARD: asked->reset_card = true; return 0;
-    default: return ARGP_ERR_UNKNOWN;
-    }
-}
-
-static const struct argp parser = {
-    (const struct argp_option[]){
-        {"reset-card", OPTION_RESET_CARD, NULL, 0, "Reset the whole card, for one that no longer answers or computes"},
-        {0}},
-    parse_option, NULL, "Asks the kernels on a device to stop, resets its cores, and checks that it computes again.",
-    (const struct argp_child[]){{&cli_device_argp}, {0}}};
-
 static pen_status bring_to_rest(const char *name, pen_error *err) {
     static const char *const outcomes[] = {
         [PEN_FOUND_AT_REST] = "no core was running",
@@ -61,13 +37,17 @@ static pen_status test_all_tiles(const char *name, pen_error *err) {
 }
 
 pen_status cli_recover(int argc, char **argv, pen_error *err) {
-    request asked = {0};
-    argp_parse(&parser, argc, argv, 0, NULL, &asked);
-    if (asked.reset_card)
-        PEN_TRY(pen_chip_reset(asked.device, err));
-    PEN_TRY(bring_to_rest(asked.device, err));
-    pen_status status = test_all_tiles(asked.device, err);
-    if (status != PEN_OK && !asked.reset_card)
+    bool reset_card = false;
+    const cli_switch switches[] = {
+        {"reset-card", "Reset the whole card, for one that no longer answers or computes", &reset_card}, {0}};
+    const char *device = cli_parse_switches(
+        argc, argv, "Asks the kernels on a device to stop, resets its cores, and checks that it computes again.",
+        switches);
+    if (reset_card)
+        PEN_TRY(pen_chip_reset(device, err));
+    PEN_TRY(bring_to_rest(device, err));
+    pen_status status = test_all_tiles(device, err);
+    if (status != PEN_OK && !reset_card)
         pen_error_prefix(err, "the device needs `penrose recover --reset-card`");
     return status;
 }
