@@ -71,8 +71,19 @@ PEN_INLINE void read_queries(const pen_attention_args *args, piece p, uint32_t h
     pen_cb_push(PEN_ATTENTION_QUERY);
 }
 
+// One row of tiles of one of the cache's matrices.
+PEN_INLINE void read_cache(const pen_attention_args *args, pen_tile to, uint32_t matrix, uint32_t kv_heads,
+                           uint32_t row) {
+    uint32_t head_tiles = pen_tiles_across(&args->cache);
+    if (args->apart[0].layout)
+        pen_read_tiles(to, &args->apart[matrix / kv_heads], row, matrix % kv_heads * head_tiles, head_tiles,
+                       PEN_ALONG_ROW);
+    else
+        pen_read_tiles(to, &args->cache, matrix * pen_tiles_down(&args->cache) + row, 0, head_tiles, PEN_ALONG_ROW);
+}
+
 PEN_READER void attention_read(const pen_attention_args *args) {
-    uint32_t head_tiles = pen_tiles_across(&args->cache), down = pen_tiles_down(&args->cache);
+    uint32_t head_tiles = pen_tiles_across(&args->cache);
     uint32_t kv_heads = pen_attention_kv_heads(args);
     PEN_FOR_MY_ITEMS (index, pen_attention_pieces(args)) {
         piece p = find_piece(args, index);
@@ -82,8 +93,7 @@ PEN_READER void attention_read(const pen_attention_args *args) {
             for (uint32_t batch = p.keys; batch <= p.keys + kv_heads; batch += kv_heads) {
                 pen_tile page = pen_cb_reserve(PEN_ATTENTION_CACHE);
                 for (uint32_t i = 0; i < count; i++)
-                    pen_read_tiles(pen_tile_at(page, i * head_tiles), &args->cache, batch * down + first + i, 0,
-                                   head_tiles, PEN_ALONG_ROW);
+                    read_cache(args, pen_tile_at(page, i * head_tiles), batch, kv_heads, first + i);
                 pen_wait_reads();
                 pen_cb_push(PEN_ATTENTION_CACHE);
             }

@@ -14,6 +14,7 @@ enum {
 
 typedef struct {
     pen_tiles query, cache, out;
+    pen_tiles apart[2];   // if not all zeros, the keys and the values, heads side by side; `cache` is then only a shape
     pen_dynamic position; // of the first query
     uint32_t heads;
     float scale; // for powers of 2

@@ -120,6 +120,11 @@ PEN_API pen_status pen_embedding(pen_program *program, pen_tensor *out, const pe
 PEN_API pen_status pen_take_rows(pen_program *program, pen_tensor *out, const pen_tensor *table, pen_number first,
                                  pen_error *err);
 
+// Row indices[i] of `table` becomes row i of `in`. Both are one matrix, and the table is fp32 or bf16. The indices
+// are a uint32 vector, and must all differ.
+PEN_API pen_status pen_put_rows(pen_program *program, pen_tensor *table, const pen_tensor *in,
+                                const pen_tensor *indices, pen_error *err);
+
 // On sequences. A row is a token, and holds heads side by side. A head whose width is not a multiple of 32 costs extra
 // copies, which padding it with zeros avoids.
 
@@ -139,6 +144,12 @@ PEN_API pen_status pen_cache_append(pen_program *program, pen_tensor *cache, con
 // head. Queries and results are rounded to bf16, and a head is at most 256 wide.
 PEN_API pen_status pen_attention(pen_program *program, pen_tensor *out, const pen_tensor *queries,
                                  const pen_tensor *cache, pen_number position, float scale, pen_error *err);
+
+// The same for one sequence whose keys and values are apart: each is bf16 [context, key heads x `width`], stored as
+// PEN_STORE_TILE_ROWS. `width` is a multiple of 32.
+PEN_API pen_status pen_attention_apart(pen_program *program, pen_tensor *out, const pen_tensor *queries,
+                                       const pen_tensor *keys, const pen_tensor *values, uint32_t width,
+                                       pen_number position, float scale, pen_error *err);
 
 enum { PEN_MAX_CONV_TAPS = 64, PEN_MAX_DELTA_KEY_WIDTH = 128 };
 

@@ -7,11 +7,15 @@
 
 extern const pen_image pen_image_attention, pen_image_cache_append;
 
+static bool is_bf16_tile_rows(const pen_tensor *tensor) {
+    return tensor->spec.format == PEN_BF16 && tensor->spec.order == PEN_STORE_TILE_ROWS;
+}
+
 // Checks a cache, and that `rows` are whole heads that could fit in it.
 static pen_status check_cache(const char *op, const pen_tensor *cache, const pen_tensor *rows, pen_error *err) {
     const pen_tiles *heads = &cache->tiles;
-    if (cache->spec.format != PEN_BF16 || cache->spec.order != PEN_STORE_TILE_ROWS ||
-        pen_op_extent(cache, PEN_FIRST_BATCH) % 2 || heads->cols > PEN_ATTENTION_HEAD_TILES * PEN_TILE)
+    if (!is_bf16_tile_rows(cache) || pen_op_extent(cache, PEN_FIRST_BATCH) % 2 ||
+        heads->cols > PEN_ATTENTION_HEAD_TILES * PEN_TILE)
         return pen_fail(err, PEN_ERR_ARGUMENT,
                         "%s: a cache is bf16 in rows of tiles, of 2 x key heads by the context by a width of up to %d; "
                         "this one is %s %s",
@@ -66,11 +70,12 @@ static pen_status record_attention(pen_program *program, pen_attention_args args
     return pen_op_record(program, &pen_image_attention, launch, err);
 }
 
-pen_status pen_attention(pen_program *program, pen_tensor *out, const pen_tensor *queries, const pen_tensor *cache,
+// `args` has the cache.
+static pen_status attend(pen_program *program, pen_tensor *out, const pen_tensor *queries, pen_attention_args args,
                          pen_number position, float scale, pen_error *err) {
-    PEN_TRY(check_cache("attention", cache, queries, err));
-    uint32_t width = cache->tiles.cols, kv_heads = pen_op_extent(cache, PEN_FIRST_BATCH) / 2;
-    pen_attention_args args = {.heads = queries->tiles.cols / width, .scale = (float)(scale * M_LOG2E)};
+    uint32_t width = args.cache.cols, kv_heads = args.cache.batches / queries->tiles.batches / 2;
+    args.heads = queries->tiles.cols / width;
+    args.scale = (float)(scale * M_LOG2E);
     if (args.heads % kv_heads)
         return pen_fail(err, PEN_ERR_ARGUMENT, "attention: %u query heads cannot share %u key heads evenly", args.heads,
                         kv_heads);
@@ -85,9 +90,42 @@ pen_status pen_attention(pen_program *program, pen_tensor *out, const pen_tensor
     PEN_TRY(pen_op_stage_output(program, out, PEN_BF16, best_height(out), &staged, err));
     PEN_TRY(pen_op_pad_output(program, staged, width, &padded, err));
     PEN_TRY(bind_heads(program, queries, width, &args.query, err));
-    PEN_TRY(pen_program_bind(program, cache, &args.cache, err));
     PEN_TRY(pen_program_bind(program, padded, &args.out, err));
     PEN_TRY(record_attention(program, args, err));
     PEN_TRY(pen_op_deliver_padded(program, staged, padded, width, err));
     return pen_copy(program, out, staged, err);
+}
+
+pen_status pen_attention(pen_program *program, pen_tensor *out, const pen_tensor *queries, const pen_tensor *cache,
+                         pen_number position, float scale, pen_error *err) {
+    PEN_TRY(check_cache("attention", cache, queries, err));
+    pen_attention_args args = {0};
+    PEN_TRY(pen_program_bind(program, cache, &args.cache, err));
+    return attend(program, out, queries, args, position, scale, err);
+}
+
+static bool is_matrix_of_heads(const pen_tensor *tensor, uint32_t width) {
+    return tensor->tiles.batches == 1 && tensor->tiles.cols % width == 0;
+}
+
+pen_status pen_attention_apart(pen_program *program, pen_tensor *out, const pen_tensor *queries, const pen_tensor *keys,
+                               const pen_tensor *values, uint32_t width, pen_number position, float scale,
+                               pen_error *err) {
+    if (!width || width % PEN_TILE || width > PEN_ATTENTION_HEAD_TILES * PEN_TILE)
+        return pen_fail(err, PEN_ERR_ARGUMENT, "attention: the width is %u; it must be a multiple of %d, up to %d",
+                        width, PEN_TILE, PEN_ATTENTION_HEAD_TILES * PEN_TILE);
+    if (!is_bf16_tile_rows(keys) || !is_bf16_tile_rows(values))
+        return pen_fail(err, PEN_ERR_ARGUMENT, "attention: keys and values must be bf16 in rows of tiles");
+    PEN_TRY(PEN_OP_CHECK_FLOATS("attention", err, queries));
+    if (!is_matrix_of_heads(keys, width) || !pen_op_same_shape(keys, values) || !is_matrix_of_heads(queries, width) ||
+        queries->tiles.rows > keys->tiles.rows)
+        return pen_fail(err, PEN_ERR_ARGUMENT, "attention: %s queries, %s keys and %s values do not fit heads of %u",
+                        PEN_SHAPE_OF(queries), PEN_SHAPE_OF(keys), PEN_SHAPE_OF(values), width);
+    pen_attention_args args = {.cache = {.layout = keys->tiles.layout,
+                                         .batches = 2 * keys->tiles.cols / width,
+                                         .rows = keys->tiles.rows,
+                                         .cols = width}};
+    PEN_TRY(pen_program_bind(program, keys, &args.apart[0], err));
+    PEN_TRY(pen_program_bind(program, values, &args.apart[1], err));
+    return attend(program, out, queries, args, position, scale, err);
 }

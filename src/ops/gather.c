@@ -1,8 +1,9 @@
-// The ops that pick rows out of a matrix.
+// The ops that pick rows out of a matrix, or put them in.
 #include "device/kernels/gather.h"
+#include "device/kernels/scatter.h"
 #include "ops/op.h"
 
-extern const pen_image pen_image_gather;
+extern const pen_image pen_image_gather, pen_image_scatter;
 
 // `out` is one matrix, in the table's format.
 static pen_status record(pen_program *program, pen_tensor *out, const pen_tensor *table, pen_gather_args args,
@@ -64,4 +65,28 @@ pen_status pen_take_rows(pen_program *program, pen_tensor *out, const pen_tensor
     pen_gather_args args = {0};
     PEN_TRY(pen_op_number("take_rows", first, &args.first, err));
     return gather("take_rows", program, out, table, args, err);
+}
+
+pen_status pen_put_rows(pen_program *program, pen_tensor *table, const pen_tensor *in, const pen_tensor *indices,
+                        pen_error *err) {
+    if (table->tiles.batches > 1 || in->tiles.batches > 1 || in->tiles.cols != table->tiles.cols ||
+        indices->spec.format != PEN_UINT32 || !pen_op_is_vector(indices, in->tiles.rows))
+        return pen_fail(err, PEN_ERR_ARGUMENT, "put_rows: %s and %s %s are not rows for a %s table and their indices",
+                        PEN_SHAPE_OF(in), pen_format_name(indices->spec.format), PEN_SHAPE_OF(indices),
+                        PEN_SHAPE_OF(table));
+    if (table->spec.format != PEN_FP32 && table->spec.format != PEN_BF16)
+        return pen_fail(err, PEN_ERR_ARGUMENT, "put_rows: the table is %s; it must be fp32 or bf16",
+                        pen_format_name(table->spec.format));
+    PEN_TRY(pen_op_check_apart("put_rows", table, in, err));
+    PEN_TRY(pen_op_stage_input(program, &in, table->spec.format, pen_op_height(in), err));
+    pen_scatter_args args = {.page_tiles = pen_op_page_tiles(in)};
+    PEN_TRY(pen_program_bind(program, in, &args.from, err));
+    PEN_TRY(pen_program_bind(program, table, &args.table, err));
+    PEN_TRY(pen_op_bind_as(program, indices, 1, &args.indices, err));
+    args.row_pages = pen_ceil_div(pen_tiles_across(&args.from), args.page_tiles);
+    pen_launch launch = {.cores = pen_op_cores(program, pen_scatter_pages(&args)),
+                         .buffers = {[PEN_SCATTER_ROWS] = pen_op_stream(&args.from, args.page_tiles),
+                                     [PEN_SCATTER_INDICES] = pen_op_stream(&args.indices, 1)},
+                         PEN_ARGUMENTS(args)};
+    return pen_op_record(program, &pen_image_scatter, launch, err);
 }

@@ -87,6 +87,33 @@ static void rows_past_the_cache_fail_the_run(void **state) {
     VALUES_FREE(&cache, &rows);
 }
 
+static void keys_and_values_apart_give_the_same_bits(void **state) {
+    (void)state;
+    enum { HEADS = 6, KV_HEADS = 3, WIDTH = 64, CONTEXT = 200, COLS = KV_HEADS * WIDTH };
+    uint64_t seed = 1;
+    values both = values_random((pen_tensor_spec){PEN_SHAPE(CONTEXT, (size_t)2 * COLS), PEN_BF16}, &seed, 1);
+    values cache = values_all((pen_tensor_spec){PEN_SHAPE((size_t)2 * KV_HEADS, CONTEXT, WIDTH), PEN_BF16}, 0);
+    pen_tensor *keys, *vals;
+    EXPECT_OK(pen_tensor_columns(both.tensor, 0, COLS, &keys, &err));
+    EXPECT_OK(pen_tensor_columns(both.tensor, COLS, COLS, &vals, &err));
+    RUN(pen_cache_append(program, cache.tensor, both.tensor, (pen_number){0}, &err));
+    pen_number at = {150};
+    for (size_t rows = 1; rows < 50; rows += 36) {
+        pen_tensor_spec spec = {PEN_SHAPE(rows, (size_t)HEADS * WIDTH), PEN_BF16};
+        values queries = values_random(spec, &seed, 2), out = values_for_output(spec), same = values_for_output(spec);
+        RUN(pen_attention(program, same.tensor, queries.tensor, cache.tensor, at, 0.125f, &err));
+        RUN(pen_attention_apart(program, out.tensor, queries.tensor, keys, vals, WIDTH, at, 0.125f, &err));
+        REFUSED(PEN_ERR_ARGUMENT, "do not fit heads of 128",
+                pen_attention_apart(program, out.tensor, queries.tensor, keys, vals, 2 * WIDTH, at, 1, &err));
+        values_collect(&out);
+        values_download(&same);
+        assert_memory_equal(out.at, same.at, out.count * sizeof *out.at);
+        VALUES_FREE(&queries, &out, &same);
+    }
+    pen_tensor_free(keys), pen_tensor_free(vals);
+    VALUES_FREE(&both, &cache);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         SCENARIO(first_tokens_one_by_one, 9, 3, 64, 3, {1, 1, 1}),
@@ -98,6 +125,7 @@ int main(void) {
         SCENARIO(heads_80_wide, 4, 2, 80, 50, {33, 1}, 1),
         SCENARIO(one_head_5_wide, 1, 1, 5, 9, {1, 7}),
         cmocka_unit_test(rows_past_the_cache_fail_the_run),
+        cmocka_unit_test(keys_and_values_apart_give_the_same_bits),
     };
     return WITNESS_RUN("tests/ops/digests/attention.txt", tests);
 }

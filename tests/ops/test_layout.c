@@ -109,6 +109,45 @@ static void embedding_and_take_rows(void **state) {
     }
 }
 
+static void put_rows_leaves_the_others(void **state) {
+    (void)state;
+    enum { TABLE_ROWS = 100, STEP = 37 }; // coprime, so that no row comes twice
+    for (uint64_t round = 0; round < 12; round++) {
+        uint64_t seed = round;
+        size_t rows = round % 3 ? random_extent(&seed, 70) : 1, cols = random_extent(&seed, 300);
+        values in = random_bits(&seed, (pen_tensor_spec){PEN_SHAPE(rows, cols)});
+        values table = output_for(&seed, &in, (pen_tensor_spec){PEN_SHAPE(TABLE_ROWS, cols)});
+        values indices = values_all((pen_tensor_spec){PEN_SHAPE(rows), PEN_UINT32}, 0);
+        for (size_t i = 0; i < rows; i++)
+            indices.at[i] = (float)((round + i * STEP) % TABLE_ROWS);
+        values_upload(&indices);
+        RUN(pen_fill(program, table.tensor, 3, &err));
+        RUN(pen_put_rows(program, table.tensor, in.tensor, indices.tensor, &err));
+        values_collect(&table);
+        for (size_t i = 0; i < table.count; i++) {
+            size_t to = (round + i / cols * STEP) % TABLE_ROWS * cols + i % cols;
+            if (i < in.count)
+                expect_moved(&table, to, &in, i);
+            else
+                assert_true(table.at[to] == 3);
+        }
+        VALUES_FREE(&in, &table, &indices);
+    }
+}
+
+static void put_rows_checks_its_indices(void **state) {
+    (void)state;
+    values table = values_all((pen_tensor_spec){PEN_SHAPE(5, 4), PEN_BF16}, 1);
+    values row = values_all((pen_tensor_spec){PEN_SHAPE(4), PEN_BF16}, 2), past = values_of(PEN_UINT32, &(float){5}, 1);
+    REFUSED(PEN_ERR_ARGUMENT, "their indices", pen_put_rows(program, table.tensor, row.tensor, row.tensor, &err));
+    pen_program *program;
+    EXPECT_OK(pen_program_create(test_device, &program, &err));
+    EXPECT_OK(pen_put_rows(program, table.tensor, row.tensor, past.tensor, &err));
+    EXPECT_ERROR(pen_program_run(program, NULL, 0, &err), PEN_ERR_DEVICE, "has no row 5");
+    pen_program_free(program);
+    VALUES_FREE(&table, &row, &past);
+}
+
 static void mismatches_are_refused(void **state) {
     (void)state;
     values a = values_all((pen_tensor_spec){PEN_SHAPE(3, 4), PEN_BF16, 0}, 1),
@@ -134,9 +173,10 @@ static void no_room_for_a_temporary(void **state) {
 
 int main(void) {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(no_room_for_a_temporary), cmocka_unit_test(tilize_untilize_and_transpose),
-        cmocka_unit_test(untilize_cropped),        cmocka_unit_test(strided_views),
-        cmocka_unit_test(embedding_and_take_rows), cmocka_unit_test(mismatches_are_refused),
+        cmocka_unit_test(no_room_for_a_temporary),    cmocka_unit_test(tilize_untilize_and_transpose),
+        cmocka_unit_test(untilize_cropped),           cmocka_unit_test(strided_views),
+        cmocka_unit_test(embedding_and_take_rows),    cmocka_unit_test(mismatches_are_refused),
+        cmocka_unit_test(put_rows_leaves_the_others), cmocka_unit_test(put_rows_checks_its_indices),
     };
     return WITNESS_RUN("tests/ops/digests/layout.txt", tests);
 }
