@@ -34,6 +34,7 @@ add_subdirectory(src/cli)
 # All but the tests.
 add_custom_target(products)
 add_dependencies(products penrose_sim penrose_cli)
+add_subdirectory(bindings/ggml)
 
 if(PENROSE_TESTS)
   enable_testing()

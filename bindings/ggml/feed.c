@@ -1,0 +1,108 @@
+#include "feed.h"
+
+#include <math.h>
+
+static const void *source_at(const pg_feed_request *request, int64_t i0, int64_t i1, int64_t i2) {
+    return request->source->host + request->offset + i0 * request->nb[0] + i1 * request->nb[1] + i2 * request->nb[2];
+}
+
+static int64_t integer_at(const pg_feed_request *request, int64_t i0, int64_t i1, int64_t i2) {
+    const void *at = source_at(request, i0, i1, i2);
+    return request->source->type == GGML_TYPE_I64 ? *(const int64_t *)at : *(const int32_t *)at;
+}
+
+pen_tensor_spec pg_feed_spec(const pg_feed_request *request) {
+    size_t matrices = request->served[2] * request->served[3];
+    return request->kind == PG_FEED_ROWS ? (pen_tensor_spec){PEN_SHAPE(request->ne[0] * matrices), PEN_UINT32}
+                                         : (pen_tensor_spec){PEN_SHAPE(matrices, request->served[0]), PEN_FP32};
+}
+
+static pen_status list_rows(const pg_feed_request *request, uint32_t *rows, pen_error *err) {
+    const int64_t *table = request->served, *ne = request->ne;
+    for (int64_t matrix = 0; matrix < table[2] * table[3]; matrix++)
+        for (int64_t i = 0; i < ne[0]; i++) {
+            int64_t row = integer_at(request, i, matrix % table[2] % ne[1], matrix / table[2] % ne[2]);
+            if (row < 0 || row >= table[1])
+                return pg_fail(err, PEN_ERR_RANGE, "a matrix of %lld rows has no row %lld", (long long)table[1],
+                               (long long)row);
+            *rows++ = (uint32_t)(matrix * table[1] + row);
+        }
+    return PEN_OK;
+}
+
+static float setting(const pg_feed_request *request, size_t index) {
+    float value;
+    memcpy(&value, &request->parameters[index], sizeof value);
+    return value;
+}
+
+// YaRN (arXiv:2309.00071) blends the scaled and the unscaled angle over a band of pairs, and lengthens the result.
+static const float yarn_gain = 0.1f, narrowest_band = 0.001f;
+
+static void list_angles(const pg_feed_request *request, float position, float *head) {
+    int width = request->parameters[PG_ROPE_WIDTH], pairs = (int)request->served[0] / 2;
+    float base = setting(request, PG_ROPE_BASE), scale = setting(request, PG_ROPE_SCALE), band[2];
+    float extrapolation = setting(request, PG_ROPE_EXTRAPOLATION), length = setting(request, PG_ROPE_MAGNITUDE);
+    if (extrapolation != 0)
+        length *= 1 - yarn_gain * logf(scale);
+    ggml_rope_yarn_corr_dims(width, request->parameters[PG_ROPE_TRAINED_CONTEXT], base,
+                             setting(request, PG_ROPE_BETA_FAST), setting(request, PG_ROPE_BETA_SLOW), band);
+    bool halves = request->parameters[PG_ROPE_MODE] == GGML_ROPE_TYPE_NEOX;
+    float ratio = powf(base, -2.0f / (float)width), unscaled = position;
+    for (int pair = 0; pair < pairs; pair++) {
+        float *cosine = head + (halves ? pair : 2 * pair), *sine = cosine + (halves ? pairs : 1);
+        *cosine = 1;
+        *sine = 0;
+        if (2 * pair >= width)
+            continue;
+        float angle = request->divisors ? unscaled / ((const float *)request->divisors->host)[pair] : unscaled;
+        float across = ((float)pair - band[0]) / fmaxf(narrowest_band, band[1] - band[0]);
+        float share = extrapolation * (1 - fminf(1, fmaxf(0, across)));
+        angle = angle * scale * (1 - share) + angle * share;
+        *cosine = length * cosf(angle);
+        *sine = length * sinf(angle);
+        unscaled *= ratio;
+    }
+}
+
+pen_status pg_feed_write(const pg_feed *feed, pen_error *err) {
+    const pg_feed_request *request = &feed->request;
+    PG_TRY(pg_region_download(request->source, err));
+    if (request->divisors)
+        PG_TRY(pg_region_download(request->divisors, err));
+    const pen_tensor_spec *spec = pen_tensor_describe(feed->tensor);
+    size_t rows = spec->rank > 1 ? spec->shape[0] : 1, cols = spec->shape[spec->rank - 1];
+    void *values = calloc(rows * cols, pen_element_bytes(spec->format));
+    if (!values)
+        return pg_no_memory(err);
+    pen_status status = request->kind == PG_FEED_ROWS ? list_rows(request, values, err) : PEN_OK;
+    for (size_t row = 0; request->kind == PG_FEED_ANGLES && row < rows; row++)
+        list_angles(request, (float)integer_at(request, (int64_t)row % request->served[2], 0, 0),
+                    (float *)values + row * cols);
+    if (status == PEN_OK)
+        status =
+            pen_tensor_write(feed->tensor, &(pen_matrix){values, spec->format, rows, cols, (ptrdiff_t)cols, 1}, err);
+    free(values);
+    return status;
+}
+
+static float mask_at(const pg_feed_request *request, int64_t row, int64_t col) {
+    const void *at = source_at(request, col, row, 0);
+    return request->source->type == GGML_TYPE_F32 ? *(const float *)at : ggml_fp16_to_fp32(*(const ggml_fp16_t *)at);
+}
+
+bool pg_feed_is_causal(const pg_feed_request *request, uint32_t *position) {
+    if (!request->source->host)
+        return false;
+    int64_t cols = request->ne[0], rows = request->ne[1], shown = 0;
+    while (shown < cols && mask_at(request, 0, shown) == 0)
+        shown++;
+    if (!shown || shown + rows - 1 > cols)
+        return false;
+    for (int64_t row = 0; row < rows; row++)
+        for (int64_t col = 0; col < cols; col++)
+            if (mask_at(request, row, col) != (col < shown + row ? 0 : -INFINITY))
+                return false;
+    *position = (uint32_t)shown - 1;
+    return true;
+}
