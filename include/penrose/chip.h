@@ -45,6 +45,9 @@ PEN_API const pen_chip_info *pen_chip_describe(const pen_chip *chip);
 // Reads the clocks and the temperature afresh.
 PEN_API pen_status pen_chip_refresh(pen_chip *chip, pen_error *err);
 
+// The wall clock that kernels read, in cycles. Under the emulator's cycle model it stands still while the chip is idle.
+PEN_API pen_status pen_chip_clock(pen_chip *chip, uint64_t *cycles, pen_error *err);
+
 // Resets a whole card, which nobody may have open, and waits for it to return. A simulated chip has nothing to reset.
 PEN_API pen_status pen_chip_reset(const char *name, pen_error *err);
 

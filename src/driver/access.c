@@ -100,3 +100,14 @@ pen_status pen_tile_running(pen_chip *chip, pen_xy tile, uint32_t *cores, pen_er
             *cores |= 1u << risc;
     return PEN_OK;
 }
+
+pen_status pen_chip_clock(pen_chip *chip, uint64_t *cycles, pen_error *err) {
+    pen_xy tile = {chip->info.column_x[0], chip->info.row_y[0]};
+    uint32_t before, low, high;
+    PEN_TRY(pen_register_read(chip, tile, PEN_WALL_CLOCK_HIGH, &before, err));
+    PEN_TRY(pen_register_read(chip, tile, PEN_WALL_CLOCK_LOW, &low, err));
+    PEN_TRY(pen_register_read(chip, tile, PEN_WALL_CLOCK_HIGH, &high, err));
+    // If the low half wrapped in between, its top bit tells on which side of that it was read.
+    *cycles = (uint64_t)(low >> 31 ? before : high) << 32 | low;
+    return PEN_OK;
+}

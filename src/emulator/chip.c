@@ -74,10 +74,11 @@ static pen_status map_chip(pen_emu **mapped, uint8_t **l1, pen_error *err) {
     return PEN_OK;
 }
 
-static pen_status add_observers(pen_emu *emu, pen_error *err) {
+static pen_status add_observers(pen_emu *emu, const pen_emu_options *options, pen_error *err) {
     PEN_TRY(pen_gdb_open(emu, err));
     PEN_TRY(pen_checker_open(emu, err));
-    return pen_shuffler_open(emu, err);
+    PEN_TRY(pen_shuffler_open(emu, err));
+    return pen_timing_open(emu, options->timing, err);
 }
 
 pen_status pen_emu_open(const pen_emu_options *options, pen_emu **opened, pen_error *err) {
@@ -101,7 +102,7 @@ pen_status pen_emu_open(const pen_emu_options *options, pen_emu **opened, pen_er
             pen_tile_init(&emu->tiles[index], emu, noc0, l1 + (size_t)index * L1_STRIDE);
         }
     }
-    pen_status status = add_observers(emu, err);
+    pen_status status = add_observers(emu, options, err);
     if (status == PEN_OK)
         *opened = emu;
     else
@@ -206,7 +207,8 @@ pen_status pen_emu_clock(pen_emu *emu, uint32_t cycles, bool *idle, pen_error *e
     // Fuel for a jump in every cycle of every core. Even the least patience covers one cycle.
     int64_t cores = cycles > 1 ? count_live_cores(emu) : 0;
     float_mode mode = use_default_floats();
-    bool nothing_left = pen_scheduler_run(emu, PEN_MAX(emu->patience, cycles * cores));
+    int64_t fuel = PEN_MAX(emu->patience, cycles * cores);
+    bool nothing_left = emu->timing ? pen_timing_run(emu->timing, fuel) : pen_scheduler_run(emu, fuel);
     restore_floats(mode);
     PEN_TRY(take_finding(emu, err));
     if (idle)

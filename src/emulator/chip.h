@@ -10,6 +10,7 @@
 #include "emulator/observer.h"
 #include "emulator/scheduler.h"
 #include "emulator/tile/registers.h"
+#include "emulator/timing/timing.h"
 #include "hw/arc.h"
 #include "hw/pcie.h"
 
@@ -48,6 +49,7 @@ struct pen_emu {
     pen_checker *checker; // these are among them, or NULL
     pen_shuffler *shuffler;
     pen_gdb *gdb;
+    pen_timing *timing;
     pen_board board;
     pen_code_cache code;
     pen_tile *tiles;

@@ -14,6 +14,7 @@ typedef struct pen_emu pen_emu;
 typedef struct {
     const char *board; // "p100", "p150" or "p150-140", or masks: "columns=0x3f7e,banks=0xfd"
     unsigned threads;  // host threads; 0 takes PENROSE_THREADS, or else the number of processors
+    bool timing;       // run under the cycle model, as PENROSE_TIMING=1 also asks
 } pen_emu_options;
 
 // How the chip reaches host memory. Calls come on the thread that clocks the chip.

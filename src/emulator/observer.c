@@ -1,6 +1,19 @@
 #include "emulator/observer.h"
 
+#include <stdlib.h>
+
+#include "base/error.h"
 #include "emulator/chip.h"
+
+pen_status pen_read_switch(const char *variable, bool *on, pen_error *err) {
+    const char *setting = getenv(variable);
+    if (!setting || !*setting || strcmp(setting, "0") == 0)
+        return PEN_OK;
+    if (strcmp(setting, "1") != 0)
+        return pen_fail(err, PEN_ERR_ARGUMENT, "%s is \"%s\", not 0 or 1", variable, setting);
+    *on = true;
+    return PEN_OK;
+}
 
 void pen_observer_add(pen_emu *emu, pen_observer *observer) {
     observer->next = emu->observers;

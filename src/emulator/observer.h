@@ -32,6 +32,9 @@ struct pen_observer {
     // Before each turn of a tile. If false, the tile waits for its next turn.
     bool (*turn)(pen_observer *self, pen_tile *tile);
 
+    // Before anything else is told of a RISC-V instruction. If true, the core's turn ends and it tries again later.
+    bool (*holds)(pen_observer *self, pen_core *core, const pen_rv_op *op, uint32_t address);
+
     // Around each RISC-V instruction. `address` is what a load, store or atomic accesses, PEN_INSTRN_BUF_BASE for an
     // inline Tensix instruction, and PEN_NO_ADDRESS for the rest. One that blocks or faults does not retire, and may
     // start again. What it sets off, a packet or a Tensix instruction, comes between the two.
@@ -58,6 +61,9 @@ struct pen_observer {
     for (pen_observer *observer = (emu)->observers; PEN_UNLIKELY(observer); observer = observer->next) \
         if (observer->event)                                                                           \
     observer->event(observer, __VA_ARGS__)
+
+// Sets `*on` if the environment variable is 1. It may also be 0, empty or unset.
+pen_status pen_read_switch(const char *variable, bool *on, pen_error *err);
 
 // Before the chip is first used. It closes its observers.
 void pen_observer_add(pen_emu *emu, pen_observer *observer);

@@ -1,6 +1,7 @@
 // emu:BOARD, the built-in emulator.
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "base/arith.h"
 #include "base/error.h"
@@ -48,12 +49,21 @@ static void close_emu(pen_transport *transport) {
     free(transport);
 }
 
+// "BOARD" or "BOARD,timing".
+static pen_status open_board(const char *name, pen_emu **emu, pen_error *err) {
+    const char *option = strrchr(name, ',');
+    bool timing = option && strcmp(option, ",timing") == 0;
+    char board[sizeof((pen_chip_info *)0)->name];
+    snprintf(board, sizeof board, "%.*s", (int)(timing ? (size_t)(option - name) : strlen(name)), name);
+    return pen_emu_open(&(pen_emu_options){.board = board, .timing = timing}, emu, err);
+}
+
 pen_status pen_open_emu(const char *board, pen_transport **transport, pen_error *err) {
     static const pen_transport_ops ops = {PEN_SIMULATED_OPS, .advance = advance, .cores = list_cores,
                                           .close = close_emu};
     static const pen_bus bus = {config_read, bus_read, bus_write};
     pen_emu *emu;
-    PEN_TRY(pen_emu_open(&(pen_emu_options){.board = board}, &emu, err));
+    PEN_TRY(open_board(board, &emu, err));
     emu_transport *self = malloc(sizeof *self);
     if (!self) {
         pen_emu_close(emu);

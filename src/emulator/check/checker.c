@@ -57,11 +57,10 @@ static void on_close(pen_observer *self) {
 }
 
 pen_status pen_checker_open(pen_emu *emu, pen_error *err) {
-    const char *setting = getenv("PENROSE_CHECK");
-    if (!setting || !*setting || strcmp(setting, "0") == 0)
+    bool wanted = false;
+    PEN_TRY(pen_read_switch("PENROSE_CHECK", &wanted, err));
+    if (!wanted)
         return PEN_OK;
-    if (strcmp(setting, "1") != 0)
-        return pen_fail(err, PEN_ERR_ARGUMENT, "PENROSE_CHECK is \"%s\", not 0 or 1", setting);
     size_t bytes = sizeof(pen_checker) + lay_out(NULL, NULL) * sizeof(pen_time);
     pen_checker *checker =
         mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);

@@ -121,7 +121,7 @@ static pen_access read_csr(pen_core *core, uint32_t csr, uint32_t *value) {
     case PEN_CSR_MCYCLE:
     case PEN_CSR_CYCLE: return pen_wall_clock_read(&core->agent, core->agent.tile, value);
     case PEN_CSR_MCYCLEH:
-    case PEN_CSR_CYCLEH: *value = (uint32_t)(core->agent.tile->wall_clock.cycles >> 32); break;
+    case PEN_CSR_CYCLEH: *value = pen_wall_clock_high(&core->agent, core->agent.tile); break;
     case PEN_CSR_CFG0 ... PEN_CSR_LAST_CUSTOM: *value = core->csrs[csr - PEN_CSR_CFG0]; break;
     default: return pen_fault(&core->agent, PEN_UNSUPPORTED, "CSR 0x%x", csr);
     }
@@ -242,6 +242,9 @@ static uint32_t address_of(const pen_core *core, const pen_rv_op *op) {
 static pen_access observe_and_execute(pen_core *core, const pen_rv_op *op, pen_trace *trace) {
     const pen_emu *emu = core->agent.emu;
     uint32_t address = emu->observers ? address_of(core, op) : PEN_NO_ADDRESS;
+    for (pen_observer *observer = emu->observers; PEN_UNLIKELY(observer); observer = observer->next)
+        if (observer->holds && observer->holds(observer, core, op, address))
+            return PEN_ACCESS_BLOCKED;
     PEN_OBSERVE(emu, starting, core, op, address);
     PEN_ACCESS_TRY(execute(core, op, trace));
     PEN_OBSERVE(emu, retired, core, op, address);

@@ -108,7 +108,7 @@ pen_access pen_registers_read(const pen_agent *who, pen_tile *tile, uint32_t add
     }
     switch (address) {
     case PEN_WALL_CLOCK_LOW: return pen_wall_clock_read(who, tile, value);
-    case PEN_WALL_CLOCK_HIGH: *value = (uint32_t)(tile->wall_clock.cycles >> 32); return PEN_ACCESS_DONE;
+    case PEN_WALL_CLOCK_HIGH: *value = pen_wall_clock_high(who, tile); return PEN_ACCESS_DONE;
     case PEN_DEBUG_BUS_DATA:
         return inspect_tensix(who, tile, pen_tensix_debug_bus, PEN_DEBUG_REGISTER(tile, PEN_DEBUG_BUS_CTRL), value);
     case PEN_DEBUG_ARRAY_DATA:

@@ -53,7 +53,8 @@ pen_access pen_mailbox_send(pen_core *core, uint32_t address, uint32_t value);
 // A write to PEN_RISC_DEBUG_CONTROL.
 pen_access pen_debugger_control(const pen_agent *who, pen_tile *tile, uint32_t control);
 
-// The low half of the wall clock.
+// The two halves of the wall clock.
+uint32_t pen_wall_clock_high(const pen_agent *who, const pen_tile *tile);
 pen_access pen_wall_clock_read(const pen_agent *who, pen_tile *tile, uint32_t *value);
 
 #endif

@@ -29,7 +29,8 @@ static void on_l1_written(void *context, uint32_t address, uint32_t bytes) {
 static bool on_store_register(void *context, uint32_t address, uint32_t value) {
     pen_tile *tile = context;
     PEN_OBSERVE(tile->agent.emu, unit_accessed, tile, address, sizeof value, true);
-    return pen_stream_write(tile, address, value);
+    pen_timing *timing = tile->agent.emu->timing;
+    return (timing && pen_timing_defer_store(timing, tile, address, value)) || pen_stream_write(tile, address, value);
 }
 
 static bool on_load_register(void *context, uint32_t address, uint32_t *value) {

@@ -21,11 +21,18 @@ static bool may_skip(const pen_emu *emu, pen_wall_clock *clock, uint32_t step) {
     return true;
 }
 
+uint32_t pen_wall_clock_high(const pen_agent *who, const pen_tile *tile) {
+    return (uint32_t)((who->emu->timing ? pen_timing_clock(who->emu->timing, who) : tile->wall_clock.cycles) >> 32);
+}
+
 pen_access pen_wall_clock_read(const pen_agent *who, pen_tile *tile, uint32_t *value) {
     pen_wall_clock *clock = &tile->wall_clock;
     pen_core *core = who->core;
     uint32_t step = READ_CYCLES;
-    if (core && who->tile == tile) {
+    if (who->emu->timing) {
+        clock->cycles = pen_timing_clock(who->emu->timing, who);
+        step = 0;
+    } else if (core && who->tile == tile) {
         uint64_t site = core->pc | (uint64_t)core->x[PEN_RV_RA] << 32;
         if (site == core->clock_site) {
             step = PEN_MIN(core->clock_step + core->clock_step / GROWTH + 1, MAX_STEP);

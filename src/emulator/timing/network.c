@@ -1,0 +1,186 @@
+// Routers and links. A packet owns each virtual channel from its first piece to its last, and those that want it next
+// take turns. Pieces of different channels share a link's cycles.
+#include "emulator/timing/model.h"
+
+static const uint8_t torus_size[PEN_TORUS_AXES] = {PEN_GRID_WIDTH, PEN_GRID_HEIGHT};
+
+pen_message *pen_message_new(pen_network *network) {
+    if (network->messages_used == PEN_MAX_MESSAGES)
+        return NULL;
+    network->messages_used++;
+    pen_alarm *recycled = network->free_messages;
+    if (!recycled)
+        return &network->messages[network->messages_made++];
+    network->free_messages = recycled->next;
+    return (pen_message *)recycled;
+}
+
+void pen_message_free(pen_network *network, pen_message *message) {
+    network->messages_used--;
+    message->alarm.next = network->free_messages;
+    network->free_messages = &message->alarm;
+}
+
+// There are enough to fill every buffer with pieces of one flit.
+static pen_piece *new_piece(pen_network *network) {
+    pen_piece *piece = network->free_pieces;
+    if (!piece)
+        return &network->pieces[network->pieces_made++];
+    network->free_pieces = piece->next;
+    return piece;
+}
+
+void pen_lane_poke(pen_timing *timing, pen_lane *lane) {
+    if (lane->front)
+        pen_calendar_set(&timing->calendar, &lane->alarm, PEN_MAX(lane->front->ready, lane->free_at));
+}
+
+static inline void push(pen_timing *timing, pen_lane *lane, pen_piece *piece) {
+    piece->next = NULL;
+    lane->flits += piece->flits;
+    bool was_empty = !lane->front;
+    *(was_empty ? &lane->front : &lane->back->next) = piece;
+    lane->back = piece;
+    if (was_empty)
+        pen_lane_poke(timing, lane);
+}
+
+static inline void pop(pen_timing *timing, pen_lane *lane) {
+    lane->flits -= lane->front->flits;
+    lane->front = lane->front->next;
+    pen_lane_poke(timing, lane);
+    if (lane->stalls_owner) {
+        lane->stalls_owner = false;
+        pen_lane_poke(timing, lane->owner);
+    }
+}
+
+void pen_network_send(pen_timing *timing, pen_lane *source, pen_message *message, uint64_t ready) {
+    message->unsent = (pen_piece){.message = message, .ready = ready, .flits = message->flits, .is_last = true};
+    push(timing, source, &message->unsent);
+}
+
+// NoC 0 goes along X first, and NoC 1 along Y. Passing the edge changes the channel, so that no ring can lock up.
+static inline pen_lane *route(const pen_lane *lane, const pen_message *message) {
+    pen_station *here = lane->station;
+    unsigned axis = here->noc;
+    if (here->spot.on[axis] == message->to.on[axis]) {
+        axis ^= 1;
+        if (here->spot.on[axis] == message->to.on[axis])
+            return &here->lanes[PEN_LINK_EJECT][message->channel][0];
+    }
+    bool wrapped = (lane->link == axis && lane->wrapped) || here->spot.on[axis] == torus_size[axis] - 1;
+    return &here->neighbours[axis]->lanes[axis][message->channel][wrapped];
+}
+
+// False if `lane` has to wait. It will be poked.
+static inline bool may_enter(pen_lane *lane, pen_lane *next) {
+    if (!next->owner)
+        next->owner = lane;
+    if (next->owner == lane) {
+        next->stalls_owner = next->flits >= PEN_T_BUFFER_FLITS;
+        return !next->stalls_owner;
+    }
+    if (!lane->waits) {
+        lane->waits = true;
+        lane->next_waiter = NULL;
+        *(next->first_waiter ? &next->last_waiter->next_waiter : &next->first_waiter) = lane;
+        next->last_waiter = lane;
+    }
+    return false;
+}
+
+static inline void release(pen_timing *timing, pen_lane *lane) {
+    pen_lane *heir = lane->owner = lane->first_waiter;
+    if (heir) {
+        lane->first_waiter = heir->next_waiter;
+        heir->waits = false;
+        pen_lane_poke(timing, heir);
+    }
+}
+
+// Books the link into `next`, and returns when the piece will be at its far end.
+static inline uint64_t cross(pen_timing *timing, pen_lane *lane, pen_lane *next, uint32_t cycles) {
+    pen_link *link = &next->station->links[next->link];
+    uint64_t start = PEN_MAX(timing->calendar.now, link->free_at);
+    lane->free_at = link->free_at = start + cycles;
+    return start + (next->link < PEN_TORUS_AXES ? PEN_T_HOP : PEN_T_NIU_HOP);
+}
+
+static void forward(pen_timing *timing, pen_alarm *alarm) {
+    pen_lane *lane = (pen_lane *)alarm;
+    pen_piece *piece = lane->front;
+    pen_lane *next = route(lane, piece->message);
+    if (!may_enter(lane, next))
+        return;
+    piece->ready = cross(timing, lane, next, piece->flits);
+    if (piece->is_last)
+        release(timing, next);
+    pop(timing, lane);
+    push(timing, next, piece);
+}
+
+static void inject(pen_timing *timing, pen_alarm *alarm) {
+    pen_lane *source = (pen_lane *)alarm;
+    pen_piece *unsent = source->front;
+    pen_message *message = unsent->message;
+    if (source == &source->station->requests && message->packet.control & PEN_NOC_CMD_MULTICAST) {
+        if (pen_multicast_advance(timing, source))
+            pop(timing, source);
+        else
+            pen_lane_poke(timing, source);
+        return;
+    }
+    pen_lane *next = &source->station->lanes[PEN_LINK_INJECT][message->channel][0];
+    if (!may_enter(source, next))
+        return;
+    if (unsent->flits == message->flits)
+        pen_endpoint_started(timing, message);
+    pen_piece *piece = new_piece(&timing->network);
+    *piece = (pen_piece){.message = message, .flits = PEN_MIN(unsent->flits, PEN_T_BUFFER_FLITS)};
+    unsent->flits -= piece->flits;
+    piece->is_last = unsent->flits == 0;
+    piece->ready = cross(timing, source, next, piece->flits + (piece->is_last ? pen_bubbles(message->flits) : 0));
+    push(timing, next, piece);
+    if (!piece->is_last) {
+        pen_lane_poke(timing, source);
+        return;
+    }
+    release(timing, next);
+    pop(timing, source);
+    pen_endpoint_sent(timing, message, source->free_at);
+}
+
+static void eject(pen_timing *timing, pen_alarm *alarm) {
+    pen_lane *lane = (pen_lane *)alarm;
+    pen_piece *piece = lane->front;
+    if (!pen_endpoint_take(timing, lane))
+        return;
+    pop(timing, lane);
+    piece->next = timing->network.free_pieces;
+    timing->network.free_pieces = piece;
+}
+
+static void init_station(pen_network *network, unsigned noc, unsigned x, unsigned y) {
+    pen_station *station = &network->stations[noc][y][x];
+    station->spot = (pen_spot){{x, y}};
+    station->noc = noc;
+    station->neighbours[PEN_LINK_X] = &network->stations[noc][y][(x + 1) % PEN_GRID_WIDTH];
+    station->neighbours[PEN_LINK_Y] = &network->stations[noc][(y + 1) % PEN_GRID_HEIGHT][x];
+    station->requests = station->responses = (pen_lane){.alarm.ring = inject, .station = station};
+    for (unsigned link = 0; link < PEN_LINKS; link++)
+        for (unsigned i = 0; i < 2 * PEN_CHANNELS; i++)
+            station->lanes[link][i / 2][i % 2] = (pen_lane){
+                .alarm.ring = link == PEN_LINK_EJECT ? eject : forward,
+                .station = station,
+                .link = link,
+                .wrapped = i % 2,
+            };
+}
+
+void pen_network_init(pen_network *network) {
+    for (unsigned noc = 0; noc < PEN_NOC_COUNT; noc++)
+        for (unsigned y = 0; y < PEN_GRID_HEIGHT; y++)
+            for (unsigned x = 0; x < PEN_GRID_WIDTH; x++)
+                init_station(network, noc, x, y);
+}

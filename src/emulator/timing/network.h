@@ -1,0 +1,133 @@
+// The two NoCs: wormhole routing on a torus, with virtual channels and short buffers (BlackholeA0/NoC/RoutingPaths).
+// A packet moves in pieces of a buffer's length. Places are in each NoC's own coordinates, so all traffic flows towards
+// higher X and Y.
+#ifndef PEN_EMULATOR_TIMING_NETWORK_H
+#define PEN_EMULATOR_TIMING_NETWORK_H
+
+#include "emulator/observer.h"
+#include "emulator/timing/calendar.h"
+#include "emulator/timing/parameters.h"
+
+// The links that end at a place: from its two neighbours, from its NIU and to its NIU.
+enum { PEN_LINK_X, PEN_LINK_Y, PEN_LINK_INJECT, PEN_LINK_EJECT, PEN_LINKS, PEN_TORUS_AXES = 2 };
+enum { PEN_REQUEST_CHANNELS = 4, PEN_RESPONSE_CHANNEL = PEN_REQUEST_CHANNELS, PEN_CHANNELS };
+
+typedef struct {
+    uint8_t on[PEN_TORUS_AXES];
+} pen_spot;
+
+typedef struct pen_message pen_message;
+typedef struct pen_station pen_station;
+
+typedef struct pen_piece {
+    struct pen_piece *next;
+    pen_message *message;
+    uint64_t ready; // when its first flit is there
+    uint32_t flits;
+    bool is_last;
+} pen_piece;
+
+// A request on its way, which then turns into its response.
+struct pen_message {
+    pen_alarm alarm;
+    pen_piece unsent;
+    pen_spot to;
+    uint8_t channel;
+    bool has_path; // of a multicast
+    uint32_t flits;
+    pen_station *origin, *far;
+    pen_packet packet;
+};
+
+// A queue of pieces: the buffer of one virtual channel at the end of a link, or what an NIU has to send.
+typedef struct pen_lane {
+    pen_alarm alarm;
+    pen_piece *front, *back;
+    uint64_t free_at;
+    pen_station *station;
+    struct pen_lane *owner; // the lane whose packet is coming in
+    struct pen_lane *first_waiter, *last_waiter, *next_waiter;
+    uint32_t flits;
+    uint8_t link;
+    bool wrapped, waits, stalls_owner;
+} pen_lane;
+
+typedef struct {
+    uint64_t free_at;
+    uint64_t reserved_until; // by a multicast
+} pen_link;
+
+// A router and its NIU.
+struct pen_station {
+    pen_spot spot;
+    uint8_t noc;
+    bool linked;         // the last multicast kept its path
+    uint32_t read_flits; // of the responses that it holds
+    uint64_t accepts_at_100;
+    uint32_t unaccepted[PEN_NOC_INITIATORS]; // packets
+    pen_station *neighbours[PEN_TORUS_AXES];
+    pen_link links[PEN_LINKS];
+    pen_lane requests, responses;
+    pen_lane lanes[PEN_LINKS][PEN_CHANNELS][2]; // before and after the dateline
+};
+
+enum {
+    PEN_MAX_PIECES =
+        PEN_NOC_COUNT * PEN_GRID_WIDTH * PEN_GRID_HEIGHT * PEN_LINKS * PEN_CHANNELS * 2 * PEN_T_BUFFER_FLITS,
+    PEN_MAX_MESSAGES = 1 << 20,
+};
+
+typedef struct {
+    pen_station stations[PEN_NOC_COUNT][PEN_GRID_HEIGHT][PEN_GRID_WIDTH];
+    uint64_t memory_free_at_100[PEN_GRID_BANKS + 1]; // the last is the host's
+    pen_piece *free_pieces;
+    pen_alarm *free_messages;
+    size_t pieces_made, messages_made, messages_used;
+    pen_piece pieces[PEN_MAX_PIECES];
+    pen_message messages[PEN_MAX_MESSAGES];
+} pen_network;
+
+static inline pen_station *pen_station_at(pen_network *network, unsigned noc, pen_grid_xy noc0) {
+    pen_grid_xy at = noc ? pen_grid_mirror(noc0) : noc0;
+    return &network->stations[noc][at.y][at.x];
+}
+
+// What an NIU takes to send a packet, beyond a cycle for each flit.
+static inline uint32_t pen_bubbles(uint32_t flits) {
+    return (uint32_t)pen_ceil_div(flits, PEN_T_FLITS_PER_BUBBLE) - (flits == 1);
+}
+
+// network.c
+
+void pen_network_init(pen_network *network);
+
+// NULL if PEN_MAX_MESSAGES are in use.
+pen_message *pen_message_new(pen_network *network);
+void pen_message_free(pen_network *network, pen_message *message);
+
+// Queues a message at an NIU, to leave no earlier than `ready`.
+void pen_network_send(pen_timing *timing, pen_lane *source, pen_message *message, uint64_t ready);
+
+// Has a lane try to move its first piece.
+void pen_lane_poke(pen_timing *timing, pen_lane *lane);
+
+// endpoints.c
+
+void pen_endpoint_send(pen_observer *self, const pen_packet *packet);
+
+// A message's first piece has left its NIU, or its last will have by `time`.
+void pen_endpoint_started(pen_timing *timing, const pen_message *message);
+void pen_endpoint_sent(pen_timing *timing, pen_message *message, uint64_t time);
+
+// Offers the first piece of a lane that ends at an NIU. One that is refused is offered again when there may be room.
+bool pen_endpoint_take(pen_timing *timing, pen_lane *lane);
+
+// All of a write or an atomic will be at `message->far` by `time`.
+void pen_endpoint_deliver(pen_timing *timing, pen_message *message, uint64_t time);
+
+// multicast.c
+
+// Moves the multicast at the front of `source` on. False if it needs another call, at `source->free_at`.
+bool pen_multicast_advance(pen_timing *timing, pen_lane *source);
+
+#endif

@@ -1,0 +1,74 @@
+// Counted loops on one RISC-V core, and runs of instructions for one unit of the coprocessor.
+#include "device/lib/kernel.h"
+#include "hw/riscv.h"
+#include "probes.h"
+
+#define CORE_LOOP(name, body)                                                                   \
+    case LOOP_##name:                                                                           \
+        __asm__ volatile("1: beqz %0, 2f\n" body "addi %0, %0, -1\n j 1b\n 2:"                  \
+                         : "+&r"(turns), "+&r"(a), "+&r"(b), "+&r"(c), "+&r"(d), "+&r"(pointer) \
+                         : "r"(1), "r"(UINT32_MAX)                                              \
+                         : "memory");                                                           \
+        break;
+
+// The data cache is off, as it was for the published chain of loads.
+PEN_WRITER void loops_on_brisc(const loop_args *args) {
+    uint32_t turns = args->turns, a = 3, b = 3, c = 3, d = 3, pointer = pen_cb_page(CB_OPERANDS).address, before;
+    if (args->loop >= LOOP_matmul)
+        return;
+    PEN_WORD(pointer) = pointer;
+    __asm__ volatile("csrrs %0, %1, %2" : "=r"(before) : "i"(PEN_CSR_CFG0), "r"(PEN_CSR_CFG0_NO_DATA_CACHE));
+    uint32_t start = PEN_WORD(PEN_WALL_CLOCK_LOW);
+    switch (args->loop) { CORE_LOOPS(CORE_LOOP) }
+    pen_mark("cycles", PEN_WORD(PEN_WALL_CLOCK_LOW) - start);
+    __asm__ volatile("csrw %0, %1" ::"i"(PEN_CSR_CFG0), "r"(before));
+}
+
+enum { UNROLL = 16 };
+
+#define UNROLLED(...)                                                        \
+    _Pragma("nounroll") for (; turns; turns--) {                             \
+        _Pragma("unroll") for (uint32_t i = 0; i < UNROLL; i++) __VA_ARGS__; \
+    }
+
+PEN_INLINE void run_on_math(uint32_t loop, uint32_t turns) {
+    if (loop == LOOP_mad_dep)
+        UNROLLED(PEN_PUSH(SFPMAD, .va = 0, .vb = 5, .vc = 6, .vd = 0))
+    else if (loop == LOOP_mad_ind)
+        UNROLLED(PEN_PUSH(SFPMAD, .va = 4, .vb = 5, .vc = 6, .vd = i % 4))
+    else if (loop == LOOP_swap)
+        UNROLLED(PEN_PUSH(SFPSWAP, .vc = 1, .vd = 0))
+    else
+        UNROLLED(PEN_WORD(PEN_INSTRN_BUF_BASE) = PEN_INSN(NOP))
+}
+
+// The first tile sets the packer up, and the rest follow with nothing in between.
+PEN_INLINE void pack(pen_tile to, uint32_t tiles) {
+    pen_pack_tile(to, 0);
+    while (PEN_IS_PACK && --tiles) {
+#pragma unroll
+        for (uint32_t row = 0; row < 4 * PEN_FACE_ROWS; row += PEN_PACK_ROWS)
+            PEN_PUSH(PACR, .last = row + PEN_PACK_ROWS == 4 * PEN_FACE_ROWS);
+    }
+}
+
+// A turn is UNROLL instructions, tile products or packed tiles.
+PEN_COMPUTE void loops_on_tensix(const loop_args *args) {
+    enum { WIDTH = 4 };
+    if (args->loop < LOOP_matmul)
+        return;
+    pen_tile tiles = pen_cb_page(CB_OPERANDS);
+    pen_compute_init((pen_compute_options){.dest16 = true});
+    pen_matmul_init(PEN_TILE_WIDTH, args->passes, false);
+    pen_tensix_sync();
+    uint32_t start = PEN_WORD(PEN_WALL_CLOCK_LOW);
+    if (args->loop == LOOP_matmul)
+        pen_matmul(0, tiles, &(pen_block){tiles, .depth = args->turns * UNROLL / WIDTH, .width = WIDTH});
+    else if (args->loop == LOOP_pack)
+        pack(tiles, args->turns * UNROLL);
+    else if (PEN_IS_MATH)
+        run_on_math(args->loop, args->turns);
+    pen_tensix_sync();
+    if (args->loop == LOOP_pack ? PEN_IS_PACK : PEN_IS_MATH)
+        pen_mark("cycles", PEN_WORD(PEN_WALL_CLOCK_LOW) - start);
+}
