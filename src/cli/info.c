@@ -9,9 +9,9 @@ static void print_map(const pen_chip *chip) {
     printf("\nNoC 0");
     for (int x = 0; x < PEN_CHIP_WIDTH; x++)
         printf("%3d", x);
-    for (uint8_t y = 0; y < PEN_CHIP_HEIGHT; y++) {
+    for (int y = 0; y < PEN_CHIP_HEIGHT; y++) {
         printf("\n%5d", y);
-        for (uint8_t x = 0; x < PEN_CHIP_WIDTH; x++)
+        for (int x = 0; x < PEN_CHIP_WIDTH; x++)
             printf("%3c", letters[pen_chip_kind_at(chip, (pen_xy){x, y})]);
     }
     puts("\n\nT Tensix, D DRAM, P PCIe, A ARC, E Ethernet, C L2CPU, S security, x switched off");

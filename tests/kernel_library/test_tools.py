@@ -96,7 +96,11 @@ def test_a_delay_slows_its_thread(checkout):
     ("old", "new", "words"),
     [
         ("pen_cb_wait(CB_SUM)", "pen_cb_wait(5)", "the host has not declared this buffer (k.c:33, in pen_cb_wait"),
-        ("&args->b, row, col, 1", "&args->b, row, col, 8", "the tiles lie outside the tensor (k.c:9, in pen_read_tiles"),
+        (
+            "&args->b, row, col, 1",
+            "&args->b, row, col, 8",
+            "the tiles lie outside the tensor (k.c:9, in pen_read_tiles",
+        ),
         ("pen_cb_reserve(CB_A)", "(pen_tile){0}", "differ in format or tile height (k.c:8, in pen_read_tiles"),
     ],
 )

@@ -99,7 +99,8 @@ static void functions(void **state) {
     for (uint64_t round = 0; round < 4 * PEN_FUNCTION_COUNT; round++) {
         uint64_t seed = round;
         size_t rows = random_extent(&seed, 40), cols = random_extent(&seed, 4000 / rows);
-        values in = RANDOM_INPUT(&seed, (float)(round / PEN_FUNCTION_COUNT * 3 + 1), rows, cols);
+        uint64_t deviation = round / PEN_FUNCTION_COUNT * 3 + 1;
+        values in = RANDOM_INPUT(&seed, (float)deviation, rows, cols);
         values out = RANDOM_OUTPUT(&seed, rows, cols);
         check_function(round % PEN_FUNCTION_COUNT, &out, &in, 1e-10);
         VALUES_FREE(&in, &out);

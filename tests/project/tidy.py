@@ -29,8 +29,10 @@ def main():
     def check(name):
         path = ROOT / name
         flags = host.get(str(path))
-        if flags is None and name.startswith(("device/", "examples/", "tests/")):
-            flags = DEVICE_FLAGS if "device/" in path.read_text() or name.startswith("device/") else None
+        if flags is None and (name.startswith("device/") or "device/lib/" in path.read_text()):
+            flags = DEVICE_FLAGS
+        elif flags is None and name.startswith("examples/"):
+            flags = [f"-I{ROOT}", f"-I{ROOT}/include"]
         if flags is None:
             return f"{name}: not checked, since this build leaves it out\n", 0
         done = subprocess.run(["clang-tidy-14", "--quiet", path, "--", *flags], capture_output=True, text=True)

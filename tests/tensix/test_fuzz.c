@@ -44,7 +44,8 @@ static void configure(rig *on, uint64_t *seed) {
         SET(TILEIZE, sparse(seed) & sparse(seed));
     }
     rig_configure(on, PEN_CFG_UNPACK_TRANSPOSE, sparse(seed));
-    rig_configure(on, PEN_CFG_UNPACK_CONTEXT_TO_DEST, sparse(seed) & sparse(seed));
+    uint32_t to_dest = sparse(seed);
+    rig_configure(on, PEN_CFG_UNPACK_CONTEXT_TO_DEST, to_dest & sparse(seed));
     rig_configure(on, PEN_CFG_PACK_UNCOMPRESSED, 1);
     rig_configure(on, PEN_CFG_PACK_L1_ADDRESS, PEN_L1_BYTES / PEN_L1_UNIT - test_random(seed) % 300);
     for (unsigned thread = 0; thread < PEN_TENSIX_THREADS; thread++) {

@@ -1,6 +1,6 @@
 """Repeats published measurements of Blackhole cards on the cycle model, and tabulates and plots the errors.
 
-    python tests/timing/silicon.py sweeps.csv [--plot docs/timing.svg] [--rows]
+python tests/timing/silicon.py sweeps.csv [--plot docs/timing.svg] [--rows]
 """
 
 import argparse
