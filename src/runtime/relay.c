@@ -10,7 +10,8 @@ enum {
     PINNED_BYTES = 2 << 20, // one huge page, which is all that a host with no IOMMU can pin
     // The host writes a card hundreds of times as fast as it reads it, so a kernel's launch pays off that much later.
     LEAST_PUSHED_BYTES = 16 << 10,
-    LEAST_PULLED_BYTES = 1 << 20,
+    LEAST_PULLED_BYTES = 256 << 10,
+    MOST_TILES = 4, // each has one piece under way, and all share the one link
 };
 
 // A device that refuses is not asked again.
@@ -62,7 +63,7 @@ static pen_status launch(const pen_relay *relay, pen_program *program, pen_error
     pen_relay_args args = {PEN_NOC_XY(host->tile.x, host->tile.y), (uint32_t)host->noc_address,
                            (uint32_t)(host->noc_address >> 32), relay->pieces, relay->to_device};
     pen_layout words = pen_layout_of(PEN_UINT32, PEN_TILE);
-    pen_launch step = {.cores = {0, 0, 1, PEN_MIN(relay->pieces, device->info.rows)},
+    pen_launch step = {.cores = {0, 0, 1, PEN_MIN(relay->pieces, MOST_TILES)},
                        .buffers = {[PEN_RELAY_TABLE] = {words, TABLE_BYTES / PEN_LAYOUT_BYTES(words), 1},
                                    [PEN_RELAY_DATA] = {words, PEN_RELAY_PIECE_BYTES / PEN_LAYOUT_BYTES(words), 1}},
                        .arguments = &args,
