@@ -10,6 +10,7 @@
 
 #include "base/arith.h"
 #include "base/error.h"
+#include "hw/noc.h"
 #include "penrose/debug.h"
 #include "runtime/kernel.h"
 #include "tests/timing/kernels/probes.h"
@@ -64,6 +65,7 @@ static pen_rect next_rect(void) {
 }
 
 static pen_status run_traffic(pen_device *device, pen_program *program, pen_kernel *kernel, pen_error *err) {
+    enum { VENDOR_NOC1_ENDPOINT = 1 }; // of every bank; on NoC 0 the driver chooses as the vendor does
     enum { SPARE_DRAM = 1 << 30 }; // nothing else is on the device
     pen_layout layout = pen_layout_of(PEN_BF16, PEN_TILE);
     pen_launch launch = {kernel, next_rect(), {{layout, 2 * TRAFFIC_MAX_BYTES / PEN_LAYOUT_BYTES(layout), 1}}};
@@ -72,6 +74,11 @@ static pen_status run_traffic(pen_device *device, pen_program *program, pen_kern
                           &args.loopback, &args.bytes, &args.count, &args.loop_cycles};
     for (size_t i = 0; i < PEN_COUNT(fields); i++)
         *fields[i] = next_number();
+    const pen_chip_info *chip = pen_device_describe(device);
+    for (uint32_t bank = 0; bank < chip->banks; bank++) {
+        pen_xy at = chip->bank_endpoints[bank][args.noc ? VENDOR_NOC1_ENDPOINT : chip->bank_endpoint_for_noc[bank][0]];
+        args.bank_xy[bank] = PEN_NOC_XY(at.x, at.y);
+    }
     launch.arguments = &args;
     launch.argument_bytes = sizeof args;
     return run(device, program, &launch, err);

@@ -14,6 +14,7 @@ typedef struct {
     uint32_t bytes, count;
     uint32_t loop_cycles;  // that the software takes for each request
     uint32_t dram_address; // of TRAFFIC_MAX_BYTES in each bank
+    uint16_t bank_xy[8];
 } traffic_args;
 
 // Name, and the body of a counted loop. %1 to %4 are registers that start at 3, %5 points at a word of L1 that holds

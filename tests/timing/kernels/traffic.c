@@ -14,7 +14,7 @@ PEN_INLINE uint32_t list_visits(const traffic_args *args, uint16_t visits[TRAFFI
         return count;
     }
     for (uint32_t first = args->pattern == TO_ONE_BANK ? 0 : index; count < args->count; count++)
-        visits[count] = PEN_SELF->bank_xy[(first + count) % PEN_SELF->banks];
+        visits[count] = args->bank_xy[(first + count) % PEN_SELF->banks];
     return args->pattern == TO_EACH_BANK ? count : 1;
 }
 
