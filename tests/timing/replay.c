@@ -66,7 +66,7 @@ static pen_rect next_rect(void) {
 
 static pen_status run_traffic(pen_device *device, pen_program *program, pen_kernel *kernel, pen_error *err) {
     enum { VENDOR_NOC1_ENDPOINT = 1 }; // of every bank; on NoC 0 the driver chooses as the vendor does
-    enum { SPARE_DRAM = 1 << 30 }; // nothing else is on the device
+    enum { SPARE_DRAM = 1 << 30 };     // nothing else is on the device
     pen_layout layout = pen_layout_of(PEN_BF16, PEN_TILE);
     pen_launch launch = {kernel, next_rect(), {{layout, 2 * TRAFFIC_MAX_BYTES / PEN_LAYOUT_BYTES(layout), 1}}};
     traffic_args args = {next_rect(), .dram_address = SPARE_DRAM};

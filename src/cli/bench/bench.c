@@ -34,6 +34,7 @@ float *bench_values(size_t count) {
 pen_status cli_bench(int argc, char **argv, pen_error *err) {
     static const cli_entry benchmarks[] = {
         {"emulator", cli_bench_emulator, "Time the ops on a device, beside another such as ttsim"},
+        {"matmul", cli_bench_matmul, "Time a matrix product on the chip, which the emulator models"},
         {"formats", cli_bench_formats, "Time the host's tile conversions, beside memcpy"},
     };
     // With no name, or with options alone, it is the first.

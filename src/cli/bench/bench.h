@@ -4,7 +4,7 @@
 
 #include "cli/table.h"
 
-cli_command cli_bench_emulator, cli_bench_formats;
+cli_command cli_bench_emulator, cli_bench_formats, cli_bench_matmul;
 
 typedef pen_status bench_action(void *context, pen_error *err);
 

@@ -2,7 +2,7 @@
 #ifndef PEN_CLI_BENCH_WORKLOAD_H
 #define PEN_CLI_BENCH_WORKLOAD_H
 
-#include "base/error.h"
+#include "cli/command.h"
 #include "penrose/ops.h"
 
 typedef enum { WORK_MATMUL, WORK_ADD, WORK_SILU_MULTIPLY, WORK_RMS_NORM, WORK_ATTENTION } work_op;
@@ -18,6 +18,9 @@ typedef struct {
     pen_program *program;
     pen_tensor *out, *first, *second;
 } workload;
+
+// A child parser for a product's --shape, --format and --fidelity; its input is a work_spec.
+extern const struct argp workload_matmul_argp;
 
 // Close it whether or not this succeeds.
 pen_status workload_open(pen_device *device, const work_spec *spec, workload *work, pen_error *err);

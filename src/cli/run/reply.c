@@ -1,6 +1,7 @@
 #include <stdlib.h>
 
 #include "base/clock.h"
+#include "cli/chip_time.h"
 #include "cli/run/run.h"
 
 static pen_status save_logits(run_state *run, pen_error *err) {
@@ -20,25 +21,46 @@ static pen_status print_next(run_state *run, pen_piece *piece, pen_error *err) {
     return cli_flush(err);
 }
 
+typedef struct {
+    double host, chip;
+} moment;
+
+static pen_status note_time(const run_state *run, moment *now, pen_error *err) {
+    *now = (moment){pen_seconds()};
+    return run->chip_time ? cli_chip_seconds(run->session.device, &now->chip, err) : PEN_OK;
+}
+
+static void print_chip_time(const run_state *run, double prompt, double reply, uint32_t later_tokens) {
+    const pen_chip_info *chip = pen_device_describe(run->session.device);
+    fprintf(stderr, "%s on a %s at %u MHz: prompt in %.3g ms", run->chip_time, chip->board, chip->clock_mhz,
+            prompt * 1e3);
+    if (later_tokens)
+        fprintf(stderr, "; reply at %.4g %s tokens/s", later_tokens / reply, run->chip_time);
+    fputc('\n', stderr);
+}
+
 pen_status run_reply(run_state *run, pen_error *err) {
     static const char *const endings[] = {[PEN_GOES_ON] = ", ended by the limit of -n",
                                           [PEN_END_OF_REPLY] = "",
                                           [PEN_END_OF_CONTEXT] = ", ended by a full context"};
     pen_piece piece;
-    double start = pen_seconds();
+    moment start, first, last;
+    PEN_TRY(note_time(run, &start, err));
     PEN_TRY(print_next(run, &piece, err));
-    double first = pen_seconds();
+    PEN_TRY(note_time(run, &first, err));
     size_t prompt_tokens = piece.fed;
     uint32_t count = 1;
     for (; !piece.end && count < run->limit; count++)
         PEN_TRY(print_next(run, &piece, err));
-    double last = pen_seconds();
+    PEN_TRY(note_time(run, &last, err));
     puts(pen_generator_finish(run->generator));
     PEN_TRY(cli_flush(err));
 
-    fprintf(stderr, "prompt: %zu tokens in %.2f s; reply: %u tokens", prompt_tokens, first - start, count);
+    fprintf(stderr, "prompt: %zu tokens in %.2f s; reply: %u tokens", prompt_tokens, first.host - start.host, count);
     if (count > 1)
-        fprintf(stderr, " at %.3g tokens/s", (count - 1) / (last - first));
+        fprintf(stderr, " at %.3g tokens/s", (count - 1) / (last.host - first.host));
     fprintf(stderr, "%s\n", endings[piece.end]);
+    if (run->chip_time)
+        print_chip_time(run, first.chip - start.chip, last.chip - first.chip, count - 1);
     return PEN_OK;
 }

@@ -6,6 +6,7 @@
 #include <sys/random.h>
 #include <unistd.h>
 
+#include "cli/chip_time.h"
 #include "penrose/ops.h"
 
 enum {
@@ -15,6 +16,7 @@ enum {
     OPTION_TOP_K,
     OPTION_TOP_P,
     OPTION_SEED,
+    OPTION_TIMING,
     OPTION_LOGITS
 };
 enum { DEFAULT_TOKENS = 512, MAX_TEMPERATURE = 1000, NOT_GIVEN = -1 };
@@ -22,7 +24,7 @@ enum { DEFAULT_TOKENS = 512, MAX_TEMPERATURE = 1000, NOT_GIVEN = -1 };
 typedef struct {
     run_state run;
     const char *prompt, *system, *logits_path;
-    bool raw;
+    bool timing, raw;
     double temperature, top_p;
     int64_t top_k, seed;
 } request;
@@ -39,6 +41,7 @@ static error_t parse_option(int key, char *arg, struct argp_state *state) {
     case OPTION_TOP_K: asked->top_k = cli_parse_count(state, "--top-k", arg, 0, PEN_MAX_SAMPLING_TOP_K); return 0;
     case OPTION_TOP_P: asked->top_p = cli_parse_real(state, "--top-p", arg, 1e-6, 1); return 0;
     case OPTION_SEED: asked->seed = cli_parse_count(state, "--seed", arg, 0, UINT32_MAX); return 0;
+    case OPTION_TIMING: asked->timing = true; return 0;
     case OPTION_LOGITS: asked->logits_path = arg; return 0;
     case ARGP_KEY_END:
         if (asked->raw && asked->system)
@@ -53,6 +56,7 @@ static const struct argp_option options[] = {
     {"tokens", 'n', "COUNT", 0, "The most in a reply (default: 512)"},
     {"raw", OPTION_RAW, NULL, 0, "Continue the prompt as it is, with no chat format"},
     {"system", OPTION_SYSTEM, "TEXT", 0, "The system prompt (default: the chat template's)"},
+    {"timing", OPTION_TIMING, NULL, 0, "Also give the speed by the chip's clock, which the emulator models"},
     {"logits", OPTION_LOGITS, "FILE", 0, "Write a row of little-endian fp32 for each generated token"},
     {NULL, 0, NULL, 0, "Sampling; the defaults come from the model's generation_config.json:"},
     {"temp", OPTION_TEMP, "T", 0, "The temperature; 0 takes the likeliest token"},
@@ -102,7 +106,11 @@ static pen_status converse(request *asked, pen_error *err) {
     PEN_TRY(cli_session_find(session, false, err));
     if (!asked->raw)
         PEN_TRY(pen_chat_open(session->path, session->tokenizer, asked->system, &run->chat, err));
+    if (asked->timing)
+        cli_want_chip_time();
     PEN_TRY(cli_session_load(session, err));
+    if (asked->timing)
+        PEN_TRY(cli_chip_time_kind(session->device, &run->chip_time, err));
     PEN_TRY(pen_generator_open(session->model, session->tokenizer, run->chat, &run->generator, err));
     if (!chatting)
         PEN_TRY(give_prompt(asked, err));

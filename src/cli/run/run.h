@@ -11,7 +11,8 @@ typedef struct {
     pen_chat *chat; // NULL for raw prompts
     pen_generator *generator;
     pen_sampler sampler;
-    uint32_t limit; // of tokens in one reply
+    uint32_t limit;        // of tokens in one reply
+    const char *chip_time; // under --timing, what kind of time the chip's is
     cli_output logits_file;
     float *logits;
 } run_state;

@@ -1,0 +1,133 @@
+// penrose bench matmul: the chip's time for one product, with everything in DRAM.
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/arith.h"
+#include "cli/bench/bench.h"
+#include "cli/bench/workload.h"
+#include "cli/chip_time.h"
+#include "cli/session.h"
+
+enum { OPTION_SHAPE = CLI_LONG_OPTION, OPTION_FORMAT, OPTION_FIDELITY, OPTION_BF16_SUMS };
+enum { MAX_SIDE = 1 << 20, DEFAULT_SIDE = 1024 };
+
+static const char *const fidelities[] = {
+    [PEN_LOFI] = "lofi", [PEN_HIFI2] = "hifi2", [PEN_HIFI3] = "hifi3", [PEN_HIFI4] = "hifi4"};
+
+static void set_shape(work_spec *spec, size_t m, size_t k, size_t n) {
+    pen_format format = spec->first.format;
+    spec->first = (pen_tensor_spec){PEN_SHAPE(m, k), format};
+    spec->second = (pen_tensor_spec){PEN_SHAPE(k, n), format, PEN_STORE_TILE_COLUMNS};
+    spec->out = (pen_tensor_spec){PEN_SHAPE(m, n), format};
+}
+
+static void parse_shape(struct argp_state *state, char *text, work_spec *spec) {
+    size_t sides[3];
+    char *end = text;
+    for (size_t i = 0; i < PEN_COUNT(sides); i++, end++) {
+        sides[i] = strtoull(end, &end, 10);
+        if (sides[i] < 1 || sides[i] > MAX_SIDE || *end != (i + 1 < PEN_COUNT(sides) ? 'x' : '\0'))
+            argp_error(state, "--shape takes MxKxN, each from 1 to %d, not \"%s\"", MAX_SIDE, text);
+    }
+    set_shape(spec, sides[0], sides[1], sides[2]);
+}
+
+static pen_fidelity parse_fidelity(struct argp_state *state, const char *text) {
+    for (pen_fidelity fidelity = PEN_LOFI; fidelity <= PEN_HIFI4; fidelity++)
+        if (strcmp(text, fidelities[fidelity]) == 0)
+            return fidelity;
+    argp_error(state, "--fidelity takes lofi, hifi2, hifi3 or hifi4, not \"%s\"", text);
+    return PEN_HIFI4;
+}
+
+static error_t parse_product(int key, char *arg, struct argp_state *state) {
+    work_spec *spec = state->input;
+    switch (key) {
+    case ARGP_KEY_INIT:
+        *spec = (work_spec){"matmul", WORK_MATMUL, .first.format = PEN_BF16, .matmul.fidelity = PEN_HIFI4};
+        set_shape(spec, DEFAULT_SIDE, DEFAULT_SIDE, DEFAULT_SIDE);
+        return 0;
+    case OPTION_SHAPE: parse_shape(state, arg, spec); return 0;
+    case OPTION_FORMAT:
+        spec->out.format = spec->first.format = spec->second.format = cli_parse_weight_format(state, "--format", arg);
+        return 0;
+    case OPTION_FIDELITY: spec->matmul.fidelity = parse_fidelity(state, arg); return 0;
+    case OPTION_BF16_SUMS: spec->matmul.bf16_sums = true; return 0;
+    default: return ARGP_ERR_UNKNOWN;
+    }
+}
+
+static const struct argp_option product_options[] = {
+    {"shape", OPTION_SHAPE, "MxKxN", 0, "An MxK matrix times a KxN one (default: 1024x1024x1024)"},
+    {"format", OPTION_FORMAT, "FORMAT", 0, "Of all three matrices: bf16 (the default), bfp8 or bfp4"},
+    {"fidelity", OPTION_FIDELITY, "NAME", 0, "lofi, hifi2, hifi3 or hifi4 (the default)"},
+    {"bf16-sums", OPTION_BF16_SUMS, NULL, 0, "Add up in bf16, as the vendor's benchmark does, and not in fp32"},
+    {0},
+};
+
+const struct argp workload_matmul_argp = {product_options, parse_product};
+
+typedef struct {
+    work_spec spec;
+    const char *device_name;
+    bool json;
+    pen_device *device;
+    workload work;
+} request;
+
+static error_t parse_option(int key, char *arg, struct argp_state *state) {
+    (void)arg;
+    request *asked = state->input;
+    if (key != ARGP_KEY_INIT)
+        return ARGP_ERR_UNKNOWN;
+    state->child_inputs[0] = &asked->spec;
+    state->child_inputs[1] = &asked->device_name;
+    state->child_inputs[2] = &asked->json;
+    return 0;
+}
+
+static const struct argp parser = {
+    NULL, parse_option, NULL,
+    "Times a matrix product by the chip's clock, from its submission to its end. The emulator models that time.",
+    (const struct argp_child[]){{&workload_matmul_argp}, {&cli_device_argp}, {&cli_json_argp}, {0}}};
+
+static pen_status report(const request *asked, const char *kind, double seconds, pen_error *err) {
+    const work_spec *spec = &asked->spec;
+    size_t m = spec->first.shape[0], k = spec->first.shape[1], n = spec->second.shape[1];
+    const char *device = pen_device_describe(asked->device)->name, *format = pen_format_name(spec->first.format);
+    const char *fidelity = fidelities[spec->matmul.fidelity];
+    double us = seconds * 1e6, tflops = 2e-12 * (double)m * (double)k * (double)n / seconds;
+    if (!asked->json) {
+        printf("%zux%zux%zu, %s, %s on %s: %.2f us and %.1f TFLOP/s, %s\n", m, k, n, format, fidelity, device, us,
+               tflops, kind);
+        return PEN_OK;
+    }
+    return cli_print_json(json_pack("{s:s, s:[I,I,I], s:s, s:s, s:b, s+:f, s+:f}", "device", device, "shape",
+                                    (json_int_t)m, (json_int_t)k, (json_int_t)n, "format", format, "fidelity", fidelity,
+                                    "bf16_sums", spec->matmul.bf16_sums, kind, "_us", us, kind, "_tflops", tflops),
+                          err);
+}
+
+// The first run, which also loads the kernel, is not timed.
+static pen_status measure(request *asked, pen_error *err) {
+    const char *kind;
+    double start, end;
+    PEN_TRY(pen_device_open(asked->device_name, &asked->device, err));
+    PEN_TRY(cli_chip_time_kind(asked->device, &kind, err));
+    PEN_TRY(workload_open(asked->device, &asked->spec, &asked->work, err));
+    PEN_TRY(workload_run(&asked->work, err));
+    PEN_TRY(cli_chip_seconds(asked->device, &start, err));
+    PEN_TRY(workload_run(&asked->work, err));
+    PEN_TRY(cli_chip_seconds(asked->device, &end, err));
+    return report(asked, kind, end - start, err);
+}
+
+pen_status cli_bench_matmul(int argc, char **argv, pen_error *err) {
+    request asked = {0};
+    argp_parse(&parser, argc, argv, 0, NULL, &asked);
+    cli_want_chip_time();
+    pen_status status = measure(&asked, err);
+    workload_close(&asked.work);
+    pen_device_close(asked.device);
+    return status;
+}
