@@ -103,6 +103,10 @@ typedef struct {
     uint8_t thread, lane;
 } pen_unit_work;
 
+typedef struct {
+    pen_time inits, posts, gets;
+} pen_semaphore_check;
+
 enum { PEN_PUSHES = 256 };
 
 typedef struct {
@@ -121,7 +125,8 @@ typedef struct {
     pen_thread_check threads[PEN_TENSIX_THREADS];
     pen_unit_work running;
     pen_time banks_filled, banks_freed;
-    pen_time semaphores[PEN_TENSIX_SEMAPHORES], mutexes;
+    pen_time mutexes;
+    pen_semaphore_check semaphores[PEN_TENSIX_SEMAPHORES];
 
     // From before the running instruction.
     uint32_t dest_row, config_word;
@@ -223,7 +228,7 @@ void pen_check_executed(pen_observer *self, pen_tile *tile, unsigned thread, uin
 void pen_check_unit_accessed(pen_observer *self, pen_tile *tile, uint32_t address, uint32_t bytes, bool writes);
 
 // Before a core's store to one of the coprocessor's addresses, and after any access there.
-void pen_check_tensix_storing(pen_checker *checker, pen_actor core, uint32_t address);
+void pen_check_tensix_storing(pen_checker *checker, pen_actor core, uint32_t address, uint32_t value);
 void pen_check_tensix_accessed(pen_checker *checker, pen_actor core, uint32_t address, bool stored);
 
 // units.c: before and after the instruction that is `running`.

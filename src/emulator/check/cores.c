@@ -158,7 +158,7 @@ void pen_check_starting(pen_observer *self, pen_core *core, const pen_rv_op *op,
     else if (pen_is_stream(address) || !pen_tensix_owns(address))
         pen_check_release(checker, actor, pen_check_signal(checker, actor.tile, address));
     else
-        pen_check_tensix_storing(checker, actor, address);
+        pen_check_tensix_storing(checker, actor, address, core->x[op->rs2]);
 }
 
 void pen_check_retired(pen_observer *self, pen_core *core, const pen_rv_op *op, uint32_t address) {

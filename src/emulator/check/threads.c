@@ -101,6 +101,7 @@ void pen_check_unit_accessed(pen_observer *self, pen_tile *tile, uint32_t addres
         if (!writes)
             pen_check_niu_load(checker, actor, NULL, NULL, address);
     } else if (address >= PEN_L1_BYTES) {
+        tile->cores[PEN_TRISC0 + running->thread].gives_way |= writes; // as after its own store
         if (writes)
             pen_check_release(checker, actor, pen_check_signal(checker, index, address));
         else
@@ -118,19 +119,42 @@ void pen_check_unit_accessed(pen_observer *self, pen_tile *tile, uint32_t addres
     }
 }
 
+static void acquire_all_but(pen_checker *checker, pen_actor actor, pen_time signal, int latest) {
+    for (const pen_record *write; latest-- > 0 && (write = pen_check_find(checker, signal)) != NULL;)
+        signal = write->previous;
+    pen_check_acquire(checker, actor, signal);
+}
+
+// A wait would have ended without the posts or gets that took the semaphore past its condition, so it learns nothing
+// from them.
+static void await_semaphores(pen_checker *checker, pen_actor actor, pen_SEMWAIT wait) {
+    const pen_sync_unit *sync = &checker->emu->tiles[actor.tile].tensix->sync;
+    PEN_FOR_EACH_BIT (index, wait.sems) {
+        const pen_semaphore_check *semaphore = &checker->tiles[actor.tile].tensix.semaphores[index];
+        pen_check_acquire(checker, actor, semaphore->inits);
+        if (wait.conditions & PEN_WHILE_ZERO)
+            acquire_all_but(checker, actor, semaphore->posts, sync->value[index] - 1);
+        if (wait.conditions & PEN_WHILE_MAX)
+            acquire_all_but(checker, actor, semaphore->gets, sync->max[index] - sync->value[index] - 1);
+    }
+}
+
 static void synchronise(pen_checker *checker, pen_actor actor, pen_tensix_check *tensix, uint32_t instruction) {
     pen_thread_check *thread = &tensix->threads[actor.lane - PEN_LANE_THREAD];
-    switch (pen_opcode(instruction)) {
+    unsigned opcode = pen_opcode(instruction);
+    switch (opcode) {
     case PEN_OP_SEMINIT:
     case PEN_OP_SEMPOST:
     case PEN_OP_SEMGET:
-        PEN_FOR_EACH_BIT (index, pen_decode_SEMPOST(instruction).sems)
-            pen_check_release(checker, actor, &tensix->semaphores[index]);
+        PEN_FOR_EACH_BIT (index, pen_decode_SEMPOST(instruction).sems) {
+            pen_semaphore_check *semaphore = &tensix->semaphores[index];
+            pen_check_release(checker, actor,
+                              opcode == PEN_OP_SEMPOST  ? &semaphore->posts
+                              : opcode == PEN_OP_SEMGET ? &semaphore->gets
+                                                        : &semaphore->inits);
+        }
         break;
-    case PEN_OP_SEMWAIT:
-        PEN_FOR_EACH_BIT (index, pen_decode_SEMWAIT(instruction).sems)
-            pen_check_acquire(checker, actor, tensix->semaphores[index]);
-        break;
+    case PEN_OP_SEMWAIT: await_semaphores(checker, actor, pen_decode_SEMWAIT(instruction)); break;
     case PEN_OP_STALLWAIT: {
         pen_STALLWAIT stall = pen_decode_STALLWAIT(instruction);
         thread->stall_block = stall.block ? stall.block : PEN_BLOCK_MATRIX;
@@ -191,25 +215,26 @@ static pen_thread_check *queue_at(pen_checker *checker, pen_actor core, uint32_t
     return &checker->tiles[core.tile].tensix.threads[thread_at(core, offset)];
 }
 
-static pen_time *signal_at(pen_checker *checker, pen_actor core, uint32_t address) {
-    uint32_t semaphore = (address - PEN_PC_BUF_BASE - PEN_PC_BUF_SEMAPHORES) / 4;
-    if (semaphore < PEN_TENSIX_SEMAPHORES)
-        return &checker->tiles[core.tile].tensix.semaphores[semaphore];
-    return pen_check_signal(checker, core.tile, address);
+static pen_semaphore_check *semaphore_at(pen_checker *checker, pen_actor core, uint32_t address) {
+    uint32_t index = (address - PEN_PC_BUF_BASE - PEN_PC_BUF_SEMAPHORES) / 4;
+    return index < PEN_TENSIX_SEMAPHORES ? &checker->tiles[core.tile].tensix.semaphores[index] : NULL;
 }
 
 static bool is_done_check(uint32_t address) {
     return address == PEN_PC_BUF_BASE + PEN_PC_BUF_TENSIX_SYNC || address == PEN_PC_BUF_BASE + PEN_PC_BUF_MOP_SYNC;
 }
 
-void pen_check_tensix_storing(pen_checker *checker, pen_actor core, uint32_t address) {
+void pen_check_tensix_storing(pen_checker *checker, pen_actor core, uint32_t address, uint32_t value) {
+    pen_semaphore_check *semaphore = semaphore_at(checker, core, address);
     pen_thread_check *thread = queue_at(checker, core, address);
     if (thread) {
         pen_order_publish(&checker->order, core);
         thread->pushes[thread->pushed % PEN_PUSHES].time = checker->order.now;
         thread->pushes[thread->pushed % PEN_PUSHES].lane = core.lane;
+    } else if (semaphore) {
+        pen_check_release(checker, core, value & 1 ? &semaphore->gets : &semaphore->posts);
     } else if (!is_done_check(address)) {
-        pen_check_release(checker, core, signal_at(checker, core, address));
+        pen_check_release(checker, core, pen_check_signal(checker, core.tile, address));
     }
 }
 
@@ -226,8 +251,14 @@ void pen_check_tensix_accessed(pen_checker *checker, pen_actor core, uint32_t ad
             thread->pushed++;
         return;
     }
-    if (!is_done_check(address))
-        pen_check_acquire(checker, core, *signal_at(checker, core, address));
+    const pen_semaphore_check *semaphore = semaphore_at(checker, core, address);
+    if (semaphore) {
+        pen_check_acquire(checker, core, semaphore->inits);
+        pen_check_acquire(checker, core, semaphore->posts);
+        pen_check_acquire(checker, core, semaphore->gets);
+    } else if (!is_done_check(address)) {
+        pen_check_acquire(checker, core, *pen_check_signal(checker, core.tile, address));
+    }
     uint32_t offset = address - PEN_PC_BUF_BASE;
     if (offset >= PEN_TENSIX_THREADS * PEN_THREAD_STRIDE) {
         // A general register, the configuration or Dest may show how far any thread has come.

@@ -25,7 +25,9 @@ static pen_actor issuer_of(const scene *s, const pen_unit_work *work) {
 }
 
 static bool has_reached(const scene *s, unsigned lane, pen_time time) {
-    return pen_order_knows(&s->checker->order, issuer_of(s, &s->state->running), (pen_actor){s->tile, lane}, time);
+    const pen_unit_work *running = &s->state->running;
+    pen_actor actor = running->lane < PEN_ACTORS ? (pen_actor){s->tile, running->lane} : issuer_of(s, running);
+    return pen_order_knows(&s->checker->order, actor, (pen_actor){s->tile, lane}, time);
 }
 
 static __attribute__((cold)) void report(const scene *s, const pen_unit_work *earlier, const char *problem,
@@ -41,6 +43,8 @@ static __attribute__((cold)) void report(const scene *s, const pen_unit_work *ea
 
 // Dest, in blocks of 16 rows of 16 bits.
 
+enum { BLOCK_ROWS = PEN_DEST_ROWS / PEN_DEST_BLOCKS };
+
 static unsigned block_of(unsigned row, bool wide) {
     return pen_dest_group(row, wide) / 2;
 }
@@ -52,13 +56,17 @@ static bool follows_write(const scene *s, const pen_unit_work *write) {
            (write->lane == running->lane && has_reached(s, PEN_LANE_THREAD + write->thread, write->time));
 }
 
+static void check_written(const scene *s, unsigned block) {
+    const pen_unit_work *write = &s->state->dest_writes[block];
+    if (!follows_write(s, write))
+        report(s, write, "uses Dest at row", block * BLOCK_ROWS, "of another thread may still be writing");
+}
+
 static void use_block(const scene *s, unsigned block, bool writes) {
     pen_unit_work *write = &s->state->dest_writes[block], *pack = &s->state->dest_packs[block];
-    unsigned row = block * 2 * PEN_DEST_GROUP_ROWS;
-    if (!follows_write(s, write))
-        report(s, write, "uses Dest at row", row, "of another thread may still be writing");
-    else if (writes && !has_reached(s, PEN_LANE_PACKER, pack->time))
-        report(s, pack, "changes Dest at row", row, "may still be reading");
+    check_written(s, block);
+    if (writes && !has_reached(s, PEN_LANE_PACKER, pack->time))
+        report(s, pack, "changes Dest at row", block * BLOCK_ROWS, "may still be reading");
     *(writes ? write : pack) = s->state->running;
     if (writes)
         pack->time = PEN_NEVER;
@@ -69,6 +77,11 @@ static void write_by_matrix(const scene *s) {
     state->matrix_block = block_of(state->dest_row, pen_dest_is_wide(s->thread));
     state->matrix_at = state->threads[state->running.thread].executed;
     use_block(s, state->matrix_block, true);
+}
+
+static void write_by_unpacker(const scene *s, pen_dest_rows rows) {
+    for (unsigned row = rows.first; row < rows.first + rows.count; row += PEN_DEST_GROUP_ROWS)
+        use_block(s, block_of(row, rows.wide), true);
 }
 
 static void clear_dest(const scene *s, pen_ZEROACC fields) {
@@ -88,10 +101,12 @@ static unsigned sfpu_block(const scene *s) {
 // ISA: SFPLOAD, "Instruction scheduling".
 static void load_by_sfpu(const scene *s) {
     const pen_tensix_check *state = s->state;
-    const pen_unit_work *write = &state->dest_writes[state->matrix_block];
+    unsigned block = sfpu_block(s);
+    const pen_unit_work *write = &state->dest_writes[block];
+    check_written(s, block);
     if (state->threads[state->running.thread].executed - state->matrix_at <= SFPLOAD_GAP &&
-        write->lane == PEN_LANE_MATRIX && write->thread == state->running.thread &&
-        sfpu_block(s) == state->matrix_block && !has_reached(s, PEN_LANE_MATRIX, write->time))
+        write->lane == PEN_LANE_MATRIX && write->thread == state->running.thread && block == state->matrix_block &&
+        !has_reached(s, PEN_LANE_MATRIX, write->time))
         report(s, write, "reads Dest at row", state->dest_row,
                "has not yet written: three instructions must come between");
 }
@@ -220,6 +235,7 @@ void pen_check_unit_ends(pen_checker *checker, const pen_tile *tile, pen_tensix_
             use_block(&s, block_of(row, packer->plan.wide), false);
         }
         break;
+    case PEN_OP_UNPACR: write_by_unpacker(&s, s.tensix->unpackers.observed); break;
     case PEN_OP_UNPACR_NOP: return;
     default:
         if (word_written(instruction) < PEN_CFG_WORDS)

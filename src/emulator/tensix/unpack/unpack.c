@@ -121,8 +121,11 @@ __attribute__((noinline)) static void unpack_any(pen_tensix *tensix, job work) {
     }
 }
 
-__attribute__((noinline, cold)) static void tell_reads(const pen_tensix_port *port, job work) {
+__attribute__((noinline, cold)) static void tell_observer(pen_tensix *tensix, job work) {
+    const pen_tensix_port *port = &tensix->port;
     const pen_unpack_plan *plan = work.plan;
+    tensix->unpackers.observed = (pen_dest_rows){work.row, plan->format.to_dest ? work.count / PEN_ROW_DATUMS : 0,
+                                                 pen_format_bits(plan->format.out) == 32};
     uint32_t run = plan->tileize ? plan->run : work.count;
     for (uint32_t done = 0; done < work.count && !work.zeros; done += run)
         port->l1_read(port->tile, (work.first_bit + bit_offset(plan, done)) / 8,
@@ -234,7 +237,7 @@ static pen_tensix_result unpacr(pen_tensix *tensix, pen_tensix_thread *thread, u
     PEN_TENSIX_TRY(find_input(tensix, thread, unpacker, context, &work));
     PEN_TENSIX_TRY(find_output(tensix, thread, unpacker, &work));
     if (PEN_UNLIKELY(tensix->port.l1_read))
-        tell_reads(&tensix->port, work);
+        tell_observer(tensix, work);
     if (work.plan->transpose || work.plan->tileize || !unpack_rows_to_src(tensix->unpackers.routines, &work, false))
         unpack_any(tensix, work);
     advance(thread->adc[unpacker], fields);

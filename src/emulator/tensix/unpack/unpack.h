@@ -56,8 +56,14 @@ typedef struct {
 } pen_unpack_plan;
 
 typedef struct {
+    unsigned first, count;
+    bool wide;
+} pen_dest_rows;
+
+typedef struct {
     const pen_unpack_routines *routines;
     pen_unpack_plan plans[PEN_SRCS][PEN_UNPACK_CONTEXTS];
+    pen_dest_rows observed; // on an observed chip, those that the last UNPACR wrote
 } pen_unpackers;
 
 #endif

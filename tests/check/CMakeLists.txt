@@ -1,0 +1,10 @@
+# These use the emulator tests' assembler.
+add_library(tests_check STATIC scene.c)
+target_link_libraries(tests_check PUBLIC tests_emulator)
+
+foreach(name cores noc seeds)
+  add_executable(check_${name} test_${name}.c)
+  target_link_libraries(check_${name} PRIVATE tests_check)
+  add_test(NAME check_${name} COMMAND check_${name})
+  set_tests_properties(check_${name} PROPERTIES TIMEOUT 600)
+endforeach()
