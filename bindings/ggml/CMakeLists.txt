@@ -28,7 +28,7 @@ endif()
 # ggml's own functions come from the program that loads the plug-in.
 file(GLOB sources CONFIGURE_DEPENDS *.c)
 add_library(ggml-penrose MODULE ${sources})
-target_include_directories(ggml-penrose SYSTEM PRIVATE ${headers})
+target_include_directories(ggml-penrose PRIVATE ${headers})
 target_compile_definitions(ggml-penrose PRIVATE PG_GGML_VERSION="${version}" PG_HAS_SOURCE_TREE=$<BOOL:${tree}>)
 target_link_libraries(ggml-penrose PRIVATE penrose Threads::Threads m)
 add_dependencies(products ggml-penrose)
