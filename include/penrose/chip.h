@@ -7,6 +7,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#include "penrose/load.h"
 #include "penrose/status.h"
 
 typedef struct pen_chip pen_chip;
@@ -47,6 +48,9 @@ PEN_API pen_status pen_chip_refresh(pen_chip *chip, pen_error *err);
 
 // The wall clock that kernels read, in cycles. Under the emulator's cycle model it stands still while the chip is idle.
 PEN_API pen_status pen_chip_clock(pen_chip *chip, uint64_t *cycles, pen_error *err);
+
+// False on a device that cannot tell, which is all but the emulator under its cycle model.
+PEN_API bool pen_chip_load(pen_chip *chip, pen_load *load);
 
 // Resets a whole card, which nobody may have open, and waits for it to return. A simulated chip has nothing to reset.
 PEN_API pen_status pen_chip_reset(const char *name, pen_error *err);

@@ -86,7 +86,8 @@ pen_status cli_output_write(cli_output *output, const void *data, size_t bytes, 
 pen_status cli_output_close(cli_output *output, pen_status status, pen_error *err) {
     if (!output->file)
         return status;
-    bool closed = fclose(output->file) == 0;
+    bool closed = !ferror(output->file);
+    closed &= fclose(output->file) == 0;
     if (status == PEN_OK && (!closed || (*partial && rename(partial, output->path) != 0)))
         status = failed("write", output->path, err);
     if (status != PEN_OK)

@@ -101,6 +101,10 @@ pen_status pen_tile_running(pen_chip *chip, pen_xy tile, uint32_t *cores, pen_er
     return PEN_OK;
 }
 
+bool pen_chip_load(pen_chip *chip, pen_load *load) {
+    return chip->transport->ops->load && chip->transport->ops->load(chip->transport, load);
+}
+
 pen_status pen_chip_clock(pen_chip *chip, uint64_t *cycles, pen_error *err) {
     pen_xy tile = {chip->info.column_x[0], chip->info.row_y[0]};
     uint32_t before, low, high;

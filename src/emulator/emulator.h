@@ -7,6 +7,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#include "penrose/load.h"
 #include "penrose/status.h"
 
 typedef struct pen_emu pen_emu;
@@ -50,6 +51,9 @@ pen_status pen_emu_clock(pen_emu *emu, uint32_t cycles, bool *idle, pen_error *e
 // For a host that cannot say when it waits, to follow each clock call. Under PENROSE_CHECK=1, fails with
 // PEN_ERR_DEADLOCK once the host has polled an idle chip for a second without writing to it.
 pen_status pen_emu_watch_host(pen_emu *emu, bool idle, pen_error *err);
+
+// False unless the chip runs under the cycle model.
+bool pen_emu_load(const pen_emu *emu, pen_load *load);
 
 // What one RISC-V core that is out of reset is doing.
 typedef struct {

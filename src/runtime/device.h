@@ -3,7 +3,7 @@
 #define PEN_RUNTIME_DEVICE_H
 
 #include "hw/protocol.h"
-#include "penrose/debug.h"
+#include "penrose/profile.h"
 #include "runtime/heap.h"
 
 struct pen_device {
@@ -21,6 +21,8 @@ struct pen_device {
     const volatile int *cancel;
     pen_listener *listener; // NULL for the default
     void *listener_context;
+    pen_step_watcher *watcher; // or NULL
+    void *watcher_context;
 
     // Kernels fill the code area of L1 from its start. When it is full, a new epoch begins with it empty.
     uint32_t code_end, code_epoch;

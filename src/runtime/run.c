@@ -90,13 +90,18 @@ static pen_status run_program(pen_program *program, const uint32_t *variables, s
         submission.variables[i] = variables[i];
     // The waits between two looks at the chip end in errors that are not the caller's business.
     pen_error cause;
-    for (uint32_t first = 0; first < program->steps.count; first += submission.steps)
+    for (uint32_t first = 0; first < program->steps.count; first += submission.steps) {
         if (run_steps(&r, submission, first, &cause) != PEN_OK)
             return pen_fail(err, cause.status, "%s", cause.message);
+        if (cycles && r.device->watcher)
+            r.device->watcher(pen_program_step_name(program, first), cycles[first], r.device->watcher_context);
+    }
     return PEN_OK;
 }
 
 pen_status pen_program_run(pen_program *program, const uint32_t *variables, size_t variable_count, pen_error *err) {
+    if (program->device->watcher)
+        return pen_program_time(program, variables, variable_count, NULL, err);
     return run_program(program, variables, variable_count, NULL, err);
 }
 
@@ -106,8 +111,13 @@ pen_status pen_program_time(pen_program *program, const uint32_t *variables, siz
     if (!measured)
         return pen_fail_no_memory(err);
     pen_status status = run_program(program, variables, variable_count, measured, err);
-    for (size_t i = 0; status == PEN_OK && i < program->steps.count; i++)
+    for (size_t i = 0; status == PEN_OK && cycles && i < program->steps.count; i++)
         cycles[i] = measured[i];
     free(measured);
     return status;
+}
+
+void pen_device_watch_steps(pen_device *device, pen_step_watcher *watcher, void *context) {
+    device->watcher = watcher;
+    device->watcher_context = context;
 }

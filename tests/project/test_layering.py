@@ -10,9 +10,10 @@ ROOT = Path(__file__).resolve().parents[2]
 # The layer that each public header belongs to.
 PUBLIC = {
     "status": "base",
+    "load": "base",
     "format": "format",
     "chip": "driver",
-    **dict.fromkeys(["device", "tensor", "program", "kernel", "debug", "health", "shard"], "runtime"),
+    **dict.fromkeys(["device", "tensor", "program", "kernel", "debug", "profile", "health", "shard"], "runtime"),
     **dict.fromkeys(["ops", "function"], "ops"),
     **dict.fromkeys(["hub", "tokenizer", "chat", "model", "generator", "convert"], "model"),
 }

@@ -24,6 +24,7 @@ typedef struct {
     void (*unpin)(pen_transport *transport, void *data, size_t bytes);
 
     size_t (*cores)(pen_transport *transport, pen_core_state states[PEN_MAX_CORES]); // may be NULL
+    bool (*load)(pen_transport *transport, pen_load *load);                          // likewise
     void (*close)(pen_transport *transport);
 } pen_transport_ops;
 

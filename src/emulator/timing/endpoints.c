@@ -4,7 +4,7 @@
 // again when that is due, and keeps the receiver's cores from reading the bytes until then.
 #include "emulator/timing/model.h"
 
-enum { HUNDREDTHS = 100, CHANNEL_SHIFT = 13 };
+enum { CHANNEL_SHIFT = 13 };
 
 typedef struct {
     uint32_t bytes_100, request_100, interval_100, latency;
@@ -113,13 +113,17 @@ void pen_endpoint_send(pen_observer *self, const pen_packet *packet) {
     pen_network_send(timing, &message->origin->requests, message, timing->calendar.now + 1);
 }
 
-void pen_endpoint_started(pen_timing *timing, const pen_message *message) {
-    if (message->channel != PEN_RESPONSE_CHANNEL && --message->origin->unaccepted[message->packet.initiator] == 0)
-        pen_timing_wake(timing, pen_timed_tile_of(timing, message->packet.tile));
+bool pen_endpoint_may_start(const pen_message *message) {
+    return message->channel == PEN_RESPONSE_CHANNEL || !is_read(&message->packet) ||
+           message->origin->reads_under_way < PEN_T_READS_UNDER_WAY;
 }
 
-static uint32_t read_slot(const pen_packet *packet) {
-    return PEN_MAX(flits_with_data(packet), PEN_T_READ_SLOT_FLITS);
+void pen_endpoint_started(pen_timing *timing, const pen_message *message) {
+    if (message->channel == PEN_RESPONSE_CHANNEL)
+        return;
+    message->origin->reads_under_way += is_read(&message->packet);
+    if (--message->origin->unaccepted[message->packet.initiator] == 0)
+        pen_timing_wake(timing, pen_timed_tile_of(timing, message->packet.tile));
 }
 
 static void finish(pen_timing *timing, pen_message *message) {
@@ -133,8 +137,11 @@ static void on_sent(pen_timing *timing, pen_alarm *alarm) {
 }
 
 static void on_response(pen_timing *timing, pen_alarm *alarm) {
-    count_responses(timing, &((pen_message *)alarm)->packet, 1);
-    finish(timing, (pen_message *)alarm);
+    pen_message *message = (pen_message *)alarm;
+    if (is_read(&message->packet) && message->origin->reads_under_way-- == PEN_T_READS_UNDER_WAY)
+        pen_lane_poke(timing, &message->origin->requests);
+    count_responses(timing, &message->packet, 1);
+    finish(timing, message);
 }
 
 static void ring_at(pen_timing *timing, pen_message *message, void (*ring)(pen_timing *, pen_alarm *), uint64_t time) {
@@ -145,7 +152,7 @@ static void ring_at(pen_timing *timing, pen_message *message, void (*ring)(pen_t
 void pen_endpoint_sent(pen_timing *timing, pen_message *message, uint64_t time) {
     const pen_packet *packet = &message->packet;
     if (message->channel == PEN_RESPONSE_CHANNEL && is_read(packet)) {
-        message->far->read_flits -= read_slot(packet);
+        message->far->reads_held--;
         for (unsigned channel = 0; channel < PEN_REQUEST_CHANNELS; channel++)
             pen_lane_poke(timing, &message->far->lanes[PEN_LINK_EJECT][channel][0]);
     } else if (message->channel != PEN_RESPONSE_CHANNEL && packet->kind == PEN_PACKET_WRITE) {
@@ -197,25 +204,27 @@ static bool take_into_memory(pen_timing *timing, pen_lane *lane) {
     pen_message *message = piece->message;
     const pen_packet *packet = &message->packet;
     memory_rates rates = rates_of(packet);
-    uint64_t *free_at_100 =
-        &timing->network.memory_free_at_100[packet->node.kind == PEN_GRID_DRAM ? packet->node.index : PEN_GRID_BANKS];
+    unsigned memory = packet->node.kind == PEN_GRID_DRAM ? packet->node.index : PEN_GRID_BANKS;
+    uint64_t *free_at_100 = &timing->network.memory_free_at_100[memory];
     uint64_t now = timing->calendar.now, *accepts_at_100 = &lane->station->accepts_at_100;
-    uint64_t due = piece->is_last ? *accepts_at_100 / HUNDREDTHS : 0;
-    if (!is_read(packet) && *free_at_100 / HUNDREDTHS > PEN_T_DRAM_WRITE_BACKLOG)
-        pen_delay_until(&due, *free_at_100 / HUNDREDTHS - PEN_T_DRAM_WRITE_BACKLOG);
+    uint64_t due = piece->is_last ? *accepts_at_100 / PEN_HUNDREDTHS : 0;
+    if (!is_read(packet) && *free_at_100 / PEN_HUNDREDTHS > PEN_T_DRAM_WRITE_BACKLOG)
+        pen_delay_until(&due, *free_at_100 / PEN_HUNDREDTHS - PEN_T_DRAM_WRITE_BACKLOG);
     if (due > now) {
         pen_calendar_set(&timing->calendar, &lane->alarm, due);
         return false;
     }
     uint64_t flits = is_read(packet) ? flits_with_data(packet) - 1 : piece->flits - piece->is_last;
-    pen_delay_until(free_at_100, now * HUNDREDTHS);
-    *free_at_100 += flits * PEN_NOC_FLIT_BYTES * HUNDREDTHS * HUNDREDTHS / rates.bytes_100;
+    uint64_t work_100 = flits * PEN_NOC_FLIT_BYTES * PEN_HUNDREDTHS * PEN_HUNDREDTHS / rates.bytes_100;
+    work_100 += piece->is_last ? rates.request_100 : 0;
+    *free_at_100 = PEN_MAX(*free_at_100, now * PEN_HUNDREDTHS) + work_100;
+    timing->network.memory_load_100[memory] += work_100;
     if (!piece->is_last)
         return true;
-    *free_at_100 += rates.request_100;
-    *accepts_at_100 = PEN_MAX(*accepts_at_100, now * HUNDREDTHS) + rates.interval_100;
+    timing->load.dram_bytes += memory < PEN_GRID_BANKS ? packet->bytes : 0;
+    *accepts_at_100 = PEN_MAX(*accepts_at_100, now * PEN_HUNDREDTHS) + rates.interval_100;
     if (is_read(packet)) // timed so that its last flit leaves when that has been read
-        respond(timing, message, flits + 1, *free_at_100 / HUNDREDTHS + rates.latency - flits);
+        respond(timing, message, flits + 1, *free_at_100 / PEN_HUNDREDTHS + rates.latency - flits);
     else
         ring_at(timing, message, on_written, now + piece->flits + rates.latency);
     return true;
@@ -232,12 +241,12 @@ bool pen_endpoint_take(pen_timing *timing, pen_lane *lane) {
         return true;
     }
     bool is_memory = packet->node.kind == PEN_GRID_DRAM || packet->node.kind == PEN_GRID_PCIE;
-    if (is_read(packet) && lane->station->read_flits >= (is_memory ? PEN_T_DRAM_READ_FLITS : PEN_T_L1_READ_FLITS))
+    if (is_read(packet) && lane->station->reads_held >= (is_memory ? PEN_T_DRAM_READS_HELD : PEN_T_L1_READS_HELD))
         return false;
     if (is_memory && !take_into_memory(timing, lane))
         return false;
     if (is_read(packet))
-        lane->station->read_flits += read_slot(packet);
+        lane->station->reads_held++;
     if (!is_memory && is_read(packet))
         respond(timing, message, flits_with_data(packet), end + PEN_T_L1_READ);
     else if (!is_memory && piece->is_last)

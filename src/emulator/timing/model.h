@@ -32,7 +32,7 @@ typedef struct {
 
 typedef enum {
     PEN_UNIT_THCON,
-    PEN_UNIT_UNPACKER0,
+    PEN_UNIT_UNPACKER0, // this and the next four are in the order of pen_load_part
     PEN_UNIT_UNPACKER1,
     PEN_UNIT_PACKER,
     PEN_UNIT_MATRIX,
@@ -84,6 +84,7 @@ enum { PEN_MAX_EARLY = 32 };
 
 struct pen_timed_tile {
     pen_tile *tile;
+    uint64_t *load;      // its part of the chip's
     uint64_t stored_at;  // by any of its cores, where another could see it
     uint32_t unfinished; // responses and deferred stores that are still to come
     uint32_t early_count;
@@ -108,6 +109,7 @@ struct pen_timing {
     int64_t fuel;
     pen_rv_traits traits[PEN_RV_OPCODES];
     pen_calendar calendar;
+    pen_load load; // but for the links and banks, which the network counts
     pen_timed_tile tiles[PEN_TILES];
     pen_network network;
 };

@@ -85,6 +85,7 @@ static uint64_t transmit(const tree *t, uint32_t flits, uint64_t now) {
     for (uint32_t i = 0; i < t->link_count; i++) {
         pen_link *link = t->links[i];
         link->free_at = PEN_MAX(link->free_at, now) + flits;
+        link->load += flits;
         pen_delay_until(&end, link->free_at);
     }
     hold_path(t, end);

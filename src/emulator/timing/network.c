@@ -103,7 +103,12 @@ static inline void release(pen_timing *timing, pen_lane *lane) {
 static inline uint64_t cross(pen_timing *timing, pen_lane *lane, pen_lane *next, uint32_t cycles) {
     pen_link *link = &next->station->links[next->link];
     uint64_t start = PEN_MAX(timing->calendar.now, link->free_at);
+    bool is_shared = start > timing->calendar.now && link->user != lane && next->link != PEN_LINK_INJECT;
+    if (is_shared || (next->first_waiter && next->link < PEN_TORUS_AXES))
+        cycles += (cycles * PEN_T_CONTENTION_16 + 8) / 16;
+    link->user = lane;
     lane->free_at = link->free_at = start + cycles;
+    link->load += cycles;
     return start + (next->link < PEN_TORUS_AXES ? PEN_T_HOP : PEN_T_NIU_HOP);
 }
 
@@ -132,7 +137,7 @@ static void inject(pen_timing *timing, pen_alarm *alarm) {
         return;
     }
     pen_lane *next = &source->station->lanes[PEN_LINK_INJECT][message->channel][0];
-    if (!may_enter(source, next))
+    if (!pen_endpoint_may_start(message) || !may_enter(source, next))
         return;
     if (unsent->flits == message->flits)
         pen_endpoint_started(timing, message);

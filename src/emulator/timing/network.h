@@ -12,6 +12,8 @@
 enum { PEN_LINK_X, PEN_LINK_Y, PEN_LINK_INJECT, PEN_LINK_EJECT, PEN_LINKS, PEN_TORUS_AXES = 2 };
 enum { PEN_REQUEST_CHANNELS = 4, PEN_RESPONSE_CHANNEL = PEN_REQUEST_CHANNELS, PEN_CHANNELS };
 
+enum { PEN_HUNDREDTHS = 100 }; // of a cycle, in the times whose names end in _100
+
 typedef struct {
     uint8_t on[PEN_TORUS_AXES];
 } pen_spot;
@@ -54,6 +56,8 @@ typedef struct pen_lane {
 
 typedef struct {
     uint64_t free_at;
+    const pen_lane *user;    // the latest
+    uint64_t load;           // cycles for which it has been booked
     uint64_t reserved_until; // by a multicast
 } pen_link;
 
@@ -61,8 +65,8 @@ typedef struct {
 struct pen_station {
     pen_spot spot;
     uint8_t noc;
-    bool linked;         // the last multicast kept its path
-    uint32_t read_flits; // of the responses that it holds
+    bool linked;                          // the last multicast kept its path
+    uint32_t reads_held, reads_under_way; // others' and its own
     uint64_t accepts_at_100;
     uint32_t unaccepted[PEN_NOC_INITIATORS]; // packets
     pen_station *neighbours[PEN_TORUS_AXES];
@@ -80,6 +84,7 @@ enum {
 typedef struct {
     pen_station stations[PEN_NOC_COUNT][PEN_GRID_HEIGHT][PEN_GRID_WIDTH];
     uint64_t memory_free_at_100[PEN_GRID_BANKS + 1]; // the last is the host's
+    uint64_t memory_load_100[PEN_GRID_BANKS + 1];
     pen_piece *free_pieces;
     pen_alarm *free_messages;
     size_t pieces_made, messages_made, messages_used;
@@ -115,7 +120,10 @@ void pen_lane_poke(pen_timing *timing, pen_lane *lane);
 
 void pen_endpoint_send(pen_observer *self, const pen_packet *packet);
 
-// A message's first piece has left its NIU, or its last will have by `time`.
+// Whether a message may leave its NIU yet. If not, its lane will be poked.
+bool pen_endpoint_may_start(const pen_message *message);
+
+// Its first piece has left, or its last will have by `time`.
 void pen_endpoint_started(pen_timing *timing, const pen_message *message);
 void pen_endpoint_sent(pen_timing *timing, pen_message *message, uint64_t time);
 

@@ -101,6 +101,7 @@ static bool holds(pen_observer *self, pen_core *core, const pen_rv_op *op, uint3
     uint64_t start = timed->time, lead = MAX_LEAD;
     pen_delay_until(&start, timed->ready[(op->rs1 & traits.rs1_mask) + traits.rs1]);
     pen_delay_until(&start, timed->ready[(op->rs2 & traits.rs2_mask) + traits.rs2]);
+    timed->tile->load[PEN_LOAD_RISCV + core->risc] += start - timed->time;
     bool is_shared = false;
     if (traits.kind == DIVIDE) {
         timed->busy = divide_cycles(core, op);
@@ -238,6 +239,7 @@ static void retired(pen_observer *self, pen_core *core, const pen_rv_op *op, uin
     default: break;
     }
     timed->time = timed->start + busy;
+    timed->tile->load[PEN_LOAD_RISCV + core->risc] += busy;
     timed->ready[traits.writes ? op->rd + traits.rd : PEN_RV_SINK] = result_at;
 }
 

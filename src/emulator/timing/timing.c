@@ -78,6 +78,23 @@ uint64_t pen_timing_clock(pen_timing *timing, const pen_agent *who) {
     return who->core ? pen_timed_tile_of(timing, who->tile)->cores[who->core->risc].start : timing->calendar.now;
 }
 
+bool pen_emu_load(const pen_emu *emu, pen_load *load) {
+    if (!emu->timing)
+        return false;
+    pen_network *network = &emu->timing->network;
+    *load = emu->timing->load;
+    for (pen_grid_xy at = {0}; at.y < PEN_GRID_HEIGHT; at.y++) {
+        for (at.x = 0; at.x < PEN_GRID_WIDTH; at.x++) {
+            uint64_t *parts = load->cycles[at.y][at.x];
+            for (unsigned i = 0; i < PEN_NOC_COUNT * PEN_LINKS; i++)
+                parts[PEN_LOAD_NOC0 + i] = pen_station_at(network, i / PEN_LINKS, at)->links[i % PEN_LINKS].load;
+            if (pen_grid_kind_at(at) == PEN_GRID_DRAM)
+                parts[PEN_LOAD_BANK] = network->memory_load_100[pen_grid_bank_at(at)] / PEN_HUNDREDTHS;
+        }
+    }
+    return true;
+}
+
 static void on_reset(pen_observer *self, pen_tile *tile, uint32_t entered, uint32_t left) {
     (void)entered;
     pen_timing *timing = (pen_timing *)self;
@@ -122,6 +139,7 @@ pen_status pen_timing_open(pen_emu *emu, bool wanted, pen_error *err) {
     for (unsigned i = 0; i < PEN_TILES; i++) {
         pen_timed_tile *tile = &timing->tiles[i];
         tile->tile = &emu->tiles[i];
+        tile->load = timing->load.cycles[tile->tile->noc0.y][tile->tile->noc0.x];
         for (pen_risc risc = 0; risc < PEN_RISC_COUNT; risc++)
             tile->cores[risc] = (pen_timed_core){{.ring = take_turn}, &tile->tile->cores[risc], tile};
     }

@@ -6,7 +6,7 @@
 PEN_INLINE uint32_t list_visits(const traffic_args *args, uint16_t visits[TRAFFIC_MAX_VISITS]) {
     const pen_board *board = &PEN_CONTROL->board;
     pen_rect to = args->targets;
-    uint32_t count = 0, index = board->column * board->rows + board->row;
+    uint32_t count = 0, index = board->row * PEN_SELF->step->cores.columns + board->column;
     if (args->pattern == TO_TILES) {
         for (uint32_t column = to.column; column < to.column + to.columns; column++)
             for (uint32_t row = to.row; row < to.row + to.rows; row++)

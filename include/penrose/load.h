@@ -1,0 +1,28 @@
+// How busy each part of a chip has been, as the emulator's cycle model counts it. pen_chip_load reads it.
+#ifndef PENROSE_LOAD_H
+#define PENROSE_LOAD_H
+
+#include <stdint.h>
+
+enum { PEN_LOAD_WIDTH = 17, PEN_LOAD_HEIGHT = 12 }; // the whole chip
+
+typedef enum {
+    PEN_LOAD_RISCV, // the first of five, in the order of pen_event's `core`; waiting is not counted
+    PEN_LOAD_UNPACKER0 = PEN_LOAD_RISCV + 5,
+    PEN_LOAD_UNPACKER1,
+    PEN_LOAD_PACKER,
+    PEN_LOAD_MATRIX,
+    PEN_LOAD_SFPU,
+    PEN_LOAD_BANK,                     // the DRAM bank behind this place, whichever of its endpoints was asked
+    PEN_LOAD_NOC0,                     // the first of four links that end here: along X, along Y, from the NIU, to it
+    PEN_LOAD_NOC1 = PEN_LOAD_NOC0 + 4, // the same
+    PEN_LOAD_PARTS = PEN_LOAD_NOC1 + 4,
+} pen_load_part;
+
+// Totals since the chip was opened.
+typedef struct {
+    uint64_t dram_bytes;
+    uint64_t cycles[PEN_LOAD_HEIGHT][PEN_LOAD_WIDTH][PEN_LOAD_PARTS]; // by NoC 0 coordinates
+} pen_load;
+
+#endif

@@ -1,0 +1,66 @@
+// The chip as an SVG picture, once for each NoC, with each tile, bank and link shaded by how busy it was.
+#include <math.h>
+
+#include "base/arith.h"
+#include "cli/profile/profile.h"
+
+enum { PITCH = 44, BOX = 26, MARGIN = 30, HEADING = 40, LEGEND = 50 };
+enum { PANEL_WIDTH = PEN_LOAD_WIDTH * PITCH + MARGIN, PANEL_HEIGHT = PEN_LOAD_HEIGHT * PITCH + HEADING };
+enum { TILE_HUE = 210, BANK_HUE = 140, LINK_HUE = 10 };
+
+static double share(const profile *p, pen_xy at, unsigned part) {
+    return fmin(1, (double)(p->last.cycles[at.y][at.x][part] - p->first.cycles[at.y][at.x][part]) / (double)p->cycles);
+}
+
+static double lightness(double busy) {
+    return 94 - 56 * busy;
+}
+
+// NoC 0 flows right and down, and NoC 1 left and up, so each link is drawn on the side that it comes from.
+static void draw_links(const profile *p, FILE *svg, pen_xy at, unsigned noc) {
+    int step = noc ? 1 : -1;
+    for (unsigned axis = 0; axis < 2; axis++) {
+        double busy = share(p, at, (noc ? PEN_LOAD_NOC1 : PEN_LOAD_NOC0) + axis);
+        fprintf(svg,
+                "<path d='M%d %d%c%d' stroke='hsl(%d,80%%,%.0f%%)' stroke-width='%.1f'><title>%.0f%%</title></path>\n",
+                at.x * PITCH + (axis ? 0 : step * BOX / 2), at.y * PITCH + (axis ? step * BOX / 2 : 0),
+                axis ? 'v' : 'h', step * (PITCH - BOX), LINK_HUE, lightness(busy) - 4, 1.5 + 12 * busy, 100 * busy);
+    }
+}
+
+static void draw_place(const profile *p, FILE *svg, pen_xy at) {
+    pen_tile_kind kind = pen_chip_kind_at(pen_device_chip(p->device), at);
+    bool is_bank = kind == PEN_KIND_DRAM, has_load = is_bank || kind == PEN_KIND_TENSIX;
+    double busy = has_load ? share(p, at, is_bank ? PEN_LOAD_BANK : PEN_LOAD_MATRIX) : 0;
+    fprintf(svg, "<rect x='%d' y='%d' width='%d' height='%d' rx='3' fill='hsl(%d,%d%%,%.0f%%)'/>\n",
+            at.x * PITCH - BOX / 2, at.y * PITCH - BOX / 2, BOX, BOX, is_bank ? BANK_HUE : TILE_HUE, has_load ? 60 : 0,
+            lightness(busy));
+    if (has_load)
+        fprintf(svg, "<text x='%d' y='%d' text-anchor='middle' font-size='11' fill='%s'>%.0f</text>\n", at.x * PITCH,
+                at.y * PITCH + 4, busy > 0.7 ? "white" : "black", 100 * busy);
+}
+
+void profile_draw(const profile *p, FILE *svg) {
+    fprintf(svg,
+            "<svg xmlns='http://www.w3.org/2000/svg' width='%d' height='%d' font-family='sans-serif' font-size='15'>\n"
+            "<rect width='100%%' height='100%%' fill='white'/>\n",
+            2 * PANEL_WIDTH + MARGIN, PANEL_HEIGHT + LEGEND);
+    for (unsigned noc = 0; noc < 2; noc++) {
+        fprintf(svg,
+                "<g transform='translate(%u %d)'>\n<text x='%d' y='%d' font-weight='bold'>NoC %u, flowing %s</text>\n",
+                MARGIN + BOX / 2 + noc * PANEL_WIDTH, HEADING + PITCH / 2, -BOX / 2, -HEADING, noc,
+                noc ? "left and up" : "right and down");
+        for (pen_xy at = {0}; at.y < PEN_LOAD_HEIGHT; at.y++) {
+            for (at.x = 0; at.x < PEN_LOAD_WIDTH; at.x++) {
+                draw_links(p, svg, at, noc);
+                draw_place(p, svg, at);
+            }
+        }
+        fputs("</g>\n", svg);
+    }
+    fprintf(
+        svg,
+        "<text x='%d' y='%d'>Percent of %llu modelled cycles. Blue: a tile's matrix unit. Green: a DRAM bank, at each "
+        "of its three endpoints. Red: a link, as wide as a half tile when full.</text>\n</svg>\n",
+        MARGIN, PANEL_HEIGHT + LEGEND - 14, (unsigned long long)p->cycles);
+}

@@ -1,0 +1,169 @@
+// penrose profile
+#include "cli/profile/profile.h"
+
+#include <stdlib.h>
+
+#include "base/arith.h"
+#include "cli/bench/workload.h"
+#include "cli/chip_time.h"
+#include "cli/session.h"
+#include "cli/table.h"
+
+enum { OPTION_TRACE = CLI_LONG_OPTION, OPTION_SVG, OPTION_POSITION, OPTION_TOKENS };
+enum { MAX_TOKENS = 1 << 20 };
+
+typedef struct {
+    const char *trace_path, *svg_path;
+    bool json;
+    cli_session session; // of a matmul, only the device
+    work_spec spec;
+    workload work;
+    uint32_t position, tokens, *ids;
+    profile recording;
+} request;
+
+static error_t parse_output(int key, char *arg, struct argp_state *state) {
+    request *asked = state->input;
+    switch (key) {
+    case ARGP_KEY_INIT: state->child_inputs[0] = &asked->json; return 0;
+    case OPTION_TRACE: asked->trace_path = arg; return 0;
+    case OPTION_SVG: asked->svg_path = arg; return 0;
+    default: return ARGP_ERR_UNKNOWN;
+    }
+}
+
+static const struct argp output_argp = {
+    (const struct argp_option[]){
+        {"trace", OPTION_TRACE, "FILE", 0, "Write each core's kernels and zones, for Perfetto"},
+        {"svg", OPTION_SVG, "FILE", 0, "Draw the chip with the load on its links and banks"},
+        {0}},
+    parse_output, .children = (const struct argp_child[]){{&cli_json_argp}, {0}}};
+
+typedef pen_status action(request *asked, pen_error *err);
+
+static pen_status record(request *asked, action *run, pen_error *err) {
+    profile *p = &asked->recording;
+    PEN_TRY(profile_start(p, asked->session.device, err));
+    if (asked->svg_path && !p->has_load)
+        return pen_fail(err, PEN_ERR_UNSUPPORTED, "--svg needs the emulator: a card does not tell its load");
+    PEN_TRY(run(asked, err));
+    PEN_TRY(profile_stop(p, err));
+    const pen_chip_info *chip = pen_device_describe(p->device);
+    fprintf(stderr, "%llu %s cycles, or %.2f us, on %s\n", (unsigned long long)p->cycles, p->kind,
+            (double)p->cycles / chip->clock_mhz, chip->name);
+    return PEN_OK;
+}
+
+static pen_status draw(const request *asked, pen_error *err) {
+    cli_output svg;
+    PEN_TRY(cli_output_open(asked->svg_path, &svg, err));
+    if (svg.file)
+        profile_draw(&asked->recording, svg.file);
+    return cli_output_close(&svg, PEN_OK, err);
+}
+
+static pen_status profile_and_report(request *asked, action *prepare, action *run, pen_error *err) {
+    cli_want_chip_time();
+    cli_output trace;
+    PEN_TRY(cli_output_open(asked->trace_path, &trace, err));
+    asked->recording.trace = trace.file;
+    pen_status status = prepare(asked, err);
+    status = cli_output_close(&trace, status == PEN_OK ? record(asked, run, err) : status, err);
+    json_t *rows = json_array();
+    if (status == PEN_OK)
+        status = draw(asked, err);
+    if (status == PEN_OK)
+        status = profile_tabulate(&asked->recording, rows, err);
+    workload_close(&asked->work);
+    cli_session_close(&asked->session);
+    free(asked->recording.entries.items);
+    free(asked->ids);
+    return cli_table_finish(rows, asked->json, status, err);
+}
+
+// A matrix product.
+
+static error_t parse_matmul(int key, char *arg, struct argp_state *state) {
+    (void)arg;
+    request *asked = state->input;
+    if (key != ARGP_KEY_INIT)
+        return ARGP_ERR_UNKNOWN;
+    state->child_inputs[0] = asked;
+    state->child_inputs[1] = &asked->spec;
+    state->child_inputs[2] = &asked->session.device_name;
+    return 0;
+}
+
+static pen_status run_matmul(request *asked, pen_error *err) {
+    return workload_run(&asked->work, err);
+}
+
+// A first run loads the kernel.
+static pen_status prepare_matmul(request *asked, pen_error *err) {
+    PEN_TRY(pen_device_open(asked->session.device_name, &asked->session.device, err));
+    PEN_TRY(workload_open(asked->session.device, &asked->spec, &asked->work, err));
+    return run_matmul(asked, err);
+}
+
+static pen_status profile_matmul(int argc, char **argv, pen_error *err) {
+    const struct argp parser = {
+        NULL, parse_matmul, NULL, "Shows where a matrix product's cycles go.",
+        (const struct argp_child[]){{&output_argp}, {&workload_matmul_argp}, {&cli_device_argp}, {0}}};
+    request asked = {0};
+    argp_parse(&parser, argc, argv, 0, NULL, &asked);
+    return profile_and_report(&asked, prepare_matmul, run_matmul, err);
+}
+
+// A model's pass. What the tokens are has no bearing on the time, so they are all token 0.
+
+static error_t parse_model(int key, char *arg, struct argp_state *state) {
+    request *asked = state->input;
+    switch (key) {
+    case ARGP_KEY_INIT:
+        state->child_inputs[0] = asked;
+        state->child_inputs[1] = &asked->session;
+        return 0;
+    case OPTION_POSITION: asked->position = cli_parse_count(state, "--position", arg, 1, MAX_TOKENS); return 0;
+    case OPTION_TOKENS: asked->tokens = cli_parse_count(state, "--tokens", arg, 1, MAX_TOKENS); return 0;
+    default: return ARGP_ERR_UNKNOWN;
+    }
+}
+
+static pen_status feed(request *asked, uint32_t count, pen_error *err) {
+    uint32_t next;
+    return pen_model_feed(asked->session.model, asked->ids, count, NULL, &next, err);
+}
+
+static pen_status run_model(request *asked, pen_error *err) {
+    return feed(asked, asked->tokens, err);
+}
+
+static pen_status prepare_model(request *asked, pen_error *err) {
+    if (!(asked->ids = calloc(PEN_MAX(asked->position, asked->tokens), sizeof *asked->ids)))
+        return pen_fail_no_memory(err);
+    PEN_TRY(cli_session_resolve(&asked->session, false, err));
+    PEN_TRY(cli_session_load(&asked->session, err));
+    cli_session_announce(&asked->session);
+    return feed(asked, asked->position, err);
+}
+
+static pen_status profile_model(int argc, char **argv, pen_error *err) {
+    const struct argp parser = {
+        (const struct argp_option[]){
+            {"position", OPTION_POSITION, "COUNT", 0, "Tokens that the model has seen before (default: 1)"},
+            {"tokens", OPTION_TOKENS, "COUNT", 0, "Tokens to take in at once (default: 1, as when replying)"},
+            {0}},
+        parse_model, NULL, "Shows where the cycles of a model's pass go.\v" CLI_MODEL_HELP,
+        (const struct argp_child[]){{&output_argp}, {&cli_session_argp}, {0}}};
+    request asked = {.position = 1, .tokens = 1};
+    argp_parse(&parser, argc, argv, 0, NULL, &asked);
+    return profile_and_report(&asked, prepare_model, run_model, err);
+}
+
+pen_status cli_profile(int argc, char **argv, pen_error *err) {
+    static const cli_entry subjects[] = {
+        {"matmul", profile_matmul, "A matrix product"},
+        {"model", profile_model, "A language model's pass over one token or several"},
+    };
+    return cli_dispatch(subjects, PEN_COUNT(subjects), argc, argv, err);
+}
