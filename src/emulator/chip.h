@@ -49,6 +49,7 @@ struct pen_emu {
     pen_checker *checker; // these are among them, or NULL
     pen_shuffler *shuffler;
     pen_gdb *gdb;
+    bool skips_repeats; // as all observers allow
     pen_timing *timing;
     pen_board board;
     pen_code_cache code;

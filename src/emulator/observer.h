@@ -29,6 +29,10 @@ struct pen_observer {
     pen_observer *next;
     void (*close)(pen_observer *self);
 
+    // It need not be shown an instruction that touches only registers and local RAM, if it was shown that one before,
+    // since the core's instruction cache was last emptied, and no other in its place among PEN_RECENT_INSTRUCTIONS.
+    bool skips_repeats;
+
     // Before each turn of a tile. If false, the tile waits for its next turn.
     bool (*turn)(pen_observer *self, pen_tile *tile);
 

@@ -38,10 +38,11 @@ static size_t lay_out(pen_memory_check *memories, pen_time *times) {
 // which then name no access, or one that is compared by its addresses.
 static void restart_time(pen_checker *checker) {
     memset(&checker->order, 0, sizeof checker->order);
+    memset(checker->records, 0, sizeof checker->records);
     memset(checker->tiles, 0, sizeof checker->tiles);
     checker->order.now = checker->order.settled = PEN_BY_HOST;
     for (unsigned index = 0; index < PEN_MEMORIES; index++)
-        checker->memories[index].arrival_count = 0;
+        memset(checker->memories[index].arrivals, 0, sizeof checker->memories->arrivals);
 }
 
 static bool on_turn(pen_observer *self, pen_tile *tile) {
@@ -68,12 +69,14 @@ pen_status pen_checker_open(pen_emu *emu, pen_error *err) {
         return pen_fail(err, PEN_ERR_MEMORY, "cannot reserve %zu GiB of address space for the checker: %s", bytes >> 30,
                         strerror(errno));
     madvise(checker, bytes, MADV_NOHUGEPAGE);
+    madvise(checker->records, sizeof checker->records, MADV_HUGEPAGE);
     lay_out(checker->memories, (pen_time *)(checker + 1));
     checker->emu = emu;
     checker->mapped_bytes = bytes;
     checker->order.now = checker->order.settled = PEN_BY_HOST;
     checker->observer = (pen_observer){
         .close = on_close,
+        .skips_repeats = true,
         .turn = on_turn,
         .starting = pen_check_starting,
         .retired = pen_check_retired,

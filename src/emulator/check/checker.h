@@ -11,11 +11,12 @@
 #include "emulator/tensix/state.h"
 
 enum {
-    PEN_RECORDS = 1 << 20, // older accesses are taken to have finished
-    PEN_FLIGHTS = 512,     // and so are an NIU's older packets
+    PEN_RECORDS = PEN_TIME_REMEMBERED,
+    PEN_FLIGHTS = 512, // an NIU's older packets are taken to have finished
     PEN_ARRIVALS = 32,
     PEN_MEMORIES = PEN_TILES + PEN_GRID_BANKS, // each tile's L1, and then the banks of DRAM
     PEN_BANK_ZONE_BYTES = 1 << 16,
+    PEN_HOST_PAGE_BYTES = 4096,
 };
 
 // In a shadow of writes.
@@ -82,7 +83,7 @@ typedef struct {
     pen_arrival arrivals[PEN_ARRIVALS];
 } pen_memory_check;
 
-enum { PEN_DATA_LINES = 4, PEN_DATA_LINE_BYTES = 16, PEN_CACHED_INSTRUCTIONS = 512 };
+enum { PEN_DATA_LINES = 4, PEN_DATA_LINE_BYTES = 16 };
 
 // What a core's caches may hold.
 typedef struct {
@@ -93,7 +94,7 @@ typedef struct {
     } lines[PEN_DATA_LINES];
     struct {
         uint32_t next_pc, word;
-    } instructions[PEN_CACHED_INSTRUCTIONS];
+    } instructions[PEN_RECENT_INSTRUCTIONS];
 } pen_caches;
 
 // A Tensix instruction that a unit may still be running.
@@ -157,20 +158,20 @@ struct pen_checker {
     pen_memory_check memories[PEN_MEMORIES];
     pen_order order;
     pen_tile_check tiles[PEN_TILES];
-    pen_record records[PEN_RECORDS];
+    _Alignas(PEN_HOST_PAGE_BYTES) pen_record records[PEN_RECORDS];
 };
 
 static inline uint8_t pen_check_index(const pen_tile *tile) {
-    return (uint8_t)pen_tile_index(tile->noc0.x, tile->row);
+    return (uint8_t)(tile - tile->agent.emu->tiles);
 }
 
 static inline pen_actor pen_check_actor(const pen_core *core) {
-    return (pen_actor){(uint8_t)(core->agent.tile - core->agent.emu->tiles), core->risc};
+    return (pen_actor){pen_check_index(core->agent.tile), core->risc};
 }
 
 // The access at `time`, or NULL if it is taken to have finished.
 static inline pen_record *pen_check_find(pen_checker *checker, pen_time time) {
-    if (time <= checker->order.settled || (uint32_t)(checker->order.now - time) >= PEN_RECORDS)
+    if (pen_order_is_settled(&checker->order, time))
         return NULL;
     pen_record *record = &checker->records[time % PEN_RECORDS];
     return record->time == time ? record : NULL;
@@ -233,7 +234,7 @@ void pen_check_tensix_accessed(pen_checker *checker, pen_actor core, uint32_t ad
 
 // units.c: before and after the instruction that is `running`.
 
-void pen_check_unit_starts(pen_checker *checker, const pen_tile *tile, pen_tensix_check *tensix);
+void pen_check_unit_starts(const pen_tile *tile, pen_tensix_check *tensix);
 void pen_check_unit_ends(pen_checker *checker, const pen_tile *tile, pen_tensix_check *tensix);
 
 // report.c: each records a finding, and then takes everything to have finished.

@@ -40,7 +40,7 @@ static __attribute__((cold)) void report_stale(pen_checker *checker, pen_actor a
 
 static void fetch_through_cache(pen_checker *checker, pen_actor actor, const pen_core *core, uint32_t pc) {
     uint32_t word = *(const pen_word *)(core->agent.tile->l1 + pc);
-    __auto_type cached = &checker->tiles[actor.tile].caches[actor.lane].instructions[pc / 4 % PEN_CACHED_INSTRUCTIONS];
+    __auto_type cached = &checker->tiles[actor.tile].caches[actor.lane].instructions[pc / 4 % PEN_RECENT_INSTRUCTIONS];
     if (PEN_UNLIKELY(cached->word != word) && cached->next_pc == pc + 4)
         report_stale(checker, actor, pc, pc, "instruction", "invalidation or reset");
     cached->next_pc = pc + 4;

@@ -38,6 +38,17 @@ static pen_record *find_overlapping(pen_checker *checker, pen_time time, const p
     return overlaps ? earlier : NULL;
 }
 
+static bool is_read(const pen_record *access) {
+    return access->use == PEN_USE_LOAD || access->use == PEN_USE_UNPACK || access->use == PEN_USE_SEND ||
+           access->use == PEN_USE_FETCH;
+}
+
+// Once times have started again, an old one in a shadow of writes may be that of a read.
+static pen_record *find_write(pen_checker *checker, pen_time time, const pen_record *read) {
+    pen_record *write = find_overlapping(checker, time, read);
+    return write && !is_read(write) ? write : NULL;
+}
+
 // Signals.
 
 void pen_check_acquire(pen_checker *checker, pen_actor actor, pen_time time) {
@@ -137,7 +148,7 @@ void pen_check_read(pen_checker *checker, const pen_record *read) {
     for (uint32_t at = read->address, end = at + read->bytes; at < end;) {
         uint32_t start = at;
         pen_time time = pen_shadow_next(memory->writes, &at, end);
-        const pen_record *write = find_overlapping(checker, time, read);
+        const pen_record *write = find_write(checker, time, read);
         if (time == PEN_NEVER && !memory->zones && (!is_packet(read) || (start == read->address && at >= end)))
             pen_report_uninitialised(checker, read, start);
         else if (write && may_be_flag(write) && may_be_flag(read))
@@ -179,12 +190,12 @@ void pen_check_load(pen_checker *checker, const pen_core *core, const pen_rv_op 
     for (uint32_t at = address; at < address + bytes;) {
         pen_time time = pen_shadow_next(checker->memories[actor.tile].writes, &at, address + bytes);
         written |= time != PEN_NEVER;
-        pen_record *write = find_overlapping(checker, time, &load);
+        pen_record *write = find_write(checker, time, &load);
         if (!write || write->acquired >> actor.lane & 1)
             continue;
         if (!is_ordered(checker, write, &load))
             check_unordered_load(checker, core, op, write, &load);
-        else if (write->previous)
+        else if (write->previous || (is_packet(write) && may_be_flag(write))) // it may be merely taken to have arrived
             pen_check_acquire(checker, actor, time);
         else
             write->acquired |= 1U << actor.lane;

@@ -17,6 +17,8 @@
 
 typedef int32_t pen_time; // signed, for which every vector instruction set has a comparison
 
+enum { PEN_TIME_REMEMBERED = 1 << 20 };
+
 // The first lanes are the cores, by pen_risc.
 enum {
     PEN_LANE_THREAD = PEN_RISC_COUNT,
@@ -76,6 +78,10 @@ static inline pen_time pen_order_tick(pen_order *order) {
     return ++order->now;
 }
 
+static inline bool pen_order_is_settled(const pen_order *order, pen_time time) {
+    return time <= order->settled || order->now - time >= PEN_TIME_REMEMBERED;
+}
+
 void pen_order_store_view(pen_order *order, pen_actor actor);
 
 // To precede any event of `actor` that another may synchronise with.
@@ -107,7 +113,7 @@ bool pen_order_has_heard(const pen_order *order, pen_actor actor, pen_actor sour
 
 // Whether `actor` knows that `source` has reached `time`.
 static inline bool pen_order_knows(const pen_order *order, pen_actor actor, pen_actor source, pen_time time) {
-    if (time <= order->settled)
+    if (pen_order_is_settled(order, time))
         return true;
     if (actor.tile == source.tile &&
         (actor.lane == source.lane || order->tiles[actor.tile].views[actor.lane].lanes[source.lane] >= time))

@@ -70,7 +70,7 @@ static void follow_push(pen_checker *checker, pen_actor actor, pen_thread_check 
 
 void pen_check_executing(pen_observer *self, pen_tile *tile, unsigned thread, uint32_t instruction) {
     pen_checker *checker = (pen_checker *)self;
-    pen_actor actor = thread_actor((unsigned)(tile - checker->emu->tiles), thread);
+    pen_actor actor = thread_actor(pen_check_index(tile), thread);
     pen_tensix_check *tensix = &checker->tiles[actor.tile].tensix;
     pen_thread_check *state = &tensix->threads[thread];
     const pen_frontend *frontend = &tile->tensix->threads[thread].frontend;
@@ -88,12 +88,12 @@ void pen_check_executing(pen_observer *self, pen_tile *tile, unsigned thread, ui
             pen_check_acquire(checker, worker, tensix->banks_freed);
     }
     tensix->running = (pen_unit_work){.pc = frontend->pc, .instruction = instruction, .thread = thread, .lane = lane};
-    pen_check_unit_starts(checker, tile, tensix);
+    pen_check_unit_starts(tile, tensix);
 }
 
 void pen_check_unit_accessed(pen_observer *self, pen_tile *tile, uint32_t address, uint32_t bytes, bool writes) {
     pen_checker *checker = (pen_checker *)self;
-    uint8_t index = (uint8_t)(tile - checker->emu->tiles);
+    uint8_t index = pen_check_index(tile);
     const pen_unit_work *running = &checker->tiles[index].tensix.running;
     pen_actor actor = {index, running->lane};
     pen_record access = {.pc = running->pc, .address = address, .bytes = bytes, .actor = actor, .memory = index};
@@ -180,7 +180,7 @@ static bool hands_bank_over(uint32_t instruction) {
 
 void pen_check_executed(pen_observer *self, pen_tile *tile, unsigned thread, uint32_t instruction) {
     pen_checker *checker = (pen_checker *)self;
-    pen_actor actor = thread_actor((unsigned)(tile - checker->emu->tiles), thread);
+    pen_actor actor = thread_actor(pen_check_index(tile), thread);
     pen_tensix_check *tensix = &checker->tiles[actor.tile].tensix;
     pen_thread_check *state = &tensix->threads[thread];
     uint8_t lane = tensix->running.lane;

@@ -9,9 +9,6 @@
 
 enum { SFPLOAD_GAP = 3 }; // instructions that must come between a write by the matrix unit and an SFPLOAD of it
 
-#define NAME_ROW(name, opcode, layout) [opcode] = #name,
-static const char *const names[PEN_OPCODES] = {PEN_INSNS(NAME_ROW)};
-
 typedef struct {
     pen_checker *checker;
     uint8_t tile;
@@ -33,12 +30,12 @@ static bool has_reached(const scene *s, unsigned lane, pen_time time) {
 static __attribute__((cold)) void report(const scene *s, const pen_unit_work *earlier, const char *problem,
                                          unsigned number, const char *reason) {
     const pen_unit_work *later = &s->state->running;
-    const char *name = names[pen_opcode(earlier->instruction)];
+    const char *name = pen_tensix_instruction_name(earlier->instruction);
     char issued[32];
     snprintf(issued, sizeof issued, "issued that %s", name);
     pen_report_hazard(s->checker, issuer_of(s, later), later->pc, issuer_of(s, earlier), earlier->pc, issued,
-                      "%s %s %u, which an earlier %s %s", names[pen_opcode(later->instruction)], problem, number, name,
-                      reason);
+                      "%s %s %u, which an earlier %s %s", pen_tensix_instruction_name(later->instruction), problem,
+                      number, name, reason);
 }
 
 // Dest, in blocks of 16 rows of 16 bits.
@@ -195,8 +192,7 @@ static void check_config(const scene *s, unsigned word) {
     }
 }
 
-void pen_check_unit_starts(pen_checker *checker, const pen_tile *tile, pen_tensix_check *tensix) {
-    (void)checker;
+void pen_check_unit_starts(const pen_tile *tile, pen_tensix_check *tensix) {
     const pen_unit_work *running = &tensix->running;
     const pen_tensix_thread *thread = &tile->tensix->threads[running->thread];
     if (running->lane >= PEN_LANE_MATRIX)
@@ -209,8 +205,7 @@ void pen_check_unit_starts(pen_checker *checker, const pen_tile *tile, pen_tensi
 
 void pen_check_unit_ends(pen_checker *checker, const pen_tile *tile, pen_tensix_check *tensix) {
     pen_unit_work *running = &tensix->running;
-    const scene s = {checker, (uint8_t)(tile - checker->emu->tiles), tensix, tile->tensix,
-                     &tile->tensix->threads[running->thread]};
+    const scene s = {checker, pen_check_index(tile), tensix, tile->tensix, &tile->tensix->threads[running->thread]};
     uint32_t instruction = running->instruction;
     // A unit that has a view may just have published it; the others' work ends by the next tick.
     running->time = checker->order.now + (running->lane >= PEN_ACTORS);

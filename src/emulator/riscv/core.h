@@ -18,7 +18,7 @@ enum {
     PEN_BYTES_PER_FUEL = 256,
 };
 
-enum { PEN_MAX_WATCHES = 8, PEN_MAX_LOCAL_WRITES = 16 };
+enum { PEN_MAX_WATCHES = 8, PEN_MAX_LOCAL_WRITES = 16, PEN_RECENT_INSTRUCTIONS = 512 };
 
 typedef enum { PEN_CORE_IN_RESET, PEN_CORE_RUNNING, PEN_CORE_ASLEEP, PEN_CORE_FAULTED } pen_core_state;
 
@@ -64,6 +64,9 @@ static inline void pen_trace_start(pen_trace *trace) {
 
 // Executes one instruction, adding to `trace`.
 pen_access pen_core_step(pen_core *core, pen_trace *trace);
+
+// Steps an observed core until it is out of fuel or at the top of a polling loop. False if it must stop sooner.
+bool pen_core_step_observed(pen_core *core);
 
 // What lw and sw do.
 pen_access pen_core_load_word(pen_core *core, uint32_t address, uint32_t *value, pen_trace *trace);

@@ -51,20 +51,9 @@ static bool step(pen_core *core) {
     return pen_core_step(core, &ignored) == PEN_ACCESS_DONE;
 }
 
-static pen_stop run_observed(pen_core *core) {
-    for (core->gives_way = false; core->fuel > 0;) {
-        const pen_rv_op *op = pen_core_fetch(core);
-        if (!step(core) || core->state != PEN_CORE_RUNNING || core->gives_way)
-            return PEN_STOP_FOR_NOW;
-        if (op && op->fuel == PEN_RV_POLL_FUEL && core->pc == op->imm)
-            break;
-    }
-    return PEN_STOP_TO_SLEEP;
-}
-
 static pen_stop run_fast(pen_core *core) {
     if (PEN_UNLIKELY(core->agent.emu->observers))
-        return run_observed(core);
+        return pen_core_step_observed(core) ? PEN_STOP_TO_SLEEP : PEN_STOP_FOR_NOW;
     const pen_rv_op *op = pen_core_fetch(core);
     if (!op)
         return PEN_STOP_TO_STEP;

@@ -200,7 +200,7 @@ static pen_access jump(pen_core *core, uint32_t target, unsigned link) {
 #define STORE(name, type) \
     case PEN_RV_##name: PEN_ACCESS_TRY(store(core, x[op->rs1] + op->imm, sizeof(type), x[op->rs2], trace)); break;
 
-static pen_access execute(pen_core *core, const pen_rv_op *op, pen_trace *trace) {
+static inline __attribute__((always_inline)) pen_access execute(pen_core *core, const pen_rv_op *op, pen_trace *trace) {
     uint32_t *x = core->x, loaded;
     switch (op->opcode) {
         PEN_RV_ARITHMETIC(BOTH_FORMS, REGISTER_FORM, IMMEDIATE_FORM)
@@ -226,7 +226,7 @@ const pen_rv_op *pen_core_fetch(pen_core *core) {
     return op ? op : pen_code_load(cache, &tile->code, tile->l1, core->pc);
 }
 
-static uint32_t address_of(const pen_core *core, const pen_rv_op *op) {
+static inline uint32_t address_of(const pen_core *core, const pen_rv_op *op) {
 #define ACCESS(name, type) case PEN_RV_##name:
     switch (op->opcode) {
         PEN_RV_LOADS(ACCESS)
@@ -264,4 +264,38 @@ pen_access pen_core_step(pen_core *core, pen_trace *trace) {
     const pen_rv_op *op = pen_core_fetch(core);
     core->fuel--;
     return op ? observe_and_execute(core, op, trace) : decode_and_execute(core, trace);
+}
+
+static inline bool is_private(const pen_core *core, const pen_rv_op *op) {
+    uint32_t address = address_of(core, op);
+    return address == PEN_NO_ADDRESS ? op->opcode != PEN_RV_FENCE : is_local(core, address);
+}
+
+bool pen_core_step_observed(pen_core *core) {
+    const pen_emu *emu = core->agent.emu;
+    const pen_code_map *code = &core->agent.tile->code;
+    uint32_t *recent = core->agent.tile->shown[core->risc];
+    pen_trace ignored;
+    const pen_rv_op *op = NULL;
+    for (core->gives_way = false; core->fuel > 0;) {
+        pen_trace_start(&ignored);
+        core->fuel--;
+        if (!op || op->opcode == PEN_RV_PAGE_END || op->pc != core->pc || !pen_code_is_mapped(code, core->pc))
+            op = pen_core_fetch(core);
+        uint32_t offset = op ? (uint32_t)((const uint8_t *)op - emu->code.arena) : 0;
+        uint32_t *shown = &recent[core->pc / 4 % PEN_RECENT_INSTRUCTIONS];
+        if (op && emu->skips_repeats && *shown == offset && is_private(core, op)) {
+            if (execute(core, op, &ignored) != PEN_ACCESS_DONE)
+                return false;
+        } else {
+            *shown = offset;
+            pen_access result = op ? observe_and_execute(core, op, &ignored) : decode_and_execute(core, &ignored);
+            if (result != PEN_ACCESS_DONE || core->state != PEN_CORE_RUNNING || core->gives_way)
+                return false;
+        }
+        if (op && op->fuel == PEN_RV_POLL_FUEL && core->pc == op->imm)
+            break;
+        op = op ? op + 1 : NULL;
+    }
+    return true;
 }

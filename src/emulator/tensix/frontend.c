@@ -9,7 +9,7 @@
 #define RESERVED_ROW(name, opcode, layout) [opcode] = PEN_RESERVED_##name,
 static const uint32_t reserved_bits[PEN_OPCODES] = {PEN_INSNS(RESERVED_ROW)};
 
-static const char *instruction_name(uint32_t instruction) {
+const char *pen_tensix_instruction_name(uint32_t instruction) {
 #define NAME_ROW(name, opcode, layout) [opcode] = #name,
     static const char *const names[PEN_OPCODES] = {PEN_INSNS(NAME_ROW)};
     return names[pen_opcode(instruction)];
@@ -17,7 +17,7 @@ static const char *instruction_name(uint32_t instruction) {
 
 __attribute__((cold)) static pen_tensix_result report(pen_tensix *tensix, pen_tensix_thread *thread,
                                                       uint32_t instruction) {
-    const char *name = instruction_name(instruction);
+    const char *name = pen_tensix_instruction_name(instruction);
     if (!name)
         PEN_FAIL_UNDEFINED(tensix, "no such instruction is documented");
     char message[2 * PEN_FAULT_BYTES];
@@ -214,6 +214,7 @@ bool pen_tensix_describe_stall(const pen_tensix *tensix, unsigned thread, uint32
     if (!frontend->busy || frontend->faulted)
         return false;
     *pc = frontend->pc;
-    snprintf(text, capacity, "%s waits for %s", instruction_name(*frontend->replay.left.next), stalled->awaited);
+    snprintf(text, capacity, "%s waits for %s", pen_tensix_instruction_name(*frontend->replay.left.next),
+             stalled->awaited);
     return true;
 }

@@ -54,6 +54,9 @@ typedef struct {
     pen_queued queue[PEN_QUEUE_ENTRIES];
 } pen_frontend;
 
+// NULL if no page documents it.
+const char *pen_tensix_instruction_name(uint32_t instruction);
+
 // Forgets every instruction that has not run.
 void pen_frontend_drop(pen_frontend *frontend);
 
