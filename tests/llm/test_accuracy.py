@@ -108,3 +108,10 @@ def test_same_bytes_with_any_harvesting(model, tmp_path):
         banks = 0xFF & ~(1 << random.integers(0, 9))
         device = f"emu:columns={columns:#x},banks={banks:#x}"
         assert generate(folder, tmp_path / "logits", "--device", device) == expected, device
+
+
+@pytest.mark.parametrize("model", ["llama", "gpt2"], indirect=True)
+def test_clean_under_the_checker_and_the_same_under_a_seed(model, tmp_path):
+    folder = model[0]
+    found = generate(folder, tmp_path / "logits", env={"PENROSE_CHECK": "1", "PENROSE_SEED": "1"})
+    assert hashlib.sha256(found).hexdigest() == json.loads(DIGESTS.read_text())[folder.name]
