@@ -12,6 +12,8 @@ static int64_t integer_at(const pg_feed_request *request, int64_t i0, int64_t i1
 }
 
 pen_tensor_spec pg_feed_spec(const pg_feed_request *request) {
+    if (request->kind == PG_FEED_MASK)
+        return (pen_tensor_spec){PEN_SHAPE(request->ne[1], request->ne[0]), PEN_BF16};
     size_t matrices = request->served[2] * request->served[3];
     return request->kind == PG_FEED_ROWS ? (pen_tensor_spec){PEN_SHAPE(request->ne[0] * matrices), PEN_UINT32}
                                          : (pen_tensor_spec){PEN_SHAPE(matrices, request->served[0]), PEN_FP32};
@@ -65,6 +67,47 @@ static void list_angles(const pg_feed_request *request, float position, float *h
     }
 }
 
+static float mask_at(const pg_feed_request *request, int64_t row, int64_t col) {
+    const void *at = source_at(request, col, row, 0);
+    return request->source->type == GGML_TYPE_F32 ? *(const float *)at : ggml_fp16_to_fp32(*(const ggml_fp16_t *)at);
+}
+
+pg_mask_kind pg_feed_mask_kind(const pg_feed_request *request, uint32_t *position) {
+    if (!request->source->host)
+        return PG_MASK_OTHER;
+    bool causal = true;
+    for (int64_t row = 0; row < request->ne[1]; row++) {
+        int64_t shown = 0, last = 0;
+        for (int64_t col = 0; col < request->ne[0]; col++) {
+            float value = mask_at(request, row, col);
+            if (value == 0)
+                shown++, last = col;
+            else if (value != -INFINITY)
+                return PG_MASK_OTHER;
+        }
+        if (!shown)
+            return PG_MASK_OTHER;
+        if (row == 0)
+            *position = (uint32_t)last;
+        causal &= shown == last + 1 && last == *position + row;
+    }
+    return causal ? PG_MASK_CAUSAL : PG_MASK_BINARY;
+}
+
+static pen_status fill(const pg_feed_request *request, const pen_matrix *matrix, pen_error *err) {
+    if (request->kind == PG_FEED_ROWS)
+        return list_rows(request, matrix->data, err);
+    for (int64_t row = 0; row < (int64_t)matrix->rows; row++) {
+        float *values = (float *)matrix->data + row * matrix->row_stride;
+        if (request->kind == PG_FEED_ANGLES)
+            list_angles(request, (float)integer_at(request, row % request->served[2], 0, 0), values);
+        else
+            for (int64_t col = 0; col < request->ne[0]; col++)
+                values[col] = mask_at(request, row, col) == 0 ? 0 : PEN_HIDDEN_SCORE;
+    }
+    return PEN_OK;
+}
+
 pen_status pg_feed_write(const pg_feed *feed, pen_error *err) {
     const pg_feed_request *request = &feed->request;
     PG_TRY(pg_region_download(request->source, err));
@@ -72,37 +115,11 @@ pen_status pg_feed_write(const pg_feed *feed, pen_error *err) {
         PG_TRY(pg_region_download(request->divisors, err));
     const pen_tensor_spec *spec = pen_tensor_describe(feed->tensor);
     size_t rows = spec->rank > 1 ? spec->shape[0] : 1, cols = spec->shape[spec->rank - 1];
-    void *values = calloc(rows * cols, pen_element_bytes(spec->format));
-    if (!values)
-        return pg_no_memory(err);
-    pen_status status = request->kind == PG_FEED_ROWS ? list_rows(request, values, err) : PEN_OK;
-    for (size_t row = 0; request->kind == PG_FEED_ANGLES && row < rows; row++)
-        list_angles(request, (float)integer_at(request, (int64_t)row % request->served[2], 0, 0),
-                    (float *)values + row * cols);
+    pen_format format = request->kind == PG_FEED_ROWS ? PEN_UINT32 : PEN_FP32;
+    pen_matrix matrix = {calloc(rows * cols, pen_element_bytes(format)), format, rows, cols, (ptrdiff_t)cols, 1};
+    pen_status status = matrix.data ? fill(request, &matrix, err) : pg_no_memory(err);
     if (status == PEN_OK)
-        status =
-            pen_tensor_write(feed->tensor, &(pen_matrix){values, spec->format, rows, cols, (ptrdiff_t)cols, 1}, err);
-    free(values);
+        status = pen_tensor_write(feed->tensor, &matrix, err);
+    free(matrix.data);
     return status;
-}
-
-static float mask_at(const pg_feed_request *request, int64_t row, int64_t col) {
-    const void *at = source_at(request, col, row, 0);
-    return request->source->type == GGML_TYPE_F32 ? *(const float *)at : ggml_fp16_to_fp32(*(const ggml_fp16_t *)at);
-}
-
-bool pg_feed_is_causal(const pg_feed_request *request, uint32_t *position) {
-    if (!request->source->host)
-        return false;
-    int64_t cols = request->ne[0], rows = request->ne[1], shown = 0;
-    while (shown < cols && mask_at(request, 0, shown) == 0)
-        shown++;
-    if (!shown || shown + rows - 1 > cols)
-        return false;
-    for (int64_t row = 0; row < rows; row++)
-        for (int64_t col = 0; col < cols; col++)
-            if (mask_at(request, row, col) != (col < shown + row ? 0 : -INFINITY))
-                return false;
-    *position = (uint32_t)shown - 1;
-    return true;
 }

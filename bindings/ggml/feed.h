@@ -5,9 +5,9 @@
 #include "region.h"
 
 typedef enum {
-    PG_FEED_ROWS,     // indices into a batch of matrices, as uint32 indices into all their rows
-    PG_FEED_ANGLES,   // positions, as the cosines and sines that pen_rope takes
-    PG_FEED_POSITION, // a causal mask, as the position of its first row
+    PG_FEED_ROWS,   // indices into a batch of matrices, as uint32 indices into all their rows
+    PG_FEED_ANGLES, // positions, as the cosines and sines that pen_rope takes
+    PG_FEED_MASK,   // a mask, as the position of its first row if it is causal, and else with no infinities
 } pg_feed_kind;
 
 // Requests are compared by their bytes, so that all layers share one feed.
@@ -21,11 +21,17 @@ typedef struct {
     size_t kind;
 } pg_feed_request;
 
+typedef enum {
+    PG_MASK_CAUSAL, // row i shows the columns up to some position + i
+    PG_MASK_BINARY, // each row shows some columns unchanged, and hides the rest
+    PG_MASK_OTHER,
+} pg_mask_kind;
+
 typedef struct {
     pg_feed_request request;
-    pen_tensor *tensor; // for rows and angles
-    bool causal;        // whether the mask was, when the graph was recorded
-    uint32_t variable;  // that has the position
+    pen_tensor *tensor; // of rows, angles or a binary mask
+    pg_mask_kind mask;  // when the graph was recorded
+    uint32_t variable;  // that has a causal mask's position
 } pg_feed;
 
 // The places of RoPE's parameters in a node.
@@ -44,10 +50,10 @@ enum {
 
 pen_tensor_spec pg_feed_spec(const pg_feed_request *request);
 
-// Fills the tensor of a feed of rows or angles.
+// Fills the tensor of a feed that has one.
 pen_status pg_feed_write(const pg_feed *feed, pen_error *err);
 
-// Whether row i of the mask shows just the columns up to `*position` + i, and shows them unchanged.
-bool pg_feed_is_causal(const pg_feed_request *request, uint32_t *position);
+// Sets `*position` for a causal mask.
+pg_mask_kind pg_feed_mask_kind(const pg_feed_request *request, uint32_t *position);
 
 #endif

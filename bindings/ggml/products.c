@@ -3,8 +3,10 @@
 
 #include "nodes.h"
 
-enum { WIDEST_CAUSAL_HEAD = 256 };    // pen_attention's limit
+enum { WIDEST_HEAD = 256 };           // pen_attention's limit
 enum { SCALE, ALIBI_BIAS, SOFT_CAP }; // attention's parameters
+
+#define LEAST_SCALE 0x1p-16f // at which PEN_HIDDEN_SCORE still leaves a key no weight
 
 // ggml multiplies each matrix of `shared` with a run of neighbouring matrices of `own`, in both batch dimensions.
 // With each of them split in two, that is NumPy's broadcasting.
@@ -82,13 +84,16 @@ static ggml_tensor swap_tokens_and_heads(const ggml_tensor *tensor) {
     return swapped;
 }
 
-// The cache whose first rows are these keys or values, with their heads side by side; else NULL.
-static pen_tensor *as_cache(pg_recorder *recorder, const ggml_tensor *tensor) {
+// The cache in which these keys or values are whole rows from `*first` on, with their heads side by side; else NULL.
+static pen_tensor *as_cache(pg_recorder *recorder, const ggml_tensor *tensor, uint32_t *first) {
     const pg_region *region = pg_use(recorder, tensor, PG_PLAIN);
     ggml_tensor rows = swap_tokens_and_heads(tensor);
-    bool fits = region && region->form == PG_CACHE && region->address == (uintptr_t)tensor->data &&
-                ggml_is_contiguous(&rows) && region->cols == (size_t)(rows.ne[0] * rows.ne[1]);
-    return fits ? region->tensor : NULL;
+    if (!region || region->form != PG_CACHE || !ggml_is_contiguous(&rows) ||
+        region->cols != (size_t)(rows.ne[0] * rows.ne[1]))
+        return NULL;
+    size_t offset = (uintptr_t)tensor->data - region->address, row_bytes = region->bytes / region->rows;
+    *first = (uint32_t)(offset / row_bytes);
+    return offset % (row_bytes * PEN_TILE) == 0 ? region->tensor : NULL;
 }
 
 // llama.cpp writes its mask in fp32, and has the graph cast it.
@@ -118,26 +123,38 @@ void pg_prepare_attention(pg_recorder *recorder, const ggml_tensor *node) {
     if (!pg_is_leaf(written) || (written->type != GGML_TYPE_F32 && written->type != GGML_TYPE_F16))
         return;
     recorder->masks[recorder->variables].tensor = a.mask;
-    recorder->masks[recorder->variables].feed = pg_feed_for(recorder, PG_FEED_POSITION, written, NULL);
+    recorder->masks[recorder->variables].feed = pg_feed_for(recorder, PG_FEED_MASK, written, NULL);
     recorder->variables++;
 }
 
-// One sequence whose tokens fill the cache in order needs no mask, and takes one step. False if this is not that.
-static bool record_causal(pg_recorder *recorder, const ggml_tensor *node, attention a) {
-    size_t width = a.keys->ne[0], tokens = a.queries->ne[1], cols = width * a.queries->ne[2];
+static bool suits_one_step(const ggml_tensor *node, attention a) {
     float scale = pg_float_parameter(node, SCALE);
+    int64_t width = a.keys->ne[0], tokens = a.queries->ne[1];
+    return node->ne[3] == 1 && width % PEN_TILE == 0 && width <= WIDEST_HEAD && a.values->ne[0] == width &&
+           a.mask->ne[1] == tokens && a.mask->ne[0] % PEN_TILE == 0 && tokens <= a.mask->ne[0] &&
+           scale >= LEAST_SCALE && isfinite(scale);
+}
+
+// False, with nothing recorded, if pen_attention_apart cannot do this node.
+static bool record_in_one_step(pg_recorder *recorder, const ggml_tensor *node, attention a) {
     const pg_feed *mask = find_mask(recorder, a.mask);
-    if (!mask || !mask->causal || a.mask->ne[1] != a.queries->ne[1] || node->ne[3] > 1 || width % PEN_TILE ||
-        width > WIDEST_CAUSAL_HEAD || a.values->ne[0] != a.keys->ne[0] || !isnormal(scale) || scale < 0)
+    if (!mask || mask->mask == PG_MASK_OTHER || !suits_one_step(node, a))
         return false;
-    pen_tensor *keys = as_cache(recorder, a.keys), *values = as_cache(recorder, a.values);
-    if (!keys || !values)
+    pen_attention_inputs inputs = {.width = (uint32_t)a.keys->ne[0],
+                                   .scale = pg_float_parameter(node, SCALE),
+                                   .position = {0, PEN_VARIABLE(mask->variable)},
+                                   .mask = mask->tensor};
+    uint32_t first_value = 0;
+    inputs.keys = as_cache(recorder, a.keys, &inputs.first);
+    inputs.values = as_cache(recorder, a.values, &first_value);
+    if (!inputs.keys || !inputs.values || inputs.first != first_value ||
+        ggml_nelements(pg_root(a.keys)) != ggml_nelements(pg_root(a.values)))
         return false;
     ggml_tensor by_token = swap_tokens_and_heads(a.queries);
-    pen_tensor *queries = pg_load(recorder, &by_token, PG_SHAPE(tokens, cols));
+    size_t cols = node->ne[0] * node->ne[1];
+    pen_tensor *queries = pg_load(recorder, &by_token, PG_SHAPE(node->ne[2], cols));
     pen_tensor *out = pg_result(recorder, node, cols, PG_NARROW);
-    PG_DO(recorder, pen_attention_apart, out, queries, keys, values, (uint32_t)width,
-          (pen_number){0, PEN_VARIABLE(mask->variable)}, scale);
+    PG_DO(recorder, pen_attention_apart, out, queries, &inputs);
     return true;
 }
 
@@ -153,7 +170,7 @@ static pen_tensor *load_mask(pg_recorder *recorder, attention a) {
 
 void pg_record_attention(pg_recorder *recorder, const ggml_tensor *node) {
     attention a = operands_of(node);
-    if (record_causal(recorder, node, a))
+    if (record_in_one_step(recorder, node, a))
         return;
     size_t width = node->ne[0], heads = node->ne[1], tokens = node->ne[2];
     pen_tensor *scores = multiply_batches(recorder, a.keys, a.queries), *mask = load_mask(recorder, a);

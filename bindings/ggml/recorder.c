@@ -153,14 +153,15 @@ static pen_status add_feed(pg_recorder *recorder, const pg_feed_request *request
     }
     feed->request = *request;
     *added = feed;
-    if (request->kind != PG_FEED_POSITION) {
-        pen_tensor_spec spec = pg_feed_spec(request);
-        return pen_tensor_create(recorder->device, &spec, &feed->tensor, recorder->err);
+    if (request->kind == PG_FEED_MASK) {
+        uint32_t position;
+        feed->mask = pg_feed_mask_kind(request, &position);
+        feed->variable = recorder->variables;
+        if (feed->mask != PG_MASK_BINARY)
+            return PEN_OK;
     }
-    uint32_t position;
-    feed->causal = pg_feed_is_causal(request, &position);
-    feed->variable = recorder->variables;
-    return PEN_OK;
+    pen_tensor_spec spec = pg_feed_spec(request);
+    return pen_tensor_create(recorder->device, &spec, &feed->tensor, recorder->err);
 }
 
 const pg_feed *pg_feed_for(pg_recorder *recorder, pg_feed_kind kind, const ggml_tensor *source,

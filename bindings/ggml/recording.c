@@ -51,7 +51,7 @@ static bool can_replay(const pg_recording *recording, struct ggml_cgraph *graph)
             return false;
     uint32_t position;
     PG_FOR_EACH (pg_feed, feed, recording->feeds)
-        if (feed->request.kind == PG_FEED_POSITION && pg_feed_is_causal(&feed->request, &position) != feed->causal)
+        if (feed->request.kind == PG_FEED_MASK && pg_feed_mask_kind(&feed->request, &position) != feed->mask)
             return false;
     return true;
 }
@@ -125,8 +125,8 @@ static pen_status run(const pg_recording *recording, pen_error *err) {
     PG_FOR_EACH (pg_feed, feed, recording->feeds) {
         if (feed->tensor)
             PG_TRY(pg_feed_write(feed, err));
-        else if (feed->causal)
-            pg_feed_is_causal(&feed->request, &variables[feed->variable]);
+        else if (feed->mask == PG_MASK_CAUSAL)
+            pg_feed_mask_kind(&feed->request, &variables[feed->variable]);
     }
     PG_FOR_EACH (pg_region, region, recording->reads)
         if (region->tensor)

@@ -35,6 +35,8 @@ PEN_FUNCTION piece find_piece(const pen_attention_args *args, uint32_t index) {
         p.position += before;
         p.key_tiles = p.rows ? pen_div_up(p.position + p.rows, PEN_TILE_WIDTH) : 0;
     }
+    if (args->mask.layout && p.rows)
+        p.key_tiles = pen_tiles_across(&args->mask);
     p.keys = sequence * 2 * kv_heads + p.head / sharing;
     p.first_row = sequence * pen_tiles_down(&args->query);
     return p;
@@ -43,10 +45,10 @@ PEN_FUNCTION piece find_piece(const pen_attention_args *args, uint32_t index) {
 #define FOR_KEY_BLOCKS(first, count, p) \
     for (uint32_t first = 0, count; (count = pen_min(PEN_ATTENTION_KEY_TILES, (p).key_tiles - first)); first += count)
 
-// Moves one head's half tiles between L1 and a tensor of full ones.
-PEN_INLINE void move_halves(bool read, pen_tile page, const pen_tiles *tensor, piece p, uint32_t head_tiles) {
-    for (uint32_t i = 0; i < head_tiles; i++) {
-        pen_place place = pen_tiles_locate(tensor, PEN_SELF->banks, p.first_row + p.half / 2, p.head * head_tiles + i);
+// Moves the piece's halves of `count` tiles, from column `col` on, between L1 and a tensor of full ones.
+PEN_INLINE void move_halves(bool read, pen_tile page, const pen_tiles *tensor, piece p, uint32_t col, uint32_t count) {
+    for (uint32_t i = 0; i < count; i++) {
+        pen_place place = pen_tiles_locate(tensor, PEN_SELF->banks, p.first_row + p.half / 2, col + i);
         uint32_t xy = PEN_SELF->bank_xy[place.bank], remote = place.address + p.half % 2 * pen_tile_size(page);
         if (read)
             pen_noc_read(pen_tile_at(page, i).address, xy, remote, pen_tile_size(page));
@@ -65,10 +67,20 @@ PEN_INLINE void read_queries(const pen_attention_args *args, piece p, uint32_t h
         for (uint32_t row = 0; row < p.rows; row++)
             pen_copy_row(page, row, pen_tile_at(heads, row * head_tiles), 0, head_tiles);
     } else {
-        move_halves(true, page, &args->query, p, head_tiles);
+        move_halves(true, page, &args->query, p, p.head * head_tiles, head_tiles);
         pen_wait_reads();
     }
     pen_cb_push(PEN_ATTENTION_QUERY);
+}
+
+PEN_INLINE void read_mask(const pen_attention_args *args, piece p, uint32_t first, uint32_t count) {
+    pen_tile page = pen_cb_reserve(PEN_ATTENTION_MASK);
+    if (p.rows_are_heads)
+        pen_read_tiles(page, &args->mask, 0, first, count, PEN_ALONG_ROW);
+    else
+        move_halves(true, page, &args->mask, p, first, count);
+    pen_wait_reads();
+    pen_cb_push(PEN_ATTENTION_MASK);
 }
 
 // One row of tiles of one of the cache's matrices.
@@ -76,8 +88,8 @@ PEN_INLINE void read_cache(const pen_attention_args *args, pen_tile to, uint32_t
                            uint32_t row) {
     uint32_t head_tiles = pen_tiles_across(&args->cache);
     if (args->apart[0].layout)
-        pen_read_tiles(to, &args->apart[matrix / kv_heads], row, matrix % kv_heads * head_tiles, head_tiles,
-                       PEN_ALONG_ROW);
+        pen_read_tiles(to, &args->apart[matrix / kv_heads], args->first_tile + row, matrix % kv_heads * head_tiles,
+                       head_tiles, PEN_ALONG_ROW);
     else
         pen_read_tiles(to, &args->cache, matrix * pen_tiles_down(&args->cache) + row, 0, head_tiles, PEN_ALONG_ROW);
 }
@@ -89,6 +101,8 @@ PEN_READER void attention_read(const pen_attention_args *args) {
         piece p = find_piece(args, index);
         read_queries(args, p, head_tiles);
         FOR_KEY_BLOCKS (first, count, p) {
+            if (args->mask.layout)
+                read_mask(args, p, first, count);
             // The head's keys, then its values.
             for (uint32_t batch = p.keys; batch <= p.keys + kv_heads; batch += kv_heads) {
                 pen_tile page = pen_cb_reserve(PEN_ATTENTION_CACHE);
@@ -181,19 +195,32 @@ PEN_INLINE void weigh_group(const pen_attention_args *args, pen_dst out, uint32_
     pen_sfpu_store(running_sum(row), sum);
 }
 
+PEN_INLINE void start_scores(const pen_attention_args *args, piece p, uint32_t count) {
+    if (!args->mask.layout) {
+        pen_dst_clear(scores(0), PEN_ATTENTION_ROWS, count);
+        return;
+    }
+    pen_tile mask = pen_cb_wait(PEN_ATTENTION_MASK);
+    for (uint32_t i = 0; i < count; i++)
+        pen_load_broadcast(scores(i), PEN_ATTENTION_ROWS, pen_tile_at(mask, i),
+                           p.rows_are_heads ? PEN_BROADCAST_ROW : 0);
+    pen_cb_pop(PEN_ATTENTION_MASK);
+}
+
 enum { ALL_PASSES = 4 };
 
 PEN_FUNCTION void attend_block(const pen_attention_args *args, piece p, pen_dst out, uint32_t first, uint32_t count) {
     uint32_t head_tiles = pen_tiles_across(&args->cache);
     pen_block keys = {pen_cb_wait(PEN_ATTENTION_CACHE), head_tiles, count, 1, head_tiles, true};
-    pen_dst_clear(scores(0), PEN_ATTENTION_ROWS, count);
+    start_scores(args, p, count);
     pen_matmul_init(p.rows, ALL_PASSES, true);
     pen_matmul(scores(0), pen_cb_page(PEN_ATTENTION_QUERY), &keys);
     pen_cb_pop(PEN_ATTENTION_CACHE);
     if (PEN_IS_MATH) {
         pen_sfpu_begin();
         PEN_FOR_GROUPS (row, p.rows) {
-            mask_later_keys(p, row, first * PEN_TILE_WIDTH, count);
+            if (!args->mask.layout)
+                mask_later_keys(p, row, first * PEN_TILE_WIDTH, count);
             weigh_group(args, out, row, count, first == 0);
         }
     }
@@ -240,7 +267,7 @@ PEN_WRITER void attention_write(const pen_attention_args *args) {
             for (uint32_t row = 0; row < p.rows; row++)
                 pen_write_row(&args->out, p.first_row, (p.head + row) * head_tiles, 0, page, row, head_tiles);
         else
-            move_halves(false, page, &args->out, p, head_tiles);
+            move_halves(false, page, &args->out, p, p.head * head_tiles, head_tiles);
         pen_wait_sent();
         pen_cb_pop(PEN_ATTENTION_OUT);
     }

@@ -4,7 +4,7 @@
 
 #include "hw/protocol.h"
 
-enum { PEN_ATTENTION_QUERY, PEN_ATTENTION_CACHE, PEN_ATTENTION_OUT, PEN_ATTENTION_QUERY_ROWS };
+enum { PEN_ATTENTION_QUERY, PEN_ATTENTION_CACHE, PEN_ATTENTION_OUT, PEN_ATTENTION_QUERY_ROWS, PEN_ATTENTION_MASK };
 
 enum {
     PEN_ATTENTION_ROWS = 16,      // queries in one piece of work: half a tile, so that Dest has room for wide heads
@@ -15,6 +15,8 @@ enum {
 typedef struct {
     pen_tiles query, cache, out;
     pen_tiles apart[2];   // if not all zeros, the keys and the values, heads side by side; `cache` is then only a shape
+    uint32_t first_tile;  // the row of tiles of those at which the sequence starts
+    pen_tiles mask;       // if not all zeros, what the scores start from; no key is then hidden for being later
     pen_dynamic position; // of the first query
     uint32_t heads;
     float scale; // for powers of 2

@@ -145,11 +145,22 @@ PEN_API pen_status pen_cache_append(pen_program *program, pen_tensor *cache, con
 PEN_API pen_status pen_attention(pen_program *program, pen_tensor *out, const pen_tensor *queries,
                                  const pen_tensor *cache, pen_number position, float scale, pen_error *err);
 
-// The same for one sequence whose keys and values are apart: each is bf16 [context, key heads x `width`], stored as
-// PEN_STORE_TILE_ROWS. `width` is a multiple of 32.
+// What a mask holds for a key that is hidden. The matrix unit has no infinity.
+#define PEN_HIDDEN_SCORE (-0x1p24f)
+
+typedef struct {
+    const pen_tensor *keys, *values; // each bf16 [context, key heads x width], stored as PEN_STORE_TILE_ROWS
+    uint32_t width;                  // of a head: a multiple of 32
+    uint32_t first;                  // the row at which the sequence starts: a multiple of 32
+    float scale;
+    pen_number position; // of the first query, if there is no mask
+    // Optional, in place of the causal rule: [queries, a multiple of 32 keys], added to the scores before the scale.
+    const pen_tensor *mask;
+} pen_attention_inputs;
+
+// The same for one matrix of queries, with the keys and the values apart.
 PEN_API pen_status pen_attention_apart(pen_program *program, pen_tensor *out, const pen_tensor *queries,
-                                       const pen_tensor *keys, const pen_tensor *values, uint32_t width,
-                                       pen_number position, float scale, pen_error *err);
+                                       const pen_attention_inputs *inputs, pen_error *err);
 
 enum { PEN_MAX_CONV_TAPS = 64, PEN_MAX_DELTA_KEY_WIDTH = 128 };
 

@@ -67,6 +67,9 @@ static pen_status record_attention(pen_program *program, pen_attention_args args
                     [PEN_ATTENTION_OUT] = heads,
                     [PEN_ATTENTION_QUERY_ROWS] = {pen_layout_of(PEN_BF16, 1), PEN_ATTENTION_ROWS * head_tiles, 1}},
         PEN_ARGUMENTS(args)};
+    if (args.mask.layout)
+        launch.buffers[PEN_ATTENTION_MASK] =
+            (pen_buffer){args.mask.rows == 1 ? args.mask.layout : heads.layout, PEN_ATTENTION_KEY_TILES, 2};
     return pen_op_record(program, &pen_image_attention, launch, err);
 }
 
@@ -108,24 +111,42 @@ static bool is_matrix_of_heads(const pen_tensor *tensor, uint32_t width) {
     return tensor->tiles.batches == 1 && tensor->tiles.cols % width == 0;
 }
 
-pen_status pen_attention_apart(pen_program *program, pen_tensor *out, const pen_tensor *queries, const pen_tensor *keys,
-                               const pen_tensor *values, uint32_t width, pen_number position, float scale,
-                               pen_error *err) {
+static pen_status check_apart(const pen_tensor *queries, const pen_attention_inputs *inputs, pen_error *err) {
+    const pen_tensor *keys = inputs->keys, *values = inputs->values, *mask = inputs->mask;
+    uint32_t width = inputs->width;
     if (!width || width % PEN_TILE || width > PEN_ATTENTION_HEAD_TILES * PEN_TILE)
         return pen_fail(err, PEN_ERR_ARGUMENT, "attention: the width is %u; it must be a multiple of %d, up to %d",
                         width, PEN_TILE, PEN_ATTENTION_HEAD_TILES * PEN_TILE);
     if (!is_bf16_tile_rows(keys) || !is_bf16_tile_rows(values))
         return pen_fail(err, PEN_ERR_ARGUMENT, "attention: keys and values must be bf16 in rows of tiles");
-    PEN_TRY(PEN_OP_CHECK_FLOATS("attention", err, queries));
+    PEN_TRY(PEN_OP_CHECK_FLOATS("attention", err, queries, mask));
+    if (inputs->first % PEN_TILE || inputs->first >= keys->tiles.rows)
+        return pen_fail(err, PEN_ERR_RANGE, "attention: row %u does not start a tile of %s keys", inputs->first,
+                        PEN_SHAPE_OF(keys));
+    uint32_t context = keys->tiles.rows - inputs->first;
     if (!is_matrix_of_heads(keys, width) || !pen_op_same_shape(keys, values) || !is_matrix_of_heads(queries, width) ||
-        queries->tiles.rows > keys->tiles.rows)
+        queries->tiles.rows > context)
         return pen_fail(err, PEN_ERR_ARGUMENT, "attention: %s queries, %s keys and %s values do not fit heads of %u",
                         PEN_SHAPE_OF(queries), PEN_SHAPE_OF(keys), PEN_SHAPE_OF(values), width);
-    pen_attention_args args = {.cache = {.layout = keys->tiles.layout,
-                                         .batches = 2 * keys->tiles.cols / width,
-                                         .rows = keys->tiles.rows,
-                                         .cols = width}};
-    PEN_TRY(pen_program_bind(program, keys, &args.apart[0], err));
-    PEN_TRY(pen_program_bind(program, values, &args.apart[1], err));
-    return attend(program, out, queries, args, position, scale, err);
+    if (mask &&
+        (!is_matrix_of_heads(mask, PEN_TILE) || mask->tiles.rows != queries->tiles.rows || mask->tiles.cols > context))
+        return pen_fail(err, PEN_ERR_ARGUMENT, "attention: a %s mask is not %u rows of whole tiles within %u keys",
+                        PEN_SHAPE_OF(mask), queries->tiles.rows, context);
+    return PEN_OK;
+}
+
+pen_status pen_attention_apart(pen_program *program, pen_tensor *out, const pen_tensor *queries,
+                               const pen_attention_inputs *inputs, pen_error *err) {
+    PEN_TRY(check_apart(queries, inputs, err));
+    const pen_tiles *keys = &inputs->keys->tiles;
+    pen_attention_args args = {.cache = {.layout = keys->layout,
+                                         .batches = 2 * keys->cols / inputs->width,
+                                         .rows = keys->rows - inputs->first,
+                                         .cols = inputs->width},
+                               .first_tile = inputs->first / PEN_TILE};
+    PEN_TRY(pen_program_bind(program, inputs->keys, &args.apart[0], err));
+    PEN_TRY(pen_program_bind(program, inputs->values, &args.apart[1], err));
+    if (inputs->mask)
+        PEN_TRY(bind_heads(program, inputs->mask, PEN_TILE, &args.mask, err));
+    return attend(program, out, queries, args, inputs->mask ? (pen_number){0} : inputs->position, inputs->scale, err);
 }

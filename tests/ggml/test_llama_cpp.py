@@ -80,6 +80,7 @@ def predict(folder, *options):
         ("llama", "F16", "-b 64 -ub 24"),
         ("llama", "BF16", "-b 128"),  # two sequences, each with a cache of its own
         ("llama", "F32", "-b 128 -kvu"),  # and sharing one
+        ("llama", "F32", "-b 128 -ub 16"),  # and taking turns
         ("llama", "F32", "-b 64 -fa off"),
         ("llama", "Q8_0", "-b 64"),
         ("llama", "Q4_0", "-b 64"),

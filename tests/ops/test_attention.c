@@ -102,9 +102,11 @@ static void keys_and_values_apart_give_the_same_bits(void **state) {
         pen_tensor_spec spec = {PEN_SHAPE(rows, (size_t)HEADS * WIDTH), PEN_BF16};
         values queries = values_random(spec, &seed, 2), out = values_for_output(spec), same = values_for_output(spec);
         RUN(pen_attention(program, same.tensor, queries.tensor, cache.tensor, at, 0.125f, &err));
-        RUN(pen_attention_apart(program, out.tensor, queries.tensor, keys, vals, WIDTH, at, 0.125f, &err));
+        pen_attention_inputs inputs = {keys, vals, WIDTH, 0, 0.125f, at};
+        RUN(pen_attention_apart(program, out.tensor, queries.tensor, &inputs, &err));
+        inputs.width *= 2;
         REFUSED(PEN_ERR_ARGUMENT, "do not fit heads of 128",
-                pen_attention_apart(program, out.tensor, queries.tensor, keys, vals, 2 * WIDTH, at, 1, &err));
+                pen_attention_apart(program, out.tensor, queries.tensor, &inputs, &err));
         values_collect(&out);
         values_download(&same);
         assert_memory_equal(out.at, same.at, out.count * sizeof *out.at);
@@ -112,6 +114,42 @@ static void keys_and_values_apart_give_the_same_bits(void **state) {
     }
     pen_tensor_free(keys), pen_tensor_free(vals);
     VALUES_FREE(&both, &cache);
+}
+
+// Each row sees a run of keys, which may come after whole blocks of hidden ones.
+static void a_mask_shows_any_keys(void **state) {
+    (void)state;
+    enum { WIDTH = 64, HEADS = 3, FIRST = 64, KEYS = 288, CONTEXT = 400, SHOWN = 30 };
+    const scenario shape = {HEADS, 1, WIDTH, CONTEXT};
+    uint64_t seed = 2;
+    values keys = values_random((pen_tensor_spec){PEN_SHAPE(CONTEXT, WIDTH), PEN_BF16}, &seed, 1);
+    values vals = values_random(*pen_tensor_describe(keys.tensor), &seed, 1);
+    float *cache = malloc(2 * keys.count * sizeof *cache);
+    for (size_t i = 0; i < keys.count; i++)
+        cache[i] = keys.at[i], cache[keys.count + i] = vals.at[i];
+    for (size_t rows = 1; rows < 50; rows += 18) {
+        pen_tensor_spec spec = {PEN_SHAPE(rows, (size_t)HEADS * WIDTH), PEN_BF16};
+        values queries = values_random(spec, &seed, 2), out = values_for_output(spec);
+        values mask = values_all((pen_tensor_spec){PEN_SHAPE(rows, KEYS)}, PEN_HIDDEN_SCORE);
+        double *expected = calloc(out.count, sizeof *expected);
+        for (size_t row = 0; row < rows; row++) {
+            size_t start = KEYS - SHOWN - row * 7;
+            for (size_t key = start; key < start + SHOWN; key++)
+                mask.at[row * KEYS + key] = 0;
+            for (size_t i = row * out.cols; i < (row + 1) * out.cols; i += WIDTH)
+                attend(queries.at + i, cache + (FIRST + start) * WIDTH, &shape, 0, SHOWN, expected + i);
+        }
+        values_upload(&mask);
+        pen_attention_inputs inputs = {keys.tensor, vals.tensor, WIDTH, FIRST, 0.125f, .mask = mask.tensor};
+        RUN(pen_attention_apart(program, out.tensor, queries.tensor, &inputs, &err));
+        values_check(&out, expected, 0.015);
+        inputs.first *= 2;
+        REFUSED(PEN_ERR_ARGUMENT, "within 272 keys",
+                pen_attention_apart(program, out.tensor, queries.tensor, &inputs, &err));
+        VALUES_FREE(&queries, &out, &mask);
+    }
+    VALUES_FREE(&keys, &vals);
+    free(cache);
 }
 
 int main(void) {
@@ -125,6 +163,7 @@ int main(void) {
         SCENARIO(heads_80_wide, 4, 2, 80, 50, {33, 1}, 1),
         SCENARIO(one_head_5_wide, 1, 1, 5, 9, {1, 7}),
         cmocka_unit_test(rows_past_the_cache_fail_the_run),
+        cmocka_unit_test(a_mask_shows_any_keys),
         cmocka_unit_test(keys_and_values_apart_give_the_same_bits),
     };
     return WITNESS_RUN("tests/ops/digests/attention.txt", tests);
