@@ -41,14 +41,21 @@ static float setting(const pg_feed_request *request, size_t index) {
 // YaRN (arXiv:2309.00071) blends the scaled and the unscaled angle over a band of pairs, and lengthens the result.
 static const float yarn_gain = 0.1f, narrowest_band = 0.001f;
 
+// The pair, as a fraction, that makes a given number of turns over the context that the model was trained on.
+static float pair_turning(const pg_feed_request *request, float turns) {
+    float context = (float)request->parameters[PG_ROPE_TRAINED_CONTEXT],
+          pairs = (float)request->parameters[PG_ROPE_WIDTH] / 2;
+    return pairs * logf(context / (turns * 2 * (float)M_PI)) / logf(setting(request, PG_ROPE_BASE));
+}
+
 static void list_angles(const pg_feed_request *request, float position, float *head) {
     int width = request->parameters[PG_ROPE_WIDTH], pairs = (int)request->served[0] / 2;
-    float base = setting(request, PG_ROPE_BASE), scale = setting(request, PG_ROPE_SCALE), band[2];
+    float base = setting(request, PG_ROPE_BASE), scale = setting(request, PG_ROPE_SCALE);
     float extrapolation = setting(request, PG_ROPE_EXTRAPOLATION), length = setting(request, PG_ROPE_MAGNITUDE);
     if (extrapolation != 0)
         length *= 1 - yarn_gain * logf(scale);
-    ggml_rope_yarn_corr_dims(width, request->parameters[PG_ROPE_TRAINED_CONTEXT], base,
-                             setting(request, PG_ROPE_BETA_FAST), setting(request, PG_ROPE_BETA_SLOW), band);
+    float band_start = fmaxf(0, floorf(pair_turning(request, setting(request, PG_ROPE_BETA_FAST))));
+    float band_end = fminf((float)width - 1, ceilf(pair_turning(request, setting(request, PG_ROPE_BETA_SLOW))));
     bool halves = request->parameters[PG_ROPE_MODE] == GGML_ROPE_TYPE_NEOX;
     float ratio = powf(base, -2.0f / (float)width), unscaled = position;
     for (int pair = 0; pair < pairs; pair++) {
@@ -58,7 +65,7 @@ static void list_angles(const pg_feed_request *request, float position, float *h
         if (2 * pair >= width)
             continue;
         float angle = request->divisors ? unscaled / ((const float *)request->divisors->host)[pair] : unscaled;
-        float across = ((float)pair - band[0]) / fmaxf(narrowest_band, band[1] - band[0]);
+        float across = ((float)pair - band_start) / fmaxf(narrowest_band, band_end - band_start);
         float share = extrapolation * (1 - fminf(1, fmaxf(0, across)));
         angle = angle * scale * (1 - share) + angle * share;
         *cosine = length * cosf(angle);

@@ -112,9 +112,9 @@ static void record_reduction(pg_recorder *recorder, const ggml_tensor *node) {
     PG_DO(recorder, pen_reduce, out, in, node->op == GGML_OP_MEAN ? PEN_MEAN : PEN_SUM);
 }
 
-// Not with ALiBi or sinks.
+// Not with ALiBi.
 static bool claims_softmax(const ggml_tensor *node) {
-    return pg_float_parameter(node, 1) == 0 && !node->src[2];
+    return pg_float_parameter(node, 1) == 0;
 }
 
 static void record_softmax(pg_recorder *recorder, const ggml_tensor *node) {
@@ -174,7 +174,7 @@ static void record_set_rows(pg_recorder *recorder, const ggml_tensor *node) {
         pg_write(recorder, region);
         return;
     }
-    pen_tensor *out = pg_result(recorder, node, region->cols, region->form == PG_CACHE ? PG_CACHE : PG_PLAIN);
+    pen_tensor *out = pg_result(recorder, node, region->cols, PG_PLAIN);
     PG_DO(recorder, pen_copy_strided, out, table, NULL);
 }
 
@@ -182,32 +182,33 @@ static void record_set_rows(pg_recorder *recorder, const ggml_tensor *node) {
 
 typedef struct {
     void (*record)(pg_recorder *recorder, const ggml_tensor *node);
+    size_t operands; // the most that it knows of: a further one, as attention's sinks, would change the meaning
     bool (*claims)(const ggml_tensor *node); // any condition of its own
     bool indexed;                            // its second operand is integers
 } handler;
 
 static const handler handlers[GGML_OP_COUNT] = {
-    [GGML_OP_ADD] = {record_binary},
-    [GGML_OP_SUB] = {record_binary},
-    [GGML_OP_MUL] = {record_binary},
-    [GGML_OP_DIV] = {record_binary},
-    [GGML_OP_SCALE] = {record_scale},
-    [GGML_OP_UNARY] = {record_unary, claims_function},
-    [GGML_OP_GLU] = {record_gate, claims_function},
-    [GGML_OP_NORM] = {record_norm},
-    [GGML_OP_RMS_NORM] = {record_norm},
-    [GGML_OP_SUM_ROWS] = {record_reduction},
-    [GGML_OP_MEAN] = {record_reduction},
-    [GGML_OP_SOFT_MAX] = {record_softmax, claims_softmax},
-    [GGML_OP_ROPE] = {record_rope, claims_rope, true},
-    [GGML_OP_CPY] = {record_copy},
-    [GGML_OP_CONT] = {record_copy},
-    [GGML_OP_DUP] = {record_copy},
-    [GGML_OP_REPEAT] = {record_repeat},
-    [GGML_OP_GET_ROWS] = {record_get_rows, NULL, true},
-    [GGML_OP_SET_ROWS] = {record_set_rows, NULL, true},
-    [GGML_OP_MUL_MAT] = {pg_record_product},
-    [GGML_OP_FLASH_ATTN_EXT] = {pg_record_attention, pg_claims_attention},
+    [GGML_OP_ADD] = {record_binary, 2},
+    [GGML_OP_SUB] = {record_binary, 2},
+    [GGML_OP_MUL] = {record_binary, 2},
+    [GGML_OP_DIV] = {record_binary, 2},
+    [GGML_OP_SCALE] = {record_scale, 1},
+    [GGML_OP_UNARY] = {record_unary, 1, claims_function},
+    [GGML_OP_GLU] = {record_gate, 2, claims_function},
+    [GGML_OP_NORM] = {record_norm, 1},
+    [GGML_OP_RMS_NORM] = {record_norm, 1},
+    [GGML_OP_SUM_ROWS] = {record_reduction, 1},
+    [GGML_OP_MEAN] = {record_reduction, 1},
+    [GGML_OP_SOFT_MAX] = {record_softmax, 2, claims_softmax},
+    [GGML_OP_ROPE] = {record_rope, 3, claims_rope, true},
+    [GGML_OP_CPY] = {record_copy, 2},
+    [GGML_OP_CONT] = {record_copy, 2},
+    [GGML_OP_DUP] = {record_copy, 2},
+    [GGML_OP_REPEAT] = {record_repeat, 1},
+    [GGML_OP_GET_ROWS] = {record_get_rows, 2, NULL, true},
+    [GGML_OP_SET_ROWS] = {record_set_rows, 3, NULL, true},
+    [GGML_OP_MUL_MAT] = {pg_record_product, 2},
+    [GGML_OP_FLASH_ATTN_EXT] = {pg_record_attention, 4, pg_claims_attention},
 };
 
 static bool can_read(const ggml_tensor *tensor, bool as_indices) {
@@ -229,7 +230,7 @@ bool pg_claims(const ggml_tensor *node) {
     if (!op->record || !can_write(node))
         return false;
     for (size_t i = 0; i < GGML_MAX_SRC; i++)
-        if (node->src[i] && !can_read(node->src[i], op->indexed && i == 1))
+        if (node->src[i] && (i >= op->operands || !can_read(node->src[i], op->indexed && i == 1)))
             return false;
     return !op->claims || op->claims(node);
 }

@@ -59,19 +59,18 @@ void pg_record_product(pg_recorder *recorder, const ggml_tensor *node) {
 
 // Queries, keys and values are [width, tokens, heads, sequences], and the result is [width, heads, tokens, sequences].
 typedef struct {
-    const ggml_tensor *queries, *keys, *values, *mask, *sinks;
+    const ggml_tensor *queries, *keys, *values, *mask;
 } attention;
 
 static attention operands_of(const ggml_tensor *node) {
-    return (attention){node->src[0], node->src[1], node->src[2], node->src[3], node->src[4]};
+    return (attention){node->src[0], node->src[1], node->src[2], node->src[3]};
 }
 
 bool pg_claims_attention(const ggml_tensor *node) {
     attention a = operands_of(node);
     bool plain_mask = !a.mask || (a.mask->ne[2] == 1 && (a.mask->ne[3] == 1 || a.mask->ne[3] == node->ne[3]));
-    return plain_mask && !a.sinks && pg_float_parameter(node, ALIBI_BIAS) == 0 &&
-           pg_float_parameter(node, SOFT_CAP) == 0 && a.keys->ne[2] == a.values->ne[2] &&
-           a.keys->ne[3] == a.values->ne[3];
+    return plain_mask && pg_float_parameter(node, ALIBI_BIAS) == 0 && pg_float_parameter(node, SOFT_CAP) == 0 &&
+           a.keys->ne[2] == a.values->ne[2] && a.keys->ne[3] == a.values->ne[3];
 }
 
 static ggml_tensor swap_tokens_and_heads(const ggml_tensor *tensor) {

@@ -81,11 +81,12 @@ void pg_write(pg_recorder *recorder, pg_region *region) {
 }
 
 pen_tensor *pg_result(pg_recorder *recorder, const ggml_tensor *node, size_t cols, pg_form form) {
-    pg_region *region = NULL;
-    if (!PG_STEP(recorder, pg_region_for_result(node, cols, form, &region, recorder->err)))
-        return NULL;
+    // A cache that is changed in place, as when llama.cpp shifts the context, must stay one.
+    pg_region *region = pg_is_leaf(pg_root(node)) ? find(recorder, node) : NULL;
+    if (!region || region->form != PG_CACHE || region->cols != cols)
+        (void)PG_STEP(recorder, pg_region_for_result(node, cols, form, &region, recorder->err));
     pg_write(recorder, region);
-    return region->tensor;
+    return recorder->status == PEN_OK ? region->tensor : NULL;
 }
 
 static size_t values_in(enum ggml_type type, size_t bytes) {
