@@ -67,7 +67,8 @@ PEN_INLINE void read_queries(const pen_attention_args *args, piece p, uint32_t h
         for (uint32_t row = 0; row < p.rows; row++)
             pen_copy_row(page, row, pen_tile_at(heads, row * head_tiles), 0, head_tiles);
     } else {
-        move_halves(true, page, &args->query, p, p.head * head_tiles, head_tiles);
+        // Nothing holds back the output of a piece with no keys, and that may replace the queries.
+        move_halves(true, page, &args->query, p, p.head * head_tiles, p.key_tiles ? head_tiles : 0);
         pen_wait_reads();
     }
     pen_cb_push(PEN_ATTENTION_QUERY);
