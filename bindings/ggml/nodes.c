@@ -128,11 +128,13 @@ static void record_softmax(pg_recorder *recorder, const ggml_tensor *node) {
     PG_DO(recorder, pen_masked_softmax, out, in, mask, pg_float_parameter(node, 0));
 }
 
+enum { WIDEST_HEAD_BY_HALVES = 1024 }; // pen_rope_halves holds whole heads in L1
+
 // The host reads the divisors of the frequencies before the run, so no node may make them.
 static bool claims_rope(const ggml_tensor *node) {
     int32_t mode = node->op_params[PG_ROPE_MODE];
-    bool whole_head = node->op_params[PG_ROPE_WIDTH] == node->ne[0];
-    return (mode == GGML_ROPE_TYPE_NORMAL || (mode == GGML_ROPE_TYPE_NEOX && whole_head)) && node->ne[0] % 2 == 0 &&
+    bool suits_halves = node->op_params[PG_ROPE_WIDTH] == node->ne[0] && node->ne[0] <= WIDEST_HEAD_BY_HALVES;
+    return (mode == GGML_ROPE_TYPE_NORMAL || (mode == GGML_ROPE_TYPE_NEOX && suits_halves)) && node->ne[0] % 2 == 0 &&
            !node->op_params[PG_ROPE_FIRST_COLUMN] && (!node->src[2] || pg_is_leaf(node->src[2]));
 }
 
