@@ -124,3 +124,16 @@ def test_ctrl_c_leaves_no_file(folder, tmp_path):
         process.send_signal(signal.SIGINT)
         assert process.wait(timeout=60) == -signal.SIGINT
     assert [path.name for path in tmp_path.iterdir()] == ["model"]
+
+
+def test_timing_adds_a_modelled_speed_and_changes_no_logit(folder, tmp_path):
+    for name, options in [("plain", []), ("timed", ["--timing"])]:
+        done = succeed("run", folder, "--raw", "-p", "Hello", "-n", 3, "--logits", tmp_path / name, *options)
+        assert (b"modelled tokens/s" in done.stderr) == bool(options)
+    assert (tmp_path / "plain").read_bytes() == (tmp_path / "timed").read_bytes()
+
+
+def test_a_profile_covers_the_whole_pass(folder):
+    rows = json.loads(succeed("profile", "model", folder, "--json").stdout)
+    assert {"matmul", "attention"} <= {row["kernel"] for row in rows}
+    assert sum(row["time_pct"] for row in rows) == pytest.approx(100)

@@ -25,7 +25,7 @@ L1_LOOPS = {("write", "0"): 23, ("write", "1"): 20, ("read", "0"): 35, ("read", 
 ONE_BANK_LOOPS = {"read": 22, "write": 26}
 EACH_BANK_LOOPS = {"read": 35, "write": 39}
 
-# Rows that give cycles for one operation: the loop, its operations in a turn, and the cycles of a turn that are not its.
+# Rows that give cycles for one operation: the loop, its operations in a turn, and the cycles of the loop itself.
 PER_OPERATION = {
     "riscv-021": ("divu_by_one 1000 1 bf16", 1, EMPTY_TURN),
     "riscv-022": ("divu_largest 1000 1 bf16", 1, EMPTY_TURN),
@@ -84,6 +84,22 @@ def traffic_probe(name: str, measured: float, p: dict[str, str]) -> Probe:
     return Probe(name, group, command, measured, packets * (int(p["bytes"]) // 64 + 34), whole_span=group == "DRAM")
 
 
+def product_probe(name: str, p: dict[str, str]) -> Probe | None:
+    """Against the math thread's cycles, which leave out the host and any throttling."""
+    side = int(p["M"]) // (10 * 32)
+    if (p.get("grid"), p.get("in0"), p["K"], p["N"]) != (
+        "11x10",
+        "l1_sharded",
+        str(side * 11 * 32),
+        p["K"],
+    ) or side > 8:
+        return None
+    passes = ["LoFi", "HiFi2", "HiFi3", "HiFi4"].index(p["fidelity"]) + 1
+    ideal = 11 * side**3 * 16 * passes
+    command = f"product {side} {passes} {p['format'].removesuffix('_b')}"
+    return Probe(name, "matmul", command, ideal / float(p["math_thread_util_pct"]) * 100, flits=ideal * 110)
+
+
 def probe_of(row: dict[str, str]) -> Probe | None:
     """None for a row that cannot be rebuilt from what was published."""
     name, measured = row["id"], float(row["value"])
@@ -93,6 +109,8 @@ def probe_of(row: dict[str, str]) -> Probe | None:
         command, operations, overhead = PER_OPERATION[name]
         turns = int(command.split()[1])
         return Probe(name, group, command, measured, scale=1 / (turns * operations), offset=overhead / operations)
+    if "math_thread_util_pct" in p:
+        return product_probe(name, p)
     if "test" in p:
         return Probe(name, group, f"{p['test']} {p['iters']} 1 bf16", measured)
     return traffic_probe(name, measured, p) if {"risc", "noc", "n"} <= p.keys() else None
@@ -111,19 +129,24 @@ def replay(commands: Iterable[str], device: str = DEVICE) -> list[tuple[float, f
     return [(float(median), float(span)) for median, span in map(str.split, output.splitlines())]
 
 
-def run(probes: list[Probe]) -> dict[str, list[Probe]]:
+def by_group(probes: Iterable[Probe]) -> dict[str, list[Probe]]:
     groups: dict[str, list[Probe]] = {}
-    for probe, (median, span) in zip(probes, replay(probe.command for probe in probes), strict=True):
-        probe.modelled = (span if probe.whole_span else median) * probe.scale - probe.offset
+    for probe in probes:
         groups.setdefault(probe.group, []).append(probe)
     return groups
 
 
+def run(probes: list[Probe]) -> dict[str, list[Probe]]:
+    """Each group gets a new chip: a product of what other probes left in L1 would take the emulator's slow path."""
+    groups = by_group(probes)
+    for group in groups.values():
+        for probe, (median, span) in zip(group, replay(probe.command for probe in group), strict=True):
+            probe.modelled = (span if probe.whole_span else median) * probe.scale - probe.offset
+    return groups
+
+
 def sample(probes: list[Probe], per_group: int, max_flits: float) -> list[Probe]:
-    groups: dict[str, list[Probe]] = {}
-    for probe in probes:
-        if probe.flits <= max_flits:
-            groups.setdefault(probe.group, []).append(probe)
+    groups = by_group(probe for probe in probes if probe.flits <= max_flits)
     return [p for group in groups.values() for p in random.Random(1).sample(group, min(per_group, len(group)))]
 
 

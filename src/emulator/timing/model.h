@@ -125,7 +125,7 @@ static inline void pen_delay_until(uint64_t *time, uint64_t least) {
 // timing.c
 
 // Gives a turn to each of a tile's cores that may be able to move.
-void pen_timing_wake(pen_timing *timing, pen_timed_tile *tile);
+void pen_timing_wake(pen_timing *timing, pen_timed_tile *timed);
 
 // pipeline.c
 

@@ -4,6 +4,8 @@
 
 #include "hw/protocol.h"
 
+enum { SPARE_DRAM = 1 << 30 }; // an address in each bank; nothing else is on the device
+
 typedef enum { TO_TILES, TO_RECTANGLE, TO_ONE_BANK, TO_OWN_BANK, TO_EACH_BANK } traffic_pattern;
 
 enum { TRAFFIC_MAX_BYTES = 1 << 16, TRAFFIC_MAX_VISITS = 256, TRAFFIC_LEAST_LOOP = 17, TRAFFIC_MOST_LOOP = 64 };
@@ -12,8 +14,7 @@ typedef struct {
     pen_rect targets;
     uint32_t pattern, noc, reads, linked, loopback;
     uint32_t bytes, count;
-    uint32_t loop_cycles;  // that the software takes for each request
-    uint32_t dram_address; // of TRAFFIC_MAX_BYTES in each bank
+    uint32_t loop_cycles; // that the software takes for each request
     uint16_t bank_xy[8];
 } traffic_args;
 
@@ -46,5 +47,13 @@ enum { CB_OPERANDS, OPERAND_TILES = 128 };
 typedef struct {
     uint32_t loop, turns, passes;
 } loop_args;
+
+enum { CB_LEFT, CB_RIGHT, CB_SUMS, PRODUCT_COLUMNS = 11, PRODUCT_ROWS = 10 };
+
+// Each core has `side` by `side` tiles of the output, 8 at most, and the depth is `side` tiles for each column of
+// cores.
+typedef struct {
+    uint32_t side, passes;
+} product_args;
 
 #endif

@@ -1,6 +1,7 @@
 // The loops of Tenstorrent's NoC estimator tests: so many requests, and then a barrier. The loop is in assembly and
 // padded, so that it costs what the vendor's software does, whatever the compiler.
 #include "device/lib/kernel.h"
+#include "linked.h"
 #include "probes.h"
 
 PEN_INLINE uint32_t list_visits(const traffic_args *args, uint16_t visits[TRAFFIC_MAX_VISITS]) {
@@ -41,7 +42,7 @@ PEN_INLINE void issue(const request *r, uint32_t xy, uint32_t repeats, uint32_t 
 
 PEN_INLINE request describe(const traffic_args *args, uint32_t initiator, uint32_t loop_cycles) {
     uint32_t local = pen_cb_page(0).address, base = PEN_NOC_REG(PEN_NOC, initiator, 0);
-    uint32_t remote = args->pattern >= TO_ONE_BANK ? args->dram_address : local + TRAFFIC_MAX_BYTES;
+    uint32_t remote = args->pattern >= TO_ONE_BANK ? SPARE_DRAM : local + TRAFFIC_MAX_BYTES;
     return (request){
         .initiator = base,
         .far = base + (args->reads ? PEN_NOC_TARG_ADDR_HI : PEN_NOC_RET_ADDR_HI),
@@ -65,6 +66,19 @@ PEN_INLINE void finish(uint32_t start, uint32_t counter, uint32_t expected) {
     pen_mark("cycles", end - start);
 }
 
+// The vendor's DRAM tests start with this barrier: each core counts itself in at the first, and reads the count until
+// it is full. The cores leave it at different times, which shows in short runs.
+PEN_INLINE void meet(void) {
+    pen_rect cores = PEN_SELF->step->cores;
+    uint32_t first = pen_tile_xy(cores.column, cores.row), copy = pen_cb_page(0).address;
+    pen_noc_add(first, pen_semaphore(0), 1);
+    pen_wait_atomics();
+    do {
+        pen_noc_read(copy, first, pen_semaphore(0), sizeof(uint32_t));
+        pen_wait_reads();
+    } while (PEN_WORD(copy) < cores.columns * cores.rows);
+}
+
 PEN_FUNCTION void unicast(const traffic_args *args) {
     enum { VISIT_CYCLES = 7 }; // of the outer loop, which is part of each request when the banks take turns
     uint16_t visits[TRAFFIC_MAX_VISITS];
@@ -74,6 +88,8 @@ PEN_FUNCTION void unicast(const traffic_args *args) {
         describe(args, args->reads ? PEN_FOR_READS : PEN_FOR_WRITES, args->loop_cycles - rotates * VISIT_CYCLES);
     uint32_t counter =
         PEN_NIU_COUNTER(PEN_NOC, args->reads ? PEN_NIU_MST_RD_RESP_RECEIVED : PEN_NIU_MST_WR_ACK_RECEIVED);
+    if (args->pattern >= TO_ONE_BANK)
+        meet();
     uint32_t expected = *(args->reads ? &PEN_SELF->reads : &PEN_SELF->acks) += count * repeats;
     uint32_t start = PEN_WORD(PEN_WALL_CLOCK_LOW);
 #pragma nounroll
@@ -82,14 +98,10 @@ PEN_FUNCTION void unicast(const traffic_args *args) {
     finish(start, counter, expected);
 }
 
-// On NoC 0. All but the last of a linked run keep the path.
+// All but the last of a linked run keep the path.
 PEN_FUNCTION void multicast(const traffic_args *args) {
     pen_rect to = args->targets;
-    uint32_t corners = PEN_NOC_RECTANGLE(pen_tile_xy(to.column, to.row),
-                                         pen_tile_xy(to.column + to.columns - 1, to.row + to.rows - 1));
-    uint32_t control = PEN_NOC_CMD_WRITE | PEN_NOC_CMD_RESP_MARKED | PEN_NOC_CMD_MULTICAST | PEN_NOC_CMD_PATH_RESERVE |
-                       PEN_NOC_CMD_VC_STATIC | PEN_NOC_CMD_STATIC_VC(4) |
-                       (args->loopback ? PEN_NOC_CMD_MULTICAST_TO_SELF : 0);
+    uint32_t corners = corners_of(to), control = MULTICAST | (args->loopback ? PEN_NOC_CMD_MULTICAST_TO_SELF : 0);
     uint32_t packets = packets_of(args), linked = args->linked ? PEN_NOC_CMD_VC_LINKED : 0;
     uint32_t receivers = to.columns * to.rows - (pen_rect_holds_self(to) && !args->loopback);
     uint32_t expected = PEN_SELF->acks += packets * receivers;

@@ -1,0 +1,121 @@
+"""The cycle model: its promises, its errors against published measurements, and the commands that use it."""
+
+import json
+import os
+import subprocess
+from pathlib import Path
+from xml.etree import ElementTree
+
+import pytest
+from silicon import BUILD, read_probes, replay, run, sample, summarize
+
+needs_shared = pytest.mark.skipif("PENROSE_SHARED" not in os.environ, reason="PENROSE_SHARED is not set")
+TABLES = Path(os.environ.get("PENROSE_SHARED", "")) / "silicon"
+SMALL_PRODUCT = ["--shape", "256x512x384", "--format", "bfp8", "--fidelity", "hifi2"]
+
+
+def penrose(*arguments, status=0, **settings):
+    environment = os.environ | {"PENROSE_DEVICE": "emu"} | settings
+    done = subprocess.run([BUILD / "bin/penrose", *arguments], capture_output=True, text=True, env=environment)
+    assert done.returncode == status, done.stderr
+    return done
+
+
+def spans(*commands):
+    return [span for _, span in replay(commands)]
+
+
+@pytest.mark.parametrize("test", ["ops_matmul", "ops_attention", "kernel_library_multicast", "runtime_reports"])
+def test_results_keep_their_bits_and_faults_their_reports(test):
+    """These compare with the digests that ttsim gave."""
+    environment = {name: value for name, value in os.environ.items() if name != "TTSIM_LIB"} | {"PENROSE_TIMING": "1"}
+    subprocess.run([BUILD / "tests/bin" / test], env=environment, check=True, capture_output=True, timeout=600)
+
+
+def test_the_abi_library_gives_the_same_cycles(monkeypatch):
+    commands = ["traffic 0 0 3 3 0 0 3 3 0 0 0 0 0 2048 4 23", "product 2 2 bf16", "mul_dep 100 1 bf16"]
+    built_in = replay(commands)
+    assert replay(commands) == built_in
+    monkeypatch.setenv("PENROSE_TIMING", "1")
+    assert replay(commands, f"ttsim:{BUILD / 'lib/libpenrose_sim.so'}") == built_in
+
+
+def test_a_round_trip_takes_nine_cycles_a_hop():
+    _, column, elsewhere = spans(*(f"traffic 0 0 1 1 {to} 1 1 0 0 0 0 0 64 1 23" for to in ["0 1", "0 1", "1 1"]))
+    assert elsewhere - column == pytest.approx(17 * 9, abs=4)  # a mispredicted jump
+
+
+def test_the_known_slow_cases_are_slow():
+    def bytes_per_cycle(columns, rows, pattern, noc, size, count):
+        (span,) = spans(f"traffic 0 0 {columns} {rows} 0 0 1 1 {pattern} {noc} 1 0 0 {size} {count} 35")
+        return columns * rows * size * count / span
+
+    bank_peak = 64e9 / 1.35e9
+    interleaved = bytes_per_cycle(11, 10, 4, 0, 2048, 64)
+    assert interleaved < 0.75 * 8 * bank_peak
+    assert bytes_per_cycle(11, 10, 4, 1, 2048, 64) < 0.75 * interleaved
+    assert bytes_per_cycle(1, 1, 2, 0, 576, 256) < 0.5 * bank_peak
+    assert 0.95 * bank_peak < bytes_per_cycle(1, 1, 2, 0, 16384, 256) < bank_peak
+
+
+def test_linked_multicasts_reserve_their_path_once():
+    unlinked, linked = spans(*(f"traffic 8 0 1 1 0 0 8 8 1 0 0 {linked} 0 2048 16 23" for linked in (0, 1)))
+    assert unlinked > 3 * linked
+
+
+@needs_shared
+def test_the_rows_of_cores_and_units():
+    groups = run([p for p in read_probes(TABLES / "figures.csv") if p.group in ("RISC-V", "Tensix")])
+    assert len(groups["RISC-V"]) == 15 and summarize(groups["RISC-V"])[2] <= 0.10
+    assert len(groups["Tensix"]) == 10 and summarize(groups["Tensix"])[2] <= 0.15
+
+
+@needs_shared
+@pytest.mark.parametrize(
+    ("group", "median", "ninetieth"),
+    [("unicast", 0.10, 0.25), ("multicast", 0.10, 0.25), ("DRAM", 0.10, 0.25), ("all-to-all", 0.10, 0.40)],
+)
+def test_a_sample_of_the_sweeps(group, median, ninetieth):
+    """All-to-all misses the goal of 25%, as docs/timing.md tells; its limit only keeps it from getting worse."""
+    probes = sample([p for p in read_probes(TABLES / "sweeps.csv") if p.group == group], 40, max_flits=1e6)
+    errors = summarize(run(probes)[group])
+    assert errors[0] <= median and errors[1] <= ninetieth
+
+
+@needs_shared
+def test_the_smaller_matmuls_of_the_vendor():
+    groups = run([p for p in read_probes(TABLES / "figures.csv") if p.group == "matmul" and p.flits < 3e6])
+    assert len(groups["matmul"]) == 9 and summarize(groups["matmul"])[2] <= 0.15
+
+
+def test_bench_matmul_is_repeatable_and_no_faster_than_the_matrix_units():
+    first, second = (json.loads(penrose("bench", "matmul", *SMALL_PRODUCT, "--json").stdout) for _ in range(2))
+    assert first == second and first["shape"] == [256, 512, 384]
+    assert first["modelled_us"] > 8 * 16 * 12 * 32 / 120 / 1350
+    assert "modelled" in penrose("bench", "matmul", *SMALL_PRODUCT).stdout
+
+
+@pytest.mark.parametrize("option", ["--shape=1x2", "--shape=0x1x1", "--shape=1x1x1x1", "--fidelity=x", "--format=x"])
+def test_bench_matmul_names_a_wrong_option(option):
+    assert option.split("=")[0] in penrose("bench", "matmul", option, status=2).stderr
+
+
+def test_a_wrong_setting_is_refused():
+    assert "PENROSE_TIMING" in penrose("info", status=1, PENROSE_TIMING="yes").stderr
+
+
+def test_profile_accounts_for_the_work(tmp_path):
+    trace, picture = tmp_path / "trace.json", tmp_path / "chip.svg"
+    done = penrose("profile", "matmul", *SMALL_PRODUCT, "--json", "--trace", trace, "--svg", picture)
+    (row,) = json.loads(done.stdout)
+    assert row["compute_pct"] / 100 * row["modelled_cycles"] * 120 == pytest.approx(8 * 16 * 12 * 32, rel=0.05)
+    least_bytes = (8 * 16 + 16 * 12 + 8 * 12) * 1088
+    assert least_bytes <= row["dram_pct"] / 100 * row["modelled_cycles"] / 1.35e9 * 512e9 < 4 * least_bytes
+
+    depths = {}
+    for event in json.loads(trace.read_text()):
+        if event["ph"] in "BE":
+            depths[event["tid"]] = depths.get(event["tid"], 0) + (1 if event["ph"] == "B" else -1)
+            assert 0 <= event["ts"] <= row["modelled_cycles"] / 1350
+    assert len(depths) >= 5 and set(depths.values()) == {0}
+    assert len(ElementTree.parse(picture).findall(".//{*}g/{*}rect")) == 2 * 17 * 12
