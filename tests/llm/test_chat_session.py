@@ -5,6 +5,8 @@ import os
 import pty
 import select
 import subprocess
+import termios
+import time
 
 import numpy as np
 import pytest
@@ -78,6 +80,11 @@ class Terminal:
         return self.read_until(b"\n> ")
 
     def end(self):
+        # libedit shows its prompt before it leaves line mode, and the terminal drops a Ctrl-D typed in between.
+        deadline = time.monotonic() + 120
+        while termios.tcgetattr(self.screen)[3] & termios.ICANON:
+            assert time.monotonic() < deadline
+            time.sleep(0.001)
         os.write(self.screen, b"\x04")
         replies = self.process.communicate(timeout=120)[0]
         os.close(self.screen)
