@@ -130,17 +130,9 @@ static unsigned unguarded_reads(pen_sfpu_op op) {
 
 // The mask of the register whose result takes two cycles.
 static unsigned slow_result(pen_sfpu_op op) {
-    switch (op.opcode) {
-    case PEN_OP_SFPMAD:
-    case PEN_OP_SFPADD:
-    case PEN_OP_SFPMUL:
-    case PEN_OP_SFPADDI:
-    case PEN_OP_SFPMULI:
-    case PEN_OP_SFPMUL24:
-    case PEN_OP_SFPLUT:
-    case PEN_OP_SFPLUTFP32: return op.mod & PEN_SFPMAD_INDIRECT_VD || op.vd >= PEN_LREG_GENERAL_COUNT ? 0 : 1U << op.vd;
-    default: return 0;
-    }
+    if (pen_sfpu_unit_of(op.opcode) != PEN_SFPU_MAD)
+        return 0;
+    return op.mod & PEN_SFPMAD_INDIRECT_VD || op.vd >= PEN_LREG_GENERAL_COUNT ? 0 : 1U << op.vd;
 }
 
 static void check_sfpu_gap(const scene *s) {

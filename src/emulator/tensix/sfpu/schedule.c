@@ -13,7 +13,7 @@ pen_sfpu_op pen_sfpu_decode_any(uint32_t instruction) {
     return pen_sfpu_decode(pen_opcode(instruction), instruction);
 }
 
-static pen_sfpu_unit unit_of(unsigned opcode) {
+pen_sfpu_unit pen_sfpu_unit_of(unsigned opcode) {
     switch (opcode) {
     case PEN_OP_SFPNOP:
     case PEN_OP_SFPLOAD:
@@ -49,7 +49,7 @@ static pen_sfpu_op instantiate(const pen_sfpu *sfpu, pen_sfpu_unit unit, unsigne
     uint32_t word = what >= DO_TEMPLATE0 ? sfpu->macro_config[PEN_SFPU_CONFIG_TEMPLATE0 + what - DO_TEMPLATE0][0]
                     : what == DO_STORE   ? PEN_INSN(SFPSTORE, .vd = 0)
                                          : (uint32_t)PEN_OP_SFPNOP << PEN_OPCODE_SHIFT;
-    if (!sfpu->routines->run[pen_opcode(word)] || unit_of(pen_opcode(word)) != unit)
+    if (!sfpu->routines->run[pen_opcode(word)] || pen_sfpu_unit_of(pen_opcode(word)) != unit)
         return (pen_sfpu_op){.opcode = PEN_OP_SFPNOP};
     pen_sfpu_op op = pen_sfpu_decode_any(word);
     if (unit != PEN_SFPU_STORE)
@@ -170,7 +170,7 @@ static pen_tensix_result run_units(pen_tensix *tensix, const pen_sfpu_op *issued
             PEN_TENSIX_TRY(run_aside(tensix, schedule->queue[unit].op[0], cycle,
                                      unit == PEN_SFPU_MAD ? &schedule->late : &cycle->writes));
     // A scheduled instruction silently takes the place of one that is issued to its sub-unit.
-    if (!issued || is_due(schedule, unit_of(issued->opcode)))
+    if (!issued || is_due(schedule, pen_sfpu_unit_of(issued->opcode)))
         return PEN_TENSIX_DONE;
     // The hardware makes issued instructions wait for an issued multiply-add, so its result is not held back.
     return run_aside(tensix, *issued, cycle, &cycle->writes);

@@ -7,6 +7,9 @@
 // pen_sfpu_decode for an opcode that is not a constant.
 pen_sfpu_op pen_sfpu_decode_any(uint32_t instruction);
 
+// The sub-unit that runs an opcode.
+pen_sfpu_unit pen_sfpu_unit_of(unsigned opcode);
+
 // Queues the instructions of the macro that `macro` names, given the SFPLOAD that it began with.
 pen_tensix_result pen_sfpu_schedule_macro(pen_tensix *tensix, const uint32_t *config, unsigned macro, pen_sfpu_op load);
 
