@@ -5,6 +5,8 @@
 #include "cli/command.h"
 #include "penrose/device.h"
 
+#define CLI_BANK_BYTES_PER_SECOND 64e9
+
 // Puts any emulator that is opened from now on under its cycle model.
 void cli_want_chip_time(void);
 

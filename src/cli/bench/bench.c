@@ -31,10 +31,75 @@ float *bench_values(size_t count) {
     return values;
 }
 
+static error_t parse_request(int key, char *arg, struct argp_state *state) {
+    (void)arg;
+    bench_request *asked = state->input;
+    if (key != ARGP_KEY_INIT)
+        return ARGP_ERR_UNKNOWN;
+    state->child_inputs[0] = &asked->device_name;
+    state->child_inputs[1] = &asked->json;
+    if (asked->own)
+        state->child_inputs[2] = asked->own;
+    return 0;
+}
+
+void bench_parse(int argc, char **argv, const struct argp *own, const char *help, bench_request *asked) {
+    const struct argp parser = {NULL, parse_request, NULL, help,
+                                (const struct argp_child[]){{&cli_device_argp}, {&cli_json_argp}, {own}, {0}}};
+    argp_parse(&parser, argc, argv, 0, NULL, asked);
+}
+
+void bench_parse_shape(struct argp_state *state, char *text, const char *form, size_t *sides, size_t count) {
+    enum { MAX_SIDE = 1 << 20 };
+    char *end = text;
+    for (size_t i = 0; i < count; i++, end++) {
+        sides[i] = strtoull(end, &end, 10);
+        if (sides[i] < 1 || sides[i] > MAX_SIDE || *end != (i + 1 < count ? 'x' : '\0'))
+            argp_error(state, "--shape takes %s, each from 1 to %d, not \"%s\"", form, MAX_SIDE, text);
+    }
+}
+
+// Those by the host's clock come first: the others turn the cycle model on.
+static const struct {
+    const char *name, *heading;
+    bench_table *fill;
+} tables[] = {
+    {"formats", "Tile conversions on the host, in percent of memcpy's speed", bench_formats_table},
+    {"emulator", "The host's time for the ops", bench_emulator_table},
+    {"ops", "Element-wise and row-wise ops from DRAM, by the chip's clock", bench_ops_table},
+};
+
+// Text is printed as it comes, and JSON as one object at the end.
+static pen_status run_table(const bench_request *asked, size_t index, json_t *all, pen_error *err) {
+    json_t *rows = json_array();
+    pen_status status = tables[index].fill(asked->device_name, rows, err);
+    if (asked->json)
+        return json_object_set_new(all, tables[index].name, rows) == 0 ? status : pen_fail_no_memory(err);
+    if (status == PEN_OK)
+        printf("%s%s\n", index ? "\n" : "", tables[index].heading);
+    PEN_TRY(cli_table_finish(rows, false, status, err));
+    return cli_flush(err);
+}
+
+static pen_status bench_all(int argc, char **argv, pen_error *err) {
+    bench_request asked = {0};
+    bench_parse(argc, argv, NULL, "Runs every benchmark on its usual cases.", &asked);
+    json_t *all = json_object();
+    pen_status status = PEN_OK;
+    for (size_t i = 0; status == PEN_OK && i < PEN_COUNT(tables); i++)
+        status = run_table(&asked, i, all, err);
+    if (status == PEN_OK && asked.json)
+        return cli_print_json(all, err);
+    json_decref(all);
+    return status;
+}
+
 pen_status cli_bench(int argc, char **argv, pen_error *err) {
     static const cli_entry benchmarks[] = {
+        {"all", bench_all, "Run all of the others on their usual cases (the default)"},
         {"emulator", cli_bench_emulator, "Time the ops on a device, beside another such as ttsim"},
         {"matmul", cli_bench_matmul, "Time a matrix product on the chip, which the emulator models"},
+        {"ops", cli_bench_ops, "The same for element-wise ops, norms and softmax, beside their rooflines"},
         {"formats", cli_bench_formats, "Time the host's tile conversions, beside memcpy"},
     };
     // With no name, or with options alone, it is the first.

@@ -4,7 +4,24 @@
 
 #include "cli/table.h"
 
-cli_command cli_bench_emulator, cli_bench_formats, cli_bench_matmul;
+cli_command cli_bench_emulator, cli_bench_formats, cli_bench_matmul, cli_bench_ops;
+
+// Adds a benchmark's usual rows, which plain `penrose bench` prints. `device_name` is NULL for the default device.
+typedef pen_status bench_table(const char *device_name, json_t *rows, pen_error *err);
+
+bench_table bench_emulator_table, bench_formats_table, bench_ops_table;
+
+typedef struct {
+    void *own; // the input of the benchmark's own parser
+    const char *device_name;
+    bool json;
+} bench_request;
+
+// Parses --device, --json and the options of `own`, which may be NULL.
+void bench_parse(int argc, char **argv, const struct argp *own, const char *help, bench_request *asked);
+
+// The value of --shape, as `count` sides with an x between them, or else a usage error that shows `form`.
+void bench_parse_shape(struct argp_state *state, char *text, const char *form, size_t *sides, size_t count);
 
 typedef pen_status bench_action(void *context, pen_error *err);
 

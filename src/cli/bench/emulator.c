@@ -90,12 +90,20 @@ static pen_status compare(comparison *job, json_t *rows, pen_error *err) {
     return PEN_OK;
 }
 
+static pen_status compare_and_close(comparison *job, json_t *rows, pen_error *err) {
+    pen_status status = compare(job, rows, err);
+    pen_device_close(job->devices[0]);
+    pen_device_close(job->devices[1]);
+    return status;
+}
+
+pen_status bench_emulator_table(const char *device_name, json_t *rows, pen_error *err) {
+    return compare_and_close(&(comparison){{device_name}}, rows, err);
+}
+
 pen_status cli_bench_emulator(int argc, char **argv, pen_error *err) {
     comparison job = {0};
     argp_parse(&parser, argc, argv, 0, NULL, &job);
     json_t *rows = json_array();
-    pen_status status = compare(&job, rows, err);
-    pen_device_close(job.devices[0]);
-    pen_device_close(job.devices[1]);
-    return cli_table_finish(rows, job.json, status, err);
+    return cli_table_finish(rows, job.json, compare_and_close(&job, rows, err), err);
 }

@@ -73,13 +73,17 @@ static const struct argp parser = {
     .doc = "Times tilize and untilize on one thread. A percentage is their speed beside memcpy of the matrix.",
     .children = (const struct argp_child[]){{&cli_json_argp}, {0}}};
 
-pen_status cli_bench_formats(int argc, char **argv, pen_error *err) {
+pen_status bench_formats_table(const char *device_name, json_t *rows, pen_error *err) {
+    (void)device_name;
     static const size_t shapes[][2] = {{256, 256}, {4096, 4096}, {3001, 5003}};
+    for (size_t i = 0; i < PEN_COUNT(shapes); i++)
+        PEN_TRY(measure_shape(shapes[i][0], shapes[i][1], rows, err));
+    return PEN_OK;
+}
+
+pen_status cli_bench_formats(int argc, char **argv, pen_error *err) {
     bool json = false;
     argp_parse(&parser, argc, argv, 0, NULL, &json);
     json_t *rows = json_array();
-    pen_status status = PEN_OK;
-    for (size_t i = 0; status == PEN_OK && i < PEN_COUNT(shapes); i++)
-        status = measure_shape(shapes[i][0], shapes[i][1], rows, err);
-    return cli_table_finish(rows, json, status, err);
+    return cli_table_finish(rows, json, bench_formats_table(NULL, rows, err), err);
 }

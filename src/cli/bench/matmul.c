@@ -9,7 +9,7 @@
 #include "cli/session.h"
 
 enum { OPTION_SHAPE = CLI_LONG_OPTION, OPTION_FORMAT, OPTION_FIDELITY, OPTION_BF16_SUMS };
-enum { MAX_SIDE = 1 << 20, DEFAULT_SIDE = 1024 };
+enum { DEFAULT_SIDE = 1024 };
 
 static const char *const fidelities[] = {
     [PEN_LOFI] = "lofi", [PEN_HIFI2] = "hifi2", [PEN_HIFI3] = "hifi3", [PEN_HIFI4] = "hifi4"};
@@ -23,12 +23,7 @@ static void set_shape(work_spec *spec, size_t m, size_t k, size_t n) {
 
 static void parse_shape(struct argp_state *state, char *text, work_spec *spec) {
     size_t sides[3];
-    char *end = text;
-    for (size_t i = 0; i < PEN_COUNT(sides); i++, end++) {
-        sides[i] = strtoull(end, &end, 10);
-        if (sides[i] < 1 || sides[i] > MAX_SIDE || *end != (i + 1 < PEN_COUNT(sides) ? 'x' : '\0'))
-            argp_error(state, "--shape takes MxKxN, each from 1 to %d, not \"%s\"", MAX_SIDE, text);
-    }
+    bench_parse_shape(state, text, "MxKxN", sides, PEN_COUNT(sides));
     set_shape(spec, sides[0], sides[1], sides[2]);
 }
 
@@ -67,36 +62,12 @@ static const struct argp_option product_options[] = {
 
 const struct argp workload_matmul_argp = {product_options, parse_product};
 
-typedef struct {
-    work_spec spec;
-    const char *device_name;
-    bool json;
-    pen_device *device;
-    workload work;
-} request;
-
-static error_t parse_option(int key, char *arg, struct argp_state *state) {
-    (void)arg;
-    request *asked = state->input;
-    if (key != ARGP_KEY_INIT)
-        return ARGP_ERR_UNKNOWN;
-    state->child_inputs[0] = &asked->spec;
-    state->child_inputs[1] = &asked->device_name;
-    state->child_inputs[2] = &asked->json;
-    return 0;
-}
-
-static const struct argp parser = {
-    NULL, parse_option, NULL,
-    "Times a matrix product by the chip's clock, from its submission to its end. The emulator models that time.",
-    (const struct argp_child[]){{&workload_matmul_argp}, {&cli_device_argp}, {&cli_json_argp}, {0}}};
-
-static pen_status report(const request *asked, const char *kind, double seconds, pen_error *err) {
-    const work_spec *spec = &asked->spec;
+static pen_status report(const bench_request *asked, const char *device, work_time time, pen_error *err) {
+    const work_spec *spec = asked->own;
     size_t m = spec->first.shape[0], k = spec->first.shape[1], n = spec->second.shape[1];
-    const char *device = pen_device_describe(asked->device)->name, *format = pen_format_name(spec->first.format);
+    const char *kind = time.kind, *format = pen_format_name(spec->first.format);
     const char *fidelity = fidelities[spec->matmul.fidelity];
-    double us = seconds * 1e6, tflops = 2e-12 * (double)m * (double)k * (double)n / seconds;
+    double us = time.seconds * 1e6, tflops = 2e-12 * (double)m * (double)k * (double)n / time.seconds;
     if (!asked->json) {
         printf("%zux%zux%zu, %s, %s on %s: %.2f us and %.1f TFLOP/s, %s\n", m, k, n, format, fidelity, device, us,
                tflops, kind);
@@ -108,26 +79,20 @@ static pen_status report(const request *asked, const char *kind, double seconds,
                           err);
 }
 
-// The first run, which also loads the kernel, is not timed.
-static pen_status measure(request *asked, pen_error *err) {
-    const char *kind;
-    double start, end;
-    PEN_TRY(pen_device_open(asked->device_name, &asked->device, err));
-    PEN_TRY(cli_chip_time_kind(asked->device, &kind, err));
-    PEN_TRY(workload_open(asked->device, &asked->spec, &asked->work, err));
-    PEN_TRY(workload_run(&asked->work, err));
-    PEN_TRY(cli_chip_seconds(asked->device, &start, err));
-    PEN_TRY(workload_run(&asked->work, err));
-    PEN_TRY(cli_chip_seconds(asked->device, &end, err));
-    return report(asked, kind, end - start, err);
-}
-
 pen_status cli_bench_matmul(int argc, char **argv, pen_error *err) {
-    request asked = {0};
-    argp_parse(&parser, argc, argv, 0, NULL, &asked);
+    work_spec spec;
+    bench_request asked = {&spec};
+    bench_parse(argc, argv, &workload_matmul_argp,
+                "Times a matrix product by the chip's clock, from its submission to its end. The emulator models that "
+                "time.",
+                &asked);
+    pen_device *device;
+    work_time time;
     cli_want_chip_time();
-    pen_status status = measure(&asked, err);
-    workload_close(&asked.work);
-    pen_device_close(asked.device);
+    PEN_TRY(pen_device_open(asked.device_name, &device, err));
+    pen_status status = workload_time(device, &spec, &time, err);
+    if (status == PEN_OK)
+        status = report(&asked, pen_device_describe(device)->name, time, err);
+    pen_device_close(device);
     return status;
 }

@@ -5,6 +5,9 @@
 
 #include "base/arith.h"
 #include "cli/bench/bench.h"
+#include "cli/chip_time.h"
+
+static const float EPSILON = 1e-5f;
 
 // An fp32 matrix of the tensor's size, with seeded values for the caller to free.
 static pen_status host_matrix(const pen_tensor *tensor, pen_matrix *matrix, pen_error *err) {
@@ -18,6 +21,8 @@ static pen_status host_matrix(const pen_tensor *tensor, pen_matrix *matrix, pen_
 
 static pen_status create_input(pen_device *device, const pen_tensor_spec *spec, pen_tensor **tensor, pen_error *err) {
     pen_matrix matrix;
+    if (!spec->rank)
+        return PEN_OK;
     PEN_TRY(pen_tensor_create(device, spec, tensor, err));
     PEN_TRY(host_matrix(*tensor, &matrix, err));
     pen_status status = pen_tensor_write(*tensor, &matrix, err);
@@ -31,7 +36,12 @@ static pen_status record(const work_spec *spec, const workload *w, pen_error *er
     case WORK_MATMUL: return pen_matmul(w->program, w->out, w->first, w->second, &spec->matmul, err);
     case WORK_ADD: return pen_add(w->program, w->out, w->first, w->second, err);
     case WORK_SILU_MULTIPLY: return pen_silu_multiply(w->program, w->out, w->first, w->second, err);
-    case WORK_RMS_NORM: return pen_rms_norm(w->program, w->out, w->first, w->second, 1e-5f, err);
+    case WORK_RMS_NORM: return pen_rms_norm(w->program, w->out, w->first, w->second, EPSILON, err);
+    case WORK_LAYER_NORM: return pen_layer_norm(w->program, w->out, w->first, w->second, w->third, EPSILON, err);
+    case WORK_MULTIPLY: return pen_multiply(w->program, w->out, w->first, w->second, err);
+    case WORK_APPLY: return pen_apply(w->program, w->out, w->first, spec->function, err);
+    case WORK_SUM: return pen_reduce(w->program, w->out, w->first, PEN_SUM, err);
+    case WORK_SOFTMAX: return pen_softmax(w->program, w->out, w->first, err);
     default:
         return pen_attention(w->program, w->out, w->first, w->second, (pen_number){cache[1] - spec->first.shape[0]},
                              1 / sqrtf((float)cache[2]), err);
@@ -44,6 +54,7 @@ pen_status workload_open(pen_device *device, const work_spec *spec, workload *wo
     PEN_TRY(pen_tensor_create(device, &spec->out, &work->out, err));
     PEN_TRY(create_input(device, &spec->first, &work->first, err));
     PEN_TRY(create_input(device, &spec->second, &work->second, err));
+    PEN_TRY(create_input(device, &spec->third, &work->third, err));
     return record(spec, work, err);
 }
 
@@ -52,10 +63,48 @@ void workload_close(workload *work) {
     pen_tensor_free(work->out);
     pen_tensor_free(work->first);
     pen_tensor_free(work->second);
+    pen_tensor_free(work->third);
 }
 
 pen_status workload_run(void *work, pen_error *err) {
     return pen_program_run(((workload *)work)->program, NULL, 0, err);
+}
+
+// The cycles for which all the SFPUs together have worked. False if the device does not tell.
+static bool sfpu_cycles(pen_device *device, double *cycles) {
+    pen_load load;
+    bool has_load = pen_chip_load(pen_device_chip(device), &load);
+    *cycles = 0;
+    for (unsigned y = 0; has_load && y < PEN_LOAD_HEIGHT; y++)
+        for (unsigned x = 0; x < PEN_LOAD_WIDTH; x++)
+            *cycles += (double)load.cycles[y][x][PEN_LOAD_SFPU];
+    return has_load;
+}
+
+static pen_status time_run(pen_device *device, workload *work, work_time *time, pen_error *err) {
+    const pen_chip_info *chip = pen_device_describe(device);
+    double start, end, sfpu_before, sfpu_after;
+    sfpu_cycles(device, &sfpu_before);
+    PEN_TRY(cli_chip_seconds(device, &start, err));
+    PEN_TRY(workload_run(work, err));
+    PEN_TRY(cli_chip_seconds(device, &end, err));
+    time->has_load = sfpu_cycles(device, &sfpu_after);
+    time->seconds = end - start;
+    time->sfpu_share =
+        (sfpu_after - sfpu_before) / (time->seconds * chip->clock_mhz * 1e6 * chip->columns * chip->rows);
+    return PEN_OK;
+}
+
+pen_status workload_time(pen_device *device, const work_spec *spec, work_time *time, pen_error *err) {
+    workload work;
+    PEN_TRY(cli_chip_time_kind(device, &time->kind, err));
+    pen_status status = workload_open(device, spec, &work, err);
+    if (status == PEN_OK)
+        status = workload_run(&work, err);
+    if (status == PEN_OK)
+        status = time_run(device, &work, time, err);
+    workload_close(&work);
+    return status;
 }
 
 pen_status workload_digest(const workload *work, uint64_t *digest, pen_error *err) {

@@ -5,22 +5,47 @@
 #include "cli/command.h"
 #include "penrose/ops.h"
 
-typedef enum { WORK_MATMUL, WORK_ADD, WORK_SILU_MULTIPLY, WORK_RMS_NORM, WORK_ATTENTION } work_op;
+typedef enum {
+    WORK_MATMUL,
+    WORK_ADD,
+    WORK_MULTIPLY,
+    WORK_SILU_MULTIPLY,
+    WORK_APPLY,
+    WORK_SUM,
+    WORK_RMS_NORM,
+    WORK_LAYER_NORM,
+    WORK_SOFTMAX,
+    WORK_ATTENTION,
+} work_op;
 
 typedef struct {
     const char *name;
     work_op op;
-    pen_tensor_spec out, first, second;
+    pen_tensor_spec out, first, second; // an operand of rank 0 is left out
     pen_matmul_options matmul;
+    pen_tensor_spec third;
+    pen_function function;
 } work_spec;
 
 typedef struct {
     pen_program *program;
-    pen_tensor *out, *first, *second;
+    pen_tensor *out, *first, *second, *third;
 } workload;
 
 // A child parser for a product's --shape, --format and --fidelity; its input is a work_spec.
 extern const struct argp workload_matmul_argp;
+
+// One of the element-wise and row-wise ops. What is NULL or 0 is left open.
+typedef struct {
+    const struct named_op *op;
+    size_t rows, cols;
+    pen_format format;
+} op_choice;
+
+// A child parser for OP, --shape and --format; its input is an op_choice.
+extern const struct argp workload_op_argp;
+
+work_spec workload_op_spec(op_choice choice);
 
 // Close it whether or not this succeeds.
 pen_status workload_open(pen_device *device, const work_spec *spec, workload *work, pen_error *err);
@@ -28,6 +53,16 @@ void workload_close(workload *work);
 
 // A bench_action, whose context is the workload.
 pen_status workload_run(void *work, pen_error *err);
+
+typedef struct {
+    const char *kind; // "modelled" or "measured"
+    double seconds;   // by the chip's clock, from submission to end
+    bool has_load;
+    double sfpu_share; // of that time and of all tiles, in which an SFPU takes an instruction
+} work_time;
+
+// Opens, times and closes a workload. The first run, which also loads the kernels, is not timed.
+pen_status workload_time(pen_device *device, const work_spec *spec, work_time *time, pen_error *err);
 
 // A hash of the output's values.
 pen_status workload_digest(const workload *work, uint64_t *digest, pen_error *err);

@@ -15,7 +15,8 @@ enum { MAX_TOKENS = 1 << 20 };
 typedef struct {
     const char *trace_path, *svg_path;
     bool json;
-    cli_session session; // of a matmul, only the device
+    cli_session session; // of one op, only the device
+    void *work_options;  // what the op's own parser fills in
     work_spec spec;
     workload work;
     uint32_t position, tokens, *ids;
@@ -81,37 +82,50 @@ static pen_status profile_and_report(request *asked, action *prepare, action *ru
     return cli_table_finish(rows, asked->json, status, err);
 }
 
-// A matrix product.
+// One op.
 
-static error_t parse_matmul(int key, char *arg, struct argp_state *state) {
+static error_t parse_work(int key, char *arg, struct argp_state *state) {
     (void)arg;
     request *asked = state->input;
     if (key != ARGP_KEY_INIT)
         return ARGP_ERR_UNKNOWN;
     state->child_inputs[0] = asked;
-    state->child_inputs[1] = &asked->spec;
+    state->child_inputs[1] = asked->work_options;
     state->child_inputs[2] = &asked->session.device_name;
     return 0;
 }
 
-static pen_status run_matmul(request *asked, pen_error *err) {
+static pen_status run_work(request *asked, pen_error *err) {
     return workload_run(&asked->work, err);
 }
 
 // A first run loads the kernel.
-static pen_status prepare_matmul(request *asked, pen_error *err) {
+static pen_status prepare_work(request *asked, pen_error *err) {
     PEN_TRY(pen_device_open(asked->session.device_name, &asked->session.device, err));
     PEN_TRY(workload_open(asked->session.device, &asked->spec, &asked->work, err));
-    return run_matmul(asked, err);
+    return run_work(asked, err);
+}
+
+static void parse_work_options(int argc, char **argv, const struct argp *own, const char *help, request *asked) {
+    const struct argp parser = {NULL, parse_work, NULL, help,
+                                (const struct argp_child[]){{&output_argp}, {own}, {&cli_device_argp}, {0}}};
+    argp_parse(&parser, argc, argv, 0, NULL, asked);
 }
 
 static pen_status profile_matmul(int argc, char **argv, pen_error *err) {
-    const struct argp parser = {
-        NULL, parse_matmul, NULL, "Shows where a matrix product's cycles go.",
-        (const struct argp_child[]){{&output_argp}, {&workload_matmul_argp}, {&cli_device_argp}, {0}}};
-    request asked = {0};
-    argp_parse(&parser, argc, argv, 0, NULL, &asked);
-    return profile_and_report(&asked, prepare_matmul, run_matmul, err);
+    request asked = {.work_options = &asked.spec};
+    parse_work_options(argc, argv, &workload_matmul_argp, "Shows where a matrix product's cycles go.", &asked);
+    return profile_and_report(&asked, prepare_work, run_work, err);
+}
+
+static pen_status profile_op(int argc, char **argv, pen_error *err) {
+    op_choice choice;
+    request asked = {.work_options = &choice};
+    parse_work_options(argc, argv, &workload_op_argp,
+                       "Shows where the cycles of an element-wise or row-wise op go (default: add, 4096x4096).",
+                       &asked);
+    asked.spec = workload_op_spec(choice);
+    return profile_and_report(&asked, prepare_work, run_work, err);
 }
 
 // A model's pass. What the tokens are has no bearing on the time, so they are all token 0.
@@ -163,6 +177,7 @@ static pen_status profile_model(int argc, char **argv, pen_error *err) {
 pen_status cli_profile(int argc, char **argv, pen_error *err) {
     static const cli_entry subjects[] = {
         {"matmul", profile_matmul, "A matrix product"},
+        {"op", profile_op, "An element-wise op, a norm or softmax"},
         {"model", profile_model, "A language model's pass over one token or several"},
     };
     return cli_dispatch(subjects, PEN_COUNT(subjects), argc, argv, err);

@@ -7,8 +7,6 @@
 #include "cli/profile/profile.h"
 #include "cli/table.h"
 
-static const double BANK_BYTES_PER_SECOND = 64e9;
-
 // Below this share of a kernel's time, no part holds it back: it waits for one thing after another.
 static const double LIMITING_SHARE = 0.5;
 
@@ -94,7 +92,7 @@ static json_t *describe_load(const profile_entry *entry, const pen_chip_info *ch
     for (unsigned part = 0; part < PEN_LOAD_PARTS; part++)
         top = entry->busiest[part] > entry->busiest[top] ? part : top;
     double cycles = (double)entry->cycles, top_share = (double)entry->busiest[top] / cycles;
-    double dram_peak = cycles / (chip->clock_mhz * 1e6) * chip->banks * BANK_BYTES_PER_SECOND;
+    double dram_peak = cycles / (chip->clock_mhz * 1e6) * chip->banks * CLI_BANK_BYTES_PER_SECOND;
     return json_pack("{s:f, s:f, s:s, s:s, s:f}", "compute_pct",
                      100 * (double)entry->matrix_cycles / (cycles * chip->columns * chip->rows), "dram_pct",
                      100 * (double)entry->dram_bytes / dram_peak, "limit",
