@@ -26,13 +26,42 @@ PEN_FUNCTION void fetch_step(uint32_t number, uint32_t index) {
                      submission->address + index * sizeof(pen_step), sizeof(pen_step));
 }
 
-// Sends a fetched step to its tiles, and returns them.
-PEN_FUNCTION pen_rect send_step(uint32_t number) {
-    const pen_step *step = &PEN_CONTROL->fetched[number % 2];
+PEN_INLINE const pen_step *fetched(uint32_t number) {
+    return &PEN_CONTROL->fetched[number % 2];
+}
+
+PEN_INLINE bool same_cores(pen_rect a, pen_rect b) {
+    return a.column == b.column && a.row == b.row && a.columns == b.columns && a.rows == b.rows;
+}
+
+PEN_FUNCTION void send_step(const pen_route *route, uint32_t number) {
+    pen_route_send(route, PEN_ADDRESS(&PEN_CONTROL->slots[number % 2]), PEN_ADDRESS(fetched(number)),
+                   fetched(number)->bytes, false);
+}
+
+// Starts a step whose tiles have it, and sends the one after it, if any: on the same path if it goes to the same tiles.
+// `route` then leads to that one's.
+PEN_INLINE void launch(pen_route *route, pen_rect cores, uint32_t number, bool has_next) {
     pen_wait_reads();
-    pen_multicast(step->cores, PEN_ADDRESS(&PEN_CONTROL->slots[number % 2]), PEN_ADDRESS(step), step->bytes,
-                  PEN_TO_SELF_TOO);
-    return step->cores;
+    bool shares_path = has_next && same_cores(cores, fetched(number + 1)->cores);
+    pen_route_send(route, PEN_ADDRESS(&PEN_CONTROL->go), pen_outgoing_word(number), sizeof number, shares_path);
+    if (!has_next)
+        return;
+    if (!shares_path) {
+        *route = pen_route_to(fetched(number + 1)->cores, PEN_TO_SELF_TOO);
+        pen_wait_writes();
+    }
+    send_step(route, number + 1);
+}
+
+// Tiles keep the variables, and most submissions bring the same ones.
+PEN_INLINE void send_variables(void) {
+    uint32_t changed = 0;
+    for (uint32_t i = 0; i < PEN_VARIABLES; i++)
+        changed |= PEN_SHARED(variables[i]) ^ PEN_SHARED(submission.variables[i]);
+    if (changed)
+        pen_multicast(whole_grid(), PEN_ADDRESS(PEN_CONTROL->variables), PEN_ADDRESS(PEN_CONTROL->submission.variables),
+                      sizeof PEN_CONTROL->variables, PEN_TO_SELF_TOO);
 }
 
 // Runs the submission, which has at least one step, and returns its outcome.
@@ -40,16 +69,15 @@ PEN_INLINE uint32_t run_submission(uint32_t *number) {
     uint32_t steps = PEN_CONTROL->submission.steps;
     fetch_step(*number + 1, 0);
     fetch_step(*number + 2, 1);
-    pen_multicast(whole_grid(), PEN_ADDRESS(PEN_CONTROL->variables), PEN_ADDRESS(PEN_CONTROL->submission.variables),
-                  sizeof PEN_CONTROL->variables, PEN_TO_SELF_TOO);
-    pen_rect next = send_step(*number + 1);
+    send_variables();
+    pen_wait_reads();
+    pen_route route = pen_route_to(fetched(*number + 1)->cores, PEN_TO_SELF_TOO);
+    pen_wait_writes();
+    send_step(&route, *number + 1);
     for (uint32_t index = 0; index < steps; index++) {
-        pen_rect cores = next;
-        ++*number;
+        pen_rect cores = fetched(++*number)->cores;
         PEN_SHARED(running.value) = index;
-        pen_multicast_word(cores, PEN_ADDRESS(&PEN_CONTROL->go), *number, PEN_TO_SELF_TOO);
-        if (index + 1 < steps)
-            next = send_step(*number + 1);
+        launch(&route, cores, *number, index + 1 < steps);
         fetch_step(*number + 2, index + 2);
         if (pen_rect_holds_self(cores))
             run_step(*number);

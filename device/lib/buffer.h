@@ -46,6 +46,22 @@ PEN_INLINE void pen_cb_check(uint32_t cb) {
         pen_refuse("the host has not declared this buffer");
 }
 
+// The page `ahead` pages after that one. `ahead` is less than the buffer's pages.
+PEN_INLINE pen_tile pen_cb_page_ahead(uint32_t cb, uint32_t ahead) {
+    const pen_cursor *cursor = &PEN_SELF->cursors[cb];
+    uint32_t address = cursor->address + ahead * cursor->page_bytes;
+    return (pen_tile){address < cursor->end ? address : address - (cursor->end - cursor->start), cursor->layout};
+}
+
+// How many pages the producer may fill, and the consumer may take, without waiting.
+PEN_INLINE uint32_t pen_cb_free_pages(uint32_t cb) {
+    return (uint16_t)(PEN_WORD(PEN_CB_POPPED(cb)) + PEN_SELF->cursors[cb].pages - PEN_SELF->cursors[cb].count);
+}
+
+PEN_INLINE uint32_t pen_cb_full_pages(uint32_t cb) {
+    return (uint16_t)(PEN_WORD(PEN_CB_PUSHED(cb)) - PEN_SELF->cursors[cb].count);
+}
+
 // Waits for a free page.
 PEN_INLINE pen_tile pen_cb_reserve(uint32_t cb) {
     pen_cb_check(cb);
@@ -80,13 +96,11 @@ PEN_INLINE pen_tile pen_cb_wait(uint32_t cb) {
 // Waits for the page `ahead` pages after the next, without taking any. `ahead` is less than the buffer's pages.
 PEN_INLINE pen_tile pen_cb_peek(uint32_t cb, uint32_t ahead) {
     pen_cb_check(cb);
-    const pen_cursor *cursor = &PEN_SELF->cursors[cb];
     if (PEN_IS_MOVER || PEN_IS_UNPACK) {
-        PEN_WAIT_UNTIL((uint16_t)(PEN_WORD(PEN_CB_PUSHED(cb)) - cursor->count) > ahead);
+        PEN_WAIT_UNTIL(pen_cb_full_pages(cb) > ahead);
         pen_inject_delay();
     }
-    uint32_t address = cursor->address + ahead * cursor->page_bytes;
-    return (pen_tile){address < cursor->end ? address : address - (cursor->end - cursor->start), cursor->layout};
+    return pen_cb_page_ahead(cb, ahead);
 }
 
 // Hands the page back. Writes from it must have been sent.

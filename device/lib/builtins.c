@@ -2,14 +2,27 @@
 #include <stddef.h>
 #include <stdint.h>
 
+typedef uint32_t __attribute__((may_alias)) word;
+
+// The bytes that can go as words, at these addresses.
+static size_t in_words(uintptr_t addresses, size_t bytes) {
+    return addresses % sizeof(word) ? 0 : bytes - bytes % sizeof(word);
+}
+
 void *memcpy(void *restrict to, const void *restrict from, size_t bytes) {
-    for (size_t i = 0; i < bytes; i++)
+    size_t i = 0;
+    for (size_t end = in_words((uintptr_t)to | (uintptr_t)from, bytes); i < end; i += sizeof(word))
+        *(word *)((char *)to + i) = *(const word *)((const char *)from + i);
+    for (; i < bytes; i++)
         ((char *)to)[i] = ((const char *)from)[i];
     return to;
 }
 
 void *memset(void *to, int value, size_t bytes) {
-    for (size_t i = 0; i < bytes; i++)
+    size_t i = 0;
+    for (size_t end = in_words((uintptr_t)to, bytes); i < end; i += sizeof(word))
+        *(word *)((char *)to + i) = (uint8_t)value * 0x01010101u;
+    for (; i < bytes; i++)
         ((char *)to)[i] = (char)value;
     return to;
 }

@@ -5,14 +5,25 @@
 #include "device/lib/elementwise.h"
 
 // The source registers hold 19 bits, so 32-bit values go round them, with the math thread standing by.
-PEN_FUNCTION void pen_load_direct(pen_dst dst, pen_tile tile) {
+PEN_INLINE bool pen_loads_directly(pen_layout layout) {
+    return pen_datum_bytes(PEN_LAYOUT_FORMAT(layout)) == sizeof(uint32_t) && pen_dest_is_32();
+}
+
+PEN_FUNCTION void pen_load_direct(pen_dst dst, pen_tile tile, uint32_t count) {
+    uint32_t height = pen_tile_height(tile);
     if (PEN_IS_UNPACK) {
         pen_unpack_select(PEN_UNPACKER_A, tile, PEN_TO_DEST);
         pen_unpack_aim(dst);
         pen_tensix_wait(PEN_SEM_DEST_FREE, PEN_WHILE_ZERO);
         pen_tensix_take(PEN_SEM_DEST_FREE, 0);
         pen_unpack_address_dest(true);
-        pen_unpack(PEN_UNPACKER_A, pen_tile_height(tile), false);
+        pen_unpack(PEN_UNPACKER_A, height, false);
+        for (uint32_t i = 1; i < count; i++) {
+            pen_stall(PEN_BLOCK_CONFIG, PEN_WAIT_UNPACKER0);
+            pen_unpack_select(PEN_UNPACKER_A, pen_tile_at(tile, i), PEN_TO_DEST);
+            pen_unpack_aim(pen_dst_at(dst, height, i));
+            pen_unpack(PEN_UNPACKER_A, height, false);
+        }
         pen_tensix_post(PEN_SEM_DEST_LOADED, PEN_WAIT_UNPACKER0);
         pen_unpack_address_dest(false);
     } else if (PEN_IS_MATH) {
@@ -20,7 +31,7 @@ PEN_FUNCTION void pen_load_direct(pen_dst dst, pen_tile tile) {
         pen_tensix_wait(PEN_SEM_DEST_LOADED, PEN_WHILE_ZERO);
         pen_tensix_take(PEN_SEM_DEST_LOADED, 0);
         // On silicon the unpacker can fail to mark the rows as written if the packer clears others just then.
-        pen_dst_mark(dst, pen_faces(pen_tile_height(tile)), true);
+        pen_dst_mark(dst, count * pen_faces(height), true);
     }
 }
 
@@ -46,6 +57,14 @@ PEN_INLINE void pen_load_through_source(pen_dst dst, pen_tile tile, pen_unpack_m
         pen_load_by_adding(dst, height, tile, mode, 0);
     } else if (PEN_IS_UNPACK) {
         pen_unpack_tile(PEN_UNPACKER_A, tile, mode);
+    } else if (PEN_IS_MATH && height == PEN_TILE_WIDTH && mode == PEN_TO_SOURCE) { // a loop would hold the unit back
+        pen_matrix_begin();
+        pen_thread_write(PEN_THD_DEST_OFFSET, dst);
+#pragma unroll
+        for (uint32_t row = 0; row < 4 * PEN_FACE_ROWS; row += PEN_MATRIX_ROWS)
+            PEN_PUSH(MOVA2D, .dst = row, .src = row, .mode = PEN_MOVE_ROWS, .addr_mod = PEN_ADDR_MOD_NONE);
+        pen_release_sources(PEN_SRC_A, 0);
+        pen_thread_write(PEN_THD_DEST_OFFSET, 0);
     } else if (PEN_IS_MATH) {
         pen_matrix_begin();
         for (uint32_t row = 0; row < end; row += (height > PEN_MATRIX_ROWS ? PEN_MATRIX_ROWS : PEN_FACE_ROWS))
@@ -57,10 +76,19 @@ PEN_INLINE void pen_load_through_source(pen_dst dst, pen_tile tile, pen_unpack_m
 
 // Exact in 32-bit Dest, but that denormals and -0 in the 16- and 8-bit formats become 0. Integers stay integers.
 PEN_FUNCTION void pen_load_tile(pen_dst dst, pen_tile tile) {
-    if (pen_datum_bytes(PEN_LAYOUT_FORMAT(tile.layout)) == sizeof(uint32_t) && pen_dest_is_32())
-        pen_load_direct(dst, tile);
+    if (pen_loads_directly(tile.layout))
+        pen_load_direct(dst, tile, 1);
     else
         pen_load_through_source(dst, tile, PEN_TO_SOURCE);
+}
+
+// The same for `count` consecutive tiles, at the unpacker's pace.
+PEN_FUNCTION void pen_load_tiles(pen_dst dst, pen_tile first, uint32_t count) {
+    if (pen_loads_directly(first.layout))
+        pen_load_direct(dst, first, count);
+    else
+        for (uint32_t i = 0; i < count; i++)
+            pen_load_through_source(pen_dst_at(dst, pen_tile_height(first), i), pen_tile_at(first, i), PEN_TO_SOURCE);
 }
 
 // The transpose of a tile of 32 rows. It keeps 11 significant bits of fp32, and does not take 32-bit integers.

@@ -37,30 +37,50 @@ PEN_INLINE uint32_t pen_matmul_row_of(uint32_t group) {
     return group / 2 * 2 * PEN_FACE_ROWS + group % 2 * 8;
 }
 
-// Records the MVMULs of one pass in the replay buffer, all but the last, which it returns without its addr_mod.
-// Consecutive ones write different rows of Dest, which spares the stall between dependent ones (ISA: Dst).
-PEN_INLINE uint32_t pen_matmul_record(uint32_t groups) {
+// Records the MVMULs of one pass in the replay buffer, all but the last. Consecutive ones write different rows of Dest,
+// which spares the stall between dependent ones (ISA: Dst). `groups` is a constant, so that all are pushed inline.
+PEN_INLINE void pen_matmul_record(uint32_t groups) {
     pen_replay_record(0, 4 * groups - 1);
-    for (uint32_t face = 0;; face++)
-        for (uint32_t group = 0; group < groups; group++) {
-            uint32_t dst = pen_matmul_row_of(group) + face % 2 * PEN_FACE_ROWS;
-            if (group == groups - 1 && face == 3)
-                return PEN_INSN(MVMUL, .dst = dst);
-            uint32_t next = group < groups - 1 ? PEN_NEXT_ROWS + group % 2 : PEN_NEXT_COLUMNS + face % 2;
-            PEN_PUSH(MVMUL, .dst = dst, .addr_mod = next);
-        }
+#pragma unroll
+    for (uint32_t i = 0; i < 4 * groups - 1; i++) {
+        uint32_t face = i / groups, group = i % groups;
+        PEN_PUSH(MVMUL, .dst = pen_matmul_row_of(group) + face % 2 * PEN_FACE_ROWS,
+                 .addr_mod = group < groups - 1 ? PEN_NEXT_ROWS + group % 2 : PEN_NEXT_COLUMNS + face % 2);
+    }
+}
+
+enum { PEN_STEP_ACROSS, PEN_STEP_NEXT_ROW, PEN_STEP_LEFT };
+
+// The unpack thread's replay buffer holds the instructions for a row of right tiles: so many for each.
+enum { PEN_REPLAYED_TILES = 8, PEN_TILE_SLOTS = 3 };
+
+PEN_INLINE void pen_matmul_record_row(void) {
+    pen_replay_record(0, PEN_REPLAYED_TILES * PEN_TILE_SLOTS);
+#pragma unroll
+    for (uint32_t tile = 1; tile <= PEN_REPLAYED_TILES; tile++) {
+        pen_unpack(PEN_UNPACKER_A, PEN_TILE_WIDTH, true);
+        pen_unpack_step(PEN_UNPACKER_A, tile < PEN_REPLAYED_TILES ? PEN_STEP_ACROSS : PEN_STEP_NEXT_ROW);
+    }
 }
 
 // Prepares for products whose left tiles have `rows` real rows, in `passes` fidelity passes, 1 to 4.
 PEN_FUNCTION void pen_matmul_init(uint32_t rows, uint32_t passes, bool transposed) {
+    if (PEN_IS_UNPACK)
+        pen_matmul_record_row();
     if (!PEN_IS_MATH)
         return;
-    uint32_t groups = pen_div_up(rows, 8);
-    int32_t back = -(int32_t)pen_matmul_row_of(groups - 1), face = PEN_FACE_ROWS;
+    uint32_t groups = pen_div_up(rows, 8), last_row = pen_matmul_row_of(groups - 1);
+    int32_t back = -(int32_t)last_row, face = PEN_FACE_ROWS;
     pen_matmul_move(PEN_NEXT_COLUMNS, back, transposed ? 2 * face : face);
     pen_matmul_move(PEN_NEXT_DEPTH, back + face, transposed ? -face : face);
     pen_matmul_move(PEN_NEXT_PASS, back - face, face);
-    uint32_t last = pen_matmul_record(groups);
+    switch (groups) {
+    case 1: pen_matmul_record(1); break;
+    case 2: pen_matmul_record(2); break;
+    case 3: pen_matmul_record(3); break;
+    default: pen_matmul_record(4); break;
+    }
+    uint32_t last = PEN_INSN(MVMUL, .dst = last_row + face);
     pen_mop_set_loops((pen_mop_loops){
         .outer = 1,
         .inner = passes,
@@ -68,8 +88,6 @@ PEN_FUNCTION void pen_matmul_init(uint32_t rows, uint32_t passes, bool transpose
         .last_of_all = last | PEN_INSN(MVMUL, .addr_mod = PEN_NEXT_TILE, .flip = PEN_SRC_A),
     });
 }
-
-enum { PEN_STEP_ACROSS, PEN_STEP_NEXT_ROW, PEN_STEP_LEFT };
 
 PEN_INLINE void pen_matmul_select(const pen_block *right) {
     int32_t size = pen_tile_size(right->first);
@@ -81,12 +99,11 @@ PEN_INLINE void pen_matmul_select(const pen_block *right) {
 // The tile in SrcB times the next row of the block.
 PEN_INLINE void pen_matmul_sweep(pen_dst dst, uint32_t height, uint32_t width) {
     if (PEN_IS_UNPACK) {
-        for (uint32_t n = 1; n < width; n++) {
-            pen_unpack(PEN_UNPACKER_A, PEN_TILE_WIDTH, true);
-            pen_unpack_step(PEN_UNPACKER_A, PEN_STEP_ACROSS);
-        }
-        pen_unpack(PEN_UNPACKER_A, PEN_TILE_WIDTH, true);
-        pen_unpack_step(PEN_UNPACKER_A, PEN_STEP_NEXT_ROW);
+        uint32_t replayed = pen_min(width, PEN_REPLAYED_TILES);
+#pragma nounroll
+        for (uint32_t n = replayed; n < width; n++)
+            pen_replay(0, PEN_TILE_SLOTS);
+        pen_replay((PEN_REPLAYED_TILES - replayed) * PEN_TILE_SLOTS, replayed * PEN_TILE_SLOTS);
     } else if (PEN_IS_MATH) {
         uint32_t aim = PEN_INSN(SETC16, .index = PEN_CFG_WORD(PEN_THD_DEST_OFFSET), .value = dst);
         for (uint32_t end = pen_dst_at(aim, height, width); aim != end; aim = pen_dst_at(aim, height, 1)) {

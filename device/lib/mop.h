@@ -1,5 +1,5 @@
 // The two expanders in front of each Tensix thread, which turn one instruction into many (ISA: MOPExpander, REPLAY).
-// On the math thread pen_matmul_init uses both, so call it again after using them there.
+// pen_matmul_init uses both on the math thread and the replay buffer on the unpack thread: call it again after them.
 #ifndef PEN_LIB_MOP_H
 #define PEN_LIB_MOP_H
 

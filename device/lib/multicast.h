@@ -25,18 +25,36 @@ PEN_INLINE bool pen_can_multicast(pen_rect to, uint32_t remote, uint32_t local, 
            remote <= PEN_L1_BYTES - bytes;
 }
 
-// Linked bursts share one reservation of the path.
-PEN_INLINE void pen_multicast_bursts(uint32_t corners, uint32_t receivers, uint32_t remote, uint32_t local,
-                                     uint32_t bytes, bool to_self) {
-    uint32_t command = PEN_NOC_CMD_WRITE | PEN_NOC_CMD_RESP_MARKED | PEN_NOC_CMD_MULTICAST | PEN_NOC_CMD_PATH_RESERVE |
-                       PEN_NOC_CMD_VC_STATIC | PEN_NOC_CMD_STATIC_VC(PEN_MULTICAST_CHANNEL) |
-                       (to_self ? PEN_NOC_CMD_MULTICAST_TO_SELF : 0);
-    pen_wait_writes();
+// The way to a rectangle. A single tile gets plain writes.
+typedef struct {
+    uint32_t target, receivers, command;
+} pen_route;
+
+// The rectangle must lie within the grid.
+PEN_FUNCTION pen_route pen_route_to(pen_rect to, pen_loopback loopback) {
+    bool inside = pen_rect_holds_self(to), to_self = inside && loopback == PEN_TO_SELF_TOO;
+    uint32_t area = to.columns * to.rows, first = pen_tile_xy(to.column, to.row);
+    pen_route route = {first, area - inside + to_self, PEN_NOC_CMD_WRITE | PEN_NOC_UNICAST};
+    if (area == 1)
+        return route;
+    uint32_t last = pen_tile_xy(to.column + to.columns - 1, to.row + to.rows - 1);
+    route.target = PEN_NOC == 0 ? PEN_NOC_RECTANGLE(first, last) : PEN_NOC_RECTANGLE(last, first);
+    route.command = PEN_NOC_CMD_WRITE | PEN_NOC_CMD_RESP_MARKED | PEN_NOC_CMD_MULTICAST | PEN_NOC_CMD_PATH_RESERVE |
+                    PEN_NOC_CMD_VC_STATIC | PEN_NOC_CMD_STATIC_VC(PEN_MULTICAST_CHANNEL) |
+                    (to_self ? PEN_NOC_CMD_MULTICAST_TO_SELF : 0);
+    return route;
+}
+
+// Linked bursts share one reservation of the path, and arrive in order. With `more`, so does the next call, which must
+// be this core's very next request. A core that is reset in mid-link leaves the NoC unusable (ISA: NoC/MemoryMap), so
+// callers start none after a stop request.
+PEN_FUNCTION void pen_route_send(const pen_route *route, uint32_t remote, uint32_t local, uint32_t bytes, bool more) {
+    uint32_t link = route->command & PEN_NOC_CMD_MULTICAST ? PEN_NOC_CMD_VC_LINKED : 0;
     for (uint32_t done = 0, burst; (burst = pen_min(bytes - done, PEN_NOC_BURST_BYTES)); done += burst) {
         pen_await_initiator(PEN_FOR_MULTICASTS);
-        PEN_INITIATOR(PEN_FOR_MULTICASTS, CTRL) = command | (done + burst < bytes ? PEN_NOC_CMD_VC_LINKED : 0);
-        pen_noc_start(PEN_FOR_MULTICASTS, PEN_NOC_RET_ADDR_HI, corners, local + done, remote + done, burst);
-        PEN_SELF->acks += receivers;
+        PEN_INITIATOR(PEN_FOR_MULTICASTS, CTRL) = route->command | (more || done + burst < bytes ? link : 0);
+        pen_noc_start(PEN_FOR_MULTICASTS, PEN_NOC_RET_ADDR_HI, route->target, local + done, remote + done, burst);
+        PEN_SELF->acks += route->receivers;
     }
 }
 
@@ -45,53 +63,63 @@ PEN_INLINE void pen_multicast_bursts(uint32_t corners, uint32_t receivers, uint3
 PEN_FUNCTION bool pen_multicast(pen_rect to, uint32_t remote, uint32_t local, uint32_t bytes, pen_loopback loopback) {
     if (!pen_can_multicast(to, remote, local, bytes))
         return false;
-    bool inside = pen_rect_holds_self(to), to_self = inside && loopback == PEN_TO_SELF_TOO;
-    uint32_t area = to.columns * to.rows, receivers = area - inside + to_self;
-    uint32_t first = pen_tile_xy(to.column, to.row);
-    if (area == 1) {
-        if (receivers)
-            pen_noc_write(first, remote, local, bytes);
-        return true;
-    }
-    uint32_t last = pen_tile_xy(to.column + to.columns - 1, to.row + to.rows - 1);
-    uint32_t corners = PEN_NOC == 0 ? PEN_NOC_RECTANGLE(first, last) : PEN_NOC_RECTANGLE(last, first);
-    pen_multicast_bursts(corners, receivers, remote, local, bytes, to_self);
+    pen_route route = pen_route_to(to, loopback);
+    pen_wait_writes();
+    pen_fence();
+    if (route.receivers && (bytes <= PEN_NOC_BURST_BYTES || !pen_stop_requested()))
+        pen_route_send(&route, remote, local, bytes, false);
     return true;
 }
 
-// Sets a pen_noc_word in each tile, after all of this core's earlier writes have arrived. The value travels from L1,
-// since an inline write to L1 can hang the chip.
-PEN_FUNCTION bool pen_multicast_word(pen_rect to, uint32_t remote, uint32_t value, pen_loopback loopback) {
+// Waits for this core's writes, and gives the address of a word that holds `value`. Flags travel from there, since an
+// inline write to L1 can hang the chip.
+PEN_INLINE uint32_t pen_outgoing_word(uint32_t value) {
     pen_wait_writes();
     PEN_SHARED(outgoing[PEN_NOC].value) = value;
     pen_publish();
-    return pen_multicast(to, remote, PEN_ADDRESS(&PEN_CONTROL->outgoing[PEN_NOC]), sizeof value, loopback);
+    return PEN_ADDRESS(&PEN_CONTROL->outgoing[PEN_NOC]);
+}
+
+// Sets a pen_noc_word in each tile, after all of this core's earlier writes have arrived.
+PEN_FUNCTION bool pen_multicast_word(pen_rect to, uint32_t remote, uint32_t value, pen_loopback loopback) {
+    return pen_multicast(to, remote, pen_outgoing_word(value), sizeof value, loopback);
 }
 
 // Tiles among which one sends blocks to all the others, each block once all have room for it.
 typedef struct {
-    pen_rect cores;
+    pen_route route;
     uint32_t sender_xy, semaphore, rounds;
 } pen_group;
 
 // Every tile of `cores` joins with the same arguments. The first one is the sender. The semaphore counts the ready
 // receivers at the sender, and the blocks sent at the receivers.
 PEN_INLINE pen_group pen_group_join(pen_rect cores, uint32_t semaphore) {
-    return (pen_group){cores, pen_tile_xy(cores.column, cores.row), pen_semaphore(semaphore), 0};
+    if (!pen_can_multicast(cores, 0, 0, 1) || !pen_rect_holds_self(cores))
+        pen_refuse("a group must lie within the grid, and hold the tile that joins it");
+    pen_group group = {.sender_xy = pen_tile_xy(cores.column, cores.row), .semaphore = pen_semaphore(semaphore)};
+    if (group.sender_xy == PEN_SELF->xy)
+        group.route = pen_route_to(cores, PEN_TO_OTHERS);
+    return group;
 }
 
 PEN_INLINE bool pen_group_sends(const pen_group *group) {
     return group->sender_xy == PEN_SELF->xy;
 }
 
-// Copies a block to the same address of each receiver. On return the block may change.
+// Copies a block to the same address of each receiver; the flag follows on the same path. On return the block may
+// change.
 PEN_FUNCTION void pen_group_send(pen_group *group, uint32_t address, uint32_t bytes) {
-    uint32_t receivers = group->cores.columns * group->cores.rows - 1;
-    if (!receivers)
+    if (!group->route.receivers)
         return;
-    pen_wait_at_least(group->semaphore, ++group->rounds * receivers);
-    pen_multicast(group->cores, address, address, bytes, PEN_TO_OTHERS);
-    pen_multicast_word(group->cores, group->semaphore, group->rounds, PEN_TO_OTHERS);
+    if (bytes > PEN_L1_BYTES || address > PEN_L1_BYTES - bytes)
+        pen_refuse("the block does not lie in L1");
+    uint32_t flag = pen_outgoing_word(++group->rounds);
+    pen_wait_at_least(group->semaphore, group->rounds * group->route.receivers);
+    if (pen_stop_requested())
+        return;
+    pen_route_send(&group->route, address, address, bytes, true);
+    pen_route_send(&group->route, group->semaphore, flag, sizeof(uint32_t), false);
+    pen_wait_sent();
 }
 
 // Call it once the block's place is free. On return the block is there.

@@ -73,6 +73,20 @@ PEN_INLINE void pen_wait_reads(void) {
     pen_fence();
 }
 
+// Reads that start from now on carry a tag, from 0 to 15, by which they can be waited for while later ones go on. At
+// most 255 bursts of a tag may be under way. A kernel ends with the tag at 0.
+PEN_INLINE void pen_tag_reads(uint32_t tag) {
+    pen_await_initiator(PEN_FOR_READS);
+    PEN_INITIATOR(PEN_FOR_READS, PACKET_TAG) = PEN_NOC_TAG_ID(tag);
+}
+
+PEN_INLINE void pen_wait_tagged_reads(uint32_t tag) {
+    pen_await_initiator(PEN_FOR_READS);
+    while (PEN_COUNTER(REQS_OUTSTANDING + tag)) {
+    }
+    pen_fence();
+}
+
 PEN_INLINE void pen_wait_writes(void) {
     for (uint32_t expected = PEN_SELF->acks; PEN_COUNTER(WR_ACK_RECEIVED) != expected;) {
     }

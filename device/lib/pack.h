@@ -47,6 +47,13 @@ PEN_FUNCTION void pen_pack_tile(pen_tile to, pen_dst from) {
     pen_pack_from(from);
     uint32_t height = pen_tile_height(to), rows = pen_faces(height) * PEN_FACE_ROWS;
     bool one_face = pen_layout_has(to.layout, PEN_LAYOUT_ONE_FACE);
+    if (height == PEN_TILE_WIDTH) { // a loop would hold the packer back
+#pragma unroll
+        for (uint32_t row = PEN_PACK_ROWS; row < 4 * PEN_FACE_ROWS; row += PEN_PACK_ROWS)
+            PEN_PUSH(PACR);
+        PEN_PUSH(PACR, .last = 1);
+        return;
+    }
     if (height == 1) {
         if (!one_face) {
             PEN_PUSH(PACR, .interfaces = PEN_PACK_ONE_ROW);

@@ -2,25 +2,9 @@
 // Each core has a square of the output. The left operand is in L1 and is multicast along the rows; the top row reads
 // the right one from DRAM, a tile from each bank in turn, and multicasts it down. The packer adds up the blocks in L1.
 #include "device/lib/kernel.h"
-#include "linked.h"
 #include "probes.h"
 
 enum { ROW_SEMAPHORE, COLUMN_SEMAPHORE, DEST_TILES = 8 };
-
-// As pen_group_send, but the flag follows the block on one reserved path, as the vendor's does.
-PEN_INLINE void send_linked(pen_group *group, uint32_t address, uint32_t bytes) {
-    pen_rect to = group->cores;
-    uint32_t receivers = to.columns * to.rows - 1, flag = PEN_ADDRESS(&PEN_CONTROL->outgoing[PEN_NOC]);
-    pen_wait_at_least(group->semaphore, ++group->rounds * receivers);
-    PEN_WORD(flag) = group->rounds;
-    pen_publish();
-    PEN_INITIATOR(PEN_FOR_MULTICASTS, CTRL) = MULTICAST | PEN_NOC_CMD_VC_LINKED;
-    uint32_t packets = pen_noc_send(PEN_FOR_MULTICASTS, PEN_NOC_RET_ADDR_HI, corners_of(to), address, address, bytes);
-    pen_wait_sent();
-    PEN_INITIATOR(PEN_FOR_MULTICASTS, CTRL) = MULTICAST;
-    packets += pen_noc_send(PEN_FOR_MULTICASTS, PEN_NOC_RET_ADDR_HI, corners_of(to), flag, group->semaphore, 4);
-    PEN_SELF->acks += packets * receivers;
-}
 
 PEN_INLINE void share(pen_group *group, uint32_t cb, uint32_t tiles, bool from_dram) {
     pen_tile page = pen_cb_reserve(cb);
@@ -29,7 +13,7 @@ PEN_INLINE void share(pen_group *group, uint32_t cb, uint32_t tiles, bool from_d
             pen_noc_read(pen_tile_at(page, i).address, PEN_SELF->bank_xy[(pen_core_column() + i) % PEN_SELF->banks],
                          SPARE_DRAM + pen_tile_at(page, i).address % PEN_NOC_DRAM_READ_ALIGN, pen_tile_size(page));
         pen_wait_reads();
-        send_linked(group, page.address, tiles * pen_tile_size(page));
+        pen_group_send(group, page.address, tiles * pen_tile_size(page));
     } else {
         pen_group_receive(group);
     }
