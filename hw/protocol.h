@@ -19,7 +19,11 @@
 #define PEN_CODE_END 0x30000u
 #define PEN_LOG_BYTES 0x1000u
 #define PEN_LOG_ADDRESS(risc) (PEN_CODE_END + PEN_LOG_BYTES * (risc))
-#define PEN_BUFFER_ADDRESS PEN_LOG_ADDRESS(PEN_RISC_COUNT) // circular buffers, up to the end of L1
+#define PEN_BUFFER_ADDRESS PEN_LOG_ADDRESS(PEN_RISC_COUNT) // circular buffers, up to the pool
+// The pool holds tensors, a page to a slot. Its slots are numbered through all the tiles, and then round again.
+#define PEN_POOL_SLOT_BYTES 0x2000u
+#define PEN_POOL_SLOTS 8u // in each tile
+#define PEN_POOL_ADDRESS (PEN_L1_BYTES - PEN_POOL_SLOTS * PEN_POOL_SLOT_BYTES)
 
 enum {
     PEN_BUFFERS = 8,
@@ -45,16 +49,20 @@ enum {
 #define PEN_LAYOUT_HEIGHT(layout) ((layout) >> 8 & 0xFFu)
 #define PEN_LAYOUT_BYTES(layout) ((layout) >> 16)
 
-// A tensor in DRAM: `batches` matrices, whose rows of tiles are numbered through all of them. A strip is one row of
+// A tensor: `batches` matrices, whose rows of tiles are numbered through all of them. A strip is one row of
 // tiles, or one column. Strips are cut into pages, and pages are dealt to the banks in turn. Padding holds zeros.
 typedef struct {
     uint32_t batches, rows, cols;
     pen_layout layout;
-    uint32_t address; // the same in every bank
+    uint32_t address; // the same in every bank; in L1, the number of its first slot
     uint32_t page_tiles, strip_pages;
-    uint32_t by_column;
+    uint16_t by_column;
+    uint16_t l1_tiles;       // 0 in DRAM; else the number of tiles that the pool has
     uint32_t first_tile_col; // of a view
 } pen_tiles;
+
+// The pool's tiles count as further banks.
+enum { PEN_FIRST_L1_BANK = 8, PEN_MOST_BANKS = PEN_FIRST_L1_BANK + 140 };
 
 typedef struct {
     uint32_t bank, address;
@@ -68,9 +76,13 @@ static inline pen_place pen_tiles_locate(const pen_tiles *tiles, uint32_t banks,
         page = page * tiles->strip_pages + index / tiles->page_tiles;
         index %= tiles->page_tiles;
     }
-    uint32_t before = page / banks * tiles->page_tiles + index;
-    return (pen_place){page % banks, tiles->address + before * PEN_LAYOUT_BYTES(tiles->layout),
-                       tiles->page_tiles - index};
+    uint32_t size = PEN_LAYOUT_BYTES(tiles->layout), run = tiles->page_tiles - index;
+    if (tiles->l1_tiles) {
+        page += tiles->address;
+        return (pen_place){PEN_FIRST_L1_BANK + page % tiles->l1_tiles,
+                           PEN_POOL_ADDRESS + page / tiles->l1_tiles * PEN_POOL_SLOT_BYTES + index * size, run};
+    }
+    return (pen_place){page % banks, tiles->address + (page / banks * tiles->page_tiles + index) * size, run};
 }
 
 // Rows of tiles in one matrix of the batch and in all of them, and columns.

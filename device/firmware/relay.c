@@ -26,7 +26,7 @@ PEN_READER void relay(const pen_relay_args *args) {
     PEN_FOR_MY_ITEMS (item, args->pieces) {
         pen_relay_piece piece = ((const pen_relay_piece *)(uintptr_t)table)[item];
         // Once the host has died, its buffer reads as all ones.
-        if (pen_stop_requested() || piece.bank >= PEN_SELF->banks)
+        if (pen_stop_requested() || piece.bank >= PEN_MOST_BANKS)
             return;
         uint32_t bank_xy = PEN_SELF->bank_xy[piece.bank];
         if (args->to_device)

@@ -46,10 +46,11 @@ typedef struct {
     const pen_step *step;
     uint32_t xy;
     uint32_t reads, acks, atomics; // what the NIU's counters will show once all that was sent has finished
-    uint32_t banks, bank_xy[8];
+    uint32_t banks;
     uint32_t setup[2]; // what each unpacker, or the packer, is configured for; 0 if unknown
     uint32_t dest_half, dest_half_rows, dest_has_scratch, dest_is_fp16;
     pen_cursor cursors[PEN_BUFFERS];
+    uint16_t bank_xy[PEN_MOST_BANKS];
 } pen_core_state;
 
 #define PEN_SELF ((pen_core_state *)PEN_LOCAL_BASE)

@@ -1,4 +1,4 @@
-// Tensors in a device's DRAM. The last two dimensions are a matrix, stored as tiles that are spread over all banks.
+// Tensors on a device. The last two dimensions are a matrix, stored as tiles that are spread over all banks.
 //
 //     pen_tensor_spec spec = {PEN_SHAPE(4, 100, 576), .format = PEN_BF16};
 //     pen_tensor_create(device, &spec, &tensor, &err);
@@ -21,11 +21,17 @@ typedef enum {
     PEN_STORE_ROWS, // plain rows, padded to a multiple of 32: for an embedding's table. Not int32 or under 16 bits
 } pen_storage_order;
 
+typedef enum {
+    PEN_IN_DRAM,
+    PEN_IN_L1, // spread over the cores, which keep 64 KiB each for this: for small tensors that pass between ops
+} pen_memory;
+
 typedef struct {
     uint32_t rank;              // a vector counts as a matrix of one row, and rank 0 as one value
     size_t shape[PEN_MAX_RANK]; // each from 1 to 2^31
     pen_format format;          // any; the ops take fp32, bf16, BFP8, BFP4 and, for indices, uint32
     pen_storage_order order;
+    pen_memory memory;
 } pen_tensor_spec;
 
 #define PEN_SHAPE(...) .rank = sizeof((size_t[]){__VA_ARGS__}) / sizeof(size_t), .shape = {__VA_ARGS__}

@@ -7,12 +7,22 @@ static pen_tensor *create(pen_pass *pass, pen_tensor_spec spec) {
     return tensor;
 }
 
+// A single row goes to L1 while there is room, where it does not queue behind the weights.
+static pen_tensor *create_rows(pen_pass *pass, uint32_t cols, pen_format format) {
+    pen_tensor_spec spec = {PEN_SHAPE(pass->rows, cols), format, .memory = PEN_IN_L1};
+    pen_tensor *tensor;
+    if (pass->rows == 1 && pen_tensor_list_add(&pass->tensors, pass->model->device, spec, &tensor, NULL) == PEN_OK)
+        return tensor;
+    spec.memory = PEN_IN_DRAM;
+    return create(pass, spec);
+}
+
 pen_tensor *pen_pass_tensor(pen_pass *pass, uint32_t cols) {
-    return create(pass, (pen_tensor_spec){PEN_SHAPE(pass->rows, cols), PEN_BF16});
+    return create_rows(pass, cols, PEN_BF16);
 }
 
 pen_tensor *pen_pass_fp32_tensor(pen_pass *pass, uint32_t cols) {
-    return create(pass, (pen_tensor_spec){PEN_SHAPE(pass->rows, cols), PEN_FP32});
+    return create_rows(pass, cols, PEN_FP32);
 }
 
 pen_tensor *pen_pass_columns(pen_pass *pass, pen_tensor *tensor, uint32_t first, uint32_t count) {

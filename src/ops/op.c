@@ -31,7 +31,7 @@ bool pen_op_has_batches(const pen_tensor *heads, const pen_tensor *rows) {
 
 bool pen_op_overlap(const pen_tensor *a, const pen_tensor *b) {
     const pen_tiles *x = &a->tiles, *y = &b->tiles;
-    return a->device == b->device && x->address == y->address &&
+    return a->device == b->device && x->l1_tiles == y->l1_tiles && x->address == y->address &&
            x->first_tile_col < y->first_tile_col + pen_tiles_across(y) &&
            y->first_tile_col < x->first_tile_col + pen_tiles_across(x);
 }

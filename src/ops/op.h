@@ -7,7 +7,7 @@
 #include "runtime/program.h"
 #include "runtime/tensor.h"
 
-enum { PEN_BUFFER_BYTES = PEN_L1_BYTES - PEN_BUFFER_ADDRESS };
+enum { PEN_BUFFER_BYTES = PEN_POOL_ADDRESS - PEN_BUFFER_ADDRESS };
 
 // For pen_op_extent.
 enum { PEN_COLUMNS, PEN_ROWS, PEN_FIRST_BATCH };

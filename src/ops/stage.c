@@ -4,6 +4,7 @@
 pen_status pen_op_temporary(pen_program *program, pen_tensor_spec spec, pen_tensor **tensor, pen_error *err) {
     pen_tensor *created;
     pen_tiles tiles;
+    spec.memory = PEN_IN_DRAM; // the pool is the caller's to spend
     PEN_TRY(pen_tensor_create(program->device, &spec, &created, err));
     pen_status status = pen_program_bind(program, created, &tiles, err);
     if (status == PEN_OK)

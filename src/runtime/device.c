@@ -15,6 +15,7 @@ void pen_device_let_go(pen_device *device) {
     if (--device->references)
         return;
     pen_heap_destroy(&device->heap);
+    pen_heap_destroy(&device->pool);
     free(device->built_in.items);
     free(device);
 }
@@ -48,7 +49,9 @@ static pen_status start(pen_device *device, const char *name, pen_error *err) {
     PEN_TRY(pen_chip_open(name, &device->chip, err));
     device->info = *pen_chip_describe(device->chip);
     PEN_TRY(pen_chip_recover(device->chip, NULL, err));
-    PEN_TRY(pen_heap_init(&device->heap, device->info.banks, (uint32_t)device->info.bank_bytes, err));
+    PEN_TRY(pen_heap_init(&device->heap, "DRAM", device->info.banks, (uint32_t)device->info.bank_bytes, err));
+    PEN_TRY(
+        pen_heap_init(&device->pool, "L1", 1, pen_device_tiles(device) * PEN_POOL_SLOTS * PEN_POOL_SLOT_BYTES, err));
     PEN_TRY(pen_code_area_init(device, err));
     return pen_firmware_boot(device, err);
 }

@@ -9,8 +9,8 @@
 struct pen_device {
     pen_chip *chip; // NULL once closed
     pen_chip_info info;
-    size_t references; // the caller's, and one for each tensor, program and kernel
-    pen_heap heap;
+    size_t references;      // the caller's, and one for each tensor, program and kernel
+    pen_heap heap, pool;    // of DRAM; and of L1, whose slots count as one bank
     pen_host_buffer pinned; // for runtime/relay.h; empty if the device has none
     bool pinning_tried;
 

@@ -3,8 +3,8 @@
 #include "base/arith.h"
 #include "hw/noc.h"
 
-pen_status pen_heap_init(pen_heap *heap, uint32_t banks, uint32_t bank_bytes, pen_error *err) {
-    *heap = (pen_heap){.banks = banks};
+pen_status pen_heap_init(pen_heap *heap, const char *name, uint32_t banks, uint32_t bank_bytes, pen_error *err) {
+    *heap = (pen_heap){.banks = banks, .name = name};
     if (!PEN_ARRAY_GROW(&heap->gaps))
         return pen_fail_no_memory(err);
     heap->gaps.items[heap->gaps.count++] = (pen_range){0, bank_bytes};
@@ -41,8 +41,8 @@ pen_status pen_heap_take(pen_heap *heap, uint64_t bytes, pen_range *range, pen_e
         heap->ranges_out++;
         return PEN_OK;
     }
-    return pen_fail(err, PEN_ERR_MEMORY, "the device's DRAM has no room for %.1f MB in one piece: %.1f MB are free",
-                    (double)bytes * heap->banks / 1e6, (double)pen_heap_free_bytes(heap) / 1e6);
+    return pen_fail(err, PEN_ERR_MEMORY, "the device's %s has no room for %.1f MB in one piece: %.1f MB are free",
+                    heap->name, (double)bytes * heap->banks / 1e6, (double)pen_heap_free_bytes(heap) / 1e6);
 }
 
 void pen_heap_give_back(pen_heap *heap, pen_range range) {

@@ -1,4 +1,4 @@
-// The DRAM allocator. It hands out ranges of addresses, each the same in every bank.
+// The allocator of DRAM, and of the pool in L1. It hands out ranges of addresses, each the same in every bank.
 #ifndef PEN_RUNTIME_HEAP_H
 #define PEN_RUNTIME_HEAP_H
 
@@ -15,9 +15,10 @@ typedef struct {
     PEN_ARRAY(pen_range) gaps; // by rising address; none touches the next
     size_t ranges_out;
     uint32_t banks;
+    const char *name; // for messages
 } pen_heap;
 
-pen_status pen_heap_init(pen_heap *heap, uint32_t banks, uint32_t bank_bytes, pen_error *err);
+pen_status pen_heap_init(pen_heap *heap, const char *name, uint32_t banks, uint32_t bank_bytes, pen_error *err);
 void pen_heap_destroy(pen_heap *heap);
 
 // `bytes` are those in each bank.

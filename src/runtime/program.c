@@ -73,9 +73,9 @@ static pen_status place_buffers(const pen_launch *launch, pen_step *step, pen_er
         step->ring_count = i + 1;
         address += page_bytes * buffer.pages;
     }
-    if (address > PEN_L1_BYTES)
+    if (address > PEN_POOL_ADDRESS)
         return pen_fail(err, PEN_ERR_RANGE, "its buffers take %llu bytes, and L1 has room for %u",
-                        (unsigned long long)address - PEN_BUFFER_ADDRESS, PEN_L1_BYTES - PEN_BUFFER_ADDRESS);
+                        (unsigned long long)address - PEN_BUFFER_ADDRESS, PEN_POOL_ADDRESS - PEN_BUFFER_ADDRESS);
     return PEN_OK;
 }
 

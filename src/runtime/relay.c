@@ -51,8 +51,14 @@ static pen_status move_by_windows(const pen_relay *relay, pen_error *err) {
     pen_chip *chip = relay->device->chip;
     for (const pen_relay_piece *piece = table; piece < table + relay->pieces; piece++) {
         uint8_t *data = relay->buffer + piece->offset;
-        PEN_TRY(relay->to_device ? pen_dram_write(chip, piece->bank, piece->address, data, piece->bytes, err)
-                                 : pen_dram_read(chip, piece->bank, piece->address, data, piece->bytes, err));
+        if (piece->bank < PEN_FIRST_L1_BANK) {
+            PEN_TRY(relay->to_device ? pen_dram_write(chip, piece->bank, piece->address, data, piece->bytes, err)
+                                     : pen_dram_read(chip, piece->bank, piece->address, data, piece->bytes, err));
+        } else {
+            pen_xy tile = pen_device_tile(relay->device, piece->bank - PEN_FIRST_L1_BANK);
+            PEN_TRY(relay->to_device ? pen_l1_write(chip, tile, piece->address, data, piece->bytes, err)
+                                     : pen_l1_read(chip, tile, piece->address, data, piece->bytes, err));
+        }
     }
     return PEN_OK;
 }

@@ -1,5 +1,6 @@
-// Moving a batch of pieces between the host and DRAM. A kernel does it through a pinned buffer where that pays and the
-// device allows it, since the host reads a card at only megabytes a second; otherwise the host does it through windows.
+// Moving a batch of pieces between the host and tensors. A kernel does it through a pinned buffer where that pays and
+// the device allows it, since the host reads a card at only megabytes a second; otherwise the host does it through
+// windows.
 #ifndef PEN_RUNTIME_RELAY_H
 #define PEN_RUNTIME_RELAY_H
 

@@ -7,7 +7,7 @@
 
 // A page is read from one bank in one go. Rows are cut short, so that a wide one spreads over the banks; a column of
 // weights stays whole.
-enum { ROW_PAGE_BYTES = 64 << 10, COLUMN_PAGE_BYTES = 1 << 20 };
+enum { LEAST_PAGE_BYTES = 8 << 10, ROW_PAGE_BYTES = 64 << 10, COLUMN_PAGE_BYTES = 1 << 20 };
 
 #define MAX_EXTENT ((size_t)1 << 31)
 
@@ -70,8 +70,27 @@ static pen_status fold_shape(const pen_tensor_spec *spec, pen_tiles *tiles, pen_
     return PEN_OK;
 }
 
-// Completes `spec` and `tiles` but for the address, and gives the bytes needed in each bank.
-static pen_status lay_out(pen_tensor_spec *spec, uint32_t banks, pen_tiles *tiles, uint64_t *bytes, pen_error *err) {
+static pen_heap *heap_of(pen_device *device, const pen_tensor_spec *spec) {
+    return spec->memory == PEN_IN_L1 ? &device->pool : &device->heap;
+}
+
+// Cuts strips into pages, and gives the bytes needed in each bank of the heap.
+static uint64_t cut_pages(pen_tiles *tiles, uint32_t banks) {
+    uint64_t down = pen_tiles_down_all(tiles), across = pen_tiles_across(tiles), size = PEN_LAYOUT_BYTES(tiles->layout);
+    uint64_t strips = tiles->by_column ? across : down, length = tiles->by_column ? down : across;
+    uint64_t most = tiles->l1_tiles    ? PEN_POOL_SLOT_BYTES
+                    : tiles->by_column ? COLUMN_PAGE_BYTES
+                    : strips < banks   ? PEN_MIN(PEN_MAX(length * size / banks, LEAST_PAGE_BYTES), ROW_PAGE_BYTES)
+                                       : ROW_PAGE_BYTES;
+    tiles->strip_pages = pen_ceil_div(length, most / size);
+    tiles->page_tiles = pen_ceil_div(length, tiles->strip_pages);
+    uint64_t pages = pen_ceil_div(strips * tiles->strip_pages, banks);
+    uint64_t page_bytes = tiles->l1_tiles ? PEN_POOL_SLOT_BYTES : tiles->page_tiles * size;
+    return PEN_MIN(pages, UINT64_MAX / 2 / page_bytes) * page_bytes;
+}
+
+// Completes `spec`, and `tiles` but for its pages and address.
+static pen_status lay_out(pen_tensor_spec *spec, const pen_device *device, pen_tiles *tiles, pen_error *err) {
     PEN_TRY(fold_shape(spec, tiles, err));
     if (!pen_layout_of(spec->format, PEN_TILE))
         return pen_fail(err, PEN_ERR_ARGUMENT, "%d is not a format", (int)spec->format);
@@ -84,27 +103,24 @@ static pen_status lay_out(pen_tensor_spec *spec, uint32_t banks, pen_tiles *tile
                         pen_format_name(spec->format));
     tiles->layout = pen_layout_of(spec->format, spec->order == PEN_STORE_ROWS ? 1 : PEN_TILE);
     tiles->by_column = spec->order == PEN_STORE_TILE_COLUMNS;
-    uint64_t down = pen_tiles_down_all(tiles), across = pen_tiles_across(tiles), size = PEN_LAYOUT_BYTES(tiles->layout);
-    uint64_t strips = tiles->by_column ? across : down, length = tiles->by_column ? down : across;
-    tiles->strip_pages = pen_ceil_div(length, (tiles->by_column ? COLUMN_PAGE_BYTES : ROW_PAGE_BYTES) / size);
-    tiles->page_tiles = pen_ceil_div(length, tiles->strip_pages);
-    uint64_t bank_tiles = pen_ceil_div(strips * tiles->strip_pages, banks) * tiles->page_tiles;
-    *bytes = PEN_MIN(bank_tiles, UINT64_MAX / 2 / size) * size;
+    if (spec->memory > PEN_IN_L1)
+        return pen_fail(err, PEN_ERR_ARGUMENT, "%d is not a memory", (int)spec->memory);
+    tiles->l1_tiles = spec->memory == PEN_IN_L1 ? pen_device_tiles(device) : 0;
     return PEN_OK;
 }
 
 pen_status pen_tensor_create(pen_device *device, const pen_tensor_spec *spec, pen_tensor **tensor, pen_error *err) {
     PEN_TRY(pen_device_check(device, err));
     pen_tensor made = {.references = 1, .spec = *spec};
-    uint64_t bytes;
-    PEN_TRY(lay_out(&made.spec, device->info.banks, &made.tiles, &bytes, err));
-    PEN_TRY(pen_heap_take(&device->heap, bytes, &made.memory, err));
+    PEN_TRY(lay_out(&made.spec, device, &made.tiles, err));
+    pen_heap *heap = heap_of(device, spec);
+    PEN_TRY(pen_heap_take(heap, cut_pages(&made.tiles, heap->banks), &made.memory, err));
     pen_tensor *created = malloc(sizeof *created);
     if (!created) {
-        pen_heap_give_back(&device->heap, made.memory);
+        pen_heap_give_back(heap, made.memory);
         return pen_fail_no_memory(err);
     }
-    made.tiles.address = made.memory.address;
+    made.tiles.address = made.memory.address / (made.tiles.l1_tiles ? PEN_POOL_SLOT_BYTES : 1);
     made.device = pen_device_hold(device);
     *created = made;
     *tensor = created;
@@ -142,7 +158,7 @@ void pen_tensor_free(pen_tensor *tensor) {
     if (!tensor || --tensor->references)
         return;
     pen_tensor_free(tensor->viewed);
-    pen_heap_give_back(&tensor->device->heap, tensor->memory);
+    pen_heap_give_back(heap_of(tensor->device, &tensor->spec), tensor->memory);
     pen_device_let_go(tensor->device);
     free(tensor);
 }

@@ -8,7 +8,7 @@ static void ranges_never_overlap_and_all_come_back(void **state) {
     pen_heap heap;
     pen_range held[SLOTS] = {0};
     uint64_t seed = 1;
-    EXPECT_OK(pen_heap_init(&heap, 1, BANK_BYTES, &err));
+    EXPECT_OK(pen_heap_init(&heap, "DRAM", 1, BANK_BYTES, &err));
     for (int round = 0; round < 20000; round++) {
         pen_range *range = &held[test_random(&seed) % SLOTS];
         pen_heap_give_back(&heap, *range);

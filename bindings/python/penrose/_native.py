@@ -83,7 +83,7 @@ class Matrix(ctypes.Structure):
 
 
 class Tiling(ctypes.Structure):
-    _fields_ = [("format", c_int), ("order", c_int)]
+    _fields_ = [("format", c_int), ("order", c_int), ("memory", c_int)]
 
 
 class TiledSize(ctypes.Structure):
@@ -136,7 +136,7 @@ Shape = c_size_t * MAX_RANK
 
 
 class TensorSpec(ctypes.Structure):
-    _fields_ = [("rank", c_uint32), ("shape", Shape), ("format", c_int), ("order", c_int)]
+    _fields_ = [("rank", c_uint32), ("shape", Shape), ("format", c_int), ("order", c_int), ("memory", c_int)]
 
 
 class Strided(ctypes.Structure):
