@@ -1,115 +1,251 @@
+// Cutting each core's share of a matmul into blocks, parts and sweeps.
 #include "ops/matmul_plan.h"
+
+#include <math.h>
 
 #include "hw/tensix_modes.h"
 
 enum {
-    // Starting a core costs about as much as this many products of two tiles.
-    PRODUCTS_PER_CORE = 64,
-    // The largest side of a block. Beyond it, sharing operands more widely gains little.
-    BLOCK_SIDE = 16,
-    // A page of the right operand: long enough to hide a read's latency, short enough that work starts early.
-    RIGHT_PAGE_BYTES = 48 << 10,
-    // When sums leave Dest between pages, pages must be deep for that to be rare.
-    SPILLING_DEPTH = 16,
+    SUMS_BYTES = PEN_BUFFER_BYTES * 2 / 5, // of L1, for the sums of a block
+    MAX_BLOCK_SIDE = 32,
+    STREAM_PAGES = 3, // one in use, and two under way
+    MAX_STREAM_PAGES = 8,
+    MAX_DEPTH = 64,
 };
 
-// The product's size in tiles. Rows come in spans, one for each matrix of the right operand.
-typedef struct {
-    uint32_t spans, span_rows, cols, depth;
-} extents;
+// Cycles, besides those of the products and the transfers themselves.
+enum {
+    RELOAD_16 = 26, // to load a tile of sums back
+    RELOAD_32 = 90,
+    PART_CYCLES = 90,
+    ROW_CYCLES = 40,    // of a part
+    PAGE_CYCLES = 300,  // for a mover to start and end a page
+    STRIP_CYCLES = 130, // and for each of its reads
+    GROUP_CYCLES = 300, // and to pass it on
+};
 
 // The size of the equal pieces, of at most `most` each, that cover `total`.
 static uint32_t even_piece(uint32_t total, uint32_t most) {
     return pen_ceil_div(total, pen_ceil_div(total, most));
 }
 
-// The output tiles of the busiest core, were the rectangle's rows to split the output's rows, or not.
-static uint64_t busiest(extents size, pen_rect cores, bool split_rows) {
-    uint64_t rows = (uint64_t)size.spans * size.span_rows;
-    return split_rows ? pen_ceil_div(rows, cores.rows) * pen_ceil_div(size.cols, cores.columns)
-                      : rows * pen_ceil_div(size.cols, (uint64_t)cores.rows * cores.columns);
+static pen_layout sums_layout(const pen_matmul_args *args) {
+    return pen_layout_of(args->dest16 ? PEN_BF16 : PEN_FP32, PEN_LAYOUT_HEIGHT(args->out.layout));
 }
 
-// The rectangle of at most `most` cores that finishes first, and among those the smallest.
-static pen_rect choose_cores(const pen_chip_info *info, extents size, uint64_t most) {
-    pen_rect best = {0, 0, 1, 1};
-    uint64_t least = UINT64_MAX;
-    for (uint32_t rows = 1; rows <= info->rows; rows++)
-        for (uint32_t columns = 1; columns <= info->columns && rows * columns <= most; columns++) {
-            pen_rect cores = {0, 0, columns, rows};
-            uint64_t tiles = PEN_MIN(busiest(size, cores, false), busiest(size, cores, true));
-            if (tiles < least || (tiles == least && rows * columns < (uint32_t)best.rows * best.columns)) {
-                best = cores;
-                least = tiles;
-            }
-        }
-    return best;
+static uint32_t dest_tiles(const pen_matmul_args *args) {
+    uint32_t tile_rows = PEN_LAYOUT_HEIGHT(args->out.layout) == PEN_TILE ? 4 * PEN_FACE : 2 * PEN_FACE;
+    return PEN_DEST_ROWS / (args->dest16 ? 2 : 4) / tile_rows;
 }
 
-// Declares the buffers that the plan needs, and tells whether L1 holds them.
-static bool declare_buffers(const pen_matmul_args *args, uint32_t depth, pen_buffer buffers[PEN_BUFFERS]) {
-    const pen_matmul_plan *plan = &args->plan;
-    uint32_t parts = plan->block_rows * pen_ceil_div(plan->block_cols, plan->dest_cols);
-    pen_layout sums = pen_layout_of(args->dest16 ? PEN_BF16 : PEN_FP32, PEN_LAYOUT_HEIGHT(args->out.layout));
-    bool spills = plan->block_depth < depth && !pen_matmul_fits_dest(plan);
-    buffers[PEN_MATMUL_LEFT] = plan->keep_left ? (pen_buffer){args->left.layout, plan->block_rows * depth, 1}
-                                               : pen_op_stream(&args->left, plan->block_rows * plan->block_depth);
-    buffers[PEN_MATMUL_RIGHT] = pen_op_stream(&args->right, plan->block_depth * plan->block_cols);
-    buffers[PEN_MATMUL_ADDEND] = args->addend.layout ? pen_op_stream(&args->addend, plan->dest_cols) : (pen_buffer){0};
-    buffers[PEN_MATMUL_PARTIAL] = spills ? (pen_buffer){sums, plan->dest_cols, parts} : (pen_buffer){0};
-    buffers[PEN_MATMUL_OUT] = pen_op_stream(&args->out, plan->dest_cols);
+static uint32_t parts_down(const pen_matmul_plan *plan) {
+    return pen_ceil_div(plan->block_rows, plan->part_rows);
+}
+
+static uint32_t parts_across(const pen_matmul_plan *plan) {
+    return pen_ceil_div(plan->block_cols, plan->part_cols);
+}
+
+static uint32_t count_sweeps(const pen_matmul_plan *plan, uint32_t depth) {
+    uint32_t early = plan->early_depths[0] + plan->early_depths[1];
+    return depth <= plan->early_depths[0] ? 1 : 2 + pen_ceil_div(depth - PEN_MIN(early, depth), plan->depth);
+}
+
+// Blocks.
+
+static void set_block(pen_matmul_args *args, const pen_matmul_share *share, uint32_t rows, uint32_t cols) {
+    pen_matmul_plan *plan = &args->plan;
+    uint32_t span = pen_tiles_down_all(&args->out) / args->right.batches;
+    *plan = (pen_matmul_plan){share->split,
+                              pen_tiles_across(&args->left),
+                              pen_tiles_across(&args->out),
+                              span,
+                              .block_rows = even_piece(PEN_MIN(share->rows, span), rows),
+                              .block_cols = even_piece(share->cols, cols)};
+    plan->part_cols = even_piece(plan->block_cols, dest_tiles(args));
+    plan->part_rows = even_piece(plan->block_rows, dest_tiles(args) / plan->part_cols);
+    plan->span_blocks = pen_ceil_div(span, plan->block_rows);
+    plan->col_rounds = pen_ceil_div(share->cols, plan->block_cols);
+    plan->rounds =
+        pen_ceil_div((uint64_t)args->right.batches * plan->span_blocks, share->row_groups) * plan->col_rounds;
+}
+
+// Buffers.
+
+static uint64_t bytes_of(const pen_buffer *buffers) {
     uint64_t bytes = 0;
     for (uint32_t i = 0; i < PEN_BUFFERS; i++)
         bytes += (uint64_t)buffers[i].page_tiles * buffers[i].pages * PEN_LAYOUT_BYTES(buffers[i].layout);
-    return bytes <= PEN_BUFFER_BYTES;
+    return bytes;
 }
 
-// Cuts the output into blocks of at most `side` tiles each way.
-static void cut_blocks(pen_matmul_args *args, extents size, pen_rect cores, uint32_t side) {
-    pen_matmul_plan *plan = &args->plan;
-    uint32_t row_groups = plan->split_rows ? cores.rows : 1, col_groups = cores.columns * cores.rows / row_groups;
-    uint32_t tile_rows = PEN_LAYOUT_HEIGHT(args->out.layout) == PEN_TILE ? 4 * PEN_FACE : 2 * PEN_FACE;
-    uint32_t dest_tiles = PEN_DEST_ROWS / (args->dest16 ? 2 : 4) / tile_rows;
-    uint32_t core_rows = pen_ceil_div((uint64_t)size.spans * size.span_rows, row_groups);
-    plan->block_rows = even_piece(PEN_MIN(core_rows, size.span_rows), side);
-    // One row of tiles uses each right tile once, so nothing is gained by a block that is wider than Dest.
-    plan->block_cols = even_piece(pen_ceil_div(size.cols, col_groups), plan->block_rows == 1 ? dest_tiles : side);
-    plan->dest_cols = even_piece(plan->block_cols, dest_tiles);
-    plan->row_rounds = pen_ceil_div(size.spans * pen_ceil_div(size.span_rows, plan->block_rows), row_groups);
-    plan->col_rounds = pen_ceil_div(pen_ceil_div(size.cols, plan->block_cols), col_groups);
+// Declares the least buffers that the plan needs, and tells whether L1 holds them.
+static bool declare_buffers(const pen_matmul_args *args, pen_buffer buffers[PEN_BUFFERS]) {
+    const pen_matmul_plan *plan = &args->plan;
+    uint32_t depth = pen_tiles_across(&args->left), sweeps = count_sweeps(plan, depth);
+    uint32_t deepest = PEN_MAX(plan->depth, plan->early_depths[1]), part = plan->part_rows * plan->part_cols;
+    uint32_t left_pages = plan->whole_left ? 1 : plan->keep_left ? sweeps : STREAM_PAGES;
+    uint32_t right_pages = PEN_MAX(parts_down(plan) > 1 ? 2 * parts_across(plan) : 0, STREAM_PAGES);
+    bool spills = sweeps > 1 && !pen_matmul_fits_dest(plan);
+    buffers[PEN_MATMUL_LEFT] =
+        (pen_buffer){args->left.layout, plan->part_rows * (plan->whole_left ? depth : deepest), left_pages};
+    buffers[PEN_MATMUL_RIGHT] = (pen_buffer){args->right.layout, plan->part_cols * deepest, right_pages};
+    buffers[PEN_MATMUL_ADDEND] = args->addend.layout ? pen_op_stream(&args->addend, part) : (pen_buffer){0};
+    buffers[PEN_MATMUL_PARTIAL] =
+        spills ? (pen_buffer){sums_layout(args), part, parts_down(plan) * parts_across(plan)} : (pen_buffer){0};
+    buffers[PEN_MATMUL_OUT] = pen_op_stream(&args->out, part);
+    return PEN_MAX(plan->part_rows, plan->part_cols) * deepest <= PEN_MATMUL_MAX_PAGE_TILES &&
+           bytes_of(buffers) <= PEN_BUFFER_BYTES;
 }
 
-// Finds a depth for the pages with which the blocks fit L1, if there is one.
-static bool cut_depth(pen_matmul_args *args, uint32_t depth, pen_buffer buffers[PEN_BUFFERS]) {
-    pen_matmul_plan *plan = &args->plan;
-    uint32_t most = PEN_MAX(RIGHT_PAGE_BYTES / PEN_LAYOUT_BYTES(args->right.layout) / plan->block_cols, 1);
+// Lengthens a buffer up to `pages`, as far as L1 allows.
+static void grow(pen_buffer buffers[PEN_BUFFERS], uint32_t index, uint32_t pages) {
+    pen_buffer *buffer = &buffers[index];
+    uint64_t room = (PEN_BUFFER_BYTES - bytes_of(buffers)) / buffer->page_tiles / PEN_LAYOUT_BYTES(buffer->layout);
+    buffer->pages = PEN_MAX(buffer->pages, PEN_MIN(pages, buffer->pages + room));
+}
+
+// Time.
+
+// When the pages and the sums of a sweep are complete.
+typedef struct {
+    double arrived, computed;
+} progress;
+
+static double page_cycles(uint32_t strips, uint32_t sharers) {
+    return PAGE_CYCLES + strips * STRIP_CYCLES + (sharers > 1 ? GROUP_CYCLES : 0);
+}
+
+// Two things that overlap, but never perfectly.
+static double overlapped(double a, double b) {
+    return fmax(a, b) + fmin(a, b) * fmin(a, b) / fmax(a, b) / 4;
+}
+
+static void add_sweeps(progress *at, const pen_matmul_args *args, const pen_matmul_share *share, uint32_t depth,
+                       double count, bool is_first_round) {
+    const pen_matmul_plan *plan = &args->plan;
+    double tiles = plan->block_rows * plan->block_cols, down = parts_down(plan), across = parts_across(plan);
+    double right = across * page_cycles(plan->part_cols, share->row_groups),
+           left = down * page_cycles(plan->part_rows, share->col_groups);
+    right = overlapped(right, depth * plan->block_cols * share->right);
+    left = overlapped(left, depth * plan->block_rows * share->left);
+    if (plan->whole_left || (plan->keep_left && !is_first_round))
+        left = 0;
+    double compute =
+        depth * tiles * share->product + across * (down * PART_CYCLES + plan->block_rows * (ROW_CYCLES + depth));
     if (!pen_matmul_fits_dest(plan))
-        most = PEN_MAX(most, SPILLING_DEPTH);
-    for (; most; most /= 2) {
-        plan->block_depth = even_piece(depth, most);
-        // Keeping the left rows pays when they are used again, or are so short that they arrive at once.
-        plan->keep_left = (plan->col_rounds > 1 || PEN_LAYOUT_HEIGHT(args->left.layout) == 1) && depth < 1u << 16;
-        if (plan->keep_left && declare_buffers(args, depth, buffers))
-            return true;
-        plan->keep_left = false;
-        if (declare_buffers(args, depth, buffers))
-            return true;
+        compute += tiles * (args->dest16 ? RELOAD_16 : RELOAD_32);
+    // The first row of parts needs all the right pages, and then the other rows remain.
+    double load = fmax(right, left), rest = compute * (1 - (down - 1 ? 1 / down : 1 - 1 / across));
+    double start = fmax(at->arrived + fmax(right, left / down) + rest - compute, at->computed);
+    at->arrived += count * load;
+    at->computed = fmax(start + count * compute, at->arrived + compute / down / across);
+}
+
+static void add_rounds(progress *at, const pen_matmul_args *args, const pen_matmul_share *share, double count,
+                       bool is_first) {
+    uint32_t left = pen_tiles_across(&args->left);
+    for (uint32_t sweep = 0; left && count; sweep++) {
+        uint32_t depth = pen_matmul_sweep_depth(&args->plan, sweep, left), alike = sweep < 2 ? 1 : left / depth;
+        add_sweeps(at, args, share, depth, count * alike, is_first);
+        left -= alike * depth;
     }
-    return false;
+}
+
+// The output can leave only during the last sweep, or behind the next round.
+static double estimate(const pen_matmul_args *args, const pen_matmul_share *share) {
+    const pen_matmul_plan *plan = &args->plan;
+    uint32_t row_rounds = plan->rounds / plan->col_rounds;
+    progress at = {0};
+    add_rounds(&at, args, share, 1, true);
+    add_rounds(&at, args, share, row_rounds - 1, true);
+    add_rounds(&at, args, share, plan->rounds - row_rounds, false);
+    double tiles = plan->block_rows * plan->block_cols, parts = parts_down(plan) * parts_across(plan);
+    double out = tiles * share->out, hidden = tiles * plan->depth * share->product * (1 - 1 / parts);
+    return fmax(at.computed + fmax(out - hidden, out / parts), out * plan->rounds);
+}
+
+// The search.
+
+typedef struct {
+    pen_matmul_args args;
+    pen_matmul_share share;
+    pen_matmul_plan best;
+    double cycles;
+} search;
+
+// Tells whether the plan fits.
+static bool consider(search *s) {
+    pen_buffer buffers[PEN_BUFFERS] = {0};
+    if (!declare_buffers(&s->args, buffers))
+        return false;
+    double cycles = estimate(&s->args, &s->share);
+    if (cycles < s->cycles) {
+        s->best = s->args.plan;
+        s->cycles = cycles;
+    }
+    return true;
+}
+
+static void set_depths(pen_matmul_plan *plan, uint32_t total, uint32_t first, uint32_t most) {
+    enum { GROWTH = 3 };
+    uint32_t second = PEN_MIN(GROWTH * first, most);
+    uint32_t early = first == most ? 0 : second == most ? first : first + second;
+    plan->depth = early < total ? even_piece(total - early, most) : PEN_MIN(second, total);
+    plan->early_depths[0] = early ? PEN_MIN(first, plan->depth) : plan->depth;
+    plan->early_depths[1] = early > first ? second : plan->depth;
+}
+
+static void consider_depths(search *s) {
+    uint32_t total = pen_tiles_across(&s->args.left);
+    for (uint32_t most = PEN_MIN(total, MAX_DEPTH); most;) {
+        bool fits = false;
+        for (uint32_t first = most; first; first /= 2) {
+            set_depths(&s->args.plan, total, first, most);
+            fits |= consider(s);
+        }
+        most = fits ? most * 2 / 3 : most - 1 - most / 16;
+    }
+}
+
+// A core with few rows can keep them in L1, and then needs no block that is larger than Dest.
+static void consider_keeping_left(search *s) {
+    uint32_t rows = PEN_MIN(s->share.rows, dest_tiles(&s->args));
+    for (uint32_t cols = dest_tiles(&s->args) / rows; cols; cols = s->args.plan.block_cols / 2) {
+        set_block(&s->args, &s->share, rows, cols);
+        s->args.plan.keep_left = true;
+        s->args.plan.whole_left = PEN_LAYOUT_HEIGHT(s->args.left.layout) == 1;
+        consider_depths(s);
+    }
+}
+
+// Of the blocks whose sums fit, the one that has the operands read least often.
+static void consider_largest_block(search *s) {
+    uint32_t tiles = SUMS_BYTES / PEN_LAYOUT_BYTES(sums_layout(&s->args));
+    pen_matmul_plan *plan = &s->args.plan, best = {0};
+    double least = INFINITY;
+    for (uint32_t rows = PEN_MIN(s->share.rows, MAX_BLOCK_SIDE); rows; rows = plan->block_rows - 1) {
+        set_block(&s->args, &s->share, rows, PEN_MIN(tiles / rows, MAX_BLOCK_SIDE));
+        double cycles = (double)plan->rounds * (plan->block_rows * s->share.left + plan->block_cols * s->share.right +
+                                                plan->block_rows * plan->block_cols * s->share.product);
+        if (cycles < least) {
+            best = *plan;
+            least = cycles;
+        }
+    }
+    *plan = best;
+    consider_depths(s);
 }
 
 void pen_matmul_make_plan(const pen_program *program, uint32_t cores, pen_matmul_args *args, pen_launch *launch) {
-    extents size = {args->right.batches, pen_tiles_down_all(&args->out) / args->right.batches,
-                    pen_tiles_across(&args->out), pen_tiles_across(&args->left)};
-    uint64_t products = (uint64_t)size.spans * size.span_rows * size.cols * size.depth;
-    launch->cores =
-        cores ? pen_op_cores(program, cores) : choose_cores(&program->device->info, size, products / PRODUCTS_PER_CORE);
-    // Splitting the rows shortens what each core must receive of the left operand, so it wins a tie.
-    args->plan.split_rows =
-        size.spans * size.span_rows > 1 && busiest(size, launch->cores, true) <= busiest(size, launch->cores, false);
-    // A block of one tile always fits.
-    uint32_t side = BLOCK_SIDE;
-    do
-        cut_blocks(args, size, launch->cores, side--);
-    while (!cut_depth(args, size.depth, launch->buffers));
+    search s = {*args, pen_matmul_divide(program, cores, args), .cycles = INFINITY};
+    consider_keeping_left(&s);
+    consider_largest_block(&s); // with a depth of 1, it always fits
+    args->plan = s.best;
+    launch->cores = s.share.cores;
+    declare_buffers(args, launch->buffers);
+    grow(launch->buffers, PEN_MATMUL_OUT, PEN_MAX(parts_down(&s.best) * parts_across(&s.best), MAX_STREAM_PAGES));
+    grow(launch->buffers, PEN_MATMUL_RIGHT, MAX_STREAM_PAGES);
+    if (!s.best.keep_left)
+        grow(launch->buffers, PEN_MATMUL_LEFT, MAX_STREAM_PAGES);
 }

@@ -1,11 +1,25 @@
-// Dividing a matmul among cores, and into blocks that fit L1.
+// Dividing a matmul among cores, and into blocks that fit L1. Both choices go by rough estimates of cycles.
 #ifndef PEN_OPS_MATMUL_PLAN_H
 #define PEN_OPS_MATMUL_PLAN_H
 
 #include "device/kernels/matmul.h"
 #include "ops/op.h"
 
-// Fills in `args->plan` from the rest of `args`, and the launch's cores and buffers. `cores` is as in the options.
+// A product on a set of cores. Sizes count tiles.
+typedef struct {
+    pen_rect cores;
+    pen_matmul_split split;
+    uint32_t row_groups, col_groups; // into how many shares the rows and the columns are divided
+    uint32_t rows, cols;             // of the busiest core's share
+    double product;                  // cycles for two tiles
+    // The cycles in which every core gets one more tile of an operand, or stores one of the output.
+    double left, right, out;
+} pen_matmul_share;
+
+// `cores` is as in the options.
+pen_matmul_share pen_matmul_divide(const pen_program *program, uint32_t cores, const pen_matmul_args *args);
+
+// Fills in `args->plan` from the rest of `args`, and the launch's cores and buffers.
 void pen_matmul_make_plan(const pen_program *program, uint32_t cores, pen_matmul_args *args, pen_launch *launch);
 
 #endif

@@ -95,14 +95,24 @@ static pen_status time_run(pen_device *device, workload *work, work_time *time, 
     return PEN_OK;
 }
 
+static pen_status time_repeats(pen_device *device, const work_spec *spec, workload *work, work_time *time,
+                               pen_error *err) {
+    enum { LEAST_US = 200, MOST_REPEATS = 16 };
+    PEN_TRY(time_run(device, work, time, err));
+    uint32_t repeats = (uint32_t)fmin(ceil(LEAST_US * 1e-6 / time->seconds), MOST_REPEATS);
+    for (uint32_t i = 1; i < repeats; i++)
+        PEN_TRY(record(spec, work, err));
+    PEN_TRY(time_run(device, work, time, err));
+    time->seconds /= repeats;
+    return PEN_OK;
+}
+
 pen_status workload_time(pen_device *device, const work_spec *spec, work_time *time, pen_error *err) {
     workload work;
     PEN_TRY(cli_chip_time_kind(device, &time->kind, err));
     pen_status status = workload_open(device, spec, &work, err);
     if (status == PEN_OK)
-        status = workload_run(&work, err);
-    if (status == PEN_OK)
-        status = time_run(device, &work, time, err);
+        status = time_repeats(device, spec, &work, time, err);
     workload_close(&work);
     return status;
 }

@@ -56,12 +56,13 @@ pen_status workload_run(void *work, pen_error *err);
 
 typedef struct {
     const char *kind; // "modelled" or "measured"
-    double seconds;   // by the chip's clock, from submission to end
+    double seconds;   // by the chip's clock, with the op's dispatch
     bool has_load;
     double sfpu_share; // of that time and of all tiles, in which an SFPU takes an instruction
 } work_time;
 
-// Opens, times and closes a workload. The first run, which also loads the kernels, is not timed.
+// Opens, times and closes a workload. The first run, which also loads the kernels, does not count. A short op is
+// repeated within one program, as the vendor's benchmarks replay a trace, and the mean is taken.
 pen_status workload_time(pen_device *device, const work_spec *spec, work_time *time, pen_error *err);
 
 // A hash of the output's values.
