@@ -38,7 +38,7 @@ def library(name: str = "penrose") -> ctypes.CDLL:
     if build := os.environ.get("PENROSE_BUILD"):
         path = str(Path(build, "lib", file))
     else:
-        places = (package / file, package.parent.parent.parent / "build" / "lib" / file)
+        places = (package / "lib" / file, package.parent.parent.parent / "build" / "lib" / file)
         path = next((str(place) for place in places if place.exists()), file)
     try:
         return ctypes.CDLL(path)
