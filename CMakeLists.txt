@@ -1,20 +1,22 @@
 cmake_minimum_required(VERSION 3.22)
-project(Penrose VERSION 0.1.0 LANGUAGES C)
+project(Penrose VERSION 0.1.0 LANGUAGES C DESCRIPTION "A C stack for Tenstorrent's Blackhole chip, with a bit-exact emulator")
 
 option(PENROSE_LIBRARY_ONLY "Build libpenrose and libpenrose_sim alone, which need only libc" OFF)
-option(PENROSE_TESTS "Build the tests" ON)
+option(PENROSE_TESTS "Build the tests" OFF)
+option(PENROSE_WERROR "Make warnings errors" ${PENROSE_TESTS})
 set(PENROSE_SANITIZE "" CACHE STRING "Sanitizers to build with, as for -fsanitize=")
 
 include(cmake/settings.cmake)
 include(cmake/layer.cmake)
 include(cmake/device.cmake)
+include(cmake/install.cmake)
 
 find_package(Threads REQUIRED)
 
 # libpenrose, and the same objects as an archive for static programs and for tests of internal interfaces.
 add_library(penrose SHARED)
 add_library(penrose_static STATIC)
-set_target_properties(penrose PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR})
+penrose_install_library(penrose penrose)
 
 # Lowest layer first; docs/architecture.md describes them.
 foreach(layer base emulator format driver runtime ops)
@@ -28,13 +30,16 @@ if(PENROSE_LIBRARY_ONLY)
 endif()
 
 find_package(PkgConfig REQUIRED)
-add_subdirectory(src/model)
-add_subdirectory(src/cli)
 
 # All but the tests.
 add_custom_target(products)
 add_dependencies(products penrose_sim penrose_cli)
+
+add_subdirectory(src/model)
+add_subdirectory(src/cli)
 add_subdirectory(bindings/ggml)
+
+include(packaging/deb.cmake)
 
 if(PENROSE_TESTS)
   enable_testing()

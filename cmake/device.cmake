@@ -7,13 +7,11 @@ find_program(PENROSE_DEVICE_LD NAMES ld.lld REQUIRED DOC "The lld that links dev
 set(PENROSE_COMPILE_FLAGS ${PROJECT_SOURCE_DIR}/device/lib/compile_flags.txt)
 set(PENROSE_LINK_FLAGS ${PROJECT_SOURCE_DIR}/device/lib/link_flags.txt)
 set(PENROSE_DEVICE_FLAGS
-    @${PENROSE_COMPILE_FLAGS} -Werror -Wshadow -I${PROJECT_SOURCE_DIR} -ffile-prefix-map=${PROJECT_SOURCE_DIR}/=)
+    @${PENROSE_COMPILE_FLAGS} ${PENROSE_WERROR_FLAG} -Wshadow -I${PROJECT_SOURCE_DIR} -ffile-prefix-map=${PROJECT_SOURCE_DIR}/=)
 
 # `penrose cc` finds the kernel library in ../include/penrose from itself, installed or not.
 file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/include/penrose)
 file(CREATE_LINK ${PROJECT_SOURCE_DIR}/device ${PROJECT_BINARY_DIR}/include/penrose/device SYMBOLIC)
-install(DIRECTORY ${PROJECT_SOURCE_DIR}/hw DESTINATION include/penrose)
-install(DIRECTORY ${PROJECT_SOURCE_DIR}/device/lib DESTINATION include/penrose/device)
 
 function(penrose_device_object object source)
   # Reports name files from the repository's root. A launcher such as ccache may have made their paths relative.

@@ -1,4 +1,10 @@
 # Compiler settings for all host code.
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release)
+endif()
+if(PENROSE_WERROR)
+  set(PENROSE_WERROR_FLAG -Werror)
+endif()
 set(CMAKE_C_STANDARD 17)
 set(CMAKE_C_STANDARD_REQUIRED ON)
 set(CMAKE_C_VISIBILITY_PRESET hidden)
@@ -9,7 +15,7 @@ set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
 
 # Contraction would fuse a multiply and an add on some hosts only, and so change result bits.
-add_compile_options(-Wall -Wextra -Werror -Wshadow -Wstrict-prototypes -Wno-missing-field-initializers -Wno-psabi -ffp-contract=off -fno-math-errno)
+add_compile_options(-Wall -Wextra ${PENROSE_WERROR_FLAG} -Wshadow -Wstrict-prototypes -Wno-missing-field-initializers -Wno-psabi -ffp-contract=off -fno-math-errno)
 add_compile_definitions(_GNU_SOURCE PEN_VERSION="${PROJECT_VERSION}")
 include_directories(${PROJECT_SOURCE_DIR}/include ${PROJECT_SOURCE_DIR}/src ${PROJECT_SOURCE_DIR})
 

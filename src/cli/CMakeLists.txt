@@ -1,6 +1,12 @@
 pkg_check_modules(CLI_LIBRARIES REQUIRED IMPORTED_TARGET jansson libedit)
-file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.c)
-add_executable(penrose_cli ${sources})
-set_target_properties(penrose_cli PROPERTIES OUTPUT_NAME penrose)
-target_link_libraries(penrose_cli PRIVATE penrose_model penrose PkgConfig::CLI_LIBRARIES m)
+penrose_layer(cli LIBRARIES penrose_model penrose PkgConfig::CLI_LIBRARIES EXCLUDE "/src/cli/(main\\.c$|manual/)")
+
+add_executable(penrose_cli main.c)
+penrose_add_layer(penrose_cli cli)
 penrose_add_layer(penrose_cli base)
+set_target_properties(penrose_cli PROPERTIES OUTPUT_NAME penrose EXPORT_NAME cli INSTALL_RPATH $ORIGIN/${PENROSE_BIN_TO_LIB})
+install(TARGETS penrose_cli EXPORT Penrose DESTINATION bin)
+
+if(NOT CMAKE_CROSSCOMPILING OR CMAKE_CROSSCOMPILING_EMULATOR)
+  add_subdirectory(manual)
+endif()

@@ -1,6 +1,5 @@
 // penrose cc
 #include <errno.h>
-#include <libgen.h>
 #include <limits.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -80,13 +79,9 @@ static const struct argp parser = {
 
 // In a build folder, `device` is a link into the checkout.
 static pen_status find_library(build *b, pen_error *err) {
-    char self[PATH_MAX], place[2 * PATH_MAX];
-    if (!realpath("/proc/self/exe", self))
-        return pen_fail(err, PEN_ERR_IO, "cannot tell where this program lies: %s", strerror(errno));
-    const char *folder = dirname(self);
-    snprintf(place, sizeof place, "%s/../include/penrose/device/lib/../..", folder);
-    if (!realpath(place, b->library))
-        return pen_fail(err, PEN_ERR_IO, "the kernel library is not in %s/../include/penrose/device/lib", folder);
+    if (cli_find_installed("include/penrose/device/lib/../..", b->library, err) != PEN_OK)
+        return pen_fail(err, PEN_ERR_IO,
+                        "the kernel library is not in include/penrose/device/lib under `penrose --prefix`");
     return PEN_OK;
 }
 

@@ -6,28 +6,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-pen_status cli_dispatch(const cli_entry *entries, size_t count, int argc, char **argv, pen_error *err) {
-    const char *word = argc > 1 ? argv[1] : "";
-    for (size_t i = 0; i < count; i++)
-        if (strcmp(word, entries[i].name) == 0) {
-            char name[64];
-            snprintf(name, sizeof name, "%s %s", argv[0], word);
-            argv[1] = name;
-            return entries[i].run(argc - 1, argv + 1, err);
-        }
-    bool wants_help = strcmp(word, "--help") == 0 || strcmp(word, "-h") == 0 || strcmp(word, "help") == 0;
-    FILE *to = wants_help ? stdout : stderr;
-    if (!wants_help && *word)
-        fprintf(to, "%s: there is no command \"%s\"\n", argv[0], word);
-    fprintf(to, "Usage: %s COMMAND [ARGUMENT...]\n\n", argv[0]);
-    for (size_t i = 0; i < count; i++)
-        fprintf(to, "  %-12s%s\n", entries[i].name, entries[i].summary);
-    fprintf(to, "\n`%s COMMAND --help` tells more.\n", argv[0]);
-    if (!wants_help)
-        exit(CLI_EXIT_USAGE);
-    return PEN_OK;
-}
-
 static error_t parse_device(int key, char *arg, struct argp_state *state) {
     if (key != 'd')
         return ARGP_ERR_UNKNOWN;

@@ -1,5 +1,7 @@
 // What the commands of `penrose` share. A command parses its arguments, which exits with 2 on wrong usage, and then
 // returns a status for main to print. Results go to standard output, progress and figures to standard error.
+// A command does nothing else before it calls argp_parse or cli_dispatch: manual/walk.c stops it there to read its
+// tables.
 #ifndef PEN_CLI_COMMAND_H
 #define PEN_CLI_COMMAND_H
 
@@ -13,7 +15,7 @@
 
 typedef pen_status cli_command(int argc, char **argv, pen_error *err);
 
-cli_command cli_cc, cli_disasm;
+cli_command cli_penrose, cli_cc, cli_disasm;
 cli_command cli_run, cli_convert, cli_perplexity, cli_tokenize, cli_info, cli_cores, cli_recover, cli_selftest;
 cli_command cli_profile, cli_bench;
 
@@ -24,6 +26,8 @@ typedef struct {
     cli_command *run;
     const char *summary;
 } cli_entry;
+
+enum { CLI_PATH_BYTES = 64 }; // for the words that name a command, as "penrose bench matmul"
 
 // Runs the entry that argv[1] names, or lists them all.
 pen_status cli_dispatch(const cli_entry *entries, size_t count, int argc, char **argv, pen_error *err);

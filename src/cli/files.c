@@ -1,7 +1,7 @@
 #include "cli/files.h"
 
 #include <errno.h>
-#include <limits.h>
+#include <libgen.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
@@ -94,4 +94,12 @@ pen_status cli_output_close(cli_output *output, pen_status status, pen_error *er
         unlink(partial);
     *partial = '\0';
     return status;
+}
+
+pen_status cli_find_installed(const char *name, char path[PATH_MAX], pen_error *err) {
+    char self[PATH_MAX], place[2 * PATH_MAX];
+    if (!realpath("/proc/self/exe", self))
+        return pen_fail(err, PEN_ERR_IO, "cannot tell where this program lies: %s", strerror(errno));
+    snprintf(place, sizeof place, "%s/%s", dirname(dirname(self)), name);
+    return realpath(place, path) ? PEN_OK : failed("find", place, err);
 }

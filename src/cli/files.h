@@ -1,6 +1,9 @@
-// Reading a text, and writing a result file that is either whole or not there.
+// Reading a text, writing a result file that is either whole or not there, and finding what is installed with the
+// command.
 #ifndef PEN_CLI_FILES_H
 #define PEN_CLI_FILES_H
+
+#include <limits.h>
 
 #include "cli/command.h"
 
@@ -23,5 +26,8 @@ pen_status cli_output_write(cli_output *output, const void *data, size_t bytes, 
 
 // Puts the file in place if `status` is PEN_OK, and else discards it. Returns the first failure.
 pen_status cli_output_close(cli_output *output, pen_status status, pen_error *err);
+
+// The real path of `name`, which starts from the folder that holds the command's bin/.
+pen_status cli_find_installed(const char *name, char path[PATH_MAX], pen_error *err);
 
 #endif

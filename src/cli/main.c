@@ -1,34 +1,37 @@
-// The `penrose` command.
+// The `penrose` command: finding the command that was asked for, and reporting how it ended.
+#include <stdlib.h>
 #include <string.h>
 
-#include "base/arith.h"
 #include "cli/command.h"
 #include "cli/progress.h"
 
-static const cli_entry commands[] = {
-    {"run", cli_run, "Chat with a language model, or answer one prompt"},
-    {"perplexity", cli_perplexity, "Measure how well a model predicts a text"},
-    {"convert", cli_convert, "Rewrite a model as one file that loads quickly"},
-    {"tokenize", cli_tokenize, "Print the token ids of a text"},
-    {"cc", cli_cc, "Compile a kernel"},
-    {"disasm", cli_disasm, "List a kernel's instructions"},
-    {"info", cli_info, "Describe a device"},
-    {"selftest", cli_selftest, "Check that a device gives the emulator's results"},
-    {"cores", cli_cores, "Show what each core is doing, and test it"},
-    {"recover", cli_recover, "Stop what runs on a device, and reset its cores"},
-    {"profile", cli_profile, "Show where the cycles of an op or a model go"},
-    {"bench", cli_bench, "Measure the emulator, the ops and the format conversions"},
-};
+pen_status cli_dispatch(const cli_entry *entries, size_t count, int argc, char **argv, pen_error *err) {
+    const char *word = argc > 1 ? argv[1] : "";
+    for (size_t i = 0; i < count; i++)
+        if (strcmp(word, entries[i].name) == 0) {
+            char name[CLI_PATH_BYTES];
+            snprintf(name, sizeof name, "%s %s", argv[0], word);
+            argv[1] = name;
+            return entries[i].run(argc - 1, argv + 1, err);
+        }
+    bool wants_help = strcmp(word, "--help") == 0 || strcmp(word, "-h") == 0 || strcmp(word, "help") == 0;
+    FILE *to = wants_help ? stdout : stderr;
+    if (!wants_help && *word)
+        fprintf(to, "%s: there is no command \"%s\"\n", argv[0], word);
+    fprintf(to, "Usage: %s COMMAND [ARGUMENT...]\n\n", argv[0]);
+    for (size_t i = 0; i < count; i++)
+        fprintf(to, "  %-12s%s\n", entries[i].name, entries[i].summary);
+    fprintf(to, "\n`%s COMMAND --help` tells more.\n", argv[0]);
+    if (!wants_help)
+        exit(CLI_EXIT_USAGE);
+    return PEN_OK;
+}
 
 int main(int argc, char **argv) {
-    if (argc > 1 && strcmp(argv[1], "--version") == 0) {
-        printf("penrose %s\n", pen_version());
-        return 0;
-    }
     argp_err_exit_status = CLI_EXIT_USAGE;
     argv[0] = "penrose";
     pen_error err;
-    if (cli_dispatch(commands, PEN_COUNT(commands), argc, argv, &err) == PEN_OK && cli_flush(&err) == PEN_OK)
+    if (cli_penrose(argc, argv, &err) == PEN_OK && cli_flush(&err) == PEN_OK)
         return 0;
     fflush(stdout);
     cli_progress_clear();

@@ -6,6 +6,7 @@ penrose_add_layer(penrose_sim emulator)
 penrose_add_layer(penrose_sim base)
 target_link_options(penrose_sim PRIVATE LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/abi/exports.map
                     LINKER:-z,nodelete)
+penrose_install_plugin(penrose_sim)
 
 if(NOT CMAKE_CROSSCOMPILING)
   set(descriptor ${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/soc_descriptor.yaml)
@@ -13,4 +14,5 @@ if(NOT CMAKE_CROSSCOMPILING)
   set_target_properties(write_soc_descriptor PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
   add_custom_command(OUTPUT ${descriptor} COMMAND write_soc_descriptor ${descriptor} DEPENDS write_soc_descriptor VERBATIM)
   target_sources(penrose_sim PRIVATE ${descriptor})
+  install(FILES ${descriptor} DESTINATION ${PENROSE_PLUGIN_DIR})
 endif()

@@ -7,7 +7,7 @@ add_library(penrose_model SHARED)
 penrose_add_layer(penrose_model model)
 penrose_add_layer(penrose_model base)
 target_link_libraries(penrose_model PUBLIC penrose)
-set_target_properties(penrose_model PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR})
+penrose_install_library(penrose_model model REQUIRES penrose)
 
 add_library(penrose_model_static STATIC)
 penrose_add_layer(penrose_model_static model)

@@ -1,0 +1,20 @@
+# The man page and the shell completions, which write_manual makes from the commands' own tables.
+add_executable(write_manual walk.c man.c shells.c)
+penrose_add_layer(write_manual cli)
+penrose_add_layer(write_manual base)
+target_compile_definitions(write_manual PRIVATE PEN_DESCRIPTION="${PROJECT_DESCRIPTION}")
+set_target_properties(write_manual PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+add_custom_target(manual ALL)
+add_dependencies(products manual)
+
+function(add_manual kind folder name)
+  set(file ${CMAKE_CURRENT_BINARY_DIR}/${name})
+  add_custom_command(OUTPUT ${file} COMMAND write_manual ${kind} ${file} DEPENDS write_manual VERBATIM)
+  target_sources(manual PRIVATE ${file})
+  install(FILES ${file} DESTINATION ${folder})
+endfunction()
+
+add_manual(man ${CMAKE_INSTALL_MANDIR}/man1 penrose.1)
+add_manual(bash ${CMAKE_INSTALL_DATADIR}/bash-completion/completions penrose)
+add_manual(zsh ${CMAKE_INSTALL_DATADIR}/zsh/vendor-completions _penrose)
+add_manual(fish ${CMAKE_INSTALL_DATADIR}/fish/vendor_completions.d penrose.fish)
