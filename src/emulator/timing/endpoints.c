@@ -102,7 +102,6 @@ void pen_endpoint_send(pen_observer *self, const pen_packet *packet) {
         .far = pen_station_at(network, packet->noc, packet->node.noc0),
         .packet = *packet,
     };
-    message->to = message->far->spot;
     if (has_response(packet))
         count_responses(timing, packet, -receivers);
     if (packet->kind == PEN_PACKET_WRITE)
@@ -110,18 +109,12 @@ void pen_endpoint_send(pen_observer *self, const pen_packet *packet) {
     if (!is_read(packet))
         note_early(timing, packet);
     message->origin->unaccepted[packet->initiator]++;
-    pen_network_send(timing, &message->origin->requests, message, timing->calendar.now + 1);
-}
-
-bool pen_endpoint_may_start(const pen_message *message) {
-    return message->channel == PEN_RESPONSE_CHANNEL || !is_read(&message->packet) ||
-           message->origin->reads_under_way < PEN_T_READS_UNDER_WAY;
+    pen_network_send(timing, &message->origin->requests, message, message->far->spot, timing->calendar.now + 1);
 }
 
 void pen_endpoint_started(pen_timing *timing, const pen_message *message) {
     if (message->channel == PEN_RESPONSE_CHANNEL)
         return;
-    message->origin->reads_under_way += is_read(&message->packet);
     if (--message->origin->unaccepted[message->packet.initiator] == 0)
         pen_timing_wake(timing, pen_timed_tile_of(timing, message->packet.tile));
 }
@@ -138,8 +131,6 @@ static void on_sent(pen_timing *timing, pen_alarm *alarm) {
 
 static void on_response(pen_timing *timing, pen_alarm *alarm) {
     pen_message *message = (pen_message *)alarm;
-    if (is_read(&message->packet) && message->origin->reads_under_way-- == PEN_T_READS_UNDER_WAY)
-        pen_lane_poke(timing, &message->origin->requests);
     count_responses(timing, &message->packet, 1);
     finish(timing, message);
 }
@@ -170,9 +161,8 @@ void pen_endpoint_sent(pen_timing *timing, pen_message *message, uint64_t time) 
 
 static void respond(pen_timing *timing, pen_message *message, uint32_t flits, uint64_t ready) {
     message->channel = PEN_RESPONSE_CHANNEL;
-    message->to = message->origin->spot;
     message->flits = flits;
-    pen_network_send(timing, &message->far->responses, message, ready);
+    pen_network_send(timing, &message->far->responses, message, message->origin->spot, ready);
 }
 
 static void on_written(pen_timing *timing, pen_alarm *alarm) {
@@ -190,9 +180,10 @@ void pen_endpoint_deliver(pen_timing *timing, pen_message *message, uint64_t tim
 }
 
 static memory_rates rates_of(const pen_packet *packet) {
+    if (packet->node.kind == PEN_GRID_DRAM && is_read(packet))
+        return (memory_rates){PEN_T_DRAM_BYTES_100, PEN_T_DRAM_REQUEST_100, PEN_T_DRAM_INTERVAL_100, PEN_T_DRAM_READ};
     if (packet->node.kind == PEN_GRID_DRAM)
-        return (memory_rates){PEN_T_DRAM_BYTES_100, PEN_T_DRAM_REQUEST_100, PEN_T_DRAM_INTERVAL_100,
-                              is_read(packet) ? PEN_T_DRAM_READ : PEN_T_DRAM_WRITE};
+        return (memory_rates){PEN_T_DRAM_BYTES_100, PEN_T_DRAM_REQUEST_100, 0, PEN_T_DRAM_WRITE};
     if (is_read(packet))
         return (memory_rates){PEN_T_PCIE_READ_BYTES_100, 0, PEN_T_PCIE_READ_INTERVAL_100, PEN_T_PCIE_LATENCY};
     return (memory_rates){PEN_T_PCIE_WRITE_BYTES_100, 0, PEN_T_PCIE_WRITE_INTERVAL_100, PEN_T_PCIE_LATENCY};

@@ -1,5 +1,6 @@
 // Routers and links. A packet owns each virtual channel from its first piece to its last, and those that want it next
-// take turns. Pieces of different channels share a link's cycles.
+// take turns. Pieces of different channels share a link's cycles, and the buffer at its end: a channel that the others
+// leave little of it cannot hide the hop's round trip, and slows down (WormholeB0/DRAMTile/README).
 #include "emulator/timing/model.h"
 
 static const uint8_t torus_size[PEN_TORUS_AXES] = {PEN_GRID_WIDTH, PEN_GRID_HEIGHT};
@@ -30,9 +31,20 @@ static pen_piece *new_piece(pen_network *network) {
     return piece;
 }
 
-void pen_lane_poke(pen_timing *timing, pen_lane *lane) {
+static inline void poke(pen_timing *timing, pen_lane *lane) {
     if (lane->front)
         pen_calendar_set(&timing->calendar, &lane->alarm, PEN_MAX(lane->front->ready, lane->free_at));
+}
+
+void pen_lane_poke(pen_timing *timing, pen_lane *lane) {
+    poke(timing, lane);
+}
+
+// Has a lane take of the pool what it needs for `flits`.
+static inline void claim(pen_lane *lane, uint32_t flits) {
+    uint32_t claimed = PEN_MAX(flits, PEN_T_OWN_FLITS) - PEN_T_OWN_FLITS;
+    lane->link->pooled += claimed - lane->claim;
+    lane->claim = claimed;
 }
 
 static inline void push(pen_timing *timing, pen_lane *lane, pen_piece *piece) {
@@ -42,35 +54,54 @@ static inline void push(pen_timing *timing, pen_lane *lane, pen_piece *piece) {
     *(was_empty ? &lane->front : &lane->back->next) = piece;
     lane->back = piece;
     if (was_empty)
-        pen_lane_poke(timing, lane);
+        poke(timing, lane);
 }
 
 static inline void pop(pen_timing *timing, pen_lane *lane) {
     lane->flits -= lane->front->flits;
     lane->front = lane->front->next;
-    pen_lane_poke(timing, lane);
+    poke(timing, lane);
     if (lane->stalls_owner) {
         lane->stalls_owner = false;
-        pen_lane_poke(timing, lane->owner);
+        poke(timing, lane->owner);
     }
 }
 
-void pen_network_send(pen_timing *timing, pen_lane *source, pen_message *message, uint64_t ready) {
-    message->unsent = (pen_piece){.message = message, .ready = ready, .flits = message->flits, .is_last = true};
+void pen_network_send(pen_timing *timing, pen_lane *source, pen_message *message, pen_spot to, uint64_t ready) {
+    message->unsent = (pen_piece){NULL, message, ready, message->flits, to, message->channel, .is_last = true};
     push(timing, source, &message->unsent);
 }
 
+// How much a packet would find in its way.
+static inline uint32_t crowding(const pen_lane *lane) {
+    enum { PACKET_WEIGHT = 4 * PEN_T_BUFFER_FLITS }; // more than a lane can hold
+    return PACKET_WEIGHT * (!!lane->owner + !!lane->first_waiter) + lane->flits;
+}
+
+static inline pen_lane *choose(pen_station *station, unsigned port, unsigned channel, bool wrapped) {
+    pen_lane *lane = &station->lanes[port][channel][wrapped];
+    if (channel != PEN_RESPONSE_CHANNEL || crowding(lane) == 0)
+        return lane;
+    pen_lane *buddy = &station->lanes[port][PEN_RESPONSE_BUDDY][wrapped];
+    return crowding(buddy) < crowding(lane) ? buddy : lane;
+}
+
 // NoC 0 goes along X first, and NoC 1 along Y. Passing the edge changes the channel, so that no ring can lock up.
-static inline pen_lane *route(const pen_lane *lane, const pen_message *message) {
+static inline pen_lane *route(const pen_lane *lane, const pen_piece *piece) {
     pen_station *here = lane->station;
     unsigned axis = here->noc;
-    if (here->spot.on[axis] == message->to.on[axis]) {
+    if (here->spot.on[axis] == piece->to.on[axis]) {
         axis ^= 1;
-        if (here->spot.on[axis] == message->to.on[axis])
-            return &here->lanes[PEN_LINK_EJECT][message->channel][0];
+        if (here->spot.on[axis] == piece->to.on[axis])
+            return choose(here, PEN_LINK_EJECT, piece->channel, false);
     }
-    bool wrapped = (lane->link == axis && lane->wrapped) || here->spot.on[axis] == torus_size[axis] - 1;
-    return &here->neighbours[axis]->lanes[axis][message->channel][wrapped];
+    bool wrapped = (lane->port == axis && lane->wrapped) || here->spot.on[axis] == torus_size[axis] - 1;
+    return choose(here->neighbours[axis], axis, piece->channel, wrapped);
+}
+
+// The flits that a lane may hold, beside what the others on its link have claimed.
+static inline uint32_t room_of(const pen_lane *lane) {
+    return PEN_MIN(PEN_T_BUFFER_FLITS, PEN_T_OWN_FLITS + PEN_T_POOL_FLITS - lane->link->pooled + lane->claim);
 }
 
 // False if `lane` has to wait. It will be poked.
@@ -78,7 +109,7 @@ static inline bool may_enter(pen_lane *lane, pen_lane *next) {
     if (!next->owner)
         next->owner = lane;
     if (next->owner == lane) {
-        next->stalls_owner = next->flits >= PEN_T_BUFFER_FLITS;
+        next->stalls_owner = next->flits >= room_of(next);
         return !next->stalls_owner;
     }
     if (!lane->waits) {
@@ -95,33 +126,50 @@ static inline void release(pen_timing *timing, pen_lane *lane) {
     if (heir) {
         lane->first_waiter = heir->next_waiter;
         heir->waits = false;
-        pen_lane_poke(timing, heir);
+        poke(timing, heir);
     }
 }
 
 // Books the link into `next`, and returns when the piece will be at its far end.
 static inline uint64_t cross(pen_timing *timing, pen_lane *lane, pen_lane *next, uint32_t cycles) {
-    pen_link *link = &next->station->links[next->link];
+    pen_link *link = next->link;
     uint64_t start = PEN_MAX(timing->calendar.now, link->free_at);
-    bool is_shared = start > timing->calendar.now && link->user != lane && next->link != PEN_LINK_INJECT;
-    if (is_shared || (next->first_waiter && next->link < PEN_TORUS_AXES))
+    bool is_shared = start > timing->calendar.now && link->user != lane && next->port != PEN_LINK_INJECT;
+    if (is_shared || (next->first_waiter && next->port < PEN_TORUS_AXES))
         cycles += (cycles * PEN_T_CONTENTION_16 + 8) / 16;
     link->user = lane;
     lane->free_at = link->free_at = start + cycles;
     link->load += cycles;
-    return start + (next->link < PEN_TORUS_AXES ? PEN_T_HOP : PEN_T_NIU_HOP);
+    return start + (next->port < PEN_TORUS_AXES ? PEN_T_HOP : PEN_T_NIU_HOP);
+}
+
+// With less than a full buffer, only so many flits cross in each round trip.
+static inline void take_room(pen_timing *timing, pen_lane *next, uint32_t flits) {
+    uint32_t room = room_of(next);
+    claim(next, PEN_MIN(next->flits + flits, room));
+    if (room < PEN_T_BUFFER_FLITS)
+        next->open_at = timing->calendar.now + (flits * PEN_T_BUFFER_FLITS + room / 2) / room;
 }
 
 static void forward(pen_timing *timing, pen_alarm *alarm) {
     pen_lane *lane = (pen_lane *)alarm;
     pen_piece *piece = lane->front;
-    pen_lane *next = route(lane, piece->message);
+    pen_lane *next = lane->onward = lane->onward ? lane->onward : route(lane, piece);
     if (!may_enter(lane, next))
         return;
+    if (next->open_at > timing->calendar.now) {
+        pen_calendar_set(&timing->calendar, alarm, next->open_at);
+        return;
+    }
+    if (next->port < PEN_TORUS_AXES)
+        take_room(timing, next, piece->flits);
     piece->ready = cross(timing, lane, next, piece->flits);
-    if (piece->is_last)
+    if (piece->is_last) {
+        lane->onward = NULL;
         release(timing, next);
+    }
     pop(timing, lane);
+    claim(lane, PEN_MIN(lane->flits, lane->claim + (uint32_t)PEN_T_OWN_FLITS));
     push(timing, next, piece);
 }
 
@@ -133,22 +181,23 @@ static void inject(pen_timing *timing, pen_alarm *alarm) {
         if (pen_multicast_advance(timing, source))
             pop(timing, source);
         else
-            pen_lane_poke(timing, source);
+            poke(timing, source);
         return;
     }
     pen_lane *next = &source->station->lanes[PEN_LINK_INJECT][message->channel][0];
-    if (!pen_endpoint_may_start(message) || !may_enter(source, next))
+    if (!may_enter(source, next))
         return;
     if (unsent->flits == message->flits)
         pen_endpoint_started(timing, message);
     pen_piece *piece = new_piece(&timing->network);
-    *piece = (pen_piece){.message = message, .flits = PEN_MIN(unsent->flits, PEN_T_BUFFER_FLITS)};
+    *piece = *unsent;
+    piece->flits = PEN_MIN(unsent->flits, PEN_T_BUFFER_FLITS);
     unsent->flits -= piece->flits;
     piece->is_last = unsent->flits == 0;
     piece->ready = cross(timing, source, next, piece->flits + (piece->is_last ? pen_bubbles(message->flits) : 0));
     push(timing, next, piece);
     if (!piece->is_last) {
-        pen_lane_poke(timing, source);
+        poke(timing, source);
         return;
     }
     release(timing, next);
@@ -173,12 +222,13 @@ static void init_station(pen_network *network, unsigned noc, unsigned x, unsigne
     station->neighbours[PEN_LINK_X] = &network->stations[noc][y][(x + 1) % PEN_GRID_WIDTH];
     station->neighbours[PEN_LINK_Y] = &network->stations[noc][(y + 1) % PEN_GRID_HEIGHT][x];
     station->requests = station->responses = (pen_lane){.alarm.ring = inject, .station = station};
-    for (unsigned link = 0; link < PEN_LINKS; link++)
+    for (unsigned port = 0; port < PEN_LINKS; port++)
         for (unsigned i = 0; i < 2 * PEN_CHANNELS; i++)
-            station->lanes[link][i / 2][i % 2] = (pen_lane){
-                .alarm.ring = link == PEN_LINK_EJECT ? eject : forward,
+            station->lanes[port][i / 2][i % 2] = (pen_lane){
+                .alarm.ring = port == PEN_LINK_EJECT ? eject : forward,
                 .station = station,
-                .link = link,
+                .link = &station->links[port],
+                .port = port,
                 .wrapped = i % 2,
             };
 }

@@ -10,7 +10,9 @@
 
 // The links that end at a place: from its two neighbours, from its NIU and to its NIU.
 enum { PEN_LINK_X, PEN_LINK_Y, PEN_LINK_INJECT, PEN_LINK_EJECT, PEN_LINKS, PEN_TORUS_AXES = 2 };
-enum { PEN_REQUEST_CHANNELS = 4, PEN_RESPONSE_CHANNEL = PEN_REQUEST_CHANNELS, PEN_CHANNELS };
+
+// A request keeps the channel that it was sent on. A response may change to the buddy channel at any router.
+enum { PEN_REQUEST_CHANNELS = 4, PEN_RESPONSE_CHANNEL = PEN_REQUEST_CHANNELS, PEN_RESPONSE_BUDDY, PEN_CHANNELS };
 
 enum { PEN_HUNDREDTHS = 100 }; // of a cycle, in the times whose names end in _100
 
@@ -20,12 +22,15 @@ typedef struct {
 
 typedef struct pen_message pen_message;
 typedef struct pen_station pen_station;
+typedef struct pen_lane pen_lane;
 
 typedef struct pen_piece {
     struct pen_piece *next;
     pen_message *message;
     uint64_t ready; // when its first flit is there
     uint32_t flits;
+    pen_spot to;
+    uint8_t channel;
     bool is_last;
 } pen_piece;
 
@@ -33,7 +38,6 @@ typedef struct pen_piece {
 struct pen_message {
     pen_alarm alarm;
     pen_piece unsent;
-    pen_spot to;
     uint8_t channel;
     bool has_path; // of a multicast
     uint32_t flits;
@@ -41,32 +45,35 @@ struct pen_message {
     pen_packet packet;
 };
 
-// A queue of pieces: the buffer of one virtual channel at the end of a link, or what an NIU has to send.
-typedef struct pen_lane {
-    pen_alarm alarm;
-    pen_piece *front, *back;
-    uint64_t free_at;
-    pen_station *station;
-    struct pen_lane *owner; // the lane whose packet is coming in
-    struct pen_lane *first_waiter, *last_waiter, *next_waiter;
-    uint32_t flits;
-    uint8_t link;
-    bool wrapped, waits, stalls_owner;
-} pen_lane;
-
 typedef struct {
     uint64_t free_at;
     const pen_lane *user;    // the latest
     uint64_t load;           // cycles for which it has been booked
     uint64_t reserved_until; // by a multicast
+    uint32_t pooled;         // flits of the shared buffer at its end that lanes have claimed
 } pen_link;
+
+// A queue of pieces: the buffer of one virtual channel at the end of a link, or what an NIU has to send.
+struct pen_lane {
+    pen_alarm alarm;
+    pen_piece *front, *back;
+    uint64_t free_at, open_at; // for the next piece to leave, and to enter
+    uint32_t flits;
+    uint8_t claim; // its part of `link->pooled`
+    uint8_t port;  // which of its station's links it ends
+    bool wrapped : 1, waits : 1, stalls_owner : 1;
+    pen_link *link;
+    pen_station *station;
+    pen_lane *owner, *onward; // where the packet that is coming in is from, and where the one that is leaving goes
+    pen_lane *first_waiter, *last_waiter, *next_waiter;
+} __attribute__((aligned(64)));
 
 // A router and its NIU.
 struct pen_station {
     pen_spot spot;
     uint8_t noc;
-    bool linked;                          // the last multicast kept its path
-    uint32_t reads_held, reads_under_way; // others' and its own
+    bool linked;         // the last multicast kept its path
+    uint32_t reads_held; // others', whose responses have not left
     uint64_t accepts_at_100;
     uint32_t unaccepted[PEN_NOC_INITIATORS]; // packets
     pen_station *neighbours[PEN_TORUS_AXES];
@@ -111,7 +118,7 @@ pen_message *pen_message_new(pen_network *network);
 void pen_message_free(pen_network *network, pen_message *message);
 
 // Queues a message at an NIU, to leave no earlier than `ready`.
-void pen_network_send(pen_timing *timing, pen_lane *source, pen_message *message, uint64_t ready);
+void pen_network_send(pen_timing *timing, pen_lane *source, pen_message *message, pen_spot to, uint64_t ready);
 
 // Has a lane try to move its first piece.
 void pen_lane_poke(pen_timing *timing, pen_lane *lane);
@@ -120,10 +127,7 @@ void pen_lane_poke(pen_timing *timing, pen_lane *lane);
 
 void pen_endpoint_send(pen_observer *self, const pen_packet *packet);
 
-// Whether a message may leave its NIU yet. If not, its lane will be poked.
-bool pen_endpoint_may_start(const pen_message *message);
-
-// Its first piece has left, or its last will have by `time`.
+// A message's first piece has left, or its last will have by `time`.
 void pen_endpoint_started(pen_timing *timing, const pen_message *message);
 void pen_endpoint_sent(pen_timing *timing, pen_message *message, uint64_t time);
 
