@@ -1,6 +1,6 @@
 """Repeats published measurements of Blackhole cards on the cycle model, and tabulates and plots the errors.
 
-python tests/timing/silicon.py sweeps.csv [--plot docs/timing.svg] [--rows]
+python tests/timing/silicon.py sweeps.csv [--plot docs/timing.svg] [--rows] [--only REGEX]
 """
 
 import argparse
@@ -8,11 +8,13 @@ import csv
 import math
 import os
 import random
+import re
 import statistics
 import subprocess
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 BUILD = Path(os.environ.get("PENROSE_BUILD", "build"))
 DEVICE = "emu:p150-140,timing"  # the card's harvested columns were not recorded
@@ -31,10 +33,10 @@ PER_OPERATION = {
     "riscv-022": ("divu_largest 1000 1 bf16", 1, EMPTY_TURN),
     "riscv-023": ("load_l1_dep 1000 1 bf16", 1, 0),
     "riscv-024": ("csr_read 1000 1 bf16", 1, EMPTY_TURN),
-    "tensix-001": ("matmul 25 1 bfp4", UNROLL, 0),
-    "tensix-002": ("matmul 25 2 bfp4", UNROLL, 0),
-    "tensix-003": ("matmul 25 3 bfp4", UNROLL, 0),
-    "tensix-004": ("matmul 25 4 bfp4", UNROLL, 0),
+    "tensix-001": ("matmul 250 1 bfp4", UNROLL, 0),
+    "tensix-002": ("matmul 250 2 bfp4", UNROLL, 0),
+    "tensix-003": ("matmul 250 3 bfp4", UNROLL, 0),
+    "tensix-004": ("matmul 250 4 bfp4", UNROLL, 0),
     "tensix-012": ("pack 25 1 bf16", UNROLL, 0),
     "tensix-013": ("mad_dep 1000 1 bf16", UNROLL, 0),
     "tensix-014": ("mad_ind 1000 1 bf16", UNROLL, 0),
@@ -44,6 +46,17 @@ PER_OPERATION = {
 }
 
 
+# The vendor's benchmark halves the depth of a block where L1 is short: format, and a core's rows, depth and columns.
+HALF_BLOCKS = {("bf16", 8, 12, 12), ("bfp8", 12, 12, 16), ("bfp4", 16, 16, 16)}
+TILE, GRID_ROWS, DEST_TILES, MHZ = 32, 10, 8, 1350
+
+
+class Cycles(NamedTuple):
+    median: float  # of the cores
+    span: float  # from the first core's start to the last one's end
+    whole: float  # from the program's submission to its end, for each repeat
+
+
 @dataclass
 class Probe:
     name: str
@@ -51,7 +64,7 @@ class Probe:
     command: str  # for timing_replay
     measured: float
     flits: int = 0  # what running it costs
-    whole_span: bool = False  # from the first core's start to the last one's end, and not the median core
+    compared: str = "median"  # which of the Cycles
     scale: float = 1
     offset: float = 0
     modelled: float = math.nan
@@ -81,26 +94,37 @@ def traffic_probe(name: str, measured: float, p: dict[str, str]) -> Probe:
     options = [p["noc"], int(p["op"] == "read"), p.get("linked", 0), p.get("loopback", 0), p["bytes"], p["n"], loop]
     packets = int(p["n"]) * senders[2] * senders[3] * (targets[2] * targets[3] if pattern == TO_TILES else 1)
     command = " ".join(str(word) for word in ["traffic", *senders, *targets, pattern, *options])
-    return Probe(name, group, command, measured, packets * (int(p["bytes"]) // 64 + 34), whole_span=group == "DRAM")
+    flits = packets * (int(p["bytes"]) // 64 + 34)
+    return Probe(name, group, command, measured, flits, "span" if group == "DRAM" else "median")
 
 
-def product_probe(name: str, p: dict[str, str]) -> Probe | None:
-    """Against the math thread's cycles, which leave out the host and any throttling."""
-    side = int(p["M"]) // (10 * 32)
-    if (p.get("grid"), p.get("in0"), p["K"], p["N"]) != (
-        "11x10",
-        "l1_sharded",
-        str(side * 11 * 32),
-        p["K"],
-    ) or side > 8:
-        return None
+def product_probes(name: str, p: dict[str, str]) -> list[Probe]:
+    """By the math thread's cycles, which leave out dispatch and any throttling, and by the host's time."""
+    grid_columns, tile_format, in_dram = (
+        int(p["grid"].split("x")[0]),
+        p["format"].removesuffix("_b"),
+        p["in0"] == "dram",
+    )
+    rows = int(p["M"]) // TILE // GRID_ROWS
+    depth, columns = (int(p[side]) // TILE // grid_columns for side in "KN")
+    if in_dram and rows >= 16:  # the vendor goes over these in several parts
+        return []
+    parts = 2 if (tile_format, rows, depth, columns) in HALF_BLOCKS else 1
+    strip = max(width for width in range(1, DEST_TILES + 1) if columns % width == 0)
     passes = ["LoFi", "HiFi2", "HiFi3", "HiFi4"].index(p["fidelity"]) + 1
-    ideal = 11 * side**3 * 16 * passes
-    command = f"product {side} {passes} {p['format'].removesuffix('_b')}"
-    return Probe(name, "matmul", command, ideal / float(p["math_thread_util_pct"]) * 100, flits=ideal * 110)
+    products = rows * columns * depth * grid_columns  # of tiles, on each core
+    repeats = 1 if products > 1000 else 8  # the vendor replays a trace, which hides the time to submit a short one
+    shape = [grid_columns, rows, columns, strip, depth // parts, grid_columns * parts]
+    command = " ".join(str(word) for word in ["product", repeats, *shape, int(in_dram), passes, tile_format])
+    ideal = products * 16 * passes
+    cost = repeats * ideal * grid_columns * GRID_ROWS
+    return [
+        Probe(name, "matmul, math thread", command, ideal / float(p["math_thread_util_pct"]) * 100, cost),
+        Probe(name, "matmul, whole", command, float(p["time_ns"]) * MHZ / 1000, cost, "whole"),
+    ]
 
 
-def probe_of(row: dict[str, str]) -> Probe | None:
+def probes_of(row: dict[str, str]) -> list[Probe]:
     """None for a row that cannot be rebuilt from what was published."""
     name, measured = row["id"], float(row["value"])
     p = dict(pair.split("=", 1) for pair in row["parameters"].split(";"))
@@ -108,25 +132,24 @@ def probe_of(row: dict[str, str]) -> Probe | None:
     if name in PER_OPERATION:
         command, operations, overhead = PER_OPERATION[name]
         turns = int(command.split()[1])
-        return Probe(name, group, command, measured, scale=1 / (turns * operations), offset=overhead / operations)
+        return [Probe(name, group, command, measured, scale=1 / (turns * operations), offset=overhead / operations)]
     if "math_thread_util_pct" in p:
-        return product_probe(name, p)
+        return product_probes(name, p)
     if "test" in p:
-        return Probe(name, group, f"{p['test']} {p['iters']} 1 bf16", measured)
-    return traffic_probe(name, measured, p) if {"risc", "noc", "n"} <= p.keys() else None
+        return [Probe(name, group, f"{p['test']} {p['iters']} 1 bf16", measured)]
+    return [traffic_probe(name, measured, p)] if {"risc", "noc", "n"} <= p.keys() else []
 
 
 def read_probes(path: Path) -> list[Probe]:
     with path.open(newline="") as file:
-        return [probe for row in csv.DictReader(file) if (probe := probe_of(row))]
+        return [probe for row in csv.DictReader(file) for probe in probes_of(row)]
 
 
-def replay(commands: Iterable[str], device: str = DEVICE) -> list[tuple[float, float]]:
-    """The median core's cycles, and the whole span, of each command."""
+def replay(commands: Iterable[str], device: str = DEVICE) -> list[Cycles]:
     script = "".join(command + "\n" for command in commands)
     program = [str(BUILD / "tests" / "bin" / "timing_replay"), device]
-    output = subprocess.run(program, input=script, stdout=subprocess.PIPE, text=True, check=True, timeout=3600).stdout
-    return [(float(median), float(span)) for median, span in map(str.split, output.splitlines())]
+    output = subprocess.run(program, input=script, stdout=subprocess.PIPE, text=True, check=True, timeout=36000).stdout
+    return [Cycles(*map(float, line.split())) for line in output.splitlines()]
 
 
 def by_group(probes: Iterable[Probe]) -> dict[str, list[Probe]]:
@@ -139,9 +162,12 @@ def by_group(probes: Iterable[Probe]) -> dict[str, list[Probe]]:
 def run(probes: list[Probe]) -> dict[str, list[Probe]]:
     """Each group gets a new chip: a product of what other probes left in L1 would take the emulator's slow path."""
     groups = by_group(probes)
+    results: dict[str, Cycles] = {}
     for group in groups.values():
-        for probe, (median, span) in zip(group, replay(probe.command for probe in group), strict=True):
-            probe.modelled = (span if probe.whole_span else median) * probe.scale - probe.offset
+        commands = [probe.command for probe in group if probe.command not in results]
+        results.update(zip(commands, replay(commands), strict=True))
+        for probe in group:
+            probe.modelled = getattr(results[probe.command], probe.compared) * probe.scale - probe.offset
     return groups
 
 
@@ -191,14 +217,16 @@ def main() -> None:
     parser.add_argument("table", type=Path)
     parser.add_argument("--per-group", type=int, default=10000, help="run a seeded sample of each group")
     parser.add_argument("--max-flits", type=float, default=math.inf, help="leave out the rows that move more")
+    parser.add_argument("--only", default="", help="a regular expression for the rows' names")
     parser.add_argument("--rows", action="store_true", help="print every row")
     parser.add_argument("--plot", type=Path)
     options = parser.parse_args()
-    everything = read_probes(options.table)
+    everything = [probe for probe in read_probes(options.table) if re.search(options.only, probe.name)]
     groups = run(sample(everything, options.per_group, options.max_flits))
     for probe in everything if options.rows else []:
         if not math.isnan(probe.modelled):
-            print(f"{probe.name:18} {probe.command:52} {probe.measured:10g} {probe.modelled:10g} {probe.error:+7.1%}")
+            cycles = f"{probe.compared:6} {probe.measured:10g} {probe.modelled:10g}"
+            print(f"{probe.name:18} {probe.command:48} {cycles} {probe.error:+7.1%}")
     for name, probes in groups.items():
         errors = " | ".join(f"{error:.1%}" for error in summarize(probes))
         print(f"| {name} | {len(probes)} of {sum(p.group == name for p in everything)} | {errors} |")

@@ -22,7 +22,7 @@ def penrose(*arguments, status=0, **settings):
 
 
 def spans(*commands):
-    return [span for _, span in replay(commands)]
+    return [cycles.span for cycles in replay(commands)]
 
 
 @pytest.mark.parametrize("test", ["ops_matmul", "ops_attention", "kernel_library_multicast", "runtime_reports"])
@@ -33,7 +33,7 @@ def test_results_keep_their_bits_and_faults_their_reports(test):
 
 
 def test_the_abi_library_gives_the_same_cycles(monkeypatch):
-    commands = ["traffic 0 0 3 3 0 0 3 3 0 0 0 0 0 2048 4 23", "product 2 2 bf16", "mul_dep 100 1 bf16"]
+    commands = ["traffic 0 0 3 3 0 0 3 3 0 0 0 0 0 2048 4 23", "product 1 11 2 2 2 2 11 1 2 bf16", "mul_dep 100 1 bf16"]
     built_in = replay(commands)
     assert replay(commands) == built_in
     monkeypatch.setenv("PENROSE_TIMING", "1")
@@ -71,21 +71,18 @@ def test_the_rows_of_cores_and_units():
 
 
 @needs_shared
-@pytest.mark.parametrize(
-    ("group", "median", "ninetieth"),
-    [("unicast", 0.10, 0.25), ("multicast", 0.10, 0.25), ("DRAM", 0.10, 0.25), ("all-to-all", 0.10, 0.40)],
-)
-def test_a_sample_of_the_sweeps(group, median, ninetieth):
-    """All-to-all misses the goal of 25%, as docs/timing.md tells; its limit only keeps it from getting worse."""
+@pytest.mark.parametrize("group", ["unicast", "multicast", "DRAM", "all-to-all"])
+def test_a_sample_of_the_sweeps(group):
     probes = sample([p for p in read_probes(TABLES / "sweeps.csv") if p.group == group], 40, max_flits=1e6)
     errors = summarize(run(probes)[group])
-    assert errors[0] <= median and errors[1] <= ninetieth
+    assert errors[0] <= 0.10 and errors[1] <= 0.25
 
 
 @needs_shared
 def test_the_smaller_matmuls_of_the_vendor():
-    groups = run([p for p in read_probes(TABLES / "figures.csv") if p.group == "matmul" and p.flits < 3e6])
-    assert len(groups["matmul"]) == 9 and summarize(groups["matmul"])[2] <= 0.15
+    groups = run([p for p in read_probes(TABLES / "figures.csv") if p.group.startswith("matmul") and p.flits < 5e6])
+    assert [len(probes) for probes in groups.values()] == [5, 5]
+    assert all(summarize(probes)[2] <= 0.15 for probes in groups.values())
 
 
 def test_bench_matmul_is_repeatable_and_no_faster_than_the_matrix_units():

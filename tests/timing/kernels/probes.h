@@ -48,12 +48,13 @@ typedef struct {
     uint32_t loop, turns, passes;
 } loop_args;
 
-enum { CB_LEFT, CB_RIGHT, CB_SUMS, PRODUCT_COLUMNS = 11, PRODUCT_ROWS = 10 };
+// The pages of CB_FINISHED hold nothing: they count the strips of the output that can be written.
+enum { CB_LEFT, CB_RIGHT, CB_SUMS, CB_FINISHED, PRODUCT_ROWS = 10, PRODUCT_BANKS = 8 };
 
-// Each core has `side` by `side` tiles of the output, 8 at most, and the depth is `side` tiles for each column of
-// cores.
+// In tiles. Each core has `rows` by `columns` of the output, and computes a `strip` of a row at a time. The depth comes
+// in two `blocks` or more, of `depth` each. Unless `all_in_dram`, the left operand and the output are in L1.
 typedef struct {
-    uint32_t side, passes;
+    uint32_t rows, columns, strip, depth, blocks, all_in_dram, passes;
 } product_args;
 
 #endif
