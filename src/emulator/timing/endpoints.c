@@ -189,18 +189,24 @@ static memory_rates rates_of(const pen_packet *packet) {
     return (memory_rates){PEN_T_PCIE_WRITE_BYTES_100, 0, PEN_T_PCIE_WRITE_INTERVAL_100, PEN_T_PCIE_LATENCY};
 }
 
+static uint64_t next_write_at(const pen_timed_memory *memory) {
+    uint64_t backlog_short_at =
+        PEN_MAX(memory->free_at_100 / PEN_HUNDREDTHS, PEN_T_DRAM_WRITE_BACKLOG) - PEN_T_DRAM_WRITE_BACKLOG;
+    return PEN_MIN(backlog_short_at, memory->write_turn_100 / PEN_HUNDREDTHS);
+}
+
 // A bank or the host takes a read whole and a write piece by piece, and works through them in order.
 static bool take_into_memory(pen_timing *timing, pen_lane *lane) {
     const pen_piece *piece = lane->front;
     pen_message *message = piece->message;
     const pen_packet *packet = &message->packet;
     memory_rates rates = rates_of(packet);
-    unsigned memory = packet->node.kind == PEN_GRID_DRAM ? packet->node.index : PEN_GRID_BANKS;
-    uint64_t *free_at_100 = &timing->network.memory_free_at_100[memory];
+    bool is_dram = packet->node.kind == PEN_GRID_DRAM;
+    pen_timed_memory *memory = &timing->network.memories[is_dram ? packet->node.index : PEN_GRID_BANKS];
     uint64_t now = timing->calendar.now, *accepts_at_100 = &lane->station->accepts_at_100;
     uint64_t due = piece->is_last ? *accepts_at_100 / PEN_HUNDREDTHS : 0;
-    if (!is_read(packet) && *free_at_100 / PEN_HUNDREDTHS > PEN_T_DRAM_WRITE_BACKLOG)
-        pen_delay_until(&due, *free_at_100 / PEN_HUNDREDTHS - PEN_T_DRAM_WRITE_BACKLOG);
+    if (!is_read(packet))
+        pen_delay_until(&due, next_write_at(memory));
     if (due > now) {
         pen_calendar_set(&timing->calendar, &lane->alarm, due);
         return false;
@@ -208,14 +214,16 @@ static bool take_into_memory(pen_timing *timing, pen_lane *lane) {
     uint64_t flits = is_read(packet) ? flits_with_data(packet) - 1 : piece->flits - piece->is_last;
     uint64_t work_100 = flits * PEN_NOC_FLIT_BYTES * PEN_HUNDREDTHS * PEN_HUNDREDTHS / rates.bytes_100;
     work_100 += piece->is_last ? rates.request_100 : 0;
-    *free_at_100 = PEN_MAX(*free_at_100, now * PEN_HUNDREDTHS) + work_100;
-    timing->network.memory_load_100[memory] += work_100;
+    memory->free_at_100 = PEN_MAX(memory->free_at_100, now * PEN_HUNDREDTHS) + work_100;
+    memory->load_100 += work_100;
+    if (!is_read(packet))
+        memory->write_turn_100 = now * PEN_HUNDREDTHS + PEN_T_DRAM_WRITE_TURNS * work_100;
     if (!piece->is_last)
         return true;
-    timing->load.dram_bytes += memory < PEN_GRID_BANKS ? packet->bytes : 0;
+    timing->load.dram_bytes += is_dram ? packet->bytes : 0;
     *accepts_at_100 = PEN_MAX(*accepts_at_100, now * PEN_HUNDREDTHS) + rates.interval_100;
     if (is_read(packet)) // timed so that its last flit leaves when that has been read
-        respond(timing, message, flits + 1, *free_at_100 / PEN_HUNDREDTHS + rates.latency - flits);
+        respond(timing, message, flits + 1, memory->free_at_100 / PEN_HUNDREDTHS + rates.latency - flits);
     else
         ring_at(timing, message, on_written, now + piece->flits + rates.latency);
     return true;

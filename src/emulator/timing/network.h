@@ -88,10 +88,15 @@ enum {
     PEN_MAX_MESSAGES = 1 << 20,
 };
 
+// A DRAM bank, or the host's memory.
+typedef struct {
+    uint64_t free_at_100, load_100;
+    uint64_t write_turn_100; // when it takes more of a write, however many reads it has in hand
+} pen_timed_memory;
+
 typedef struct {
     pen_station stations[PEN_NOC_COUNT][PEN_GRID_HEIGHT][PEN_GRID_WIDTH];
-    uint64_t memory_free_at_100[PEN_GRID_BANKS + 1]; // the last is the host's
-    uint64_t memory_load_100[PEN_GRID_BANKS + 1];
+    pen_timed_memory memories[PEN_GRID_BANKS + 1]; // the last is the host's
     pen_piece *free_pieces;
     pen_alarm *free_messages;
     size_t pieces_made, messages_made, messages_used;

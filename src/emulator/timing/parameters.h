@@ -70,6 +70,7 @@ enum {
     PEN_T_DRAM_READ = 140,                // fitted: single reads
     PEN_T_DRAM_WRITE = 36,                // fitted: single writes
     PEN_T_DRAM_WRITE_BACKLOG = 80,        // fitted: the same; the work that a bank may have in hand when it takes more
+    PEN_T_DRAM_WRITE_TURNS = 2,           // assumed: against a stream of reads, writes get one part in this many
     PEN_T_PCIE_READ_BYTES_100 = 1831,     // fitted, as are the next three: one core reading and writing host memory
     PEN_T_PCIE_WRITE_BYTES_100 = 1235,    //
     PEN_T_PCIE_READ_INTERVAL_100 = 14300, //

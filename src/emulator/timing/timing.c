@@ -89,7 +89,7 @@ bool pen_emu_load(const pen_emu *emu, pen_load *load) {
             for (unsigned i = 0; i < PEN_NOC_COUNT * PEN_LINKS; i++)
                 parts[PEN_LOAD_NOC0 + i] = pen_station_at(network, i / PEN_LINKS, at)->links[i % PEN_LINKS].load;
             if (pen_grid_kind_at(at) == PEN_GRID_DRAM)
-                parts[PEN_LOAD_BANK] = network->memory_load_100[pen_grid_bank_at(at)] / PEN_HUNDREDTHS;
+                parts[PEN_LOAD_BANK] = network->memories[pen_grid_bank_at(at)].load_100 / PEN_HUNDREDTHS;
         }
     }
     return true;
