@@ -43,9 +43,9 @@ PEN_INLINE void activate(const pen_matmul_args *args, const block *b, const part
     pen_dst tile = p->dst;
     for (uint32_t m = p->m; m < p->m + p->rows; m++)
         for (uint32_t n = p->n; n < p->n + p->cols; n++, tile = pen_dst_at(tile, height, 1)) {
-            uint32_t rows = pen_real_rows(&args->out, b->row + m);
+            uint32_t rows = pen_real_rows(&args->out, in_order(&args->plan.rows, b->row + m));
             apply_function(args->activation, tile, rows);
-            pen_zero_padding(tile, height, rows, pen_real_cols(&args->out, b->col + n * b->col_step));
+            pen_zero_padding(tile, height, rows, pen_real_cols(&args->out, in_order(&args->plan.cols, b->col + n)));
         }
 }
 
@@ -78,11 +78,11 @@ PEN_INLINE void sweep_block(const pen_matmul_args *args, const block *b, sweep s
     bool frees_left = !plan->keep_left || (b->last_in_row && (s.is_last || !plan->whole_left));
     p->m = 0;
     do {
-        p->rows = extent(p->m, plan->part_rows, b->rows);
+        p->rows = extent(p->m, plan->rows.part, b->rows);
         bool frees_right = p->m + p->rows == b->rows;
         pen_tile lefts = p->rows ? await_left(plan, b, s) : (pen_tile){0};
         uint32_t held = 0;
-        for (p->n = 0; (p->cols = extent(p->n, plan->part_cols, b->cols)); p->n += p->cols) {
+        for (p->n = 0; (p->cols = extent(p->n, plan->cols.part, b->cols)); p->n += p->cols) {
             pen_tile rights = pen_cb_peek(PEN_MATMUL_RIGHT, held);
             if (p->rows)
                 compute_part(args, b, s, p, lefts, rights);
@@ -108,7 +108,7 @@ PEN_COMPUTE void matmul_compute(const pen_matmul_args *args) {
     for (uint32_t round = 0; round < args->plan.rounds; round++) {
         block b;
         part p = {0};
-        find_block(args, &mine, round, &b);
+        find_block(&args->plan, &mine, round, &b);
         for (sweep s = {0}; s.k < total; s.k += s.depth, s.number++) {
             s.depth = pen_matmul_sweep_depth(&args->plan, s.number, total - s.k);
             s.is_last = s.k + s.depth == total;

@@ -11,22 +11,33 @@ enum { PEN_MATMUL_LEFT, PEN_MATMUL_RIGHT, PEN_MATMUL_ADDEND, PEN_MATMUL_PARTIAL,
 typedef struct {
     uint8_t swapped; // the other way round
     uint8_t flat;    // all cores share the writers' operand, and each reader has its own part of the other
-    // If not 0, with `flat`: the number of banks. A column of cores then takes every so-manyth column of the output,
-    // from its entry in `first_cols` on, and so reads from one bank.
-    uint8_t banks, first_cols[8];
 } pen_matmul_split;
+
+// One side of the output, its rows or its columns. They are put in an order, which is cut into one share for each group
+// of cores, and each share into blocks.
+typedef struct {
+    uint32_t total;
+    uint32_t unit, share_units, spare_units; // a share has `share_units` of `unit` tiles, and some have one more
+    uint32_t block, part;
+    // If not 0, the order goes bank by bank, so that each group reads from the banks that are nearest to it: every
+    // `banks`-th from each of `firsts` in turn.
+    uint8_t banks, firsts[8];
+} pen_matmul_side;
+
+enum { PEN_MATMUL_DEPTHS = 4 };
 
 // A core computes a block of the output in each round, and a part of that block at a time. It sweeps over the block
 // once for each piece of the depth. A page of an operand holds what one sweep needs for one row or column of parts.
 typedef struct {
     pen_matmul_split split;
-    uint32_t total_depth, total_cols;
-    uint32_t span, span_blocks; // the rows, and the rows of blocks, that one matrix of the right operand serves
+    pen_matmul_side rows, cols;
+    uint32_t span, padded_span; // the rows that one matrix of the right operand serves; and up to whole blocks
     uint32_t rounds, col_rounds;
-    uint32_t block_rows, block_cols, part_rows, part_cols;
-    uint32_t early_depths[2], depth; // of the first sweeps, which are shallow so that work starts soon, and of the rest
-    uint32_t keep_left;              // a block is one part, and its left pages serve all the rounds in a row
-    uint32_t whole_left;             // with keep_left: one page has the whole depth
+    uint32_t total_depth;
+    uint8_t
+        depths[PEN_MATMUL_DEPTHS]; // of the first sweeps, which are shallow so that work starts soon; then the rest's
+    uint8_t keep_left;             // a block is one part, and its left pages serve all the rounds in a row
+    uint8_t whole_left;            // with keep_left: one page has the whole depth
 } pen_matmul_plan;
 
 // Reads are counted in 8 bits while they are under way.
@@ -42,12 +53,12 @@ typedef struct {
 
 // Whether a block is so small that its sums never leave Dest.
 static inline int pen_matmul_fits_dest(const pen_matmul_plan *plan) {
-    return plan->block_rows == plan->part_rows && plan->block_cols == plan->part_cols;
+    return plan->rows.block == plan->rows.part && plan->cols.block == plan->cols.part;
 }
 
 // The depth of sweep number `sweep`, when `left` tiles of the depth remain.
 static inline uint32_t pen_matmul_sweep_depth(const pen_matmul_plan *plan, uint32_t sweep, uint32_t left) {
-    uint32_t depth = sweep < 2 ? plan->early_depths[sweep] : plan->depth;
+    uint32_t depth = plan->depths[sweep < PEN_MATMUL_DEPTHS ? sweep : PEN_MATMUL_DEPTHS - 1];
     return depth < left ? depth : left;
 }
 

@@ -5,10 +5,10 @@
 #include "device/kernels/matmul.h"
 #include "device/lib/kernel.h"
 
-// At the edges a block may be empty: the core then still takes part in its groups.
+// `row` and `col` are places in the sides' orders. At the edges a block may be empty: the core then still takes part in
+// its groups.
 typedef struct {
     uint32_t row, rows, col, cols;
-    uint32_t col_step;  // from one of its columns to the next
     uint32_t right_row; // where this block's matrix of the right operand starts
     bool first_in_row, last_in_row;
 } block;
@@ -18,45 +18,64 @@ PEN_INLINE uint32_t extent(uint32_t start, uint32_t size, uint32_t total) {
     return start < total ? pen_min(size, total - start) : 0;
 }
 
-// A core's share of one side of the output: every `count`-th block, from number `index` on.
-typedef struct {
-    uint32_t index, count;
-} turns;
-
-typedef struct {
-    turns down, across;
-    uint32_t first_col, col_step, cols; // the columns that it shares with others in turns
-} share;
-
-PEN_INLINE share find_share(const pen_matmul_plan *plan) {
-    const pen_matmul_split *split = &plan->split;
-    turns row = {pen_core_row(), pen_cores().rows}, column = {pen_core_column(), pen_cores().columns}, all = {0, 1};
-    if (split->banks) {
-        uint32_t first = split->first_cols[column.index];
-        return (share){all, row, first, split->banks, pen_div_up(plan->total_cols - first, split->banks)};
+// The row or column at a place in a side's order.
+PEN_OUTLINE uint32_t in_order(const pen_matmul_side *side, uint32_t place) {
+    uint32_t banks = side->banks;
+    if (!banks)
+        return place;
+    uint32_t each = side->total / banks, longer = side->total - each * banks;
+    for (const uint8_t *first = side->firsts;; first++) {
+        uint32_t count = each + (*first < longer);
+        if (place < count)
+            return *first + place * banks;
+        place -= count;
     }
-    turns of_writers = split->flat ? all : row;
-    turns of_readers = split->flat ? (turns){pen_core_index(), pen_core_count()} : column;
-    return split->swapped ? (share){of_readers, of_writers, 0, 1, plan->total_cols}
-                          : (share){of_writers, of_readers, 0, 1, plan->total_cols};
 }
 
-PEN_OUTLINE void find_block(const pen_matmul_args *args, const share *mine, uint32_t round, block *b) {
-    const pen_matmul_plan *plan = &args->plan;
+typedef struct {
+    uint32_t first, end;
+} range;
+
+typedef struct {
+    range rows, cols;
+} share;
+
+PEN_INLINE uint32_t share_start(const pen_matmul_side *side, uint32_t group, uint32_t groups) {
+    return (group * side->share_units + group * side->spare_units / groups) * side->unit;
+}
+
+PEN_INLINE range share_of(const pen_matmul_side *side, uint32_t group, uint32_t groups) {
+    return (range){share_start(side, group, groups), share_start(side, group + 1, groups)};
+}
+
+// The cores of a flat split count down each column in turn, so that a column keeps to one bank.
+PEN_INLINE share find_share(const pen_matmul_plan *plan) {
+    uint32_t row = pen_core_row(), rows = pen_cores().rows, column = pen_core_column(), columns = pen_cores().columns;
+    if (plan->split.flat) {
+        column = column * rows + row;
+        columns *= rows;
+        row = 0;
+        rows = 1;
+    }
+    bool swapped = plan->split.swapped;
+    return (share){share_of(&plan->rows, swapped ? column : row, swapped ? columns : rows),
+                   share_of(&plan->cols, swapped ? row : column, swapped ? rows : columns)};
+}
+
+PEN_OUTLINE void find_block(const pen_matmul_plan *plan, const share *mine, uint32_t round, block *b) {
     uint32_t down = round / plan->col_rounds, across = round - down * plan->col_rounds;
     b->first_in_row = across == 0;
     b->last_in_row = across == plan->col_rounds - 1;
-    down = down * mine->down.count + mine->down.index;
-    across = (across * mine->across.count + mine->across.index) * plan->block_cols;
+    b->col = mine->cols.first + across * plan->cols.block;
+    b->cols = extent(b->col, plan->cols.block, mine->cols.end);
 
-    uint32_t batch = pen_min(down / plan->span_blocks, args->right.batches - 1);
-    uint32_t row = (down - batch * plan->span_blocks) * plan->block_rows;
+    uint32_t padded_row = mine->rows.first + down * plan->rows.block;
+    uint32_t rows = extent(padded_row, plan->rows.block, mine->rows.end),
+             batch = rows ? padded_row / plan->padded_span : 0;
+    uint32_t row = padded_row - batch * plan->padded_span;
     b->row = batch * plan->span + row;
-    b->rows = extent(row, plan->block_rows, plan->span);
+    b->rows = extent(row, rows, plan->span);
     b->right_row = batch * plan->total_depth;
-    b->col_step = mine->col_step;
-    b->col = mine->first_col + across * mine->col_step;
-    b->cols = extent(across, plan->block_cols, mine->cols);
 }
 
 #endif

@@ -28,7 +28,7 @@ typedef struct {
 // Moves on to the first round, from the present one, in which the operand has pages.
 PEN_FUNCTION void enter_feed_round(const pen_matmul_args *args, feed *f) {
     for (; f->round < args->plan.rounds; f->round++) {
-        find_block(args, f->mine, f->round, f->b);
+        find_block(&args->plan, f->mine, f->round, f->b);
         if (f->is_left ? f->b->rows && (f->b->first_in_row || !args->plan.keep_left) : f->b->cols)
             return;
     }
@@ -36,7 +36,7 @@ PEN_FUNCTION void enter_feed_round(const pen_matmul_args *args, feed *f) {
 
 PEN_FUNCTION void enter_errand_round(const pen_matmul_args *args, errand *e) {
     for (; e->round < args->plan.rounds; e->round++) {
-        find_block(args, e->mine, e->round, e->b);
+        find_block(&args->plan, e->mine, e->round, e->b);
         if (e->b->rows && e->b->cols)
             return;
     }
@@ -45,13 +45,15 @@ PEN_FUNCTION void enter_errand_round(const pen_matmul_args *args, errand *e) {
 // Tiles keep the order that they have in DRAM if they can, so that reads are long.
 PEN_INLINE void read_page(const pen_matmul_args *args, const feed *f, pen_tile page, uint32_t side, uint32_t depth) {
     const block *b = f->b;
-    uint32_t row = b->right_row + f->k, col = b->col + f->at * b->col_step;
+    uint32_t row = b->right_row + f->k, col = b->col + f->at;
     if (f->is_left)
         for (uint32_t i = 0; i < side; i++)
-            pen_read_tiles(pen_tile_at(page, i * depth), &args->left, b->row + f->at + i, f->k, depth, PEN_ALONG_ROW);
+            pen_read_tiles(pen_tile_at(page, i * depth), &args->left, in_order(&args->plan.rows, b->row + f->at + i),
+                           f->k, depth, PEN_ALONG_ROW);
     else if (args->right.by_column)
-        for (uint32_t i = 0; i < side; i++, col += b->col_step)
-            pen_read_tiles(pen_tile_at(page, i * depth), &args->right, row, col, depth, PEN_ALONG_COLUMN);
+        for (uint32_t i = 0; i < side; i++)
+            pen_read_tiles(pen_tile_at(page, i * depth), &args->right, row, in_order(&args->plan.cols, col + i), depth,
+                           PEN_ALONG_COLUMN);
     else
         for (uint32_t i = 0; i < depth; i++)
             pen_read_tiles(pen_tile_at(page, i * side), &args->right, row + i, col, side, PEN_ALONG_ROW);
@@ -62,7 +64,7 @@ PEN_OUTLINE uint32_t start_page(const pen_matmul_args *args, feed *f, pen_tile p
     const pen_matmul_plan *plan = &args->plan;
     uint32_t total = plan->total_depth, end = f->is_left ? f->b->rows : f->b->cols;
     uint32_t depth = f->is_left && plan->whole_left ? total : pen_matmul_sweep_depth(plan, f->sweep, total - f->k);
-    uint32_t side = extent(f->at, f->is_left ? plan->part_rows : plan->part_cols, end);
+    uint32_t side = extent(f->at, f->is_left ? plan->rows.part : plan->cols.part, end);
     if (reads)
         read_page(args, f, page, side, depth);
     if ((f->at += side) == end) {
@@ -83,18 +85,21 @@ PEN_INLINE bool errand_can_run(void) {
 
 PEN_OUTLINE void run_errand(const pen_matmul_args *args, errand *e) {
     const block *b = e->b;
-    uint32_t rows = extent(e->m, args->plan.part_rows, b->rows), cols = extent(e->n, args->plan.part_cols, b->cols);
-    uint32_t run = b->col_step == 1 ? cols : 1;
+    uint32_t rows = extent(e->m, args->plan.rows.part, b->rows), cols = extent(e->n, args->plan.cols.part, b->cols);
+    uint32_t run = args->plan.cols.banks ? 1 : cols;
     pen_tile tile = pen_cb_page(PEN_IS_READER ? PEN_MATMUL_ADDEND : PEN_MATMUL_OUT);
     if (PEN_IS_READER)
         pen_tag_reads(ADDEND_TAG);
-    for (uint32_t row = b->row + e->m; row < b->row + e->m + rows; row++)
-        for (uint32_t n = e->n; n < e->n + cols; n += run, tile = pen_tile_at(tile, run))
+    for (uint32_t m = 0; m < rows; m++) {
+        uint32_t row = in_order(&args->plan.rows, b->row + e->m + m);
+        for (uint32_t n = 0; n < cols; n += run, tile = pen_tile_at(tile, run)) {
+            uint32_t col = in_order(&args->plan.cols, b->col + e->n + n);
             if (PEN_IS_READER)
-                pen_read_tiles(tile, &args->addend, row % pen_tiles_down_all(&args->addend), b->col + n * b->col_step,
-                               run, PEN_ALONG_ROW);
+                pen_read_tiles(tile, &args->addend, row % pen_tiles_down_all(&args->addend), col, run, PEN_ALONG_ROW);
             else
-                pen_write_tiles(&args->out, row, b->col + n * b->col_step, tile, run);
+                pen_write_tiles(&args->out, row, col, tile, run);
+        }
+    }
     if (PEN_IS_READER) {
         pen_wait_tagged_reads(ADDEND_TAG);
         pen_cb_push(PEN_MATMUL_ADDEND);
@@ -128,7 +133,7 @@ PEN_INLINE void move(const pen_matmul_args *args) {
     pen_group group = join_group(args, f.is_left);
     bool sends = pen_group_sends(&group), is_new = true;
     uint32_t cb = f.is_left ? PEN_MATMUL_LEFT : PEN_MATMUL_RIGHT, end = args->plan.rounds;
-    uint32_t started = 0, ended = 0, bytes[PAGES_UNDER_WAY] = {0}, most = sends ? PAGES_UNDER_WAY : 1;
+    uint32_t started = 0, ended = 0, bytes[PAGES_UNDER_WAY] = {0}, most = 1;
     enter_feed_round(args, &f);
     for (;; is_new = false) {
         for (; f.round < end && started - ended < pen_min(most, pen_cb_free_pages(cb)); started++) {
@@ -136,8 +141,12 @@ PEN_INLINE void move(const pen_matmul_args *args) {
                 pen_tag_reads(FIRST_TAG + started % PAGES_UNDER_WAY);
             bytes[started % PAGES_UNDER_WAY] = start_page(args, &f, pen_cb_page_ahead(cb, started - ended), sends);
         }
-        if (is_new)
+        if (is_new) { // only now, and while the first page is on its way
             enter_errand_round(args, &e);
+            most = sends ? PAGES_UNDER_WAY : 1;
+            if (sends && !group.route.receivers)
+                continue;
+        }
         if (e.round < end && errand_can_run())
             run_errand(args, &e);
         if (started > ended) {

@@ -51,20 +51,28 @@ PEN_INLINE void pen_load_by_adding(pen_dst dst, uint32_t height, pen_tile tile, 
     pen_operands_end(tile.layout);
 }
 
+// For the math thread. A loop over the rows would hold the matrix unit back.
+PEN_INLINE void pen_move_full_tiles(pen_dst dst, uint32_t count) {
+    pen_matrix_begin();
+#pragma nounroll
+    for (; count; count--, dst = pen_dst_at(dst, PEN_TILE_WIDTH, 1)) {
+        pen_thread_write(PEN_THD_DEST_OFFSET, dst);
+#pragma unroll
+        for (uint32_t row = 0; row < 4 * PEN_FACE_ROWS; row += PEN_MATRIX_ROWS)
+            PEN_PUSH(MOVA2D, .dst = row, .src = row, .mode = PEN_MOVE_ROWS, .addr_mod = PEN_ADDR_MOD_NONE);
+        pen_release_sources(PEN_SRC_A, 0);
+    }
+    pen_thread_write(PEN_THD_DEST_OFFSET, 0);
+}
+
 PEN_INLINE void pen_load_through_source(pen_dst dst, pen_tile tile, pen_unpack_mode mode) {
     uint32_t height = pen_tile_height(tile), end = pen_faces(height) * PEN_FACE_ROWS;
     if (!pen_is_usual_operand(tile.layout)) {
         pen_load_by_adding(dst, height, tile, mode, 0);
     } else if (PEN_IS_UNPACK) {
         pen_unpack_tile(PEN_UNPACKER_A, tile, mode);
-    } else if (PEN_IS_MATH && height == PEN_TILE_WIDTH && mode == PEN_TO_SOURCE) { // a loop would hold the unit back
-        pen_matrix_begin();
-        pen_thread_write(PEN_THD_DEST_OFFSET, dst);
-#pragma unroll
-        for (uint32_t row = 0; row < 4 * PEN_FACE_ROWS; row += PEN_MATRIX_ROWS)
-            PEN_PUSH(MOVA2D, .dst = row, .src = row, .mode = PEN_MOVE_ROWS, .addr_mod = PEN_ADDR_MOD_NONE);
-        pen_release_sources(PEN_SRC_A, 0);
-        pen_thread_write(PEN_THD_DEST_OFFSET, 0);
+    } else if (PEN_IS_MATH && height == PEN_TILE_WIDTH && mode == PEN_TO_SOURCE) {
+        pen_move_full_tiles(dst, 1);
     } else if (PEN_IS_MATH) {
         pen_matrix_begin();
         for (uint32_t row = 0; row < end; row += (height > PEN_MATRIX_ROWS ? PEN_MATRIX_ROWS : PEN_FACE_ROWS))
@@ -84,11 +92,22 @@ PEN_FUNCTION void pen_load_tile(pen_dst dst, pen_tile tile) {
 
 // The same for `count` consecutive tiles, at the unpacker's pace.
 PEN_FUNCTION void pen_load_tiles(pen_dst dst, pen_tile first, uint32_t count) {
-    if (pen_loads_directly(first.layout))
+    if (pen_loads_directly(first.layout)) {
         pen_load_direct(dst, first, count);
-    else
+    } else if (pen_tile_height(first) < PEN_TILE_WIDTH || !pen_is_usual_operand(first.layout)) {
         for (uint32_t i = 0; i < count; i++)
             pen_load_through_source(pen_dst_at(dst, pen_tile_height(first), i), pen_tile_at(first, i), PEN_TO_SOURCE);
+    } else if (PEN_IS_UNPACK) {
+        pen_unpack_select(PEN_UNPACKER_A, first, PEN_TO_SOURCE);
+        pen_unpack_set_step(PEN_STEP_ACROSS, pen_tile_size(first));
+#pragma nounroll
+        for (; count; count--) {
+            pen_unpack(PEN_UNPACKER_A, PEN_TILE_WIDTH, true);
+            pen_unpack_step(PEN_UNPACKER_A, PEN_STEP_ACROSS);
+        }
+    } else if (PEN_IS_MATH) {
+        pen_move_full_tiles(dst, count);
+    }
 }
 
 // The transpose of a tile of 32 rows. It keeps 11 significant bits of fp32, and does not take 32-bit integers.

@@ -49,8 +49,6 @@ PEN_INLINE void pen_matmul_record(uint32_t groups) {
     }
 }
 
-enum { PEN_STEP_ACROSS, PEN_STEP_NEXT_ROW, PEN_STEP_LEFT };
-
 // The unpack thread's replay buffer holds the instructions for a row of right tiles: so many for each.
 enum { PEN_REPLAYED_TILES = 8, PEN_TILE_SLOTS = 3 };
 
@@ -96,8 +94,15 @@ PEN_INLINE void pen_matmul_select(const pen_block *right) {
     pen_unpack_set_step(PEN_STEP_NEXT_ROW, (right->step_down - (right->width - 1) * right->step_across) * size);
 }
 
+// For the math thread: the products of a row go to `dst` and on, `rows` of Dest apart. Both are 0 between products.
+PEN_INLINE void pen_matmul_aim(pen_dst dst, uint32_t rows) {
+    pen_thread_write(PEN_THD_DEST_OFFSET, dst);
+    pen_thread_write(PEN_CFG_SECTION(PEN_THD_DEST_INCR, PEN_NEXT_TILE),
+                     PEN_CFG_PLACE(PEN_THD_DEST_INCR, rows) | PEN_CFG_MASK(PEN_THD_FIDELITY_CLEAR));
+}
+
 // The tile in SrcB times the next row of the block.
-PEN_INLINE void pen_matmul_sweep(pen_dst dst, uint32_t height, uint32_t width) {
+PEN_INLINE void pen_matmul_sweep(uint32_t width) {
     if (PEN_IS_UNPACK) {
         uint32_t replayed = pen_min(width, PEN_REPLAYED_TILES);
 #pragma nounroll
@@ -105,15 +110,14 @@ PEN_INLINE void pen_matmul_sweep(pen_dst dst, uint32_t height, uint32_t width) {
             pen_replay(0, PEN_TILE_SLOTS);
         pen_replay((PEN_REPLAYED_TILES - replayed) * PEN_TILE_SLOTS, replayed * PEN_TILE_SLOTS);
     } else if (PEN_IS_MATH) {
-        uint32_t aim = PEN_INSN(SETC16, .index = PEN_CFG_WORD(PEN_THD_DEST_OFFSET), .value = dst);
-        for (uint32_t end = pen_dst_at(aim, height, width); aim != end; aim = pen_dst_at(aim, height, 1)) {
-            pen_push(aim);
+#pragma nounroll
+        for (uint32_t n = width; n; n--) {
             if (PEN_STANDS_IN)
                 pen_release_sources(PEN_SRC_A, 0);
             else
                 pen_mop_run_loops();
         }
-        pen_release_sources(PEN_SRC_B, 0);
+        pen_release_sources(PEN_SRC_B, PEN_RWC_DEST);
     }
 }
 
@@ -128,16 +132,17 @@ PEN_FUNCTION void pen_matmul(pen_dst dst, pen_tile left, const pen_block *right)
         pen_unpack_set_step(PEN_STEP_LEFT, pen_tile_size(left));
     } else if (PEN_IS_MATH) {
         pen_matrix_begin();
+        pen_matmul_aim(dst, pen_dst_at(0, height, 1));
     }
     for (uint32_t k = right->depth; k; k--) {
         if (PEN_IS_UNPACK) {
             pen_unpack(PEN_UNPACKER_B, height, true);
             pen_unpack_step(PEN_UNPACKER_B, PEN_STEP_LEFT);
         }
-        pen_matmul_sweep(dst, height, width);
+        pen_matmul_sweep(width);
     }
     if (PEN_IS_MATH)
-        pen_thread_write(PEN_THD_DEST_OFFSET, 0);
+        pen_matmul_aim(0, 0);
     pen_operands_end(left.layout);
 }
 
@@ -156,10 +161,11 @@ PEN_FUNCTION void pen_matmul_from_dest(pen_dst dst, pen_dst left, uint32_t rows,
                 for (uint32_t row = face; row < face + rows; row += 4)
                     PEN_PUSH(MOVD2B, .dst = pen_dst_at(left, PEN_FACE_ROWS, k) + row, .src = row, .mode = PEN_MOVE_ROWS,
                              .addr_mod = PEN_ADDR_MOD_NONE);
+            pen_matmul_aim(dst, pen_dst_at(0, PEN_FACE_ROWS, 1));
         }
-        pen_matmul_sweep(dst, PEN_FACE_ROWS, right->width);
+        pen_matmul_sweep(right->width);
         if (PEN_IS_MATH)
-            pen_thread_write(PEN_THD_DEST_OFFSET, 0);
+            pen_matmul_aim(0, 0);
     }
 }
 

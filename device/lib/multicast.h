@@ -91,12 +91,14 @@ typedef struct {
     uint32_t sender_xy, semaphore, rounds;
 } pen_group;
 
-// Every tile of `cores` joins with the same arguments. The first one is the sender. The semaphore counts the ready
-// receivers at the sender, and the blocks sent at the receivers.
+// Every tile of `cores` joins with the same arguments. The sender is at the corner where the NoC enters: the first tile
+// for readers, and the last for writers. The semaphore counts the ready receivers at the sender, and the blocks sent at
+// the receivers.
 PEN_INLINE pen_group pen_group_join(pen_rect cores, uint32_t semaphore) {
     if (!pen_can_multicast(cores, 0, 0, 1) || !pen_rect_holds_self(cores))
         pen_refuse("a group must lie within the grid, and hold the tile that joins it");
-    pen_group group = {.sender_xy = pen_tile_xy(cores.column, cores.row), .semaphore = pen_semaphore(semaphore)};
+    uint32_t sender = pen_tile_xy(cores.column + PEN_NOC * (cores.columns - 1), cores.row + PEN_NOC * (cores.rows - 1));
+    pen_group group = {.sender_xy = sender, .semaphore = pen_semaphore(semaphore)};
     if (group.sender_xy == PEN_SELF->xy)
         group.route = pen_route_to(cores, PEN_TO_OTHERS);
     return group;

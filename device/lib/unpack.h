@@ -61,11 +61,26 @@ PEN_OUTLINE void pen_unpack_configure_b(pen_layout layout) {
     pen_unpack_configure(PEN_UNPACKER_B, layout, PEN_TO_SOURCE);
 }
 
+// The shorter way from one format of full tiles to another.
+PEN_INLINE void pen_unpack_change_format(pen_unpacker unpacker, pen_layout layout) {
+    pen_stall(PEN_BLOCK_ALL, PEN_WAIT_UNPACKER0 << unpacker);
+    pen_config_set(PEN_UNPACK_FIELD(unpacker, IN_FORMAT), PEN_LAYOUT_FORMAT(layout));
+    pen_config_set(PEN_UNPACK_FIELD(unpacker, OUT_FORMAT), pen_source_format(layout));
+}
+
+// Full tiles to a source register, with no flag of a layout or a mode.
+PEN_INLINE bool pen_is_plain_setup(uint32_t setup) {
+    return (uint16_t)(setup - PEN_LAYOUT_FORMAT(setup)) == PEN_LAYOUT(0, PEN_TILE_WIDTH, 0);
+}
+
 // Points an unpacker at a tile, and configures it unless it is set up for such tiles already.
 PEN_INLINE void pen_unpack_select(pen_unpacker unpacker, pen_tile tile, pen_unpack_mode mode) {
-    if (PEN_SELF->setup[unpacker] != (tile.layout | mode)) {
-        PEN_SELF->setup[unpacker] = tile.layout | mode;
-        if (unpacker == PEN_UNPACKER_A)
+    uint32_t before = PEN_SELF->setup[unpacker], setup = tile.layout | mode;
+    if (before != setup) {
+        PEN_SELF->setup[unpacker] = setup;
+        if (pen_is_plain_setup(before) && pen_is_plain_setup(setup))
+            pen_unpack_change_format(unpacker, tile.layout);
+        else if (unpacker == PEN_UNPACKER_A)
             pen_unpack_configure_a(tile.layout, mode);
         else
             pen_unpack_configure_b(tile.layout);
@@ -97,6 +112,8 @@ PEN_INLINE void pen_unpack_tile(pen_unpacker unpacker, pen_tile tile, pen_unpack
 }
 
 // Three scratch words hold distances by which an unpacker can step through L1.
+enum { PEN_STEP_ACROSS, PEN_STEP_NEXT_ROW, PEN_STEP_LEFT };
+
 PEN_INLINE void pen_unpack_set_step(uint32_t scratch, int32_t bytes) {
     pen_config_write(PEN_CFG_SECTION(PEN_CFG_SCRATCH, scratch), bytes / PEN_L1_UNIT);
 }

@@ -11,6 +11,8 @@ enum {
     STREAM_PAGES = 3, // one in use, and two under way
     MAX_STREAM_PAGES = 8,
     MAX_DEPTH = 64,
+    MAX_GROWTH = 4,
+    MULTICAST_RATE = 40, // bytes in a cycle, beside the reads
 };
 
 // Cycles, besides those of the products and the transfers themselves.
@@ -20,7 +22,7 @@ enum {
     PART_CYCLES = 90,
     ROW_CYCLES = 40,    // of a part
     PAGE_CYCLES = 300,  // for a mover to start and end a page
-    STRIP_CYCLES = 130, // and for each of its reads
+    STRIP_CYCLES = 170, // and for each of its reads
     GROUP_CYCLES = 300, // and to pass it on
 };
 
@@ -39,35 +41,47 @@ static uint32_t dest_tiles(const pen_matmul_args *args) {
 }
 
 static uint32_t parts_down(const pen_matmul_plan *plan) {
-    return pen_ceil_div(plan->block_rows, plan->part_rows);
+    return pen_ceil_div(plan->rows.block, plan->rows.part);
 }
 
 static uint32_t parts_across(const pen_matmul_plan *plan) {
-    return pen_ceil_div(plan->block_cols, plan->part_cols);
+    return pen_ceil_div(plan->cols.block, plan->cols.part);
 }
 
-static uint32_t count_sweeps(const pen_matmul_plan *plan, uint32_t depth) {
-    uint32_t early = plan->early_depths[0] + plan->early_depths[1];
-    return depth <= plan->early_depths[0] ? 1 : 2 + pen_ceil_div(depth - PEN_MIN(early, depth), plan->depth);
+static uint32_t usual_depth(const pen_matmul_plan *plan) {
+    return plan->depths[PEN_MATMUL_DEPTHS - 1];
+}
+
+static uint32_t count_sweeps(const pen_matmul_plan *plan) {
+    uint32_t sweeps = 0, left = plan->total_depth;
+    for (; left && sweeps < PEN_MATMUL_DEPTHS; sweeps++)
+        left -= pen_matmul_sweep_depth(plan, sweeps, left);
+    return sweeps + pen_ceil_div(left, usual_depth(plan));
 }
 
 // Blocks.
 
+// Deals out `units` of `unit` tiles, and returns the rounds that the longest share takes.
+static uint32_t deal(pen_matmul_side *side, uint32_t units, uint32_t unit, uint32_t groups) {
+    side->unit = unit;
+    side->share_units = units / groups;
+    side->spare_units = units % groups;
+    return pen_ceil_div(pen_ceil_div(units, groups) * unit, side->block);
+}
+
 static void set_block(pen_matmul_args *args, const pen_matmul_share *share, uint32_t rows, uint32_t cols) {
     pen_matmul_plan *plan = &args->plan;
-    uint32_t span = pen_tiles_down_all(&args->out) / args->right.batches;
-    *plan = (pen_matmul_plan){share->split,
-                              pen_tiles_across(&args->left),
-                              pen_tiles_across(&args->out),
-                              span,
-                              .block_rows = even_piece(PEN_MIN(share->rows, span), rows),
-                              .block_cols = even_piece(share->cols, cols)};
-    plan->part_cols = even_piece(plan->block_cols, dest_tiles(args));
-    plan->part_rows = even_piece(plan->block_rows, dest_tiles(args) / plan->part_cols);
-    plan->span_blocks = pen_ceil_div(span, plan->block_rows);
-    plan->col_rounds = pen_ceil_div(share->cols, plan->block_cols);
-    plan->rounds =
-        pen_ceil_div((uint64_t)args->right.batches * plan->span_blocks, share->row_groups) * plan->col_rounds;
+    uint32_t spans = args->right.batches, span = pen_tiles_down_all(&args->out) / spans;
+    *plan =
+        (pen_matmul_plan){share->split, .rows = {spans * span, .block = even_piece(PEN_MIN(share->rows, span), rows)},
+                          .cols = {pen_tiles_across(&args->out), .block = even_piece(share->cols, cols)}, .span = span,
+                          .total_depth = pen_tiles_across(&args->left)};
+    plan->cols.part = even_piece(plan->cols.block, dest_tiles(args));
+    plan->rows.part = even_piece(plan->rows.block, dest_tiles(args) / plan->cols.part);
+    uint32_t unit = spans > 1 ? plan->rows.block : 1;
+    plan->padded_span = pen_round_up(span, unit);
+    plan->col_rounds = deal(&plan->cols, plan->cols.total, 1, share->col_groups);
+    plan->rounds = plan->col_rounds * deal(&plan->rows, spans * (plan->padded_span / unit), unit, share->row_groups);
 }
 
 // Buffers.
@@ -82,19 +96,21 @@ static uint64_t bytes_of(const pen_buffer *buffers) {
 // Declares the least buffers that the plan needs, and tells whether L1 holds them.
 static bool declare_buffers(const pen_matmul_args *args, pen_buffer buffers[PEN_BUFFERS]) {
     const pen_matmul_plan *plan = &args->plan;
-    uint32_t depth = pen_tiles_across(&args->left), sweeps = count_sweeps(plan, depth);
-    uint32_t deepest = PEN_MAX(plan->depth, plan->early_depths[1]), part = plan->part_rows * plan->part_cols;
+    uint32_t depth = plan->total_depth, sweeps = count_sweeps(plan), deepest = 0;
+    for (uint32_t i = 0; i < PEN_MATMUL_DEPTHS; i++)
+        deepest = PEN_MAX(deepest, plan->depths[i]);
+    uint32_t part = plan->rows.part * plan->cols.part;
     uint32_t left_pages = plan->whole_left ? 1 : plan->keep_left ? sweeps : STREAM_PAGES;
     uint32_t right_pages = PEN_MAX(parts_down(plan) > 1 ? 2 * parts_across(plan) : 0, STREAM_PAGES);
     bool spills = sweeps > 1 && !pen_matmul_fits_dest(plan);
     buffers[PEN_MATMUL_LEFT] =
-        (pen_buffer){args->left.layout, plan->part_rows * (plan->whole_left ? depth : deepest), left_pages};
-    buffers[PEN_MATMUL_RIGHT] = (pen_buffer){args->right.layout, plan->part_cols * deepest, right_pages};
+        (pen_buffer){args->left.layout, plan->rows.part * (plan->whole_left ? depth : deepest), left_pages};
+    buffers[PEN_MATMUL_RIGHT] = (pen_buffer){args->right.layout, plan->cols.part * deepest, right_pages};
     buffers[PEN_MATMUL_ADDEND] = args->addend.layout ? pen_op_stream(&args->addend, part) : (pen_buffer){0};
     buffers[PEN_MATMUL_PARTIAL] =
         spills ? (pen_buffer){sums_layout(args), part, parts_down(plan) * parts_across(plan)} : (pen_buffer){0};
     buffers[PEN_MATMUL_OUT] = pen_op_stream(&args->out, part);
-    return PEN_MAX(plan->part_rows, plan->part_cols) * deepest <= PEN_MATMUL_MAX_PAGE_TILES &&
+    return PEN_MAX(plan->rows.part, plan->cols.part) * deepest <= PEN_MATMUL_MAX_PAGE_TILES &&
            bytes_of(buffers) <= PEN_BUFFER_BYTES;
 }
 
@@ -124,29 +140,35 @@ static double overlapped(double a, double b) {
 static void add_sweeps(progress *at, const pen_matmul_args *args, const pen_matmul_share *share, uint32_t depth,
                        double count, bool is_first_round) {
     const pen_matmul_plan *plan = &args->plan;
-    double tiles = plan->block_rows * plan->block_cols, down = parts_down(plan), across = parts_across(plan);
-    double right = across * page_cycles(plan->part_cols, share->row_groups),
-           left = down * page_cycles(plan->part_rows, share->col_groups);
-    right = overlapped(right, depth * plan->block_cols * share->right);
-    left = overlapped(left, depth * plan->block_rows * share->left);
+    double tiles = plan->rows.block * plan->cols.block, down = parts_down(plan), across = parts_across(plan);
+    double right = across * page_cycles(plan->cols.part, share->row_groups),
+           left = down * page_cycles(plan->rows.part, share->col_groups);
+    right = overlapped(right, depth * plan->cols.block * share->right);
+    left = overlapped(left, depth * plan->rows.block * share->left);
     if (plan->whole_left || (plan->keep_left && !is_first_round))
         left = 0;
     double compute =
-        depth * tiles * share->product + across * (down * PART_CYCLES + plan->block_rows * (ROW_CYCLES + depth));
+        depth * tiles * share->product + across * (down * PART_CYCLES + plan->rows.block * (ROW_CYCLES + depth));
     if (!pen_matmul_fits_dest(plan))
         compute += tiles * (args->dest16 ? RELOAD_16 : RELOAD_32);
     // The first row of parts needs all the right pages, and then the other rows remain.
-    double load = fmax(right, left), rest = compute * (1 - (down - 1 ? 1 / down : 1 - 1 / across));
-    double start = fmax(at->arrived + fmax(right, left / down) + rest - compute, at->computed);
+    double in_banks =
+        depth * ((left ? plan->rows.block * share->left_in_banks : 0) + plan->cols.block * share->right_in_banks);
+    double load = fmax(fmax(right, left), in_banks), rest = compute * (1 - (down - 1 ? 1 / down : 1 - 1 / across));
+    double passing =
+        share->row_groups > 1 ? depth * plan->cols.part * PEN_LAYOUT_BYTES(args->right.layout) / MULTICAST_RATE : 0;
+    double start =
+        fmax(at->arrived + passing + (down > 1 ? fmax(right, left / down) : load) + rest - compute, at->computed);
     at->arrived += count * load;
     at->computed = fmax(start + count * compute, at->arrived + compute / down / across);
 }
 
 static void add_rounds(progress *at, const pen_matmul_args *args, const pen_matmul_share *share, double count,
                        bool is_first) {
-    uint32_t left = pen_tiles_across(&args->left);
+    uint32_t left = args->plan.total_depth;
     for (uint32_t sweep = 0; left && count; sweep++) {
-        uint32_t depth = pen_matmul_sweep_depth(&args->plan, sweep, left), alike = sweep < 2 ? 1 : left / depth;
+        uint32_t depth = pen_matmul_sweep_depth(&args->plan, sweep, left),
+                 alike = sweep < PEN_MATMUL_DEPTHS ? 1 : left / depth;
         add_sweeps(at, args, share, depth, count * alike, is_first);
         left -= alike * depth;
     }
@@ -160,8 +182,8 @@ static double estimate(const pen_matmul_args *args, const pen_matmul_share *shar
     add_rounds(&at, args, share, 1, true);
     add_rounds(&at, args, share, row_rounds - 1, true);
     add_rounds(&at, args, share, plan->rounds - row_rounds, false);
-    double tiles = plan->block_rows * plan->block_cols, parts = parts_down(plan) * parts_across(plan);
-    double out = tiles * share->out, hidden = tiles * plan->depth * share->product * (1 - 1 / parts);
+    double tiles = plan->rows.block * plan->cols.block, parts = parts_down(plan) * parts_across(plan);
+    double out = tiles * share->out, hidden = tiles * usual_depth(plan) * share->product * (1 - 1 / parts);
     return fmax(at.computed + fmax(out - hidden, out / parts), out * plan->rounds);
 }
 
@@ -187,23 +209,26 @@ static bool consider(search *s) {
     return true;
 }
 
-static void set_depths(pen_matmul_plan *plan, uint32_t total, uint32_t first, uint32_t most) {
-    enum { GROWTH = 3 };
-    uint32_t second = PEN_MIN(GROWTH * first, most);
-    uint32_t early = first == most ? 0 : second == most ? first : first + second;
-    plan->depth = early < total ? even_piece(total - early, most) : PEN_MIN(second, total);
-    plan->early_depths[0] = early ? PEN_MIN(first, plan->depth) : plan->depth;
-    plan->early_depths[1] = early > first ? second : plan->depth;
+// Sweeps deepen by `growth` from `first` on, and the rest of the depth is cut evenly.
+static void set_depths(pen_matmul_plan *plan, uint32_t first, uint32_t growth, uint32_t most) {
+    uint32_t left = plan->total_depth, sweep = 0;
+    for (uint32_t depth = first; sweep < PEN_MATMUL_DEPTHS - 1 && depth < even_piece(left, most); depth *= growth) {
+        plan->depths[sweep++] = depth;
+        left -= depth;
+    }
+    while (sweep < PEN_MATMUL_DEPTHS)
+        plan->depths[sweep++] = even_piece(left, most);
 }
 
 static void consider_depths(search *s) {
     uint32_t total = pen_tiles_across(&s->args.left);
     for (uint32_t most = PEN_MIN(total, MAX_DEPTH); most;) {
         bool fits = false;
-        for (uint32_t first = most; first; first /= 2) {
-            set_depths(&s->args.plan, total, first, most);
-            fits |= consider(s);
-        }
+        for (uint32_t first = most; first; first = first * 2 / 3)
+            for (uint32_t growth = 2; growth <= MAX_GROWTH; growth *= 2) {
+                set_depths(&s->args.plan, first, growth, most);
+                fits |= consider(s);
+            }
         most = fits ? most * 2 / 3 : most - 1 - most / 16;
     }
 }
@@ -211,7 +236,7 @@ static void consider_depths(search *s) {
 // A core with few rows can keep them in L1, and then needs no block that is larger than Dest.
 static void consider_keeping_left(search *s) {
     uint32_t rows = PEN_MIN(s->share.rows, dest_tiles(&s->args));
-    for (uint32_t cols = dest_tiles(&s->args) / rows; cols; cols = s->args.plan.block_cols / 2) {
+    for (uint32_t cols = dest_tiles(&s->args) / rows; cols; cols = s->args.plan.cols.block / 2) {
         set_block(&s->args, &s->share, rows, cols);
         s->args.plan.keep_left = true;
         s->args.plan.whole_left = PEN_LAYOUT_HEIGHT(s->args.left.layout) == 1;
@@ -224,10 +249,10 @@ static void consider_largest_block(search *s) {
     uint32_t tiles = SUMS_BYTES / PEN_LAYOUT_BYTES(sums_layout(&s->args));
     pen_matmul_plan *plan = &s->args.plan, best = {0};
     double least = INFINITY;
-    for (uint32_t rows = PEN_MIN(s->share.rows, MAX_BLOCK_SIDE); rows; rows = plan->block_rows - 1) {
+    for (uint32_t rows = PEN_MIN(s->share.rows, MAX_BLOCK_SIDE); rows; rows = plan->rows.block - 1) {
         set_block(&s->args, &s->share, rows, PEN_MIN(tiles / rows, MAX_BLOCK_SIDE));
-        double cycles = (double)plan->rounds * (plan->block_rows * s->share.left + plan->block_cols * s->share.right +
-                                                plan->block_rows * plan->block_cols * s->share.product);
+        double cycles = (double)plan->rounds * (plan->rows.block * s->share.left + plan->cols.block * s->share.right +
+                                                plan->rows.block * plan->cols.block * s->share.product);
         if (cycles < least) {
             best = *plan;
             least = cycles;
@@ -242,10 +267,11 @@ void pen_matmul_make_plan(const pen_program *program, uint32_t cores, pen_matmul
     consider_keeping_left(&s);
     consider_largest_block(&s); // with a depth of 1, it always fits
     args->plan = s.best;
+    pen_matmul_order_sides(&program->device->info, &s.share, args);
     launch->cores = s.share.cores;
     declare_buffers(args, launch->buffers);
     grow(launch->buffers, PEN_MATMUL_OUT, PEN_MAX(parts_down(&s.best) * parts_across(&s.best), MAX_STREAM_PAGES));
     grow(launch->buffers, PEN_MATMUL_RIGHT, MAX_STREAM_PAGES);
     if (!s.best.keep_left)
-        grow(launch->buffers, PEN_MATMUL_LEFT, MAX_STREAM_PAGES);
+        grow(launch->buffers, PEN_MATMUL_LEFT, STREAM_PAGES + 1); // more would take the banks from the right operand
 }

@@ -14,10 +14,14 @@ typedef struct {
     double product;                  // cycles for two tiles
     // The cycles in which every core gets one more tile of an operand, or stores one of the output.
     double left, right, out;
+    double left_in_banks, right_in_banks, out_in_banks; // the same by DRAM's bandwidth alone, which they share
 } pen_matmul_share;
 
 // `cores` is as in the options.
 pen_matmul_share pen_matmul_divide(const pen_program *program, uint32_t cores, const pen_matmul_args *args);
+
+// Orders the sides of `args->plan` by bank, where their operands allow.
+void pen_matmul_order_sides(const pen_chip_info *info, const pen_matmul_share *share, pen_matmul_args *args);
 
 // Fills in `args->plan` from the rest of `args`, and the launch's cores and buffers.
 void pen_matmul_make_plan(const pen_program *program, uint32_t cores, pen_matmul_args *args, pen_launch *launch);

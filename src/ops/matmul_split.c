@@ -4,10 +4,19 @@
 #include "hw/grid.h"
 #include "ops/matmul_plan.h"
 
-// Bytes in a cycle. A bank's whole rate is reached only by cores beside it, whose streams cross no others.
-enum { BANK_RATE = 47, NOC0_READ_RATE = 260, NOC1_READ_RATE = 160, WRITE_RATE = 190, POOL_RATE = 800 };
+// Bytes in a cycle: of one stream; and of all together, if they keep to the nearest banks, or cross on either NoC.
+enum {
+    STREAM_RATE = 45,
+    NEAR_RATE_PER_BANK = 45,
+    NOC0_READ_RATE = 250,
+    NOC1_READ_RATE = 130,
+    WRITE_RATE = 190,
+    POOL_RATE = 800
+};
 
 enum { PASS_CYCLES = 16, SHORT_PASS_CYCLES = 10, LEAST_UNPACK_CYCLES = 18, UNPACKED_BYTES = 80, CORE_CYCLES = 16 };
+
+enum { LEAST_ORDERED_BYTES = 768 << 10 };
 
 // The share of what the busiest unit hides that shows all the same.
 #define EXPOSED 0.05
@@ -18,12 +27,30 @@ static double product_cycles(const pen_matmul_args *args) {
                 fmax(LEAST_UNPACK_CYCLES, (double)PEN_LAYOUT_BYTES(args->right.layout) / UNPACKED_BYTES));
 }
 
-// The cycles in which `cores` move a tile each, at `rate` together.
-static double tile_cycles(const pen_tiles *tiles, uint32_t cores, double rate) {
-    return PEN_LAYOUT_BYTES(tiles->layout) * fmax(1.0 / BANK_RATE, cores / (tiles->l1_tiles ? POOL_RATE : rate));
+// Whether each strip lies in one bank, and runs along the depth.
+static bool can_order_rows(const pen_matmul_args *args) {
+    const pen_tiles *left = &args->left;
+    return !left->by_column && !left->l1_tiles && left->strip_pages == 1 && args->right.batches == 1 &&
+           pen_tiles_down_all(left) > 1;
 }
 
-static pen_matmul_share share_out(const pen_matmul_args *args, pen_rect cores, pen_matmul_split split) {
+static bool can_order_cols(const pen_matmul_args *args) {
+    const pen_tiles *right = &args->right;
+    // The order scatters the output's tiles, which then move one by one.
+    uint64_t bytes = (uint64_t)pen_tiles_down_all(right) * pen_tiles_across(right) * PEN_LAYOUT_BYTES(right->layout);
+    return right->by_column && !right->l1_tiles && right->strip_pages == 1 && bytes >= LEAST_ORDERED_BYTES;
+}
+
+// The cycles in which `cores` move a tile each, at `rate` together.
+static double tile_cycles(const pen_tiles *tiles, uint32_t cores, double rate) {
+    return PEN_LAYOUT_BYTES(tiles->layout) * fmax(1.0 / STREAM_RATE, cores / (tiles->l1_tiles ? POOL_RATE : rate));
+}
+
+static double bank_cycles(const pen_tiles *tiles, uint32_t cores, double rate) {
+    return tiles->l1_tiles ? 0 : PEN_LAYOUT_BYTES(tiles->layout) * cores / rate;
+}
+
+static pen_matmul_share share_out(const pen_matmul_args *args, uint32_t banks, pen_rect cores, pen_matmul_split split) {
     uint32_t count = cores.columns * cores.rows;
     uint32_t of_readers = split.flat ? count : cores.columns, of_writers = count / of_readers;
     pen_matmul_share share = {cores, split, split.swapped ? of_readers : of_writers,
@@ -33,11 +60,20 @@ static pen_matmul_share share_out(const pen_matmul_args *args, pen_rect cores, p
     share.rows = spans < share.row_groups ? pen_ceil_div(span, share.row_groups / spans)
                                           : span * pen_ceil_div(spans, share.row_groups);
     share.cols = pen_ceil_div(pen_tiles_across(&args->out), share.col_groups);
-    double readers = split.banks ? split.banks * BANK_RATE : NOC0_READ_RATE;
-    share.left = tile_cycles(&args->left, share.row_groups, split.swapped ? readers : NOC1_READ_RATE);
-    share.right =
-        tile_cycles(&args->right, spans > 1 ? count : share.col_groups, split.swapped ? NOC1_READ_RATE : readers);
+
+    // A bank's stream keeps clear of the others only in a column of its own, or on NoC 1 a row.
+    double near[2] = {PEN_MIN(cores.columns, banks) * NEAR_RATE_PER_BANK,
+                      PEN_MIN(cores.rows, banks) * NEAR_RATE_PER_BANK};
+    double far[2] = {fmin(near[0], NOC0_READ_RATE), NOC1_READ_RATE}, all = banks * NEAR_RATE_PER_BANK;
+    if (split.flat && cores.columns % banks) // then streams do cross
+        near[0] *= 0.9;
+    uint32_t right_readers = spans > 1 ? count : share.col_groups;
+    share.left = tile_cycles(&args->left, share.row_groups, (can_order_rows(args) ? near : far)[!split.swapped]);
+    share.right = tile_cycles(&args->right, right_readers, (can_order_cols(args) ? near : far)[split.swapped]);
     share.out = tile_cycles(&args->out, count, WRITE_RATE);
+    share.left_in_banks = bank_cycles(&args->left, share.row_groups, all);
+    share.right_in_banks = bank_cycles(&args->right, right_readers, all);
+    share.out_in_banks = bank_cycles(&args->out, count, all);
     return share;
 }
 
@@ -47,18 +83,21 @@ static double estimate(const pen_matmul_args *args, const pen_matmul_share *shar
     double left = depth * share->rows * share->left, right = depth * rights * share->right;
     double out = tiles * share->out, compute = tiles * depth * share->product;
     double moves = share->split.swapped ? fmax(left, right + out) : fmax(right, left + out);
-    return fmax(compute, moves) + EXPOSED * (compute + left + right + out) +
+    double banks =
+        depth * (share->rows * share->left_in_banks + rights * share->right_in_banks) + tiles * share->out_in_banks;
+    return fmax(compute, fmax(moves, banks)) + EXPOSED * (compute + left + right + out) +
            CORE_CYCLES * share->cores.columns * share->cores.rows;
 }
 
 typedef struct {
     const pen_matmul_args *args;
+    uint32_t banks;
     pen_matmul_share best;
     double cycles;
 } search;
 
 static void consider(search *s, pen_rect cores, pen_matmul_split split) {
-    pen_matmul_share share = share_out(s->args, cores, split);
+    pen_matmul_share share = share_out(s->args, s->banks, cores, split);
     double cycles = estimate(s->args, &share);
     if (cycles < s->cycles) {
         s->best = share;
@@ -72,35 +111,58 @@ static void consider_splits(search *s, pen_rect cores) {
             consider(s, cores, (pen_matmul_split){swapped, flat});
 }
 
-// On NoC 0 a bank's data runs east along its own row and then down a column. So each bank gets a column of cores, and
-// those of the west banks lie west of the east banks.
-static void consider_banks(search *s, const pen_chip_info *info) {
-    const pen_tiles *right = &s->args->right;
-    if (!right->by_column || right->strip_pages > 1 || right->batches > 1 || right->l1_tiles ||
-        info->columns < info->banks || pen_tiles_across(right) < info->banks)
-        return;
-    pen_harvest harvest = {(uint16_t)info->enabled_columns, (uint8_t)info->enabled_banks};
-    uint32_t west_banks = __builtin_popcount(harvest.banks % (1 << PEN_GRID_BANKS_PER_SIDE)), west_columns = 0;
+static pen_harvest harvest_of(const pen_chip_info *info) {
+    return (pen_harvest){(uint16_t)info->enabled_columns, (uint8_t)info->enabled_banks};
+}
+
+// On NoC 0 a bank's data runs east along its own row and then down a column. So the columns that read the west banks
+// should lie west of the east banks, and the others east of them.
+static uint32_t first_column(const pen_chip_info *info, uint32_t columns) {
+    uint32_t west_banks = __builtin_popcount(info->enabled_banks % (1 << PEN_GRID_BANKS_PER_SIDE)), west_columns = 0;
     for (unsigned x = 1; x < PEN_GRID_ARC_X; x++)
-        west_columns += pen_grid_column_works(harvest, x);
-    uint32_t first = PEN_MIN(west_columns - PEN_MIN(west_banks, west_columns), info->columns - info->banks);
-    pen_matmul_split split = {.flat = true, .banks = info->banks};
-    for (uint32_t bank = 0; bank < info->banks; bank++)
-        split.first_cols[bank] = (bank + info->banks - right->first_tile_col % info->banks) % info->banks;
-    for (uint32_t rows = 1; rows <= info->rows; rows++)
-        consider(s, (pen_rect){first, 0, info->banks, rows}, split);
+        west_columns += pen_grid_column_works(harvest_of(info), x);
+    uint32_t wanted = (columns * west_banks + info->banks / 2) / info->banks;
+    return columns == 1 ? 0 : PEN_MIN(west_columns - PEN_MIN(wanted, west_columns), info->columns - columns);
 }
 
 pen_matmul_share pen_matmul_divide(const pen_program *program, uint32_t cores, const pen_matmul_args *args) {
     const pen_chip_info *info = &program->device->info;
-    search s = {args, .cycles = INFINITY};
-    if (cores) {
+    search s = {args, info->banks, .cycles = INFINITY};
+    if (cores)
         consider_splits(&s, pen_op_cores(program, cores));
-        return s.best;
-    }
-    for (uint32_t rows = 1; rows <= info->rows; rows++)
+    for (uint32_t rows = 1; !cores && rows <= info->rows; rows++)
         for (uint32_t columns = 1; columns <= info->columns; columns++)
             consider_splits(&s, (pen_rect){0, 0, columns, rows});
-    consider_banks(&s, info);
+    s.best.cores.column = first_column(info, s.best.cores.columns);
     return s.best;
+}
+
+// On NoC 1 a bank's data runs north along its own column and then along a row. So the rows of cores take the banks
+// from north to south. Those that lie north of the first row of cores come last, since the NoC wraps round.
+static void order_banks_by_row(const pen_chip_info *info, uint8_t banks[PEN_MAX_BANKS]) {
+    uint32_t count = 0;
+    for (uint32_t y = PEN_GRID_FIRST_ROW_Y; count < info->banks; y++)
+        for (uint32_t bank = 0; bank < info->banks; bank++)
+            if (pen_grid_endpoint_noc0(pen_grid_physical_bank(harvest_of(info), bank),
+                                       info->bank_endpoint_for_noc[bank][1])
+                    .y == y % PEN_GRID_HEIGHT)
+                banks[count++] = bank;
+}
+
+// The operand's strip 0 lies in `first_bank`.
+static void order_side(const pen_chip_info *info, bool of_writers, uint32_t first_bank, pen_matmul_side *side) {
+    side->banks = info->banks;
+    for (uint32_t i = 0; i < info->banks; i++)
+        side->firsts[i] = i;
+    if (of_writers)
+        order_banks_by_row(info, side->firsts);
+    for (uint32_t i = 0; i < info->banks; i++)
+        side->firsts[i] = (side->firsts[i] + info->banks - first_bank) % info->banks;
+}
+
+void pen_matmul_order_sides(const pen_chip_info *info, const pen_matmul_share *share, pen_matmul_args *args) {
+    if (share->row_groups > 1 && can_order_rows(args))
+        order_side(info, !share->split.swapped, 0, &args->plan.rows);
+    if (share->col_groups > 1 && can_order_cols(args))
+        order_side(info, share->split.swapped, args->right.first_tile_col % info->banks, &args->plan.cols);
 }

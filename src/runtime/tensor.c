@@ -3,11 +3,11 @@
 #include <stdio.h>
 
 #include "base/arith.h"
+#include "base/gcd.h"
 #include "hw/tensix_modes.h"
 
-// A page is read from one bank in one go. Rows are cut short, so that a wide one spreads over the banks; a column of
-// weights stays whole.
-enum { LEAST_PAGE_BYTES = 8 << 10, ROW_PAGE_BYTES = 64 << 10, COLUMN_PAGE_BYTES = 1 << 20 };
+// A page is read from one bank in one go. A strip is one page if the banks then fill evenly, to within an eighth.
+enum { LEAST_PAGE_BYTES = 8 << 10, CUT_PAGE_BYTES = 64 << 10, WHOLE_PAGE_BYTES = 1 << 20, EVEN_TO_WITHIN = 8 };
 
 #define MAX_EXTENT ((size_t)1 << 31)
 
@@ -74,15 +74,24 @@ static pen_heap *heap_of(pen_device *device, const pen_tensor_spec *spec) {
     return spec->memory == PEN_IN_L1 ? &device->pool : &device->heap;
 }
 
+// The count shares no factor with the banks, or else the same columns of all rows would lie in only some of them.
+static uint32_t count_strip_pages(const pen_tiles *tiles, uint64_t strips, uint64_t strip_bytes, uint32_t banks) {
+    bool is_even = (pen_round_up(strips, banks) - strips) * EVEN_TO_WITHIN <= strips;
+    uint64_t most = is_even || tiles->by_column
+                        ? WHOLE_PAGE_BYTES
+                        : PEN_MIN(PEN_MAX(strips * strip_bytes / banks, LEAST_PAGE_BYTES), CUT_PAGE_BYTES);
+    uint32_t pages = pen_ceil_div(strip_bytes, most);
+    while (strips > 1 && pen_gcd(pages, banks) > 1)
+        pages++;
+    return pages;
+}
+
 // Cuts strips into pages, and gives the bytes needed in each bank of the heap.
 static uint64_t cut_pages(pen_tiles *tiles, uint32_t banks) {
     uint64_t down = pen_tiles_down_all(tiles), across = pen_tiles_across(tiles), size = PEN_LAYOUT_BYTES(tiles->layout);
     uint64_t strips = tiles->by_column ? across : down, length = tiles->by_column ? down : across;
-    uint64_t most = tiles->l1_tiles    ? PEN_POOL_SLOT_BYTES
-                    : tiles->by_column ? COLUMN_PAGE_BYTES
-                    : strips < banks   ? PEN_MIN(PEN_MAX(length * size / banks, LEAST_PAGE_BYTES), ROW_PAGE_BYTES)
-                                       : ROW_PAGE_BYTES;
-    tiles->strip_pages = pen_ceil_div(length, most / size);
+    tiles->strip_pages = tiles->l1_tiles ? pen_ceil_div(length, PEN_POOL_SLOT_BYTES / size)
+                                         : count_strip_pages(tiles, strips, length * size, banks);
     tiles->page_tiles = pen_ceil_div(length, tiles->strip_pages);
     uint64_t pages = pen_ceil_div(strips * tiles->strip_pages, banks);
     uint64_t page_bytes = tiles->l1_tiles ? PEN_POOL_SLOT_BYTES : tiles->page_tiles * size;
