@@ -7,8 +7,8 @@
 #ifndef PENROSE_MODEL_H
 #define PENROSE_MODEL_H
 
+#include "penrose/convert.h"
 #include "penrose/device.h"
-#include "penrose/format.h"
 
 typedef struct pen_model pen_model;
 
@@ -24,7 +24,8 @@ typedef struct {
     const char *architecture;
     pen_format format;
     uint32_t layers, vocabulary, context;
-    uint32_t position; // tokens in the KV cache
+    uint32_t position;     // tokens in the KV cache
+    uint64_t matrix_bytes; // of the weights that every token reads in full
 } pen_model_info;
 
 // How the next token is chosen, on the device. The same seed and tokens give the same choice on every board.
@@ -38,6 +39,12 @@ typedef struct {
 // `path` is what pen_hub_resolve gave. The device must outlive the model. `options` may be NULL.
 PEN_API pen_status pen_model_open(pen_device *device, const char *path, const pen_model_options *options,
                                   pen_model **model, pen_error *err);
+
+// For timing a model without its weights. `config` is the text of a config.json. The weights, and the `position` tokens
+// that it has seen, are whatever DRAM holds, so its output means nothing. Its context has room for one more token.
+PEN_API pen_status pen_model_open_blank(pen_device *device, const char *config, const pen_precision *precision,
+                                        uint32_t position, pen_model **model, pen_error *err);
+
 PEN_API void pen_model_close(pen_model *model);
 PEN_API const pen_model_info *pen_model_describe(const pen_model *model);
 

@@ -91,14 +91,14 @@ static pen_status upload_weights(const pen_plan *plan, const pen_model_options *
 
 // Nothing is copied until everything has been found and has room.
 static pen_status load(pen_model *model, const pen_checkpoint *checkpoint, const pen_model_options *options,
-                       pen_error *err) {
+                       const pen_precision *precision, pen_error *err) {
     uint32_t longest = pen_checkpoint_config(checkpoint)->context;
     if (options->context > longest)
         return pen_fail(err, PEN_ERR_RANGE, "a context of %u tokens is more than the model's %u", options->context,
                         longest);
     pen_plan plan = {0};
     uint64_t room = pen_device_free_bytes(model->device);
-    pen_status status = pen_plan_make(model, checkpoint, &(pen_precision){options->format}, &plan, err);
+    pen_status status = pen_plan_make(model, checkpoint, precision, &plan, err);
     if (status == PEN_OK)
         status = create_state(model, options->context, err);
     if (status == PEN_OK)
@@ -107,27 +107,43 @@ static pen_status load(pen_model *model, const pen_checkpoint *checkpoint, const
         pen_error_prefix(err, "the model in %s is too large for the %.1f GB free on %s",
                          pen_format_name(model->info.format), (double)room / 1e9,
                          pen_device_describe(model->device)->name);
-    if (status == PEN_OK)
+    if (status == PEN_OK && !pen_checkpoint_is_blank(checkpoint))
         status = upload_weights(&plan, options, err);
     free(plan.items);
     return status;
 }
 
-pen_status pen_model_open(pen_device *device, const char *path, const pen_model_options *options, pen_model **model,
-                          pen_error *err) {
-    pen_checkpoint *checkpoint;
-    PEN_TRY(pen_checkpoint_open(path, &checkpoint, err));
+// Closes the checkpoint.
+static pen_status open_from(pen_device *device, pen_checkpoint *checkpoint, const pen_model_options *options,
+                            const pen_precision *precision, pen_model **model, pen_error *err) {
     pen_model *opened = calloc(1, sizeof *opened);
     if (opened)
         opened->device = device;
-    pen_status status =
-        opened ? load(opened, checkpoint, options ? options : &(pen_model_options){0}, err) : pen_fail_no_memory(err);
+    pen_status status = opened ? load(opened, checkpoint, options, precision, err) : pen_fail_no_memory(err);
     pen_checkpoint_close(checkpoint);
     if (status == PEN_OK)
         *model = opened;
     else
         pen_model_close(opened);
     return status;
+}
+
+pen_status pen_model_open(pen_device *device, const char *path, const pen_model_options *options, pen_model **model,
+                          pen_error *err) {
+    pen_model_options chosen = options ? *options : (pen_model_options){0};
+    pen_checkpoint *checkpoint;
+    PEN_TRY(pen_checkpoint_open(path, &checkpoint, err));
+    return open_from(device, checkpoint, &chosen, &(pen_precision){chosen.format}, model, err);
+}
+
+pen_status pen_model_open_blank(pen_device *device, const char *config, const pen_precision *precision,
+                                uint32_t position, pen_model **model, pen_error *err) {
+    pen_checkpoint *checkpoint;
+    PEN_TRY(pen_checkpoint_open_blank(config, &checkpoint, err));
+    pen_model_options options = {.context = PEN_MIN(position, UINT32_MAX - 1) + 1};
+    PEN_TRY(open_from(device, checkpoint, &options, precision ? precision : &(pen_precision){0}, model, err));
+    (*model)->info.position = position;
+    return PEN_OK;
 }
 
 void pen_model_close(pen_model *model) {

@@ -6,6 +6,7 @@
 
 #include "base/arith.h"
 #include "base/clock.h"
+#include "cli/chip_time.h"
 
 static const double BUDGET_SECONDS = 0.5;
 
@@ -63,16 +64,42 @@ void bench_parse_shape(struct argp_state *state, char *text, const char *form, s
 static const struct {
     const char *name, *heading;
     bench_table *fill;
+    bench_chip_table *fill_on_chip;
 } tables[] = {
     {"formats", "Tile conversions on the host, in percent of memcpy's speed", bench_formats_table},
     {"emulator", "The host's time for the ops", bench_emulator_table},
     {"ops", "Element-wise and row-wise ops from DRAM, by the chip's clock", bench_ops_table},
+    {"matmuls", "Matrix products, by the chip's clock", NULL, bench_matmul_table},
+    {"dispatch", "From one op to the next, by the chip's clock", NULL, bench_dispatch_table},
+    {"decode", "One token at position 128, with blank weights, by the chip's clock", NULL, bench_decode_table},
 };
+
+static pen_status fill_table(size_t index, const char *device_name, json_t *rows, pen_error *err) {
+    if (tables[index].fill)
+        return tables[index].fill(device_name, rows, err);
+    pen_device *device;
+    cli_want_chip_time();
+    PEN_TRY(pen_device_open(device_name, &device, err));
+    pen_status status = tables[index].fill_on_chip(device, rows, err);
+    pen_device_close(device);
+    return status;
+}
+
+// A table that takes no options of its own. `argv[0]` ends with its name.
+static pen_status bench_one(int argc, char **argv, pen_error *err) {
+    size_t index = 0;
+    while (strcmp(tables[index].name, strrchr(argv[0], ' ') + 1) != 0)
+        index++;
+    bench_request asked = {0};
+    bench_parse(argc, argv, NULL, tables[index].heading, &asked);
+    json_t *rows = json_array();
+    return cli_table_finish(rows, asked.json, fill_table(index, asked.device_name, rows, err), err);
+}
 
 // Text is printed as it comes, and JSON as one object at the end.
 static pen_status run_table(const bench_request *asked, size_t index, json_t *all, pen_error *err) {
     json_t *rows = json_array();
-    pen_status status = tables[index].fill(asked->device_name, rows, err);
+    pen_status status = fill_table(index, asked->device_name, rows, err);
     if (asked->json)
         return json_object_set_new(all, tables[index].name, rows) == 0 ? status : pen_fail_no_memory(err);
     if (status == PEN_OK)
@@ -100,6 +127,9 @@ pen_status cli_bench(int argc, char **argv, pen_error *err) {
         {"emulator", cli_bench_emulator, "Time the ops on a device, beside another such as ttsim"},
         {"matmul", cli_bench_matmul, "Time a matrix product on the chip, which the emulator models"},
         {"ops", cli_bench_ops, "The same for element-wise ops, norms and softmax, beside their rooflines"},
+        {"matmuls", bench_one, "The same for the usual products, beside their rooflines"},
+        {"dispatch", bench_one, "The same for an op that does nothing on every core"},
+        {"decode", bench_one, "The same for a token of Llama-3.1-8B"},
         {"formats", cli_bench_formats, "Time the host's tile conversions, beside memcpy"},
     };
     // With no name, or with options alone, it is the first.

@@ -3,6 +3,7 @@
 #define PEN_CLI_BENCH_H
 
 #include "cli/table.h"
+#include "penrose/device.h"
 
 cli_command cli_bench_emulator, cli_bench_formats, cli_bench_matmul, cli_bench_ops;
 
@@ -10,6 +11,11 @@ cli_command cli_bench_emulator, cli_bench_formats, cli_bench_matmul, cli_bench_o
 typedef pen_status bench_table(const char *device_name, json_t *rows, pen_error *err);
 
 bench_table bench_emulator_table, bench_formats_table, bench_ops_table;
+
+// The same for one that goes by the chip's clock.
+typedef pen_status bench_chip_table(pen_device *device, json_t *rows, pen_error *err);
+
+bench_chip_table bench_decode_table, bench_dispatch_table, bench_matmul_table;
 
 typedef struct {
     void *own; // the input of the benchmark's own parser

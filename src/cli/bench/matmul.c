@@ -1,4 +1,4 @@
-// penrose bench matmul: the chip's time for one product, with everything in DRAM.
+// penrose bench matmul: the chip's time for one product.
 #include <stdlib.h>
 #include <string.h>
 
@@ -8,28 +8,29 @@
 #include "cli/chip_time.h"
 #include "cli/session.h"
 
-enum { OPTION_SHAPE = CLI_LONG_OPTION, OPTION_FORMAT, OPTION_FIDELITY, OPTION_BF16_SUMS };
+enum { OPTION_SHAPE = CLI_LONG_OPTION, OPTION_FORMAT, OPTION_FIDELITY, OPTION_BF16_SUMS, OPTION_CORES, OPTION_L1 };
 enum { DEFAULT_SIDE = 1024 };
 
-static const char *const fidelities[] = {
+const char *const workload_fidelities[] = {
     [PEN_LOFI] = "lofi", [PEN_HIFI2] = "hifi2", [PEN_HIFI3] = "hifi3", [PEN_HIFI4] = "hifi4"};
 
-static void set_shape(work_spec *spec, size_t m, size_t k, size_t n) {
+void workload_set_product(work_spec *spec, size_t m, size_t k, size_t n) {
     pen_format format = spec->first.format;
-    spec->first = (pen_tensor_spec){PEN_SHAPE(m, k), format};
+    pen_memory memory = spec->first.memory;
+    spec->first = (pen_tensor_spec){PEN_SHAPE(m, k), format, .memory = memory};
     spec->second = (pen_tensor_spec){PEN_SHAPE(k, n), format, PEN_STORE_TILE_COLUMNS};
-    spec->out = (pen_tensor_spec){PEN_SHAPE(m, n), format};
+    spec->out = (pen_tensor_spec){PEN_SHAPE(m, n), format, .memory = memory};
 }
 
 static void parse_shape(struct argp_state *state, char *text, work_spec *spec) {
     size_t sides[3];
     bench_parse_shape(state, text, "MxKxN", sides, PEN_COUNT(sides));
-    set_shape(spec, sides[0], sides[1], sides[2]);
+    workload_set_product(spec, sides[0], sides[1], sides[2]);
 }
 
 static pen_fidelity parse_fidelity(struct argp_state *state, const char *text) {
     for (pen_fidelity fidelity = PEN_LOFI; fidelity <= PEN_HIFI4; fidelity++)
-        if (strcmp(text, fidelities[fidelity]) == 0)
+        if (strcmp(text, workload_fidelities[fidelity]) == 0)
             return fidelity;
     argp_error(state, "--fidelity takes lofi, hifi2, hifi3 or hifi4, not \"%s\"", text);
     return PEN_HIFI4;
@@ -40,7 +41,7 @@ static error_t parse_product(int key, char *arg, struct argp_state *state) {
     switch (key) {
     case ARGP_KEY_INIT:
         *spec = (work_spec){"matmul", WORK_MATMUL, .first.format = PEN_BF16, .matmul.fidelity = PEN_HIFI4};
-        set_shape(spec, DEFAULT_SIDE, DEFAULT_SIDE, DEFAULT_SIDE);
+        workload_set_product(spec, DEFAULT_SIDE, DEFAULT_SIDE, DEFAULT_SIDE);
         return 0;
     case OPTION_SHAPE: parse_shape(state, arg, spec); return 0;
     case OPTION_FORMAT:
@@ -48,6 +49,8 @@ static error_t parse_product(int key, char *arg, struct argp_state *state) {
         return 0;
     case OPTION_FIDELITY: spec->matmul.fidelity = parse_fidelity(state, arg); return 0;
     case OPTION_BF16_SUMS: spec->matmul.bf16_sums = true; return 0;
+    case OPTION_CORES: spec->matmul.cores = cli_parse_count(state, "--cores", arg, 1, UINT32_MAX); return 0;
+    case OPTION_L1: spec->first.memory = spec->out.memory = PEN_IN_L1; return 0;
     default: return ARGP_ERR_UNKNOWN;
     }
 }
@@ -57,6 +60,8 @@ static const struct argp_option product_options[] = {
     {"format", OPTION_FORMAT, "FORMAT", 0, "Of all three matrices: bf16 (the default), bfp8 or bfp4"},
     {"fidelity", OPTION_FIDELITY, "NAME", 0, "lofi, hifi2, hifi3 or hifi4 (the default)"},
     {"bf16-sums", OPTION_BF16_SUMS, NULL, 0, "Add up in bf16, as the vendor's benchmark does, and not in fp32"},
+    {"cores", OPTION_CORES, "N", 0, "Use the largest rectangle of at most N cores, and not the planner's choice"},
+    {"l1", OPTION_L1, NULL, 0, "Keep the left matrix and the output in L1, and not in DRAM"},
     {0},
 };
 
@@ -66,7 +71,7 @@ static pen_status report(const bench_request *asked, const char *device, work_ti
     const work_spec *spec = asked->own;
     size_t m = spec->first.shape[0], k = spec->first.shape[1], n = spec->second.shape[1];
     const char *kind = time.kind, *format = pen_format_name(spec->first.format);
-    const char *fidelity = fidelities[spec->matmul.fidelity];
+    const char *fidelity = workload_fidelities[spec->matmul.fidelity];
     double us = time.seconds * 1e6, tflops = 2e-12 * (double)m * (double)k * (double)n / time.seconds;
     if (!asked->json) {
         printf("%zux%zux%zu, %s, %s on %s: %.2f us and %.1f TFLOP/s, %s\n", m, k, n, format, fidelity, device, us,
@@ -83,8 +88,7 @@ pen_status cli_bench_matmul(int argc, char **argv, pen_error *err) {
     work_spec spec;
     bench_request asked = {&spec};
     bench_parse(argc, argv, &workload_matmul_argp,
-                "Times a matrix product by the chip's clock, from its submission to its end. The emulator models that "
-                "time.",
+                "Times a matrix product by the chip's clock, with its dispatch. The emulator models that time.",
                 &asked);
     pen_device *device;
     work_time time;

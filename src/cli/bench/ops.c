@@ -106,20 +106,11 @@ const struct argp workload_op_argp = {
 
 // Measuring.
 
-// Without padding.
-static double tensor_bytes(const pen_tensor_spec *spec) {
-    pen_tiled_size tile;
-    if (!spec->rank || pen_tiled_size_of(PEN_TILE, PEN_TILE, spec->format, &tile, NULL) != PEN_OK)
-        return 0;
-    return (double)spec->shape[0] * (double)spec->shape[1] * (double)tile.bytes / (PEN_TILE * PEN_TILE);
-}
-
 static pen_status measure(pen_device *device, const work_spec *spec, json_t *rows, pen_error *err) {
     work_time time;
     PEN_TRY(workload_time(device, spec, &time, err));
     const pen_chip_info *chip = pen_device_describe(device);
-    double bytes = tensor_bytes(&spec->out) + tensor_bytes(&spec->first) + tensor_bytes(&spec->second) +
-                   tensor_bytes(&spec->third);
+    double bytes = workload_dram_bytes(spec);
     double dram_share = bytes / (time.seconds * chip->banks * CLI_BANK_BYTES_PER_SECOND);
     json_t *row =
         json_pack("{s:s, s:o, s+:f, s+:f, s:f}", "op", spec->name, "shape",

@@ -127,3 +127,16 @@ pen_status workload_digest(const workload *work, uint64_t *digest, pen_error *er
     free(matrix.data);
     return status;
 }
+
+static double tensor_bytes(const pen_tensor_spec *spec) {
+    pen_tiled_size tile;
+    if (!spec->rank || spec->memory != PEN_IN_DRAM ||
+        pen_tiled_size_of(PEN_TILE, PEN_TILE, spec->format, &tile, NULL) != PEN_OK)
+        return 0;
+    return (double)spec->shape[0] * (double)spec->shape[1] * (double)tile.bytes / (PEN_TILE * PEN_TILE);
+}
+
+double workload_dram_bytes(const work_spec *spec) {
+    return tensor_bytes(&spec->out) + tensor_bytes(&spec->first) + tensor_bytes(&spec->second) +
+           tensor_bytes(&spec->third);
+}

@@ -35,6 +35,14 @@ typedef struct {
 // A child parser for a product's --shape, --format and --fidelity; its input is a work_spec.
 extern const struct argp workload_matmul_argp;
 
+// Gives the three matrices of a product their shapes, and the format and the memory that `spec->first` has.
+void workload_set_product(work_spec *spec, size_t m, size_t k, size_t n);
+
+extern const char *const workload_fidelities[]; // by pen_fidelity
+
+// Of the tensors that are in DRAM, without padding.
+double workload_dram_bytes(const work_spec *spec);
+
 // One of the element-wise and row-wise ops. What is NULL or 0 is left open.
 typedef struct {
     const struct named_op *op;

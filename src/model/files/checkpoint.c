@@ -13,6 +13,7 @@ struct pen_checkpoint {
     char path[PATH_MAX];
     pen_config config;
     pen_weight_table table;
+    bool is_blank;
 };
 
 static pen_status add_shard(void *context, const char *name, pen_error *err) {
@@ -54,16 +55,29 @@ static pen_status load(pen_checkpoint *checkpoint, const char *path, pen_error *
     return pen_weight_table_sort(&checkpoint->table, err);
 }
 
-pen_status pen_checkpoint_open(const char *path, pen_checkpoint **checkpoint, pen_error *err) {
+static pen_status create(const char *source, bool is_blank, pen_checkpoint **checkpoint, pen_error *err) {
     pen_checkpoint *opened = calloc(1, sizeof *opened);
     if (!opened)
         return pen_fail_no_memory(err);
-    pen_status status = load(opened, path, err);
+    opened->is_blank = is_blank;
+    pen_status status = is_blank ? pen_config_parse(source, &opened->config, err) : load(opened, source, err);
     if (status == PEN_OK)
         *checkpoint = opened;
     else
         pen_checkpoint_close(opened);
     return status;
+}
+
+pen_status pen_checkpoint_open(const char *path, pen_checkpoint **checkpoint, pen_error *err) {
+    return create(path, false, checkpoint, err);
+}
+
+pen_status pen_checkpoint_open_blank(const char *config, pen_checkpoint **checkpoint, pen_error *err) {
+    return create(config, true, checkpoint, err);
+}
+
+bool pen_checkpoint_is_blank(const pen_checkpoint *checkpoint) {
+    return checkpoint->is_blank;
 }
 
 void pen_checkpoint_close(pen_checkpoint *checkpoint) {
@@ -114,7 +128,9 @@ pen_status pen_checkpoint_require(const pen_checkpoint *checkpoint, const char *
 
 pen_status pen_checkpoint_expect(const pen_checkpoint *checkpoint, const char *name, size_t rows, size_t cols,
                                  const pen_weight **weight, pen_error *err) {
-    const pen_weight *found;
+    const pen_weight *found = *weight = NULL;
+    if (checkpoint->is_blank)
+        return PEN_OK;
     PEN_TRY(pen_checkpoint_require(checkpoint, name, &found, err));
     if (!found->storage->block_values || found->storage->format == PEN_UINT8)
         return pen_weight_refuse_type(found, err);

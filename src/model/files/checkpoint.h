@@ -18,6 +18,11 @@ typedef struct pen_checkpoint pen_checkpoint;
 
 // `path` is what pen_hub_resolve gave. Reads headers only, and checks that no file is shorter than its header says.
 pen_status pen_checkpoint_open(const char *path, pen_checkpoint **checkpoint, pen_error *err);
+
+// One that has settings alone. pen_checkpoint_expect then gives NULL for any tensor.
+pen_status pen_checkpoint_open_blank(const char *config, pen_checkpoint **checkpoint, pen_error *err);
+bool pen_checkpoint_is_blank(const pen_checkpoint *checkpoint);
+
 void pen_checkpoint_close(pen_checkpoint *checkpoint);
 
 const pen_config *pen_checkpoint_config(const pen_checkpoint *checkpoint);

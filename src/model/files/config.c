@@ -291,3 +291,15 @@ pen_status pen_config_read(const char *path, pen_config *config, pen_error *err)
     *config = read;
     return PEN_OK;
 }
+
+pen_status pen_config_parse(const char *text, pen_config *config, pen_error *err) {
+    json_error_t problem;
+    json_t *json = json_loads(text, 0, &problem);
+    if (!json)
+        return pen_fail(err, PEN_ERR_FORMAT, "the config is not JSON: line %d: %s", problem.line, problem.text);
+    pen_checker checker = {.err = err};
+    *config = (pen_config){0};
+    read_model(&checker, json, config);
+    json_decref(json);
+    return checker.status;
+}

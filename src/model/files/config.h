@@ -42,4 +42,7 @@ typedef struct {
 // From config.json and generation_config.json, or what stands for them in a model file.
 pen_status pen_config_read(const char *path, pen_config *config, pen_error *err);
 
+// From the text of a config.json.
+pen_status pen_config_parse(const char *text, pen_config *config, pen_error *err);
+
 #endif

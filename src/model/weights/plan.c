@@ -132,6 +132,8 @@ static pen_status add(pen_loader *loader, pen_planned *planned, const pen_parts 
     }
     if (!PEN_ARRAY_GROW(loader->plan))
         return pen_fail_no_memory(err);
+    if (planned->kind == PEN_AS_LINEAR)
+        loader->model->info.matrix_bytes += planned->strips * planned->strip_bytes;
     planned->tensor = pen_load_state(loader, planned->spec);
     loader->plan->items[loader->plan->count++] = *planned;
     return loader->status;
