@@ -62,6 +62,7 @@ typedef enum {
     PEN_COORDS_TRANSLATED,
 } pen_coords;
 
+// Fails with PEN_ERR_RANGE if `tile` names none, or has no name in the other system.
 PEN_API pen_status pen_chip_convert(const pen_chip *chip, pen_xy tile, pen_coords from, pen_coords to, pen_xy *result,
                                     pen_error *err);
 
@@ -79,6 +80,7 @@ typedef enum {
     PEN_KIND_DISABLED, // a harvested Tensix or DRAM tile, or the idle PCIe tile
 } pen_tile_kind;
 
+// What lies at a place of the whole chip, in NoC 0 coordinates.
 PEN_API pen_tile_kind pen_chip_kind_at(const pen_chip *chip, pen_xy noc0);
 
 // A Tensix tile's L1. Any size and alignment. Accesses by the host take effect in the order they are made, but
@@ -87,6 +89,7 @@ PEN_API pen_status pen_l1_write(pen_chip *chip, pen_xy tile, uint32_t address, c
                                 pen_error *err);
 PEN_API pen_status pen_l1_read(pen_chip *chip, pen_xy tile, uint32_t address, void *data, size_t bytes, pen_error *err);
 
+// One of the working banks, as for L1. A device with firmware keeps its tensors there.
 PEN_API pen_status pen_dram_write(pen_chip *chip, uint32_t bank, uint64_t address, const void *data, size_t bytes,
                                   pen_error *err);
 PEN_API pen_status pen_dram_read(pen_chip *chip, uint32_t bank, uint64_t address, void *data, size_t bytes,

@@ -12,6 +12,7 @@ PEN_API pen_status pen_device_open(const char *name, pen_device **device, pen_er
 // Tensors, programs and kernels may be freed afterwards; any other use of them is an error.
 PEN_API void pen_device_close(pen_device *device);
 
+// It lasts as long as the device.
 PEN_API const pen_chip_info *pen_device_describe(const pen_device *device);
 
 // The chip under the device, for direct access.

@@ -33,8 +33,11 @@ typedef struct {
     ptrdiff_t row_stride, col_stride;
 } pen_matrix;
 
+// Names are in lower case, as "bfp8". A value that is no format is "unknown".
 PEN_API const char *pen_format_name(pen_format format);
 PEN_API pen_status pen_format_parse(const char *name, pen_format *format, pen_error *err);
+
+// With a block float's exponents; 0 for a value that is no format.
 PEN_API size_t pen_tile_bytes(pen_format format);
 
 // Writes `matrix` as tiles of `format`, row-major over the matrix and padded with zeros.
@@ -56,6 +59,7 @@ typedef struct {
     pen_tile_order order;
 } pen_tiling;
 
+// pen_tilize and pen_untilize, in either order of values.
 PEN_API pen_status pen_tilize_as(const pen_matrix *matrix, pen_tiling tiling, void *tiles, size_t tiles_bytes,
                                  pen_error *err);
 PEN_API pen_status pen_untilize_as(const void *tiles, size_t tiles_bytes, pen_tiling tiling, const pen_matrix *matrix,
@@ -73,6 +77,7 @@ typedef struct {
     size_t strip_bytes, bytes;
 } pen_tiled_size;
 
+// Fails with PEN_ERR_RANGE if the bytes would be too many to address.
 PEN_API pen_status pen_tiled_size_of(size_t rows, size_t cols, pen_format format, pen_tiled_size *size, pen_error *err);
 
 // Where element (row, col) of a rows x cols matrix lies: it is value `index % 1024` of tile `index / 1024`.

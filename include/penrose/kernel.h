@@ -44,6 +44,7 @@ typedef struct {
 // What a kernel needs to reach a tensor, to put among its arguments. The program keeps the tensor alive.
 PEN_API pen_status pen_program_bind(pen_program *program, const pen_tensor *tensor, pen_tiles *tiles, pen_error *err);
 
+// Records one step, which runs the kernel on each tile of `launch->cores`.
 PEN_API pen_status pen_program_add(pen_program *program, const pen_launch *launch, pen_error *err);
 
 #endif

@@ -26,6 +26,7 @@ PEN_API pen_status pen_matmul(pen_program *program, pen_tensor *out, const pen_t
 
 // Element by element. Operands broadcast to the output's shape as in NumPy, and `out` may be one of them.
 
+// a + b, a - b, a * b and a / b.
 PEN_API pen_status pen_add(pen_program *program, pen_tensor *out, const pen_tensor *a, const pen_tensor *b,
                            pen_error *err);
 PEN_API pen_status pen_subtract(pen_program *program, pen_tensor *out, const pen_tensor *a, const pen_tensor *b,
@@ -60,6 +61,7 @@ PEN_API pen_status pen_layer_norm(pen_program *program, pen_tensor *out, const p
 PEN_API pen_status pen_rms_norm_heads(pen_program *program, pen_tensor *out, const pen_tensor *in,
                                       const pen_tensor *weight, float epsilon, pen_error *err);
 
+// exp(in) over its sum, with the largest of each row subtracted first.
 PEN_API pen_status pen_softmax(pen_program *program, pen_tensor *out, const pen_tensor *in, pen_error *err);
 
 // Attention's softmax, of in * scale + mask: a row that is all -infinity gives zeros, not NaN. `mask` broadcasts to

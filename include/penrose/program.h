@@ -13,9 +13,9 @@ enum { PEN_MAX_VARIABLES = 8, PEN_MAX_STEPS = 1 << 20 };
 typedef struct {
     uint32_t offset, variable;
 } pen_number;
-
 #define PEN_VARIABLE(index) ((index) + 1)
 
+// It starts empty. Ops and pen_program_add record steps in it.
 PEN_API pen_status pen_program_create(pen_device *device, pen_program **program, pen_error *err);
 PEN_API void pen_program_free(pen_program *program);
 

@@ -34,6 +34,7 @@ typedef struct {
     pen_memory memory;
 } pen_tensor_spec;
 
+// Fills in the first two members of a pen_tensor_spec.
 #define PEN_SHAPE(...) .rank = sizeof((size_t[]){__VA_ARGS__}) / sizeof(size_t), .shape = {__VA_ARGS__}
 
 // The values are undefined until the host or an op has written them.

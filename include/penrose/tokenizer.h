@@ -22,6 +22,7 @@ typedef struct {
     size_t count, capacity;
 } pen_tokens;
 
+// Freeing a list leaves it empty, and fit to use again.
 PEN_API pen_status pen_tokens_append(pen_tokens *tokens, uint32_t id, pen_error *err);
 PEN_API void pen_tokens_free(pen_tokens *tokens);
 
