@@ -57,23 +57,6 @@ PEN_INLINE void move_halves(bool read, pen_tile page, const pen_tiles *tensor, p
     }
 }
 
-PEN_INLINE void read_queries(const pen_attention_args *args, piece p, uint32_t head_tiles) {
-    pen_tile page = pen_cb_reserve(PEN_ATTENTION_QUERY);
-    if (p.rows_are_heads) {
-        pen_tile heads = pen_cb_page(PEN_ATTENTION_QUERY_ROWS);
-        pen_read_tiles(heads, &args->query, p.first_row, p.head * head_tiles, p.rows * head_tiles, PEN_ALONG_ROW);
-        pen_zero_tiles(page, head_tiles);
-        pen_wait_reads();
-        for (uint32_t row = 0; row < p.rows; row++)
-            pen_copy_row(page, row, pen_tile_at(heads, row * head_tiles), 0, head_tiles);
-    } else {
-        // Nothing holds back the output of a piece with no keys, and that may replace the queries.
-        move_halves(true, page, &args->query, p, p.head * head_tiles, p.key_tiles ? head_tiles : 0);
-        pen_wait_reads();
-    }
-    pen_cb_push(PEN_ATTENTION_QUERY);
-}
-
 PEN_INLINE void read_mask(const pen_attention_args *args, piece p, uint32_t first, uint32_t count) {
     pen_tile page = pen_cb_reserve(PEN_ATTENTION_MASK);
     if (p.rows_are_heads)
@@ -95,25 +78,33 @@ PEN_INLINE void read_cache(const pen_attention_args *args, pen_tile to, uint32_t
         pen_read_tiles(to, &args->cache, matrix * pen_tiles_down(&args->cache) + row, 0, head_tiles, PEN_ALONG_ROW);
 }
 
+// A page is pushed once the next has been started, so that DRAM always has work. The two take tags 1 and 2 in turn.
 PEN_READER void attention_read(const pen_attention_args *args) {
-    uint32_t head_tiles = pen_tiles_across(&args->cache);
-    uint32_t kv_heads = pen_attention_kv_heads(args);
+    uint32_t head_tiles = pen_tiles_across(&args->cache), kv_heads = pen_attention_kv_heads(args), under_way = 0,
+             tag = 1;
     PEN_FOR_MY_ITEMS (index, pen_attention_pieces(args)) {
         piece p = find_piece(args, index);
-        read_queries(args, p, head_tiles);
         FOR_KEY_BLOCKS (first, count, p) {
             if (args->mask.layout)
                 read_mask(args, p, first, count);
             // The head's keys, then its values.
-            for (uint32_t batch = p.keys; batch <= p.keys + kv_heads; batch += kv_heads) {
-                pen_tile page = pen_cb_reserve(PEN_ATTENTION_CACHE);
+            for (uint32_t batch = p.keys; batch <= p.keys + kv_heads; batch += kv_heads, under_way = 1) {
+                PEN_WAIT_UNTIL(pen_cb_free_pages(PEN_ATTENTION_CACHE) > under_way);
+                pen_tile page = pen_cb_page_ahead(PEN_ATTENTION_CACHE, under_way);
+                pen_tag_reads(tag);
                 for (uint32_t i = 0; i < count; i++)
                     read_cache(args, pen_tile_at(page, i * head_tiles), batch, kv_heads, first + i);
-                pen_wait_reads();
-                pen_cb_push(PEN_ATTENTION_CACHE);
+                pen_tag_reads(0);
+                tag = 3 - tag;
+                pen_wait_tagged_reads(tag);
+                if (under_way)
+                    pen_cb_push(PEN_ATTENTION_CACHE);
             }
         }
     }
+    pen_wait_reads();
+    if (under_way)
+        pen_cb_push(PEN_ATTENTION_CACHE);
 }
 
 // The scratch half of Dest holds a block's scores, and then for each group of rows two vectors: minus the largest
@@ -259,17 +250,52 @@ PEN_COMPUTE void attention_compute(const pen_attention_args *args) {
     }
 }
 
+PEN_FUNCTION void read_queries(const pen_attention_args *args, piece p, uint32_t head_tiles) {
+    pen_tile page = pen_cb_reserve(PEN_ATTENTION_QUERY);
+    if (p.rows_are_heads) {
+        pen_tile heads = pen_cb_page(PEN_ATTENTION_QUERY_ROWS);
+        pen_read_tiles(heads, &args->query, p.first_row, p.head * head_tiles, p.rows * head_tiles, PEN_ALONG_ROW);
+        if (p.rows < pen_tile_height(page))
+            pen_zero_tiles(page, head_tiles);
+        pen_wait_reads();
+        for (uint32_t row = 0; row < p.rows; row++)
+            pen_copy_row(page, row, pen_tile_at(heads, row * head_tiles), 0, head_tiles);
+    } else {
+        // Nothing holds back the output of a piece with no keys, and that may replace the queries.
+        move_halves(true, page, &args->query, p, p.head * head_tiles, p.key_tiles ? head_tiles : 0);
+        pen_wait_reads();
+    }
+    pen_cb_push(PEN_ATTENTION_QUERY);
+}
+
+PEN_INLINE void write_output(const pen_attention_args *args, piece p, uint32_t head_tiles) {
+    pen_tile page = pen_cb_wait(PEN_ATTENTION_OUT);
+    if (p.rows_are_heads) {
+        pen_tile heads = pen_cb_page(PEN_ATTENTION_QUERY_ROWS);
+        for (uint32_t row = 0; row < p.rows; row++)
+            pen_copy_row(pen_tile_at(heads, row * head_tiles), 0, page, row, head_tiles);
+        pen_publish();
+        pen_write_tiles(&args->out, p.first_row, p.head * head_tiles, heads, p.rows * head_tiles);
+    } else {
+        move_halves(false, page, &args->out, p, p.head * head_tiles, head_tiles);
+    }
+    pen_wait_sent();
+    pen_cb_pop(PEN_ATTENTION_OUT);
+}
+
+// It also brings the queries, a piece ahead, which leaves the reader to the cache.
 PEN_WRITER void attention_write(const pen_attention_args *args) {
-    uint32_t head_tiles = pen_tiles_across(&args->cache);
-    PEN_FOR_MY_ITEMS (index, pen_attention_pieces(args)) {
-        piece p = find_piece(args, index);
-        pen_tile page = pen_cb_wait(PEN_ATTENTION_OUT);
-        if (p.rows_are_heads)
-            for (uint32_t row = 0; row < p.rows; row++)
-                pen_write_row(&args->out, p.first_row, (p.head + row) * head_tiles, 0, page, row, head_tiles);
-        else
-            move_halves(false, page, &args->out, p, p.head * head_tiles, head_tiles);
-        pen_wait_sent();
-        pen_cb_pop(PEN_ATTENTION_OUT);
+    uint32_t head_tiles = pen_tiles_across(&args->cache), pieces = pen_attention_pieces(args);
+    if (pen_core_index() >= pieces)
+        return;
+    piece next = find_piece(args, pen_core_index());
+    read_queries(args, next, head_tiles);
+    PEN_FOR_MY_ITEMS (index, pieces) {
+        piece p = next;
+        if (index + pen_core_count() < pieces) {
+            next = find_piece(args, index + pen_core_count());
+            read_queries(args, next, head_tiles);
+        }
+        write_output(args, p, head_tiles);
     }
 }

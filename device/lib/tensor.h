@@ -87,9 +87,20 @@ PEN_INLINE pen_row_halves pen_find_row(pen_layout layout, uint32_t row) {
 PEN_FUNCTION void pen_copy_row(pen_tile to, uint32_t to_row, pen_tile from, uint32_t from_row, uint32_t count) {
     pen_row_halves out = pen_find_row(to.layout, to_row), in = pen_find_row(from.layout, from_row);
     for (; count; count--, to = pen_tile_at(to, 1), from = pen_tile_at(from, 1))
-        for (uint32_t at = 0; at < in.bytes; at += 4) {
-            PEN_WORD(to.address + out.left + at) = PEN_WORD(from.address + in.left + at);
-            PEN_WORD(to.address + out.right + at) = PEN_WORD(from.address + in.right + at);
+        for (uint32_t at = 0; at < in.bytes; at += PEN_L1_UNIT) {
+            // All loads come first, so that none waits for the one before.
+            uint32_t left[PEN_L1_UNIT / 4], right[PEN_L1_UNIT / 4];
+#pragma unroll
+            for (uint32_t i = 0; i < PEN_L1_UNIT / 4; i++) {
+                left[i] = PEN_WORD(from.address + in.left + at + 4 * i);
+                right[i] = PEN_WORD(from.address + in.right + at + 4 * i);
+            }
+#pragma unroll
+            for (uint32_t i = 0; i < PEN_L1_UNIT / 4; i++)
+                PEN_WORD(to.address + out.left + at + 4 * i) = left[i];
+#pragma unroll
+            for (uint32_t i = 0; i < PEN_L1_UNIT / 4; i++)
+                PEN_WORD(to.address + out.right + at + 4 * i) = right[i];
         }
 }
 

@@ -49,12 +49,23 @@ pen_status pen_cache_append(pen_program *program, pen_tensor *cache, const pen_t
     PEN_TRY(pen_op_number("cache_append", position, &args.position, err));
     PEN_TRY(bind_heads(program, keys_and_values, cache->tiles.cols, &args.from, err));
     PEN_TRY(pen_program_bind(program, cache, &args.cache, err));
-    // A core is worth starting for about a tile's height of single rows.
-    uint64_t head_rows = (uint64_t)args.from.rows * args.cache.batches;
-    pen_launch launch = {.cores = pen_op_cores(program, head_rows / PEN_TILE),
+    // A core takes whole heads, and is worth starting for the rows of a few tiles.
+    enum { ROWS_PER_CORE = 4 };
+    uint64_t heads = (uint64_t)pen_tiles_down(&args.from) * args.cache.batches;
+    uint64_t rows = (uint64_t)args.from.rows * args.cache.batches * pen_tiles_across(&args.cache);
+    pen_launch launch = {.cores = pen_op_cores(program, PEN_MIN(heads, rows / ROWS_PER_CORE)),
                          .buffers = {[PEN_APPEND_HEADS] = pen_op_stream(&args.from, pen_tiles_across(&args.cache))},
                          PEN_ARGUMENTS(args)};
     return pen_op_record(program, &pen_image_cache_append, launch, err);
+}
+
+// Where the rows of a piece are heads, the kernel builds their tiles itself, so they are no higher than need be.
+static uint32_t query_height(const pen_attention_args *args) {
+    enum { LOWEST = 4 };
+    uint32_t height = args->query.rows == 1 ? LOWEST : PEN_ATTENTION_ROWS;
+    while (height < PEN_MIN(args->heads / pen_attention_kv_heads(args), PEN_ATTENTION_ROWS))
+        height *= 2;
+    return height;
 }
 
 static pen_status record_attention(pen_program *program, pen_attention_args args, pen_error *err) {
@@ -62,8 +73,8 @@ static pen_status record_attention(pen_program *program, pen_attention_args args
     pen_buffer heads = {pen_layout_of(PEN_BF16, PEN_ATTENTION_ROWS), head_tiles, 2};
     pen_launch launch = {
         .cores = pen_op_cores(program, pen_attention_pieces(&args)),
-        .buffers = {[PEN_ATTENTION_QUERY] = heads,
-                    [PEN_ATTENTION_CACHE] = pen_op_stream(&args.cache, PEN_ATTENTION_KEY_TILES * head_tiles),
+        .buffers = {[PEN_ATTENTION_QUERY] = {pen_layout_of(PEN_BF16, query_height(&args)), head_tiles, 2},
+                    [PEN_ATTENTION_CACHE] = {args.cache.layout, PEN_ATTENTION_KEY_TILES * head_tiles, 4},
                     [PEN_ATTENTION_OUT] = heads,
                     [PEN_ATTENTION_QUERY_ROWS] = {pen_layout_of(PEN_BF16, 1), PEN_ATTENTION_ROWS * head_tiles, 1}},
         PEN_ARGUMENTS(args)};
