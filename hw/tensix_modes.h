@@ -7,6 +7,7 @@ enum {
     PEN_TENSIX_THREADS = 3,
     PEN_TENSIX_GPRS = 64,
     PEN_TENSIX_SEMAPHORES = 8,
+    PEN_SRC_BANKS = 2,
     PEN_REPLAY_SLOTS = 32,
     PEN_ADDR_MODS = 8,
     PEN_ROW_DATUMS = 16, // in a row of SrcA, SrcB or Dest

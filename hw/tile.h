@@ -35,6 +35,11 @@ static inline const char *pen_risc_name(pen_risc risc) {
 // Control, debug and status (TileControlDebugStatus).
 #define PEN_DEBUG_BASE 0xFFB12000u
 #define PEN_DEBUG_BUS_CTRL 0xFFB12054u
+#define PEN_DEBUG_BUS_ENABLE (1u << 29)
+#define PEN_DEBUG_BUS_WORD_SHIFT 25  // which 32 of a group's 128 signals PEN_DEBUG_BUS_DATA shows
+#define PEN_DEBUG_BUS_BANKS 0x60009u // the group for SrcA and SrcB (Wormhole's DebugDaisychain, and ttsim)
+#define PEN_DEBUG_BUS_SRCA_VALID 90  // a signal for each bank: the matrix unit holds it
+#define PEN_DEBUG_BUS_SRCB_VALID 105
 #define PEN_DEBUG_CREG_READ 0xFFB12058u
 #define PEN_DEBUG_BUS_DATA 0xFFB1205Cu
 #define PEN_DEBUG_ARRAY_ENABLE 0xFFB12060u

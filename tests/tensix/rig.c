@@ -78,9 +78,15 @@ void rig_configure(rig *on, pen_config_field field, uint32_t value) {
     rig_store(on, PEN_BRISC, address, others | PEN_CFG_PLACE(field, value));
 }
 
+void rig_drop_instructions(rig *on) {
+    pen_tensix_soft_reset(on->tensix, PEN_SOFT_RESET_ALL_RISCS);
+    for (unsigned thread = 0; thread < PEN_TENSIX_THREADS; thread++)
+        pen_frontend_drop(&on->tensix->threads[thread].frontend);
+}
+
 void rig_expect_fault(rig *on, const char *words) {
     if (on->faults != 1 || !strstr(on->fault, words))
         fail_msg("%u faults, the last \"%s\"; expected one with \"%s\"", on->faults, on->fault, words);
     on->faults = 0;
-    pen_tensix_soft_reset(on->tensix, PEN_SOFT_RESET_ALL_RISCS);
+    rig_drop_instructions(on);
 }

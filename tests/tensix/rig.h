@@ -29,6 +29,9 @@ uint32_t rig_load(rig *on, pen_risc core, uint32_t address);
 void rig_store(rig *on, pen_risc core, uint32_t address, uint32_t value);
 void rig_configure(rig *on, pen_config_field field, uint32_t value);
 
+// Empties the threads, which a reset alone does not.
+void rig_drop_instructions(rig *on);
+
 // Also gets the threads going again.
 void rig_expect_fault(rig *on, const char *words);
 

@@ -64,8 +64,20 @@ static void a_stall_is_described_and_the_queue_is_bounded(void **state) {
     assert_string_equal(text, "MVMUL waits for unpacker 0 to fill SrcA");
     assert_int_equal(pen_tensix_load(on->tensix, PEN_TRISC1, 0, PEN_PC_BUF_BASE + PEN_PC_BUF_TENSIX_SYNC, WORD, &value),
                      PEN_TENSIX_BLOCKED);
+    rig_drop_instructions(on);
+}
+
+static void a_reset_leaves_what_has_passed_the_mop_expander(void **state) {
+    enum { GATE, POSTED, KEPT = 10 };
+    rig *on = *state;
+    PUSH(on, 1, SEMWAIT, .sems = 1 << GATE, .conditions = PEN_WHILE_ZERO);
+    for (unsigned i = 0; i < KEPT + 3; i++)
+        PUSH(on, 1, SEMPOST, .sems = 1 << POSTED);
     pen_tensix_soft_reset(on->tensix, PEN_SOFT_RESET_BIT(PEN_TRISC1));
-    rig_load(on, PEN_TRISC1, PEN_PC_BUF_BASE + PEN_PC_BUF_TENSIX_SYNC);
+    const uint32_t semaphores = PEN_PC_BUF_BASE + PEN_PC_BUF_SEMAPHORES;
+    assert_int_equal(rig_load(on, PEN_TRISC0, semaphores + WORD * POSTED), 0);
+    rig_store(on, PEN_TRISC0, semaphores + WORD * GATE, 0);
+    assert_int_equal(rig_load(on, PEN_TRISC0, semaphores + WORD * POSTED), KEPT);
 }
 
 static void faults_name_the_instruction_and_its_pc(void **state) {
@@ -203,6 +215,7 @@ int main(void) {
         RIG_TEST(a_mop_of_only_ends_runs_129_times),
         RIG_TEST(a_replay_of_zero_means_64_and_wraps),
         RIG_TEST(a_stall_is_described_and_the_queue_is_bounded),
+        RIG_TEST(a_reset_leaves_what_has_passed_the_mop_expander),
         RIG_TEST(faults_name_the_instruction_and_its_pc),
         RIG_TEST(thcon_computes),
         RIG_TEST(thcon_reaches_memory),

@@ -89,7 +89,7 @@ static bool step(rig *on, uint64_t *seed) {
     char text[PEN_FAULT_BYTES];
     bool stopped = on->faults || pen_tensix_describe_stall(on->tensix, thread, &pc, text, sizeof text);
     if (stopped)
-        pen_tensix_soft_reset(on->tensix, PEN_SOFT_RESET_ALL_RISCS);
+        rig_drop_instructions(on);
     on->faults = 0;
     return !stopped;
 }
@@ -102,6 +102,7 @@ static void survives_random_programs(void **state) {
     for (uint32_t i = 0; i < PEN_L1_BYTES; i++)
         on->l1[i] = sparse(&seed);
     for (uint64_t round = 0; round < rounds; round++) {
+        rig_drop_instructions(on);
         pen_tensix_soft_reset(on->tensix, ~0U);
         configure(on, &seed);
         for (unsigned i = 0; i < STEPS; i++)

@@ -4,6 +4,7 @@
 // push; otherwise it queues. A stalled instruction stays at the head of `replay.left`.
 #include <stdio.h>
 
+#include "base/arith.h"
 #include "emulator/tensix/state.h"
 
 #define RESERVED_ROW(name, opcode, layout) [opcode] = PEN_RESERVED_##name,
@@ -129,6 +130,11 @@ static pen_tensix_result enter_mop_expander(pen_tensix *tensix, pen_tensix_threa
     return finish_mop(tensix, thread);
 }
 
+static inline bool is_mop(pen_queued entry) {
+    unsigned opcode = pen_opcode(entry.word);
+    return entry.kind == PEN_QUEUED_INSTRUCTION && (opcode == PEN_OP_MOP || opcode == PEN_OP_MOP_CFG);
+}
+
 static inline pen_tensix_result enter(pen_tensix *tensix, pen_tensix_thread *thread, pen_queued entry) {
     pen_frontend *frontend = &thread->frontend;
     frontend->pc = entry.pc;
@@ -136,8 +142,7 @@ static inline pen_tensix_result enter(pen_tensix *tensix, pen_tensix_thread *thr
         configure_mop(&frontend->mop, &frontend->mop.config[entry.kind], entry.word);
         return PEN_TENSIX_DONE;
     }
-    unsigned opcode = pen_opcode(entry.word);
-    if (entry.kind == PEN_QUEUED_INSTRUCTION && (opcode == PEN_OP_MOP || opcode == PEN_OP_MOP_CFG))
+    if (is_mop(entry))
         return enter_mop_expander(tensix, thread, entry.word);
     return enter_replay_expander(tensix, thread, entry.word);
 }
@@ -200,12 +205,34 @@ bool pen_tensix_run(pen_tensix *tensix) {
     return progressed;
 }
 
+// Of what waits behind a stalled instruction, keeps the first `count` at most, and none that a MOP has yet to give.
+static void keep_backlog(pen_frontend *frontend, uint32_t count) {
+    pen_span *expanded = &frontend->mop.left;
+    uint32_t from_mop = PEN_MIN(count, (uint32_t)(expanded->end - expanded->next));
+    count = frontend->mop.round == frontend->mop.rounds ? count - from_mop : 0;
+    if (expanded->next + from_mop != expanded->end) {
+        expanded->end = expanded->next + from_mop;
+        frontend->mop.buffered = 0;
+    }
+    frontend->mop.round = frontend->mop.rounds;
+    uint32_t end = frontend->head;
+    while (end != frontend->tail && end - frontend->head < count && !is_mop(frontend->queue[end % PEN_QUEUE_ENTRIES]))
+        end++;
+    frontend->tail = end;
+}
+
 void pen_frontend_drop(pen_frontend *frontend) {
     frontend->busy = frontend->faulted = false;
-    frontend->head = frontend->tail;
     frontend->replay.to_record = 0;
-    frontend->mop.left.next = frontend->mop.left.end;
-    frontend->mop.round = frontend->mop.rounds;
+    keep_backlog(frontend, 0);
+}
+
+void pen_frontend_reset(pen_frontend *frontend) {
+    enum { QUEUED_PAST_MOP = 10 }; // the two FIFOs around the replay expander
+    if (frontend->faulted)
+        pen_frontend_drop(frontend);
+    else
+        keep_backlog(frontend, QUEUED_PAST_MOP);
 }
 
 bool pen_tensix_describe_stall(const pen_tensix *tensix, unsigned thread, uint32_t *pc, char *text, size_t capacity) {

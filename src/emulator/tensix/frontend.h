@@ -60,6 +60,10 @@ const char *pen_tensix_instruction_name(uint32_t instruction);
 // Forgets every instruction that has not run.
 void pen_frontend_drop(pen_frontend *frontend);
 
+// What a TRISC's reset does (ISA page SoftReset): the instructions that have passed the MOP expander stay, as do a
+// wait and a recording. A thread that has faulted loses them too.
+void pen_frontend_reset(pen_frontend *frontend);
+
 // Starts on a MOP instruction. Its first instructions are then in `left`.
 void pen_mop_start(pen_mop_expander *mop, uint32_t instruction);
 

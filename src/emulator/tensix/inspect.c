@@ -1,5 +1,6 @@
 // Ways to see the coprocessor's registers from outside: a TRISC's window on Dest, and the debug bus.
 #include "emulator/tensix/access.h"
+#include "hw/tile.h"
 
 // The bits of a thread's PEN_CFG_RISC_DEST_ACCESS, and the types that its upper ones select (ISA page Dst).
 enum { NO_SWIZZLE = 1, UNSIGNED = 2, TYPE_SHIFT = 2 };
@@ -111,15 +112,15 @@ static void put_rwcs(signals *bus, unsigned thread, const pen_rwc_state *rwc) {
 }
 
 bool pen_tensix_debug_bus(pen_tensix *tensix, uint32_t control, uint32_t *value) {
-    enum { ENABLE = 1 << 29, GROUP = 0xFFFFFF, FIDELITY_BIT = 60 };
-    enum { RWCS = 0x30002, MORE_RWCS, FIDELITY, ADCS = 0x60000, BANKS = 0x60009 };
-    unsigned group = control & GROUP, word = (control >> 25) % GROUP_WORDS, adc = group - ADCS;
+    enum { GROUP = 0xFFFFFF, FIDELITY_BIT = 60 };
+    enum { RWCS = 0x30002, MORE_RWCS, FIDELITY, ADCS = 0x60000 };
+    unsigned group = control & GROUP, word = (control >> PEN_DEBUG_BUS_WORD_SHIFT) % GROUP_WORDS, adc = group - ADCS;
     signals bus = {0};
     pen_tensix_settle(tensix);
     if (adc < PEN_ADC_UNITS * PEN_ADC_CHANNELS) {
         unsigned unit = adc / PEN_ADC_CHANNELS, usual_thread = unit == PEN_ADC_OF_PACKER ? 2 : 0;
         put_adc(&bus, &tensix->threads[usual_thread].adc[unit][adc % PEN_ADC_CHANNELS]);
-    } else if (group == BANKS) {
+    } else if (group == PEN_DEBUG_BUS_BANKS) {
         put_banks(&bus, &tensix->src[PEN_SRCA], &tensix->src[PEN_SRCB]);
     } else if (group == FIDELITY) {
         for (unsigned thread = 0; thread < PEN_TENSIX_THREADS; thread++)
@@ -132,5 +133,5 @@ bool pen_tensix_debug_bus(pen_tensix *tensix, uint32_t control, uint32_t *value)
         return false;
     }
     *value = bus.words[word];
-    return control & ENABLE;
+    return control & PEN_DEBUG_BUS_ENABLE;
 }

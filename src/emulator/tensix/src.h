@@ -17,7 +17,7 @@
 #define PEN_MANTISSA_BITS 0x007FFFFFU
 #define PEN_FP16_DATUM_BITS 0x8FFFE000U // the 5-bit exponent is the low end of the 8
 
-enum { PEN_SRCA, PEN_SRCB, PEN_SRCS, PEN_SRC_BANKS = 2, PEN_FACE_ROWS = 16 };
+enum { PEN_SRCA, PEN_SRCB, PEN_SRCS, PEN_FACE_ROWS = 16 };
 
 enum { PEN_FORMAT_UNKNOWN = 12 }; // a code that no format has
 

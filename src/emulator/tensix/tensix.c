@@ -91,7 +91,7 @@ void pen_tensix_soft_reset(pen_tensix *tensix, uint32_t entered) {
     pen_tensix_settle(tensix);
     for (unsigned index = 0; index < PEN_TENSIX_THREADS; index++) {
         if (entered & PEN_SOFT_RESET_BIT(PEN_TRISC0 + index)) {
-            pen_frontend_drop(&tensix->threads[index].frontend);
+            pen_frontend_reset(&tensix->threads[index].frontend);
             tensix->threads[index].pc_buf = (pen_pc_buf){0};
         }
     }

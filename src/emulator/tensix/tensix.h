@@ -61,7 +61,7 @@ bool pen_tensix_debug_bus(pen_tensix *tensix, uint32_t control, uint32_t *value)
 bool pen_tensix_debug_array(pen_tensix *tensix, uint32_t command, uint32_t *value);
 bool pen_tensix_debug_config(pen_tensix *tensix, uint32_t index, uint32_t *value);
 
-// The bits of PEN_SOFT_RESET that have just been set. A TRISC's bit drops what its thread has queued.
+// The bits of PEN_SOFT_RESET that have just been set. A TRISC's bit drops what has not passed its MOP expander.
 void pen_tensix_soft_reset(pen_tensix *tensix, uint32_t entered);
 
 #endif
