@@ -29,17 +29,17 @@ PEN_INLINE void pen_tensix_take_now(uint32_t semaphore) {
     PEN_WORD(PEN_TENSIX_SEMAPHORE(semaphore)) = 1;
 }
 
-// Mutexes 0, 2, 3 and 4 order the threads' instructions. A general register notes each that a thread holds, since it
+// Mutexes 0, 2, 3 and 4 order the threads' instructions. A general register notes each that a thread may hold, since it
 // outlasts a reset as the mutex does; the firmware releases what it finds there.
 PEN_INLINE void pen_mutex_lock(uint32_t mutex) {
     PEN_HAS_TRAIT(UNSETTLES);
-    PEN_PUSH(ATGETM, .index = mutex);
     PEN_PUSH(SETDMAREG, .half_reg = 2 * (PEN_GPR_MUTEXES + mutex), .value = 1);
+    PEN_PUSH(ATGETM, .index = mutex);
 }
 
 PEN_INLINE void pen_mutex_unlock(uint32_t mutex) {
-    PEN_PUSH(SETDMAREG, .half_reg = 2 * (PEN_GPR_MUTEXES + mutex), .value = 0);
     PEN_PUSH(ATRELM, .index = mutex);
+    PEN_PUSH(SETDMAREG, .half_reg = 2 * (PEN_GPR_MUTEXES + mutex), .value = 0);
 }
 
 // Words between any two cores but the reader. The receiver sees all that the sender stored in L1 before. A core can

@@ -1,4 +1,5 @@
 penrose_layer(runtime)
 set(firmware ${PROJECT_SOURCE_DIR}/device/firmware)
 penrose_device_image(pen_runtime firmware ${firmware}/resident.c ${firmware}/firmware.ld ${firmware}/start.c)
+penrose_device_image(pen_runtime rescue ${firmware}/rescue.c ${firmware}/rescue.ld)
 penrose_device_image(pen_runtime relay ${firmware}/relay.c ${PROJECT_SOURCE_DIR}/device/lib/kernel.ld)

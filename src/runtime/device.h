@@ -42,9 +42,12 @@ static inline uint32_t pen_device_tiles(const pen_device *device) {
 }
 
 // Tiles are numbered row by row. The first is the dispatcher's.
-static inline pen_xy pen_device_tile(const pen_device *device, uint32_t index) {
-    const pen_chip_info *info = &device->info;
+static inline pen_xy pen_nth_tile(const pen_chip_info *info, uint32_t index) {
     return (pen_xy){info->column_x[index % info->columns], info->row_y[index / info->columns]};
+}
+
+static inline pen_xy pen_device_tile(const pen_device *device, uint32_t index) {
+    return pen_nth_tile(&device->info, index);
 }
 
 static inline void pen_device_forget_code(pen_device *device) {

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "runtime/image.h"
+#include "runtime/rescue.h"
 
 enum { BOOT_TIMEOUT_MS = 20000, STOP_TIMEOUT_MS = 5000, DRAIN_MS = 200 };
 
@@ -37,9 +38,7 @@ static pen_board describe_board(const pen_chip_info *info) {
 
 pen_status pen_firmware_halt(pen_device *device, pen_error *err) {
     device->booted = false;
-    for (uint32_t tile = 0; tile < pen_device_tiles(device); tile++)
-        PEN_TRY(pen_tile_stop(device->chip, pen_device_tile(device, tile), err));
-    return PEN_OK;
+    return pen_stop_tiles(device->chip, err);
 }
 
 static pen_status load_firmware(pen_device *device, pen_error *err) {
@@ -50,7 +49,7 @@ static pen_status load_firmware(pen_device *device, pen_error *err) {
     return status;
 }
 
-pen_status pen_firmware_boot(pen_device *device, pen_error *err) {
+static pen_status boot(pen_device *device, pen_error *err) {
     static const uint32_t entries[] = {PEN_FIRMWARE_ENTRY(PEN_NCRISC), PEN_FIRMWARE_ENTRY(PEN_TRISC0),
                                        PEN_FIRMWARE_ENTRY(PEN_TRISC1), PEN_FIRMWARE_ENTRY(PEN_TRISC2)};
     PEN_TRY(pen_firmware_halt(device, err));
@@ -67,10 +66,25 @@ pen_status pen_firmware_boot(pen_device *device, pen_error *err) {
     }
     device->submitted = PEN_BOOT_NUMBER;
     device->completed = 0;
-    pen_status status = pen_firmware_wait(device, BOOT_TIMEOUT_MS, NULL, &device->booted, err);
-    if (status != PEN_OK)
-        pen_error_prefix(err, "the firmware did not start (on a card, run `penrose recover --reset-card`)");
-    return status;
+    return pen_firmware_wait(device, BOOT_TIMEOUT_MS, NULL, &device->booted, err);
+}
+
+static pen_status rescue_and_boot(pen_device *device, pen_error *err) {
+    device->booted = false;
+    PEN_TRY(pen_rescue(device->chip, err));
+    return boot(device, err);
+}
+
+// Whoever reset the cores last may have left their threads waiting.
+pen_status pen_firmware_boot(pen_device *device, pen_error *err) {
+    pen_error cause;
+    pen_status status = boot(device, &cause);
+    if (status == PEN_ERR_TIMEOUT || status == PEN_ERR_DEADLOCK)
+        status = rescue_and_boot(device, &cause);
+    if (status == PEN_OK)
+        return PEN_OK;
+    return pen_fail(err, status, "the firmware did not start (on a card, run `penrose recover --reset-card`): %s",
+                    cause.message);
 }
 
 pen_status pen_firmware_submit(pen_device *device, const pen_submission *submission, pen_error *err) {
@@ -108,15 +122,10 @@ static pen_status stop_kernels(pen_device *device, uint32_t timeout_ms) {
     return set_stop(device, 0);
 }
 
-// A reset leaves a thread's wait for a semaphore in force (ISA: SoftReset). So even where a halted core keeps the step
-// from ending, the others get a moment to run to their ends.
+// Even where a halted core keeps the step from ending, the others get a moment: none may be reset between the linked
+// bursts of a multicast.
 void pen_firmware_recover(pen_device *device, pen_trouble trouble) {
-    if (trouble != PEN_CHIP_FAULTED &&
-        stop_kernels(device, trouble == PEN_CORE_HALTED ? DRAIN_MS : STOP_TIMEOUT_MS) == PEN_OK)
-        return;
-    // Threads that were cut off may have left SrcA or SrcB in the matrix unit's hands.
-    pen_firmware_halt(device, NULL);
-    for (uint32_t tile = 0; tile < pen_device_tiles(device); tile++)
-        pen_tile_reset_coprocessor(device->chip, pen_device_tile(device, tile), NULL);
-    pen_firmware_boot(device, NULL);
+    if (trouble == PEN_CHIP_FAULTED ||
+        stop_kernels(device, trouble == PEN_CORE_HALTED ? DRAIN_MS : STOP_TIMEOUT_MS) != PEN_OK)
+        rescue_and_boot(device, NULL);
 }

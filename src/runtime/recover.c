@@ -4,12 +4,9 @@
 
 #include "penrose/health.h"
 #include "runtime/device.h"
+#include "runtime/rescue.h"
 
 enum { STOP_TIMEOUT_MS = 5000 };
-
-static pen_xy tile_at(const pen_chip_info *info, uint32_t index) {
-    return (pen_xy){info->column_x[index % info->columns], info->row_y[index / info->columns]};
-}
 
 // Other software leaves other bytes where the control block would describe this very tile.
 static bool is_ours(const pen_chip_info *info, pen_xy tile, const pen_board *board) {
@@ -70,36 +67,40 @@ pen_status pen_tile_inspect(pen_chip *chip, pen_xy tile, pen_tile_report *report
     return PEN_OK;
 }
 
-// A reset in mid-step would leave the Tensix units holding operands and the NoC holding requests, which a soft reset
-// of the RISC-V cores does not clear. A kernel that runs to its end leaves them empty.
-static pen_status stop_program(pen_chip *chip, pen_recovery *found, pen_error *err) {
+// A kernel that runs to its end leaves the coprocessor and the NoC empty, which a reset of the cores does not.
+static pen_status stop_program(pen_chip *chip, const pen_control *dispatcher, pen_recovery *found, pen_error *err) {
     const pen_chip_info *info = pen_chip_describe(chip);
-    tile_state dispatcher;
-    PEN_TRY(read_state(chip, tile_at(info, 0), &dispatcher, err));
-    if (!dispatcher.ours || !has_submission(&dispatcher.control))
-        return PEN_OK;
     const uint32_t stop = 1;
     for (uint32_t index = 0; index < info->columns * info->rows; index++)
-        PEN_TRY(pen_l1_write(chip, tile_at(info, index), PEN_CONTROL_AT(stop), &stop, sizeof stop, err));
-    pen_wait wait = {tile_at(info, 0), PEN_CONTROL_AT(completed), dispatcher.control.completed.value, STOP_TIMEOUT_MS,
+        PEN_TRY(pen_l1_write(chip, pen_nth_tile(info, index), PEN_CONTROL_AT(stop), &stop, sizeof stop, err));
+    pen_wait wait = {pen_nth_tile(info, 0), PEN_CONTROL_AT(completed), dispatcher->completed.value, STOP_TIMEOUT_MS,
                      NULL};
     *found = pen_chip_wait(chip, &wait, NULL, NULL) == PEN_OK ? PEN_FOUND_STOPPED : PEN_FOUND_HUNG;
     return PEN_OK;
 }
 
-pen_status pen_chip_recover(pen_chip *chip, pen_recovery *found, pen_error *err) {
+static pen_status find_running_cores(pen_chip *chip, pen_recovery *found, pen_error *err) {
     const pen_chip_info *info = pen_chip_describe(chip);
-    pen_recovery outcome = PEN_FOUND_AT_REST;
-    PEN_TRY(stop_program(chip, &outcome, err));
-    for (uint32_t index = 0, running; index < info->columns * info->rows; index++) {
-        PEN_TRY(pen_tile_running(chip, tile_at(info, index), &running, err));
-        if (!running)
-            continue;
-        PEN_TRY(
-            (outcome == PEN_FOUND_HUNG ? pen_tile_reset_coprocessor : pen_tile_stop)(chip, tile_at(info, index), err));
-        if (outcome == PEN_FOUND_AT_REST)
-            outcome = PEN_FOUND_IDLE;
-    }
+    uint32_t running = 0;
+    for (uint32_t index = 0; !running && index < info->columns * info->rows; index++)
+        PEN_TRY(pen_tile_running(chip, pen_nth_tile(info, index), &running, err));
+    *found = running ? PEN_FOUND_IDLE : PEN_FOUND_AT_REST;
+    return PEN_OK;
+}
+
+pen_status pen_chip_recover(pen_chip *chip, pen_recovery *found, pen_error *err) {
+    tile_state dispatcher;
+    pen_recovery outcome;
+    PEN_TRY(read_state(chip, pen_nth_tile(pen_chip_describe(chip), 0), &dispatcher, err));
+    if (dispatcher.ours && has_submission(&dispatcher.control))
+        PEN_TRY(stop_program(chip, &dispatcher.control, &outcome, err));
+    else
+        PEN_TRY(find_running_cores(chip, &outcome, err));
+    // Other software may be in the middle of anything.
+    if (outcome == PEN_FOUND_HUNG || (outcome == PEN_FOUND_IDLE && !dispatcher.ours))
+        PEN_TRY(pen_rescue(chip, err));
+    else if (outcome != PEN_FOUND_AT_REST)
+        PEN_TRY(pen_stop_tiles(chip, err));
     if (found)
         *found = outcome;
     return PEN_OK;

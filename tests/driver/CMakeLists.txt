@@ -9,7 +9,7 @@ foreach(name card devices grid recover simulated transfer)
 endforeach()
 
 add_library(tests_stand_in OBJECT stand_in.c)
-foreach(function open opendir mmap ioctl pen_mmio_read pen_mmio_write)
+foreach(function open opendir mmap ioctl usleep clock_gettime pen_mmio_read pen_mmio_write)
   target_link_options(tests_stand_in INTERFACE LINKER:--wrap=${function})
 endforeach()
 foreach(name card recover transfer)
@@ -20,7 +20,8 @@ penrose_kernels(driver_recover ${CMAKE_CURRENT_SOURCE_DIR}/kernels)
 add_test(NAME driver_selftest COMMAND penrose_cli selftest --device emu:columns=0x1a5b,banks=0x6d)
 add_test(NAME driver_cores COMMAND penrose_cli cores --device emu:p100 --json)
 add_test(NAME driver_recover_command COMMAND penrose_cli recover --device emu:p150-140)
-add_test(NAME driver_no_card COMMAND sh -c "\"$0\" info --device card:999 2>&1; echo exit $?" $<TARGET_FILE:penrose_cli>)
+add_test(NAME driver_no_card COMMAND sh -c "\"$@\" info --device card:999 2>&1; echo exit $?" sh
+                                     ${CMAKE_CROSSCOMPILING_EMULATOR} $<TARGET_FILE:penrose_cli>)
 set_tests_properties(driver_no_card PROPERTIES PASS_REGULAR_EXPRESSION "/dev/tenstorrent/999 does not exist.*exit 1")
 
 add_dependencies(driver_simulated penrose_sim)

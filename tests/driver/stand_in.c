@@ -10,6 +10,7 @@
 #include <sys/file.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
+#include <time.h>
 #include <unistd.h>
 
 #include "base/arith.h"
@@ -53,6 +54,7 @@ static host_state host;
 int __real_open(const char *path, int flags, ...);
 DIR *__real_opendir(const char *path);
 void *__real_mmap(void *address, size_t bytes, int protection, int flags, int fd, off_t offset);
+int __real_clock_gettime(clockid_t clock, struct timespec *now);
 bool __real_pen_mmio_read(const volatile void *device, void *data, size_t bytes);
 bool __real_pen_mmio_write(volatile void *device, const void *data, size_t bytes);
 
@@ -144,6 +146,22 @@ static const mapping *mapping_at(const char *device) {
         if (device >= found->start && device < found->start + found->bytes)
             return found;
     abort();
+}
+
+// Sleeping only moves the clock on, so that waiting out a deadline takes no time.
+static _Atomic uint64_t slept_us;
+
+int __wrap_usleep(useconds_t us) {
+    slept_us += us;
+    return 0;
+}
+
+int __wrap_clock_gettime(clockid_t clock, struct timespec *now) {
+    enum { NS_A_US = 1000, NS_A_SECOND = 1000000000 };
+    int result = __real_clock_gettime(clock, now);
+    uint64_t ns = now->tv_nsec + slept_us * NS_A_US;
+    *now = (struct timespec){now->tv_sec + (time_t)(ns / NS_A_SECOND), (long)(ns % NS_A_SECOND)};
+    return result;
 }
 
 // The chip runs only while the host polls it, so that nothing finishes by luck.

@@ -4,6 +4,8 @@
 #include "penrose/kernel.h"
 #include "penrose/ops.h"
 #include "runtime/image.h"
+#include "runtime/rescue.h"
+#include "tests/driver/kernels/hang.h"
 #include "tests/driver/program.h"
 #include "tests/driver/stand_in.h"
 #include "tests/support/test.h"
@@ -34,13 +36,13 @@ static pen_program *open_with_program(pen_device **device) {
 // Loading a kernel takes a read for each tile; the rest leave the program well under way.
 enum { READS_TO_START = 200 };
 
-static void die_in_a_hung_kernel(uint32_t deaf) {
+static void die_in_a_hung_kernel(uint32_t how) {
     pen_device *device;
     pen_kernel *kernel;
     pen_program *work = open_with_program(&device);
     EXPECT_OK(pen_kernel_load(device, "hang", pen_image_hang.start, pen_image_hang.end - pen_image_hang.start, &kernel,
                               &err));
-    pen_launch launch = {.kernel = kernel, .cores = {1, 1, 1, 1}, .arguments = &deaf, .argument_bytes = sizeof deaf};
+    pen_launch launch = {.kernel = kernel, .cores = {1, 1, 1, 1}, .arguments = &how, .argument_bytes = sizeof how};
     EXPECT_OK(pen_program_add(work, &launch, &err));
     pen_kernel_free(kernel);
     die_while_running(device, work, 10 * READS_TO_START);
@@ -89,7 +91,7 @@ static void expect_recovery(pen_chip *chip, pen_recovery expected) {
 static void a_hung_program_is_seen_and_stopped(void **state) {
     (void)state;
     pen_chip *chip;
-    die_in_a_hung_kernel(false);
+    die_in_a_hung_kernel(HANG_UNTIL_ASKED);
     EXPECT_OK(pen_chip_open("card:0", &chip, &err));
     expect_core(chip, (pen_xy){1, 2}, PEN_BRISC, "waiting for the tiles' reports");
     expect_core(chip, (pen_xy){2, 3}, PEN_NCRISC, "in step 3");
@@ -104,11 +106,31 @@ static void a_hung_program_is_seen_and_stopped(void **state) {
 static void a_deaf_program_is_reset(void **state) {
     (void)state;
     pen_chip *chip;
-    die_in_a_hung_kernel(true);
+    for (uint32_t how = HANG_READER; how <= HANG_MATH; how++) {
+        die_in_a_hung_kernel(how);
+        EXPECT_OK(pen_chip_open("card:0", &chip, &err));
+        expect_recovery(chip, PEN_FOUND_HUNG);
+        pen_chip_close(chip);
+        expect_card_computes();
+    }
+}
+
+static void threads_left_waiting_by_a_bare_reset_are_freed(void **state) {
+    (void)state;
+    pen_chip *chip;
+    die_in_a_hung_kernel(HANG_MATH);
     EXPECT_OK(pen_chip_open("card:0", &chip, &err));
-    expect_recovery(chip, PEN_FOUND_HUNG);
+    EXPECT_OK(pen_stop_tiles(chip, &err));
     pen_chip_close(chip);
     expect_card_computes();
+}
+
+static void a_ring_of_mutexes_asks_for_a_card_reset(void **state) {
+    (void)state;
+    pen_device *device;
+    die_in_a_hung_kernel(HANG_MUTEXES);
+    EXPECT_ERROR(pen_device_open("card:0", &device, &err), PEN_ERR_DEVICE,
+                 "tile (2,3) wait for one another, and only a reset of the whole chip frees them");
 }
 
 static void other_software_is_reset(void **state) {
@@ -133,6 +155,8 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test_setup(a_hung_program_is_seen_and_stopped, make_host),
         cmocka_unit_test_setup(a_deaf_program_is_reset, make_host),
+        cmocka_unit_test_setup(threads_left_waiting_by_a_bare_reset_are_freed, make_host),
+        cmocka_unit_test_setup(a_ring_of_mutexes_asks_for_a_card_reset, make_host),
         cmocka_unit_test_setup(other_software_is_reset, make_host),
         cmocka_unit_test_setup(the_next_process_needs_no_help, make_host),
     };

@@ -1,0 +1,139 @@
+// Empties the coprocessor of a tile whose cores were reset in mid-step.
+//
+// A TRISC's reset leaves the instructions that have passed its MOP expander, and the wait that holds them up (ISA:
+// SoftReset). Nothing discards those, so they must run. The three TRISCs take turns to offer all that a thread can be
+// waiting for: each value of each semaphore, full and empty banks of SrcA and SrcB, and the mutexes.
+#include "device/firmware/rescue.h"
+
+#include "device/firmware/boot.h"
+
+#define STATE(member) PEN_WORD(&((pen_rescue_state *)PEN_RESCUE_STATE_ADDRESS)->member)
+
+enum { GPR_PROBE = PEN_GPR_FIRST_FREE - 1 };
+#define PROBE_REGISTER (PEN_REGFILE_BASE + 4 * GPR_PROBE)
+
+// Lets the threads run until each is empty or waits again, so that the next offer does not race them. A stop has been
+// requested, so pen_sleep would not wait.
+PEN_OUTLINE void settle(void) {
+    enum { CYCLES = 2000 };
+    for (uint64_t end = pen_clock() + CYCLES; pen_clock() < end;) {
+    }
+}
+
+// Queues a register write behind whatever the thread holds. One MOP cannot block the core on a full queue, and its
+// stalls fill the longest recording that the replay buffer may be in the middle of.
+PEN_INLINE void send_probe(void) {
+    PEN_WORD(PROBE_REGISTER) = 0;
+    pen_load_now(PROBE_REGISTER);
+    uint32_t stall = PEN_INSN(STALLWAIT, .block = PEN_BLOCK_ALL, .conditions = PEN_WAIT_UNPACKER0 | PEN_WAIT_UNPACKER1);
+    pen_mop_set_loops((pen_mop_loops){.outer = 1,
+                                      .inner = 2 * PEN_REPLAY_SLOTS,
+                                      .start = stall,
+                                      .body = {stall},
+                                      .end = {PEN_INSN(SETDMAREG, .half_reg = 2 * GPR_PROBE, .value = 1)}});
+    PEN_WORD(PEN_INSTRN_BUF_BASE) = PEN_INSN(MOP, .type = PEN_MOP_LOOPS); // ttsim could hold back an inline push
+}
+
+// A tile that was cut short would swallow the next one. Until it ends, no wait for the packer does (ISA: PACR).
+PEN_INLINE void end_packed_tile(void) {
+    pen_config_select(0);
+    boot_packer();
+    boot_word(PEN_CFG_RELU_MODE, 0);
+    pen_config_set(PEN_CFG_DEST_FORMAT, PEN_DATA_BF16);
+    pen_config_set(PEN_CFG_PACK_IN_FORMAT, PEN_DATA_BF16);
+    pen_config_set(PEN_CFG_PACK_OUT_FORMAT, PEN_DATA_BF16);
+    pen_config_address(PEN_CFG_PACK_L1_ADDRESS, PEN_BUFFER_ADDRESS);
+    PEN_PUSH(PACR, .last = 1);
+}
+
+// Each take may let a thread post to any semaphore, so the search starts again after it.
+PEN_OUTLINE void zero_semaphores(void) {
+    for (uint32_t semaphore = 0; semaphore < PEN_TENSIX_SEMAPHORES;)
+        if (pen_tensix_count(semaphore)) {
+            pen_tensix_take_now(semaphore);
+            settle();
+            semaphore = 0;
+        } else {
+            semaphore++;
+        }
+}
+
+// One at a time, with the others at zero: ttsim refuses a thread's post to a semaphore that is at its maximum.
+PEN_INLINE void offer_semaphores(void) {
+    zero_semaphores();
+    for (uint32_t semaphore = 0; semaphore < PEN_TENSIX_SEMAPHORES; semaphore++) {
+        pen_tensix_post_now(semaphore);
+        settle();
+        zero_semaphores();
+    }
+}
+
+// Whether the matrix unit holds a bank that the unpacker filled.
+PEN_FUNCTION bool holds_bank(pen_unpacker unpacker) {
+    uint32_t bit = unpacker == PEN_UNPACKER_A ? PEN_DEBUG_BUS_SRCA_VALID : PEN_DEBUG_BUS_SRCB_VALID;
+    PEN_WORD(PEN_DEBUG_BUS_CTRL) = PEN_DEBUG_BUS_ENABLE | bit / 32 << PEN_DEBUG_BUS_WORD_SHIFT | PEN_DEBUG_BUS_BANKS;
+    settle();
+    uint32_t banks = pen_load_now(PEN_DEBUG_BUS_DATA) >> bit % 32;
+    PEN_WORD(PEN_DEBUG_BUS_CTRL) = 0;
+    return banks % (1u << PEN_SRC_BANKS);
+}
+
+PEN_INLINE void fill_sources(void) {
+    for (pen_unpacker unpacker = PEN_UNPACKER_A; unpacker <= PEN_UNPACKER_B; unpacker++)
+        if (!holds_bank(unpacker))
+            pen_unpack_zeros(unpacker, true);
+    settle();
+}
+
+PEN_INLINE void empty_sources(void) {
+    for (pen_unpacker unpacker = PEN_UNPACKER_A; unpacker <= PEN_UNPACKER_B; unpacker++)
+        for (uint32_t bank = 0; bank < PEN_SRC_BANKS && holds_bank(unpacker); bank++)
+            PEN_PUSH(CLEARDVALID, .flip = PEN_SRC_A << unpacker);
+}
+
+// Once for each thread, when it has run all that it held.
+PEN_INLINE void let_go(void) {
+    if (PEN_IS_PACK)
+        end_packed_tile();
+    boot_mutexes();
+    STATE(free_threads)++;
+}
+
+// A core reaches the semaphores itself, but the banks only through a thread that is free.
+PEN_INLINE void take_turns(void) {
+    bool is_free = false;
+    for (uint32_t turn = PEN_RISC - PEN_TRISC0;; turn += PEN_TENSIX_THREADS) {
+        do
+            pen_fence();
+        while (STATE(turn) != turn);
+        settle();
+        if (!is_free && (is_free = pen_load_now(PROBE_REGISTER)))
+            let_go();
+        if (STATE(free_threads) == PEN_TENSIX_THREADS)
+            return;
+        if (turn >= PEN_TENSIX_THREADS) {
+            if (is_free)
+                fill_sources();
+            offer_semaphores();
+            if (is_free)
+                empty_sources();
+        }
+        pen_word_set(PEN_ADDRESS(&STATE(turn)), turn + 1);
+    }
+}
+
+static __attribute__((used)) _Noreturn void rescue(void) {
+    if (!PEN_IS_MOVER) {
+        send_probe();
+        take_turns();
+        empty_sources();
+        pen_tensix_sync();
+        STATE(done) = 1;
+    }
+    for (;;)
+        pen_fence();
+}
+
+static __attribute__((naked, used, section(".start"), aligned(PEN_RESCUE_ENTRY(1)))) void start(void) {
+    __asm__("li sp, %0\n\tj rescue" ::"i"(PEN_LOCAL_BASE + PEN_LOCAL_BYTES(PEN_RISC)));
+}

@@ -1,0 +1,16 @@
+// What the host and the rescue program agree on. The program takes the firmware's place at the start of L1.
+#ifndef PEN_FIRMWARE_RESCUE_H
+#define PEN_FIRMWARE_RESCUE_H
+
+#include "hw/protocol.h"
+
+#define PEN_RESCUE_ENTRY(risc) (16u * (risc))
+#define PEN_RESCUE_STATE_ADDRESS PEN_CODE_ADDRESS
+
+// The host zeroes it.
+typedef struct {
+    uint32_t turn, free_threads;
+    uint32_t done;
+} pen_rescue_state;
+
+#endif
