@@ -380,7 +380,8 @@ void pen_translator_clear(pen_translator *translator) {
 
 void pen_translator_open(pen_translator *translator) {
     *translator = (pen_translator){0};
-#ifdef __x86_64__
+// The thread sanitizer cannot see the loads of translated code, by which a tile acquires what another has sent it.
+#if defined(__x86_64__) && !defined(__SANITIZE_THREAD__)
     const char *setting = getenv("PENROSE_TRANSLATE");
     if (setting && strcmp(setting, "0") == 0)
         return;
