@@ -39,14 +39,13 @@ typedef struct {
 // `path` is what pen_hub_resolve gave. The device must outlive the model. `options` may be NULL.
 PEN_API pen_status pen_model_open(pen_device *device, const char *path, const pen_model_options *options,
                                   pen_model **model, pen_error *err);
+PEN_API void pen_model_close(pen_model *model);
+PEN_API const pen_model_info *pen_model_describe(const pen_model *model);
 
 // For timing a model without its weights. `config` is the text of a config.json. The weights, and the `position` tokens
 // that it has seen, are whatever DRAM holds, so its output means nothing. Its context has room for one more token.
 PEN_API pen_status pen_model_open_blank(pen_device *device, const char *config, const pen_precision *precision,
                                         uint32_t position, pen_model **model, pen_error *err);
-
-PEN_API void pen_model_close(pen_model *model);
-PEN_API const pen_model_info *pen_model_describe(const pen_model *model);
 
 // What the checkpoint's generation_config.json asks for, with the seed 0.
 PEN_API pen_sampler pen_model_default_sampler(const pen_model *model);
