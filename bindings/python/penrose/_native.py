@@ -83,7 +83,7 @@ class Matrix(ctypes.Structure):
 
 
 class Tiling(ctypes.Structure):
-    _fields_ = [("format", c_int), ("order", c_int), ("memory", c_int)]
+    _fields_ = [("format", c_int), ("order", c_int)]
 
 
 class TiledSize(ctypes.Structure):
