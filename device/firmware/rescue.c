@@ -99,8 +99,9 @@ PEN_INLINE void let_go(void) {
     STATE(free_threads)++;
 }
 
-// A core reaches the semaphores itself, but the banks only through a thread that is free.
-PEN_INLINE void take_turns(void) {
+// A core reaches the semaphores itself, but the banks only through a thread that is free. Returns in one core.
+PEN_INLINE bool take_turns(void) {
+    enum { MAX_TURNS = 400 }; // each lap ends a wait, and a queue of replays holds fewer than this gives
     bool is_free = false;
     for (uint32_t turn = PEN_RISC - PEN_TRISC0;; turn += PEN_TENSIX_THREADS) {
         do
@@ -110,7 +111,9 @@ PEN_INLINE void take_turns(void) {
         if (!is_free && (is_free = pen_load_now(PROBE_REGISTER)))
             let_go();
         if (STATE(free_threads) == PEN_TENSIX_THREADS)
-            return;
+            return true;
+        if (turn == MAX_TURNS)
+            return false;
         if (turn >= PEN_TENSIX_THREADS) {
             if (is_free)
                 fill_sources();
@@ -125,10 +128,12 @@ PEN_INLINE void take_turns(void) {
 static __attribute__((used)) _Noreturn void rescue(void) {
     if (!PEN_IS_MOVER) {
         send_probe();
-        take_turns();
-        empty_sources();
-        pen_tensix_sync();
-        STATE(done) = 1;
+        bool freed = take_turns();
+        if (freed) {
+            empty_sources();
+            pen_tensix_sync();
+        }
+        STATE(outcome) = freed ? PEN_RESCUE_FREED : PEN_RESCUE_GAVE_UP;
     }
     for (;;)
         pen_fence();

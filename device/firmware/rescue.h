@@ -7,10 +7,12 @@
 #define PEN_RESCUE_ENTRY(risc) (16u * (risc))
 #define PEN_RESCUE_STATE_ADDRESS PEN_CODE_ADDRESS
 
+enum { PEN_RESCUE_RUNNING, PEN_RESCUE_FREED, PEN_RESCUE_GAVE_UP };
+
 // The host zeroes it.
 typedef struct {
     uint32_t turn, free_threads;
-    uint32_t done;
+    uint32_t outcome;
 } pen_rescue_state;
 
 #endif
