@@ -32,6 +32,11 @@ PEN_OUTLINE uint32_t in_order(const pen_matmul_side *side, uint32_t place) {
     }
 }
 
+// The same, more quickly, given the one at the place before.
+PEN_INLINE uint32_t next_in_order(const pen_matmul_side *side, uint32_t place, uint32_t before) {
+    return !side->banks ? place : before + side->banks < side->total ? before + side->banks : in_order(side, place);
+}
+
 typedef struct {
     uint32_t first, end;
 } range;

@@ -23,6 +23,7 @@ typedef struct {
     const share *mine;
     block *b;
     uint32_t round, m, n;
+    uint32_t row, col; // of its first tile, worked out while there is time
 } errand;
 
 // Moves on to the first round, from the present one, in which the operand has pages.
@@ -34,29 +35,40 @@ PEN_FUNCTION void enter_feed_round(const pen_matmul_args *args, feed *f) {
     }
 }
 
+PEN_INLINE void aim_errand(const pen_matmul_args *args, errand *e) {
+    e->row = in_order(&args->plan.rows, e->b->row + e->m);
+    e->col = in_order(&args->plan.cols, e->b->col + e->n);
+}
+
 PEN_FUNCTION void enter_errand_round(const pen_matmul_args *args, errand *e) {
     for (; e->round < args->plan.rounds; e->round++) {
         find_block(&args->plan, e->mine, e->round, e->b);
-        if (e->b->rows && e->b->cols)
+        if (e->b->rows && e->b->cols) {
+            aim_errand(args, e);
             return;
+        }
     }
 }
 
 // Tiles keep the order that they have in DRAM if they can, so that reads are long.
 PEN_INLINE void read_page(const pen_matmul_args *args, const feed *f, pen_tile page, uint32_t side, uint32_t depth) {
     const block *b = f->b;
-    uint32_t row = b->right_row + f->k, col = b->col + f->at;
-    if (f->is_left)
-        for (uint32_t i = 0; i < side; i++)
-            pen_read_tiles(pen_tile_at(page, i * depth), &args->left, in_order(&args->plan.rows, b->row + f->at + i),
-                           f->k, depth, PEN_ALONG_ROW);
-    else if (args->right.by_column)
-        for (uint32_t i = 0; i < side; i++)
-            pen_read_tiles(pen_tile_at(page, i * depth), &args->right, row, in_order(&args->plan.cols, col + i), depth,
-                           PEN_ALONG_COLUMN);
-    else
+    uint32_t place = (f->is_left ? b->row : b->col) + f->at, k = f->is_left ? f->k : b->right_row + f->k;
+    if (!f->is_left && !args->right.by_column) {
         for (uint32_t i = 0; i < depth; i++)
-            pen_read_tiles(pen_tile_at(page, i * side), &args->right, row + i, col, side, PEN_ALONG_ROW);
+            pen_read_tiles(pen_tile_at(page, i * side), &args->right, k + i, place, side, PEN_ALONG_ROW);
+        return;
+    }
+    const pen_matmul_side *order = f->is_left ? &args->plan.rows : &args->plan.cols;
+    for (uint32_t strip = in_order(order, place);; strip = next_in_order(order, ++place, strip)) {
+        if (f->is_left)
+            pen_read_tiles(page, &args->left, strip, k, depth, PEN_ALONG_ROW);
+        else
+            pen_read_tiles(page, &args->right, k, strip, depth, PEN_ALONG_COLUMN);
+        if (!--side)
+            return;
+        page = pen_tile_at(page, depth);
+    }
 }
 
 // Takes the operand's next page, starts reading it if `reads`, and returns its bytes.
@@ -90,10 +102,11 @@ PEN_OUTLINE void run_errand(const pen_matmul_args *args, errand *e) {
     pen_tile tile = pen_cb_page(PEN_IS_READER ? PEN_MATMUL_ADDEND : PEN_MATMUL_OUT);
     if (PEN_IS_READER)
         pen_tag_reads(ADDEND_TAG);
+    uint32_t row = e->row;
     for (uint32_t m = 0; m < rows; m++) {
-        uint32_t row = in_order(&args->plan.rows, b->row + e->m + m);
-        for (uint32_t n = 0; n < cols; n += run, tile = pen_tile_at(tile, run)) {
-            uint32_t col = in_order(&args->plan.cols, b->col + e->n + n);
+        row = m ? next_in_order(&args->plan.rows, b->row + e->m + m, row) : row;
+        for (uint32_t n = 0, col = e->col; n < cols; n += run, tile = pen_tile_at(tile, run)) {
+            col = n ? next_in_order(&args->plan.cols, b->col + e->n + n, col) : col;
             if (PEN_IS_READER)
                 pen_read_tiles(tile, &args->addend, row % pen_tiles_down_all(&args->addend), col, run, PEN_ALONG_ROW);
             else
@@ -107,11 +120,14 @@ PEN_OUTLINE void run_errand(const pen_matmul_args *args, errand *e) {
         pen_wait_sent();
         pen_cb_pop(PEN_MATMUL_OUT);
     }
-    if ((e->n += cols) < b->cols)
+    if ((e->n += cols) == b->cols) {
+        e->n = 0;
+        e->m += rows;
+    }
+    if (e->m < b->rows) {
+        aim_errand(args, e);
         return;
-    e->n = 0;
-    if ((e->m += rows) < b->rows)
-        return;
+    }
     e->m = 0;
     e->round++;
     enter_errand_round(args, e);
@@ -129,7 +145,7 @@ PEN_INLINE void move(const pen_matmul_args *args) {
     share mine = find_share(&args->plan);
     block fed, served;
     feed f = {&mine, &fed, PEN_IS_READER == args->plan.split.swapped, 0, 0, 0, 0};
-    errand e = {&mine, &served, PEN_IS_READER && !args->addend.layout ? args->plan.rounds : 0, 0, 0};
+    errand e = {&mine, &served, PEN_IS_READER && !args->addend.layout ? args->plan.rounds : 0, 0, 0, 0, 0};
     pen_group group = join_group(args, f.is_left);
     bool sends = pen_group_sends(&group), is_new = true;
     uint32_t cb = f.is_left ? PEN_MATMUL_LEFT : PEN_MATMUL_RIGHT, end = args->plan.rounds;
@@ -144,7 +160,7 @@ PEN_INLINE void move(const pen_matmul_args *args) {
         if (is_new) { // only now, and while the first page is on its way
             enter_errand_round(args, &e);
             most = sends ? PAGES_UNDER_WAY : 1;
-            if (sends && !group.route.receivers)
+            if (sends && (!group.route.receivers || bytes[0] > PEN_NOC_BURST_BYTES)) // else it has all but arrived
                 continue;
         }
         if (e.round < end && errand_can_run())

@@ -12,15 +12,15 @@ enum {
     MAX_STREAM_PAGES = 8,
     MAX_DEPTH = 64,
     MAX_GROWTH = 4,
-    MULTICAST_RATE = 40, // bytes in a cycle, beside the reads
+    MULTICAST_RATE = 55, // bytes in a cycle
 };
 
 // Cycles, besides those of the products and the transfers themselves.
 enum {
     RELOAD_16 = 26, // to load a tile of sums back
     RELOAD_32 = 90,
-    PART_CYCLES = 90,
-    ROW_CYCLES = 40,    // of a part
+    PART_CYCLES = 70,
+    ROW_CYCLES = 20,    // of a part
     PAGE_CYCLES = 300,  // for a mover to start and end a page
     STRIP_CYCLES = 170, // and for each of its reads
     GROUP_CYCLES = 300, // and to pass it on
@@ -69,6 +69,12 @@ static uint32_t deal(pen_matmul_side *side, uint32_t units, uint32_t unit, uint3
     return pen_ceil_div(pen_ceil_div(units, groups) * unit, side->block);
 }
 
+static void set_parts(pen_matmul_args *args, uint32_t most_cols) {
+    pen_matmul_plan *plan = &args->plan;
+    plan->cols.part = even_piece(plan->cols.block, most_cols);
+    plan->rows.part = even_piece(plan->rows.block, dest_tiles(args) / plan->cols.part);
+}
+
 static void set_block(pen_matmul_args *args, const pen_matmul_share *share, uint32_t rows, uint32_t cols) {
     pen_matmul_plan *plan = &args->plan;
     uint32_t spans = args->right.batches, span = pen_tiles_down_all(&args->out) / spans;
@@ -76,8 +82,7 @@ static void set_block(pen_matmul_args *args, const pen_matmul_share *share, uint
         (pen_matmul_plan){share->split, .rows = {spans * span, .block = even_piece(PEN_MIN(share->rows, span), rows)},
                           .cols = {pen_tiles_across(&args->out), .block = even_piece(share->cols, cols)}, .span = span,
                           .total_depth = pen_tiles_across(&args->left)};
-    plan->cols.part = even_piece(plan->cols.block, dest_tiles(args));
-    plan->rows.part = even_piece(plan->rows.block, dest_tiles(args) / plan->cols.part);
+    set_parts(args, dest_tiles(args));
     uint32_t unit = spans > 1 ? plan->rows.block : 1;
     plan->padded_span = pen_round_up(span, unit);
     plan->col_rounds = deal(&plan->cols, plan->cols.total, 1, share->col_groups);
@@ -128,39 +133,53 @@ typedef struct {
     double arrived, computed;
 } progress;
 
-static double page_cycles(uint32_t strips, uint32_t sharers) {
-    return PAGE_CYCLES + strips * STRIP_CYCLES + (sharers > 1 ? GROUP_CYCLES : 0);
-}
-
 // Two things that overlap, but never perfectly.
 static double overlapped(double a, double b) {
     return fmax(a, b) + fmin(a, b) * fmin(a, b) / fmax(a, b) / 4;
 }
 
+// One operand's part in one sweep.
+typedef struct {
+    double pages;
+    double cycles, in_banks; // to read them all
+    double passing;          // to multicast one
+} stream;
+
+static stream stream_of(const pen_matmul_side *side, const pen_tiles *operand, uint32_t depth, uint32_t sharers,
+                        double tile_cycles, double tile_in_banks) {
+    double pages = (double)pen_ceil_div(side->block, side->part), tiles = (double)depth * side->block;
+    double passing =
+        sharers > 1 ? GROUP_CYCLES + tiles / pages * PEN_LAYOUT_BYTES(operand->layout) / MULTICAST_RATE : 0;
+    double mover = pages * (PAGE_CYCLES + passing) + side->block * STRIP_CYCLES;
+    return (stream){pages, overlapped(mover, tiles * tile_cycles), tiles * tile_in_banks, passing};
+}
+
+// When an operand's first `pages` have arrived, while the other has as many under way as it can hold.
+static double arrival(stream own, stream other, double pages) {
+    double share = pages / own.pages, other_share = fmin(share, STREAM_PAGES / other.pages);
+    return fmax(share * own.cycles, share * own.in_banks + other_share * other.in_banks) + own.passing;
+}
+
 static void add_sweeps(progress *at, const pen_matmul_args *args, const pen_matmul_share *share, uint32_t depth,
                        double count, bool is_first_round) {
     const pen_matmul_plan *plan = &args->plan;
-    double tiles = plan->rows.block * plan->cols.block, down = parts_down(plan), across = parts_across(plan);
-    double right = across * page_cycles(plan->cols.part, share->row_groups),
-           left = down * page_cycles(plan->rows.part, share->col_groups);
-    right = overlapped(right, depth * plan->cols.block * share->right);
-    left = overlapped(left, depth * plan->rows.block * share->left);
+    stream right = stream_of(&plan->cols, &args->right, depth, share->row_groups, share->right, share->right_in_banks);
+    stream left = stream_of(&plan->rows, &args->left, depth, share->col_groups, share->left, share->left_in_banks);
     if (plan->whole_left || (plan->keep_left && !is_first_round))
-        left = 0;
-    double compute =
-        depth * tiles * share->product + across * (down * PART_CYCLES + plan->rows.block * (ROW_CYCLES + depth));
+        left = (stream){.pages = 1};
+    double tiles = plan->rows.block * plan->cols.block, parts = left.pages * right.pages;
+    double compute = depth * tiles * share->product + parts * PART_CYCLES +
+                     right.pages * plan->rows.block * (ROW_CYCLES + depth / 2.0);
     if (!pen_matmul_fits_dest(plan))
         compute += tiles * (args->dest16 ? RELOAD_16 : RELOAD_32);
-    // The first row of parts needs all the right pages, and then the other rows remain.
-    double in_banks =
-        depth * ((left ? plan->rows.block * share->left_in_banks : 0) + plan->cols.block * share->right_in_banks);
-    double load = fmax(fmax(right, left), in_banks), rest = compute * (1 - (down - 1 ? 1 / down : 1 - 1 / across));
-    double passing =
-        share->row_groups > 1 ? depth * plan->cols.part * PEN_LAYOUT_BYTES(args->right.layout) / MULTICAST_RATE : 0;
-    double start =
-        fmax(at->arrived + passing + (down > 1 ? fmax(right, left / down) : load) + rest - compute, at->computed);
+    // The sweep could start this late without waiting: for its first part, the end of its first row, or its last row.
+    double part = compute / parts, load = fmax(fmax(left.cycles, right.cycles), left.in_banks + right.in_banks);
+    double first = fmax(arrival(left, right, 1), arrival(right, left, 1));
+    double row = arrival(right, left, right.pages) - (right.pages - 1) * part;
+    double last = load + left.passing - (parts - right.pages) * part;
+    double start = at->arrived + fmax(first, fmax(row, left.pages > 1 ? last : 0));
+    at->computed = fmax(fmax(start, at->computed) + count * compute, start + (count - 1) * load + compute);
     at->arrived += count * load;
-    at->computed = fmax(start + count * compute, at->arrived + compute / down / across);
 }
 
 static void add_rounds(progress *at, const pen_matmul_args *args, const pen_matmul_share *share, double count,
@@ -184,7 +203,7 @@ static double estimate(const pen_matmul_args *args, const pen_matmul_share *shar
     add_rounds(&at, args, share, plan->rounds - row_rounds, false);
     double tiles = plan->rows.block * plan->cols.block, parts = parts_down(plan) * parts_across(plan);
     double out = tiles * share->out, hidden = tiles * usual_depth(plan) * share->product * (1 - 1 / parts);
-    return fmax(at.computed + fmax(out - hidden, out / parts), out * plan->rounds);
+    return fmax(at.computed + fmax(out - hidden, fmax(out, tiles * STRIP_CYCLES) / parts), out * plan->rounds);
 }
 
 // The search.
@@ -225,7 +244,7 @@ static void consider_depths(search *s) {
     for (uint32_t most = PEN_MIN(total, MAX_DEPTH); most;) {
         bool fits = false;
         for (uint32_t first = most; first; first = first * 2 / 3)
-            for (uint32_t growth = 2; growth <= MAX_GROWTH; growth *= 2) {
+            for (uint32_t growth = 2; growth <= MAX_GROWTH; growth++) {
                 set_depths(&s->args.plan, first, growth, most);
                 fits |= consider(s);
             }
@@ -259,7 +278,10 @@ static void consider_largest_block(search *s) {
         }
     }
     *plan = best;
-    consider_depths(s);
+    for (uint32_t cols = plan->cols.part; cols; cols = plan->cols.part / 2) {
+        set_parts(&s->args, cols);
+        consider_depths(s);
+    }
 }
 
 void pen_matmul_make_plan(const pen_program *program, uint32_t cores, pen_matmul_args *args, pen_launch *launch) {
