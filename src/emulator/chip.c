@@ -193,6 +193,7 @@ static void clear_code_cache(pen_emu *emu) {
     for (unsigned i = 0; i < PEN_TILES; i++) {
         pen_code_written(&emu->tiles[i].code, 0, PEN_L1_BYTES);
         pen_code_expect_new(&emu->tiles[i].code);
+        memset(emu->tiles[i].shown, 0, sizeof emu->tiles[i].shown);
     }
     pen_code_cache_clear(&emu->code);
 }

@@ -17,6 +17,7 @@ pen_status pen_read_switch(const char *variable, bool *on, pen_error *err) {
 
 void pen_observer_add(pen_emu *emu, pen_observer *observer) {
     emu->skips_repeats = observer->skips_repeats && (!emu->observers || emu->skips_repeats);
+    emu->code.translator.observed = emu->skips_repeats && emu->code.translator.text;
     observer->next = emu->observers;
     emu->observers = observer;
     emu->scheduler.threads = 1;

@@ -1,5 +1,5 @@
 // What a checker or a cycle model can see of a running chip. Observers are added when the chip is opened. A chip that
-// has one runs on a single host thread, and its cores go an instruction at a time; a chip with none calls nothing here.
+// has one runs on a single host thread; a chip with none calls nothing here.
 #ifndef PEN_EMULATOR_OBSERVER_H
 #define PEN_EMULATOR_OBSERVER_H
 
@@ -29,14 +29,18 @@ struct pen_observer {
     pen_observer *next;
     void (*close)(pen_observer *self);
 
-    // It need not be shown an instruction that touches only registers and local RAM, if it was shown that one before,
-    // since the core's instruction cache was last emptied, and no other in its place among PEN_RECENT_INSTRUCTIONS.
+    // It need not be shown an instruction that touches only registers and local RAM, nor the start of one that
+    // touches L1. If all observers allow that, cores run translated code; otherwise they go an instruction at a time.
     bool skips_repeats;
 
     // Before each turn of a tile. If false, the tile waits for its next turn.
     bool (*turn)(pen_observer *self, pen_tile *tile);
 
-    // Before anything else is told of a RISC-V instruction. If true, the core's turn ends and it tries again later.
+    // The core is about to run the instruction at its pc. Left out if it has run that one since its instruction cache
+    // was last emptied, and no other in its place among PEN_RECENT_INSTRUCTIONS.
+    void (*fetched)(pen_observer *self, pen_core *core);
+
+    // Before a RISC-V instruction starts. If true, the core's turn ends and it tries again later.
     bool (*holds)(pen_observer *self, pen_core *core, const pen_rv_op *op, uint32_t address);
 
     // Around each RISC-V instruction. `address` is what a load, store or atomic accesses, PEN_INSTRN_BUF_BASE for an

@@ -2,9 +2,13 @@
 add_library(tests_check STATIC scene.c)
 target_link_libraries(tests_check PUBLIC tests_emulator)
 
-foreach(name cores noc seeds)
+foreach(name cores faults idioms noc seeds threads)
   add_executable(check_${name} test_${name}.c)
   target_link_libraries(check_${name} PRIVATE tests_check)
   add_test(NAME check_${name} COMMAND check_${name})
   set_tests_properties(check_${name} PROPERTIES TIMEOUT 600)
 endforeach()
+
+# The matmul's tests around a kernel from a file, for remove_waits.py.
+add_executable(check_other_matmul other_matmul.c ../ops/test_matmul.c)
+target_link_libraries(check_other_matmul PRIVATE tests_support)

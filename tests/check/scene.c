@@ -34,6 +34,16 @@ void emit_send(program *p, unsigned id, request r) {
     emit_request(p, r);
 }
 
+void emit_publish(program *p) {
+    emit(p, PEN_RV_FENCE, 0, 0, 0, 0);
+    emit_load(p, T1, ONE);
+    emit(p, PEN_RV_ADDI, T1, T1, 0, 0);
+}
+
+void emit_push(program *p, uint32_t instruction) {
+    emit_store_constant(p, PEN_INSTRN_BUF_BASE, instruction);
+}
+
 void emit_use(program *p, uint32_t address) {
     emit_load(p, A0, address);
     emit_store(p, RESULT, A0);

@@ -24,6 +24,10 @@ void emit_send(program *p, unsigned id, request r);
 void emit_await(program *p, uint32_t address, uint32_t value);
 void emit_await_counter(program *p, unsigned noc, unsigned counter, uint32_t value);
 
+// Waits for the stores so far to reach L1.
+void emit_publish(program *p);
+void emit_push(program *p, uint32_t instruction);
+
 // Copies a word to RESULT.
 void emit_use(program *p, uint32_t address);
 

@@ -2,8 +2,6 @@
 #include "scene.h"
 
 #include "hw/tensix_config.h"
-#include "hw/tensix_isa.h"
-#include "hw/tensix_sfpu.h"
 
 // BRISC runs first, so the poll succeeds at once if NCRISC makes it.
 static void poll_flag(pen_emu *emu, variant v) {
@@ -67,6 +65,7 @@ static void the_instruction_cache_is_stale(void **state) {
 static void read_unwritten(pen_emu *emu, variant v) {
     program p = {0};
     emit_store_constant(&p, UNWRITTEN + (v.mistaken ? PEN_NOC_ALIGN : 0), 1);
+    emit_publish(&p);
     if (v.kind)
         emit_send(&p, 0, (request){0, WRITE, FIRST, SECOND, UNWRITTEN, DATA, PEN_NOC_ALIGN});
     else
@@ -103,40 +102,36 @@ static void a_circular_buffer_overruns(void **state) {
     expect_finding(2, pass_pages, "race: core (1,2) ", "a load from 4 bytes of L1");
 }
 
-static void push(program *p, uint32_t instruction) {
-    emit_store_constant(p, PEN_INSTRN_BUF_BASE, instruction);
-}
+enum { TO_PACKET, TO_PACKET_FENCED, TO_STREAM, TO_MAILBOX, STORE_MISTAKES };
 
-static void use_product(pen_emu *emu, variant v) {
-    const uint32_t unguarded[] = {
-        PEN_INSN(SFPIADD, .vd = 0, .vc = 1),
-        PEN_INSN(SFPSHFT, .vd = 0, .mod1 = PEN_SFPSHFT_IMM, .imm12 = 1, .vc = 1),
-        PEN_INSN(SFPSWAP, .vd = 1, .vc = 0, .mod1 = PEN_SFPSWAP_MIN_TO_VD),
-        PEN_INSN(SFPAND, .vd = 1, .vc = 2, .vb = 0, .mod1 = PEN_SFPAND_USE_VB),
-        PEN_INSN(SFPCONFIG, .vd = PEN_LREG_CONST0),
-        PEN_INSN(SFPSHFT2, .vd = 1, .vc = 0, .mod1 = PEN_SFPSHFT2_ROTATE_LANES),
-    };
-    const uint32_t product = PEN_INSN(SFPMAD, .vd = 0, .va = 1, .vb = 2, .vc = 3);
-    program p = {0};
-    push(&p, product);
-    push(&p, PEN_INSN(SFPIADD, .vd = 1, .vc = 0)); // the hardware stalls for this one
-    push(&p, product);
+static void signal_store(pen_emu *emu, variant v) {
+    program writer = {0}, reader = {0};
+    emit_store_constant(&writer, DATA, 5);
     if (!v.mistaken)
-        push(&p, PEN_INSN(SFPNOP));
-    push(&p, unguarded[v.kind]);
-    start(emu, FIRST, PEN_TRISC1, &p);
+        emit_publish(&writer);
+    if (v.kind == TO_PACKET_FENCED)
+        emit(&writer, PEN_RV_FENCE, 0, 0, 0, 0);
+    if (v.kind <= TO_PACKET_FENCED) {
+        emit_request(&writer, (request){v.noc, WRITE, FIRST, SECOND, DATA, DATA, BUFFER_BYTES});
+    } else {
+        emit_store_constant(&writer, v.kind == TO_STREAM ? STREAM : PEN_MAILBOX(PEN_TRISC0), 1);
+        emit_await(&reader, v.kind == TO_STREAM ? STREAM : PEN_MAILBOX(PEN_BRISC), 1);
+        emit_use(&reader, DATA);
+    }
+    start(emu, FIRST, PEN_BRISC, &writer);
+    start(emu, FIRST, PEN_TRISC0, &reader);
 }
 
-static void the_sfpu_does_not_stall_for_a_product(void **state) {
+static void a_register_overtakes_a_store(void **state) {
     (void)state;
-    expect_finding(6, use_product, "race: core (1,2) Tensix thread 1", "SFPNOP");
+    expect_finding(STORE_MISTAKES, signal_store, "race: core (1,2) ", "fence, and use a load from L1");
 }
 
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_word_is_polled_with_no_fence), cmocka_unit_test(the_data_cache_holds_what_a_read_replaced),
         cmocka_unit_test(the_instruction_cache_is_stale), cmocka_unit_test(l1_is_read_before_anything_wrote_it),
-        cmocka_unit_test(a_circular_buffer_overruns),     cmocka_unit_test(the_sfpu_does_not_stall_for_a_product),
+        cmocka_unit_test(a_circular_buffer_overruns),     cmocka_unit_test(a_register_overtakes_a_store),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -13,6 +13,14 @@ RELEASE = "pen_dst_release();\n        pen_cb_push(CB_SUM);"
 PUSH_AT_ONCE = "if (PEN_IS_PACK) pen_cb_report(PEN_CB_PUSHED(CB_SUM), pen_cb_advance(CB_SUM), PEN_WAIT_THCON);"
 COMMIT_AT_ONCE = "if (PEN_IS_MATH) PEN_PUSH(SEMPOST, .sems = 1 << pen_dest_semaphore()); else pen_dst_commit();"
 LOAD_AT_ONCE = "if (PEN_IS_MATH) { PEN_PUSH(ELWADD, .dst = dst); pen_sfpu_load(PEN_V0, dst); }"
+WORD = "PEN_WORD(PEN_TENSIX_CFG_BASE + 4 * PEN_CFG_WORD(PEN_CFG_RELU_MODE))"
+STORE_RELU = f"if (PEN_IS_PACK) {WORD} = PEN_CFG_PLACE(PEN_CFG_RELU_MODE, 1);"
+STEP_AT_ONCE = """if (PEN_IS_UNPACK) {
+    pen_unpack_select(PEN_UNPACKER_A, pen_cb_wait(CB_A), PEN_TO_SOURCE);
+    PEN_PUSH(SETDMAREG, .half_reg = 2 * PEN_GPR_FIRST_FREE, .value = pen_cb_wait(CB_B).address / 16 - 1);
+    PEN_PUSH(WRCFG, .index = PEN_CFG_WORD(PEN_CFG_UNPACK_L1_ADDRESS), .reg = PEN_GPR_FIRST_FREE);
+    pen_unpack(PEN_UNPACKER_A, 32, false);
+}"""
 MISTAKES = {
     "no read barrier": ("add", "pen_wait_reads();", "", "unpack from .* before the barrier"),
     "no wait for a write": ("add", "pen_wait_sent();", "", "pack to .* may not have left"),
@@ -22,9 +30,17 @@ MISTAKES = {
     "push before the packer ends": ("add", RELEASE, PUSH_AT_ONCE + "pen_dst_release();", "NoC write from"),
     "commit before the sum": ("add", "pen_dst_commit();", COMMIT_AT_ONCE, "PACR uses Dest .* ELWADD"),
     "config under the packer": ("add", PACK, PACK + "if (PEN_IS_PACK) pen_config_set(PEN_CFG_RELU_MODE, 1);", "PACR"),
+    "config stored under the packer": ("add", PACK, PACK + STORE_RELU, "configuration word 2"),
+    "config by another thread": (
+        "add",
+        PACK,
+        PACK + "if (PEN_IS_MATH) pen_config_set(PEN_CFG_RELU_MODE, 1);",
+        "word 2",
+    ),
+    "config used at once": ("add", ADD, STEP_AT_ONCE + ADD, "UNPACR uses configuration .* NOP"),
     "SFPU load after the sum": ("add", ADD, LOAD_AT_ONCE + ADD, "SFPLOAD reads Dest"),
     "multicast before the barrier": ("matmul", "pen_wait_reads();", "", "NoC write from .* before the barrier"),
-    "multicast with no room": ("matmul", "pen_cb_reserve(cb)", "pen_cb_page(cb)", "not have been read"),
+    "multicast with no room": ("matmul", "pen_cb_reserve(cb)", "pen_cb_page(cb)", "(not have been read|on its way)"),
 }
 
 

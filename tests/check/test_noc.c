@@ -148,6 +148,7 @@ static void a_channel_orders_nothing_between_destinations(void **state) {
 static void answer_payload(pen_emu *emu, variant v) {
     program sender = {0}, receiver = {0};
     emit_store_constant(&sender, LAST_WORD, 5);
+    emit_publish(&sender);
     emit_send(&sender, 0, (request){0, PEN_NOC_CMD_WRITE, FIRST, SECOND, DATA, DATA, BUFFER_BYTES});
     if (!v.mistaken)
         emit_await(&sender, FLAG, 1);

@@ -14,24 +14,38 @@ enum { LAST_TIME = 1 << 30, MAX_CORES_SHOWN = 16 }; // no turn of a tile takes a
 #define DEADLOCK_SECONDS 1.0
 #define LONGEST_PAUSE_SECONDS 0.25 // a host that is away for longer is not waiting meanwhile
 
-// Deals out the shadows from `times`, and returns how many times they take.
+// Takes the levels from `finest` on out of `times`, which may be NULL, from `*used` on.
+static pen_shadow take_shadow(pen_time *times, size_t *used, size_t bytes, pen_shadow_level finest) {
+    pen_shadow shadow = {0};
+    for (pen_shadow_level level = finest; level < PEN_SHADOW_LEVELS; level++) {
+        shadow.levels[level] = times ? times + *used : NULL;
+        *used += (bytes >> PEN_SHADOW_SHIFT(level)) + PEN_SHADOW_FAN; // apart in the host's caches
+    }
+    return shadow;
+}
+
+// Deals out the shadows, and returns how many times they take.
 static size_t lay_out(pen_memory_check *memories, pen_time *times) {
     size_t used = 0;
-#define TAKE(count) (used += (count), times ? times + used - (count) : NULL)
     for (unsigned index = 0; index < PEN_MEMORIES; index++) {
-        bool is_l1 = index < PEN_TILES;
-        size_t granules = (is_l1 ? PEN_L1_BYTES : PEN_BANK_BYTES) / PEN_GRANULE_BYTES;
-        pen_memory_check memory = {.writes.granules = TAKE(granules)};
-        if (is_l1)
-            memory.writes.bytes = TAKE(PEN_L1_BYTES);
-        else
-            memory.zones = TAKE(PEN_BANK_BYTES / PEN_BANK_ZONE_BYTES);
-        for (pen_reader reader = 0; is_l1 && reader < PEN_READERS; reader++)
-            memory.reads[reader].granules = TAKE(granules + PEN_CACHE_LINE); // apart in the host's caches
+        pen_memory_check memory = {0};
+        if (index < PEN_TILES) {
+            memory.writes = take_shadow(times, &used, PEN_L1_BYTES, PEN_BY_BYTE);
+            for (pen_reader reader = 0; reader < PEN_READERS; reader++)
+                memory.reads[reader] = take_shadow(times, &used, PEN_L1_BYTES, PEN_BY_GRANULE);
+        } else {
+            memory.writes = take_shadow(times, &used, PEN_BANK_BYTES, PEN_BY_GRANULE);
+            memory.reads[PEN_READS_BY_PACKETS] = take_shadow(times, &used, PEN_BANK_BYTES, PEN_BY_BLOCK);
+        }
         if (memories)
             memories[index] = memory;
     }
     return used;
+}
+
+static void start_order(pen_order *order) {
+    order->now = order->settled = PEN_BY_HOST;
+    order->news = PEN_SIMD_PICK(pen_news, pen_simd_best());
 }
 
 // Before the numbers run out, they start again with everything taken to have finished. The shadows keep their times,
@@ -40,7 +54,7 @@ static void restart_time(pen_checker *checker) {
     memset(&checker->order, 0, sizeof checker->order);
     memset(checker->records, 0, sizeof checker->records);
     memset(checker->tiles, 0, sizeof checker->tiles);
-    checker->order.now = checker->order.settled = PEN_BY_HOST;
+    start_order(&checker->order);
     for (unsigned index = 0; index < PEN_MEMORIES; index++)
         memset(checker->memories[index].arrivals, 0, sizeof checker->memories->arrivals);
 }
@@ -73,11 +87,12 @@ pen_status pen_checker_open(pen_emu *emu, pen_error *err) {
     lay_out(checker->memories, (pen_time *)(checker + 1));
     checker->emu = emu;
     checker->mapped_bytes = bytes;
-    checker->order.now = checker->order.settled = PEN_BY_HOST;
+    start_order(&checker->order);
     checker->observer = (pen_observer){
         .close = on_close,
         .skips_repeats = true,
         .turn = on_turn,
+        .fetched = pen_check_fetched,
         .starting = pen_check_starting,
         .retired = pen_check_retired,
         .executing = pen_check_executing,

@@ -15,7 +15,7 @@ enum {
     PEN_FLIGHTS = 512, // an NIU's older packets are taken to have finished
     PEN_ARRIVALS = 32,
     PEN_MEMORIES = PEN_TILES + PEN_GRID_BANKS, // each tile's L1, and then the banks of DRAM
-    PEN_BANK_ZONE_BYTES = 1 << 16,
+    PEN_LOAD_SITES = 4096,
     PEN_HOST_PAGE_BYTES = 4096,
 };
 
@@ -38,12 +38,18 @@ typedef enum {
 // An access. Its time says where it is kept.
 typedef struct {
     pen_time time;
-    pen_time previous; // of a write that builds on another: whoever sees this one has seen that too
+    pen_time previous; // the write before it to a word that may be a counter
     uint32_t pc, address, bytes;
-    uint32_t flight;   // the packet's number in its NIU
+    union {
+        uint32_t flight; // the packet's number in its NIU
+        pen_time ends;   // of a store that a signal can overtake: what the core does from then on cannot
+    };
+    uint32_t value;    // that it left in a word which may be a counter
     uint16_t acquired; // mask of the lanes that have synchronised with it
     pen_actor actor;
     uint8_t use, noc, memory;
+    bool has_value : 1;
+    bool is_data : 1; // a load whose value is used, but not to decide anything
 } pen_record;
 
 // A packet, and the time at which each lane of its sender first knew that it had left L1, and that it had arrived.
@@ -77,21 +83,21 @@ typedef struct {
 typedef enum { PEN_READS_BY_CORES, PEN_READS_BY_UNPACKERS, PEN_READS_BY_PACKETS, PEN_READERS } pen_reader;
 
 typedef struct {
-    pen_shadow writes, reads[PEN_READERS]; // DRAM has no shadows of reads
-    pen_time *zones;                       // of DRAM: the latest write to each PEN_BANK_ZONE_BYTES
+    pen_shadow writes, reads[PEN_READERS]; // DRAM has only that of packets, by whole blocks
     uint32_t arrival_count;
     pen_arrival arrivals[PEN_ARRIVALS];
 } pen_memory_check;
 
 enum { PEN_DATA_LINES = 4, PEN_DATA_LINE_BYTES = 16 };
 
-// What a core's caches may hold.
+// What a core's caches and its queue of stores may hold.
 typedef struct {
-    uint32_t lines_filled; // since the last flush
-    struct {
-        uint32_t address;
-        uint8_t bytes[PEN_DATA_LINE_BYTES];
-    } lines[PEN_DATA_LINES];
+    uint32_t tags[PEN_DATA_LINES]; // the last address of each line, or 0
+    uint32_t lines_filled;
+    pen_time store; // the latest to L1, until it is known to have arrived
+    bool fenced;    // since then
+    bool has_sent;  // its latest access started a packet
+    uint8_t lines[PEN_DATA_LINES][PEN_DATA_LINE_BYTES];
     struct {
         uint32_t next_pc, word;
     } instructions[PEN_RECENT_INSTRUCTIONS];
@@ -120,7 +126,30 @@ typedef struct {
     uint32_t stall_block, stall_wait; // of a STALLWAIT that has not yet held anything back
     uint32_t executed;                // count of instructions
     pen_time banks_seen;
+    pen_unit_work previous; // instruction
+    uint64_t loading;       // mask of the general registers that wait for a value,
+    pen_unit_work load;     // and the latest instruction that loads one
+    uint32_t load_at;
+    struct {
+        uint32_t pc, push;       // `push` counts from 1; it is 0 once the MOP is known to have been expanded
+        pen_time pushed, passed; // by the next instruction
+    } mop;                       // the latest
+    uint32_t mop_words[PEN_MOP_WORDS];
 } pen_thread_check;
+
+// What reads the configuration: each context of each unpacker, and the packer.
+enum { PEN_PACK_CLIENT = PEN_SRCS * PEN_UNPACK_CONTEXTS, PEN_CONFIG_CLIENTS };
+enum { PEN_WIDE_CONFIG_WORDS = 4 };
+
+typedef struct {
+    pen_unit_work use;
+    uint8_t changers;  // mask of the lanes that have changed something since
+    uint8_t under_way; // and of the cores among them whose next instructions can overtake that
+    struct {
+        pen_time time;
+        uint32_t pc, word;
+    } changes[PEN_ISSUERS];
+} pen_config_client;
 
 typedef struct {
     pen_thread_check threads[PEN_TENSIX_THREADS];
@@ -130,13 +159,12 @@ typedef struct {
     pen_semaphore_check semaphores[PEN_TENSIX_SEMAPHORES];
 
     // From before the running instruction.
-    uint32_t dest_row, config_word;
+    uint32_t dest_row, config_words[PEN_WIDE_CONFIG_WORDS];
     pen_adc_channel pack_counters;
 
-    pen_unit_work latest[PEN_LANES];
-    const uint32_t *configs[PEN_LANES]; // the state that each unit last used
+    pen_config_client clients[PEN_CFG_STATES][PEN_CONFIG_CLIENTS];
     pen_unit_work dest_writes[PEN_DEST_BLOCKS], dest_packs[PEN_DEST_BLOCKS];
-    uint32_t sfpu_at, matrix_at, matrix_block; // where `latest` came in its thread, and what it wrote
+    uint32_t matrix_at, matrix_block; // where the latest write by the matrix unit came in its thread, and went
 } pen_tensix_check;
 
 // A signal is the time of the latest write to a register by which lanes synchronise.
@@ -144,9 +172,15 @@ typedef struct {
     pen_caches caches[PEN_RISC_COUNT];
     pen_niu_check nius[PEN_NOC_COUNT];
     pen_tensix_check tensix;
-    uint32_t started; // mask of the cores that have not accessed anything since their reset
-    pen_time stream_signals[PEN_STREAM_COUNT], other_signal;
+    uint32_t started; // mask of the cores that have not run since their reset
+    pen_time stream_signals[PEN_STREAM_COUNT][sizeof(pen_stream) / sizeof(uint32_t)], other_signal;
 } pen_tile_check;
+
+// A load instruction, as reached from one caller.
+typedef struct {
+    uint32_t mark, pc, caller;
+    bool is_data;
+} pen_load_site;
 
 struct pen_checker {
     pen_observer observer;
@@ -156,6 +190,7 @@ struct pen_checker {
     bool host_polled;          // since the last clock call
     double stuck_seconds, stuck_at;
     pen_memory_check memories[PEN_MEMORIES];
+    pen_load_site load_sites[PEN_LOAD_SITES];
     pen_order order;
     pen_tile_check tiles[PEN_TILES];
     _Alignas(PEN_HOST_PAGE_BYTES) pen_record records[PEN_RECORDS];
@@ -169,18 +204,22 @@ static inline pen_actor pen_check_actor(const pen_core *core) {
     return (pen_actor){pen_check_index(core->agent.tile), core->risc};
 }
 
+static inline pen_actor pen_check_thread(unsigned tile, unsigned thread) {
+    return (pen_actor){(uint8_t)tile, (uint8_t)(PEN_LANE_THREAD + thread)};
+}
+
 // The access at `time`, or NULL if it is taken to have finished.
 static inline pen_record *pen_check_find(pen_checker *checker, pen_time time) {
     if (pen_order_is_settled(&checker->order, time))
         return NULL;
-    pen_record *record = &checker->records[time % PEN_RECORDS];
+    pen_record *record = &checker->records[(uint32_t)time % PEN_RECORDS];
     return record->time == time ? record : NULL;
 }
 
 // Gives an access its time.
-static inline pen_record *pen_check_record(pen_checker *checker, pen_record access) {
+static inline __attribute__((always_inline)) pen_record *pen_check_record(pen_checker *checker, pen_record access) {
     access.time = pen_order_tick(&checker->order);
-    pen_record *record = &checker->records[access.time % PEN_RECORDS];
+    pen_record *record = &checker->records[(uint32_t)access.time % PEN_RECORDS];
     *record = access;
     return record;
 }
@@ -190,16 +229,36 @@ static inline void pen_check_settle(pen_checker *checker) {
     checker->order.settled = pen_order_tick(&checker->order);
 }
 
+static inline bool pen_check_is_packet(const pen_record *access) {
+    return access->use >= PEN_USE_SEND;
+}
+
 // memory.c
 
-// Checks an access against the earlier ones, and keeps it. A core's load comes with the core and its instruction.
+// Checks an access against the earlier ones, and keeps it.
 void pen_check_write(pen_checker *checker, pen_record *write);
 void pen_check_read(pen_checker *checker, const pen_record *read);
-void pen_check_load(pen_checker *checker, const pen_core *core, const pen_rv_op *op, uint32_t address, uint32_t bytes);
+
+// The same for a core's own, which are many. A load comes with its instruction.
+void pen_check_amo_reads(pen_checker *checker, const pen_core *core, const pen_rv_op *op, uint32_t address);
+void pen_check_store(pen_checker *checker, pen_record *store);
+void pen_check_load(pen_checker *checker, const pen_core *core, const pen_rv_op *op, pen_record *load);
+
+// signals.c
 
 // `actor` has seen the write at `time`, and so learns what its writer knew.
 void pen_check_acquire(pen_checker *checker, pen_actor actor, pen_time time);
 void pen_check_release(pen_checker *checker, pen_actor actor, pen_time *signal);
+
+// The same where `load` has just read the word at `address`, which `time` wrote last.
+void pen_check_acquire_word(pen_checker *checker, const pen_core *core, const pen_rv_op *load, uint32_t address,
+                            pen_time time);
+
+// Before a write to a register that is not the coprocessor's semaphore, and after a read. `core` and `load` may be
+// NULL.
+void pen_check_register_writing(pen_checker *checker, pen_actor actor, uint32_t address);
+void pen_check_register_read(pen_checker *checker, pen_actor actor, const pen_core *core, const pen_rv_op *load,
+                             uint32_t address);
 
 // The signal of a register that is not the coprocessor's semaphore.
 pen_time *pen_check_signal(pen_checker *checker, unsigned tile, uint32_t address);
@@ -217,6 +276,10 @@ void pen_check_niu_store(pen_checker *checker, const pen_core *core, uint32_t ad
 
 // cores.c
 
+// Whether all that puts a store before a later access is a signal that can overtake it.
+bool pen_check_is_overtaken(const pen_checker *checker, const pen_record *store, const pen_record *later);
+
+void pen_check_fetched(pen_observer *self, pen_core *core);
 void pen_check_starting(pen_observer *self, pen_core *core, const pen_rv_op *op, uint32_t address);
 void pen_check_retired(pen_observer *self, pen_core *core, const pen_rv_op *op, uint32_t address);
 void pen_check_reset(pen_observer *self, pen_tile *tile, uint32_t entered, uint32_t left);
@@ -229,7 +292,7 @@ void pen_check_executed(pen_observer *self, pen_tile *tile, unsigned thread, uin
 void pen_check_unit_accessed(pen_observer *self, pen_tile *tile, uint32_t address, uint32_t bytes, bool writes);
 
 // Before a core's store to one of the coprocessor's addresses, and after any access there.
-void pen_check_tensix_storing(pen_checker *checker, pen_actor core, uint32_t address, uint32_t value);
+void pen_check_tensix_storing(pen_checker *checker, const pen_core *core, uint32_t address, uint32_t value);
 void pen_check_tensix_accessed(pen_checker *checker, pen_actor core, uint32_t address, bool stored);
 
 // units.c: before and after the instruction that is `running`.
@@ -237,10 +300,25 @@ void pen_check_tensix_accessed(pen_checker *checker, pen_actor core, uint32_t ad
 void pen_check_unit_starts(const pen_tile *tile, pen_tensix_check *tensix);
 void pen_check_unit_ends(pen_checker *checker, const pen_tile *tile, pen_tensix_check *tensix);
 
+// config.c: the same, and around a core's own accesses to the configuration.
+
+void pen_check_config_starts(const pen_tile *tile, pen_tensix_check *tensix);
+void pen_check_config_ends(pen_checker *checker, const pen_tile *tile, pen_tensix_check *tensix);
+void pen_check_config_storing(pen_checker *checker, const pen_core *core, uint32_t address, uint32_t value);
+void pen_check_config_arrived(pen_tensix_check *tensix, unsigned risc);
+
+// spacing.c: after the instruction that is `running`.
+
+void pen_check_spacing(pen_checker *checker, uint8_t tile, pen_tensix_check *tensix);
+
 // report.c: each records a finding, and then takes everything to have finished.
 
 void pen_report_race(pen_checker *checker, const pen_record *earlier, const pen_record *later);
 void pen_report_uninitialised(pen_checker *checker, const pen_record *read, uint32_t address);
+
+// The running instruction `problem` `number`, which `earlier` `reason`.
+void pen_report_instruction(pen_checker *checker, uint8_t tile, const pen_unit_work *earlier, const char *problem,
+                            unsigned number, const char *reason) __attribute__((cold));
 
 // A race between what `actor` does at `pc` and what `other` did at `other_pc`. The format is for the first line.
 void pen_report_hazard(pen_checker *checker, pen_actor actor, uint32_t pc, pen_actor other, uint32_t other_pc,

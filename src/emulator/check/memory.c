@@ -5,16 +5,9 @@
 // A packet this short may carry a flag. L1 takes 16 bytes at once (ISA: NoC/Ordering), and a read may fetch a flit.
 enum { FLAG_BYTES = 16, FETCHED_FLAG_BYTES = PEN_NOC_FLIT_BYTES };
 
-// Marks a record that the sender of its packet has synchronised with, from another tile.
-enum { ACQUIRED_BY_SENDER = 1 << 15 };
-
-static bool is_packet(const pen_record *access) {
-    return access->use >= PEN_USE_SEND;
-}
-
 static bool may_be_flag(const pen_record *access) {
     switch (access->use) {
-    case PEN_USE_LOAD:
+    case PEN_USE_LOAD: return !access->is_data;
     case PEN_USE_STORE:
     case PEN_USE_AMO:
     case PEN_USE_ATOMIC: return true;
@@ -25,8 +18,10 @@ static bool may_be_flag(const pen_record *access) {
 }
 
 static bool is_ordered(pen_checker *checker, const pen_record *earlier, const pen_record *later) {
-    if (is_packet(earlier))
+    if (pen_check_is_packet(earlier))
         return pen_check_packet_is_done(checker, earlier, later);
+    if (PEN_UNLIKELY(earlier->ends) && pen_check_is_overtaken(checker, earlier, later))
+        return false;
     return pen_order_knows(&checker->order, later->actor, earlier->actor, earlier->time);
 }
 
@@ -49,41 +44,6 @@ static pen_record *find_write(pen_checker *checker, pen_time time, const pen_rec
     return write && !is_read(write) ? write : NULL;
 }
 
-// Signals.
-
-void pen_check_acquire(pen_checker *checker, pen_actor actor, pen_time time) {
-    bool ticked = false;
-    for (pen_record *write; (write = pen_check_find(checker, time)) != NULL; time = write->previous) {
-        unsigned mark = write->memory == actor.tile                                          ? 1U << actor.lane
-                        : write->actor.tile == actor.tile && write->actor.lane == actor.lane ? ACQUIRED_BY_SENDER
-                                                                                             : 0;
-        if (write->acquired & mark)
-            return;
-        write->acquired |= mark;
-        if (!is_packet(write)) {
-            pen_order_follow(&checker->order, actor, write->actor, write->time);
-            continue;
-        }
-        if (!ticked)
-            pen_order_tick(&checker->order);
-        ticked = true;
-        pen_check_packet_seen(checker, write, actor);
-    }
-}
-
-void pen_check_release(pen_checker *checker, pen_actor actor, pen_time *signal) {
-    pen_order_publish(&checker->order, actor);
-    pen_record write = {.previous = *signal, .actor = actor, .use = PEN_USE_AMO, .memory = actor.tile};
-    *signal = pen_check_record(checker, write)->time;
-}
-
-pen_time *pen_check_signal(pen_checker *checker, unsigned tile, uint32_t address) {
-    pen_tile_check *state = &checker->tiles[tile];
-    if (pen_is_stream(address))
-        return &state->stream_signals[address / PEN_STREAM_STRIDE % PEN_STREAM_COUNT];
-    return &state->other_signal;
-}
-
 // Writes.
 
 // Whether a program may well leave the two in any order.
@@ -93,70 +53,93 @@ static bool is_harmless(const pen_checker *checker, const pen_record *earlier, c
         return pen_probe_is_polling(core, earlier->pc, earlier->address);
     }
     // Responses that nobody wants go to one place, and benchmarks repeat a transfer.
-    return is_packet(write) && earlier->use == write->use && earlier->actor.tile == write->actor.tile;
+    return pen_check_is_packet(write) && earlier->use == write->use && earlier->actor.tile == write->actor.tile;
 }
 
-static void check_against(pen_checker *checker, pen_shadow shadow, const pen_record *write) {
+// True if the shadow has any time there.
+static bool check_against(pen_checker *checker, const pen_shadow *shadow, const pen_record *write) {
+    pen_time checked = PEN_NEVER;
     for (uint32_t at = write->address, end = at + write->bytes; at < end;) {
-        const pen_record *earlier = find_overlapping(checker, pen_shadow_next(shadow, &at, end), write);
+        pen_time time = pen_shadow_next(shadow, &at, end);
+        if (time == checked || time == PEN_NEVER)
+            continue;
+        checked = time;
+        const pen_record *earlier = find_overlapping(checker, time, write);
         if (earlier && !(may_be_flag(earlier) && may_be_flag(write)) && !is_ordered(checker, earlier, write) &&
             !is_harmless(checker, earlier, write))
             pen_report_race(checker, earlier, write);
     }
+    return checked != PEN_NEVER;
 }
 
-// Whether the DRAM that an access touches may hold a write that has not finished.
-static bool visit_zones(pen_checker *checker, const pen_record *access, bool writes) {
-    pen_time *zones = checker->memories[access->memory].zones;
-    bool recent = false;
-    for (uint32_t zone = access->address / PEN_BANK_ZONE_BYTES;
-         zone <= (access->address + access->bytes - 1) / PEN_BANK_ZONE_BYTES; zone++) {
-        recent |= zones[zone] > checker->order.settled;
-        zones[zone] = writes ? access->time : zones[zone];
-    }
-    return recent;
+// A seeded chip shows a packet before its data has moved.
+static inline void note_value(pen_checker *checker, pen_record *write, pen_time previous) {
+    write->previous = previous;
+    write->has_value = write->bytes >= sizeof write->value && write->address % sizeof write->value == 0 &&
+                       write->memory < PEN_TILES && !(pen_check_is_packet(write) && checker->emu->shuffler);
+    if (write->has_value)
+        write->value = *(const pen_word *)(checker->emu->tiles[write->memory].l1 + write->address);
 }
 
+// Whatever follows a long write follows the reads before it too, so these are forgotten.
 void pen_check_write(pen_checker *checker, pen_record *write) {
     const pen_memory_check *memory = &checker->memories[write->memory];
-    if (write->use == PEN_USE_AMO || write->use == PEN_USE_ATOMIC)
-        write->previous = pen_shadow_next(memory->writes, &(uint32_t){write->address}, write->address + 1);
-    if (!memory->zones || visit_zones(checker, write, true))
-        check_against(checker, memory->writes, write);
-    pen_reader first = may_be_flag(write) ? PEN_READS_BY_UNPACKERS : PEN_READS_BY_CORES;
-    for (pen_reader reader = first; reader < PEN_READERS && !memory->zones; reader++)
-        check_against(checker, memory->reads[reader], write);
-    pen_shadow_fill(memory->writes, write->address, write->bytes, write->time);
+    if (may_be_flag(write))
+        note_value(checker, write, pen_shadow_get(&memory->writes, write->address, 1));
+    check_against(checker, &memory->writes, write);
+    bool is_atomic = write->use == PEN_USE_AMO || write->use == PEN_USE_ATOMIC;
+    pen_reader first = write->memory >= PEN_TILES ? PEN_READS_BY_PACKETS
+                       : is_atomic                ? PEN_READS_BY_UNPACKERS
+                                                  : PEN_READS_BY_CORES;
+    for (pen_reader reader = first; reader < PEN_READERS; reader++)
+        if (check_against(checker, &memory->reads[reader], write) && write->bytes > FLAG_BYTES)
+            pen_shadow_fill(&memory->reads[reader], write->address, write->bytes, PEN_NEVER);
+    pen_shadow_fill(&memory->writes, write->address, write->bytes, write->time);
+}
+
+void pen_check_store(pen_checker *checker, pen_record *store) {
+    const pen_memory_check *memory = &checker->memories[store->memory];
+    uint32_t address = store->address, bytes = store->bytes;
+    pen_time written = pen_shadow_get(&memory->writes, address, bytes);
+    pen_time read = PEN_MAX(pen_shadow_get(&memory->reads[PEN_READS_BY_UNPACKERS], address, 1),
+                            pen_shadow_get(&memory->reads[PEN_READS_BY_PACKETS], address, 1));
+    const pen_record *earlier = pen_check_find(checker, written);
+    const pen_record *load = pen_check_find(checker, pen_shadow_get(&memory->reads[PEN_READS_BY_CORES], address, 1));
+    if (written == PEN_SPLIT || (earlier && earlier->use != PEN_USE_STORE) || read > checker->order.settled ||
+        (load && load->actor.lane != store->actor.lane && load->is_data)) {
+        pen_check_write(checker, store);
+    } else {
+        note_value(checker, store, written);
+        pen_shadow_set(&memory->writes, address, bytes, store->time);
+    }
 }
 
 // Reads.
 
-static void keep_read(pen_checker *checker, const pen_record *read) {
-    const pen_memory_check *memory = &checker->memories[read->memory];
-    pen_reader reader = is_packet(read)               ? PEN_READS_BY_PACKETS
-                        : read->use == PEN_USE_UNPACK ? PEN_READS_BY_UNPACKERS
-                                                      : PEN_READS_BY_CORES;
-    if (!memory->zones)
-        pen_shadow_fill(memory->reads[reader], read->address, read->bytes, read->time);
-}
-
 // A packet may carry padding that nothing has written, but not that alone.
 void pen_check_read(pen_checker *checker, const pen_record *read) {
     const pen_memory_check *memory = &checker->memories[read->memory];
-    if (memory->zones && !visit_zones(checker, read, false))
-        return;
+    pen_time checked = PEN_NEVER;
     for (uint32_t at = read->address, end = at + read->bytes; at < end;) {
         uint32_t start = at;
-        pen_time time = pen_shadow_next(memory->writes, &at, end);
-        const pen_record *write = find_write(checker, time, read);
-        if (time == PEN_NEVER && !memory->zones && (!is_packet(read) || (start == read->address && at >= end)))
+        pen_time time = pen_shadow_next(&memory->writes, &at, end);
+        if (time == PEN_NEVER && !pen_check_is_packet(read))
             pen_report_uninitialised(checker, read, start);
-        else if (write && may_be_flag(write) && may_be_flag(read))
+        if (time == checked || time == PEN_NEVER)
+            continue;
+        checked = time;
+        const pen_record *write = find_write(checker, time, read);
+        if (write && may_be_flag(write) && may_be_flag(read))
             pen_check_acquire(checker, read->actor, time);
         else if (write && !is_ordered(checker, write, read))
             pen_report_race(checker, write, read);
     }
-    keep_read(checker, read);
+    if (checked == PEN_NEVER && read->memory < PEN_TILES && pen_check_is_packet(read))
+        pen_report_uninitialised(checker, read, read->address);
+    pen_reader reader = pen_check_is_packet(read)     ? PEN_READS_BY_PACKETS
+                        : read->use == PEN_USE_UNPACK ? PEN_READS_BY_UNPACKERS
+                                                      : PEN_READS_BY_CORES;
+    pen_shadow_fill(&memory->reads[reader], read->address, read->bytes, read->time);
 }
 
 static bool has_slept_on(const pen_core *core, uint32_t address) {
@@ -164,6 +147,20 @@ static bool has_slept_on(const pen_core *core, uint32_t address) {
         if (core->watches[i].address == address)
             return true;
     return false;
+}
+
+// A packet's data arrives in order, so one of its words tells nothing of the later flits. They get a record that is
+// younger than the sighting.
+static void leave_rest_on_its_way(pen_checker *checker, const pen_record *write, uint32_t seen) {
+    const pen_shadow *writes = &checker->memories[write->memory].writes;
+    uint32_t at = seen + PEN_NOC_FLIT_BYTES, end = write->address + write->bytes;
+    if (write->use != PEN_USE_DELIVER || at >= end)
+        return;
+    pen_record *rest = pen_check_record(checker, *write);
+    rest->acquired = 0;
+    for (uint32_t start; (start = at) < end;)
+        if (pen_shadow_next(writes, &at, end) == write->time)
+            pen_shadow_fill(writes, start, PEN_MIN(at, end) - start, rest->time);
 }
 
 // A load that nothing orders after a write is a race, unless it is there to wait for that write.
@@ -176,31 +173,60 @@ static void check_unordered_load(pen_checker *checker, const pen_core *core, con
     if (purpose.unfenced && !(core->csrs[0] & PEN_CSR_CFG0_NO_DATA_CACHE))
         pen_report_hazard(checker, load->actor, load->pc, write->actor, write->pc, "wrote it",
                           "a loop polls L1 at 0x%x with no fence, so the data cache can hide the write", load->address);
-    else if (purpose.polled || is_atomic || (purpose.tested && may_be_flag(write)))
-        pen_check_acquire(checker, load->actor, write->time);
-    else if (purpose.used || !may_be_flag(write))
+    else if (purpose.polled || is_atomic || (purpose.tested && may_be_flag(write))) {
+        pen_check_acquire_word(checker, core, op, load->address, write->time);
+        leave_rest_on_its_way(checker, write, load->address);
+    } else if (purpose.used || !may_be_flag(write))
         pen_report_race(checker, write, load);
 }
 
-void pen_check_load(pen_checker *checker, const pen_core *core, const pen_rv_op *op, uint32_t address, uint32_t bytes) {
-    pen_actor actor = pen_check_actor(core);
-    pen_record load = {
-        .pc = op->pc, .address = address, .bytes = bytes, .actor = actor, .use = PEN_USE_LOAD, .memory = actor.tile};
+static __attribute__((noinline)) void check_news(pen_checker *checker, const pen_core *core, const pen_rv_op *op,
+                                                 const pen_record *load) {
+    pen_actor actor = load->actor;
     bool written = false; // a compiler may load padding along with a narrow member
-    for (uint32_t at = address; at < address + bytes;) {
-        pen_time time = pen_shadow_next(checker->memories[actor.tile].writes, &at, address + bytes);
+    for (uint32_t at = load->address, end = at + load->bytes; at < end;) {
+        pen_time time = pen_shadow_next(&checker->memories[actor.tile].writes, &at, end);
         written |= time != PEN_NEVER;
-        pen_record *write = find_write(checker, time, &load);
+        pen_record *write = find_write(checker, time, load);
         if (!write || write->acquired >> actor.lane & 1)
             continue;
-        if (!is_ordered(checker, write, &load))
-            check_unordered_load(checker, core, op, write, &load);
-        else if (write->previous || (is_packet(write) && may_be_flag(write))) // it may be merely taken to have arrived
+        if (!is_ordered(checker, write, load))
+            check_unordered_load(checker, core, op, write, load);
+        else if (write->use != PEN_USE_STORE &&
+                 (write->previous || may_be_flag(write))) // perhaps only taken to have arrived
             pen_check_acquire(checker, actor, time);
         else
             write->acquired |= 1U << actor.lane;
     }
-    if (!written && pen_probe_purpose(core, op, address).used)
-        pen_report_uninitialised(checker, &load, address);
-    keep_read(checker, pen_check_record(checker, load));
+    if (!written && pen_probe_purpose(core, op, load->address).used)
+        pen_report_uninitialised(checker, load, load->address);
+}
+
+static inline bool loads_data(pen_checker *checker, const pen_core *core, const pen_rv_op *op, uint32_t address) {
+    uint32_t mark = pen_shown_mark(op), caller = core->x[PEN_RV_RA];
+    pen_load_site *site = &checker->load_sites[(op->pc ^ caller << 3) / 4 % PEN_LOAD_SITES];
+    if (PEN_UNLIKELY(site->mark != mark || site->pc != op->pc || site->caller != caller)) {
+        pen_load_purpose purpose = pen_probe_purpose(core, op, address);
+        *site = (pen_load_site){mark, op->pc, caller, purpose.used && !purpose.tested};
+    }
+    return site->is_data;
+}
+
+void pen_check_load(pen_checker *checker, const pen_core *core, const pen_rv_op *op, pen_record *load) {
+    load->is_data = loads_data(checker, core, op, load->address);
+    const pen_memory_check *memory = &checker->memories[load->memory];
+    pen_time written = pen_shadow_get(&memory->writes, load->address, load->bytes);
+    const pen_record *write = pen_check_find(checker, written);
+    if (written <= PEN_NEVER || (write && !(write->acquired >> core->risc & 1)))
+        check_news(checker, core, op, load);
+    pen_shadow_set(&memory->reads[PEN_READS_BY_CORES], load->address, load->bytes, load->time);
+}
+
+// An atomic that finds data, and not a flag, is left to be checked as a write, unless it polls.
+void pen_check_amo_reads(pen_checker *checker, const pen_core *core, const pen_rv_op *op, uint32_t address) {
+    pen_actor actor = pen_check_actor(core);
+    const pen_record *write =
+        pen_check_find(checker, pen_shadow_get(&checker->memories[actor.tile].writes, address, 1));
+    if (write && (may_be_flag(write) || pen_probe_purpose(core, op, address).tested))
+        pen_check_acquire(checker, actor, write->time);
 }

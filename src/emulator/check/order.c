@@ -62,28 +62,23 @@ void pen_order_send(pen_order *order, pen_actor sender, unsigned noc) {
 
 // Packets that are received at one time share an entry.
 static pen_news *open_news(pen_news_history *heard, pen_time now) {
-    unsigned before = heard->last % PEN_NEWS_HISTORY;
-    if (heard->times[before] == now)
-        return &heard->news[before];
-    unsigned slot = ++heard->last % PEN_NEWS_HISTORY;
-    heard->times[slot] = now;
-    heard->news[slot] = heard->news[before];
-    return &heard->news[slot];
+    heard->last += heard->times[heard->last % PEN_NEWS_HISTORY] != now;
+    heard->times[heard->last % PEN_NEWS_HISTORY] = now;
+    return &heard->news[heard->last % PEN_NEWS_HISTORY];
 }
 
 void pen_order_receive(pen_order *order, pen_actor actor, unsigned tile, unsigned noc, pen_time time) {
     pen_news_history *heard = &order->tiles[actor.tile].heard[noc];
     const pen_tile_order *sender = &order->tiles[tile];
+    const pen_news *own = &heard->news[heard->last % PEN_NEWS_HISTORY], *told[PEN_NOC_COUNT];
     unsigned niu = tile * PEN_NOC_COUNT + noc;
-    if (heard->news[heard->last % PEN_NEWS_HISTORY].nius[niu] < time) {
+    if (own->nius[niu] < time) {
+        const pen_time *when = &view_at(&sender->sent[noc], time)->lanes[PEN_LANE_HEARD];
+        for (unsigned by = 0; by < PEN_NOC_COUNT; by++)
+            told[by] = when[by] > order->settled ? news_at(&sender->heard[by], when[by]) : own;
         pen_news *news = open_news(heard, order->now);
-        news->nius[niu] = time;
-        const pen_view *view = view_at(&sender->sent[noc], time);
-        for (unsigned by = 0; by < PEN_NOC_COUNT; by++) {
-            const pen_news *older = news_at(&sender->heard[by], view->lanes[PEN_LANE_HEARD + by]);
-            if (older != news && view->lanes[PEN_LANE_HEARD + by] > order->settled)
-                join(news->nius, older->nius, PEN_NIUS);
-        }
+        order->news->pool(news, own, told);
+        news->nius[niu] = PEN_MAX(news->nius[niu], time);
     }
     pen_order_advance(order, actor, PEN_LANE_HEARD + noc, heard->times[heard->last % PEN_NEWS_HISTORY]);
 }

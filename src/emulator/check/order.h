@@ -11,6 +11,7 @@
 #include <stdbool.h>
 
 #include "base/arith.h"
+#include "base/simd.h"
 #include "emulator/board.h"
 #include "hw/tensix_modes.h"
 #include "hw/tile.h"
@@ -51,6 +52,12 @@ typedef struct {
 } pen_news;
 
 typedef struct {
+    // Takes the latest of three times for each NIU. `into` may be any of them.
+    void (*pool)(pen_news *into, const pen_news *own, const pen_news *const told[PEN_NOC_COUNT]);
+} pen_news_routines;
+PEN_SIMD_DECLARE(pen_news_routines, pen_news);
+
+typedef struct {
     uint32_t last;
     pen_time times[PEN_NEWS_HISTORY];
     pen_news news[PEN_NEWS_HISTORY];
@@ -67,6 +74,7 @@ typedef struct {
 typedef struct {
     pen_time now;
     pen_time settled; // everything up to here is taken to have finished
+    const pen_news_routines *news;
     pen_tile_order tiles[PEN_TILES];
 } pen_order;
 

@@ -132,7 +132,7 @@ static void check_host(pen_checker *checker, const pen_packet *packet) {
         return;
     PEN_FOR_EACH_BIT (row, packet->receivers.rows)
         PEN_FOR_EACH_BIT (x, pen_receivers_in_row(&packet->receivers, row))
-            pen_shadow_fill(checker->memories[pen_tile_index(x, row)].writes, (uint32_t)packet->address, packet->bytes,
+            pen_shadow_fill(&checker->memories[pen_tile_index(x, row)].writes, (uint32_t)packet->address, packet->bytes,
                             PEN_BY_HOST);
 }
 
@@ -276,6 +276,15 @@ static void complete(pen_checker *checker, pen_niu_check *niu, unsigned lane, un
     }
 }
 
+// Responses from different places come in any order, so a count that leaves out a later one need not include this.
+static bool can_be_passed(pen_niu_check *niu, unsigned counter, uint32_t number) {
+    for (uint32_t later = number + 1; later <= niu->sent && counter < PEN_NIU_MST_REQS_OUTSTANDING; later++)
+        if (moves_counter(flight_of(niu, later), counter) &&
+            flight_of(niu, later)->far_end != flight_of(niu, number)->far_end)
+            return true;
+    return false;
+}
+
 void pen_check_niu_load(pen_checker *checker, pen_actor actor, const pen_core *core, const pen_rv_op *op,
                         uint32_t address) {
     pen_niu_check *niu = &checker->tiles[actor.tile].nius[pen_niu_noc(address)];
@@ -286,6 +295,9 @@ void pen_check_niu_load(pen_checker *checker, pen_actor actor, const pen_core *c
         return;
     memset(niu->busy, 0, sizeof niu->busy);
     uint32_t *awaited = &niu->awaited[actor.lane][counter], last = niu->latest[counter];
+    // A load can overtake the store before it, and then finds nothing outstanding.
+    if (core && counter >= PEN_NIU_MST_REQS_OUTSTANDING && checker->tiles[actor.tile].caches[actor.lane].has_sent)
+        last -= last == niu->sent && last > 0;
     uint32_t first = PEN_MAX(*awaited + 1, niu->sent < PEN_FLIGHTS ? 0 : niu->sent - PEN_FLIGHTS + 1), steps = 0;
     for (uint32_t number = first; number <= last; number++)
         steps += steps_of(flight_of(niu, number), counter);
@@ -295,6 +307,8 @@ void pen_check_niu_load(pen_checker *checker, pen_actor actor, const pen_core *c
         ignored -= PEN_MIN(ignored, steps_of(flight_of(niu, last), counter));
     while (last >= first && !moves_counter(flight_of(niu, last), counter))
         last--;
+    if (last >= first && can_be_passed(niu, counter, last))
+        return;
     complete(checker, niu, actor.lane, counter, first, last);
     *awaited = last;
 }

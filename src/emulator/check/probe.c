@@ -196,3 +196,28 @@ bool pen_probe_diverges(const pen_core *core, const pen_rv_op *load, uint32_t va
     }
     return real.pc != other.pc;
 }
+
+// Whether an instruction would let a difference between two paths out of their registers.
+static bool lets_out(const path *real, const path *other, const pen_rv_op *op) {
+#define INSIDE(name, ...) case PEN_RV_##name:
+#define BOTH_INSIDE(name, immediate, value) INSIDE(name, value) INSIDE(immediate, value)
+    switch (op->opcode) {
+        PEN_RV_ARITHMETIC(BOTH_INSIDE, INSIDE, INSIDE)
+        PEN_RV_BRANCHES(INSIDE)
+    case PEN_RV_JAL:
+    case PEN_RV_JALR: return false; PEN_RV_LOADS(INSIDE) return real->x[op->rs1] != other->x[op->rs1];
+    default: return real->x[op->rs1] != other->x[op->rs1] || real->x[op->rs2] != other->x[op->rs2];
+    }
+}
+
+bool pen_probe_is_indifferent(const pen_core *core, const pen_rv_op *load, uint32_t value) {
+    path real = start_path(core), other = real;
+    other.x[load->rd] = value;
+    for (pen_rv_op op; real.pc == other.pc && fetch(core, &real, &op) && !lets_out(&real, &other, &op);) {
+        step(core, &real, &op);
+        step(core, &other, &op);
+        if (real.pc == other.pc && memcmp(real.x, other.x, PEN_RV_REGISTERS * sizeof *real.x) == 0)
+            return true;
+    }
+    return false;
+}

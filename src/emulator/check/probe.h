@@ -18,6 +18,9 @@ pen_load_purpose pen_probe_purpose(const pen_core *core, const pen_rv_op *load, 
 // Whether the core would have gone another way had `load` given `value`.
 bool pen_probe_diverges(const pen_core *core, const pen_rv_op *load, uint32_t value);
 
+// Whether it would surely have done just the same, and soon forgotten the difference.
+bool pen_probe_is_indifferent(const pen_core *core, const pen_rv_op *load, uint32_t value);
+
 // Whether the core is in a loop that polls `address` from `pc`.
 bool pen_probe_is_polling(const pen_core *core, uint32_t pc, uint32_t address);
 

@@ -74,7 +74,9 @@ static const char *name_remedy(const pen_record *earlier) {
         return "wait for a flag that is sent after the acknowledgement, or in the same virtual channel";
     case PEN_USE_UNPACK:
     case PEN_USE_PACK: return "wait for a signal that is given after the unit has drained";
-    default: return "wait for a signal that the other core gives afterwards";
+    default:
+        return earlier->ends ? "fence, and use a load from L1, between the store and the register that signals it"
+                             : "wait for a signal that the other core gives afterwards";
     }
 }
 
@@ -106,4 +108,14 @@ void pen_report_hazard(pen_checker *checker, pen_actor actor, uint32_t pc, pen_a
     pen_error_set(begin(checker), PEN_ERR_DEVICE, "race: %s: %s\n  the other access: %s: %s",
                   name_actor(checker, actor, pc).text, problem.text, name_actor(checker, other, other_pc).text,
                   other_did);
+}
+
+void pen_report_instruction(pen_checker *checker, uint8_t tile, const pen_unit_work *earlier, const char *problem,
+                            unsigned number, const char *reason) {
+    const pen_unit_work *later = &checker->tiles[tile].tensix.running;
+    const char *name = pen_tensix_instruction_name(earlier->instruction);
+    pen_report_hazard(checker, pen_check_thread(tile, later->thread), later->pc,
+                      pen_check_thread(tile, earlier->thread), earlier->pc, say("issued that %s", name).text,
+                      "%s %s %u, which an earlier %s %s", pen_tensix_instruction_name(later->instruction), problem,
+                      number, name, reason);
 }

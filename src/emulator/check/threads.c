@@ -29,10 +29,6 @@ enum { DEFAULT_WAIT = PEN_WAIT_THCON | PEN_WAIT_UNPACKER0 | PEN_WAIT_UNPACKER1 |
 
 _Static_assert((int)PEN_PUSHES > PEN_QUEUE_ENTRIES, "every queued instruction has its push");
 
-static pen_actor thread_actor(unsigned tile, unsigned thread) {
-    return (pen_actor){(uint8_t)tile, (uint8_t)(PEN_LANE_THREAD + thread)};
-}
-
 // `actor` waits for the units in `lanes` to finish what the thread gave them.
 static void drain(pen_checker *checker, pen_actor actor, pen_thread_check *thread, uint32_t lanes) {
     PEN_FOR_EACH_BIT (lane, lanes & thread->working) {
@@ -42,6 +38,8 @@ static void drain(pen_checker *checker, pen_actor actor, pen_thread_check *threa
             pen_order_advance(&checker->order, actor, lane, pen_order_tick(&checker->order));
     }
     thread->working &= ~lanes;
+    if (lanes >> actor.lane & 1)
+        thread->loading = 0;
 }
 
 static void end_stall(pen_checker *checker, pen_actor actor, pen_tensix_check *tensix, pen_thread_check *thread) {
@@ -54,6 +52,10 @@ static void end_stall(pen_checker *checker, pen_actor actor, pen_tensix_check *t
         pen_check_acquire(checker, actor, tensix->banks_freed);
     if (wait & (PEN_WAIT_SRCA_VALID | PEN_WAIT_SRCB_VALID))
         pen_check_acquire(checker, actor, tensix->banks_filled);
+    if (wait & PEN_WAIT_THCON)
+        thread->loading = 0;
+    if (wait & PEN_WAIT_RISC_WRITES)
+        pen_check_config_arrived(tensix, PEN_TRISC0 + actor.lane - PEN_LANE_THREAD);
     thread->stall_block = 0;
 }
 
@@ -64,13 +66,15 @@ static void follow_push(pen_checker *checker, pen_actor actor, pen_thread_check 
     if (count == thread->followed)
         return;
     thread->followed = count;
+    if (thread->mop.push && !thread->mop.passed && (int32_t)(count - thread->mop.push) > 0)
+        thread->mop.passed = pen_order_tick(&checker->order);
     __auto_type push = &thread->pushes[(count - 1) % PEN_PUSHES];
     pen_order_follow(&checker->order, actor, (pen_actor){actor.tile, (uint8_t)push->lane}, push->time);
 }
 
 void pen_check_executing(pen_observer *self, pen_tile *tile, unsigned thread, uint32_t instruction) {
     pen_checker *checker = (pen_checker *)self;
-    pen_actor actor = thread_actor(pen_check_index(tile), thread);
+    pen_actor actor = pen_check_thread(pen_check_index(tile), thread);
     pen_tensix_check *tensix = &checker->tiles[actor.tile].tensix;
     pen_thread_check *state = &tensix->threads[thread];
     const pen_frontend *frontend = &tile->tensix->threads[thread].frontend;
@@ -89,6 +93,7 @@ void pen_check_executing(pen_observer *self, pen_tile *tile, unsigned thread, ui
     }
     tensix->running = (pen_unit_work){.pc = frontend->pc, .instruction = instruction, .thread = thread, .lane = lane};
     pen_check_unit_starts(tile, tensix);
+    pen_check_config_starts(tile, tensix);
 }
 
 void pen_check_unit_accessed(pen_observer *self, pen_tile *tile, uint32_t address, uint32_t bytes, bool writes) {
@@ -103,9 +108,9 @@ void pen_check_unit_accessed(pen_observer *self, pen_tile *tile, uint32_t addres
     } else if (address >= PEN_L1_BYTES) {
         tile->cores[PEN_TRISC0 + running->thread].gives_way |= writes; // as after its own store
         if (writes)
-            pen_check_release(checker, actor, pen_check_signal(checker, index, address));
+            pen_check_register_writing(checker, actor, address);
         else
-            pen_check_acquire(checker, actor, *pen_check_signal(checker, index, address));
+            pen_check_register_read(checker, actor, NULL, NULL, address);
     } else if (!writes) {
         access.use = actor.lane < PEN_ISSUERS ? PEN_USE_LOAD : PEN_USE_UNPACK;
         pen_check_read(checker, pen_check_record(checker, access));
@@ -180,7 +185,7 @@ static bool hands_bank_over(uint32_t instruction) {
 
 void pen_check_executed(pen_observer *self, pen_tile *tile, unsigned thread, uint32_t instruction) {
     pen_checker *checker = (pen_checker *)self;
-    pen_actor actor = thread_actor(pen_check_index(tile), thread);
+    pen_actor actor = pen_check_thread(pen_check_index(tile), thread);
     pen_tensix_check *tensix = &checker->tiles[actor.tile].tensix;
     pen_thread_check *state = &tensix->threads[thread];
     uint8_t lane = tensix->running.lane;
@@ -197,7 +202,15 @@ void pen_check_executed(pen_observer *self, pen_tile *tile, unsigned thread, uin
     } else if (lane < PEN_LANE_PACKER && hands_bank_over(instruction)) {
         pen_check_release(checker, (pen_actor){actor.tile, lane}, &tensix->banks_filled);
     }
-    pen_check_unit_ends(checker, tile, tensix);
+    // A unit that has a view may just have published it with its work.
+    bool is_unit_with_view = lane >= PEN_LANE_UNPACKER && lane < PEN_ACTORS;
+    tensix->running.time = is_unit_with_view ? checker->order.now : pen_order_tick(&checker->order);
+    if (lane >= PEN_LANE_UNPACKER)
+        pen_check_unit_ends(checker, tile, tensix);
+    if (lane < PEN_ACTORS)
+        pen_check_config_ends(checker, tile, tensix);
+    pen_check_spacing(checker, actor.tile, tensix);
+    state->previous = tensix->running;
 }
 
 // The cores' accesses.
@@ -224,23 +237,48 @@ static bool is_done_check(uint32_t address) {
     return address == PEN_PC_BUF_BASE + PEN_PC_BUF_TENSIX_SYNC || address == PEN_PC_BUF_BASE + PEN_PC_BUF_MOP_SYNC;
 }
 
-void pen_check_tensix_storing(pen_checker *checker, pen_actor core, uint32_t address, uint32_t value) {
-    pen_semaphore_check *semaphore = semaphore_at(checker, core, address);
-    pen_thread_check *thread = queue_at(checker, core, address);
+// The expander reads its configuration as it goes (ISA: MOPExpander).
+static void check_mop(pen_checker *checker, const pen_core *core, pen_thread_check *thread, uint32_t address,
+                      uint32_t value) {
+    uint32_t word = (address - PEN_MOP_CFG_BASE) / sizeof value;
+    if (word >= PEN_MOP_WORDS) {
+        if (pen_opcode(value) == PEN_OP_MOP)
+            thread->mop =
+                (__typeof__(thread->mop)){core->pc, thread->pushed + 1, pen_order_tick(&checker->order), PEN_NEVER};
+        return;
+    }
+    pen_actor actor = pen_check_actor(core), expander = pen_check_thread(actor.tile, thread_at(actor, 0));
+    bool changes = thread->mop_words[word] != value;
+    thread->mop_words[word] = value;
+    if (changes && thread->mop.push && !pen_order_is_settled(&checker->order, thread->mop.pushed) &&
+        !(thread->mop.passed && pen_order_knows(&checker->order, actor, expander, thread->mop.passed)))
+        pen_report_hazard(
+            checker, actor, core->pc, actor, thread->mop.pc, "pushed the MOP",
+            "a store changes word %u of the MOP configuration, with no wait for an earlier MOP to be expanded", word);
+}
+
+void pen_check_tensix_storing(pen_checker *checker, const pen_core *core, uint32_t address, uint32_t value) {
+    pen_actor actor = pen_check_actor(core);
+    pen_semaphore_check *semaphore = semaphore_at(checker, actor, address);
+    pen_thread_check *thread = queue_at(checker, actor, address);
     if (thread) {
-        pen_order_publish(&checker->order, core);
+        pen_order_publish(&checker->order, actor);
+        check_mop(checker, core, thread, address, value);
         thread->pushes[thread->pushed % PEN_PUSHES].time = checker->order.now;
-        thread->pushes[thread->pushed % PEN_PUSHES].lane = core.lane;
+        thread->pushes[thread->pushed % PEN_PUSHES].lane = actor.lane;
     } else if (semaphore) {
-        pen_check_release(checker, core, value & 1 ? &semaphore->gets : &semaphore->posts);
+        pen_check_release(checker, actor, value & 1 ? &semaphore->gets : &semaphore->posts);
     } else if (!is_done_check(address)) {
-        pen_check_release(checker, core, pen_check_signal(checker, core.tile, address));
+        pen_check_register_writing(checker, actor, address);
+        pen_check_config_storing(checker, core, address, value);
     }
 }
 
 static void await_thread(pen_checker *checker, pen_actor core, unsigned thread) {
-    pen_actor actor = thread_actor(core.tile, thread);
-    drain(checker, actor, &checker->tiles[core.tile].tensix.threads[thread], UINT32_MAX);
+    pen_actor actor = pen_check_thread(core.tile, thread);
+    pen_thread_check *state = &checker->tiles[core.tile].tensix.threads[thread];
+    drain(checker, actor, state, UINT32_MAX);
+    state->previous = (pen_unit_work){0};
     pen_order_catch_up(&checker->order, core, actor.lane);
 }
 
@@ -259,6 +297,10 @@ void pen_check_tensix_accessed(pen_checker *checker, pen_actor core, uint32_t ad
     } else if (!is_done_check(address)) {
         pen_check_acquire(checker, core, *pen_check_signal(checker, core.tile, address));
     }
+    if (is_done_check(address))
+        checker->tiles[core.tile].tensix.threads[thread_at(core, 0)].mop.push = 0;
+    if (address >= PEN_TENSIX_CFG_BASE)
+        pen_check_config_arrived(&checker->tiles[core.tile].tensix, core.lane);
     uint32_t offset = address - PEN_PC_BUF_BASE;
     if (offset >= PEN_TENSIX_THREADS * PEN_THREAD_STRIDE) {
         // A general register, the configuration or Dest may show how far any thread has come.

@@ -42,12 +42,22 @@ struct pen_core {
 
     pen_agent agent;
     uint8_t *local;
+    uint32_t *shown;                  // marks of the instructions that observers have seen it fetch lately
     uint32_t x[PEN_RV_REGISTERS + 1]; // the last is PEN_RV_SINK
     uint32_t f[PEN_RV_REGISTERS];
     uint32_t csrs[PEN_CSR_LAST_CUSTOM - PEN_CSR_CFG0 + 1];
     uint32_t clock_step; // how far its last read moved the wall clock
     uint64_t clock_site; // the pc and return address of that read
 } __attribute__((aligned(64)));
+
+static inline unsigned pen_shown_index(uint32_t pc) {
+    return pc / 4 % PEN_RECENT_INSTRUCTIONS;
+}
+
+// Decoded instructions lie within 4 GiB of each other and never change, so an address tells them apart. It is not 0.
+static inline uint32_t pen_shown_mark(const pen_rv_op *op) {
+    return (uint32_t)(uintptr_t)op | 1;
+}
 
 // What some steps have touched.
 typedef struct {

@@ -45,19 +45,37 @@ pen_stop pen_fast_store(pen_core *core, const pen_rv_op *op, uint32_t address) {
     return PEN_GO_ON;
 }
 
+pen_stop pen_fast_show(pen_core *core, const pen_rv_op *op, uint32_t address) {
+    core->pc = op->pc + 4;
+    PEN_OBSERVE(core->agent.emu, retired, core, op, address);
+    return PEN_GO_ON;
+}
+
+pen_stop pen_fast_observed(pen_core *core, const pen_rv_op *op, uint32_t address) {
+    core->pc = op->pc;
+    PEN_OBSERVE(core->agent.emu, starting, core, op, address);
+    pen_stop reason = op->opcode == PEN_RV_LW   ? pen_fast_load(core, op, address)
+                      : op->opcode == PEN_RV_SW ? pen_fast_store(core, op, address)
+                                                : pen_fast_push(core, op, address);
+    if (reason != PEN_GO_ON)
+        return reason;
+    pen_fast_show(core, op, address);
+    return core->gives_way ? PEN_STOP_FOR_NOW : PEN_GO_ON;
+}
+
 static bool step(pen_core *core) {
     pen_trace ignored;
     pen_trace_start(&ignored);
-    return pen_core_step(core, &ignored) == PEN_ACCESS_DONE;
+    return pen_core_step(core, &ignored) == PEN_ACCESS_DONE && !core->gives_way;
 }
 
 static pen_stop run_fast(pen_core *core) {
-    if (PEN_UNLIKELY(core->agent.emu->observers))
+    const pen_translator *translator = &core->agent.emu->code.translator;
+    if (PEN_UNLIKELY(core->agent.emu->observers) && !translator->observed)
         return pen_core_step_observed(core) ? PEN_STOP_TO_SLEEP : PEN_STOP_FOR_NOW;
     const pen_rv_op *op = pen_core_fetch(core);
     if (!op)
         return PEN_STOP_TO_STEP;
-    const pen_translator *translator = &core->agent.emu->code.translator;
     if (!translator->text)
         return pen_interpret(core, op);
     unsigned index = core->pc % PEN_CODE_PAGE_BYTES / 4;
@@ -66,6 +84,7 @@ static pen_stop run_fast(pen_core *core) {
 
 int32_t pen_core_run(pen_core *core) {
     core->fuel = PEN_FUEL_QUANTUM;
+    core->gives_way = false;
     while (core->state == PEN_CORE_RUNNING && core->fuel > 0) {
         pen_stop reason = run_fast(core);
         if (reason == PEN_STOP_FOR_NOW || (reason == PEN_STOP_TO_STEP && !step(core)))

@@ -251,19 +251,35 @@ static pen_access observe_and_execute(pen_core *core, const pen_rv_op *op, pen_t
     return PEN_ACCESS_DONE;
 }
 
+static inline bool was_shown(const pen_core *core, const pen_rv_op *op) {
+    return core->shown[pen_shown_index(op->pc)] == pen_shown_mark(op);
+}
+
+static inline void show_fetch(pen_core *core, uint32_t mark) {
+    core->shown[pen_shown_index(core->pc)] = mark;
+    PEN_OBSERVE(core->agent.emu, fetched, core);
+}
+
+static inline pen_access fetch_and_execute(pen_core *core, const pen_rv_op *op, pen_trace *trace) {
+    if (PEN_UNLIKELY(core->agent.emu->observers) && !was_shown(core, op))
+        show_fetch(core, pen_shown_mark(op));
+    return observe_and_execute(core, op, trace);
+}
+
 static pen_access decode_and_execute(pen_core *core, pen_trace *trace) {
     if (core->pc % 4)
         return pen_fault(&core->agent, PEN_MISALIGNED, "the pc is not a multiple of 4");
     if (core->pc >= PEN_L1_BYTES)
         return pen_fault(&core->agent, PEN_BAD_ADDRESS, "the pc is not in L1");
     pen_rv_op op = pen_rv_decode(read_word(core->agent.tile->l1, core->pc, core->pc).value, core->pc);
+    show_fetch(core, 0);
     return observe_and_execute(core, &op, trace);
 }
 
 pen_access pen_core_step(pen_core *core, pen_trace *trace) {
     const pen_rv_op *op = pen_core_fetch(core);
     core->fuel--;
-    return op ? observe_and_execute(core, op, trace) : decode_and_execute(core, trace);
+    return op ? fetch_and_execute(core, op, trace) : decode_and_execute(core, trace);
 }
 
 static inline bool is_private(const pen_core *core, const pen_rv_op *op) {
@@ -274,22 +290,18 @@ static inline bool is_private(const pen_core *core, const pen_rv_op *op) {
 bool pen_core_step_observed(pen_core *core) {
     const pen_emu *emu = core->agent.emu;
     const pen_code_map *code = &core->agent.tile->code;
-    uint32_t *recent = core->agent.tile->shown[core->risc];
     pen_trace ignored;
     const pen_rv_op *op = NULL;
-    for (core->gives_way = false; core->fuel > 0;) {
+    while (core->fuel > 0) {
         pen_trace_start(&ignored);
         core->fuel--;
         if (!op || op->opcode == PEN_RV_PAGE_END || op->pc != core->pc || !pen_code_is_mapped(code, core->pc))
             op = pen_core_fetch(core);
-        uint32_t offset = op ? (uint32_t)((const uint8_t *)op - emu->code.arena) : 0;
-        uint32_t *shown = &recent[core->pc / 4 % PEN_RECENT_INSTRUCTIONS];
-        if (op && emu->skips_repeats && *shown == offset && is_private(core, op)) {
+        if (op && emu->skips_repeats && was_shown(core, op) && is_private(core, op)) {
             if (execute(core, op, &ignored) != PEN_ACCESS_DONE)
                 return false;
         } else {
-            *shown = offset;
-            pen_access result = op ? observe_and_execute(core, op, &ignored) : decode_and_execute(core, &ignored);
+            pen_access result = op ? fetch_and_execute(core, op, &ignored) : decode_and_execute(core, &ignored);
             if (result != PEN_ACCESS_DONE || core->state != PEN_CORE_RUNNING || core->gives_way)
                 return false;
         }

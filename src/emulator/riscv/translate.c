@@ -8,10 +8,10 @@
 #include "emulator/riscv/x86.h"
 
 // Host registers that translated code keeps. GUEST points to the middle of the guest's, for short offsets.
-enum { GUEST = X86_BX, LOCAL = X86_BP, CORE = X86_R12, L1 = X86_R13, MAP = X86_R14, ARENA = X86_R15 };
+enum { GUEST = X86_BX, LOCAL = X86_BP, SHOWN = X86_R12, L1 = X86_R13, MAP = X86_R14, ARENA = X86_R15 };
 enum { MIDDLE_REGISTER = 16 };
 
-enum { MAX_INSTRUCTION_BYTES = 160 }; // in either part of the text
+enum { MAX_INSTRUCTION_BYTES = 192 }; // in either part of the text
 #define PART_BYTES ((size_t)(PEN_CODE_CACHE_PAGES + 1) * (PEN_CODE_PAGE_WORDS + 1) * MAX_INSTRUCTION_BYTES)
 
 // One page's translation under way.
@@ -19,6 +19,7 @@ typedef struct {
     uint8_t *hot, *cold;
     const uint8_t *exit;
     const pen_code_page *page;
+    bool observed;
     uint8_t *near_jumps[PEN_CODE_PAGE_WORDS + 1]; // the end of each instruction's jump within the page, or NULL
 } job;
 
@@ -28,6 +29,8 @@ static x86_operand guest(unsigned reg) {
 
 #define CORE_FIELD(name) \
     x86_at(GUEST, (int64_t)offsetof(pen_core, name) - (int64_t)offsetof(pen_core, x[MIDDLE_REGISTER]))
+
+_Static_assert(offsetof(pen_core, state) == 0, "its address is the core's");
 
 static void call(uint8_t **at, uintptr_t function) {
     x86_constant(at, X86_AX, function);
@@ -51,7 +54,7 @@ static const uint8_t *cold_stop(job *j, pen_stop reason, uint32_t pc) {
 static void call_fast(uint8_t **at, pen_stop (*function)(pen_core *, const pen_rv_op *, uint32_t),
                       const pen_rv_op *op) {
     x86_emit(at, X86_LOAD, X86_DX, x86_register(X86_AX));
-    x86_emit(at, X86_WIDE | X86_LOAD, X86_DI, x86_register(CORE));
+    x86_emit(at, X86_WIDE | X86_LEA, X86_DI, CORE_FIELD(state));
     x86_constant(at, X86_SI, (uintptr_t)op);
     call(at, (uintptr_t)function);
     x86_emit(at, X86_TEST, X86_AX, x86_register(X86_AX));
@@ -153,7 +156,7 @@ static void translate_arithmetic(uint8_t **at, const pen_rv_op *op) {
 
 typedef struct {
     unsigned bytes, opcode;
-    bool is_store;
+    bool is_store, observed;
     const pen_rv_op *op;
     const uint8_t *step; // stops for pen_core_step
 } memory_access;
@@ -198,20 +201,22 @@ static uint8_t *access_ram(uint8_t **at, const memory_access *access, bool local
     if (!access->is_store) {
         x86_emit(at, access->opcode, X86_DX, memory);
         x86_emit(at, X86_STORE, X86_DX, guest(access->op->rd));
-        return elsewhere;
+    } else {
+        if (!local) {
+            look_up_page(at);
+            x86_jump(at, X86_NOT_EQUAL, access->step);
+        }
+        x86_emit(at, X86_LOAD, X86_DX, guest(access->op->rs2));
+        x86_emit(at, access->opcode, X86_DX, memory);
     }
-    if (!local) {
-        look_up_page(at);
-        x86_jump(at, X86_NOT_EQUAL, access->step);
-    }
-    x86_emit(at, X86_LOAD, X86_DX, guest(access->op->rs2));
-    x86_emit(at, access->opcode, X86_DX, memory);
+    if (access->observed && !local)
+        call_fast(at, pen_fast_show, access->op);
     return elsewhere;
 }
 
 static void translate_access(job *j, const pen_rv_op *op, unsigned bytes, unsigned opcode) {
     bool is_store = pen_rv_row_of(op->opcode)->format == PEN_RV_FORMAT_STORE, likely_local = op->rs1 == PEN_RV_SP;
-    memory_access access = {bytes, opcode, is_store, op, cold_stop(j, PEN_STOP_TO_STEP, op->pc)};
+    memory_access access = {bytes, opcode, is_store, j->observed, op, cold_stop(j, PEN_STOP_TO_STEP, op->pc)};
     compute_address(&j->hot, op);
     check_alignment(&j->hot, bytes, access.step);
     x86_aim(access_ram(&j->hot, &access, likely_local), j->cold);
@@ -219,7 +224,7 @@ static void translate_access(job *j, const pen_rv_op *op, unsigned bytes, unsign
     x86_jump(&j->cold, X86_ALWAYS, j->hot);
     if (bytes == 4) {
         x86_aim(not_ram, j->cold);
-        call_fast(&j->cold, is_store ? pen_fast_store : pen_fast_load, op);
+        call_fast(&j->cold, j->observed ? pen_fast_observed : is_store ? pen_fast_store : pen_fast_load, op);
         x86_jump(&j->cold, X86_EQUAL, j->hot);
         x86_jump(&j->cold, X86_ALWAYS, j->exit);
     }
@@ -303,7 +308,30 @@ static void translate_page_end(job *j, const pen_rv_op *op) {
     jump_through_map(&j->hot, op->imm, fetch);
 }
 
+static void translate_fence(job *j, const pen_rv_op *op) {
+    x86_arithmetic_constant(&j->hot, X86_SUB, CORE_FIELD(fuel), PEN_FUEL_POLL);
+    if (j->observed) {
+        x86_constant(&j->hot, X86_AX, PEN_NO_ADDRESS);
+        call_fast(&j->hot, pen_fast_show, op);
+    }
+}
+
+static void translate_push(job *j, const pen_rv_op *op) {
+    if (j->observed)
+        x86_constant(&j->hot, X86_AX, PEN_INSTRN_BUF_BASE);
+    call_fast(&j->hot, j->observed ? pen_fast_observed : pen_fast_push, op);
+    x86_jump(&j->hot, X86_NOT_EQUAL, j->exit);
+}
+
+static void step_unless_shown(job *j, const pen_rv_op *op) {
+    x86_operand shown = x86_at(SHOWN, (int64_t)sizeof(uint32_t) * pen_shown_index(op->pc));
+    x86_arithmetic_constant(&j->hot, X86_CMP, shown, pen_shown_mark(op));
+    x86_jump(&j->hot, X86_NOT_EQUAL, cold_stop(j, PEN_STOP_TO_STEP, op->pc));
+}
+
 static void translate_op(job *j, const pen_rv_op *op) {
+    if (j->observed && op->opcode != PEN_RV_PAGE_END)
+        step_unless_shown(j, op);
     switch (op->opcode) {
     case PEN_RV_LW: translate_access(j, op, 4, X86_LOAD); break;
     case PEN_RV_LH: translate_access(j, op, 2, X86_LOAD_I16); break;
@@ -322,11 +350,8 @@ static void translate_op(job *j, const pen_rv_op *op) {
     case PEN_RV_JAL: translate_jal(j, op); break;
     case PEN_RV_JALR: translate_jalr(j, op); break;
     case PEN_RV_PAGE_END: translate_page_end(j, op); break;
-    case PEN_RV_FENCE: x86_arithmetic_constant(&j->hot, X86_SUB, CORE_FIELD(fuel), PEN_FUEL_POLL); break;
-    case PEN_RV_TENSIX:
-        call_fast(&j->hot, pen_fast_push, op);
-        x86_jump(&j->hot, X86_NOT_EQUAL, j->exit);
-        break;
+    case PEN_RV_FENCE: translate_fence(j, op); break;
+    case PEN_RV_TENSIX: translate_push(j, op); break;
     default:
         if (definitions[op->opcode])
             translate_arithmetic(&j->hot, op);
@@ -336,7 +361,11 @@ static void translate_op(job *j, const pen_rv_op *op) {
 }
 
 void pen_translate(pen_translator *translator, pen_code_page *page) {
-    job j = {.hot = translator->hot, .cold = translator->cold, .exit = translator->exit, .page = page};
+    job j = {.hot = translator->hot,
+             .cold = translator->cold,
+             .exit = translator->exit,
+             .page = page,
+             .observed = translator->observed};
     for (unsigned i = 0; i < PEN_COUNT(page->ops); i++) {
         page->entries[i] = j.hot;
         translate_op(&j, &page->ops[i]);
@@ -355,18 +384,18 @@ static void load_pointer(uint8_t **at, unsigned reg, unsigned base, size_t offse
 }
 
 void pen_translator_clear(pen_translator *translator) {
-    static const unsigned saved[] = {GUEST, LOCAL, CORE, L1, MAP, ARENA, X86_CX}; // the last aligns the stack
+    static const unsigned saved[] = {GUEST, LOCAL, SHOWN, L1, MAP, ARENA, X86_CX}; // the last aligns the stack
     uint8_t *at = translator->text;
     translator->enter = (pen_stop(*)(pen_core *, const uint8_t *))at;
     for (size_t i = 0; i < PEN_COUNT(saved); i++)
         x86_emit_short(&at, X86_PUSH, saved[i]);
-    x86_emit(&at, X86_WIDE | X86_LOAD, CORE, x86_register(X86_DI));
-    x86_emit(&at, X86_WIDE | X86_LEA, GUEST, x86_at(CORE, offsetof(pen_core, x[MIDDLE_REGISTER])));
-    load_pointer(&at, LOCAL, CORE, offsetof(pen_core, local));
-    load_pointer(&at, MAP, CORE, offsetof(pen_core, agent.tile));
+    x86_emit(&at, X86_WIDE | X86_LEA, GUEST, x86_at(X86_DI, offsetof(pen_core, x[MIDDLE_REGISTER])));
+    load_pointer(&at, LOCAL, X86_DI, offsetof(pen_core, local));
+    load_pointer(&at, SHOWN, X86_DI, offsetof(pen_core, shown));
+    load_pointer(&at, MAP, X86_DI, offsetof(pen_core, agent.tile));
     load_pointer(&at, L1, MAP, offsetof(pen_tile, l1));
     x86_emit(&at, X86_WIDE | X86_LEA, MAP, x86_at(MAP, offsetof(pen_tile, code.ops)));
-    load_pointer(&at, ARENA, CORE, offsetof(pen_core, agent.emu));
+    load_pointer(&at, ARENA, X86_DI, offsetof(pen_core, agent.emu));
     load_pointer(&at, ARENA, ARENA, offsetof(pen_emu, code.arena));
     x86_emit(&at, X86_INDIRECT, X86_JUMP, x86_register(X86_SI));
 

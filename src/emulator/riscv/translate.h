@@ -11,6 +11,7 @@ typedef struct {
     uint8_t *text;       // NULL if there is no translation
     uint8_t *hot, *cold; // where the next page's usual and unusual paths go
     const uint8_t *exit;
+    bool observed; // by observers that skip repeats
     pen_stop (*enter)(pen_core *core, const uint8_t *entry);
 } pen_translator;
 

@@ -46,7 +46,7 @@ static void on_invalidate_icache(void *context, uint32_t core_mask) {
     pen_tile *tile = context;
     if (core_mask)
         pen_code_expect_new(&tile->code);
-    if (tile->agent.emu->skips_repeats)
+    if (tile->agent.emu->observers)
         memset(tile->shown, 0, sizeof tile->shown);
     PEN_OBSERVE(tile->agent.emu, icache_invalidated, tile, core_mask);
 }
@@ -98,10 +98,11 @@ static void start_core(pen_tile *tile, pen_risc risc) {
         .local_bytes = PEN_LOCAL_BYTES(risc),
         .agent = {tile->agent.emu, tile, core},
         .local = tile->local[risc],
+        .shown = tile->shown[risc],
     };
     if (!(PEN_DEBUG_REGISTER(tile, PEN_DISABLE_RESET) & PEN_KEEP_LOCAL_BIT(risc)))
         memset(core->local, 0, core->local_bytes);
-    if (tile->agent.emu->skips_repeats)
+    if (tile->agent.emu->observers)
         memset(tile->shown[risc], 0, sizeof tile->shown[risc]);
     tile->live |= 1U << risc;
     pen_code_expect_new(&tile->code);

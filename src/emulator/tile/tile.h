@@ -51,7 +51,7 @@ struct pen_tile {
     _Alignas(64) uint8_t *l1;
     pen_code_map code;
     _Alignas(64) uint8_t local[PEN_RISC_COUNT][PEN_LOCAL_BYTES_MAX];
-    uint32_t shown[PEN_RISC_COUNT][PEN_RECENT_INSTRUCTIONS]; // to observers lately, as offsets in the code arena
+    uint32_t shown[PEN_RISC_COUNT][PEN_RECENT_INSTRUCTIONS];
 };
 
 // `tile` and `l1` are zero.
