@@ -21,8 +21,8 @@
 #define PEN_LOG_ADDRESS(risc) (PEN_CODE_END + PEN_LOG_BYTES * (risc))
 #define PEN_BUFFER_ADDRESS PEN_LOG_ADDRESS(PEN_RISC_COUNT) // circular buffers, up to the pool
 // The pool holds tensors, a page to a slot. Its slots are numbered through all the tiles, and then round again.
-#define PEN_POOL_SLOT_BYTES 0x2000u
-#define PEN_POOL_SLOTS 8u // in each tile
+#define PEN_POOL_SLOT_BYTES 0x4000u
+#define PEN_POOL_SLOTS 4u // in each tile
 #define PEN_POOL_ADDRESS (PEN_L1_BYTES - PEN_POOL_SLOTS * PEN_POOL_SLOT_BYTES)
 
 enum {
@@ -150,7 +150,9 @@ typedef struct {
 } pen_kernel_header;
 
 // A timed step logs its beginning and end. After a restored one, the coprocessor is set up as at boot.
-enum { PEN_STEP_INVALIDATE_CODE = 1, PEN_STEP_TIMED = 2, PEN_STEP_RESTORED = 4 };
+// An early one starts on each tile as soon as the tile is free, while others may still run the step before. Its kernel
+// calls pen_await_turn before it sends anything, or reads what that step may write.
+enum { PEN_STEP_INVALIDATE_CODE = 1, PEN_STEP_TIMED = 2, PEN_STEP_RESTORED = 4, PEN_STEP_EARLY = 8 };
 
 // One launch of one kernel. It carries its semaphores, so that all are zero before any tile starts.
 typedef struct {
@@ -172,6 +174,14 @@ typedef struct {
     uint8_t column_x[14], row_y[10];
     uint16_t bank_xy[PEN_NOC_COUNT][8];
 } pen_board;
+
+// The pool's tiles go down the diagonals, so that a few in a row share neither a row nor a column.
+static inline uint32_t pen_pool_row(uint32_t index, uint32_t rows) {
+    return index % rows;
+}
+static inline uint32_t pen_pool_column(uint32_t index, uint32_t rows, uint32_t columns) {
+    return (index / rows + index % rows) % columns;
+}
 
 // Steps lie one after another in bank 0.
 typedef struct {
@@ -210,8 +220,9 @@ enum { PEN_FINISHED = 1, PEN_STOPPED, PEN_FAILED, PEN_OUTCOME_BITS = 2, PEN_BOOT
 // In every tile, at PEN_CONTROL_ADDRESS. The host zeroes it and fills in `board` before it starts the firmware.
 typedef struct {
     pen_board board;
-    pen_noc_word go;   // the number of the step to run, which is in slots[go % 2]
-    pen_noc_word stop; // once set, waits give up
+    pen_noc_word go;    // the number of the step to run, which is in slots[go % 2]
+    pen_noc_word early; // the same for one that may start before it is named in `go`
+    pen_noc_word stop;  // once set, waits give up
     _Alignas(PEN_NOC_ALIGN) uint32_t variables[PEN_VARIABLES];
     pen_noc_word done[PEN_RISC_COUNT];    // the last step that each core finished
     pen_noc_word drained[PEN_RISC_COUNT]; // the last restored step whose work each TRISC's thread has ended
@@ -227,6 +238,7 @@ typedef struct {
     pen_noc_word completed;
     pen_noc_word running; // the index of the submission's step that runs, or ran last
     pen_noc_word reports; // tiles that have finished the step, and in the upper half those that failed
+    pen_noc_word outgoing_early;
     pen_step fetched[2];
 } pen_control;
 

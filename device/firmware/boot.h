@@ -36,10 +36,10 @@ PEN_INLINE void boot_noc(void) {
     PEN_SELF->banks = PEN_CONTROL->board.banks;
     for (uint32_t bank = 0; bank < PEN_SELF->banks; bank++)
         PEN_SELF->bank_xy[bank] = PEN_CONTROL->board.bank_xy[PEN_NOC][bank];
-    uint16_t *pool = PEN_SELF->bank_xy + PEN_FIRST_L1_BANK;
-    for (uint32_t row = 0; row < PEN_CONTROL->board.rows; row++)
-        for (uint32_t column = 0; column < PEN_CONTROL->board.columns; column++)
-            *pool++ = pen_tile_xy(column, row);
+    uint32_t rows = PEN_CONTROL->board.rows, columns = PEN_CONTROL->board.columns;
+    for (uint32_t i = 0; i < rows * columns; i++)
+        PEN_SELF->bank_xy[PEN_FIRST_L1_BANK + i] =
+            pen_tile_xy(pen_pool_column(i, rows, columns), pen_pool_row(i, rows));
 }
 
 // Sets a field and zeroes the rest of its word.

@@ -9,9 +9,9 @@ PEN_INLINE pen_rect whole_grid(void) {
     return (pen_rect){0, 0, PEN_CONTROL->board.columns, PEN_CONTROL->board.rows};
 }
 
-// Waits for every tile of `cores` to report, and tells whether all succeeded.
+// Waits for the other tiles of `cores` to report, and tells whether all succeeded.
 PEN_INLINE bool collect_reports(pen_rect cores) {
-    uint32_t tiles = cores.columns * cores.rows, reports;
+    uint32_t tiles = cores.columns * cores.rows - pen_rect_holds_self(cores), reports;
     AWAIT((reports = PEN_SHARED(reports.value)) % REPORT_FAILED == tiles);
     PEN_SHARED(reports.value) = 0;
     pen_publish();
@@ -34,24 +34,49 @@ PEN_INLINE bool same_cores(pen_rect a, pen_rect b) {
     return a.column == b.column && a.row == b.row && a.columns == b.columns && a.rows == b.rows;
 }
 
-PEN_FUNCTION void send_step(const pen_route *route, uint32_t number) {
+// With `early`, its tiles are also told to start. None of this core's writes may be under way, but for a `go`.
+PEN_FUNCTION void send_step(const pen_route *route, uint32_t number, bool early) {
     pen_route_send(route, PEN_ADDRESS(&PEN_CONTROL->slots[number % 2]), PEN_ADDRESS(fetched(number)),
-                   fetched(number)->bytes, false);
+                   fetched(number)->bytes, early);
+    if (early)
+        pen_route_send(route, PEN_ADDRESS(&PEN_CONTROL->early), PEN_ADDRESS(&PEN_CONTROL->outgoing_early),
+                       sizeof number, false);
 }
 
-// Starts a step whose tiles have it, and sends the one after it, if any: on the same path if it goes to the same tiles.
-// `route` then leads to that one's.
-PEN_INLINE void launch(pen_route *route, pen_rect cores, uint32_t number, bool has_next) {
+// A step that its tiles have, made ready to start while the one before still runs.
+typedef struct {
+    pen_rect cores;
+    uint32_t number, go;                       // the address of the word to send
+    bool has_next, shares_path, next_is_early; // the next step follows on the same path if it goes to the same tiles
+} launch;
+
+PEN_INLINE launch prepare(uint32_t number, uint32_t index) {
+    bool has_next = index + 1 < PEN_CONTROL->submission.steps;
     pen_wait_reads();
-    bool shares_path = has_next && same_cores(cores, fetched(number + 1)->cores);
-    pen_route_send(route, PEN_ADDRESS(&PEN_CONTROL->go), pen_outgoing_word(number), sizeof number, shares_path);
-    if (!has_next)
+    launch made = {fetched(number)->cores, number, 0, has_next, false, false};
+    if (has_next) {
+        made.shares_path = same_cores(made.cores, fetched(number + 1)->cores);
+        made.next_is_early = fetched(number + 1)->flags & PEN_STEP_EARLY;
+    }
+    if (made.next_is_early) {
+        pen_wait_writes();
+        PEN_SHARED(outgoing_early.value) = number + 1;
+    }
+    made.go = pen_outgoing_word(number);
+    fetch_step(number + 2, index + 2);
+    return made;
+}
+
+// Starts the step and sends the next, to whose tiles `route` then leads.
+PEN_INLINE void start(pen_route *route, const launch *step) {
+    pen_route_send(route, PEN_ADDRESS(&PEN_CONTROL->go), step->go, sizeof step->number, step->shares_path);
+    if (!step->has_next)
         return;
-    if (!shares_path) {
-        *route = pen_route_to(fetched(number + 1)->cores, PEN_TO_SELF_TOO);
+    if (!step->shares_path) {
+        *route = pen_route_to(fetched(step->number + 1)->cores, PEN_TO_SELF_TOO);
         pen_wait_writes();
     }
-    send_step(route, number + 1);
+    send_step(route, step->number + 1, step->next_is_early);
 }
 
 // Tiles keep the variables, and most submissions bring the same ones.
@@ -66,27 +91,32 @@ PEN_INLINE void send_variables(void) {
 
 // Runs the submission, which has at least one step, and returns its outcome.
 PEN_INLINE uint32_t run_submission(uint32_t *number) {
-    uint32_t steps = PEN_CONTROL->submission.steps;
     fetch_step(*number + 1, 0);
     fetch_step(*number + 2, 1);
     send_variables();
     pen_wait_reads();
     pen_route route = pen_route_to(fetched(*number + 1)->cores, PEN_TO_SELF_TOO);
     pen_wait_writes();
-    send_step(&route, *number + 1);
-    for (uint32_t index = 0; index < steps; index++) {
-        pen_rect cores = fetched(++*number)->cores;
-        PEN_SHARED(running.value) = index;
-        launch(&route, cores, *number, index + 1 < steps);
-        fetch_step(*number + 2, index + 2);
-        if (pen_rect_holds_self(cores))
+    send_step(&route, *number + 1, false);
+    launch step = prepare(*number + 1, 0);
+    for (uint32_t index = 0, outcome = PEN_FINISHED;; index++) {
+        start(&route, &step);
+        *number = step.number;
+        if (outcome == PEN_FINISHED)
+            PEN_SHARED(running.value) = index;
+        if (pen_rect_holds_self(step.cores))
             run_step(*number);
-        if (!collect_reports(cores))
-            return PEN_FAILED;
-        if (pen_stop_requested())
-            return PEN_STOPPED;
+        launch ran = step;
+        if (ran.has_next)
+            step = prepare(*number + 1, index + 1);
+        bool failed = !collect_reports(ran.cores);
+        if (outcome == PEN_FINISHED)
+            outcome = failed ? PEN_FAILED : pen_stop_requested() ? PEN_STOPPED : PEN_FINISHED;
+        if (!ran.has_next || (outcome != PEN_FINISHED && !ran.next_is_early))
+            return outcome;
+        if (outcome != PEN_FINISHED) // a step that has started early must end too
+            step.has_next = step.shares_path = step.next_is_early = false;
     }
-    return PEN_FINISHED;
 }
 
 PEN_INLINE _Noreturn void dispatch(void) {

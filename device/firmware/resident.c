@@ -10,7 +10,7 @@
 
 // The three threads share settings and semaphores, so none is touched until all have drained.
 PEN_INLINE void restore_coprocessor(void) {
-    uint32_t number = PEN_SHARED(go.value);
+    uint32_t number = PEN_SELF->number;
     PEN_SHARED(drained[PEN_RISC].value) = number;
     for (uint32_t risc = PEN_TRISC0; risc < PEN_RISC_COUNT; risc++)
         AWAIT(PEN_SHARED(drained[risc].value) == number);
@@ -33,11 +33,16 @@ void OF_CORE(pen_wrapper)(const void *arguments) {
 
 _Noreturn void OF_CORE(pen_resident)(void) {
     boot();
+    PEN_SELF->number = BOOT_STEP;
     finish_step(BOOT_STEP, PEN_BUFFERS);
     if (PEN_IS_WRITER && PEN_SELF->xy == pen_tile_xy(0, 0))
         dispatch();
-    for (uint32_t last = 0, number;; last = number) {
-        AWAIT((number = PEN_SHARED(go.value)) != last);
-        run_step(number);
+    // A step's `go` arrives before the next one's `early`, so that word is read first.
+    for (uint32_t last_go = 0, last_early = 0, go, early;;) {
+        AWAIT((early = pen_load_now(PEN_ADDRESS(&PEN_CONTROL->early)), go = PEN_SHARED(go.value),
+               go != last_go || early != last_early));
+        last_go = go != last_go ? go : early;
+        last_early = early == last_go ? early : last_early;
+        run_step(last_go);
     }
 }

@@ -25,20 +25,6 @@ PEN_INLINE void open_buffers(const pen_step *step) {
     }
 }
 
-// The writer speaks for the tile. It leaves the buffers' counts at zero for the next step.
-PEN_INLINE void report_tile(uint32_t number, uint32_t buffers) {
-    for (uint32_t risc = PEN_NCRISC; risc < PEN_RISC_COUNT; risc++)
-        AWAIT(PEN_SHARED(done[risc].value) == number);
-    for (uint32_t cb = 0; cb < buffers; cb++) {
-        PEN_WORD(PEN_CB_PUSHED(cb)) = 0;
-        PEN_WORD(PEN_CB_POPPED(cb)) = 0;
-    }
-    pen_fence();
-    pen_load_now(PEN_CB_POPPED(0));
-    uint32_t report = pen_stop_requested() ? REPORT_DONE | REPORT_FAILED : REPORT_DONE;
-    pen_noc_add(pen_tile_xy(0, 0), PEN_ADDRESS(&PEN_CONTROL->reports), report);
-}
-
 PEN_INLINE void drain(void) {
     if (PEN_IS_MOVER) {
         pen_wait_reads();
@@ -49,13 +35,32 @@ PEN_INLINE void drain(void) {
     }
 }
 
+// The writer speaks for the tile. It leaves the buffers' counts at zero for the next step.
+PEN_INLINE void report_tile(uint32_t number, uint32_t buffers) {
+    uint32_t dispatcher = pen_tile_xy(0, 0);
+    for (uint32_t risc = PEN_NCRISC; risc < PEN_RISC_COUNT; risc++)
+        AWAIT(PEN_SHARED(done[risc].value) == number);
+    for (uint32_t cb = 0; cb < buffers; cb++) {
+        PEN_WORD(PEN_CB_PUSHED(cb)) = 0;
+        PEN_WORD(PEN_CB_POPPED(cb)) = 0;
+    }
+    pen_fence();
+    pen_load_now(PEN_CB_POPPED(0));
+    uint32_t report = pen_stop_requested() ? REPORT_DONE | REPORT_FAILED : REPORT_DONE;
+    drain();
+    PEN_SHARED(done[PEN_BRISC].value) = number;
+    if (PEN_SELF->xy != dispatcher)
+        pen_noc_add(dispatcher, PEN_ADDRESS(&PEN_CONTROL->reports), report);
+}
+
 // A step is done when all that it started has ended, in the coprocessor and on the NoC.
 PEN_FUNCTION void finish_step(uint32_t number, uint32_t buffers) {
-    drain();
-    if (PEN_IS_WRITER)
+    if (PEN_IS_WRITER) {
         report_tile(number, buffers);
-    else
+    } else {
+        drain();
         PEN_SHARED(done[PEN_RISC].value) = number;
+    }
 }
 
 PEN_INLINE void enter(uint32_t address, const void *arguments) {
@@ -64,6 +69,10 @@ PEN_INLINE void enter(uint32_t address, const void *arguments) {
 
 PEN_FUNCTION void run_step(uint32_t number) {
     const pen_step *step = &PEN_CONTROL->slots[number % 2];
+    uint32_t buffers = step->ring_count, is_early = step->flags & PEN_STEP_EARLY;
+    if (is_early && !PEN_IS_WRITER) // until the buffers' counts are back at zero
+        AWAIT(PEN_SHARED(done[PEN_BRISC].value) == PEN_SELF->number);
+    PEN_SELF->number = number;
     if (PEN_IS_WRITER && step->flags & PEN_STEP_INVALIDATE_CODE) {
         uint32_t word = PEN_TENSIX_CFG_BASE + 4 * PEN_CFG_WORD(PEN_CFG_IC_INVALIDATE);
         PEN_WORD(word) = PEN_CFG_MASK(PEN_CFG_IC_INVALIDATE);
@@ -73,7 +82,9 @@ PEN_FUNCTION void run_step(uint32_t number) {
         open_buffers(step);
         enter(step->entries[PEN_RISC], step->arguments);
     }
-    finish_step(number, step->ring_count);
+    if (is_early)
+        AWAIT(pen_has_turn());
+    finish_step(number, buffers);
 }
 
 #endif

@@ -1,7 +1,7 @@
 // out = activation(left x right + addend), over a rectangle of cores.
 //
 // Sums that outgrow Dest wait in L1 with all their bits and are loaded back, so each runs in the order of the depth,
-// however the work is divided.
+// however the work is divided. The step starts early, to set itself up and to read weights ahead.
 #include "device/kernels/function_tile.h"
 #include "device/kernels/matmul_mover.h"
 

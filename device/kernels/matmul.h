@@ -40,15 +40,18 @@ typedef struct {
     uint8_t whole_left;            // with keep_left: one page has the whole depth
 } pen_matmul_plan;
 
-// Reads are counted in 8 bits while they are under way.
-enum { PEN_MATMUL_MAX_PAGE_TILES = 255 };
+enum {
+    PEN_MATMUL_MAX_PAGE_TILES = 255, // reads are counted in 8 bits while they are under way
+    PEN_MATMUL_MAX_BLOCK_SIDE = 32,
+};
 
 typedef struct {
     pen_tiles left, right, out;
     pen_tiles addend; // all zeros if there is none
     pen_matmul_plan plan;
     uint32_t addend_broadcast, passes, dest16;
-    uint32_t activation; // a pen_function
+    uint32_t activation;       // a pen_function
+    uint32_t right_is_settled; // the step before does not write it, so it can be read while that runs
 } pen_matmul_args;
 
 // Whether a block is so small that its sums never leave Dest.

@@ -44,6 +44,7 @@ typedef struct {
 // Each core's own state, at the start of its local RAM. The stack grows down towards it.
 typedef struct {
     const pen_step *step;
+    uint32_t number; // of the step, since boot
     uint32_t xy;
     uint32_t reads, acks, atomics; // what the NIU's counters will show once all that was sent has finished
     uint32_t banks;
@@ -144,6 +145,15 @@ PEN_INLINE bool pen_stop_requested(void) {
         PEN_WAIT_UNTIL((pen_held = (condition)) || pen_polls-- <= 1); \
         pen_held;                                                     \
     })
+
+// Whether the step before has ended on every tile. It always has, but in the ops' kernels that start early.
+PEN_INLINE bool pen_has_turn(void) {
+    return PEN_SHARED(go.value) == PEN_SELF->number;
+}
+
+PEN_INLINE void pen_await_turn(void) {
+    PEN_WAIT_UNTIL(pen_has_turn());
+}
 
 // The words of L1 that tiles and the host signal with. Each wait tells whether the value came.
 PEN_INLINE bool pen_wait_at_least(uint32_t address, uint32_t value) {

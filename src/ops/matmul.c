@@ -76,9 +76,13 @@ pen_status pen_matmul(pen_program *program, pen_tensor *out, const pen_tensor *l
     if (!serves_runs(right, out))
         PEN_TRY(expand(program, &right, out, &right->tiles, err));
     PEN_TRY(pen_op_bind_as(program, left, pen_op_height(out), &args.left, err));
-    PEN_TRY(pen_op_bind_as(program, right, PEN_TILE, &args.right, err));
+    PEN_TRY(pen_op_stage_height(program, &right, PEN_TILE, err));
+    PEN_TRY(pen_program_bind_to_read(program, right, &args.right, err));
+    args.right_is_settled = !pen_tensor_owner(right)->kernels_may_write;
     PEN_TRY(pen_program_bind(program, out, &args.out, err));
     pen_launch launch = {PEN_ARGUMENTS(args)};
     pen_matmul_make_plan(program, chosen.cores, &args, &launch);
-    return pen_op_record(program, &pen_image_matmul, launch, err);
+    PEN_TRY(pen_op_record(program, &pen_image_matmul, launch, err));
+    pen_program_start_early(program);
+    return PEN_OK;
 }

@@ -7,8 +7,7 @@
 
 enum {
     SUMS_BYTES = PEN_BUFFER_BYTES * 2 / 5, // of L1, for the sums of a block
-    MAX_BLOCK_SIDE = 32,
-    STREAM_PAGES = 3, // one in use, and two under way
+    STREAM_PAGES = 3,                      // one in use, and two under way
     MAX_STREAM_PAGES = 8,
     MAX_DEPTH = 64,
     MAX_GROWTH = 4,
@@ -20,9 +19,13 @@ enum {
     RELOAD_16 = 26, // to load a tile of sums back
     RELOAD_32 = 90,
     PART_CYCLES = 70,
-    ROW_CYCLES = 20,    // of a part
+    ROW_CYCLES = 20,  // of a part
+    PART_ISSUE = 300, // the same two, for the RISC-V core that runs ahead of the unpackers
+    ROW_ISSUE = 120,
+    ROUND_CYCLES = 300, // for any core to find its block
     PAGE_CYCLES = 300,  // for a mover to start and end a page
-    STRIP_CYCLES = 170, // and for each of its reads
+    STRIP_CYCLES = 70,  // and for each of its reads
+    WRITE_CYCLES = 50,  // for a tile of the output
     GROUP_CYCLES = 300, // and to pass it on
 };
 
@@ -172,6 +175,7 @@ static void add_sweeps(progress *at, const pen_matmul_args *args, const pen_matm
                      right.pages * plan->rows.block * (ROW_CYCLES + depth / 2.0);
     if (!pen_matmul_fits_dest(plan))
         compute += tiles * (args->dest16 ? RELOAD_16 : RELOAD_32);
+    compute = overlapped(compute, right.pages * (left.pages * PART_ISSUE + plan->rows.block * ROW_ISSUE));
     // The sweep could start this late without waiting: for its first part, the end of its first row, or its last row.
     double part = compute / parts, load = fmax(fmax(left.cycles, right.cycles), left.in_banks + right.in_banks);
     double first = fmax(arrival(left, right, 1), arrival(right, left, 1));
@@ -185,6 +189,8 @@ static void add_sweeps(progress *at, const pen_matmul_args *args, const pen_matm
 static void add_rounds(progress *at, const pen_matmul_args *args, const pen_matmul_share *share, double count,
                        bool is_first) {
     uint32_t left = args->plan.total_depth;
+    at->arrived += count * ROUND_CYCLES / 2;
+    at->computed += count * ROUND_CYCLES / 2;
     for (uint32_t sweep = 0; left && count; sweep++) {
         uint32_t depth = pen_matmul_sweep_depth(&args->plan, sweep, left),
                  alike = sweep < PEN_MATMUL_DEPTHS ? 1 : left / depth;
@@ -203,7 +209,7 @@ static double estimate(const pen_matmul_args *args, const pen_matmul_share *shar
     add_rounds(&at, args, share, plan->rounds - row_rounds, false);
     double tiles = plan->rows.block * plan->cols.block, parts = parts_down(plan) * parts_across(plan);
     double out = tiles * share->out, hidden = tiles * usual_depth(plan) * share->product * (1 - 1 / parts);
-    return fmax(at.computed + fmax(out - hidden, fmax(out, tiles * STRIP_CYCLES) / parts), out * plan->rounds);
+    return fmax(at.computed + fmax(out - hidden, fmax(out, tiles * WRITE_CYCLES) / parts), out * plan->rounds);
 }
 
 // The search.
@@ -268,8 +274,8 @@ static void consider_largest_block(search *s) {
     uint32_t tiles = SUMS_BYTES / PEN_LAYOUT_BYTES(sums_layout(&s->args));
     pen_matmul_plan *plan = &s->args.plan, best = {0};
     double least = INFINITY;
-    for (uint32_t rows = PEN_MIN(s->share.rows, MAX_BLOCK_SIDE); rows; rows = plan->rows.block - 1) {
-        set_block(&s->args, &s->share, rows, PEN_MIN(tiles / rows, MAX_BLOCK_SIDE));
+    for (uint32_t rows = PEN_MIN(s->share.rows, PEN_MATMUL_MAX_BLOCK_SIDE); rows; rows = plan->rows.block - 1) {
+        set_block(&s->args, &s->share, rows, PEN_MIN(tiles / rows, PEN_MATMUL_MAX_BLOCK_SIDE));
         double cycles = (double)plan->rounds * (plan->rows.block * s->share.left + plan->cols.block * s->share.right +
                                                 plan->rows.block * plan->cols.block * s->share.product);
         if (cycles < least) {

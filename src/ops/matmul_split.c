@@ -121,7 +121,8 @@ static uint32_t first_column(const pen_chip_info *info, uint32_t columns) {
     uint32_t west_banks = __builtin_popcount(info->enabled_banks % (1 << PEN_GRID_BANKS_PER_SIDE)), west_columns = 0;
     for (unsigned x = 1; x < PEN_GRID_ARC_X; x++)
         west_columns += pen_grid_column_works(harvest_of(info), x);
-    uint32_t wanted = (columns * west_banks + info->banks / 2) / info->banks;
+    uint32_t wanted =
+        columns * west_banks / info->banks; // rounding down keeps clear of the dispatcher, which starts late
     return columns == 1 ? 0 : PEN_MIN(west_columns - PEN_MIN(wanted, west_columns), info->columns - columns);
 }
 

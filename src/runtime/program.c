@@ -45,7 +45,7 @@ void pen_program_free(pen_program *program) {
     free(program);
 }
 
-pen_status pen_program_bind(pen_program *program, const pen_tensor *tensor, pen_tiles *tiles, pen_error *err) {
+pen_status pen_program_bind_to_read(pen_program *program, const pen_tensor *tensor, pen_tiles *tiles, pen_error *err) {
     if (tensor->device != program->device)
         return pen_fail(err, PEN_ERR_ARGUMENT, "a tensor is on another device than the program");
     if (!PEN_ARRAY_GROW(&program->tensors))
@@ -53,6 +53,11 @@ pen_status pen_program_bind(pen_program *program, const pen_tensor *tensor, pen_
     program->tensors.items[program->tensors.count++] = pen_tensor_hold(tensor);
     *tiles = tensor->tiles;
     return PEN_OK;
+}
+
+pen_status pen_program_bind(pen_program *program, const pen_tensor *tensor, pen_tiles *tiles, pen_error *err) {
+    pen_tensor_owner(tensor)->kernels_may_write = true;
+    return pen_program_bind_to_read(program, tensor, tiles, err);
 }
 
 static pen_status place_buffers(const pen_launch *launch, pen_step *step, pen_error *err) {
@@ -130,6 +135,19 @@ pen_status pen_program_add(pen_program *program, const pen_launch *launch, pen_e
     return PEN_OK;
 }
 
+static uint32_t flags_of(const pen_recorded_step *recorded) {
+    uint32_t flags;
+    memcpy(&flags, recorded->step + offsetof(pen_step, flags), sizeof flags);
+    return flags;
+}
+
+void pen_program_start_early(pen_program *program) {
+    pen_recorded_step *last = &program->steps.items[program->steps.count - 1];
+    uint32_t flags = flags_of(last) | PEN_STEP_EARLY;
+    if (program->steps.count > 1 && !((flags | flags_of(last - 1)) & PEN_STEP_RESTORED))
+        memcpy(last->step + offsetof(pen_step, flags), &flags, sizeof flags);
+}
+
 size_t pen_program_steps(const pen_program *program) {
     return program->steps.count;
 }
@@ -142,7 +160,9 @@ static void set_entries(pen_step *step, const pen_kernel *kernel) {
     step->kernel = kernel->address;
     for (uint32_t risc = 0; risc < PEN_RISC_COUNT; risc++) {
         uint32_t entry = kernel->header.entries[risc];
-        step->entries[risc] = !entry ? 0 : step->flags ? PEN_FIRMWARE_WRAPPER(risc) : kernel->address + entry;
+        step->entries[risc] = !entry                          ? 0
+                              : step->flags & ~PEN_STEP_EARLY ? PEN_FIRMWARE_WRAPPER(risc)
+                                                              : kernel->address + entry;
     }
 }
 

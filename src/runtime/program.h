@@ -20,6 +20,13 @@ struct pen_program {
     bool uploaded_timed;
 };
 
+// As pen_program_bind, for a tensor that the step only reads.
+pen_status pen_program_bind_to_read(pen_program *program, const pen_tensor *tensor, pen_tiles *tiles, pen_error *err);
+
+// Makes the last step an early one (hw/protocol.h), unless it follows a caller's kernel. The ops' kernels never touch
+// another tile's buffers once that tile has finished, but a caller's may.
+void pen_program_start_early(pen_program *program);
+
 // Brings the kernels into L1 and the steps into DRAM, unless they are there already.
 pen_status pen_program_upload(pen_program *program, bool timed, pen_error *err);
 

@@ -46,6 +46,11 @@ uint8_t *pen_relay_add(pen_relay *relay, uint32_t bank, uint32_t address, uint32
     return relay->buffer + offset;
 }
 
+static pen_xy pool_tile(const pen_chip_info *info, uint32_t index) {
+    return (pen_xy){info->column_x[pen_pool_column(index, info->rows, info->columns)],
+                    info->row_y[pen_pool_row(index, info->rows)]};
+}
+
 static pen_status move_by_windows(const pen_relay *relay, pen_error *err) {
     const pen_relay_piece *table = (const pen_relay_piece *)relay->buffer;
     pen_chip *chip = relay->device->chip;
@@ -55,7 +60,7 @@ static pen_status move_by_windows(const pen_relay *relay, pen_error *err) {
             PEN_TRY(relay->to_device ? pen_dram_write(chip, piece->bank, piece->address, data, piece->bytes, err)
                                      : pen_dram_read(chip, piece->bank, piece->address, data, piece->bytes, err));
         } else {
-            pen_xy tile = pen_device_tile(relay->device, piece->bank - PEN_FIRST_L1_BANK);
+            pen_xy tile = pool_tile(&relay->device->info, piece->bank - PEN_FIRST_L1_BANK);
             PEN_TRY(relay->to_device ? pen_l1_write(chip, tile, piece->address, data, piece->bytes, err)
                                      : pen_l1_read(chip, tile, piece->address, data, piece->bytes, err));
         }

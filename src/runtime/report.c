@@ -129,7 +129,7 @@ void pen_report_deadlock(const pen_program *program, uint32_t step, pen_error *e
     free(waits);
 }
 
-// Each core but the writer notes the last step that it finished.
+// Each core notes the last step that it finished; the writer, only once all the others have.
 static void print_unfinished(const report *r) {
     const pen_device *device = r->program->device;
     for (uint32_t index = 0, shown = 0; index < pen_device_tiles(device) && shown < MAX_GROUPS_SHOWN; index++) {

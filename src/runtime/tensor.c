@@ -147,7 +147,7 @@ pen_status pen_tensor_columns(pen_tensor *tensor, size_t first, size_t count, pe
         return pen_fail_no_memory(err);
     *created = (pen_tensor){.device = pen_device_hold(tensor->device),
                             .references = 1,
-                            .viewed = pen_tensor_hold(tensor->viewed ? tensor->viewed : tensor),
+                            .viewed = pen_tensor_hold(pen_tensor_owner(tensor)),
                             .spec = tensor->spec,
                             .tiles = tensor->tiles};
     created->spec.shape[created->spec.rank - 1] = count;

@@ -12,7 +12,13 @@ struct pen_tensor {
     pen_range memory;   // empty for a view
     pen_tensor_spec spec;
     pen_tiles tiles;
+    bool kernels_may_write; // of the owner: some program has bound it, other than only to read it
 };
+
+// The tensor whose memory it is.
+static inline pen_tensor *pen_tensor_owner(const pen_tensor *tensor) {
+    return tensor->viewed ? tensor->viewed : (pen_tensor *)tensor;
+}
 
 // Counting a reference is no change to the tensor.
 pen_tensor *pen_tensor_hold(const pen_tensor *tensor);

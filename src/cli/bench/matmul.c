@@ -8,7 +8,7 @@
 #include "cli/chip_time.h"
 #include "cli/session.h"
 
-enum { OPTION_SHAPE = CLI_LONG_OPTION, OPTION_FORMAT, OPTION_FIDELITY, OPTION_BF16_SUMS, OPTION_CORES, OPTION_L1 };
+enum { OPTION_SHAPE = CLI_LONG_OPTION, OPTION_FORMAT, OPTION_FIDELITY, OPTION_SUMS, OPTION_CORES, OPTION_L1 };
 enum { DEFAULT_SIDE = 1024 };
 
 const char *const workload_fidelities[] = {
@@ -40,7 +40,8 @@ static error_t parse_product(int key, char *arg, struct argp_state *state) {
     work_spec *spec = state->input;
     switch (key) {
     case ARGP_KEY_INIT:
-        *spec = (work_spec){"matmul", WORK_MATMUL, .first.format = PEN_BF16, .matmul.fidelity = PEN_HIFI4};
+        *spec = (work_spec){"matmul", WORK_MATMUL, .first.format = PEN_BF16,
+                            .matmul = {.fidelity = PEN_HIFI4, .bf16_sums = true}};
         workload_set_product(spec, DEFAULT_SIDE, DEFAULT_SIDE, DEFAULT_SIDE);
         return 0;
     case OPTION_SHAPE: parse_shape(state, arg, spec); return 0;
@@ -48,7 +49,11 @@ static error_t parse_product(int key, char *arg, struct argp_state *state) {
         spec->out.format = spec->first.format = spec->second.format = cli_parse_weight_format(state, "--format", arg);
         return 0;
     case OPTION_FIDELITY: spec->matmul.fidelity = parse_fidelity(state, arg); return 0;
-    case OPTION_BF16_SUMS: spec->matmul.bf16_sums = true; return 0;
+    case OPTION_SUMS:
+        if (strcmp(arg, "bf16") != 0 && strcmp(arg, "fp32") != 0)
+            argp_error(state, "--sums takes bf16 or fp32, not \"%s\"", arg);
+        spec->matmul.bf16_sums = strcmp(arg, "bf16") == 0;
+        return 0;
     case OPTION_CORES: spec->matmul.cores = cli_parse_count(state, "--cores", arg, 1, UINT32_MAX); return 0;
     case OPTION_L1: spec->first.memory = spec->out.memory = PEN_IN_L1; return 0;
     default: return ARGP_ERR_UNKNOWN;
@@ -59,7 +64,8 @@ static const struct argp_option product_options[] = {
     {"shape", OPTION_SHAPE, "MxKxN", 0, "An MxK matrix times a KxN one (default: 1024x1024x1024)"},
     {"format", OPTION_FORMAT, "FORMAT", 0, "Of all three matrices: bf16 (the default), bfp8 or bfp4"},
     {"fidelity", OPTION_FIDELITY, "NAME", 0, "lofi, hifi2, hifi3 or hifi4 (the default)"},
-    {"bf16-sums", OPTION_BF16_SUMS, NULL, 0, "Add up in bf16, as the vendor's benchmark does, and not in fp32"},
+    {"sums", OPTION_SUMS, "FORMAT", 0,
+     "bf16 (the default), as in the vendor's benchmark; or fp32, as the ops default to"},
     {"cores", OPTION_CORES, "N", 0, "Use the largest rectangle of at most N cores, and not the planner's choice"},
     {"l1", OPTION_L1, NULL, 0, "Keep the left matrix and the output in L1, and not in DRAM"},
     {0},
@@ -71,16 +77,16 @@ static pen_status report(const bench_request *asked, const char *device, work_ti
     const work_spec *spec = asked->own;
     size_t m = spec->first.shape[0], k = spec->first.shape[1], n = spec->second.shape[1];
     const char *kind = time.kind, *format = pen_format_name(spec->first.format);
-    const char *fidelity = workload_fidelities[spec->matmul.fidelity];
+    const char *fidelity = workload_fidelities[spec->matmul.fidelity], *sums = spec->matmul.bf16_sums ? "bf16" : "fp32";
     double us = time.seconds * 1e6, tflops = 2e-12 * (double)m * (double)k * (double)n / time.seconds;
     if (!asked->json) {
-        printf("%zux%zux%zu, %s, %s on %s: %.2f us and %.1f TFLOP/s, %s\n", m, k, n, format, fidelity, device, us,
-               tflops, kind);
+        printf("%zux%zux%zu, %s, %s, %s sums, on %s: %.2f us and %.1f TFLOP/s, %s\n", m, k, n, format, fidelity, sums,
+               device, us, tflops, kind);
         return PEN_OK;
     }
-    return cli_print_json(json_pack("{s:s, s:[I,I,I], s:s, s:s, s:b, s+:f, s+:f}", "device", device, "shape",
+    return cli_print_json(json_pack("{s:s, s:[I,I,I], s:s, s:s, s:s, s+:f, s+:f}", "device", device, "shape",
                                     (json_int_t)m, (json_int_t)k, (json_int_t)n, "format", format, "fidelity", fidelity,
-                                    "bf16_sums", spec->matmul.bf16_sums, kind, "_us", us, kind, "_tflops", tflops),
+                                    "sums", sums, kind, "_us", us, kind, "_tflops", tflops),
                           err);
 }
 

@@ -1,0 +1,87 @@
+// Walking through the parts of a matmul's output: the reader fetches each one's addend, and the writer stores it.
+#ifndef PEN_KERNELS_MATMUL_ERRAND_H
+#define PEN_KERNELS_MATMUL_ERRAND_H
+
+#include "device/kernels/matmul_block.h"
+
+enum { ADDEND_TAG = 1, MOST_PART_TILES = 16 };
+
+typedef struct {
+    uint32_t xy, address, bytes;
+} transfer;
+
+// The next part. Its transfers are worked out beforehand if there is time, since the step ends only after the last.
+typedef struct {
+    const pen_matmul_args *args;
+    const share *mine;
+    uint32_t round, m, n;
+    block b;
+    uint32_t count; // of the transfers; 0 until they are known
+    transfer transfers[MOST_PART_TILES];
+} errand;
+
+PEN_INLINE void open_errand(errand *e, const pen_matmul_args *args, const share *mine) {
+    e->args = args;
+    e->mine = mine;
+    e->round = PEN_IS_READER && !args->addend.layout ? args->plan.rounds : 0;
+    e->m = e->n = e->count = 0;
+}
+
+PEN_INLINE void add_transfers(errand *e, uint32_t row, uint32_t cols) {
+    const pen_tiles *tensor = PEN_IS_READER ? &e->args->addend : &e->args->out;
+    const pen_matmul_side *side = &e->args->plan.cols;
+    if (PEN_IS_READER)
+        row %= pen_tiles_down_all(tensor);
+    for (uint32_t at = e->b.col + e->n, end = at + cols, col = in_order(side, at);;) {
+        pen_place place = pen_tiles_locate(tensor, PEN_SELF->banks, row, col);
+        uint32_t run = side->banks || tensor->by_column ? 1 : pen_min(end - at, place.run);
+        e->transfers[e->count++] =
+            (transfer){PEN_SELF->bank_xy[place.bank], place.address, run * PEN_LAYOUT_BYTES(tensor->layout)};
+        if ((at += run) == end)
+            return;
+        col = next_in_order(side, at, col);
+    }
+}
+
+// Works out the next part's transfers, and moves past it. An empty block has none.
+PEN_OUTLINE void plan_errand(errand *e) {
+    const pen_matmul_plan *plan = &e->args->plan;
+    if (e->m == 0 && e->n == 0)
+        find_block(plan, e->mine, e->round, &e->b);
+    uint32_t rows = extent(e->m, plan->rows.part, e->b.rows), cols = extent(e->n, plan->cols.part, e->b.cols);
+    for (uint32_t i = 0; cols && i < rows; i++)
+        add_transfers(e, in_order(&plan->rows, e->b.row + e->m + i), cols);
+    if ((e->n += cols) == e->b.cols) {
+        e->n = 0;
+        e->m += rows;
+    }
+    if (!e->count || e->m == e->b.rows) {
+        e->m = e->n = 0;
+        e->round++;
+    }
+}
+
+PEN_INLINE bool errand_can_run(void) {
+    return PEN_IS_READER ? pen_has_turn() && pen_cb_free_pages(PEN_MATMUL_ADDEND) : pen_cb_full_pages(PEN_MATMUL_OUT);
+}
+
+PEN_INLINE void run_errand(errand *e) {
+    uint32_t local = pen_cb_page(PEN_IS_READER ? PEN_MATMUL_ADDEND : PEN_MATMUL_OUT).address;
+    if (PEN_IS_READER)
+        pen_tag_reads(ADDEND_TAG);
+    for (const transfer *t = e->transfers, *end = t + e->count; t < end; local += t++->bytes)
+        if (PEN_IS_READER)
+            pen_noc_read(local, t->xy, t->address, t->bytes);
+        else
+            pen_noc_write(t->xy, t->address, local, t->bytes);
+    e->count = 0;
+    if (PEN_IS_READER) {
+        pen_wait_tagged_reads(ADDEND_TAG);
+        pen_cb_push(PEN_MATMUL_ADDEND);
+    } else {
+        pen_wait_sent();
+        pen_cb_pop(PEN_MATMUL_OUT);
+    }
+}
+
+#endif
