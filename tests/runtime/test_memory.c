@@ -90,6 +90,30 @@ static void impossible_tensors_are_refused(void **state) {
     EXPECT_ERROR(pen_tensor_create(test_device, &large, &tensor, &err), PEN_ERR_MEMORY, "no room");
 }
 
+static void l1_fills_up_and_empties(void **state) {
+    (void)state;
+    enum { SLOTS = 480, ROWS = 32 * SLOTS / 4 }; // a slot takes a row of 8 such tiles
+    uint64_t seed = 1, dram = pen_device_free_bytes(test_device);
+    pen_tensor_spec quarter = {PEN_SHAPE(ROWS, 256), PEN_BF16, .memory = PEN_IN_L1};
+    values held[4];
+    pen_tensor *refused;
+    for (size_t i = 0; i < 4; i++)
+        held[i] = values_random(quarter, &seed, 1);
+    EXPECT_ERROR(pen_tensor_create(test_device, &quarter, &refused, &err), PEN_ERR_MEMORY, "L1 has no room");
+    assert_int_equal(pen_device_free_bytes(test_device), dram);
+    for (size_t i = 0; i < 4; i++) {
+        values again = held[i];
+        again.at = calloc(again.count, sizeof *again.at);
+        values_download(&again);
+        assert_memory_equal(again.at, held[i].at, again.count * sizeof *again.at);
+        free(again.at);
+        values_free(&held[i]);
+    }
+    quarter.shape[0] *= 4;
+    held[0] = values_all(quarter, 1);
+    values_free(&held[0]);
+}
+
 static void a_tensor_may_outlive_its_device(void **state) {
     (void)state;
     pen_device *device;
@@ -116,9 +140,13 @@ static int close_device(void **state) {
 
 int main(void) {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(ranges_never_overlap_and_all_come_back), cmocka_unit_test(values_come_back_in_every_order),
-        cmocka_unit_test(a_view_shares_and_keeps_its_memory),     cmocka_unit_test(impossible_tensors_are_refused),
-        cmocka_unit_test(a_tensor_may_outlive_its_device),        cmocka_unit_test(ready_strips_are_copied_as_they_are),
+        cmocka_unit_test(ranges_never_overlap_and_all_come_back),
+        cmocka_unit_test(values_come_back_in_every_order),
+        cmocka_unit_test(a_view_shares_and_keeps_its_memory),
+        cmocka_unit_test(impossible_tensors_are_refused),
+        cmocka_unit_test(a_tensor_may_outlive_its_device),
+        cmocka_unit_test(ready_strips_are_copied_as_they_are),
+        cmocka_unit_test(l1_fills_up_and_empties),
     };
     return cmocka_run_group_tests(tests, open_device, close_device);
 }

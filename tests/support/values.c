@@ -140,6 +140,11 @@ pen_tensor_spec random_form(uint64_t *seed, pen_tensor_spec spec, bool blocks) {
     spec.order = bits % 8 <= PEN_STORE_ROWS ? bits % 8 : PEN_STORE_AUTO;
     if (spec.order == PEN_STORE_ROWS && !pen_element_bytes(spec.format))
         spec.order = PEN_STORE_AUTO;
+    size_t rows = 1, cols = spec.rank ? spec.shape[spec.rank - 1] : 1;
+    for (uint32_t i = 0; i + 1 < spec.rank; i++)
+        rows *= spec.shape[i];
+    if (bits >> 62 == 0 && rows * pen_ceil_div(cols, 100) <= 64) // however it is stored, a few such fit
+        spec.memory = PEN_IN_L1;
     return spec;
 }
 

@@ -71,7 +71,8 @@ double rounding_of(pen_format format);
         pen_program_free(program);                                  \
     } while (0)
 
-// The shape of `spec` in a random order of storage and format: fp32 or bf16, or with `blocks` also a block float.
+// The shape of `spec` in a random memory, order of storage and format: fp32 or bf16, or with `blocks` also a block
+// float.
 pen_tensor_spec random_form(uint64_t *seed, pen_tensor_spec spec, bool blocks);
 #define RANDOM_INPUT(seed, deviation, ...) \
     values_random(random_form(seed, (pen_tensor_spec){PEN_SHAPE(__VA_ARGS__)}, true), seed, deviation)

@@ -1,0 +1,131 @@
+// Products large enough to take every way of dividing the work. Their values are small integers, so results are exact.
+#include <stdlib.h>
+
+#include "base/arith.h"
+#include "tests/support/values.h"
+
+// Mostly zeros, so that sums stay within what bf16 holds exactly.
+static values sparse_integers(pen_tensor_spec spec, uint64_t *seed) {
+    values v = values_all(spec, 0);
+    for (size_t i = 0; i < v.count; i++)
+        v.at[i] = (float[]){-1, 1, 0, 0}[test_random(seed) % 4];
+    values_upload(&v);
+    return v;
+}
+
+static void apply(const float *matrix, size_t rows, size_t cols, const double *in, double *out) {
+    for (size_t row = 0; row < rows; row++) {
+        out[row] = 0;
+        for (size_t col = 0; col < cols; col++)
+            out[row] += matrix[row * cols + col] * in[col];
+    }
+}
+
+// Freivalds' check: both sides times one random vector, which any wrong or misplaced value would change.
+static void expect_product(const values *out, const values *left, const values *right, const values *addend) {
+    uint64_t seed = 1;
+    size_t m = out->rows, k = left->cols, n = out->cols;
+    double *probe = calloc(n + k + 3 * m, sizeof *probe), *inner = probe + n, *want = inner + k, *got = want + m;
+    double *added = got + m;
+    for (size_t i = 0; i < n; i++)
+        probe[i] = (double)(test_random(&seed) % (1 << 20) + 1);
+    for (size_t batch = 0; batch < out->batches; batch++) {
+        apply(right->at + batch % right->batches * k * n, k, n, probe, inner);
+        apply(left->at + batch * m * k, m, k, inner, want);
+        apply(out->at + batch * m * n, m, n, probe, got);
+        if (addend)
+            apply(addend->at + batch % addend->batches * m * n, addend->rows, n, probe, added);
+        for (size_t row = 0; row < m; row++)
+            if (got[row] != want[row] + (addend ? added[row % addend->rows] : 0))
+                fail_msg("%zux%zux%zu: row %zu of matrix %zu is wrong", m, k, n, row, batch);
+    }
+    free(probe);
+}
+
+static void play(size_t batches, const size_t most[3], uint64_t seed) {
+    size_t sides[3];
+    for (size_t i = 0; i < 3; i++)
+        sides[i] = most[i] - test_random(&seed) % pen_ceil_div(most[i], 3);
+    size_t m = sides[0], k = sides[1], n = sides[2];
+    uint64_t bits = test_random(&seed);
+    pen_storage_order left_order = bits % 5 || m == 1 ? PEN_STORE_AUTO : PEN_STORE_TILE_COLUMNS;
+    pen_memory memory = bits & 8 && batches * m < 1000 ? PEN_IN_L1 : PEN_IN_DRAM;
+    values left = sparse_integers((pen_tensor_spec){PEN_SHAPE(batches, m, k), PEN_BF16, left_order, memory}, &seed);
+    values right = sparse_integers((pen_tensor_spec){PEN_SHAPE(batches, k, n), bits & 16 ? PEN_BFP8 : PEN_BF16,
+                                                     bits % 7 ? PEN_STORE_TILE_COLUMNS : PEN_STORE_TILE_ROWS},
+                                   &seed);
+    values out = values_for_output((pen_tensor_spec){PEN_SHAPE(batches, m, n), PEN_BF16, .memory = memory});
+    values addend =
+        sparse_integers((pen_tensor_spec){PEN_SHAPE(bits & 32 ? batches : 1, bits & 32 ? m : 1, n), PEN_BF16}, &seed);
+    pen_matmul_options options = {.addend = bits % 3 ? addend.tensor : NULL,
+                                  .fidelity = PEN_LOFI,
+                                  .bf16_sums = bits & 64,
+                                  .cores = (uint32_t[]){0, 0, 1, 6, 20, 0, 2, 0}[bits >> 8 & 7]};
+    RUN(pen_matmul(program, out.tensor, left.tensor, right.tensor, &options, &err));
+    values_collect(&out);
+    expect_product(&out, &left, &right, options.addend ? &addend : NULL);
+    VALUES_FREE(&left, &right, &out, &addend);
+}
+
+static void every_kind_of_shape(void **state) {
+    (void)state;
+    static const size_t kinds[][4] = {
+        {1, 1, 1500, 2600}, {1, 70, 900, 1300},  {1, 450, 420, 1100}, {1, 2600, 300, 70},
+        {1, 900, 60, 900},  {1, 200, 2400, 200}, {5, 140, 200, 300},  {150, 40, 40, 70},
+    };
+    for (uint64_t seed = 0; seed < 3 * PEN_COUNT(kinds); seed++)
+        play(kinds[seed % PEN_COUNT(kinds)][0], kinds[seed % PEN_COUNT(kinds)] + 1, seed);
+}
+
+// A product starts before the step ahead of it has ended, and must still see all that this wrote.
+static void each_operand_may_come_from_the_step_before(void **state) {
+    (void)state;
+    for (size_t round = 0; round < 6; round++) {
+        uint64_t seed = round;
+        size_t m = round < 3 ? 1 : 130;
+        pen_tensor_spec specs[3] = {{PEN_SHAPE(m, 200), PEN_BF16},
+                                    {PEN_SHAPE(200, 700), PEN_BF16, PEN_STORE_TILE_COLUMNS},
+                                    {PEN_SHAPE(m, 700), PEN_BF16}};
+        values in[3], late = values_for_output(specs[round % 3]), out = values_for_output(specs[2]);
+        pen_tensor *used[3];
+        for (size_t i = 0; i < 3; i++) {
+            in[i] = sparse_integers(specs[i], &seed);
+            used[i] = i == round % 3 ? late.tensor : in[i].tensor;
+        }
+        RUN(pen_copy(program, late.tensor, in[round % 3].tensor, &err) ||
+            pen_matmul(program, out.tensor, used[0], used[1], &(pen_matmul_options){used[2], PEN_LOFI}, &err));
+        values_collect(&out);
+        expect_product(&out, &in[0], &in[1], &in[2]);
+        VALUES_FREE(&in[0], &in[1], &in[2], &late, &out);
+    }
+}
+
+static void a_failure_ends_the_product_that_had_started_early(void **state) {
+    (void)state;
+    uint64_t seed = 1;
+    values cache = values_all((pen_tensor_spec){PEN_SHAPE(2, 32, 32), PEN_BF16}, 0);
+    values left = sparse_integers((pen_tensor_spec){PEN_SHAPE(1, 64), PEN_BF16}, &seed);
+    values right = sparse_integers((pen_tensor_spec){PEN_SHAPE(64, 3000), PEN_BF16, PEN_STORE_TILE_COLUMNS}, &seed);
+    values out = values_for_output((pen_tensor_spec){PEN_SHAPE(1, 3000), PEN_BF16});
+    pen_program *program;
+    EXPECT_OK(pen_program_create(test_device, &program, &err));
+    EXPECT_OK(pen_cache_append(program, cache.tensor, left.tensor, (pen_number){0, PEN_VARIABLE(0)}, &err));
+    for (uint32_t cores = 0; cores <= 12; cores += 12)
+        EXPECT_OK(
+            pen_matmul(program, out.tensor, left.tensor, right.tensor, &(pen_matmul_options){.cores = cores}, &err));
+    EXPECT_ERROR(pen_program_run(program, (uint32_t[]){32}, 1, &err), PEN_ERR_DEVICE, "in step 0 (cache_append)");
+    EXPECT_OK(pen_program_run(program, (uint32_t[]){31}, 1, &err));
+    pen_program_free(program);
+    values_collect(&out);
+    expect_product(&out, &left, &right, NULL);
+    VALUES_FREE(&cache, &left, &right, &out);
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(every_kind_of_shape),
+        cmocka_unit_test(each_operand_may_come_from_the_step_before),
+        cmocka_unit_test(a_failure_ends_the_product_that_had_started_early),
+    };
+    return WITNESS_RUN("tests/ops/digests/matmul_plans.txt", tests);
+}
