@@ -140,12 +140,19 @@ static void ring_at(pen_timing *timing, pen_message *message, void (*ring)(pen_t
     pen_calendar_set(&timing->calendar, &message->alarm, time);
 }
 
+// The lanes take turns.
+static void admit_a_read(pen_timing *timing, pen_station *station) {
+    station->reads_held--;
+    for (unsigned turn = 1; turn <= 2 * PEN_REQUEST_CHANNELS; turn++) {
+        unsigned lane = (station->last_read + turn) % (2 * PEN_REQUEST_CHANNELS);
+        pen_lane_poke(timing, &station->lanes[PEN_LINK_EJECT][lane / 2][lane % 2]);
+    }
+}
+
 void pen_endpoint_sent(pen_timing *timing, pen_message *message, uint64_t time) {
     const pen_packet *packet = &message->packet;
     if (message->channel == PEN_RESPONSE_CHANNEL && is_read(packet)) {
-        message->far->reads_held--;
-        for (unsigned channel = 0; channel < PEN_REQUEST_CHANNELS; channel++)
-            pen_lane_poke(timing, &message->far->lanes[PEN_LINK_EJECT][channel][0]);
+        admit_a_read(timing, message->far);
     } else if (message->channel != PEN_RESPONSE_CHANNEL && packet->kind == PEN_PACKET_WRITE) {
         pen_message *note = pen_message_new(&timing->network);
         if (!note) {
@@ -244,8 +251,10 @@ bool pen_endpoint_take(pen_timing *timing, pen_lane *lane) {
         return false;
     if (is_memory && !take_into_memory(timing, lane))
         return false;
-    if (is_read(packet))
+    if (is_read(packet)) {
         lane->station->reads_held++;
+        lane->station->last_read = 2 * piece->channel + lane->wrapped;
+    }
     if (!is_memory && is_read(packet))
         respond(timing, message, flits_with_data(packet), end + PEN_T_L1_READ);
     else if (!is_memory && piece->is_last)

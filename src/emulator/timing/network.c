@@ -87,13 +87,14 @@ static inline pen_lane *choose(pen_station *station, unsigned port, unsigned cha
 }
 
 // NoC 0 goes along X first, and NoC 1 along Y. Passing the edge changes the channel, so that no ring can lock up.
+// The NIU tells the two apart as well (WormholeB0/NoC/Ordering).
 static inline pen_lane *route(const pen_lane *lane, const pen_piece *piece) {
     pen_station *here = lane->station;
     unsigned axis = here->noc;
     if (here->spot.on[axis] == piece->to.on[axis]) {
         axis ^= 1;
         if (here->spot.on[axis] == piece->to.on[axis])
-            return choose(here, PEN_LINK_EJECT, piece->channel, false);
+            return choose(here, PEN_LINK_EJECT, piece->channel, lane->wrapped);
     }
     bool wrapped = (lane->port == axis && lane->wrapped) || here->spot.on[axis] == torus_size[axis] - 1;
     return choose(here->neighbours[axis], axis, piece->channel, wrapped);
@@ -134,13 +135,13 @@ static inline void release(pen_timing *timing, pen_lane *lane) {
 static inline uint64_t cross(pen_timing *timing, pen_lane *lane, pen_lane *next, uint32_t cycles) {
     pen_link *link = next->link;
     uint64_t start = PEN_MAX(timing->calendar.now, link->free_at);
-    bool is_shared = start > timing->calendar.now && link->user != lane && next->port != PEN_LINK_INJECT;
-    if (is_shared || (next->first_waiter && next->port < PEN_TORUS_AXES))
+    bool joins_routers = next->port < PEN_TORUS_AXES;
+    if (joins_routers && (next->first_waiter || (start > timing->calendar.now && link->user != lane)))
         cycles += (cycles * PEN_T_CONTENTION_16 + 8) / 16;
     link->user = lane;
     lane->free_at = link->free_at = start + cycles;
     link->load += cycles;
-    return start + (next->port < PEN_TORUS_AXES ? PEN_T_HOP : PEN_T_NIU_HOP);
+    return start + (joins_routers ? PEN_T_HOP : PEN_T_NIU_HOP);
 }
 
 // With less than a full buffer, only so many flits cross in each round trip.

@@ -74,6 +74,7 @@ struct pen_station {
     uint8_t noc;
     bool linked;         // the last multicast kept its path
     uint32_t reads_held; // others', whose responses have not left
+    uint32_t last_read;  // which of the lanes that end at the NIU brought the latest of them
     uint64_t accepts_at_100;
     uint32_t unaccepted[PEN_NOC_INITIATORS]; // packets
     pen_station *neighbours[PEN_TORUS_AXES];

@@ -48,17 +48,17 @@ enum {
     PEN_T_PACK_LATENCY = 16,  // assumed
 
     // The NoCs.
-    PEN_T_HOP = 9,         // ISA NoC; a link carries one flit in a cycle
-    PEN_T_NIU_HOP = 5,     // ISA NoC
-    PEN_T_OWN_FLITS = 1,   // ISA DRAMTile, as is the next: of the buffer at a link's end, what each channel is sure of
-    PEN_T_POOL_FLITS = 48, // and what the channels share
+    PEN_T_HOP = 9,               // ISA NoC; a link carries one flit in a cycle
+    PEN_T_NIU_HOP = 5,           // ISA NoC
+    PEN_T_OWN_FLITS = 1,         // ISA DRAMTile: of the buffer at a link's end, what each channel is sure of
+    PEN_T_POOL_FLITS = 44,       // fitted to all-to-all reads: what the channels share; 48 on Wormhole
     PEN_T_BUFFER_FLITS = 17,     // assumed: the most that one holds, and just enough for a round trip; 16 on Wormhole
     PEN_T_FLITS_PER_BUBBLE = 40, // fitted: long runs of writes between two tiles
     PEN_T_L1_WRITE = 16,         // fitted, as are the next two: single requests between two tiles
     PEN_T_L1_READ = 22,          //
     PEN_T_RESPONSE = 10,         // until a counter shows it
-    PEN_T_CONTENTION_16 = 3, // fitted, in sixteenths: what a link loses while others want it; DRAM from the whole grid
-    PEN_T_L1_READS_HELD = 4, // fitted: all-to-all reads; the responses that an NIU holds before it takes no more reads
+    PEN_T_CONTENTION_16 = 4, // fitted, in sixteenths: what a link loses while others want it; DRAM from the whole grid
+    PEN_T_L1_READS_HELD = 8, // fitted: all-to-all reads; the responses that an NIU holds before it takes no more reads
     PEN_T_DRAM_READS_HELD = 10, // fitted: DRAM reads by the whole grid
     PEN_T_RESERVE_HOP = 15,     // fitted: unlinked multicasts; for each hop to the furthest receiver
     PEN_T_RELEASE = 35,         // fitted: the same; before the path can be reserved again
