@@ -9,6 +9,7 @@ enum {
     SUMS_BYTES = PEN_BUFFER_BYTES * 2 / 5, // of L1, for the sums of a block
     STREAM_PAGES = 3,                      // one in use, and two under way
     MAX_STREAM_PAGES = 8,
+    MAX_OUT_PAGES = 1024,
     MAX_DEPTH = 64,
     MAX_GROWTH = 4,
     MULTICAST_RATE = 55, // bytes in a cycle
@@ -22,11 +23,12 @@ enum {
     ROW_CYCLES = 20,  // of a part
     PART_ISSUE = 300, // the same two, for the RISC-V core that runs ahead of the unpackers
     ROW_ISSUE = 120,
-    ROUND_CYCLES = 300, // for any core to find its block
-    PAGE_CYCLES = 300,  // for a mover to start and end a page
-    STRIP_CYCLES = 70,  // and for each of its reads
-    WRITE_CYCLES = 50,  // for a tile of the output
-    GROUP_CYCLES = 300, // and to pass it on
+    ROUND_CYCLES = 300,    // for any core to find its block
+    PAGE_CYCLES = 300,     // for a mover to start and end a page
+    STRIP_CYCLES = 70,     // and for each of its reads
+    ROW_READ_CYCLES = 110, // the same, where a page is read row by row
+    WRITE_CYCLES = 50,     // for a tile of the output
+    GROUP_CYCLES = 300,    // and to pass it on
 };
 
 // The size of the equal pieces, of at most `most` each, that cover `total`.
@@ -148,12 +150,13 @@ typedef struct {
     double passing;          // to multicast one
 } stream;
 
-static stream stream_of(const pen_matmul_side *side, const pen_tiles *operand, uint32_t depth, uint32_t sharers,
-                        double tile_cycles, double tile_in_banks) {
+static stream stream_of(const pen_matmul_side *side, const pen_tiles *operand, bool by_strips, uint32_t depth,
+                        uint32_t sharers, double tile_cycles, double tile_in_banks) {
     double pages = (double)pen_ceil_div(side->block, side->part), tiles = (double)depth * side->block;
     double passing =
         sharers > 1 ? GROUP_CYCLES + tiles / pages * PEN_LAYOUT_BYTES(operand->layout) / MULTICAST_RATE : 0;
-    double mover = pages * (PAGE_CYCLES + passing) + side->block * STRIP_CYCLES;
+    double mover =
+        pages * (PAGE_CYCLES + passing) + (by_strips ? side->block * STRIP_CYCLES : pages * depth * ROW_READ_CYCLES);
     return (stream){pages, overlapped(mover, tiles * tile_cycles), tiles * tile_in_banks, passing};
 }
 
@@ -166,8 +169,10 @@ static double arrival(stream own, stream other, double pages) {
 static void add_sweeps(progress *at, const pen_matmul_args *args, const pen_matmul_share *share, uint32_t depth,
                        double count, bool is_first_round) {
     const pen_matmul_plan *plan = &args->plan;
-    stream right = stream_of(&plan->cols, &args->right, depth, share->row_groups, share->right, share->right_in_banks);
-    stream left = stream_of(&plan->rows, &args->left, depth, share->col_groups, share->left, share->left_in_banks);
+    stream right = stream_of(&plan->cols, &args->right, args->right.by_column, depth, share->row_groups, share->right,
+                             share->right_in_banks);
+    stream left =
+        stream_of(&plan->rows, &args->left, true, depth, share->col_groups, share->left, share->left_in_banks);
     if (plan->whole_left || (plan->keep_left && !is_first_round))
         left = (stream){.pages = 1};
     double tiles = plan->rows.block * plan->cols.block, parts = left.pages * right.pages;
@@ -298,8 +303,11 @@ void pen_matmul_make_plan(const pen_program *program, uint32_t cores, pen_matmul
     pen_matmul_order_sides(&program->device->info, &s.share, args);
     launch->cores = s.share.cores;
     declare_buffers(args, launch->buffers);
-    grow(launch->buffers, PEN_MATMUL_OUT, PEN_MAX(parts_down(&s.best) * parts_across(&s.best), MAX_STREAM_PAGES));
+    uint32_t parts = parts_down(&s.best) * parts_across(&s.best);
+    grow(launch->buffers, PEN_MATMUL_OUT, parts);
     grow(launch->buffers, PEN_MATMUL_RIGHT, MAX_STREAM_PAGES);
-    if (!s.best.keep_left)
-        grow(launch->buffers, PEN_MATMUL_LEFT, STREAM_PAGES + 1); // more would take the banks from the right operand
+    if (!s.best.keep_left) // more would take the banks from the right operand
+        grow(launch->buffers, PEN_MATMUL_LEFT, STREAM_PAGES + 1);
+    // A core whose writes are slow then does not hold back its groups.
+    grow(launch->buffers, PEN_MATMUL_OUT, PEN_MIN((uint64_t)parts * s.best.rounds, MAX_OUT_PAGES));
 }

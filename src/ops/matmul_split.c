@@ -20,6 +20,7 @@ enum { LEAST_ORDERED_BYTES = 768 << 10 };
 
 // The share of what the busiest unit hides that shows all the same.
 #define EXPOSED 0.05
+#define EXPOSED_COMPUTE 0.3 // of full tiles, which come in larger pages and parts
 
 static double product_cycles(const pen_matmul_args *args) {
     double pass = fmax(PASS_CYCLES * (double)PEN_MIN(args->out.rows, PEN_TILE) / PEN_TILE, SHORT_PASS_CYCLES);
@@ -85,7 +86,8 @@ static double estimate(const pen_matmul_args *args, const pen_matmul_share *shar
     double moves = share->split.swapped ? fmax(left, right + out) : fmax(right, left + out);
     double banks =
         depth * (share->rows * share->left_in_banks + rights * share->right_in_banks) + tiles * share->out_in_banks;
-    return fmax(compute, fmax(moves, banks)) + EXPOSED * (compute + left + right + out) +
+    return fmax(compute, fmax(moves, banks)) + EXPOSED * (left + right + out) +
+           (args->out.rows > 1 ? EXPOSED_COMPUTE : EXPOSED) * compute +
            CORE_CYCLES * share->cores.columns * share->cores.rows;
 }
 
