@@ -214,6 +214,11 @@ typedef struct {
     _Alignas(PEN_NOC_ALIGN) uint32_t taken[PEN_RISC_COUNT];
 } pen_log_counts;
 
+// The words that one core has passed through the mailboxes to and from each other, modulo 256.
+typedef struct {
+    uint8_t sent[PEN_RISC_COUNT], received[PEN_RISC_COUNT];
+} pen_mail_counts;
+
 // `completed` is a submission's number with one of these in its low bits, so never 0. Booting counts as number 1.
 enum { PEN_FINISHED = 1, PEN_STOPPED, PEN_FAILED, PEN_OUTCOME_BITS = 2, PEN_BOOT_NUMBER = 1 };
 
@@ -225,9 +230,10 @@ typedef struct {
     pen_noc_word stop;  // once set, waits give up
     _Alignas(PEN_NOC_ALIGN) uint32_t variables[PEN_VARIABLES];
     pen_noc_word done[PEN_RISC_COUNT];    // the last step that each core finished
-    pen_noc_word drained[PEN_RISC_COUNT]; // the last restored step whose work each TRISC's thread has ended
+    pen_noc_word drained[PEN_RISC_COUNT]; // the last restored step whose work each core but the reader has ended
     pen_failure failures[PEN_RISC_COUNT];
     pen_log_counts logs;
+    pen_mail_counts mail[PEN_RISC_COUNT];
     pen_noc_word host_mailbox;
     pen_noc_word outgoing[PEN_NOC_COUNT], atomic_reply[PEN_NOC_COUNT];
     pen_step slots[2];

@@ -6,6 +6,7 @@
 #include "device/firmware/rescue.h"
 
 #include "device/firmware/boot.h"
+#include "device/firmware/leftovers.h"
 
 #define STATE(member) PEN_WORD(&((pen_rescue_state *)PEN_RESCUE_STATE_ADDRESS)->member)
 
@@ -68,26 +69,21 @@ PEN_INLINE void offer_semaphores(void) {
     }
 }
 
-// Whether the matrix unit holds a bank that the unpacker filled.
-PEN_FUNCTION bool holds_bank(pen_unpacker unpacker) {
-    uint32_t bit = unpacker == PEN_UNPACKER_A ? PEN_DEBUG_BUS_SRCA_VALID : PEN_DEBUG_BUS_SRCB_VALID;
-    PEN_WORD(PEN_DEBUG_BUS_CTRL) = PEN_DEBUG_BUS_ENABLE | bit / 32 << PEN_DEBUG_BUS_WORD_SHIFT | PEN_DEBUG_BUS_BANKS;
+PEN_FUNCTION bool comes_to_hold_bank(pen_unpacker unpacker) {
     settle();
-    uint32_t banks = pen_load_now(PEN_DEBUG_BUS_DATA) >> bit % 32;
-    PEN_WORD(PEN_DEBUG_BUS_CTRL) = 0;
-    return banks % (1u << PEN_SRC_BANKS);
+    return holds_bank(unpacker);
 }
 
 PEN_INLINE void fill_sources(void) {
     for (pen_unpacker unpacker = PEN_UNPACKER_A; unpacker <= PEN_UNPACKER_B; unpacker++)
-        if (!holds_bank(unpacker))
+        if (!comes_to_hold_bank(unpacker))
             pen_unpack_zeros(unpacker, true);
     settle();
 }
 
 PEN_INLINE void empty_sources(void) {
     for (pen_unpacker unpacker = PEN_UNPACKER_A; unpacker <= PEN_UNPACKER_B; unpacker++)
-        for (uint32_t bank = 0; bank < PEN_SRC_BANKS && holds_bank(unpacker); bank++)
+        for (uint32_t bank = 0; bank < PEN_SRC_BANKS && comes_to_hold_bank(unpacker); bank++)
             PEN_PUSH(CLEARDVALID, .flip = PEN_SRC_A << unpacker);
 }
 

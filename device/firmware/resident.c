@@ -3,18 +3,29 @@
 
 #include "device/firmware/boot.h"
 #include "device/firmware/dispatch.h"
+#include "device/firmware/leftovers.h"
 
 #define OF_CORE(name) OF_RISC(name, PEN_RISC)
 #define OF_RISC(name, risc) PASTED(name, risc)
 #define PASTED(name, risc) name##_##risc
 
+PEN_INLINE void await_drained(pen_risc risc, uint32_t number) {
+    if (PEN_SELF->step->entries[risc])
+        AWAIT(PEN_SHARED(drained[risc].value) == number);
+}
+
 // The three threads share settings and semaphores, so none is touched until all have drained.
-PEN_INLINE void restore_coprocessor(void) {
+PEN_INLINE void restore_tile(void) {
     uint32_t number = PEN_SELF->number;
     PEN_SHARED(drained[PEN_RISC].value) = number;
     for (uint32_t risc = PEN_TRISC0; risc < PEN_RISC_COUNT; risc++)
-        AWAIT(PEN_SHARED(drained[risc].value) == number);
-    boot();
+        await_drained(risc, number);
+    if (PEN_IS_UNPACK)
+        discard_banks();
+    if (!PEN_IS_MOVER)
+        boot();
+    await_drained(PEN_BRISC, number);
+    discard_mail();
 }
 
 // PEN_FIRMWARE_WRAPPER.
@@ -27,8 +38,8 @@ void OF_CORE(pen_wrapper)(const void *arguments) {
     drain();
     if (step->flags & PEN_STEP_TIMED)
         pen_zone_end(NULL);
-    if (step->flags & PEN_STEP_RESTORED && !PEN_IS_MOVER)
-        restore_coprocessor();
+    if (step->flags & PEN_STEP_RESTORED && !PEN_IS_READER)
+        restore_tile();
 }
 
 _Noreturn void OF_CORE(pen_resident)(void) {

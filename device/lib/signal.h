@@ -42,15 +42,21 @@ PEN_INLINE void pen_mutex_unlock(uint32_t mutex) {
     PEN_PUSH(SETDMAREG, .half_reg = 2 * (PEN_GPR_MUTEXES + mutex), .value = 0);
 }
 
+#define PEN_MAIL(risc) (*(volatile pen_mail_counts *)&PEN_CONTROL->mail[risc])
+
 // Words between any two cores but the reader. The receiver sees all that the sender stored in L1 before. A core can
-// have 4 words under way, and both calls block in hardware, where only a reset ends them. Receive all that is sent.
+// have 4 words under way, and both calls block in hardware, where only a reset ends them.
+// Words that are not received by the end of the step are dropped.
 PEN_INLINE void pen_mailbox_send(pen_risc to, uint32_t word) {
+    PEN_HAS_TRAIT(UNSETTLES);
+    PEN_MAIL(PEN_RISC).sent[to]++;
     pen_publish();
     PEN_WORD(PEN_MAILBOX(to)) = word;
 }
 
 PEN_INLINE uint32_t pen_mailbox_receive(pen_risc from) {
     uint32_t word = pen_load_now(PEN_MAILBOX(from));
+    PEN_MAIL(PEN_RISC).received[from]++;
     pen_fence();
     return word;
 }

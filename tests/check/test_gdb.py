@@ -58,6 +58,15 @@ def test_a_hang_stops_in_the_debugger(host, tmp_path):
     assert "deadlock: " in printed
 
 
+def test_ctrl_c_stops_a_busy_kernel(host, tmp_path):
+    spin = "for (volatile int busy = tile == 0, laps = 0; busy; laps++) {} pen_wait_reads();"
+    ctrl_c = "shell (sleep 1; kill -INT $PPID) &"
+    commands = ["break add_read", "continue", "delete", ctrl_c, "continue", "thread 2", "set var busy = 0", "continue"]
+    shown, printed = debug(host, build_kernel("add", tmp_path, "pen_wait_reads();", spin), *commands)
+    assert re.search(r"SIGINT.*add_read .*add\.c:10\n", shown, re.DOTALL), shown
+    assert printed == "20000 of 20000 sums are right\n"
+
+
 def test_a_finding_stops_in_the_debugger(host, tmp_path):
     kernel = build_kernel("add", tmp_path, "pen_wait_reads();", "")
     shown, printed = debug(host, kernel, "continue", "detach", PENROSE_CHECK="1")

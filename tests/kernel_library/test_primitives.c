@@ -56,6 +56,12 @@ static void a_word_goes_round_the_mailboxes(void **state) {
     EXPECT_MARKS("word", 7234);
 }
 
+static void no_bank_or_word_reaches_the_next_program(void **state) {
+    run(USE_LEFTOVERS, 0);
+    run(USE_LEFTOVERS, 0);
+    a_word_goes_round_the_mailboxes(state);
+}
+
 static void a_mailbox_can_be_asked_without_blocking(void **state) {
     (void)state;
     run(USE_MAILBOX_QUERY, 8);
@@ -115,10 +121,15 @@ static void a_seed_fixes_the_random_bits(void **state) {
 
 int main(void) {
     const struct CMUnitTest witnessed[] = {
-        cmocka_unit_test(configuration_has_two_banks),           cmocka_unit_test(mop_and_replay_expand),
-        cmocka_unit_test(semaphores_work_from_both_sides),       cmocka_unit_test(a_mutex_keeps_threads_apart),
-        cmocka_unit_test(a_word_goes_round_the_mailboxes),       cmocka_unit_test(the_host_talks_through_its_mailbox),
-        cmocka_unit_test(sleeping_shows_in_zones_and_run_times), cmocka_unit_test(a_seed_fixes_the_random_bits),
+        cmocka_unit_test(configuration_has_two_banks),
+        cmocka_unit_test(mop_and_replay_expand),
+        cmocka_unit_test(semaphores_work_from_both_sides),
+        cmocka_unit_test(a_mutex_keeps_threads_apart),
+        cmocka_unit_test(a_word_goes_round_the_mailboxes),
+        cmocka_unit_test(the_host_talks_through_its_mailbox),
+        cmocka_unit_test(sleeping_shows_in_zones_and_run_times),
+        cmocka_unit_test(a_seed_fixes_the_random_bits),
+        cmocka_unit_test(no_bank_or_word_reaches_the_next_program),
     };
     const struct CMUnitTest others[] = {cmocka_unit_test(a_mailbox_can_be_asked_without_blocking)};
     return WITNESS_RUN("tests/kernel_library/digests/primitives.txt", witnessed) | EMULATOR_RUN(others);

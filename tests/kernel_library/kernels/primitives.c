@@ -107,7 +107,18 @@ PEN_FUNCTION void use_random(uint32_t seed) {
     pen_pack_page(0, dst, 1);
 }
 
+// If banks stayed with the matrix unit, the unpackers of the next run would wait for ever.
+PEN_FUNCTION void leave_things_behind(void) {
+    for (uint32_t bank = 0; PEN_IS_UNPACK && bank < PEN_SRC_BANKS; bank++) {
+        pen_unpack_zeros(PEN_UNPACKER_A, true);
+        pen_unpack_zeros(PEN_UNPACKER_B, true);
+    }
+    pen_mailbox_send(PEN_IS_PACK ? PEN_BRISC : PEN_RISC + 1, 0);
+}
+
 PEN_COMPUTE void primitives_compute(const primitives_args *args) {
+    if (args->use == USE_LEFTOVERS)
+        leave_things_behind();
     if (args->use == USE_CONFIG && PEN_IS_PACK)
         use_config();
     if (args->use == USE_EXPANDERS && PEN_IS_UNPACK)
@@ -129,6 +140,8 @@ PEN_WRITER void primitives_write(const primitives_args *args) {
     if (args->use == USE_MAILBOXES) {
         pen_mailbox_send(PEN_TRISC0, args->value);
         pen_mark("word", pen_mailbox_receive(PEN_TRISC2));
+    } else if (args->use == USE_LEFTOVERS) {
+        pen_mailbox_send(PEN_TRISC0, 0);
     } else if (args->use == USE_MAILBOX_QUERY) {
         pen_mark("word", pen_mailbox_try_receive(PEN_TRISC2, &word));
         pen_mailbox_send(PEN_TRISC0, args->value);

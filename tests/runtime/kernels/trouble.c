@@ -42,7 +42,11 @@ PEN_COMPUTE void trouble_compute(const trouble_args *args) {
     pen_compute_init((pen_compute_options){0});
     if (args->kind == TROUBLE_MUTEX && PEN_IS_PACK)
         pen_tensix_wait(PEN_SEM_FIRST_FREE, PEN_WHILE_ZERO); // Tensix semaphore
+    if (args->kind == TROUBLE_MUTEX && PEN_IS_MATH) // the unpack thread gets the mutex, whichever core is faster
+        pen_tensix_wait(PEN_SEM_FIRST_FREE + 1, PEN_WHILE_ZERO);
     pen_mutex_lock(0);
+    if (args->kind == TROUBLE_MUTEX && PEN_IS_UNPACK)
+        pen_tensix_post(PEN_SEM_FIRST_FREE + 1, PEN_WAIT_THCON);
     if (args->kind != TROUBLE_MUTEX)
         pen_mutex_unlock(0);
     pen_tile tile = pen_cb_wait(IN); // page
