@@ -83,7 +83,7 @@ pen_status pen_checker_open(pen_emu *emu, pen_error *err) {
         return pen_fail(err, PEN_ERR_MEMORY, "cannot reserve %zu GiB of address space for the checker: %s", bytes >> 30,
                         strerror(errno));
     madvise(checker, bytes, MADV_NOHUGEPAGE);
-    madvise(checker->records, sizeof checker->records, MADV_HUGEPAGE);
+    madvise(checker, sizeof *checker, MADV_HUGEPAGE);
     lay_out(checker->memories, (pen_time *)(checker + 1));
     checker->emu = emu;
     checker->mapped_bytes = bytes;
