@@ -45,7 +45,6 @@ typedef enum {
     PEN_TAG_BOARD_ID_LOW = 2,
     PEN_TAG_ASIC_ID = 3,
     PEN_TAG_HARVESTING_STATE = 4,
-    PEN_TAG_POWER_WATTS = 7,
     PEN_TAG_ASIC_TEMPERATURE = 11, // degrees Celsius, signed, with 16 fraction bits
     PEN_TAG_BOARD_TEMPERATURE = 13,
     PEN_TAG_AI_CLOCK = 14, // MHz

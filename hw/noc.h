@@ -43,7 +43,6 @@ enum {
 // Offsets from PEN_NIU_BASE.
 enum {
     PEN_NOC_NODE_ID = 0x44,
-    PEN_NOC_ENDPOINT_ID = 0x48,
     PEN_NOC_CLEAR_OUTSTANDING = 0x60, // bit i clears PEN_NIU_MST_REQS_OUTSTANDING + i
     PEN_NIU_CFG_0 = 0x100,
     PEN_NOC_ROUTER_CFG_0 = 0x104,

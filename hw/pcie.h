@@ -15,7 +15,6 @@ enum {
     PEN_PCI_BAR0 = 0x10, // each BAR is 64 bits wide
     PEN_PCI_BAR2 = 0x18,
     PEN_PCI_BAR4 = 0x20,
-    PEN_PCI_SUBSYSTEM = 0x2c,
     PEN_PCI_INTERRUPT = 0x3c,
     PEN_PCI_HEADER_BYTES = 0x40,
 

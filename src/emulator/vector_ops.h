@@ -34,21 +34,26 @@ PEN_INLINE vu32 pen_lane_numbers32(void) {
     return *(const vu32 *)numbers;
 }
 
+// Defines an operation on `a` and `b` by its x86 instruction, and for other hosts by its meaning.
 #ifdef PEN_X86
-#define PEN_DEFINE_EXTREME(name, type, intrinsic, comparison)            \
+#define PEN_LANEWISE(name, type, intrinsic, meaning)                     \
     PEN_INLINE type name(type a, type b) {                               \
         return (type)PEN_X86(intrinsic)((pen_x86_int)a, (pen_x86_int)b); \
     }
 #else
-#define PEN_DEFINE_EXTREME(name, type, intrinsic, comparison)        \
-    PEN_INLINE type name(type a, type b) {                           \
-        return (type)pen_select32(a comparison b, (vu32)a, (vu32)b); \
+#define PEN_LANEWISE(name, type, intrinsic, meaning) \
+    PEN_INLINE type name(type a, type b) {           \
+        return (type)(meaning);                      \
     }
 #endif
-PEN_DEFINE_EXTREME(pen_min_u32, vu32, min_epu32, <)
-PEN_DEFINE_EXTREME(pen_max_u32, vu32, max_epu32, >)
-PEN_DEFINE_EXTREME(pen_min_i32, vi32, min_epi32, <)
-PEN_DEFINE_EXTREME(pen_max_i32, vi32, max_epi32, >)
+
+// pen_select32, for lanes of any width.
+#define PEN_WHERE(condition, yes, no) pen_select32((vi32)(condition), (vu32)(yes), (vu32)(no))
+
+PEN_LANEWISE(pen_min_u32, vu32, min_epu32, PEN_WHERE(a < b, a, b))
+PEN_LANEWISE(pen_max_u32, vu32, max_epu32, PEN_WHERE(a > b, a, b))
+PEN_LANEWISE(pen_min_i32, vi32, min_epi32, PEN_WHERE(a < b, a, b))
+PEN_LANEWISE(pen_max_i32, vi32, max_epi32, PEN_WHERE(a > b, a, b))
 
 // Bit i is the sign of lane i.
 PEN_INLINE uint32_t pen_sign_bits32(vi32 x) {

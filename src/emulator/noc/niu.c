@@ -7,7 +7,7 @@ enum {
     OTHER_ROWS = (1 << PEN_GRID_FIRST_ROW_Y) - 1,
 };
 
-uint32_t pen_niu_node_id(unsigned noc, pen_grid_xy noc0) {
+static uint32_t node_id(unsigned noc, pen_grid_xy noc0) {
     enum { WIDTH_SHIFT = 12, HEIGHT_SHIFT = 19, ROUTES_X_FIRST = 1 << 28 };
     pen_grid_xy at = noc ? pen_grid_mirror(noc0) : noc0;
     return PEN_NOC_XY(at.x, at.y) | PEN_GRID_WIDTH << WIDTH_SHIFT | PEN_GRID_HEIGHT << HEIGHT_SHIFT |
@@ -15,7 +15,7 @@ uint32_t pen_niu_node_id(unsigned noc, pen_grid_xy noc0) {
 }
 
 void pen_niu_init(pen_niu *niu, unsigned noc, pen_grid_xy noc0, pen_grid_xy translated) {
-    niu->node_id = pen_niu_node_id(noc, noc0);
+    niu->node_id = node_id(noc, noc0);
     niu->logical_id = PEN_NOC_XY(translated.x, translated.y);
     PEN_NIU_CONFIG(niu, PEN_NOC_ROUTER_CFG_1) = OTHER_COLUMNS;
     PEN_NIU_CONFIG(niu, PEN_NOC_ROUTER_CFG_3) = OTHER_ROWS;
@@ -75,7 +75,7 @@ pen_access pen_niu_serve_identity(const pen_agent *who, unsigned noc, pen_grid_x
     if (transfer->from || (offset != PEN_NOC_NODE_ID && offset != PEN_NIU_CFG_0))
         return pen_fault(who, PEN_UNSUPPORTED, "NIU register 0x%x of the tile at (%u,%u)", (uint32_t)offset, noc0.x,
                          noc0.y);
-    uint32_t value = offset == PEN_NOC_NODE_ID ? pen_niu_node_id(noc, noc0) : PEN_NIU_CFG_TRANSLATE;
+    uint32_t value = offset == PEN_NOC_NODE_ID ? node_id(noc, noc0) : PEN_NIU_CFG_TRANSLATE;
     pen_transfer_copy(transfer, &value);
     return PEN_ACCESS_DONE;
 }

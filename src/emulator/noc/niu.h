@@ -60,9 +60,6 @@ static inline const pen_word *pen_niu_status_register(const pen_niu nius[PEN_NOC
 
 void pen_niu_init(pen_niu *niu, unsigned noc, pen_grid_xy noc0, pen_grid_xy translated);
 
-// NOC_NODE_ID of any tile.
-uint32_t pen_niu_node_id(unsigned noc, pen_grid_xy noc0);
-
 // Any readable register, or NULL.
 const pen_word *pen_niu_register(pen_niu nius[PEN_NOC_COUNT], uint32_t address);
 

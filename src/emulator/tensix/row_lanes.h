@@ -17,32 +17,18 @@
 #define FOR_EACH_SLICE(column) \
     _Pragma("GCC unroll 1") for (size_t column = 0; column < PEN_ROW_DATUMS; column += PEN_LANES16)
 
-// Defines an operation by its x86 instruction, and for other hosts by its meaning.
-#ifdef PEN_X86
-#define LANEWISE(name, type, intrinsic, meaning)                         \
-    PEN_INLINE type name(type a, type b) {                               \
-        return (type)PEN_X86(intrinsic)((pen_x86_int)a, (pen_x86_int)b); \
-    }
-#else
-#define LANEWISE(name, type, intrinsic, meaning) \
-    PEN_INLINE type name(type a, type b) {       \
-        return (type)(meaning);                  \
-    }
-#endif
-
-#define WHERE(condition, yes, no) pen_select32((vi32)(condition), (vu32)(yes), (vu32)(no))
-
-LANEWISE(max16, vu16, max_epu16, WHERE(a > b, a, b))
-LANEWISE(min16, vu16, min_epu16, WHERE(a < b, a, b))
-LANEWISE(max8, vu8, max_epu8, WHERE(a > b, a, b))
-LANEWISE(min8_signed, vi8, min_epi8, WHERE(a < b, a, b))
-LANEWISE(subtract_to_zero8, vu8, subs_epu8, max8(a, b) - b)
-LANEWISE(subtract_to_zero16, vu16, subs_epu16, max16(a, b) - b)
-LANEWISE(add_saturating16, vu16, adds_epi16, WHERE((vi16)(~(a ^ b) & (a ^ (a + b))) < 0, INT16_MAX + (a >> 15), a + b))
-LANEWISE(times_sign16, vu16, sign_epi16, WHERE((vi16)b < 0, -a, a &(vu16)(b != 0)))
-LANEWISE(times_sign32, vu32, sign_epi32, WHERE((vi32)b < 0, -a, a &(vu32)(b != 0)))
-LANEWISE(shift_right32, vu32, srlv_epi32, a >> (b & 31) & (vu32)((vi32)b < 32))
-LANEWISE(shift_right_signed32, vu32, srav_epi32, (vi32)a >> pen_min_i32((vi32)b, (vi32)pen_splat32(31)))
+PEN_LANEWISE(max16, vu16, max_epu16, PEN_WHERE(a > b, a, b))
+PEN_LANEWISE(min16, vu16, min_epu16, PEN_WHERE(a < b, a, b))
+PEN_LANEWISE(max8, vu8, max_epu8, PEN_WHERE(a > b, a, b))
+PEN_LANEWISE(min8_signed, vi8, min_epi8, PEN_WHERE(a < b, a, b))
+PEN_LANEWISE(subtract_to_zero8, vu8, subs_epu8, max8(a, b) - b)
+PEN_LANEWISE(subtract_to_zero16, vu16, subs_epu16, max16(a, b) - b)
+PEN_LANEWISE(add_saturating16, vu16, adds_epi16,
+             PEN_WHERE((vi16)(~(a ^ b) & (a ^ (a + b))) < 0, INT16_MAX + (a >> 15), a + b))
+PEN_LANEWISE(times_sign16, vu16, sign_epi16, PEN_WHERE((vi16)b < 0, -a, a &(vu16)(b != 0)))
+PEN_LANEWISE(times_sign32, vu32, sign_epi32, PEN_WHERE((vi32)b < 0, -a, a &(vu32)(b != 0)))
+PEN_LANEWISE(shift_right32, vu32, srlv_epi32, a >> (b & 31) & (vu32)((vi32)b < 32))
+PEN_LANEWISE(shift_right_signed32, vu32, srav_epi32, (vi32)a >> pen_min_i32((vi32)b, (vi32)pen_splat32(31)))
 
 PEN_INLINE vu16 splat16(uint16_t value) {
     return (vu16){0} + value;
@@ -66,7 +52,7 @@ PEN_INLINE vu16 shift_rounding16(vu16 x, vu16 count) {
     return times_sign16((vu16)_mm256_mulhrs_epi16((__m256i)x, (__m256i)power), power);
 #else
     vi16 doubled = (vi16)x >> (vi16)min16(count - 1, splat16(15));
-    return (vu16)WHERE(count == 0, x, doubled - (doubled >> 1));
+    return (vu16)PEN_WHERE(count == 0, x, doubled - (doubled >> 1));
 #endif
 }
 
