@@ -5,7 +5,7 @@
 #include "runtime/image.h"
 #include "runtime/rescue.h"
 
-enum { BOOT_TIMEOUT_MS = 20000, STOP_TIMEOUT_MS = 5000, DRAIN_MS = 200 };
+enum { BOOT_TIMEOUT_MS = 20000, DRAIN_MS = 200 };
 
 static pen_status read_word(pen_device *device, uint32_t address, uint32_t *value, pen_error *err) {
     return pen_l1_read(device->chip, pen_device_tile(device, 0), address, value, sizeof *value, err);
@@ -107,25 +107,21 @@ pen_status pen_firmware_step(pen_device *device, uint32_t *index, pen_error *err
     return read_word(device, PEN_CONTROL_AT(running), index, err);
 }
 
-static pen_status set_stop(pen_device *device, uint32_t stop) {
-    return pen_device_broadcast(device, PEN_CONTROL_AT(stop), &stop, sizeof stop, NULL);
-}
-
 static pen_status stop_kernels(pen_device *device, uint32_t timeout_ms) {
     static const pen_failure no_failures[PEN_RISC_COUNT];
     static const pen_log_counts empty_logs;
     bool finished;
-    PEN_TRY(set_stop(device, 1));
+    PEN_TRY(pen_request_stop(device->chip, true, NULL));
     PEN_TRY(pen_firmware_wait(device, timeout_ms, NULL, &finished, NULL));
     PEN_TRY(pen_device_broadcast(device, PEN_CONTROL_AT(failures), no_failures, sizeof no_failures, NULL));
     PEN_TRY(pen_device_broadcast(device, PEN_CONTROL_AT(logs), &empty_logs, sizeof empty_logs, NULL));
-    return set_stop(device, 0);
+    return pen_request_stop(device->chip, false, NULL);
 }
 
 // Even where a halted core keeps the step from ending, the others get a moment: none may be reset between the linked
 // bursts of a multicast.
 void pen_firmware_recover(pen_device *device, pen_trouble trouble) {
     if (trouble == PEN_CHIP_FAULTED ||
-        stop_kernels(device, trouble == PEN_CORE_HALTED ? DRAIN_MS : STOP_TIMEOUT_MS) != PEN_OK)
+        stop_kernels(device, trouble == PEN_CORE_HALTED ? DRAIN_MS : PEN_STOP_TIMEOUT_MS) != PEN_OK)
         rescue_and_boot(device, NULL);
 }

@@ -6,8 +6,6 @@
 #include "runtime/device.h"
 #include "runtime/rescue.h"
 
-enum { STOP_TIMEOUT_MS = 5000 };
-
 // Other software leaves other bytes where the control block would describe this very tile.
 static bool is_ours(const pen_chip_info *info, pen_xy tile, const pen_board *board) {
     return board->columns == info->columns && board->rows == info->rows && board->banks == info->banks &&
@@ -35,12 +33,10 @@ static bool has_submission(const pen_control *control) {
     return control->submitted.value > control->completed.value >> PEN_OUTCOME_BITS;
 }
 
-// BRISC leaves no record of its own: it reports for the tile once the others have finished.
-static bool in_step(const pen_control *control, pen_risc risc) {
-    bool behind = false;
-    for (pen_risc other = PEN_NCRISC; other < PEN_RISC_COUNT; other++)
-        behind |= (risc == PEN_BRISC || risc == other) && control->done[other].value < control->go.value;
-    return behind;
+// The step that the core has been told to run and has not finished, or 0.
+static uint32_t step_of(const pen_control *control, pen_risc risc) {
+    uint32_t done = control->done[risc].value;
+    return done < control->go.value ? control->go.value : done < control->early.value ? control->early.value : 0;
 }
 
 static void describe_core(const tile_state *state, pen_risc risc, char *text, size_t capacity) {
@@ -51,8 +47,8 @@ static void describe_core(const tile_state *state, pen_risc risc, char *text, si
         snprintf(text, capacity, "running other software");
     else if (control->failures[risc].message)
         snprintf(text, capacity, "failed in step %u", control->go.value);
-    else if (in_step(control, risc))
-        snprintf(text, capacity, "in step %u", control->go.value);
+    else if (step_of(control, risc))
+        snprintf(text, capacity, "in step %u", step_of(control, risc));
     else if (risc == PEN_BRISC && control->board.column == 0 && control->board.row == 0)
         snprintf(text, capacity, has_submission(control) ? "waiting for the tiles' reports" : "waiting for the host");
     else
@@ -70,10 +66,8 @@ pen_status pen_tile_inspect(pen_chip *chip, pen_xy tile, pen_tile_report *report
 // A kernel that runs to its end leaves the coprocessor and the NoC empty, which a reset of the cores does not.
 static pen_status stop_program(pen_chip *chip, const pen_control *dispatcher, pen_recovery *found, pen_error *err) {
     const pen_chip_info *info = pen_chip_describe(chip);
-    const uint32_t stop = 1;
-    for (uint32_t index = 0; index < info->columns * info->rows; index++)
-        PEN_TRY(pen_l1_write(chip, pen_nth_tile(info, index), PEN_CONTROL_AT(stop), &stop, sizeof stop, err));
-    pen_wait wait = {pen_nth_tile(info, 0), PEN_CONTROL_AT(completed), dispatcher->completed.value, STOP_TIMEOUT_MS,
+    PEN_TRY(pen_request_stop(chip, true, err));
+    pen_wait wait = {pen_nth_tile(info, 0), PEN_CONTROL_AT(completed), dispatcher->completed.value, PEN_STOP_TIMEOUT_MS,
                      NULL};
     *found = pen_chip_wait(chip, &wait, NULL, NULL) == PEN_OK ? PEN_FOUND_STOPPED : PEN_FOUND_HUNG;
     return PEN_OK;

@@ -1,4 +1,3 @@
-// The host's side of device/firmware/rescue.c.
 #include "runtime/rescue.h"
 
 #include "device/firmware/rescue.h"
@@ -8,6 +7,14 @@
 extern const pen_image pen_image_rescue;
 
 enum { TIMEOUT_MS = 60000, ATTEMPTS = 4 }; // the program gives up by itself, on a card within milliseconds
+
+pen_status pen_request_stop(pen_chip *chip, bool stop, pen_error *err) {
+    const pen_chip_info *info = pen_chip_describe(chip);
+    const uint32_t word = stop;
+    for (uint32_t index = 0; index < info->columns * info->rows; index++)
+        PEN_TRY(pen_l1_write(chip, pen_nth_tile(info, index), PEN_CONTROL_AT(stop), &word, sizeof word, err));
+    return PEN_OK;
+}
 
 pen_status pen_stop_tiles(pen_chip *chip, pen_error *err) {
     const pen_chip_info *info = pen_chip_describe(chip);
