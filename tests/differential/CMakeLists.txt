@@ -8,7 +8,8 @@ target_link_libraries(differential PRIVATE random_programs ${CMAKE_DL_LIBS})
 
 function(add_differential_test name settings)
   add_test(NAME differential_${name}
-           COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/check $<TARGET_FILE:differential> $<TARGET_FILE:penrose_sim>)
+           COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/check $<TARGET_FILE:penrose_sim> ${CMAKE_CROSSCOMPILING_EMULATOR}
+                   $<TARGET_FILE:differential>)
   set_tests_properties(differential_${name} PROPERTIES TIMEOUT 600 ENVIRONMENT "${settings}")
 endfunction()
 

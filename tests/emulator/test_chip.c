@@ -8,11 +8,14 @@
 
 #include "rig.h"
 
+// The sanitizers and qemu-user add memory and threads of their own, and lose track of threads that start after a fork.
+static bool shares_process(void) {
 #if defined(__SANITIZE_THREAD__) || defined(__SANITIZE_ADDRESS__)
-enum { SANITIZED = true };
+    return true;
 #else
-enum { SANITIZED = false };
+    return getenv("PENROSE_UNDER_QEMU");
 #endif
+}
 
 static void bad_options_are_refused(void **state) {
     (void)state;
@@ -57,7 +60,7 @@ static size_t resident_bytes(void) {
 
 static void an_idle_chip_is_small(void **state) {
     (void)state;
-    if (SANITIZED)
+    if (shares_process())
         skip();
     size_t before = resident_bytes();
     pen_emu *emu = open_chip("p150-140", 0);
@@ -108,15 +111,15 @@ static void no_wake_up_is_lost_on_any_number_of_threads(void **state) {
     const unsigned counts[] = {1, 2, 3, 16};
     for (size_t i = 0; i < PEN_COUNT(counts); i++) {
         pen_emu *emu = open_chip("p150-140", counts[i]);
-        assert_true(barriers_complete(emu, SANITIZED ? 100 : 2000));
-        assert_true(counts[i] == 1 ? count_threads() == 1 || SANITIZED : count_threads() >= counts[i]);
+        assert_true(barriers_complete(emu, shares_process() ? 100 : 2000));
+        assert_true(counts[i] == 1 ? count_threads() == 1 || shares_process() : count_threads() >= counts[i]);
         pen_emu_close(emu);
     }
 }
 
 static void a_forked_child_has_its_own_chip_and_threads(void **state) {
     (void)state;
-    if (SANITIZED) // they do not follow threads that start after a fork
+    if (shares_process())
         skip();
     pen_emu *emu = open_chip("p150-140", 2);
     assert_true(barriers_complete(emu, 100));
