@@ -52,6 +52,10 @@ PEN_API pen_status pen_chip_clock(pen_chip *chip, uint64_t *cycles, pen_error *e
 // False on a device that cannot tell, which is all but the emulator under its cycle model.
 PEN_API bool pen_chip_load(pen_chip *chip, pen_load *load);
 
+// Ends the spans that are open, and has the next ones go to `watcher`, or nowhere if it is NULL. A device that cannot
+// tell its load has none.
+PEN_API void pen_chip_watch_spans(pen_chip *chip, pen_span_watcher *watcher, void *context);
+
 // Resets a whole card, which nobody may have open, and waits for it to return. A simulated chip has nothing to reset.
 PEN_API pen_status pen_chip_reset(const char *name, pen_error *err);
 

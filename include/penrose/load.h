@@ -25,4 +25,15 @@ typedef struct {
     uint64_t cycles[PEN_LOAD_HEIGHT][PEN_LOAD_WIDTH][PEN_LOAD_PARTS]; // by NoC 0 coordinates
 } pen_load;
 
+// A stretch of the wall clock in which a part worked for `busy` cycles, with no long pause. The coprocessor's units,
+// the links from and to the NIUs, and the banks have them.
+typedef struct {
+    uint64_t start, end, busy;
+    uint16_t x, y; // NoC 0 coordinates; for a bank, of the endpoint that was asked
+    uint32_t part; // a pen_load_part
+} pen_busy_span;
+
+// Each part's spans come in order, once they have ended.
+typedef void pen_span_watcher(const pen_busy_span *span, void *context);
+
 #endif

@@ -12,7 +12,10 @@ static bool starts_with(const char *text, const char *prefix) {
 }
 
 pen_status cli_chip_time_kind(pen_device *device, const char **kind, pen_error *err) {
-    const char *name = pen_device_describe(device)->name;
+    return cli_time_kind_of(pen_device_describe(device)->name, kind, err);
+}
+
+pen_status cli_time_kind_of(const char *name, const char **kind, pen_error *err) {
     if (starts_with(name, "ttsim:"))
         return pen_fail(err, PEN_ERR_UNSUPPORTED, "%s has no cycles to count; use emu or a card", name);
     *kind = starts_with(name, "emu") ? "modelled" : "measured";

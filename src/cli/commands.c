@@ -27,7 +27,7 @@ static const cli_entry commands[] = {
     {"selftest", cli_selftest, "Check that a device gives the emulator's results"},
     {"cores", cli_cores, "Show what each core is doing, and test it"},
     {"recover", cli_recover, "Stop what runs on a device, and reset its cores"},
-    {"profile", cli_profile, "Show where the cycles of an op or a model go"},
+    {"profile", cli_profile, "Show where the cycles of an op, a model or your own program go"},
     {"bench", cli_bench, "Measure the emulator, the ops and the format conversions"},
     {"--version", show_version, "Print the version"},
     {"--prefix", show_prefix, "Print the folder that holds Penrose's bin, lib and include"},

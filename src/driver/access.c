@@ -105,6 +105,11 @@ bool pen_chip_load(pen_chip *chip, pen_load *load) {
     return chip->transport->ops->load && chip->transport->ops->load(chip->transport, load);
 }
 
+void pen_chip_watch_spans(pen_chip *chip, pen_span_watcher *watcher, void *context) {
+    if (chip->transport->ops->watch_spans)
+        chip->transport->ops->watch_spans(chip->transport, watcher, context);
+}
+
 pen_status pen_chip_clock(pen_chip *chip, uint64_t *cycles, pen_error *err) {
     pen_xy tile = {chip->info.column_x[0], chip->info.row_y[0]};
     uint32_t before, low, high;

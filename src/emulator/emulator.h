@@ -54,6 +54,7 @@ pen_status pen_emu_watch_host(pen_emu *emu, bool idle, pen_error *err);
 
 // False unless the chip runs under the cycle model.
 bool pen_emu_load(const pen_emu *emu, pen_load *load);
+void pen_emu_watch_spans(pen_emu *emu, pen_span_watcher *watcher, void *context);
 
 // What one RISC-V core that is out of reset is doing.
 typedef struct {

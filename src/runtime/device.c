@@ -46,6 +46,7 @@ static pen_status read_timeout(uint32_t *milliseconds, pen_error *err) {
 
 static pen_status start(pen_device *device, const char *name, pen_error *err) {
     PEN_TRY(read_timeout(&device->timeout_ms, err));
+    PEN_TRY(pen_profiler_open(&device->profiler, err));
     PEN_TRY(pen_chip_open(name, &device->chip, err));
     device->info = *pen_chip_describe(device->chip);
     PEN_TRY(pen_chip_recover(device->chip, NULL, err));
@@ -76,6 +77,7 @@ void pen_device_close(pen_device *device) {
         pen_chip_close(device->chip);
         device->chip = NULL;
     }
+    pen_profiler_close(&device->profiler);
     for (size_t i = 0; i < device->built_in.count; i++)
         pen_kernel_free(device->built_in.items[i]);
     pen_device_let_go(device);

@@ -3,8 +3,8 @@
 #define PEN_RUNTIME_DEVICE_H
 
 #include "hw/protocol.h"
-#include "penrose/profile.h"
 #include "runtime/heap.h"
+#include "runtime/profiler.h"
 
 struct pen_device {
     pen_chip *chip; // NULL once closed
@@ -21,8 +21,7 @@ struct pen_device {
     const volatile int *cancel;
     pen_listener *listener; // NULL for the default
     void *listener_context;
-    pen_step_watcher *watcher; // or NULL
-    void *watcher_context;
+    pen_profiler profiler;
 
     // Kernels fill the code area of L1 from its start. When it is full, a new epoch begins with it empty.
     uint32_t code_end, code_epoch;

@@ -61,6 +61,7 @@ static void deliver(const core_log *log, const pen_log_record *record, const uin
     bool is_zone = event.kind == PEN_EVENT_BEGIN || event.kind == PEN_EVENT_END;
     if (is_zone && !record->text && log->reader->cycles)
         note_run_time(log, &event);
+    pen_profiler_note(&program->device->profiler, &event);
     if (program->device->listener)
         program->device->listener(&event, program->device->listener_context);
     else if (!is_zone)

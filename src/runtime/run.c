@@ -88,19 +88,23 @@ static pen_status run_program(pen_program *program, const uint32_t *variables, s
     pen_submission submission = {.address = program->in_dram.address, .steps = cycles ? 1 : program->steps.count};
     for (size_t i = 0; i < variable_count; i++)
         submission.variables[i] = variables[i];
+    pen_profiler *profiler = &r.device->profiler;
     // The waits between two looks at the chip end in errors that are not the caller's business.
     pen_error cause;
     for (uint32_t first = 0; first < program->steps.count; first += submission.steps) {
-        if (run_steps(&r, submission, first, &cause) != PEN_OK)
+        PEN_TRY(pen_profiler_begin(profiler, r.device->chip, pen_program_step_name(program, first), err));
+        if (run_steps(&r, submission, first, &cause) != PEN_OK) {
+            pen_chip_watch_spans(r.device->chip, NULL, NULL);
             return pen_fail(err, cause.status, "%s", cause.message);
-        if (cycles && r.device->watcher)
-            r.device->watcher(pen_program_step_name(program, first), cycles[first], r.device->watcher_context);
+        }
+        if (cycles)
+            PEN_TRY(pen_profiler_end(profiler, r.device->chip, cycles[first], err));
     }
     return PEN_OK;
 }
 
 pen_status pen_program_run(pen_program *program, const uint32_t *variables, size_t variable_count, pen_error *err) {
-    if (program->device->watcher)
+    if (pen_profiler_is_on(&program->device->profiler))
         return pen_program_time(program, variables, variable_count, NULL, err);
     return run_program(program, variables, variable_count, NULL, err);
 }
@@ -118,6 +122,6 @@ pen_status pen_program_time(pen_program *program, const uint32_t *variables, siz
 }
 
 void pen_device_watch_steps(pen_device *device, pen_step_watcher *watcher, void *context) {
-    device->watcher = watcher;
-    device->watcher_context = context;
+    device->profiler.watcher = watcher;
+    device->profiler.context = context;
 }

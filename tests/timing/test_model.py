@@ -4,21 +4,13 @@ import json
 import os
 import subprocess
 from pathlib import Path
-from xml.etree import ElementTree
 
 import pytest
 from silicon import BUILD, read_probes, replay, run, sample, summarize
+from timed_command import SMALL_PRODUCT, penrose
 
 needs_shared = pytest.mark.skipif("PENROSE_SHARED" not in os.environ, reason="PENROSE_SHARED is not set")
 TABLES = Path(os.environ.get("PENROSE_SHARED", "")) / "silicon"
-SMALL_PRODUCT = ["--shape", "256x512x384", "--format", "bfp8", "--fidelity", "hifi2"]
-
-
-def penrose(*arguments, status=0, **settings):
-    environment = os.environ | {"PENROSE_DEVICE": "emu"} | settings
-    done = subprocess.run([BUILD / "bin/penrose", *arguments], capture_output=True, text=True, env=environment)
-    assert done.returncode == status, done.stderr
-    return done
 
 
 def spans(*commands):
@@ -56,6 +48,12 @@ def test_the_known_slow_cases_are_slow():
     assert bytes_per_cycle(11, 10, 4, 1, 2048, 64) < 0.75 * interleaved
     assert bytes_per_cycle(1, 1, 2, 0, 576, 256) < 0.5 * bank_peak
     assert 0.95 * bank_peak < bytes_per_cycle(1, 1, 2, 0, 16384, 256) < bank_peak
+
+
+def test_waiting_read_requests_slow_the_responses():
+    """Reads and writes move the same bytes between the same cores."""
+    writes, reads = replay(f"traffic 0 0 8 8 0 0 8 8 0 {noc_and_op} 0 0 1024 4 35" for noc_and_op in ("0 0", "1 1"))
+    assert reads.median > 1.5 * writes.median
 
 
 def test_linked_multicasts_reserve_their_path_once():
@@ -99,20 +97,3 @@ def test_bench_matmul_names_a_wrong_option(option):
 
 def test_a_wrong_setting_is_refused():
     assert "PENROSE_TIMING" in penrose("info", status=1, PENROSE_TIMING="yes").stderr
-
-
-def test_profile_accounts_for_the_work(tmp_path):
-    trace, picture = tmp_path / "trace.json", tmp_path / "chip.svg"
-    done = penrose("profile", "matmul", *SMALL_PRODUCT, "--json", "--trace", trace, "--svg", picture)
-    (row,) = json.loads(done.stdout)
-    assert row["compute_pct"] / 100 * row["modelled_cycles"] * 120 == pytest.approx(8 * 16 * 12 * 32, rel=0.05)
-    least_bytes = (8 * 16 + 16 * 12 + 8 * 12) * 1088
-    assert least_bytes <= row["dram_pct"] / 100 * row["modelled_cycles"] / 1.35e9 * 512e9 < 4 * least_bytes
-
-    depths = {}
-    for event in json.loads(trace.read_text()):
-        if event["ph"] in "BE":
-            depths[event["tid"]] = depths.get(event["tid"], 0) + (1 if event["ph"] == "B" else -1)
-            assert 0 <= event["ts"] <= row["modelled_cycles"] / 1350
-    assert len(depths) >= 5 and set(depths.values()) == {0}
-    assert len(ElementTree.parse(picture).findall(".//{*}g/{*}rect")) == 2 * 17 * 12

@@ -20,6 +20,7 @@ typedef struct {
     work_spec spec;
     workload work;
     uint32_t position, tokens, *ids;
+    char **command;
     profile recording;
 } request;
 
@@ -35,23 +36,30 @@ static error_t parse_output(int key, char *arg, struct argp_state *state) {
 
 static const struct argp output_argp = {
     (const struct argp_option[]){
-        {"trace", OPTION_TRACE, "FILE", 0, "Write each core's kernels and zones, for Perfetto"},
+        {"trace", OPTION_TRACE, "FILE", 0, "Write when each core, unit and NIU was at work, for Perfetto"},
         {"svg", OPTION_SVG, "FILE", 0, "Draw the chip with the load on its links and banks"},
         {0}},
     parse_output, .children = (const struct argp_child[]){{&cli_json_argp}, {0}}};
 
 typedef pen_status action(request *asked, pen_error *err);
 
+static void watch(request *asked) {
+    pen_device_watch_steps(asked->session.device, profile_add_step, &asked->recording);
+}
+
 static pen_status record(request *asked, action *run, pen_error *err) {
     profile *p = &asked->recording;
-    PEN_TRY(profile_start(p, asked->session.device, err));
-    if (asked->svg_path && !p->has_load)
-        return pen_fail(err, PEN_ERR_UNSUPPORTED, "--svg needs the emulator: a card does not tell its load");
     PEN_TRY(run(asked, err));
-    PEN_TRY(profile_stop(p, err));
-    const pen_chip_info *chip = pen_device_describe(p->device);
-    fprintf(stderr, "%llu %s cycles, or %.2f us, on %s\n", (unsigned long long)p->cycles, p->kind,
-            (double)p->cycles / chip->clock_mhz, chip->name);
+    if (p->failure.status != PEN_OK)
+        return pen_fail(err, p->failure.status, "%s", p->failure.message);
+    if (!p->entries.count)
+        return pen_fail(err, PEN_ERR_ARGUMENT, "nothing ran on a device, so there is no profile");
+    if (asked->svg_path && !p->total.is_modelled)
+        return pen_fail(err, PEN_ERR_UNSUPPORTED, "--svg needs the emulator: a card does not tell its load");
+    if (p->trace)
+        profile_trace_close(p);
+    fprintf(stderr, "%llu %s cycles, or %.2f us, on %s\n", (unsigned long long)p->total.cycles, p->kind,
+            (double)p->total.cycles / p->total.chip.clock_mhz, p->total.chip.name);
     return PEN_OK;
 }
 
@@ -63,13 +71,12 @@ static pen_status draw(const request *asked, pen_error *err) {
     return cli_output_close(&svg, PEN_OK, err);
 }
 
-static pen_status profile_and_report(request *asked, action *prepare, action *run, pen_error *err) {
+static pen_status profile_and_report(request *asked, action *run, pen_error *err) {
     cli_want_chip_time();
     cli_output trace;
     PEN_TRY(cli_output_open(asked->trace_path, &trace, err));
     asked->recording.trace = trace.file;
-    pen_status status = prepare(asked, err);
-    status = cli_output_close(&trace, status == PEN_OK ? record(asked, run, err) : status, err);
+    pen_status status = cli_output_close(&trace, record(asked, run, err), err);
     json_t *rows = json_array();
     if (status == PEN_OK)
         status = draw(asked, err);
@@ -95,15 +102,13 @@ static error_t parse_work(int key, char *arg, struct argp_state *state) {
     return 0;
 }
 
-static pen_status run_work(request *asked, pen_error *err) {
-    return workload_run(&asked->work, err);
-}
-
 // A first run loads the kernel.
-static pen_status prepare_work(request *asked, pen_error *err) {
+static pen_status run_work(request *asked, pen_error *err) {
     PEN_TRY(pen_device_open(asked->session.device_name, &asked->session.device, err));
     PEN_TRY(workload_open(asked->session.device, &asked->spec, &asked->work, err));
-    return run_work(asked, err);
+    PEN_TRY(workload_run(&asked->work, err));
+    watch(asked);
+    return workload_run(&asked->work, err);
 }
 
 static void parse_work_options(int argc, char **argv, const struct argp *own, const char *help, request *asked) {
@@ -115,7 +120,7 @@ static void parse_work_options(int argc, char **argv, const struct argp *own, co
 static pen_status profile_matmul(int argc, char **argv, pen_error *err) {
     request asked = {.work_options = &asked.spec};
     parse_work_options(argc, argv, &workload_matmul_argp, "Shows where a matrix product's cycles go.", &asked);
-    return profile_and_report(&asked, prepare_work, run_work, err);
+    return profile_and_report(&asked, run_work, err);
 }
 
 static pen_status profile_op(int argc, char **argv, pen_error *err) {
@@ -125,7 +130,7 @@ static pen_status profile_op(int argc, char **argv, pen_error *err) {
                        "Shows where the cycles of an element-wise or row-wise op go (default: add, 4096x4096).",
                        &asked);
     asked.spec = workload_op_spec(choice);
-    return profile_and_report(&asked, prepare_work, run_work, err);
+    return profile_and_report(&asked, run_work, err);
 }
 
 // A model's pass. What the tokens are has no bearing on the time, so they are all token 0.
@@ -149,16 +154,14 @@ static pen_status feed(request *asked, uint32_t count, pen_error *err) {
 }
 
 static pen_status run_model(request *asked, pen_error *err) {
-    return feed(asked, asked->tokens, err);
-}
-
-static pen_status prepare_model(request *asked, pen_error *err) {
     if (!(asked->ids = calloc(PEN_MAX(asked->position, asked->tokens), sizeof *asked->ids)))
         return pen_fail_no_memory(err);
     PEN_TRY(cli_session_resolve(&asked->session, false, err));
     PEN_TRY(cli_session_load(&asked->session, err));
     cli_session_announce(&asked->session);
-    return feed(asked, asked->position, err);
+    PEN_TRY(feed(asked, asked->position, err));
+    watch(asked);
+    return feed(asked, asked->tokens, err);
 }
 
 static pen_status profile_model(int argc, char **argv, pen_error *err) {
@@ -171,7 +174,43 @@ static pen_status profile_model(int argc, char **argv, pen_error *err) {
         (const struct argp_child[]){{&output_argp}, {&cli_session_argp}, {0}}};
     request asked = {.position = 1, .tokens = 1};
     argp_parse(&parser, argc, argv, 0, NULL, &asked);
-    return profile_and_report(&asked, prepare_model, run_model, err);
+    return profile_and_report(&asked, run_model, err);
+}
+
+// Any host program. All that follows its name is its own.
+
+static error_t parse_program(int key, char *arg, struct argp_state *state) {
+    (void)arg;
+    request *asked = state->input;
+    switch (key) {
+    case ARGP_KEY_INIT:
+        state->child_inputs[0] = asked;
+        state->child_inputs[1] = &asked->session.device_name;
+        return 0;
+    case ARGP_KEY_ARG:
+        asked->command = state->argv + state->next - 1;
+        state->next = state->argc;
+        return 0;
+    case ARGP_KEY_NO_ARGS: argp_error(state, "give the command to profile"); return 0;
+    default: return ARGP_ERR_UNKNOWN;
+    }
+}
+
+static pen_status run_program(request *asked, pen_error *err) {
+    if (asked->session.device_name)
+        setenv("PENROSE_DEVICE", asked->session.device_name, true);
+    return profile_host_program(&asked->recording, asked->command, asked->json, err);
+}
+
+static pen_status profile_program(int argc, char **argv, pen_error *err) {
+    const struct argp parser = {
+        NULL, parse_program, "COMMAND [ARGUMENT...]",
+        "Runs a command that uses Penrose, from C or Python, and shows where the cycles of its kernels go.\v"
+        "Options go before the command. With --json, the command's own output goes to standard error.",
+        (const struct argp_child[]){{&output_argp}, {&cli_device_argp}, {0}}};
+    request asked = {0};
+    argp_parse(&parser, argc, argv, ARGP_IN_ORDER, NULL, &asked);
+    return profile_and_report(&asked, run_program, err);
 }
 
 pen_status cli_profile(int argc, char **argv, pen_error *err) {
@@ -179,6 +218,7 @@ pen_status cli_profile(int argc, char **argv, pen_error *err) {
         {"matmul", profile_matmul, "A matrix product"},
         {"op", profile_op, "An element-wise op, a norm or softmax"},
         {"model", profile_model, "A language model's pass over one token or several"},
+        {"program", profile_program, "Your own kernels, or whatever else a host program runs"},
     };
     return cli_dispatch(subjects, PEN_COUNT(subjects), argc, argv, err);
 }

@@ -16,32 +16,35 @@ typedef struct {
 
 // Start it as {0}.
 typedef struct {
-    pen_device *device;
-    const char *kind; // of its times
-    bool has_load, out_of_memory;
-    pen_load first, last; // before the first step, and after the latest
-    uint64_t cycles;      // of all steps
-    uint64_t first_clock;
+    pen_step_profile total; // the chip of the latest step, with the cycles and the load of all
+    const char *kind;       // of its times
+    pen_error failure;      // the first
     PEN_ARRAY(profile_entry) entries;
-    FILE *trace;                  // or NULL
+    FILE *trace; // or NULL
+    bool has_begun_trace;
     bool named_tiles[1 << 2 * 8]; // by their coordinates: the trace has said what their threads are
 } profile;
 
 // recorder.c
 
-// Records whatever the device runs in between.
-pen_status profile_start(profile *p, pen_device *device, pen_error *err);
-pen_status profile_stop(profile *p, pen_error *err);
+// Its context is the profile.
+pen_step_watcher profile_add_step;
+
+extern const char *const profile_part_names[PEN_LOAD_PARTS];
 
 // A row for each kernel, the costliest first.
 pen_status profile_tabulate(profile *p, json_t *rows, pen_error *err);
 
 // trace.c: Chrome's trace format, which Perfetto opens.
 
-void profile_trace_open(profile *p);
-pen_listener profile_trace_event;
-void profile_trace_step(profile *p, uint64_t start_clock, const profile_entry *step);
+// Before the step is added to the total. False if memory ran out.
+bool profile_trace_step(profile *p, const pen_step_profile *step, const profile_entry *summary);
 void profile_trace_close(profile *p);
+
+// host_program.c
+
+// Runs a command, and adds the steps of every device that it opens. With `quiet`, its output goes to standard error.
+pen_status profile_host_program(profile *p, char **command, bool quiet, pen_error *err);
 
 // picture.c
 

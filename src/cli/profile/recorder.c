@@ -10,7 +10,7 @@
 // Below this share of a kernel's time, no part holds it back: it waits for one thing after another.
 static const double LIMITING_SHARE = 0.5;
 
-static const char *const part_names[PEN_LOAD_PARTS] = {
+const char *const profile_part_names[PEN_LOAD_PARTS] = {
     "writer core", "reader core", "unpack core", "math core", "pack core",  "unpacker 0", "unpacker 1",
     "packer",      "matrix unit", "SFPU",        "DRAM bank", "NoC 0 link", "NoC 0 link", "NIU 0 out",
     "NIU 0 in",    "NoC 1 link",  "NoC 1 link",  "NIU 1 out", "NIU 1 in"};
@@ -27,64 +27,55 @@ static profile_entry *find_entry(profile *p, const char *name) {
     return &p->entries.items[p->entries.count++];
 }
 
-static void measure_load(profile *p, profile_entry *step) {
-    pen_load before = p->last;
-    pen_chip_load(pen_device_chip(p->device), &p->last);
-    step->dram_bytes = p->last.dram_bytes - before.dram_bytes;
+static profile_entry summarize(const pen_step_profile *step) {
+    profile_entry summary = {.steps = 1, .cycles = step->cycles, .dram_bytes = step->load.dram_bytes};
     for (unsigned y = 0; y < PEN_LOAD_HEIGHT; y++) {
         for (unsigned x = 0; x < PEN_LOAD_WIDTH; x++) {
-            const uint64_t *now = p->last.cycles[y][x], *then = before.cycles[y][x];
-            step->matrix_cycles += now[PEN_LOAD_MATRIX] - then[PEN_LOAD_MATRIX];
+            summary.matrix_cycles += step->load.cycles[y][x][PEN_LOAD_MATRIX];
             for (unsigned part = 0; part < PEN_LOAD_PARTS; part++)
-                step->busiest[part] = PEN_MAX(step->busiest[part], now[part] - then[part]);
+                summary.busiest[part] = PEN_MAX(summary.busiest[part], step->load.cycles[y][x][part]);
         }
     }
+    return summary;
 }
 
-// A step's time is the clock's from the end of the one before, so that its dispatch counts as the load does. On a card
-// that would count the host too, so there it is the kernel's own.
-static void note_step(const char *name, uint64_t cycles, void *context) {
-    profile *p = context;
-    profile_entry step = {.cycles = cycles}, *total = find_entry(p, name);
-    uint64_t clock, start = p->first_clock + p->cycles;
-    if (p->has_load && pen_chip_clock(pen_device_chip(p->device), &clock, NULL) == PEN_OK) {
-        step.cycles = clock - start;
-        measure_load(p, &step);
-        if (p->trace)
-            profile_trace_step(p, start, &step);
-    }
-    p->cycles += step.cycles;
-    p->out_of_memory |= !total;
-    if (!total)
-        return;
-    total->steps++;
-    total->cycles += step.cycles;
-    total->dram_bytes += step.dram_bytes;
-    total->matrix_cycles += step.matrix_cycles;
+static void add_to_entry(profile_entry *entry, const profile_entry *summary) {
+    entry->steps += summary->steps;
+    entry->cycles += summary->cycles;
+    entry->dram_bytes += summary->dram_bytes;
+    entry->matrix_cycles += summary->matrix_cycles;
     for (unsigned part = 0; part < PEN_LOAD_PARTS; part++)
-        total->busiest[part] += step.busiest[part];
+        entry->busiest[part] += summary->busiest[part];
 }
 
-pen_status profile_start(profile *p, pen_device *device, pen_error *err) {
-    p->device = device;
-    PEN_TRY(cli_chip_time_kind(device, &p->kind, err));
-    PEN_TRY(pen_chip_clock(pen_device_chip(device), &p->first_clock, err));
-    p->has_load = pen_chip_load(pen_device_chip(device), &p->first);
-    p->last = p->first;
-    pen_device_watch_steps(device, note_step, p);
-    if (p->trace) {
-        profile_trace_open(p);
-        pen_device_set_listener(device, profile_trace_event, p);
-    }
+static void add_to_total(pen_step_profile *total, const pen_step_profile *step) {
+    total->chip = step->chip;
+    memcpy(total->places, step->places, sizeof total->places);
+    total->is_modelled = step->is_modelled;
+    total->cycles += step->cycles;
+    for (unsigned y = 0; y < PEN_LOAD_HEIGHT; y++)
+        for (unsigned x = 0; x < PEN_LOAD_WIDTH; x++)
+            for (unsigned part = 0; part < PEN_LOAD_PARTS; part++)
+                total->load.cycles[y][x][part] += step->load.cycles[y][x][part];
+}
+
+static pen_status add_step(profile *p, const pen_step_profile *step, pen_error *err) {
+    if (p->kind && strcmp(step->chip.name, p->total.chip.name) != 0)
+        return pen_fail(err, PEN_ERR_UNSUPPORTED, "a profile is of one device, and both %s and %s ran",
+                        p->total.chip.name, step->chip.name);
+    PEN_TRY(cli_time_kind_of(step->chip.name, &p->kind, err));
+    profile_entry summary = summarize(step), *entry = find_entry(p, step->name);
+    if (!entry || (p->trace && !profile_trace_step(p, step, &summary)))
+        return pen_fail_no_memory(err);
+    add_to_entry(entry, &summary);
+    add_to_total(&p->total, step);
     return PEN_OK;
 }
 
-pen_status profile_stop(profile *p, pen_error *err) {
-    pen_device_watch_steps(p->device, NULL, NULL);
-    pen_device_set_listener(p->device, NULL, NULL);
-    if (p->trace)
-        profile_trace_close(p);
-    return p->out_of_memory ? pen_fail_no_memory(err) : PEN_OK;
+void profile_add_step(const pen_step_profile *step, void *context) {
+    profile *p = context;
+    if (p->failure.status == PEN_OK)
+        add_step(p, step, &p->failure);
 }
 
 static json_t *describe_load(const profile_entry *entry, const pen_chip_info *chip) {
@@ -96,8 +87,8 @@ static json_t *describe_load(const profile_entry *entry, const pen_chip_info *ch
     return json_pack("{s:f, s:f, s:s, s:s, s:f}", "compute_pct",
                      100 * (double)entry->matrix_cycles / (cycles * chip->columns * chip->rows), "dram_pct",
                      100 * (double)entry->dram_bytes / dram_peak, "limit",
-                     top_share < LIMITING_SHARE ? "latency" : part_names[top], "busiest", part_names[top], "busy_pct",
-                     100 * top_share);
+                     top_share < LIMITING_SHARE ? "latency" : profile_part_names[top], "busiest",
+                     profile_part_names[top], "busy_pct", 100 * top_share);
 }
 
 static int by_cost(const void *left, const void *right) {
@@ -110,9 +101,9 @@ pen_status profile_tabulate(profile *p, json_t *rows, pen_error *err) {
     for (const profile_entry *entry = p->entries.items; entry < p->entries.items + p->entries.count; entry++) {
         json_t *row = json_pack("{s:s, s:I, s+:I, s:f}", "kernel", entry->name, "steps", (json_int_t)entry->steps,
                                 p->kind, "_cycles", (json_int_t)entry->cycles, "time_pct",
-                                100 * (double)entry->cycles / (double)p->cycles);
-        if (p->has_load)
-            json_object_update_new(row, describe_load(entry, pen_device_describe(p->device)));
+                                100 * (double)entry->cycles / (double)p->total.cycles);
+        if (p->total.is_modelled)
+            json_object_update_new(row, describe_load(entry, &p->total.chip));
         PEN_TRY(cli_table_add(rows, row, err));
     }
     return PEN_OK;

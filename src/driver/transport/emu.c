@@ -48,6 +48,10 @@ static bool read_load(pen_transport *transport, pen_load *load) {
     return pen_emu_load(((emu_transport *)transport)->emu, load);
 }
 
+static void watch_spans(pen_transport *transport, pen_span_watcher *watcher, void *context) {
+    pen_emu_watch_spans(((emu_transport *)transport)->emu, watcher, context);
+}
+
 static void close_emu(pen_transport *transport) {
     pen_emu_close(((emu_transport *)transport)->emu);
     free(transport);
@@ -63,8 +67,8 @@ static pen_status open_board(const char *name, pen_emu **emu, pen_error *err) {
 }
 
 pen_status pen_open_emu(const char *board, pen_transport **transport, pen_error *err) {
-    static const pen_transport_ops ops = {PEN_SIMULATED_OPS, .advance = advance, .cores = list_cores, .load = read_load,
-                                          .close = close_emu};
+    static const pen_transport_ops ops = {PEN_SIMULATED_OPS, .advance = advance,         .cores = list_cores,
+                                          .load = read_load, .watch_spans = watch_spans, .close = close_emu};
     static const pen_bus bus = {config_read, bus_read, bus_write};
     pen_emu *emu;
     PEN_TRY(open_board(board, &emu, err));

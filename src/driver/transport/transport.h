@@ -23,8 +23,9 @@ typedef struct {
     pen_status (*pin)(pen_transport *transport, void *data, size_t bytes, uint64_t *noc_address, pen_error *err);
     void (*unpin)(pen_transport *transport, void *data, size_t bytes);
 
-    size_t (*cores)(pen_transport *transport, pen_core_state states[PEN_MAX_CORES]); // may be NULL
-    bool (*load)(pen_transport *transport, pen_load *load);                          // likewise
+    size_t (*cores)(pen_transport *transport, pen_core_state states[PEN_MAX_CORES]);         // may be NULL
+    bool (*load)(pen_transport *transport, pen_load *load);                                  // likewise
+    void (*watch_spans)(pen_transport *transport, pen_span_watcher *watcher, void *context); // likewise
     void (*close)(pen_transport *transport);
 } pen_transport_ops;
 

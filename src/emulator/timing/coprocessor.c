@@ -8,7 +8,8 @@
 typedef struct {
     pen_timed_tensix *unit;
     pen_timed_thread *thread;
-    uint64_t *load;
+    pen_timing *timing;
+    pen_timed_tile *tile;
     const pen_tensix *tensix;
     const pen_tensix_thread *state;
     uint32_t word;
@@ -84,8 +85,11 @@ static void hand_over(const instruction *i, const uint8_t banks[PEN_SRCS], bool 
 
 // The units.
 
-static void count_load(const instruction *i, pen_unit unit, uint64_t cycles) {
-    i->load[PEN_LOAD_UNPACKER0 + unit - PEN_UNIT_UNPACKER0] += cycles;
+static void count_load(const instruction *i, pen_unit unit, uint64_t start, uint64_t cycles) {
+    pen_load_part part = PEN_LOAD_UNPACKER0 + unit - PEN_UNIT_UNPACKER0;
+    i->tile->load[part] += cycles;
+    if (PEN_UNLIKELY(i->timing->span_watcher))
+        pen_spans_add(i->timing, i->tile->tile->noc0, part, start, cycles);
 }
 
 static void time_sync(instruction *i) {
@@ -111,7 +115,7 @@ static void occupy(instruction *i, pen_unit unit, uint32_t latency) {
     pen_delay_until(&i->start, i->unit->free_at[unit]);
     i->unit->free_at[unit] = i->start + i->cycles;
     i->thread->done[unit] = i->start + latency;
-    count_load(i, unit, i->cycles);
+    count_load(i, unit, i->start, i->cycles);
 }
 
 static unsigned srcs_read(unsigned opcode) {
@@ -165,7 +169,7 @@ static uint64_t queue_work(instruction *i, pen_unit unit, uint32_t lead, uint64_
         i->start = units->started_at[unit] - lead;
     units->started_at[unit] = PEN_MAX(i->start + lead, ready);
     pen_delay_until(&units->started_at[unit], units->free_at[unit]);
-    count_load(i, unit, cycles);
+    count_load(i, unit, units->started_at[unit], cycles);
     return units->free_at[unit] = units->started_at[unit] + cycles;
 }
 
@@ -325,7 +329,7 @@ static void executed(pen_observer *self, pen_tile *tile, unsigned index, uint32_
     pen_timed_tile *timed = pen_timed_tile_of(timing, tile);
     pen_timed_tensix *unit = &timed->tensix;
     pen_timed_thread *thread = &unit->threads[index];
-    instruction i = {unit, thread, timed->load, tile->tensix, &tile->tensix->threads[index], word, thread->time, 1};
+    instruction i = {unit, thread, timing, timed, tile->tensix, &tile->tensix->threads[index], word, thread->time, 1};
     unsigned class = blocked_by[pen_opcode(word)];
     if (class & thread->gated)
         pen_delay_until(&i.start, thread->gate);

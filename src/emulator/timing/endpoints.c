@@ -223,6 +223,9 @@ static bool take_into_memory(pen_timing *timing, pen_lane *lane) {
     work_100 += piece->is_last ? rates.request_100 : 0;
     memory->free_at_100 = PEN_MAX(memory->free_at_100, now * PEN_HUNDREDTHS) + work_100;
     memory->load_100 += work_100;
+    if (PEN_UNLIKELY(timing->span_watcher) && is_dram)
+        pen_spans_add(timing, packet->node.noc0, PEN_LOAD_BANK, (memory->free_at_100 - work_100) / PEN_HUNDREDTHS,
+                      work_100 / PEN_HUNDREDTHS);
     if (!is_read(packet))
         memory->write_turn_100 = now * PEN_HUNDREDTHS + PEN_T_DRAM_WRITE_TURNS * work_100;
     if (!piece->is_last)

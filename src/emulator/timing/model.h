@@ -109,7 +109,10 @@ struct pen_timing {
     int64_t fuel;
     pen_rv_traits traits[PEN_RV_OPCODES];
     pen_calendar calendar;
-    pen_load load; // but for the links and banks, which the network counts
+    pen_load load;                  // but for the links and banks, which the network counts
+    pen_span_watcher *span_watcher; // or NULL
+    void *span_context;
+    pen_busy_span spans[PEN_GRID_HEIGHT][PEN_GRID_WIDTH][PEN_LOAD_PARTS]; // each is open if it has been busy
     pen_timed_tile tiles[PEN_TILES];
     pen_network network;
 };
@@ -126,6 +129,11 @@ static inline void pen_delay_until(uint64_t *time, uint64_t least) {
 
 // Gives a turn to each of a tile's cores that may be able to move.
 void pen_timing_wake(pen_timing *timing, pen_timed_tile *timed);
+
+// spans.c
+
+// Call it only while there is a watcher.
+void pen_spans_add(pen_timing *timing, pen_grid_xy at, pen_load_part part, uint64_t start, uint64_t cycles);
 
 // pipeline.c
 

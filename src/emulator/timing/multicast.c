@@ -23,8 +23,7 @@ static pen_station *extend(tree *t, const pen_station *from, unsigned axis) {
 }
 
 static void visit(tree *t, const pen_receivers *receivers, pen_station *station, uint32_t hops) {
-    pen_grid_xy at = {station->spot.on[PEN_LINK_X], station->spot.on[PEN_LINK_Y]};
-    at = station->noc ? pen_grid_mirror(at) : at;
+    pen_grid_xy at = pen_station_place(station);
     unsigned row = at.y - PEN_GRID_FIRST_ROW_Y;
     if (!(receivers->rows >> row & 1 && pen_receivers_in_row(receivers, row) >> at.x & 1))
         return;
@@ -108,6 +107,7 @@ bool pen_multicast_advance(pen_timing *timing, pen_lane *source) {
     }
     source->station->linked = message->packet.control & PEN_NOC_CMD_VC_LINKED;
     source->free_at = transmit(&t, message->flits, now);
+    pen_niu_works(timing, source->station, PEN_LINK_INJECT, source->free_at - message->flits, message->flits);
     // The last receiver gets the message itself.
     pen_message sent = *message;
     for (uint32_t i = 0; i < t.receiver_count; i++) {
@@ -115,7 +115,9 @@ bool pen_multicast_advance(pen_timing *timing, pen_lane *source) {
         *copy = sent;
         copy->far = t.receivers[i].station;
         copy->packet.node = t.receivers[i].node;
-        pen_endpoint_deliver(timing, copy, source->free_at + 2 * PEN_T_NIU_HOP + t.receivers[i].hops * PEN_T_HOP);
+        uint64_t arrival = source->free_at + 2 * PEN_T_NIU_HOP + t.receivers[i].hops * PEN_T_HOP;
+        pen_niu_works(timing, copy->far, PEN_LINK_EJECT, arrival - sent.flits, sent.flits);
+        pen_endpoint_deliver(timing, copy, arrival);
     }
     pen_endpoint_started(timing, &sent);
     pen_endpoint_sent(timing, &sent, source->free_at);

@@ -131,6 +131,12 @@ static inline void release(pen_timing *timing, pen_lane *lane) {
     }
 }
 
+void pen_niu_works(pen_timing *timing, const pen_station *station, unsigned port, uint64_t start, uint32_t cycles) {
+    if (PEN_UNLIKELY(timing->span_watcher))
+        pen_spans_add(timing, pen_station_place(station), PEN_LOAD_NOC0 + station->noc * PEN_LINKS + port, start,
+                      cycles);
+}
+
 // Books the link into `next`, and returns when the piece will be at its far end.
 static inline uint64_t cross(pen_timing *timing, pen_lane *lane, pen_lane *next, uint32_t cycles) {
     pen_link *link = next->link;
@@ -141,6 +147,8 @@ static inline uint64_t cross(pen_timing *timing, pen_lane *lane, pen_lane *next,
     link->user = lane;
     lane->free_at = link->free_at = start + cycles;
     link->load += cycles;
+    if (!joins_routers)
+        pen_niu_works(timing, next->station, next->port, start, cycles);
     return start + (joins_routers ? PEN_T_HOP : PEN_T_NIU_HOP);
 }
 

@@ -110,6 +110,11 @@ static inline pen_station *pen_station_at(pen_network *network, unsigned noc, pe
     return &network->stations[noc][at.y][at.x];
 }
 
+static inline pen_grid_xy pen_station_place(const pen_station *station) {
+    pen_grid_xy at = {station->spot.on[PEN_LINK_X], station->spot.on[PEN_LINK_Y]};
+    return station->noc ? pen_grid_mirror(at) : at;
+}
+
 // What an NIU takes to send a packet, beyond a cycle for each flit.
 static inline uint32_t pen_bubbles(uint32_t flits) {
     return (uint32_t)pen_ceil_div(flits, PEN_T_FLITS_PER_BUBBLE) - (flits == 1);
@@ -128,6 +133,9 @@ void pen_network_send(pen_timing *timing, pen_lane *source, pen_message *message
 
 // Has a lane try to move its first piece.
 void pen_lane_poke(pen_timing *timing, pen_lane *lane);
+
+// Notes for a trace that the link from or to a station's NIU is at work.
+void pen_niu_works(pen_timing *timing, const pen_station *station, unsigned port, uint64_t start, uint32_t cycles);
 
 // endpoints.c
 

@@ -1,0 +1,33 @@
+// When each unit, NIU and bank was at work, for a trace.
+#include "emulator/timing/model.h"
+
+// Work with shorter pauses than this makes one span, which keeps a trace of a whole model small enough to open.
+enum { LEAST_PAUSE = 128 };
+
+void pen_spans_add(pen_timing *timing, pen_grid_xy at, pen_load_part part, uint64_t start, uint64_t cycles) {
+    pen_busy_span *span = &timing->spans[at.y][at.x][part];
+    if (span->busy && start >= span->end + LEAST_PAUSE) {
+        timing->span_watcher(span, timing->span_context);
+        span->busy = 0;
+    }
+    if (!span->busy)
+        *span = (pen_busy_span){start, .x = at.x, .y = at.y, .part = part};
+    pen_delay_until(&span->end, start + cycles);
+    span->busy += cycles;
+}
+
+void pen_emu_watch_spans(pen_emu *emu, pen_span_watcher *watcher, void *context) {
+    pen_timing *timing = emu->timing;
+    if (!timing)
+        return;
+    for (unsigned place = 0; place < PEN_GRID_HEIGHT * PEN_GRID_WIDTH; place++) {
+        pen_busy_span *spans = timing->spans[place / PEN_GRID_WIDTH][place % PEN_GRID_WIDTH];
+        for (pen_busy_span *span = spans; span < spans + PEN_LOAD_PARTS; span++) {
+            if (span->busy)
+                timing->span_watcher(span, timing->span_context);
+            span->busy = 0;
+        }
+    }
+    timing->span_watcher = watcher;
+    timing->span_context = context;
+}
