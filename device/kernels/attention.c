@@ -10,40 +10,60 @@ typedef struct {
     uint32_t half, rows; // which 16 rows of the queries, and how many of them are real
     uint32_t position;   // of the first row
     uint32_t key_tiles;  // that any row can see
-    bool rows_are_heads;
+    uint32_t team_tiles; // the same for the whole team
+    bool rows_are_heads, exists;
 } piece;
 
-PEN_FUNCTION piece find_piece(const pen_attention_args *args, uint32_t index) {
-    uint32_t kv_heads = pen_attention_kv_heads(args), sharing = args->heads / kv_heads;
-    uint32_t sequence = index / pen_attention_sequence_pieces(args);
-    index %= pen_attention_sequence_pieces(args);
-    piece p = {.position = pen_evaluate(args->position), .rows_are_heads = PEN_LAYOUT_HEIGHT(args->query.layout) == 1};
-    if (p.position >= args->cache.rows || args->query.rows > args->cache.rows - p.position) {
-        pen_kernel_fail("the queries reach past the cache from position", p.position);
-        p.position = 0;
-    }
-    if (p.rows_are_heads) {
-        uint32_t before = index / kv_heads * PEN_ATTENTION_ROWS;
-        p.head = index % kv_heads * sharing + before;
-        p.rows = pen_min(PEN_ATTENTION_ROWS, sharing - before);
-        p.key_tiles = p.position / PEN_TILE_WIDTH + 1;
-    } else {
-        p.head = index % args->heads;
-        p.half = index / args->heads;
-        uint32_t before = p.half * PEN_ATTENTION_ROWS;
-        p.rows = pen_min(before + PEN_ATTENTION_ROWS, args->query.rows) - pen_min(before, args->query.rows);
-        p.position += before;
-        p.key_tiles = p.rows ? pen_div_up(p.position + p.rows, PEN_TILE_WIDTH) : 0;
-    }
-    if (args->mask.layout && p.rows)
-        p.key_tiles = pen_tiles_across(&args->mask);
-    p.keys = sequence * 2 * kv_heads + p.head / sharing;
-    p.first_row = sequence * pen_tiles_down(&args->query);
-    return p;
+// The rows of a half that are real.
+PEN_INLINE uint32_t half_rows(const pen_attention_args *args, uint32_t half) {
+    uint32_t before = half * PEN_ATTENTION_ROWS;
+    return pen_min(before + PEN_ATTENTION_ROWS, args->query.rows) - pen_min(before, args->query.rows);
 }
 
-#define FOR_KEY_BLOCKS(first, count, p) \
-    for (uint32_t first = 0, count; (count = pen_min(PEN_ATTENTION_KEY_TILES, (p).key_tiles - first)); first += count)
+// The tiles of keys that the rows up to the end of a half can see, when the first row is at `position`.
+PEN_INLINE uint32_t visible_tiles(const pen_attention_args *args, uint32_t position, uint32_t half) {
+    if (args->mask.layout)
+        return pen_tiles_across(&args->mask);
+    return pen_div_up(position + pen_min((half + 1) * PEN_ATTENTION_ROWS, args->query.rows), PEN_TILE_WIDTH);
+}
+
+PEN_OUTLINE void find_piece(const pen_attention_args *args, uint32_t job, piece *p) {
+    uint32_t kv_heads = pen_attention_kv_heads(args), sharing = args->heads / kv_heads,
+             matrices = args->cache.batches / 2;
+    uint32_t sequence = job % matrices / kv_heads, kv_head = job % kv_heads, pieces = pen_attention_head_pieces(args);
+    uint32_t first = job / matrices * args->team, index = first + pen_core_row() % args->team;
+    uint32_t position = pen_evaluate(args->position);
+    if (position >= args->cache.rows || args->query.rows > args->cache.rows - position) {
+        pen_kernel_fail("the queries reach past the cache from position", position);
+        position = 0;
+    }
+    p->keys = sequence * 2 * kv_heads + kv_head;
+    p->first_row = sequence * pen_tiles_down(&args->query);
+    p->rows_are_heads = PEN_LAYOUT_HEIGHT(args->query.layout) == 1;
+    p->exists = index < pieces;
+    p->half = p->rows_are_heads ? 0 : index / sharing;
+    p->head = kv_head * sharing + (p->rows_are_heads ? index * PEN_ATTENTION_ROWS : index % sharing);
+    p->rows = !p->exists          ? 0
+              : p->rows_are_heads ? pen_min(PEN_ATTENTION_ROWS, sharing - index * PEN_ATTENTION_ROWS)
+                                  : half_rows(args, p->half);
+    p->position = position + p->half * PEN_ATTENTION_ROWS;
+    p->key_tiles = p->rows ? visible_tiles(args, position, p->half) : 0;
+    p->team_tiles = visible_tiles(args, position, (pen_min(first + args->team, pieces) - 1) / sharing);
+}
+
+PEN_INLINE uint32_t count_teams(const pen_attention_args *args) {
+    return pen_core_count() / args->team;
+}
+
+PEN_INLINE uint32_t my_team(const pen_attention_args *args) {
+    return pen_core_row() / args->team * pen_cores().columns + pen_core_column();
+}
+
+#define FOR_MY_JOBS(job, args) \
+    for (uint32_t job = my_team(args), job##_end = pen_attention_jobs(args); job < job##_end; job += count_teams(args))
+
+#define FOR_KEY_BLOCKS(first, count, tiles) \
+    for (uint32_t first = 0, count; (count = pen_min(PEN_ATTENTION_KEY_TILES, (tiles)-first)); first += count)
 
 // Moves the piece's halves of `count` tiles, from column `col` on, between L1 and a tensor of full ones.
 PEN_INLINE void move_halves(bool read, pen_tile page, const pen_tiles *tensor, piece p, uint32_t col, uint32_t count) {
@@ -78,33 +98,56 @@ PEN_INLINE void read_cache(const pen_attention_args *args, pen_tile to, uint32_t
         pen_read_tiles(to, &args->cache, matrix * pen_tiles_down(&args->cache) + row, 0, head_tiles, PEN_ALONG_ROW);
 }
 
-// A page is pushed once the next has been started, so that DRAM always has work. The two take tags 1 and 2 in turn.
+// The team's sender hands a page on once it has started the next, so that DRAM always has work.
+typedef struct {
+    pen_group team;
+    uint32_t tag, bytes; // of the page under way: 1 or 2, and 0 if there is none
+} relay;
+
+PEN_FUNCTION void end_page(relay *r, uint32_t tag, uint32_t bytes) {
+    if (r->bytes) {
+        pen_wait_tagged_reads(r->tag);
+        pen_group_send(&r->team, pen_cb_page(PEN_ATTENTION_CACHE).address, r->bytes);
+        pen_cb_push(PEN_ATTENTION_CACHE);
+    }
+    r->tag = tag;
+    r->bytes = bytes;
+}
+
+PEN_INLINE void bring_page(const pen_attention_args *args, relay *r, uint32_t matrix, uint32_t first, uint32_t count) {
+    if (!pen_group_sends(&r->team)) {
+        pen_cb_reserve(PEN_ATTENTION_CACHE);
+        pen_group_receive(&r->team);
+        pen_cb_push(PEN_ATTENTION_CACHE);
+        return;
+    }
+    uint32_t head_tiles = pen_tiles_across(&args->cache), kv_heads = pen_attention_kv_heads(args);
+    uint32_t under_way = r->bytes > 0, tag = r->tag % 2 + 1;
+    PEN_WAIT_UNTIL(pen_cb_free_pages(PEN_ATTENTION_CACHE) > under_way);
+    pen_tile page = pen_cb_page_ahead(PEN_ATTENTION_CACHE, under_way);
+    pen_tag_reads(tag);
+    for (uint32_t i = 0; i < count; i++)
+        read_cache(args, pen_tile_at(page, i * head_tiles), matrix, kv_heads, first + i);
+    pen_tag_reads(0);
+    end_page(r, tag, count * head_tiles * pen_tile_size(page));
+}
+
 PEN_READER void attention_read(const pen_attention_args *args) {
-    uint32_t head_tiles = pen_tiles_across(&args->cache), kv_heads = pen_attention_kv_heads(args), under_way = 0,
-             tag = 1;
-    PEN_FOR_MY_ITEMS (index, pen_attention_pieces(args)) {
-        piece p = find_piece(args, index);
-        FOR_KEY_BLOCKS (first, count, p) {
-            if (args->mask.layout)
+    pen_rect team = {PEN_CONTROL->board.column, PEN_CONTROL->board.row - pen_core_row() % args->team, 1, args->team};
+    relay r = {pen_group_join(team, 0), 0, 0};
+    uint32_t kv_heads = pen_attention_kv_heads(args);
+    FOR_MY_JOBS (job, args) {
+        piece p;
+        find_piece(args, job, &p);
+        FOR_KEY_BLOCKS (first, count, p.team_tiles) {
+            if (args->mask.layout && p.rows)
                 read_mask(args, p, first, count);
             // The head's keys, then its values.
-            for (uint32_t batch = p.keys; batch <= p.keys + kv_heads; batch += kv_heads, under_way = 1) {
-                PEN_WAIT_UNTIL(pen_cb_free_pages(PEN_ATTENTION_CACHE) > under_way);
-                pen_tile page = pen_cb_page_ahead(PEN_ATTENTION_CACHE, under_way);
-                pen_tag_reads(tag);
-                for (uint32_t i = 0; i < count; i++)
-                    read_cache(args, pen_tile_at(page, i * head_tiles), batch, kv_heads, first + i);
-                pen_tag_reads(0);
-                tag = 3 - tag;
-                pen_wait_tagged_reads(tag);
-                if (under_way)
-                    pen_cb_push(PEN_ATTENTION_CACHE);
-            }
+            for (uint32_t matrix = p.keys; matrix <= p.keys + kv_heads; matrix += kv_heads)
+                bring_page(args, &r, matrix, first, count);
         }
     }
-    pen_wait_reads();
-    if (under_way)
-        pen_cb_push(PEN_ATTENTION_CACHE);
+    end_page(&r, 0, 0);
 }
 
 // The scratch half of Dest holds a block's scores, and then for each group of rows two vectors: minus the largest
@@ -232,21 +275,34 @@ PEN_INLINE void divide_by_sums(pen_dst out, uint32_t head_tiles, uint32_t rows) 
     }
 }
 
+PEN_INLINE void attend(const pen_attention_args *args, piece p, uint32_t head_tiles) {
+    pen_cb_wait(PEN_ATTENTION_QUERY);
+    pen_dst out = pen_dst_acquire();
+    FOR_KEY_BLOCKS (first, count, p.key_tiles)
+        attend_block(args, p, out, first, count);
+    pen_cb_pop(PEN_ATTENTION_QUERY);
+    if (PEN_IS_MATH)
+        divide_by_sums(out, head_tiles, p.rows);
+    for (uint32_t i = 0; i < head_tiles && !p.rows_are_heads; i++)
+        pen_zero_padding(tile(out, i), PEN_ATTENTION_ROWS, p.rows, PEN_TILE_WIDTH);
+    pen_pack_page(PEN_ATTENTION_OUT, out, head_tiles);
+}
+
 PEN_COMPUTE void attention_compute(const pen_attention_args *args) {
     pen_compute_init((pen_compute_options){.scratch = true});
     uint32_t head_tiles = pen_tiles_across(&args->cache);
-    PEN_FOR_MY_ITEMS (index, pen_attention_pieces(args)) {
-        piece p = find_piece(args, index);
-        pen_cb_wait(PEN_ATTENTION_QUERY);
-        pen_dst out = pen_dst_acquire();
-        FOR_KEY_BLOCKS (first, count, p)
-            attend_block(args, p, out, first, count);
-        pen_cb_pop(PEN_ATTENTION_QUERY);
-        if (PEN_IS_MATH)
-            divide_by_sums(out, head_tiles, p.rows);
-        for (uint32_t i = 0; i < head_tiles && !p.rows_are_heads; i++)
-            pen_zero_padding(tile(out, i), PEN_ATTENTION_ROWS, p.rows, PEN_TILE_WIDTH);
-        pen_pack_page(PEN_ATTENTION_OUT, out, head_tiles);
+    FOR_MY_JOBS (job, args) {
+        piece p;
+        find_piece(args, job, &p);
+        if (p.exists)
+            attend(args, p, head_tiles);
+        // The keys and values that only others of the team need.
+        uint32_t spare =
+            pen_div_up(p.team_tiles, PEN_ATTENTION_KEY_TILES) - pen_div_up(p.key_tiles, PEN_ATTENTION_KEY_TILES);
+        for (uint32_t page = 0; page < 2 * spare; page++) {
+            pen_cb_wait(PEN_ATTENTION_CACHE);
+            pen_cb_pop(PEN_ATTENTION_CACHE);
+        }
     }
 }
 
@@ -268,7 +324,7 @@ PEN_FUNCTION void read_queries(const pen_attention_args *args, piece p, uint32_t
     pen_cb_push(PEN_ATTENTION_QUERY);
 }
 
-PEN_INLINE void write_output(const pen_attention_args *args, piece p, uint32_t head_tiles) {
+PEN_FUNCTION void write_output(const pen_attention_args *args, piece p, uint32_t head_tiles) {
     pen_tile page = pen_cb_wait(PEN_ATTENTION_OUT);
     if (p.rows_are_heads) {
         pen_tile heads = pen_cb_page(PEN_ATTENTION_QUERY_ROWS);
@@ -285,17 +341,17 @@ PEN_INLINE void write_output(const pen_attention_args *args, piece p, uint32_t h
 
 // It also brings the queries, a piece ahead, which leaves the reader to the cache.
 PEN_WRITER void attention_write(const pen_attention_args *args) {
-    uint32_t head_tiles = pen_tiles_across(&args->cache), pieces = pen_attention_pieces(args);
-    if (pen_core_index() >= pieces)
-        return;
-    piece next = find_piece(args, pen_core_index());
-    read_queries(args, next, head_tiles);
-    PEN_FOR_MY_ITEMS (index, pieces) {
-        piece p = next;
-        if (index + pen_core_count() < pieces) {
-            next = find_piece(args, index + pen_core_count());
-            read_queries(args, next, head_tiles);
-        }
-        write_output(args, p, head_tiles);
+    uint32_t head_tiles = pen_tiles_across(&args->cache);
+    piece before, p;
+    before.exists = false;
+    FOR_MY_JOBS (job, args) {
+        find_piece(args, job, &p);
+        if (p.exists)
+            read_queries(args, p, head_tiles);
+        if (before.exists)
+            write_output(args, before, head_tiles);
+        before = p;
     }
+    if (before.exists)
+        write_output(args, before, head_tiles);
 }

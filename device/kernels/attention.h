@@ -19,23 +19,26 @@ typedef struct {
     pen_tiles mask;       // if not all zeros, what the scores start from; no key is then hidden for being later
     pen_dynamic position; // of the first query
     uint32_t heads;
-    float scale; // for powers of 2
+    uint32_t team; // so many cores, one below another, take pieces with the same keys and get them by one multicast
+    float scale;   // for powers of 2
 } pen_attention_args;
 
 static inline uint32_t pen_attention_kv_heads(const pen_attention_args *args) {
     return args->cache.batches / args->query.batches / 2;
 }
 
-// With one row of queries, the heads that share keys become the rows of a piece. Else a piece is rows of one head.
-static inline uint32_t pen_attention_sequence_pieces(const pen_attention_args *args) {
+// The pieces that share a key head. With one row of queries, the heads become the rows of a piece. Else a piece is rows
+// of one head.
+static inline uint32_t pen_attention_head_pieces(const pen_attention_args *args) {
+    uint32_t sharing = args->heads / pen_attention_kv_heads(args);
     if (PEN_LAYOUT_HEIGHT(args->query.layout) > 1)
-        return pen_tiles_down(&args->query) * 2 * args->heads;
-    uint32_t kv_heads = pen_attention_kv_heads(args);
-    return kv_heads * ((args->heads / kv_heads - 1) / PEN_ATTENTION_ROWS + 1);
+        return pen_tiles_down(&args->query) * 2 * sharing;
+    return (sharing - 1) / PEN_ATTENTION_ROWS + 1;
 }
 
-static inline uint32_t pen_attention_pieces(const pen_attention_args *args) {
-    return args->query.batches * pen_attention_sequence_pieces(args);
+// A job is a piece for each member of a team.
+static inline uint32_t pen_attention_jobs(const pen_attention_args *args) {
+    return args->cache.batches / 2 * ((pen_attention_head_pieces(args) - 1) / args->team + 1);
 }
 
 #endif

@@ -68,11 +68,30 @@ static uint32_t query_height(const pen_attention_args *args) {
     return height;
 }
 
+// Sets the size of the teams that finish first, and returns their cores.
+static pen_rect choose_teams(const pen_chip_info *info, pen_attention_args *args) {
+    enum { TEAMS_THAT_DRAM_FEEDS = 16 };
+    pen_attention_args tried = *args;
+    pen_rect best = {0};
+    uint64_t least = UINT64_MAX;
+    for (tried.team = 1; tried.team <= PEN_MIN(info->rows, pen_attention_head_pieces(args)); tried.team++) {
+        uint32_t jobs = pen_attention_jobs(&tried), columns = PEN_MIN(jobs, info->columns);
+        uint32_t stacked = PEN_MIN(pen_ceil_div(jobs, columns), info->rows / tried.team), teams = columns * stacked;
+        uint64_t time = pen_ceil_div(jobs, teams) * PEN_MAX(PEN_MIN(teams, jobs), TEAMS_THAT_DRAM_FEEDS);
+        if (time < least) {
+            best = (pen_rect){0, 0, columns, stacked * tried.team};
+            args->team = tried.team;
+            least = time;
+        }
+    }
+    return best;
+}
+
 static pen_status record_attention(pen_program *program, pen_attention_args args, pen_error *err) {
     uint32_t head_tiles = pen_tiles_across(&args.cache);
     pen_buffer heads = {pen_layout_of(PEN_BF16, PEN_ATTENTION_ROWS), head_tiles, 2};
     pen_launch launch = {
-        .cores = pen_op_cores(program, pen_attention_pieces(&args)),
+        .cores = choose_teams(&program->device->info, &args),
         .buffers = {[PEN_ATTENTION_QUERY] = {pen_layout_of(PEN_BF16, query_height(&args)), head_tiles, 2},
                     [PEN_ATTENTION_CACHE] = {args.cache.layout, PEN_ATTENTION_KEY_TILES * head_tiles, 4},
                     [PEN_ATTENTION_OUT] = heads,
