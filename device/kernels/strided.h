@@ -5,7 +5,7 @@
 #include "hw/protocol.h"
 
 enum { PEN_STRIDED_SOURCE, PEN_STRIDED_OUT };
-enum { PEN_STRIDED_RANK = 8 };
+enum { PEN_STRIDED_RANK = 8, PEN_STRIDED_WINDOW_TILES = 128 };
 
 typedef struct {
     pen_tiles in, out;

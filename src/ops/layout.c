@@ -7,7 +7,7 @@ extern const pen_image pen_image_rearrange, pen_image_strided;
 
 _Static_assert((int)PEN_MAX_RANK == (int)PEN_STRIDED_RANK, "the kernel must take any view");
 
-enum { BLOCK_BYTES = 16 << 10, WINDOW_TILES = 64 };
+enum { BLOCK_BYTES = 16 << 10, READS_PER_PAGE = 4 };
 
 static pen_status rearrange(pen_program *program, pen_tensor *out, const pen_tensor *in, bool transposes,
                             pen_error *err) {
@@ -64,9 +64,13 @@ static pen_status copy_view(pen_program *program, pen_tensor *out, const pen_ten
     PEN_TRY(pen_op_stage_output(program, out, format, 1, &staged, err));
     PEN_TRY(pen_op_bind_as(program, in, 1, &args.in, err));
     PEN_TRY(pen_program_bind(program, staged, &args.out, err));
-    args.page_tiles = WINDOW_TILES;
+    // A page takes a read for each row of the source that it draws on, so short rows call for short pages.
+    uint64_t run = args.strides[0] > 1 ? args.in.cols / args.strides[0] : PEN_MIN(args.shape[0], args.in.cols);
+    uint64_t most = PEN_MIN(pen_ceil_div(PEN_MAX(run, 1) * READS_PER_PAGE, PEN_TILE), PEN_STRIDED_WINDOW_TILES);
+    args.row_pages = pen_ceil_div(pen_tiles_across(&args.out), most);
+    args.page_tiles = pen_ceil_div(pen_tiles_across(&args.out), args.row_pages);
     args.row_pages = pen_ceil_div(pen_tiles_across(&args.out), args.page_tiles);
-    pen_buffer page = {args.in.layout, args.page_tiles, 1};
+    pen_buffer page = {args.in.layout, PEN_STRIDED_WINDOW_TILES, 1};
     pen_launch launch = {.cores = pen_op_cores(program, (uint64_t)pen_tiles_down_all(&args.out) * args.row_pages),
                          .buffers = {[PEN_STRIDED_SOURCE] = page, [PEN_STRIDED_OUT] = page},
                          PEN_ARGUMENTS(args)};
