@@ -1,3 +1,7 @@
+add_executable(model_blank test_blank.c)
+target_link_libraries(model_blank PRIVATE penrose_model_static tests_support)
+add_test(NAME model_blank COMMAND model_blank)
+
 # What the Python tests of this folder drive.
 add_executable(model_probe probe.c)
 target_link_libraries(model_probe PRIVATE penrose_model_static)

@@ -90,7 +90,15 @@ def test_bench_matmul_is_repeatable_and_no_faster_than_the_matrix_units():
     assert "modelled" in penrose("bench", "matmul", *SMALL_PRODUCT).stdout
 
 
-@pytest.mark.parametrize("option", ["--shape=1x2", "--shape=0x1x1", "--shape=1x1x1x1", "--fidelity=x", "--format=x"])
+def test_bench_dispatch_takes_at_least_a_trip_round_the_chip():
+    (row,) = json.loads(penrose("bench", "dispatch", "--json").stdout)
+    assert row["cores"] == 120 and row["modelled_us"] > (17 + 12) * 9 / 1350
+
+
+@pytest.mark.parametrize(
+    "option",
+    ["--shape=1x2", "--shape=0x1x1", "--shape=1x1x1x1", "--fidelity=x", "--format=x", "--sums=x", "--cores=0"],
+)
 def test_bench_matmul_names_a_wrong_option(option):
     assert option.split("=")[0] in penrose("bench", "matmul", option, status=2).stderr
 
