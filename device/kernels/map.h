@@ -28,20 +28,17 @@ typedef struct {
 typedef struct {
     pen_tiles out;
     uint32_t batch_shape[PEN_MAP_BATCH_RANK]; // innermost first, as the strides are
-    uint32_t operand_count, page_tiles, folded;
+    uint32_t operand_count, folded;
+    uint32_t unit_tiles, row_units; // cores get whole units
+    uint32_t span_units, page_tiles;
     uint32_t function, operation; // a pen_function and a pen_map_operation
     float factor, offset;
     uint32_t half_tiles; // of a head that RoPE pairs by halves; else 0
     pen_map_operand operands[2];
 } pen_map_args;
 
-// The work is dealt out a page at a time.
-static inline uint32_t pen_map_row_pages(const pen_map_args *args) {
-    return (pen_tiles_across(&args->out) - 1) / args->page_tiles + 1;
-}
-
-static inline uint32_t pen_map_pages(const pen_map_args *args) {
-    return pen_tiles_down_all(&args->out) * pen_map_row_pages(args);
+static inline uint32_t pen_map_units(const pen_map_args *args) {
+    return pen_tiles_down_all(&args->out) * args->row_units;
 }
 
 #endif

@@ -5,7 +5,7 @@
 #ifndef PEN_KERNELS_PATCH_H
 #define PEN_KERNELS_PATCH_H
 
-#include "device/lib/kernel.h"
+#include "device/kernels/result.h"
 
 typedef struct {
     uint32_t height, rows; // of the tile in Dest, and how many of its rows hold any real value
@@ -49,95 +49,112 @@ PEN_INLINE void set_unpacked_values(uint32_t count) {
     PEN_PUSH(SETADCXX, .units = PEN_ADC_UNPACKER0, .x1 = count - 1);
 }
 
-// Loads the patch at tile `index` of a page, as pen_load_spread does. Of a folded one, it takes only the tiles that
-// the page was given; Dest holds stale values after them.
-PEN_FUNCTION void load_patch(pen_dst dst, pen_tile page, uint32_t index, patch p, uint32_t broadcast) {
+// Of a folded patch that is cut, this takes only the tiles that the page was given.
+PEN_OUTLINE void unpack_short(pen_dst dst, pen_tile tile, uint32_t values) {
+    pen_unpack_select(PEN_UNPACKER_A, tile, pen_loads_directly(tile.layout) ? PEN_TO_DEST : PEN_TO_SOURCE);
+    set_unpacked_values(pen_div_up(values, PEN_TILE_WIDTH) * PEN_TILE_WIDTH);
+    pen_load_tile(dst, tile);
+    set_unpacked_values(FOLDED_VALUES);
+}
+
+// Loads the patch at tile `index` of a page, as pen_load_spread does. After the end of a folded one, Dest holds stale
+// values.
+PEN_INLINE void load_patch(pen_dst dst, pen_tile page, uint32_t index, patch p, uint32_t broadcast) {
     pen_tile tile = patch_tile(page, index, p.folded && !broadcast);
-    bool is_short = PEN_IS_UNPACK && p.folded && !broadcast && patch_is_cut(p);
-    if (is_short) {
-        pen_unpack_select(PEN_UNPACKER_A, tile,
-                          PEN_LAYOUT_FORMAT(tile.layout) == PEN_DATA_FP32 ? PEN_TO_DEST : PEN_TO_SOURCE);
-        set_unpacked_values(pen_div_up(p.cols, PEN_TILE_WIDTH) * PEN_TILE_WIDTH);
-    }
-    pen_load_spread(dst, p.height, tile, broadcast);
-    if (is_short)
-        set_unpacked_values(FOLDED_VALUES);
-}
-
-// Numbers the lanes for if_past_end.
-PEN_INLINE void number_lanes(pen_vreg to, patch p) {
-    if (p.folded)
-        pen_sfpu_copy(to, PEN_LANE_TIMES_2);
+    if (broadcast)
+        pen_load_spread(dst, p.height, tile, broadcast);
+    else if (PEN_IS_UNPACK && p.folded && patch_is_cut(p))
+        unpack_short(dst, tile, p.cols);
     else
-        pen_sfpu_lane_columns(to);
+        pen_load_tile(dst, tile);
 }
 
-// If the vector `at` reaches past the end of the patch's rows, lets only those lanes take part, and returns true.
-PEN_INLINE bool if_past_end(patch p, uint32_t at, pen_vreg lanes) {
+// The math thread's time is the SFPU's, so it takes plain patches in loops that do nothing else: those that have no
+// padding, of operands that come through the source registers. It needs no pages, and has a row's patches in one.
+
+// `dst` runs over `count` halves of Dest, each acquired and then committed.
+#define FOR_HALVES(dst, count)                                                            \
+    for (uint32_t dst = PEN_SELF->dest_half * PEN_DEST32_HALF_ROWS, dst##_left = (count); \
+         dst##_left ? (pen_tensix_wait(PEN_SEM_HALVES, PEN_WHILE_MAX), true)              \
+                    : (PEN_SELF->dest_half = dst / PEN_DEST32_HALF_ROWS, false);          \
+         pen_tensix_post(PEN_SEM_HALVES, PEN_WAIT_MATRIX | PEN_WAIT_SFPU), dst ^= PEN_DEST32_HALF_ROWS, dst##_left--)
+
+// `col` runs over the first tiles of the pages from `first` to `end`, and `count` is their tiles.
+#define FOR_PAGES(col, count, first, end, page_tiles)                                                       \
+    for (uint32_t col = (first), count; (count = PEN_IS_MATH ? (end)-col : pen_min(page_tiles, (end)-col)); \
+         col += count)
+
+PEN_INLINE bool is_plain_operand(const pen_tiles *operand, bool folded, uint32_t broadcast) {
+    return PEN_LAYOUT_FORMAT(operand->layout) != PEN_DATA_FP32 &&
+           (folded || broadcast || PEN_LAYOUT_HEIGHT(operand->layout) == PEN_TILE_WIDTH);
+}
+
+// How many patches like `first` follow one another in `cols` values, if that one has no padding.
+PEN_INLINE uint32_t count_plain_patches(patch first, uint32_t cols) {
+    if (!first.folded)
+        return first.rows == PEN_TILE_WIDTH ? cols / PEN_TILE_WIDTH : 0;
+    return cols >= FOLDED_VALUES ? cols / FOLDED_VALUES : cols == FOLDED_VALUES / 2;
+}
+
+PEN_INLINE void load_plain(pen_dst dst, uint32_t broadcast) {
+    if (!broadcast)
+        pen_move_full_tiles(dst, 1);
+    else if (broadcast == PEN_BROADCAST_ROW)
+        pen_move_broadcast(dst, PEN_TILE_WIDTH, PEN_BROADCAST_ROW);
+    else if (broadcast == PEN_BROADCAST_COLUMN)
+        pen_move_broadcast(dst, PEN_TILE_WIDTH, PEN_BROADCAST_COLUMN);
+    else
+        pen_move_broadcast(dst, PEN_TILE_WIDTH, PEN_BROADCAST_SCALAR);
+}
+
+// Stores `value` in those lanes of the vector `at` that lie past the end of the patch's rows.
+PEN_INLINE void fill_past_end(pen_dst dst, patch p, uint32_t at, pen_vreg value) {
     uint32_t first = p.folded ? at / PEN_SFPU_ROWS * PEN_SFPU_ROWS * PEN_FACE_WIDTH : at & PEN_FACE_ROWS;
     int32_t real = p.cols - first - !!(at & PEN_SFPU_ODD_COLUMNS);
     if (real >= (p.folded ? PEN_SFPU_ROWS * PEN_FACE_WIDTH : PEN_FACE_WIDTH) - 1)
-        return false;
-    pen_sfpu_if_at_least(lanes, real, PEN_T2);
-    return true;
+        return;
+    if (p.folded)
+        pen_sfpu_copy(PEN_T2, PEN_LANE_TIMES_2);
+    else
+        pen_sfpu_lane_columns(PEN_T2);
+    pen_sfpu_if_at_least(PEN_T2, real, PEN_T2);
+    pen_sfpu_store(dst + at, value);
+    pen_sfpu_end_if();
 }
 
 // Of a folded patch, only the padding of the last row of 32 values is ever written out.
 PEN_INLINE void zero_patch_padding(pen_dst dst, patch p) {
-    if (!p.folded) {
+    if (!p.folded && (p.rows < p.height || p.cols < PEN_TILE_WIDTH)) {
         pen_zero_padding(dst, p.height, p.rows, p.cols);
     } else if (p.cols % PEN_TILE_WIDTH) {
         uint32_t last = p.cols / (PEN_SFPU_ROWS * PEN_FACE_WIDTH) * PEN_SFPU_ROWS;
         for (uint32_t at = last; at < last + PEN_SFPU_ROWS; at += PEN_SFPU_ODD_COLUMNS)
-            if (if_past_end(p, at, PEN_LANE_TIMES_2)) {
-                pen_sfpu_store(dst + at, PEN_ZERO);
-                pen_sfpu_end_if();
-            }
+            fill_past_end(dst, p, at, PEN_ZERO);
     }
 }
 
-// The packer would round ties away from zero and turn NaN into infinity (ISA: Packers/FormatConversion). So the SFPU
-// rounds, to nearest even, and the packer copies the 16 bits. `to` counts rows of the 16-bit view of Dest.
-PEN_INLINE void round_to_bf16(pen_dst to, pen_dst from, uint32_t rows) {
-    const pen_vreg x = PEN_V0, under_half = PEN_V1, odd = PEN_T0;
-    PEN_PUSH(SFPLOADI, .vd = under_half, .mod0 = PEN_SFPLOADI_UINT16, .imm16 = INT16_MAX);
-    PEN_FOR_VECTORS (at, rows) {
-        pen_sfpu_load(x, from + at);
-        PEN_PUSH(SFPSHFT, .vd = odd, .vc = x, .imm12 = 15, .mod1 = PEN_SFPSHFT_IMM | PEN_SFPSHFT_IMM_SHIFTS_VC);
-        PEN_PUSH(SFPSHFT, .vd = odd, .imm12 = -31, .mod1 = PEN_SFPSHFT_IMM);
-        PEN_PUSH(SFPIADD, .vd = x, .vc = odd, .mod1 = PEN_SFPIADD_CC_NONE);
-        PEN_PUSH(SFPIADD, .vd = x, .vc = under_half, .mod1 = PEN_SFPIADD_CC_NONE);
-        pen_push(PEN_INSN(SFPSTORE, .vd = x, .mod0 = PEN_SFPU_FMT_HI16_ONLY, .addr_mod = PEN_ADDR_MOD_NONE) + to + at);
-    }
-}
-
-PEN_INLINE void pack_16_bits(pen_tile to, pen_dst from) {
-    to.layout = PEN_LAYOUT(PEN_DATA_INT16, pen_tile_height(to), pen_tile_size(to));
-    if (PEN_IS_PACK && PEN_SELF->setup[0] != to.layout) {
-        PEN_SELF->setup[0] = to.layout;
-        pen_pack_configure(to.layout);
-        pen_config_set(PEN_CFG_DEST_FORMAT, PEN_DATA_INT16);
-        pen_config_set(PEN_CFG_PACK_IN_FORMAT, PEN_DATA_INT16);
-        pen_config_set(PEN_CFG_PACK_READ_32B, false);
-        pen_config_set(PEN_CFG_PACK_Y_STRIDE, PEN_ROW_DATUMS * sizeof(uint16_t));
-    }
-    pen_pack_tile(to, from);
-}
-
-// Finishes an acquired half of Dest, whose first slot holds the SFPU's results and whose last slot is unused.
-PEN_FUNCTION void pack_patch(pen_tile to, pen_dst dst, patch p) {
-    bool is_bf16 = PEN_LAYOUT_FORMAT(to.layout) == PEN_DATA_BF16;
-    pen_dst rounded = 2 * slot(dst, DEST_SLOTS - 1);
-    if (PEN_IS_MATH) {
-        zero_patch_padding(dst, p);
-        if (is_bf16)
-            round_to_bf16(rounded, dst, p.rows);
-    }
+// Commits an acquired half of Dest, and packs the results for its first slot.
+PEN_INLINE void commit_patch(pen_tile out, pen_dst dst, sink results, patch p) {
+    if (PEN_IS_MATH)
+        zero_patch_padding(dst + results.distance, p);
     pen_dst_commit();
-    if (is_bf16)
-        pack_16_bits(to, rounded);
-    else
-        pen_pack_tile(to, dst);
+    pack_results(out, dst, results);
+}
+
+// For a half of Dest whose last slot is unused.
+PEN_INLINE sink patch_sink(pen_layout layout, pen_dst dst) {
+    return sink_for(layout, dst, slot(dst, DEST_SLOTS - 1));
+}
+
+// Finishes such a half, whose first slot holds results in fp32.
+PEN_FUNCTION void pack_patch(pen_tile out, pen_dst dst, patch p) {
+    sink results = patch_sink(out.layout, dst);
+    if (PEN_IS_MATH && results.rounds)
+        PEN_FOR_PAIRS_OF (at, dst, p.rows) {
+            pen_sfpu_load(PEN_PAIR, at);
+            store_results(results, at);
+        }
+    commit_patch(out, dst, results, p);
     pen_dst_release();
 }
 

@@ -1,17 +1,23 @@
 // The sum, the mean or the maximum of each row.
+#include "device/kernels/row.h"
+
+enum { ROW_ALWAYS = PEN_ROW_REDUCES, ROW_AT_TIMES = PEN_ROW_LARGEST };
+
 #include "device/kernels/row_kernel.h"
 
-PEN_INLINE void row_term(const pen_row_args *args, uint32_t pass) {
-    if (takes_largest(args, pass))
+PEN_INLINE void row_term(uint32_t options, pen_dst centre) {
+    (void)centre;
+    if (options & PEN_ROW_LARGEST)
         pen_sfpu_settle_nan(x);
 }
 
-PEN_INLINE void row_figure(const pen_row_args *args, uint32_t pass) {
-    (void)pass;
-    if (args->averages)
-        divide_by_length(args);
+PEN_INLINE void row_centre(const pen_row_args *args, uint32_t part) {
+    (void)args, (void)part;
 }
 
-PEN_INLINE void row_result(const pen_row_args *args) {
-    (void)args;
+PEN_INLINE void row_merge(const pen_row_args *args, uint32_t part, pen_dst summaries) {
+    (void)part;
+    merge_totals(args, summaries, args->options & PEN_ROW_LARGEST);
+    if (args->options & PEN_ROW_AVERAGES)
+        divide_by(PEN_V1, &args->length);
 }

@@ -1,35 +1,45 @@
 // What the host tells a kernel that first measures each row, in one pass or two, and then makes its result.
 //
-// A long row is cut into parts, for several cores. Each pass is then a step of its own, and leaves each part's total in
-// a tile of `totals` for the later steps to add up.
+// A line is one head of one row of tiles. It is cut into parts, for a team of as many cores. Each core measures its own
+// part, sends the others a summary, and merges all of them; so a line is read only once, and in one step.
 #ifndef PEN_KERNELS_ROW_H
 #define PEN_KERNELS_ROW_H
 
 #include "hw/protocol.h"
 
-enum { PEN_ROW_IN, PEN_ROW_OUT, PEN_ROW_WEIGHT, PEN_ROW_BIAS, PEN_ROW_TOTALS };
+enum { PEN_ROW_IN, PEN_ROW_OUT, PEN_ROW_WEIGHT, PEN_ROW_BIAS, PEN_ROW_TERMS, PEN_ROW_SUMMARY, PEN_ROW_SUMMARIES };
+
+// A summary is two vectors: the top of an fp32 tile of that height, and as many bytes as that many tiles of one row.
+enum { PEN_ROW_SUMMARY_HEIGHT = 4, PEN_ROW_SUMMARY_TILES = 2, PEN_ROW_MOST_PARTS = 32 };
+
+// Options.
+enum {
+    PEN_ROW_FOLDED = 1 << 0,
+    PEN_ROW_RESIDENT = 1 << 1,    // a part stays in L1 for all the passes; else each reads it again
+    PEN_ROW_CENTRES = 1 << 2,     // a first pass finds the part's mean or maximum
+    PEN_ROW_LARGEST = 1 << 3,     // the first pass, or the only one, finds the maximum and not a sum
+    PEN_ROW_KEEPS_TERMS = 1 << 4, // those of a resident part wait in L1 for the last pass
+    PEN_ROW_FROM_TERMS = 1 << 5,  // results are the terms times the figure; none is exact, so ties may round down
+    PEN_ROW_WEIGHTED = 1 << 6,
+    PEN_ROW_BIASED = 1 << 7,
+    PEN_ROW_REDUCES = 1 << 8,  // the result is the figure itself
+    PEN_ROW_AVERAGES = 1 << 9, // for a reduction: the sum is divided by the length
+    PEN_ROW_MASKED = 1 << 10,  // for softmax: a row of -infinity gives zeros
+};
 
 typedef struct {
-    pen_tiles in, out;   // in a step that only measures, `out` is `totals`
-    pen_tiles totals;    // a row of tiles for each pass over each line, and a column for each part
-    pen_tiles affine[2]; // the weight and the bias; all zeros for none
-    uint32_t heads, head_cols;
-    uint32_t parts, part_tiles, page_tiles;
-    uint32_t measures;             // passes before the one that makes the result
-    uint32_t first_pass, end_pass; // of this step
-    uint32_t folded;
-    uint32_t resident; // a part stays in L1 for all the passes; else each reads it again
-    uint32_t reduces;  // the result is the measure itself
-    uint32_t largest;  // the first pass finds the maximum, not a sum
-    uint32_t masked;   // for softmax: a row of -infinity gives zeros
-    uint32_t averages; // for a reduction: the sum is divided by the length
-    float length, one_over_length, epsilon;
-} pen_row_args;
+    float value, inverse;
+} pen_row_length;
 
-// A line is one head of one row of tiles.
-static inline uint32_t pen_row_lines(const pen_row_args *args) {
-    return pen_tiles_down_all(&args->in) * args->heads;
-}
+typedef struct {
+    pen_tiles in, out;
+    pen_tiles affine[2]; // the weight and the bias
+    uint32_t options;
+    uint32_t lines, down, head_cols; // `down` counts the rows of tiles
+    uint32_t teams, parts, part_tiles, page_tiles;
+    pen_row_length length, part_lengths[2]; // of a head; of a part, and of the last one
+    float epsilon;
+} pen_row_args;
 
 static inline uint32_t pen_row_head_tiles(const pen_row_args *args) {
     return (args->head_cols - 1) / PEN_TILE_WIDTH + 1;

@@ -1,288 +1,299 @@
 // The whole of a row-wise kernel but for its arithmetic, which the including file defines as the three functions below.
 //
-// Each measuring pass gathers a term of every value, and turns the row's total into a figure.
+// A first pass may find a centre for the core's part of each row. The next adds up a term of every value. The parts'
+// centres and totals are merged into a centre and a figure, with which the last pass makes the results.
 #ifndef PEN_KERNELS_ROW_KERNEL_H
 #define PEN_KERNELS_ROW_KERNEL_H
 
-#include "device/kernels/patch.h"
-#include "device/kernels/row.h"
+#include "device/kernels/row_figures.h"
 
-static const pen_vreg x = PEN_V0, first_figure = PEN_V1, last_figure = PEN_V2;
+static const pen_vreg x = PEN_PAIR;
 
-// Each changes x, on the math thread: a value into its term, a total into its figure, and a value into its result.
-// The first has `first_figure` if it is in the second pass, and the last has both figures. Only the second may use
-// registers other than the temporaries.
-PEN_INLINE void row_term(const pen_row_args *args, uint32_t pass);
-PEN_INLINE void row_figure(const pen_row_args *args, uint32_t pass);
-PEN_INLINE void row_result(const pen_row_args *args);
+// All run on the math thread. This turns the values in x into their terms, and may overwrite its temporaries. The rows'
+// centre is at `centre`.
+PEN_INLINE void row_term(uint32_t options, pen_dst centre);
 
-// Corrects the quotient by its remainder, so that the mean of equal values is that value.
-PEN_INLINE void divide_by_length(const pen_row_args *args) {
-    const pen_vreg inverse = PEN_V1, quotient = PEN_V2;
-    pen_sfpu_set(inverse, args->one_over_length);
-    pen_sfpu_mul(quotient, x, inverse);
-    pen_sfpu_set(PEN_T0, args->length);
-    pen_sfpu_msub(x, quotient, PEN_T0, x);
-    pen_sfpu_if_equal(x, __builtin_nanf("")); // the remainder of an infinite sum
-    pen_sfpu_set(x, 0);
-    pen_sfpu_end_if();
-    pen_sfpu_mad(x, x, inverse, quotient);
+// Turns the sum or the maximum of a part, in PEN_V0, into its centre.
+PEN_INLINE void row_centre(const pen_row_args *args, uint32_t part);
+
+// Makes the centre in PEN_V0 and the figure in PEN_V1 for one part, from the summaries of all.
+PEN_INLINE void row_merge(const pen_row_args *args, uint32_t part, pen_dst summaries);
+
+// `pass` is the place that it adds up in: CENTRES or TOTALS.
+PEN_INLINE bool takes_largest(uint32_t options, pen_dst pass) {
+    return options & PEN_ROW_LARGEST && (pass == CENTRES || !(options & PEN_ROW_CENTRES));
 }
 
-// A core's part of a line. `first` and `end` count tiles from the start of the head.
+PEN_INLINE void take_off(pen_dst centre) {
+    pen_sfpu_load(PEN_T2, centre);
+    pen_sfpu_sub(x, x, PEN_T2);
+}
+
+PEN_INLINE patch row_patch(const pen_row_args *args, uint32_t options, uint32_t rows, uint32_t col) {
+    return find_patch(&args->out, rows, args->head_cols - col * PEN_TILE_WIDTH, options & PEN_ROW_FOLDED);
+}
+
+// The math thread takes these patches first, and the rest of the part then begins at `rest`.
 typedef struct {
-    uint32_t line, part;
-    uint32_t row, head_col, first, end;
-} stretch;
+    uint32_t count, rows, rest;
+} plain_patches;
 
-PEN_FUNCTION stretch find_stretch(const pen_row_args *args, uint32_t item) {
-    uint32_t line = item / args->parts, part = item % args->parts, tiles = pen_row_head_tiles(args);
-    uint32_t first = part * args->part_tiles, end = pen_min(first + args->part_tiles, tiles);
-    return (stretch){line, part, line / args->heads, line % args->heads * tiles, first, end};
+PEN_INLINE uint32_t affine_broadcast(const pen_row_args *args, uint32_t options) {
+    return args->in.rows > 1 && !(options & PEN_ROW_FOLDED) ? PEN_BROADCAST_ROW : 0;
 }
 
-#define FOR_PAGES(col, count, args, s) \
-    for (uint32_t col = (s).first, count; (count = pen_min((args)->page_tiles, (s).end - col)); col += count)
-
-PEN_INLINE uint32_t row_items(const pen_row_args *args) {
-    return pen_row_lines(args) * args->parts;
+PEN_INLINE plain_patches find_plain_patches(const pen_row_args *args, uint32_t options, const stretch *s, patch first) {
+    bool is_plain = PEN_IS_MATH && is_plain_operand(&args->in, first.folded, 0);
+    FOR_AFFINE (cb, options)
+        is_plain &= is_plain_operand(&args->affine[cb - PEN_ROW_WEIGHT], first.folded, PEN_BROADCAST_ROW);
+    uint32_t cols = pen_min(args->head_cols, s->end * PEN_TILE_WIDTH) - s->first * PEN_TILE_WIDTH;
+    uint32_t count = is_plain ? count_plain_patches(first, cols) : 0;
+    return (plain_patches){count, first.rows, s->first + count * (first.cols / PEN_TILE_WIDTH)};
 }
 
-PEN_INLINE uint32_t totals_row(const pen_row_args *args, stretch s, uint32_t pass) {
-    return s.line * args->measures + pass;
-}
-
-PEN_INLINE void row_read_page(const pen_row_args *args, stretch s, uint32_t pass, uint32_t col, uint32_t count) {
-    if (pass == args->first_pass || !args->resident)
-        pen_fill_page(PEN_ROW_IN, &args->in, s.row, s.head_col + col, count);
-    for (uint32_t i = 0; i < 2 && pass == args->measures; i++)
-        if (args->affine[i].layout)
-            pen_fill_page(PEN_ROW_WEIGHT + i, &args->affine[i], 0, col, count);
-}
-
-PEN_READER void row_read(const pen_row_args *args) {
-    PEN_FOR_MY_ITEMS (item, row_items(args)) {
-        stretch s = find_stretch(args, item);
-        for (uint32_t pass = 0; pass < args->first_pass; pass++)
-            pen_fill_page(PEN_ROW_TOTALS, &args->totals, totals_row(args, s, pass), 0, pen_tiles_across(&args->totals));
-        for (uint32_t pass = args->first_pass; pass < args->end_pass; pass++)
-            if (pass < args->measures || !args->reduces)
-                FOR_PAGES (col, count, args, s)
-                    row_read_page(args, s, pass, col, count);
-    }
-}
-
-// The scratch half of Dest has a tile to load into, and one with a vector for each pass in each group. That vector
-// holds the lanes' totals, and then the figure. Folded patches are all one row, and share the first group's.
-PEN_INLINE pen_dst operand(void) {
-    return pen_dst_scratch();
-}
-
-PEN_INLINE uint32_t figure_at(const pen_row_args *args, uint32_t pass, uint32_t row) {
-    return (args->folded ? 0 : pen_group_at(row)) + pen_vector_at(pass);
-}
-
-PEN_INLINE pen_dst figure(const pen_row_args *args, uint32_t pass, uint32_t row) {
-    return slot(operand(), 1) + figure_at(args, pass, row);
-}
-
-PEN_INLINE bool takes_largest(const pen_row_args *args, uint32_t pass) {
-    return args->largest && pass == 0;
-}
-
-PEN_INLINE void set_neutral(pen_vreg to, bool largest) {
-    if (largest)
-        pen_sfpu_set(to, -__builtin_inff());
-    else
-        pen_sfpu_set(to, 0);
-}
-
-PEN_INLINE void start_totals(const pen_row_args *args, uint32_t pass, uint32_t rows) {
-    set_neutral(x, takes_largest(args, pass));
-    PEN_FOR_GROUPS (row, rows)
-        pen_sfpu_store(figure(args, pass, row), x);
-}
-
-// A group is gathered by itself first, which keeps the rounding errors of a long sum small.
-PEN_INLINE void gather_patch(const pen_row_args *args, uint32_t pass, patch p) {
-    const pen_vreg total = PEN_V3, lanes = PEN_V4;
-    bool largest = takes_largest(args, pass), is_cut = patch_is_cut(p);
-    pen_dst values = operand();
-    if (is_cut)
-        number_lanes(lanes, p);
+// Replaces what lies past the end of the rows by values whose terms change no total.
+PEN_OUTLINE void neutralize_padding(uint32_t options, pen_dst pass, pen_dst dst, patch p) {
+    pen_sfpu_begin();
+    set_neutral(PEN_V0, options & PEN_ROW_LARGEST);
     PEN_FOR_GROUPS (row, p.rows) {
-        pen_dst place = figure(args, pass, row);
-        if (pass)
-            pen_sfpu_load(first_figure, figure(args, 0, row));
-        set_neutral(total, largest);
-        PEN_FOR_GROUP_VECTORS (at, row) {
-            pen_sfpu_load(x, values + at);
-            row_term(args, pass);
-            if (is_cut && if_past_end(p, at, lanes)) {
-                set_neutral(x, largest);
-                pen_sfpu_end_if();
-            }
-            pen_sfpu_gather(total, x, largest);
-        }
-        pen_sfpu_load(x, place);
-        pen_sfpu_gather(total, x, largest);
-        pen_sfpu_store(place, total);
+        if (pass == TOTALS && (options & (PEN_ROW_CENTRES | PEN_ROW_LARGEST)) == PEN_ROW_CENTRES)
+            pen_sfpu_load(PEN_V0, CENTRES + pen_group_at(row));
+        PEN_FOR_GROUP_VECTORS (at, row)
+            fill_past_end(dst, p, at, PEN_V0);
     }
 }
 
-PEN_INLINE patch row_patch(const pen_row_args *args, uint32_t rows, uint32_t col) {
-    return find_patch(&args->out, rows, args->head_cols - col * PEN_TILE_WIDTH, args->folded);
+// A group is added up by itself first, which keeps the rounding errors of a long sum small.
+PEN_INLINE void gather_patch(uint32_t options, pen_dst pass, pen_dst dst, uint32_t rows) {
+    const pen_vreg total = PEN_V2;
+    bool largest = takes_largest(options, pass);
+    pen_sfpu_begin();
+    PEN_FOR_GROUPS_OF (dst, rows) {
+        if (largest)
+            pen_sfpu_load(total, pass - dst);
+        else
+            pen_sfpu_set(total, 0);
+        PEN_FOR_GROUP_PAIRS (at) {
+            pen_sfpu_load(x, at);
+            if (pass == TOTALS)
+                row_term(options, CENTRES - dst);
+            PEN_FOR_SIDES (side, x) { // a store fills the cycle that the sum takes
+                if (!largest)
+                    pen_sfpu_add(total, total, pen_side(x, side));
+                if (pass == TOTALS && options & PEN_ROW_FROM_TERMS)
+                    pen_sfpu_store(at + side * PEN_SFPU_ODD_COLUMNS, pen_side(x, side));
+            }
+            if (largest)
+                pen_sfpu_order(x, total);
+        }
+        if (!largest) {
+            pen_sfpu_load(PEN_V0, pass - dst);
+            pen_sfpu_add(total, total, PEN_V0);
+        }
+        pen_sfpu_store(pass - dst, total);
+    }
 }
 
-PEN_FUNCTION void measure(const pen_row_args *args, stretch s, uint32_t pass, uint32_t rows) {
+PEN_INLINE void measure_plain_patches(uint32_t options, pen_dst pass, plain_patches plain) {
+    if (pass == TOTALS && options & PEN_ROW_KEEPS_TERMS) {
+        FOR_HALVES (dst, plain.count) {
+            load_plain(dst, 0);
+            gather_patch(options, pass, dst, plain.rows);
+        }
+        return;
+    }
+    for (pen_dst dst = pen_dst_acquire(); plain.count; plain.count--) {
+        load_plain(dst, 0);
+        gather_patch(options, pass, dst, plain.rows);
+    }
+}
+
+PEN_INLINE void measure(const pen_row_args *args, uint32_t options, const stretch *s, pen_dst pass, uint32_t rows,
+                        plain_patches plain) {
+    bool keeps_terms = pass == TOTALS && options & PEN_ROW_KEEPS_TERMS, folded = options & PEN_ROW_FOLDED;
+    bool keeps_values = options & PEN_ROW_RESIDENT && !keeps_terms;
     uint32_t page = 0;
-    FOR_PAGES (col, count, args, s) {
-        pen_tile in = pen_cb_peek(PEN_ROW_IN, args->resident ? page++ : 0);
-        FOR_PATCHES (i, count, args->folded) {
-            patch p = row_patch(args, rows, col + i);
-            load_patch(operand(), in, i, p, 0);
-            if (PEN_IS_MATH) {
-                pen_sfpu_begin();
-                gather_patch(args, pass, p);
+    if (plain.count)
+        measure_plain_patches(options, pass, plain);
+    FOR_PAGES (col, count, plain.rest, s->end, args->page_tiles) {
+        pen_tile in = pen_cb_peek(PEN_ROW_IN, keeps_values ? page++ : 0);
+        pen_tile terms = keeps_terms ? pen_cb_reserve(PEN_ROW_TERMS) : in;
+        FOR_PATCHES (i, count, folded) {
+            patch p = row_patch(args, options, rows, col + i);
+            pen_dst dst = pen_dst_acquire();
+            load_patch(dst, in, i, p, 0);
+            if (PEN_IS_MATH && patch_is_cut(p))
+                neutralize_padding(options, pass, dst, p);
+            if (PEN_IS_MATH)
+                gather_patch(options, pass, dst, p.rows);
+            if (keeps_terms) {
+                pen_dst_commit();
+                pen_pack_tile(patch_tile(terms, i, folded), dst);
+                release_dest();
             }
         }
-        if (!args->resident)
+        if (keeps_terms)
+            pen_cb_push(PEN_ROW_TERMS);
+        if (!keeps_values)
             pen_cb_pop(PEN_ROW_IN);
     }
 }
 
-PEN_FUNCTION void gather_parts(const pen_row_args *args, uint32_t pass, uint32_t rows) {
-    pen_tile parts = pen_cb_wait(PEN_ROW_TOTALS);
-    for (uint32_t part = 0; part < pen_tiles_across(&args->totals); part++) {
-        pen_load_tile(operand(), pen_tile_at(parts, part));
-        if (!PEN_IS_MATH)
-            continue;
-        pen_sfpu_begin();
-        PEN_FOR_GROUPS (row, rows) {
-            pen_sfpu_load(x, operand() + figure_at(args, pass, row));
-            pen_sfpu_load(PEN_V3, figure(args, pass, row));
-            pen_sfpu_gather(PEN_V3, x, takes_largest(args, pass));
-            pen_sfpu_store(figure(args, pass, row), PEN_V3);
-        }
+PEN_INLINE void find_centres(const pen_row_args *args, uint32_t options, uint32_t part, uint32_t rows) {
+    bool largest = takes_largest(options, CENTRES);
+    if (options & PEN_ROW_FOLDED) {
+        reduce_groups(CENTRES, rows, largest);
+        row_centre(args, part);
+        store_in_groups(CENTRES, rows, PEN_V0);
+        return;
     }
-    pen_cb_pop(PEN_ROW_TOTALS);
-}
-
-PEN_INLINE void totals_to_figures(const pen_row_args *args, uint32_t pass, uint32_t rows) {
-    PEN_FOR_GROUPS (row, rows) {
-        pen_sfpu_load(x, figure(args, pass, row));
-        pen_sfpu_reduce_lanes(x, takes_largest(args, pass));
-        if (args->folded)
-            pen_sfpu_reduce_rows(takes_largest(args, pass));
-        row_figure(args, pass);
-        pen_sfpu_store(figure(args, pass, row), x);
+    PEN_FOR_GROUPS_OF (0, rows) {
+        pen_sfpu_load(PEN_V0, CENTRES);
+        pen_sfpu_reduce_lanes(PEN_V0, largest);
+        row_centre(args, part);
+        pen_sfpu_store(CENTRES, PEN_V0);
     }
-}
-
-// Packs a pass's vectors as a page of one tile, of which `cols` columns count.
-PEN_FUNCTION void pack_figures(const pen_row_args *args, uint32_t pass, uint32_t rows, uint32_t cols) {
-    pen_tile out = pen_cb_reserve(PEN_ROW_OUT);
-    pen_dst dst = pen_dst_acquire();
-    if (PEN_IS_MATH)
-        PEN_FOR_GROUPS (row, rows) {
-            pen_sfpu_load(x, figure(args, pass, row));
-            PEN_FOR_GROUP_VECTORS (at, row)
-                pen_sfpu_store(dst + at, x);
-        }
-    pack_patch(out, dst, find_patch(&args->out, rows, cols, false));
-    pen_cb_push(PEN_ROW_OUT);
 }
 
 // The weight and the bias are in the slots after `dst`.
-PEN_INLINE void make_results(const pen_row_args *args, pen_dst dst, uint32_t rows) {
-    const pen_vreg weight = PEN_V3, bias = PEN_V4;
-    bool has_weight = args->affine[0].layout, has_bias = args->affine[1].layout;
+PEN_INLINE void scale_patch(uint32_t options, sink results, pen_dst dst, uint32_t rows) {
+    const pen_vreg figure = PEN_V2, weight = PEN_T0_PAIR, bias = PEN_T1_PAIR;
+    PEN_FOR_GROUPS_OF (dst, rows) {
+        pen_sfpu_load(figure, TOTALS - dst);
+        PEN_FOR_GROUP_PAIRS (at) {
+            pen_sfpu_load(x, at);
+            if (options & PEN_ROW_FROM_TERMS && !(options & PEN_ROW_KEEPS_TERMS))
+                row_term(options, CENTRES - dst);
+            else if (options & PEN_ROW_CENTRES && !(options & PEN_ROW_FROM_TERMS))
+                take_off(CENTRES - dst);
+            pen_sfpu_mul(x, x, figure);
+            if (options & PEN_ROW_WEIGHTED)
+                pen_sfpu_load(weight, slot(at, 1));
+            if (options & PEN_ROW_BIASED) {
+                pen_sfpu_load(bias, slot(at, 2));
+                if (options & PEN_ROW_WEIGHTED)
+                    pen_sfpu_mad(x, x, weight, bias);
+                else
+                    pen_sfpu_add(x, x, bias);
+            } else if (options & PEN_ROW_WEIGHTED) {
+                pen_sfpu_mul(x, x, weight);
+            }
+            if (options & PEN_ROW_FROM_TERMS)
+                store_inexact_results(results, at);
+            else
+                store_results(results, at);
+        }
+    }
+}
+
+// The usual case has a loop with no choices in it.
+PEN_INLINE void make_results(uint32_t options, sink results, pen_dst dst, uint32_t rows) {
     pen_sfpu_begin();
-    pen_sfpu_copy(weight, PEN_ONE);
-    pen_sfpu_copy(bias, PEN_ZERO);
-    PEN_FOR_GROUPS (row, rows) {
-        pen_sfpu_load(first_figure, figure(args, 0, row));
-        pen_sfpu_load(last_figure, figure(args, args->measures - 1, row));
-        PEN_FOR_GROUP_VECTORS (at, row) {
-            pen_sfpu_load(x, dst + at);
-            row_result(args);
-            if (has_weight)
-                pen_sfpu_load(weight, slot(dst, 1) + at);
-            if (has_bias)
-                pen_sfpu_load(bias, slot(dst, 2) + at);
-            if (has_weight || has_bias)
-                pen_sfpu_mad(x, x, weight, bias);
-            pen_sfpu_store(dst + at, x);
-        }
-    }
-}
-
-PEN_INLINE void transform_patch(const pen_row_args *args, pen_tile out, pen_tile in, uint32_t index, patch p) {
-    pen_dst dst = pen_dst_acquire();
-    load_patch(dst, in, index, p, 0);
-    for (uint32_t i = 0; i < 2; i++)
-        if (args->affine[i].layout)
-            load_patch(slot(dst, 1 + i), pen_cb_wait(PEN_ROW_WEIGHT + i), index, p,
-                       args->in.rows > 1 && !p.folded ? PEN_BROADCAST_ROW : 0);
-    if (PEN_IS_MATH)
-        make_results(args, dst, p.rows);
-    pack_patch(patch_tile(out, index, p.folded), dst, p);
-}
-
-PEN_FUNCTION void transform(const pen_row_args *args, stretch s, uint32_t rows) {
-    FOR_PAGES (col, count, args, s) {
-        pen_tile in = pen_cb_wait(PEN_ROW_IN), out = pen_cb_reserve(PEN_ROW_OUT);
-        FOR_PATCHES (i, count, args->folded)
-            transform_patch(args, out, in, i, row_patch(args, rows, col + i));
-        pen_cb_pop(PEN_ROW_IN);
-        for (uint32_t i = 0; i < 2; i++)
-            if (args->affine[i].layout)
-                pen_cb_pop(PEN_ROW_WEIGHT + i);
-        pen_cb_push(PEN_ROW_OUT);
-    }
-}
-
-PEN_INLINE void row_compute_stretch(const pen_row_args *args, stretch s) {
-    uint32_t rows = pen_real_rows(&args->in, s.row);
-    for (uint32_t pass = 0; pass < args->measures; pass++) {
-        if (PEN_IS_MATH)
-            start_totals(args, pass, rows);
-        if (pass < args->first_pass)
-            gather_parts(args, pass, rows);
-        else
-            measure(args, s, pass, rows);
-        if (pass + 1 == args->end_pass) {
-            pack_figures(args, pass, args->folded ? PEN_SFPU_ROWS : rows, PEN_TILE_WIDTH);
-            return;
-        }
-        if (PEN_IS_MATH)
-            totals_to_figures(args, pass, rows);
-    }
-    if (args->reduces)
-        pack_figures(args, 0, rows, 1);
+    if (results.rounds && (options & ROW_AT_TIMES) == ROW_AT_TIMES)
+        scale_patch(ROW_ALWAYS | ROW_AT_TIMES, (sink){results.distance, true}, dst, rows);
     else
-        transform(args, s, rows);
+        scale_patch(options, results, dst, rows);
+}
+
+PEN_INLINE sink row_sink(pen_layout layout, pen_dst dst) {
+    return sink_for(layout, dst, ROUNDED + dst / PEN_DEST32_HALF_ROWS * (SLOT_ROWS / 2));
+}
+
+PEN_OUTLINE void transform_plain_patches(const pen_row_args *args, plain_patches plain) {
+    uint32_t options = row_options(args), broadcast = affine_broadcast(args, options);
+    pen_layout layout = args->out.layout;
+    FOR_HALVES (dst, plain.count) {
+        if (options & PEN_ROW_KEEPS_TERMS)
+            pen_await_direct_load();
+        else
+            load_plain(dst, 0);
+        FOR_AFFINE (cb, options)
+            load_plain(slot(dst, 1 + cb - PEN_ROW_WEIGHT), broadcast);
+        make_results(options, row_sink(layout, dst), dst, plain.rows);
+    }
+}
+
+PEN_INLINE void transform(const pen_row_args *args, uint32_t options, const stretch *s, uint32_t rows,
+                          plain_patches plain) {
+    uint32_t source = options & PEN_ROW_KEEPS_TERMS ? PEN_ROW_TERMS : PEN_ROW_IN;
+    bool folded = options & PEN_ROW_FOLDED, resident = options & PEN_ROW_RESIDENT;
+    if (plain.count)
+        transform_plain_patches(args, plain);
+    FOR_PAGES (col, count, plain.rest, s->end, args->page_tiles) {
+        pen_tile in = pen_cb_wait(source), out = pen_cb_reserve(PEN_ROW_OUT);
+        FOR_AFFINE (cb, options)
+            pen_cb_wait(cb);
+        FOR_PATCHES (i, count, folded) {
+            patch p = row_patch(args, options, rows, col + i);
+            pen_dst dst = pen_dst_acquire();
+            sink results = row_sink(out.layout, dst);
+            load_patch(dst, in, i, p, 0);
+            FOR_AFFINE (cb, options)
+                load_patch(slot(dst, 1 + cb - PEN_ROW_WEIGHT), pen_cb_page(cb), resident ? col + i - s->first : i, p,
+                           affine_broadcast(args, options));
+            if (PEN_IS_MATH)
+                make_results(options, results, dst, p.rows);
+            commit_patch(patch_tile(out, i, folded), dst, results, p);
+            release_dest();
+        }
+        pen_cb_pop(source);
+        pen_cb_push(PEN_ROW_OUT);
+        FOR_AFFINE (cb, resident ? 0 : options)
+            pen_cb_pop(cb);
+    }
+}
+
+PEN_INLINE void pack_figures(const pen_row_args *args, uint32_t rows) {
+    pen_tile out = pen_cb_reserve(PEN_ROW_OUT);
+    pen_dst dst = pen_dst_acquire();
+    sink results = row_sink(out.layout, dst);
+    if (PEN_IS_MATH)
+        PEN_FOR_PAIRS_OF (at, dst, rows) {
+            pen_sfpu_load(x, CENTRES - dst);
+            pen_sfpu_copy(PEN_V0, PEN_V1);
+            store_results(results, at);
+        }
+    commit_patch(out, dst, results, find_patch(&args->out, rows, 1, false));
+    release_dest();
+    pen_cb_push(PEN_ROW_OUT);
+}
+
+PEN_INLINE void row_compute_stretch(const pen_row_args *args, uint32_t options, const stretch *s) {
+    uint32_t rows = pen_real_rows(&args->in, s->row);
+    plain_patches plain = find_plain_patches(args, options, s, row_patch(args, options, rows, s->first));
+    uint32_t filled = plain.rows; // of Dest, by any of the part's patches
+    if (PEN_IS_MATH) {
+        set_neutral(PEN_V0, takes_largest(options, CENTRES));
+        set_neutral(PEN_V1, takes_largest(options, TOTALS));
+        store_in_groups(CENTRES, filled, PEN_PAIR);
+    }
+    if (options & PEN_ROW_CENTRES) {
+        measure(args, options, s, CENTRES, rows, plain);
+        if (PEN_IS_MATH)
+            find_centres(args, options, s->part, filled);
+    }
+    measure(args, options, s, TOTALS, rows, plain);
+    if (PEN_IS_MATH)
+        summarize(options, filled, takes_largest(options, TOTALS));
+    pen_dst summaries = gather_summaries(args);
+    if (PEN_IS_MATH) {
+        pen_sfpu_begin();
+        row_merge(args, s->part, summaries);
+        spread_figures(options, filled);
+    }
+    if (!(options & PEN_ROW_REDUCES))
+        transform(args, options, s, rows, plain);
+    else if (s->part == 0)
+        pack_figures(args, rows);
 }
 
 PEN_COMPUTE void row_compute(const pen_row_args *args) {
-    pen_compute_init((pen_compute_options){.scratch = true});
+    pen_compute_init((pen_compute_options){0});
     if (PEN_IS_MATH)
         pen_sfpu_begin();
-    PEN_FOR_MY_ITEMS (item, row_items(args))
-        row_compute_stretch(args, find_stretch(args, item));
-}
-
-PEN_WRITER void row_write(const pen_row_args *args) {
-    PEN_FOR_MY_ITEMS (item, row_items(args)) {
-        stretch s = find_stretch(args, item);
-        if (args->end_pass <= args->measures)
-            pen_drain_page(PEN_ROW_OUT, &args->out, totals_row(args, s, args->first_pass), s.part, 1);
-        else if (args->reduces)
-            pen_drain_page(PEN_ROW_OUT, &args->out, s.row, 0, 1);
-        else
-            FOR_PAGES (col, count, args, s)
-                pen_drain_page(PEN_ROW_OUT, &args->out, s.row, s.head_col + col, count);
-    }
+    uint32_t options = row_options(args);
+    FOR_STRETCHES (s, args)
+        row_compute_stretch(args, options, &s);
 }
 
 #endif

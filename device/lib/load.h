@@ -9,6 +9,13 @@ PEN_INLINE bool pen_loads_directly(pen_layout layout) {
     return pen_datum_bytes(PEN_LAYOUT_FORMAT(layout)) == sizeof(uint32_t) && pen_dest_is_32();
 }
 
+// The math thread's share of such a load, where nothing clears Dest meanwhile.
+PEN_INLINE void pen_await_direct_load(void) {
+    pen_tensix_post(PEN_SEM_DEST_FREE, PEN_WAIT_MATRIX | PEN_WAIT_SFPU);
+    pen_tensix_wait(PEN_SEM_DEST_LOADED, PEN_WHILE_ZERO);
+    pen_tensix_take(PEN_SEM_DEST_LOADED, 0);
+}
+
 PEN_FUNCTION void pen_load_direct(pen_dst dst, pen_tile tile, uint32_t count) {
     uint32_t height = pen_tile_height(tile);
     if (PEN_IS_UNPACK) {
@@ -27,9 +34,7 @@ PEN_FUNCTION void pen_load_direct(pen_dst dst, pen_tile tile, uint32_t count) {
         pen_tensix_post(PEN_SEM_DEST_LOADED, PEN_WAIT_UNPACKER0);
         pen_unpack_address_dest(false);
     } else if (PEN_IS_MATH) {
-        pen_tensix_post(PEN_SEM_DEST_FREE, PEN_WAIT_MATRIX | PEN_WAIT_SFPU);
-        pen_tensix_wait(PEN_SEM_DEST_LOADED, PEN_WHILE_ZERO);
-        pen_tensix_take(PEN_SEM_DEST_LOADED, 0);
+        pen_await_direct_load();
         // On silicon the unpacker can fail to mark the rows as written if the packer clears others just then.
         pen_dst_mark(dst, count * pen_faces(height), true);
     }
@@ -117,6 +122,20 @@ PEN_FUNCTION void pen_load_transposed(pen_dst dst, pen_tile tile) {
     pen_load_through_source(dst, tile, PEN_TO_SOURCE_TRANSPOSED);
 }
 
+// For the math thread: the moves of pen_load_broadcast, which with constant arguments need no loop.
+PEN_INLINE void pen_move_broadcast(pen_dst dst, uint32_t height, uint32_t broadcast) {
+    bool one_row = broadcast & PEN_BROADCAST_ROW, one_column = broadcast & PEN_BROADCAST_COLUMN;
+    uint32_t mode = (one_row ? PEN_MOVB2D_ROW_TO_8 : PEN_MOVB2D_4_ROWS) | (one_column ? PEN_MOVB2D_COLUMN : 0);
+    uint32_t kept = pen_broadcast_rows(broadcast);
+    pen_matrix_begin();
+    pen_thread_write(PEN_THD_DEST_OFFSET, dst);
+    for (uint32_t row = 0; row < pen_faces(height) * PEN_FACE_ROWS; row += one_row ? 8 : 4)
+        if (row % PEN_FACE_ROWS < height)
+            PEN_PUSH(MOVB2D, .dst = row, .src = row & kept, .mode = mode, .addr_mod = PEN_ADDR_MOD_NONE);
+    pen_release_sources(PEN_SRC_B, 0);
+    pen_thread_write(PEN_THD_DEST_OFFSET, 0);
+}
+
 // Fills a tile of `height` rows from the first row (PEN_BROADCAST_ROW), column or value of `tile`; with 0, copies it.
 // A broadcast keeps 11 significant bits of fp32.
 PEN_FUNCTION void pen_load_broadcast(pen_dst dst, uint32_t height, pen_tile tile, uint32_t broadcast) {
@@ -127,14 +146,7 @@ PEN_FUNCTION void pen_load_broadcast(pen_dst dst, uint32_t height, pen_tile tile
     } else if (PEN_IS_UNPACK) {
         pen_unpack_tile(PEN_UNPACKER_B, tile, PEN_TO_SOURCE);
     } else if (PEN_IS_MATH) {
-        bool one_row = broadcast & PEN_BROADCAST_ROW, one_column = broadcast & PEN_BROADCAST_COLUMN;
-        uint32_t mode = (one_row ? PEN_MOVB2D_ROW_TO_8 : PEN_MOVB2D_4_ROWS) | (one_column ? PEN_MOVB2D_COLUMN : 0);
-        uint32_t kept = pen_broadcast_rows(broadcast);
-        pen_matrix_begin();
-        for (uint32_t row = 0; row < pen_faces(height) * PEN_FACE_ROWS; row += one_row ? 8 : 4)
-            if (row % PEN_FACE_ROWS < height)
-                PEN_PUSH(MOVB2D, .dst = dst + row, .src = row & kept, .mode = mode, .addr_mod = PEN_ADDR_MOD_NONE);
-        pen_release_sources(PEN_SRC_B, 0);
+        pen_move_broadcast(dst, height, broadcast);
     }
 }
 

@@ -33,6 +33,31 @@ PEN_INLINE uint32_t pen_vector_column(uint32_t vector) {
     PEN_FOR_GROUPS (at##_row, rows) \
         PEN_FOR_GROUP_VECTORS (at, at##_row)
 
+// The faster loop: it moves the thread's offset in Dest to each group of `tile` in turn, so that the places in its body
+// count from there and are the same in every round. The body must not leave it early.
+#define PEN_FOR_GROUPS_OF(tile, rows)                                                                   \
+    for (uint32_t pen_aim = pen_offset_instruction(tile), pen_end = pen_aim + pen_groups_end(rows);     \
+         pen_aim != pen_end ? (pen_push(pen_aim), true) : (pen_push(pen_offset_instruction(0)), false); \
+         pen_aim = (pen_aim + PEN_FACE_ROWS + PEN_SFPU_ROWS) & ~PEN_FACE_ROWS)
+
+// Within it, `at` runs over the places of a group's two pairs.
+#define PEN_FOR_GROUP_PAIRS(at) _Pragma("unroll") for (uint32_t at = 0; at <= PEN_FACE_ROWS; at += PEN_FACE_ROWS)
+
+#define PEN_FOR_PAIRS_OF(at, tile, rows) \
+    PEN_FOR_GROUPS_OF (tile, rows)       \
+        PEN_FOR_GROUP_PAIRS (at)
+
+PEN_INLINE uint32_t pen_offset_instruction(pen_dst offset) {
+    return PEN_INSN(SETC16, .index = PEN_CFG_WORD(PEN_THD_DEST_OFFSET)) + offset;
+}
+
+// Where the group after the first `rows` rows would begin.
+PEN_INLINE uint32_t pen_groups_end(uint32_t rows) {
+    uint32_t row = (rows + PEN_SFPU_ROWS - 1) & -PEN_SFPU_ROWS;
+    return row + (row & -PEN_FACE_ROWS);
+}
+
+// `total` is one register or a pair, and so is x, which may change.
 PEN_INLINE void pen_sfpu_gather(pen_vreg total, pen_vreg x, bool largest) {
     if (largest)
         pen_sfpu_order(x, total);
@@ -44,11 +69,11 @@ PEN_INLINE void pen_sfpu_gather(pen_vreg total, pen_vreg x, bool largest) {
 PEN_INLINE void pen_sfpu_reduce_lanes(pen_vreg x, bool largest) {
 #pragma unroll
     for (uint32_t distance = 1; distance < PEN_SFPU_ROW_LANES; distance *= 2) {
-        pen_sfpu_rotate(PEN_T0, x);
+        pen_sfpu_rotate(pen_t0(x), x);
 #pragma unroll
         for (uint32_t turn = 1; turn < distance; turn++)
-            pen_sfpu_rotate(PEN_T0, PEN_T0);
-        pen_sfpu_gather(x, PEN_T0, largest);
+            pen_sfpu_rotate(pen_t0(x), pen_t0(x));
+        pen_sfpu_gather(x, pen_t0(x), largest);
     }
 }
 
@@ -106,7 +131,7 @@ PEN_INLINE void pen_sfpu_lane_rows(pen_vreg to) {
     pen_sfpu_shift(to, PEN_LANE_TIMES_2, -4);
 }
 PEN_INLINE void pen_sfpu_lane_columns(pen_vreg to) {
-    PEN_PUSH(SFPLOADI, .vd = to, .mod0 = PEN_SFPLOADI_UINT16, .imm16 = PEN_FACE_WIDTH - 1);
+    pen_sfpu_set_16_bits(to, PEN_SFPLOADI_UINT16, PEN_FACE_WIDTH - 1);
     PEN_PUSH(SFPAND, .vd = to, .vc = PEN_LANE_TIMES_2);
 }
 
@@ -122,15 +147,18 @@ PEN_INLINE void pen_sfpu_store_from(pen_dst at, pen_vreg value, pen_vreg index, 
 // Sets all but the first `rows` rows and `cols` columns of a tile to `value`, a register below PEN_T0 or PEN_ZERO.
 PEN_INLINE void pen_sfpu_fill_padding(pen_dst tile, uint32_t height, uint32_t rows, uint32_t cols, pen_vreg value) {
     pen_sfpu_lane_rows(PEN_T0);
-    pen_sfpu_lane_columns(PEN_T1);
-    PEN_FOR_GROUPS (row, height) {
-        for (uint32_t vector = 0; vector < PEN_GROUP_VECTORS; vector++) {
-            pen_dst at = tile + pen_group_at(row) + pen_vector_at(vector);
-            if (row + PEN_SFPU_ROWS > rows && rows < height)
-                pen_sfpu_store_from(at, value, PEN_T0, rows - row);
-            if (row < rows)
-                pen_sfpu_store_from(at, value, PEN_T1, cols - pen_vector_column(vector));
-        }
+    for (uint32_t row = rows & -PEN_SFPU_ROWS; rows < height && row < height; row += PEN_SFPU_ROWS) {
+        pen_sfpu_if_at_least(PEN_T0, rows - row, PEN_T2);
+        PEN_FOR_GROUP_VECTORS (at, row)
+            pen_sfpu_store(tile + at, value);
+        pen_sfpu_end_if();
+    }
+    pen_sfpu_lane_columns(PEN_T0);
+    for (uint32_t vector = cols / PEN_FACE_WIDTH * 2; vector < PEN_GROUP_VECTORS; vector++) {
+        pen_sfpu_if_at_least(PEN_T0, cols - pen_vector_column(vector), PEN_T2);
+        PEN_FOR_GROUPS (row, rows)
+            pen_sfpu_store(tile + pen_group_at(row) + pen_vector_at(vector), value);
+        pen_sfpu_end_if();
     }
 }
 

@@ -23,19 +23,36 @@ static pen_status bind_operand(pen_program *program, const pen_tensor *out, cons
     return pen_program_bind(program, in, &operand->tiles, err);
 }
 
-// Pages are long, unless that would leave cores idle. They hold whole patches, and whole heads for RoPE by halves.
-static void cut_pages(const pen_program *program, const pen_tensor *out, pen_map_args *args) {
+enum {
+    FOLDED_UNIT_TILES = PEN_TILE / 2, // the fewest that fill the SFPU's lanes in a folded patch
+    SPAN_PAGES = 4,
+};
+
+static void fold(const pen_tensor *out, pen_map_args *args) {
     args->folded = pen_op_height(out) == 1 && !args->half_tiles;
     for (uint32_t i = 0; i < args->operand_count; i++)
         args->folded &= PEN_LAYOUT_HEIGHT(args->operands[i].tiles.layout) == 1;
     for (uint32_t i = 0; i < args->operand_count; i++)
         if (args->folded && args->operands[i].broadcast)
             args->operands[i].broadcast |= PEN_BROADCAST_ROW;
-    const pen_chip_info *info = &program->device->info;
-    uint64_t tiles = (uint64_t)pen_tiles_down_all(&args->out) * pen_tiles_across(&args->out);
-    uint64_t share = pen_ceil_div(tiles, (uint64_t)info->columns * info->rows);
-    uint32_t unit = args->folded ? PEN_TILE : PEN_MAX(2 * args->half_tiles, 1);
-    args->page_tiles = pen_round_up(PEN_MIN(pen_op_page_tiles(out), share), unit);
+}
+
+// Pages hold whole patches, and whole heads for RoPE by halves.
+static void cut_rows(pen_map_args *args) {
+    uint32_t tiles = pen_op_stream_tiles(&args->out);
+    for (uint32_t i = 0; i < args->operand_count; i++)
+        tiles = PEN_MIN(tiles, pen_op_stream_tiles(&args->operands[i].tiles) * (args->operands[i].broadcast ? 2 : 1));
+    args->unit_tiles = args->folded ? FOLDED_UNIT_TILES : PEN_MAX(2 * args->half_tiles, 1);
+    args->row_units = pen_ceil_div(pen_tiles_across(&args->out), args->unit_tiles);
+    args->page_tiles = pen_round_up(tiles, args->folded ? PEN_TILE : args->unit_tiles);
+    args->span_units = (args->half_tiles ? 1 : SPAN_PAGES) * args->page_tiles / args->unit_tiles;
+}
+
+static pen_buffer operand_buffer(const pen_map_args *args, const pen_map_operand *operand) {
+    if (!operand->broadcast)
+        return pen_op_deep_stream(&operand->tiles, args->page_tiles);
+    uint32_t tiles = operand->broadcast & PEN_BROADCAST_COLUMN ? 1 : args->span_units * args->unit_tiles;
+    return pen_op_deep_stream(&operand->tiles, tiles);
 }
 
 // `first` and `second` may be NULL, from the last.
@@ -48,11 +65,12 @@ static pen_status record(pen_program *program, const pen_image *image, pen_tenso
         args.batch_shape[i] = pen_op_extent(out, PEN_FIRST_BATCH + i);
     for (uint32_t i = 0; i < args.operand_count; i++)
         PEN_TRY(bind_operand(program, out, operands[i], &args.operands[i], err));
-    cut_pages(program, out, &args);
-    pen_launch launch = {.cores = pen_op_cores(program, pen_map_pages(&args)), PEN_ARGUMENTS(args)};
-    launch.buffers[PEN_MAP_OUT] = pen_op_stream(&args.out, args.page_tiles);
+    fold(out, &args);
+    cut_rows(&args);
+    pen_launch launch = {.cores = pen_op_cores_for(program, pen_map_units(&args)), PEN_ARGUMENTS(args)};
+    launch.buffers[PEN_MAP_OUT] = pen_op_deep_stream(&args.out, args.page_tiles);
     for (uint32_t i = 0; i < args.operand_count; i++)
-        launch.buffers[i] = pen_op_stream(&args.operands[i].tiles, args.page_tiles);
+        launch.buffers[i] = operand_buffer(&args, &args.operands[i]);
     return pen_op_record(program, image, launch, err);
 }
 

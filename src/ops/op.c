@@ -88,6 +88,26 @@ pen_rect pen_op_cores(const pen_program *program, uint64_t cores) {
     return best;
 }
 
+pen_rect pen_op_cores_for(const pen_program *program, uint64_t cores) {
+    const pen_chip_info *info = &program->device->info;
+    pen_rect best = {0, 0, info->columns, info->rows};
+    for (uint32_t rows = info->rows; rows; rows--) {
+        uint64_t columns = pen_ceil_div(cores, rows);
+        if (columns <= info->columns && columns * rows < (uint32_t)best.columns * best.rows)
+            best = (pen_rect){0, 0, columns, rows};
+    }
+    return best;
+}
+
+uint32_t pen_op_stream_tiles(const pen_tiles *tiles) {
+    return PAGE_BYTES / PEN_LAYOUT_BYTES(tiles->layout);
+}
+
+pen_buffer pen_op_deep_stream(const pen_tiles *tiles, uint32_t page_tiles) {
+    uint64_t page_bytes = (uint64_t)page_tiles * PEN_LAYOUT_BYTES(tiles->layout);
+    return (pen_buffer){tiles->layout, page_tiles, PEN_MAX(PEN_DEEP_BYTES / page_bytes, 2)};
+}
+
 uint32_t pen_op_page_tiles(const pen_tensor *tensor) {
     uint32_t most = PEN_MIN(PAGE_BYTES / PEN_LAYOUT_BYTES(tensor->tiles.layout), MAX_PAGE_TILES);
     return PEN_MIN(most, pen_tiles_across(&tensor->tiles));

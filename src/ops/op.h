@@ -64,6 +64,9 @@ pen_status pen_op_number(const char *op, pen_number number, pen_dynamic *dynamic
 // The largest rectangle of at most `cores` cores; one core at least.
 pen_rect pen_op_cores(const pen_program *program, uint64_t cores);
 
+// The smallest rectangle of at least `cores` cores, or the whole grid.
+pen_rect pen_op_cores_for(const pen_program *program, uint64_t cores);
+
 // How many tiles make a page of a streamed row, so that reads are long and buffers small.
 uint32_t pen_op_page_tiles(const pen_tensor *tensor);
 
@@ -71,6 +74,13 @@ uint32_t pen_op_page_tiles(const pen_tensor *tensor);
 static inline pen_buffer pen_op_stream(const pen_tiles *tiles, uint32_t page_tiles) {
     return (pen_buffer){tiles->layout, page_tiles, 2};
 }
+
+// A buffer of so many bytes lets a core go on while its bank serves the others, or mostly reads, or mostly writes.
+enum { PEN_DEEP_BYTES = 192 << 10 };
+
+// The tiles of a page of about 8 KB, however narrow the tensor is; and a deep buffer, of two pages at least.
+uint32_t pen_op_stream_tiles(const pen_tiles *tiles);
+pen_buffer pen_op_deep_stream(const pen_tiles *tiles, uint32_t page_tiles);
 
 // A buffer of at least `bytes` that one core has to itself.
 pen_buffer pen_op_scratch(uint64_t bytes);

@@ -5,87 +5,123 @@
 
 #include "ops/op.h"
 
-extern const pen_image pen_image_norm, pen_image_softmax, pen_image_reduce;
+extern const pen_image pen_image_rms_norm, pen_image_layer_norm, pen_image_softmax, pen_image_reduce;
 
-// Cutting rows changes the order of their sums, so it goes by these and the shape, and never by the board.
+// Cutting rows changes the order of their sums, so it goes by these and the shape, and not by the board. Costs are in
+// tenths of the time that a patch takes.
 enum {
     NOMINAL_CORES = 120,
-    PART_PATCHES = 4, // at least
-    FEWEST_PARTS = 4, // that are worth a step for each pass
-    MOST_PARTS = 32,
+    PATCH_COST = 10,
+    FIRST_READ_COST = 4, // for each patch of the first line, before which nothing else can start
+    LINE_COST = 10,
+    EXCHANGE_COST = 8,
+    MOST_RESIDENT_PATCHES = 64, // fit in L1 in any format
 };
 
-static void cut_parts(pen_row_args *args) {
-    uint32_t tiles = pen_row_head_tiles(args), unit = args->folded ? PEN_TILE : 1;
-    uint32_t parts = PEN_MIN(PEN_MIN(NOMINAL_CORES / pen_row_lines(args), tiles / unit / PART_PATCHES), MOST_PARTS);
-    args->part_tiles = pen_round_up(pen_ceil_div(tiles, parts < FEWEST_PARTS ? 1 : parts), unit);
-    args->parts = pen_ceil_div(tiles, args->part_tiles);
+static uint64_t cost_of_parts(uint32_t lines, uint32_t patches, uint32_t parts) {
+    uint64_t rounds = pen_ceil_div(lines, NOMINAL_CORES / parts), each = pen_ceil_div(patches, parts);
+    uint64_t line = each * PATCH_COST + LINE_COST + (parts > 1 ? EXCHANGE_COST + parts : 0);
+    return (rounds * line + each * FIRST_READ_COST) * (each > MOST_RESIDENT_PATCHES ? 2 : 1);
 }
 
-static pen_status record_step(pen_program *program, const pen_image *image, pen_row_args args, pen_error *err) {
-    bool transforms = args.end_pass > args.measures && !args.reduces;
-    pen_launch launch = {.cores = pen_op_cores(program, (uint64_t)pen_row_lines(&args) * args.parts),
-                         PEN_ARGUMENTS(args)};
-    pen_buffer *buffers = launch.buffers;
-    buffers[PEN_ROW_OUT] = pen_op_stream(&args.out, transforms ? args.page_tiles : 1);
-    for (uint32_t i = 0; i < PEN_COUNT(args.affine); i++)
-        if (args.affine[i].layout)
-            buffers[PEN_ROW_WEIGHT + i] = pen_op_stream(&args.affine[i], args.page_tiles);
-    if (args.first_pass)
-        buffers[PEN_ROW_TOTALS] = (pen_buffer){args.totals.layout, pen_tiles_across(&args.totals), 1};
+static pen_row_length length_of(uint32_t cols) {
+    return (pen_row_length){(float)cols, 1 / (float)cols};
+}
 
-    // The input has the rest of L1, up to two lines: one to work on, and the next.
-    uint32_t room = PEN_BUFFER_BYTES;
+static void cut_parts(const pen_chip_info *chip, pen_row_args *args) {
+    uint32_t unit = args->options & PEN_ROW_FOLDED ? PEN_TILE : 1, cores = chip->columns * chip->rows;
+    uint32_t patches = pen_ceil_div(pen_row_head_tiles(args), unit), best = 1;
+    for (uint32_t parts = 2; parts <= PEN_MIN(PEN_ROW_MOST_PARTS, cores); parts++)
+        if (cost_of_parts(args->lines, patches, parts) < cost_of_parts(args->lines, patches, best))
+            best = parts;
+    args->part_tiles = pen_ceil_div(patches, best) * unit;
+    args->parts = pen_ceil_div(pen_row_head_tiles(args), args->part_tiles);
+    args->teams = pen_ceil_div(args->lines, pen_ceil_div(args->lines, cores / args->parts));
+    args->length = length_of(args->head_cols);
+    args->part_lengths[0] = length_of(args->part_tiles * PEN_TILE);
+    args->part_lengths[1] = length_of(args->head_cols - (args->parts - 1) * args->part_tiles * PEN_TILE);
+}
+
+static uint64_t page_bytes(const pen_buffer *buffer) {
+    return (uint64_t)buffer->page_tiles * PEN_LAYOUT_BYTES(buffer->layout);
+}
+
+// What the buffers leave of L1; negative if they do not fit.
+static int64_t room_after(const pen_buffer *buffers) {
+    int64_t room = PEN_BUFFER_BYTES;
     for (uint32_t i = 0; i < PEN_BUFFERS; i++)
-        room -= buffers[i].pages * buffers[i].page_tiles * PEN_LAYOUT_BYTES(buffers[i].layout);
-    uint32_t pages = room / (args.page_tiles * PEN_LAYOUT_BYTES(args.in.layout));
-    uint32_t line_pages = pen_ceil_div(args.part_tiles, args.page_tiles);
-    args.resident = transforms && !args.first_pass && line_pages <= pages;
-    buffers[PEN_ROW_IN] = (pen_buffer){args.in.layout, args.page_tiles, PEN_MIN(pages, 2 * line_pages)};
-    return pen_op_record(program, image, launch, err);
+        room -= (int64_t)(buffers[i].pages * page_bytes(&buffers[i]));
+    return room;
 }
 
-static pen_status record_in_parts(pen_program *program, const pen_image *image, pen_row_args args, pen_error *err) {
-    pen_tensor *totals;
-    size_t rows = (size_t)pen_row_lines(&args) * args.measures * PEN_TILE, cols = (size_t)args.parts * PEN_TILE;
-    PEN_TRY(pen_op_temporary(program, (pen_tensor_spec){PEN_SHAPE(rows, cols), PEN_FP32, PEN_STORE_TILE_ROWS}, &totals,
-                             err));
-    args.totals = totals->tiles;
-    for (uint32_t pass = 0; pass <= args.measures; pass++) {
-        pen_row_args step = args;
-        step.first_pass = pass;
-        step.end_pass = pass + 1;
-        if (pass < args.measures)
-            step.out = args.totals;
-        else if (args.reduces)
-            step.parts = 1;
-        PEN_TRY(record_step(program, image, step, err));
+// The least that the kernel can work with.
+static void declare_buffers(const pen_row_args *args, pen_buffer *buffers) {
+    uint32_t options = args->options, tiles = args->page_tiles;
+    uint32_t pages = options & PEN_ROW_RESIDENT ? pen_ceil_div(args->part_tiles, tiles) : 2;
+    memset(buffers, 0, PEN_BUFFERS * sizeof *buffers);
+    buffers[PEN_ROW_IN] = (pen_buffer){args->in.layout, tiles, pages};
+    buffers[PEN_ROW_OUT] = pen_op_stream(&args->out, options & PEN_ROW_REDUCES ? 1 : tiles);
+    for (uint32_t i = 0; i < PEN_COUNT(args->affine); i++)
+        if (args->affine[i].layout)
+            buffers[PEN_ROW_WEIGHT + i] = options & PEN_ROW_RESIDENT
+                                              ? (pen_buffer){args->affine[i].layout, pages * tiles, 1}
+                                              : pen_op_stream(&args->affine[i], tiles);
+    if (options & PEN_ROW_KEEPS_TERMS)
+        buffers[PEN_ROW_TERMS] =
+            (pen_buffer){pen_layout_of(PEN_FP32, PEN_LAYOUT_HEIGHT(args->in.layout)), tiles, pages};
+    if (args->parts > 1) {
+        buffers[PEN_ROW_SUMMARY] = (pen_buffer){pen_layout_of(PEN_FP32, PEN_ROW_SUMMARY_HEIGHT), 1, 1};
+        buffers[PEN_ROW_SUMMARIES] = (pen_buffer){pen_layout_of(PEN_FP32, 1), args->parts * PEN_ROW_SUMMARY_TILES, 2};
     }
-    return PEN_OK;
 }
 
-// `args` has the op's settings, and `head_cols` if a row is not one head. `affine` is the weight and the bias.
+// A part is resident if it fits. The input and the output share the rest of L1, up to two more parts or PEN_DEEP_BYTES
+// each.
+static void plan_buffers(pen_row_args *args, pen_buffer *buffers) {
+    declare_buffers(args, buffers);
+    if (room_after(buffers) < 0) {
+        args->options &= ~(PEN_ROW_RESIDENT | PEN_ROW_KEEPS_TERMS);
+        declare_buffers(args, buffers);
+    }
+    uint64_t half = PEN_MAX(room_after(buffers), 0) / 2, part_pages = pen_ceil_div(args->part_tiles, args->page_tiles);
+    for (pen_buffer *buffer = &buffers[PEN_ROW_IN]; buffer <= &buffers[PEN_ROW_OUT]; buffer++)
+        buffer->pages +=
+            PEN_MIN(half / page_bytes(buffer), PEN_MAX(2 * part_pages, PEN_DEEP_BYTES / page_bytes(buffer)));
+}
+
+static void cut_pages(pen_row_args *args) {
+    uint32_t tiles = PEN_MIN(pen_op_stream_tiles(&args->in), args->part_tiles);
+    if (!(args->options & PEN_ROW_REDUCES))
+        tiles = PEN_MIN(tiles, 2 * pen_op_stream_tiles(&args->out));
+    for (uint32_t i = 0; i < PEN_COUNT(args->affine); i++)
+        if (args->affine[i].layout)
+            tiles = PEN_MIN(tiles, 2 * pen_op_stream_tiles(&args->affine[i]));
+    args->page_tiles = pen_round_up(tiles, args->options & PEN_ROW_FOLDED ? PEN_TILE : 1);
+}
+
+// `args` has the op's options, and `head_cols` if a row is not one head. `affine` is the weight and the bias.
 static pen_status record(pen_program *program, const pen_image *image, pen_tensor *out, const pen_tensor *in,
                          const pen_tensor *const affine[2], pen_row_args args, pen_error *err) {
     if (in->tiles.rows > 1)
         PEN_TRY(pen_op_stage_height(program, &in, pen_op_height(out), err));
-    args.folded = pen_op_height(in) == 1 && pen_op_height(out) == 1;
-    for (uint32_t i = 0; affine && i < PEN_COUNT(args.affine); i++)
-        if (affine[i])
-            PEN_TRY(
-                pen_op_bind_as(program, affine[i], args.folded ? 1 : pen_op_height(affine[i]), &args.affine[i], err));
+    bool folded = pen_op_height(in) == 1 && pen_op_height(out) == 1;
+    args.options |= (folded ? PEN_ROW_FOLDED : 0) | (args.options & PEN_ROW_REDUCES ? 0 : PEN_ROW_RESIDENT);
+    for (uint32_t i = 0; affine && i < PEN_COUNT(args.affine); i++) {
+        if (!affine[i])
+            continue;
+        PEN_TRY(pen_op_bind_as(program, affine[i], folded ? 1 : pen_op_height(affine[i]), &args.affine[i], err));
+        args.options |= i ? PEN_ROW_BIASED : PEN_ROW_WEIGHTED;
+    }
     PEN_TRY(pen_program_bind(program, in, &args.in, err));
     PEN_TRY(pen_program_bind(program, out, &args.out, err));
     args.head_cols = args.head_cols ? args.head_cols : args.in.cols;
-    args.heads = pen_tiles_across(&args.in) / pen_row_head_tiles(&args);
-    args.length = (float)args.head_cols;
-    args.one_over_length = 1 / args.length;
-    cut_parts(&args);
-    uint32_t page_tiles =
-        PEN_MIN(PEN_MIN(pen_op_page_tiles(in), args.part_tiles), args.reduces ? UINT32_MAX : pen_op_page_tiles(out));
-    args.page_tiles = pen_round_up(page_tiles, args.folded ? PEN_TILE : 1);
-    args.end_pass = args.measures + 1;
-    return args.parts > 1 ? record_in_parts(program, image, args, err) : record_step(program, image, args, err);
+    args.down = pen_tiles_down_all(&args.in);
+    args.lines = args.down * (pen_tiles_across(&args.in) / pen_row_head_tiles(&args));
+    cut_parts(&program->device->info, &args);
+    cut_pages(&args);
+    pen_launch launch = {.cores = pen_op_cores_for(program, (uint64_t)args.teams * args.parts), PEN_ARGUMENTS(args)};
+    plan_buffers(&args, launch.buffers);
+    return pen_op_record(program, image, launch, err);
 }
 
 static pen_status check_transform(const char *op, const pen_tensor *out, const pen_tensor *in, pen_error *err) {
@@ -108,24 +144,25 @@ static pen_status norm(const char *op, pen_program *program, pen_tensor *out, co
     if (!isfinite(args.epsilon) || args.epsilon < 0)
         return pen_fail(err, PEN_ERR_ARGUMENT, "%s: epsilon is %g; it must be finite and not negative", op,
                         args.epsilon);
-    return record(program, &pen_image_norm, out, in, affine, args, err);
+    const pen_image *image = args.options & PEN_ROW_CENTRES ? &pen_image_layer_norm : &pen_image_rms_norm;
+    return record(program, image, out, in, affine, args, err);
 }
 
 pen_status pen_rms_norm(pen_program *program, pen_tensor *out, const pen_tensor *in, const pen_tensor *weight,
                         float epsilon, pen_error *err) {
-    pen_row_args args = {.measures = 1, .head_cols = in->tiles.cols, .epsilon = epsilon};
+    pen_row_args args = {.head_cols = in->tiles.cols, .epsilon = epsilon};
     return norm("rms_norm", program, out, in, weight, NULL, args, err);
 }
 
 pen_status pen_layer_norm(pen_program *program, pen_tensor *out, const pen_tensor *in, const pen_tensor *weight,
                           const pen_tensor *bias, float epsilon, pen_error *err) {
-    pen_row_args args = {.measures = 2, .head_cols = in->tiles.cols, .epsilon = epsilon};
+    pen_row_args args = {.options = PEN_ROW_CENTRES, .head_cols = in->tiles.cols, .epsilon = epsilon};
     return norm("layer_norm", program, out, in, weight, bias, args, err);
 }
 
 pen_status pen_rms_norm_heads(pen_program *program, pen_tensor *out, const pen_tensor *in, const pen_tensor *weight,
                               float epsilon, pen_error *err) {
-    pen_row_args args = {.measures = 1, .head_cols = weight->tiles.cols, .epsilon = epsilon};
+    pen_row_args args = {.head_cols = weight->tiles.cols, .epsilon = epsilon};
     if (in->tiles.cols % pen_round_up(args.head_cols, PEN_TILE) && in->tiles.cols != args.head_cols)
         return pen_fail(err, PEN_ERR_ARGUMENT,
                         "rms_norm_heads: the rows of %s are not heads of %u, padded to whole tiles", PEN_SHAPE_OF(in),
@@ -135,7 +172,7 @@ pen_status pen_rms_norm_heads(pen_program *program, pen_tensor *out, const pen_t
 
 pen_status pen_softmax(pen_program *program, pen_tensor *out, const pen_tensor *in, pen_error *err) {
     PEN_TRY(check_transform("softmax", out, in, err));
-    return record(program, &pen_image_softmax, out, in, NULL, (pen_row_args){.measures = 2, .largest = true}, err);
+    return record(program, &pen_image_softmax, out, in, NULL, (pen_row_args){.options = PEN_ROW_KEEPS_TERMS}, err);
 }
 
 pen_status pen_masked_softmax(pen_program *program, pen_tensor *out, const pen_tensor *in, const pen_tensor *mask,
@@ -153,7 +190,7 @@ pen_status pen_masked_softmax(pen_program *program, pen_tensor *out, const pen_t
         PEN_TRY(pen_scale(program, scores, in, scale, 0, err));
     if (mask)
         PEN_TRY(pen_add(program, scores, scale != 1 ? scores : in, mask, err));
-    pen_row_args args = {.measures = 2, .largest = true, .masked = true};
+    pen_row_args args = {.options = PEN_ROW_KEEPS_TERMS | PEN_ROW_MASKED};
     return record(program, &pen_image_softmax, out, scores ? scores : in, NULL, args, err);
 }
 
@@ -166,7 +203,7 @@ pen_status pen_reduce(pen_program *program, pen_tensor *out, const pen_tensor *i
         return pen_fail(err, PEN_ERR_ARGUMENT, "reduce: %s is not one value for each row of %s", PEN_SHAPE_OF(out),
                         PEN_SHAPE_OF(in));
     PEN_TRY(pen_op_check_in_place("reduce", out, in, err));
-    pen_row_args args = {
-        .measures = 1, .reduces = true, .largest = reduction == PEN_MAXIMUM, .averages = reduction == PEN_MEAN};
+    static const uint32_t options[] = {[PEN_MEAN] = PEN_ROW_AVERAGES, [PEN_MAXIMUM] = PEN_ROW_LARGEST};
+    pen_row_args args = {.options = options[reduction] | PEN_ROW_REDUCES};
     return record(program, &pen_image_reduce, out, in, NULL, args, err);
 }

@@ -70,6 +70,23 @@ static void operands_broadcast(void **state) {
     }
 }
 
+// Each core has several spans of whole tiles, and keeps a broadcast operand's page from one to the next.
+static void broadcasts_over_many_rows(void **state) {
+    (void)state;
+    enum { BATCH = 3, ROWS = 700, COLS = 550 };
+    static const size_t shapes[][3] = {{1, 1, COLS}, {BATCH, 1, COLS}, {1, ROWS, 1}, {1, 1, 1}};
+    uint64_t seed = 4;
+    values a = values_random((pen_tensor_spec){PEN_SHAPE(BATCH, ROWS, COLS), PEN_BF16}, &seed, 3);
+    values out = values_for_output(*pen_tensor_describe(a.tensor));
+    for (size_t i = 0; i < PEN_COUNT(shapes); i++) {
+        values b =
+            values_random((pen_tensor_spec){PEN_SHAPE(shapes[i][0], shapes[i][1], shapes[i][2]), PEN_BF16}, &seed, 3);
+        check_binary(i, &out, i % 2 ? &a : &b, i % 2 ? &b : &a);
+        values_free(&b);
+    }
+    VALUES_FREE(&a, &out);
+}
+
 static void fp32_broadcasts_exactly(void **state) {
     (void)state;
     uint64_t seed = 1;
@@ -228,6 +245,7 @@ static void mismatches_are_refused(void **state) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(operands_broadcast),
+        cmocka_unit_test(broadcasts_over_many_rows),
         cmocka_unit_test(fp32_broadcasts_exactly),
         cmocka_unit_test(functions),
         cmocka_unit_test(nan_and_infinity_follow_ieee),

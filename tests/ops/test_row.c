@@ -131,14 +131,32 @@ static void softmax_of_long_rows(void **state) {
     }
 }
 
-// Too many rows of tiles to be cut into parts, so each is read again for the result.
+// Even a 32nd of such a row is too long, so it is read again for each pass.
 static void rows_longer_than_l1(void **state) {
     (void)state;
     uint64_t seed = 4;
-    values x = values_random((pen_tensor_spec){PEN_SHAPE(31, 1, 11000), PEN_FP32, PEN_STORE_TILE_ROWS}, &seed, 2);
-    RUN(pen_rms_norm(program, x.tensor, x.tensor, NULL, 1e-5f, &err));
-    values_check(&x, normalize(&x, x.cols, x.cols, false, NULL, NULL), 0);
-    values_free(&x);
+    values x = values_random((pen_tensor_spec){PEN_SHAPE(1, 350001), PEN_FP32, PEN_STORE_TILE_ROWS}, &seed, 2);
+    values weight = values_random((pen_tensor_spec){PEN_SHAPE(x.cols), PEN_BF16}, &seed, 1);
+    RUN(pen_layer_norm(program, x.tensor, x.tensor, weight.tensor, weight.tensor, 1e-5f, &err));
+    values_check(&x, normalize(&x, x.cols, x.cols, true, &weight, &weight), 4e-6);
+    values_download(&x);
+    RUN(pen_softmax(program, x.tensor, x.tensor, &err));
+    values_check(&x, softmax_of(&x), 0);
+    VALUES_FREE(&x, &weight);
+}
+
+// Each team of cores takes several lines, whose tiles have no padding but for the last.
+static void more_rows_than_cores_take_at_once(void **state) {
+    (void)state;
+    uint64_t seed = 5;
+    values in = values_random((pen_tensor_spec){PEN_SHAPE(61 * PEN_TILE - 3, 1270), PEN_BF16}, &seed, 3);
+    values weight = values_random((pen_tensor_spec){PEN_SHAPE(in.cols), PEN_BF16}, &seed, 1);
+    values out = values_for_output(*pen_tensor_describe(in.tensor));
+    RUN(pen_layer_norm(program, out.tensor, in.tensor, weight.tensor, weight.tensor, 1e-5f, &err));
+    values_check(&out, normalize(&in, in.cols, in.cols, true, &weight, &weight), 4e-6);
+    RUN(pen_softmax(program, out.tensor, in.tensor, &err));
+    values_check(&out, softmax_of(&in), 0);
+    VALUES_FREE(&in, &weight, &out);
 }
 
 // Row 0 is all -infinity, and each of the next three has one special value.
@@ -162,6 +180,20 @@ static void softmax_of_special_values(void **state) {
         assert_true(isnan(out.at[0]));
         VALUES_FREE(&in, &out);
     }
+}
+
+// The cores that share the row find maxima that lie far apart, and some find none.
+static void softmax_of_unlike_parts(void **state) {
+    (void)state;
+    uint64_t seed = 6;
+    values x = values_random((pen_tensor_spec){PEN_SHAPE(6, 2048), PEN_FP32}, &seed, 1);
+    static const float offsets[] = {-INFINITY, 0, -3e38f, 10, -200, -INFINITY, 9, -20};
+    for (size_t i = 0; i < x.count; i++)
+        x.at[i] += offsets[(i / x.cols + i / 256) % PEN_COUNT(offsets)];
+    values_upload(&x);
+    RUN(pen_softmax(program, x.tensor, x.tensor, &err));
+    values_check(&x, softmax_of(&x), 1e-12);
+    values_free(&x);
 }
 
 static void a_masked_row_gives_zeros(void **state) {
@@ -229,7 +261,9 @@ int main(void) {
         cmocka_unit_test(softmax),
         cmocka_unit_test(softmax_of_long_rows),
         cmocka_unit_test(rows_longer_than_l1),
+        cmocka_unit_test(more_rows_than_cores_take_at_once),
         cmocka_unit_test(softmax_of_special_values),
+        cmocka_unit_test(softmax_of_unlike_parts),
         cmocka_unit_test(a_masked_row_gives_zeros),
         cmocka_unit_test(reductions),
         cmocka_unit_test(mismatches_are_refused),

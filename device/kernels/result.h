@@ -1,0 +1,60 @@
+// Storing the SFPU's results for the packer.
+//
+// The packer would round ties away from zero and turn NaN into infinity (ISA: Packers/FormatConversion). So the SFPU
+// rounds bf16 results itself, into the 16-bit view of Dest, and the packer copies the 16 bits.
+#ifndef PEN_KERNELS_RESULT_H
+#define PEN_KERNELS_RESULT_H
+
+#include "device/lib/kernel.h"
+
+// Where the results for a tile of Dest go.
+typedef struct {
+    uint32_t distance; // from that tile, for a store
+    bool rounds;
+} sink;
+
+PEN_INLINE sink in_place(void) {
+    return (sink){0, !pen_dest_is_32()};
+}
+
+// For results that will be packed as `layout`. `spare` is half a tile of Dest, at or after half of `tile`'s place.
+PEN_INLINE sink sink_for(pen_layout layout, pen_dst tile, pen_dst spare) {
+    bool is_bf16 = PEN_LAYOUT_FORMAT(layout) == PEN_DATA_BF16;
+    return (sink){is_bf16 ? PEN_SFPU_UPPER_HALF + 2 * spare - tile : 0, is_bf16};
+}
+
+// Stores PEN_PAIR as the results for the pair at `at`.
+PEN_INLINE void store_results(sink to, uint32_t at) {
+    if (to.rounds)
+        pen_sfpu_round_ties_even(PEN_PAIR);
+    pen_sfpu_store(to.distance + at, PEN_PAIR);
+}
+
+// The same in fewer instructions, where it is no matter which way a tie rounds.
+PEN_INLINE void store_inexact_results(sink to, uint32_t at) {
+    if (to.rounds)
+        pen_sfpu_round_ties_down(PEN_PAIR);
+    pen_sfpu_store(to.distance + at, PEN_PAIR);
+}
+
+PEN_OUTLINE void configure_16_bits(pen_layout layout) {
+    PEN_SELF->setup[0] = layout;
+    pen_pack_configure(layout);
+    pen_config_set(PEN_CFG_DEST_FORMAT, PEN_DATA_INT16);
+    pen_config_set(PEN_CFG_PACK_IN_FORMAT, PEN_DATA_INT16);
+    pen_config_set(PEN_CFG_PACK_READ_32B, false);
+    pen_config_set(PEN_CFG_PACK_Y_STRIDE, PEN_ROW_DATUMS * sizeof(uint16_t));
+}
+
+// As pen_pack_tile, for the results for `tile` of 32-bit Dest.
+PEN_INLINE void pack_results(pen_tile out, pen_dst tile, sink from) {
+    if (from.rounds) {
+        out.layout = PEN_LAYOUT(PEN_DATA_INT16, pen_tile_height(out), pen_tile_size(out));
+        tile += from.distance - PEN_SFPU_UPPER_HALF;
+        if (PEN_IS_PACK && PEN_SELF->setup[0] != out.layout)
+            configure_16_bits(out.layout);
+    }
+    pen_pack_tile(out, tile);
+}
+
+#endif

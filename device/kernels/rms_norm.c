@@ -1,0 +1,21 @@
+// RMS norm, which has no centre.
+#include "device/kernels/row.h"
+
+enum { ROW_ALWAYS = 0, ROW_AT_TIMES = PEN_ROW_RESIDENT | PEN_ROW_WEIGHTED };
+
+#include "device/kernels/row_kernel.h"
+
+PEN_INLINE void row_term(uint32_t options, pen_dst centre) {
+    (void)options, (void)centre;
+    pen_sfpu_mul(x, x, x);
+}
+
+PEN_INLINE void row_centre(const pen_row_args *args, uint32_t part) {
+    (void)args, (void)part;
+}
+
+PEN_INLINE void row_merge(const pen_row_args *args, uint32_t part, pen_dst summaries) {
+    (void)part;
+    merge_totals(args, summaries, false);
+    invert_deviation(args);
+}
