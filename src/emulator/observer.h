@@ -33,6 +33,9 @@ struct pen_observer {
     // touches L1. If all observers allow that, cores run translated code; otherwise they go an instruction at a time.
     bool skips_repeats;
 
+    // While it is the only observer, this stands in for pen_core_step_observed and the events that that would send.
+    bool (*step)(pen_observer *self, pen_core *core);
+
     // Before each turn of a tile. If false, the tile waits for its next turn.
     bool (*turn)(pen_observer *self, pen_tile *tile);
 

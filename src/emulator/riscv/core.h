@@ -75,6 +75,9 @@ static inline void pen_trace_start(pen_trace *trace) {
 // Executes one instruction, adding to `trace`.
 pen_access pen_core_step(pen_core *core, pen_trace *trace);
 
+// The same for one that has been fetched, with no word to the observers.
+pen_access pen_core_execute(pen_core *core, const pen_rv_op *op, pen_trace *trace);
+
 // Steps an observed core until it is out of fuel or at the top of a polling loop. False if it must stop sooner.
 bool pen_core_step_observed(pen_core *core);
 

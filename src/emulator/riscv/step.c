@@ -4,6 +4,7 @@
 #include "emulator/chip.h"
 #include "emulator/riscv/float.h"
 #include "emulator/riscv/integer.h"
+#include "emulator/riscv/stepping.h"
 
 // Returns the value that the word had when it was first added.
 static uint32_t trace_add(pen_trace *trace, pen_watch *list, unsigned *count, unsigned capacity, pen_watch watch) {
@@ -217,6 +218,10 @@ static inline __attribute__((always_inline)) pen_access execute(pen_core *core, 
     return PEN_ACCESS_DONE;
 }
 
+pen_access pen_core_execute(pen_core *core, const pen_rv_op *op, pen_trace *trace) {
+    return execute(core, op, trace);
+}
+
 const pen_rv_op *pen_core_fetch(pen_core *core) {
     if (pen_rotate_right(core->pc, 2) >= PEN_L1_BYTES / 4)
         return NULL;
@@ -226,22 +231,9 @@ const pen_rv_op *pen_core_fetch(pen_core *core) {
     return op ? op : pen_code_load(cache, &tile->code, tile->l1, core->pc);
 }
 
-static inline uint32_t address_of(const pen_core *core, const pen_rv_op *op) {
-#define ACCESS(name, type) case PEN_RV_##name:
-    switch (op->opcode) {
-        PEN_RV_LOADS(ACCESS)
-        PEN_RV_STORES(ACCESS)
-    case PEN_RV_FLW:
-    case PEN_RV_FSW: return core->x[op->rs1] + op->imm;
-    case PEN_RV_AMOADD_W ... PEN_RV_AMOSWAP_W: return core->x[op->rs1];
-    case PEN_RV_TENSIX: return PEN_INSTRN_BUF_BASE;
-    default: return PEN_NO_ADDRESS;
-    }
-}
-
 static pen_access observe_and_execute(pen_core *core, const pen_rv_op *op, pen_trace *trace) {
     const pen_emu *emu = core->agent.emu;
-    uint32_t address = emu->observers ? address_of(core, op) : PEN_NO_ADDRESS;
+    uint32_t address = emu->observers ? pen_core_address_of(core, op) : PEN_NO_ADDRESS;
     for (pen_observer *observer = emu->observers; PEN_UNLIKELY(observer); observer = observer->next)
         if (observer->holds && observer->holds(observer, core, op, address))
             return PEN_ACCESS_BLOCKED;
@@ -283,20 +275,20 @@ pen_access pen_core_step(pen_core *core, pen_trace *trace) {
 }
 
 static inline bool is_private(const pen_core *core, const pen_rv_op *op) {
-    uint32_t address = address_of(core, op);
+    uint32_t address = pen_core_address_of(core, op);
     return address == PEN_NO_ADDRESS ? op->opcode != PEN_RV_FENCE : is_local(core, address);
 }
 
 bool pen_core_step_observed(pen_core *core) {
     const pen_emu *emu = core->agent.emu;
-    const pen_code_map *code = &core->agent.tile->code;
+    if (emu->observers->step && !emu->observers->next)
+        return emu->observers->step(emu->observers, core);
     pen_trace ignored;
     const pen_rv_op *op = NULL;
     while (core->fuel > 0) {
         pen_trace_start(&ignored);
         core->fuel--;
-        if (!op || op->opcode == PEN_RV_PAGE_END || op->pc != core->pc || !pen_code_is_mapped(code, core->pc))
-            op = pen_core_fetch(core);
+        op = pen_core_fetch_after(core, op);
         if (op && emu->skips_repeats && was_shown(core, op) && is_private(core, op)) {
             if (execute(core, op, &ignored) != PEN_ACCESS_DONE)
                 return false;
@@ -305,9 +297,8 @@ bool pen_core_step_observed(pen_core *core) {
             if (result != PEN_ACCESS_DONE || core->state != PEN_CORE_RUNNING || core->gives_way)
                 return false;
         }
-        if (op && op->fuel == PEN_RV_POLL_FUEL && core->pc == op->imm)
+        if (op && pen_core_polls_again(core, op))
             break;
-        op = op ? op + 1 : NULL;
     }
     return true;
 }

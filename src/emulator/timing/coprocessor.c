@@ -1,7 +1,7 @@
 // The coprocessor's time. A thread starts one instruction a cycle, in order. Each starts once it has been pushed, the
 // thread's latest wait lets it through, its unit has room, and the Src banks that it needs have been handed over.
 #include "emulator/tensix/sfpu/issue.h"
-#include "emulator/timing/model.h"
+#include "emulator/timing/queue.h"
 #include "emulator/timing/timing.h"
 
 // An instruction that has run and is being given its time.
@@ -74,7 +74,7 @@ static void await_units(const instruction *i, uint64_t *until) {
 }
 
 // Dates the banks that the instruction has handed to the other side.
-static void hand_over(const instruction *i, const uint8_t banks[PEN_SRCS], bool to_matrix, uint64_t time) {
+static inline void hand_over(const instruction *i, const uint8_t banks[PEN_SRCS], bool to_matrix, uint64_t time) {
     for (unsigned which = 0; which < PEN_SRCS; which++) {
         const pen_src *src = &i->tensix->src[which];
         const pen_src_bank *used = &src->banks[banks[which]];
@@ -85,7 +85,7 @@ static void hand_over(const instruction *i, const uint8_t banks[PEN_SRCS], bool 
 
 // The units.
 
-static void count_load(const instruction *i, pen_unit unit, uint64_t start, uint64_t cycles) {
+static inline void count_load(const instruction *i, pen_unit unit, uint64_t start, uint64_t cycles) {
     pen_load_part part = PEN_LOAD_UNPACKER0 + unit - PEN_UNIT_UNPACKER0;
     i->tile->load[part] += cycles;
     if (PEN_UNLIKELY(i->timing->span_watcher))
@@ -111,7 +111,7 @@ static void time_sync(instruction *i) {
     }
 }
 
-static void occupy(instruction *i, pen_unit unit, uint32_t latency) {
+static inline void occupy(instruction *i, pen_unit unit, uint32_t latency) {
     pen_delay_until(&i->start, i->unit->free_at[unit]);
     i->unit->free_at[unit] = i->start + i->cycles;
     i->thread->done[unit] = i->start + latency;
@@ -207,10 +207,6 @@ static void time_thcon(instruction *i) {
 
 // The thread's queue.
 
-static uint64_t *entry_time(pen_timed_thread *thread, uint32_t entry) {
-    return &thread->entries[entry % PEN_PUSH_HISTORY];
-}
-
 static void leave_queue(instruction *i) {
     const pen_frontend *frontend = &i->state->frontend;
     pen_timed_thread *thread = i->thread;
@@ -221,29 +217,9 @@ static void leave_queue(instruction *i) {
     }
     if (entry - thread->started >= PEN_PUSH_HISTORY)
         thread->started = entry;
-    pen_delay_until(&i->start, *entry_time(thread, entry) + PEN_T_PUSH);
+    pen_delay_until(&i->start, *pen_entry_time(thread, entry) + PEN_T_PUSH);
     for (; thread->started != entry + 1; thread->started++)
-        *entry_time(thread, thread->started) = i->start - PEN_T_PUSH;
-}
-
-// The thread whose queue a store goes to, or NULL.
-static pen_timed_thread *pushed_to(const pen_timed_core *core, uint32_t address) {
-    unsigned risc = core->core->risc, stride = (address - PEN_INSTRN_BUF_BASE) / PEN_THREAD_STRIDE;
-    if (risc < PEN_TRISC0)
-        return stride < PEN_TENSIX_THREADS ? &core->tile->tensix.threads[stride] : NULL;
-    bool is_queued = stride == 0 || address - PEN_MOP_CFG_BASE < PEN_MOP_WORDS * sizeof(uint32_t);
-    return is_queued ? &core->tile->tensix.threads[risc - PEN_TRISC0] : NULL;
-}
-
-// The emulator's queue is the longer. While the entry that must make room has no time yet, the latest that has one
-// stands in for it.
-uint64_t pen_coprocessor_admit(pen_timed_core *core, uint32_t address, uint64_t time) {
-    pen_timed_thread *thread = pushed_to(core, address);
-    if (!thread)
-        return time;
-    uint32_t back = PEN_MAX(thread->pushed - thread->started + 1, PEN_T_QUEUE_ENTRIES);
-    pen_delay_until(&time, *entry_time(thread, thread->pushed - back));
-    return *entry_time(thread, thread->pushed) = time;
+        *pen_entry_time(thread, thread->started) = i->start - PEN_T_PUSH;
 }
 
 static unsigned semaphore_at(uint32_t address) {
@@ -251,11 +227,8 @@ static unsigned semaphore_at(uint32_t address) {
 }
 
 void pen_coprocessor_stored(pen_timed_core *core, uint32_t address) {
-    pen_timed_thread *thread = pushed_to(core, address);
     unsigned index = semaphore_at(address);
-    if (thread)
-        thread->pushed++;
-    else if (index < PEN_TENSIX_SEMAPHORES)
+    if (index < PEN_TENSIX_SEMAPHORES)
         change_semaphore(&core->tile->tensix.semaphores[index], core->tile->tile->tensix->sync.value[index],
                          core->start + PEN_T_PUSH);
 }
@@ -308,6 +281,8 @@ bool pen_timing_defer_store(pen_timing *timing, pen_tile *tile, uint32_t address
 
 static void executing(pen_observer *self, pen_tile *tile, unsigned thread, uint32_t word) {
     pen_timed_tensix *unit = &pen_timed_tile_of((pen_timing *)self, tile)->tensix;
+    if (blocked_by[pen_opcode(word)] == PEN_BLOCK_SFPU) // which needs none of this
+        return;
     for (unsigned which = 0; which < PEN_SRCS; which++) {
         const pen_src *src = &tile->tensix->src[which];
         unit->unpacker_banks[which] = src->of_unpacker != src->banks;

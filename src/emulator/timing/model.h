@@ -17,6 +17,7 @@ typedef struct {
     pen_core *core;
     pen_timed_tile *tile;
     uint64_t time;       // at which the next instruction could start
+    uint64_t *load;      // its part of the chip's
     uint64_t start;      // of the running one
     uint64_t held_since; // by a packet that is on its way, or 0
     uint64_t stores_drain_at;
@@ -144,10 +145,7 @@ void pen_pipeline_forget_code(pen_timed_core *core);
 
 void pen_coprocessor_init(pen_timing *timing);
 
-// When a core's store to the coprocessor could start, if it is ready at `time`.
-uint64_t pen_coprocessor_admit(pen_timed_core *core, uint32_t address, uint64_t time);
-
-// A core's store has been made. For a load, returns when what it read was there to be read.
+// A core has made a store that is not queued. For a load, returns when what it read was there to be read.
 void pen_coprocessor_stored(pen_timed_core *core, uint32_t address);
 uint64_t pen_coprocessor_loaded(const pen_timed_core *core, uint32_t address);
 

@@ -1,6 +1,11 @@
 // A RISC-V core's time: one instruction a cycle, in order, each waiting for its operands (BlackholeA0/TensixTile/
 // BabyRISCV/README).
-#include "emulator/timing/model.h"
+#include "emulator/riscv/integer.h"
+#include "emulator/riscv/stepping.h"
+#include "emulator/timing/queue.h"
+
+// Each is compiled once for any kind of instruction, and again for each of the common kinds.
+#define SPECIALIZED static inline __attribute__((always_inline))
 
 enum { PLAIN, MULTIPLY, DIVIDE, JUMP, SERIALIZING, LOAD, STORE, ATOMIC };
 
@@ -12,7 +17,7 @@ enum { MAX_HOLD = 8192 };
 
 enum { FLOAT_REGISTERS = PEN_RV_REGISTERS + 1, LINE_WORDS = PEN_T_LINE_BYTES / 4 };
 
-static unsigned kind_of(pen_rv_opcode opcode) {
+SPECIALIZED unsigned kind_of(pen_rv_opcode opcode) {
     switch (opcode) {
     case PEN_RV_MUL ... PEN_RV_MULHU:
     case PEN_RV_FMADD_S ... PEN_RV_FMUL_S: return MULTIPLY;
@@ -25,6 +30,7 @@ static unsigned kind_of(pen_rv_opcode opcode) {
     case PEN_RV_LW ... PEN_RV_LHU:
     case PEN_RV_FLW: return LOAD;
     case PEN_RV_SW ... PEN_RV_SH:
+    case PEN_RV_TENSIX:
     case PEN_RV_FSW: return STORE;
     case PEN_RV_AMOADD_W ... PEN_RV_AMOSWAP_W: return ATOMIC;
     default: return PLAIN;
@@ -92,16 +98,13 @@ static uint64_t lead_for(const pen_timed_core *timed, unsigned kind, uint32_t ad
     return pen_niu_request_offset(address) < PEN_NOC_CMD_CTRL ? MAX_LEAD : 0;
 }
 
-static bool holds(pen_observer *self, pen_core *core, const pen_rv_op *op, uint32_t address) {
-    pen_timing *timing = (pen_timing *)self;
-    pen_timed_core *timed = timing->running;
-    if (PEN_UNLIKELY(!timed || timed->core != core)) // the debugger is stepping it
-        return false;
-    pen_rv_traits traits = timing->traits[op->opcode];
+SPECIALIZED bool must_wait(pen_timing *timing, pen_timed_core *timed, const pen_rv_op *op, pen_rv_traits traits,
+                           uint32_t address) {
+    const pen_core *core = timed->core;
     uint64_t start = timed->time, lead = MAX_LEAD;
     pen_delay_until(&start, timed->ready[(op->rs1 & traits.rs1_mask) + traits.rs1]);
     pen_delay_until(&start, timed->ready[(op->rs2 & traits.rs2_mask) + traits.rs2]);
-    timed->tile->load[PEN_LOAD_RISCV + core->risc] += start - timed->time;
+    *timed->load += start - timed->time;
     bool is_shared = false;
     if (traits.kind == DIVIDE) {
         timed->busy = divide_cycles(core, op);
@@ -110,7 +113,7 @@ static bool holds(pen_observer *self, pen_core *core, const pen_rv_op *op, uint3
         if (is_shared)
             lead = lead_for(timed, traits.kind, address);
         else if (traits.kind == STORE)
-            start = pen_coprocessor_admit(timed, address, start);
+            start = pen_queue_admit(timed, address, start);
     }
     timed->time = timed->start = start;
     if (start > timing->calendar.now + lead)
@@ -145,14 +148,14 @@ static uint32_t load_from_l1(pen_timed_core *timed, uint32_t address) {
 }
 
 // Returns when the value is there.
-static uint64_t load(pen_timed_core *timed, uint32_t address) {
+SPECIALIZED uint64_t load(pen_timed_core *timed, uint32_t address) {
+    if (is_local(timed, address))
+        return timed->start + PEN_T_LOAD_LOCAL;
     if (address < PEN_L1_BYTES) {
         if (line_of(address) == timed->store_line)
             pen_delay_until(&timed->start, timed->stores_drain_at);
         return timed->start + load_from_l1(timed, address);
     }
-    if (is_local(timed, address))
-        return timed->start + PEN_T_LOAD_LOCAL;
     if (address < PEN_MOP_CFG_BASE)
         return timed->start + (pen_is_local_alias(address) ? PEN_T_LOAD_L1 : PEN_T_LOAD_REGISTER);
     if (address < PEN_PC_BUF_BASE || address >= PEN_TENSIX_CFG_BASE)
@@ -178,11 +181,15 @@ static void store_to_l1(pen_timed_core *timed, uint32_t address) {
         timed->start = timed->stores_drain_at - queue_cycles;
 }
 
-static void store(pen_timed_core *timed, uint32_t address) {
+SPECIALIZED void store(pen_timed_core *timed, uint32_t address) {
     if (is_local(timed, address))
         return;
     if (is_coprocessor(address)) {
-        pen_coprocessor_stored(timed, address);
+        pen_timed_thread *thread = pen_pushed_to(timed, address);
+        if (thread)
+            thread->pushed++;
+        else
+            pen_coprocessor_stored(timed, address);
         return;
     }
     if (address < PEN_L1_BYTES)
@@ -194,7 +201,7 @@ static void store(pen_timed_core *timed, uint32_t address) {
 }
 
 // Returns the cycles that are lost.
-static uint32_t jump(pen_timed_core *timed, const pen_rv_op *op) {
+SPECIALIZED uint32_t jump(pen_timed_core *timed, const pen_rv_op *op) {
     const pen_core *core = timed->core;
     uint32_t distance = core->pc - op->pc - 4, *predicted = &timed->predictions[op->pc / 4 % PEN_T_PREDICTOR_ENTRIES];
     uint32_t lost = *predicted == distance ? 0 : PEN_T_MISPREDICT;
@@ -211,12 +218,7 @@ static uint32_t jump(pen_timed_core *timed, const pen_rv_op *op) {
     return lost;
 }
 
-static void retired(pen_observer *self, pen_core *core, const pen_rv_op *op, uint32_t address) {
-    pen_timing *timing = (pen_timing *)self;
-    pen_timed_core *timed = timing->running;
-    if (PEN_UNLIKELY(!timed || timed->core != core))
-        return;
-    pen_rv_traits traits = timing->traits[op->opcode];
+SPECIALIZED void retire(pen_timed_core *timed, const pen_rv_op *op, pen_rv_traits traits, uint32_t address) {
     uint64_t result_at = 0;
     uint32_t busy = 1;
     switch (traits.kind) {
@@ -239,8 +241,137 @@ static void retired(pen_observer *self, pen_core *core, const pen_rv_op *op, uin
     default: break;
     }
     timed->time = timed->start + busy;
-    timed->tile->load[PEN_LOAD_RISCV + core->risc] += busy;
+    *timed->load += busy;
     timed->ready[traits.writes ? op->rd + traits.rd : PEN_RV_SINK] = result_at;
+}
+
+// Beside other observers.
+
+// NULL if the debugger is stepping the core.
+static pen_timed_core *timed_of(const pen_timing *timing, const pen_core *core) {
+    return timing->running && timing->running->core == core ? timing->running : NULL;
+}
+
+static bool holds(pen_observer *self, pen_core *core, const pen_rv_op *op, uint32_t address) {
+    pen_timing *timing = (pen_timing *)self;
+    pen_timed_core *timed = timed_of(timing, core);
+    return timed && must_wait(timing, timed, op, timing->traits[op->opcode], address);
+}
+
+static void retired(pen_observer *self, pen_core *core, const pen_rv_op *op, uint32_t address) {
+    pen_timing *timing = (pen_timing *)self;
+    pen_timed_core *timed = timed_of(timing, core);
+    if (timed)
+        retire(timed, op, timing->traits[op->opcode], address);
+}
+
+// Alone, the model runs the commonest instructions itself, each with its own copy of the above. These functions return
+// false if the core's turn is over.
+
+static __attribute__((noinline)) bool run_any(pen_timing *timing, pen_timed_core *timed, const pen_rv_op *op) {
+    pen_core *core = timed->core;
+    pen_rv_traits traits = timing->traits[op->opcode];
+    uint32_t address = pen_core_address_of(core, op);
+    pen_trace ignored;
+    pen_trace_start(&ignored);
+    if (must_wait(timing, timed, op, traits, address) || pen_core_execute(core, op, &ignored) != PEN_ACCESS_DONE)
+        return false;
+    retire(timed, op, traits, address);
+    return core->state == PEN_CORE_RUNNING;
+}
+
+SPECIALIZED pen_rv_traits integer_traits(const pen_timing *timing, pen_rv_opcode opcode) {
+    const pen_rv_traits *all = &timing->traits[opcode];
+    return (pen_rv_traits){kind_of(opcode), .rs1_mask = all->rs1_mask, .rs2_mask = all->rs2_mask,
+                           .writes = all->writes};
+}
+
+// One that cannot fail, and whose whole effect is `*place = value` and the next pc.
+SPECIALIZED bool run_simple(pen_timing *timing, pen_timed_core *timed, const pen_rv_op *op, pen_rv_opcode opcode,
+                            uint32_t address, pen_word *place, uint32_t value) {
+    pen_rv_traits traits = integer_traits(timing, opcode);
+    if (must_wait(timing, timed, op, traits, address))
+        return false;
+    timed->core->pc = op->pc + 4;
+    *place = value;
+    retire(timed, op, traits, address);
+    return true;
+}
+
+SPECIALIZED bool run_push(pen_timing *timing, pen_timed_core *timed, const pen_rv_op *op, pen_rv_opcode opcode,
+                          uint32_t word) {
+    pen_rv_traits traits = integer_traits(timing, opcode);
+    pen_core *core = timed->core;
+    pen_tile *tile = core->agent.tile;
+    if (core->risc < PEN_TRISC0 || !tile->tensix)
+        return run_any(timing, timed, op);
+    if (must_wait(timing, timed, op, traits, PEN_INSTRN_BUF_BASE))
+        return false;
+    if (tile->tensix->woken) // as for any store to the coprocessor
+        pen_tensix_settle(tile->tensix);
+    if (!pen_tensix_push(tile->tensix, core->risc - PEN_TRISC0, word, op->pc))
+        return run_any(timing, timed, op); // which blocks the core
+    tile->events++;
+    core->pc += 4;
+    retire(timed, op, traits, PEN_INSTRN_BUF_BASE);
+    return core->state == PEN_CORE_RUNNING;
+}
+
+SPECIALIZED bool run_word_access(pen_timing *timing, pen_timed_core *timed, const pen_rv_op *op, pen_rv_opcode opcode) {
+    pen_core *core = timed->core;
+    uint32_t address = core->x[op->rs1] + op->imm;
+    if (opcode == PEN_RV_SW && address == PEN_INSTRN_BUF_BASE)
+        return run_push(timing, timed, op, opcode, core->x[op->rs2]);
+    if (!is_local(timed, address) || address % 4)
+        return run_any(timing, timed, op);
+    pen_word *word = (pen_word *)(core->local + (address - PEN_LOCAL_BASE));
+    if (opcode == PEN_RV_SW)
+        return run_simple(timing, timed, op, opcode, address, word, core->x[op->rs2]);
+    return run_simple(timing, timed, op, opcode, address, &core->x[op->rd], *word);
+}
+
+SPECIALIZED bool run_branch(pen_timing *timing, pen_timed_core *timed, const pen_rv_op *op, bool is_taken) {
+    if (op->imm % 4 || op->imm >= PEN_L1_BYTES)
+        return run_any(timing, timed, op);
+    return run_simple(timing, timed, op, PEN_RV_BEQ, PEN_NO_ADDRESS, &timed->core->pc, is_taken ? op->imm : op->pc + 4);
+}
+
+#define COMPUTE(name, second)                                                           \
+    case PEN_RV_##name:                                                                 \
+        return run_simple(timing, timed, op, PEN_RV_##name, PEN_NO_ADDRESS, &x[op->rd], \
+                          pen_rv_compute_##name(x[op->rs1], second));
+#define REGISTER_FORM(name, value) COMPUTE(name, x[op->rs2])
+#define IMMEDIATE_FORM(name, value) COMPUTE(name, op->imm)
+#define BOTH_FORMS(name, immediate, value) REGISTER_FORM(name, value) IMMEDIATE_FORM(immediate, value)
+#define BRANCH(name, condition) \
+    case PEN_RV_##name: return run_branch(timing, timed, op, pen_rv_compute_##name(x[op->rs1], x[op->rs2]));
+
+SPECIALIZED bool run(pen_timing *timing, pen_timed_core *timed, const pen_rv_op *op) {
+    uint32_t *x = timed->core->x;
+    switch (op->opcode) {
+        PEN_RV_ARITHMETIC(BOTH_FORMS, REGISTER_FORM, IMMEDIATE_FORM)
+        PEN_RV_BRANCHES(BRANCH)
+    case PEN_RV_LW: return run_word_access(timing, timed, op, PEN_RV_LW);
+    case PEN_RV_SW: return run_word_access(timing, timed, op, PEN_RV_SW);
+    case PEN_RV_TENSIX: return run_push(timing, timed, op, PEN_RV_TENSIX, op->imm);
+    default: return run_any(timing, timed, op);
+    }
+}
+
+static bool step(pen_observer *self, pen_core *core) {
+    pen_timing *timing = (pen_timing *)self;
+    pen_timed_core *timed = timed_of(timing, core);
+    for (const pen_rv_op *op = NULL; core->fuel > 0;) {
+        op = pen_core_fetch_after(core, op);
+        if (PEN_UNLIKELY(!op || !timed))
+            return pen_core_step(core, &(pen_trace){0}) == PEN_ACCESS_DONE && core->state == PEN_CORE_RUNNING;
+        core->fuel--;
+        if (!run(timing, timed, op))
+            return false;
+        if (pen_core_polls_again(core, op))
+            break;
+    }
+    return true;
 }
 
 void pen_pipeline_forget_code(pen_timed_core *core) {
@@ -251,6 +382,7 @@ void pen_pipeline_init(pen_timing *timing) {
     for (pen_rv_opcode opcode = 0; opcode < PEN_RV_TENSIX; opcode++)
         timing->traits[opcode] = traits_of(opcode);
     timing->traits[PEN_RV_TENSIX].kind = STORE;
+    timing->observer.step = step;
     timing->observer.holds = holds;
     timing->observer.retired = retired;
 }

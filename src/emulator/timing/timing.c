@@ -102,7 +102,8 @@ static void on_reset(pen_observer *self, pen_tile *tile, uint32_t entered, uint3
     for (pen_risc risc = 0; risc < PEN_RISC_COUNT; risc++) {
         pen_timed_core *core = &timed->cores[risc];
         if (left & PEN_SOFT_RESET_BIT(risc))
-            *core = (pen_timed_core){core->alarm, core->core, timed, .is_booting = !timing->running};
+            *core =
+                (pen_timed_core){core->alarm, core->core, timed, .load = core->load, .is_booting = !timing->running};
     }
     queue_cores(timing, timed);
 }
@@ -141,7 +142,8 @@ pen_status pen_timing_open(pen_emu *emu, bool wanted, pen_error *err) {
         tile->tile = &emu->tiles[i];
         tile->load = timing->load.cycles[tile->tile->noc0.y][tile->tile->noc0.x];
         for (pen_risc risc = 0; risc < PEN_RISC_COUNT; risc++)
-            tile->cores[risc] = (pen_timed_core){{.ring = take_turn}, &tile->tile->cores[risc], tile};
+            tile->cores[risc] = (pen_timed_core){
+                {.ring = take_turn}, &tile->tile->cores[risc], tile, .load = &tile->load[PEN_LOAD_RISCV + risc]};
     }
     pen_pipeline_init(timing);
     pen_coprocessor_init(timing);
