@@ -9,6 +9,9 @@ foreach(name cores faults idioms noc seeds threads)
   set_tests_properties(check_${name} PROPERTIES TIMEOUT 600)
 endforeach()
 
-# The matmul's tests around a kernel from a file, for remove_waits.py.
-add_executable(check_other_matmul other_matmul.c ../ops/test_matmul.c)
-target_link_libraries(check_other_matmul PRIVATE tests_support)
+# Two programs around a matmul kernel from a file, for remove_waits.py.
+add_executable(check_matmul_chains other_matmul.c matmul_chains.c)
+add_executable(check_matmul_tests other_matmul.c ../ops/test_matmul.c)
+foreach(name chains tests)
+  target_link_libraries(check_matmul_${name} PRIVATE tests_support)
+endforeach()

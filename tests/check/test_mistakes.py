@@ -15,6 +15,7 @@ COMMIT_AT_ONCE = "if (PEN_IS_MATH) PEN_PUSH(SEMPOST, .sems = 1 << pen_dest_semap
 LOAD_AT_ONCE = "if (PEN_IS_MATH) { PEN_PUSH(ELWADD, .dst = dst); pen_sfpu_load(PEN_V0, dst); }"
 WORD = "PEN_WORD(PEN_TENSIX_CFG_BASE + 4 * PEN_CFG_WORD(PEN_CFG_RELU_MODE))"
 STORE_RELU = f"if (PEN_IS_PACK) {WORD} = PEN_CFG_PLACE(PEN_CFG_RELU_MODE, 1);"
+SET_FORMAT = "if (PEN_IS_UNPACK) pen_config_set(PEN_CFG_UNPACK_OUT_FORMAT, PEN_DATA_FP16);"
 STEP_AT_ONCE = """if (PEN_IS_UNPACK) {
     pen_unpack_select(PEN_UNPACKER_A, pen_cb_wait(CB_A), PEN_TO_SOURCE);
     PEN_PUSH(SETDMAREG, .half_reg = 2 * PEN_GPR_FIRST_FREE, .value = pen_cb_wait(CB_B).address / 16 - 1);
@@ -37,6 +38,7 @@ MISTAKES = {
         PACK + "if (PEN_IS_MATH) pen_config_set(PEN_CFG_RELU_MODE, 1);",
         "word 2",
     ),
+    "config under the unpacker": ("add", ADD, ADD + SET_FORMAT, "word 72, which an earlier UNPACR"),
     "config used at once": ("add", ADD, STEP_AT_ONCE + ADD, "UNPACR uses configuration .* NOP"),
     "SFPU load after the sum": ("add", ADD, LOAD_AT_ONCE + ADD, "SFPLOAD reads Dest"),
     "multicast before the barrier": ("matmul", "pen_wait_reads();", "", "NoC write from .* before the barrier"),

@@ -180,6 +180,18 @@ static void an_initiator_is_changed_while_busy(void **state) {
     expect_finding(1, reuse_initiator, "race: core (1,2) BRISC", "NOC_CMD_CTRL");
 }
 
+static void leave_link(pen_emu *emu, variant v) {
+    program p = {0};
+    emit_send(&p, 0, write_to_second(v, WRITE | (v.mistaken ? PEN_NOC_CMD_VC_LINKED : 0), DATA, DATA, BUFFER_BYTES));
+    emit_send(&p, 0, read_from_bank(v, OTHER));
+    start(emu, FIRST, PEN_BRISC, &p);
+}
+
+static void a_linked_transaction_changes_its_destination(void **state) {
+    (void)state;
+    expect_finding(1, leave_link, "race: core (1,2) BRISC", "follows a linked one");
+}
+
 static void write_inline(pen_emu *emu, variant v) {
     program p = {0};
     emit_send(&p, 0, (request){0, WRITE | PEN_NOC_CMD_INLINE, SECOND, FIRST, v.mistaken ? FLAG : STREAM, .data = 1});
@@ -200,6 +212,7 @@ int main(void) {
         cmocka_unit_test(a_channel_orders_nothing_between_destinations),
         cmocka_unit_test(an_answer_does_for_a_barrier),
         cmocka_unit_test(an_initiator_is_changed_while_busy),
+        cmocka_unit_test(a_linked_transaction_changes_its_destination),
         cmocka_unit_test(an_inline_write_goes_to_l1),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -1,4 +1,4 @@
-"""penrose cc and disasm, and the tutorial's commands as it shows them."""
+"""penrose cc and disasm, and the aids for finding a bottleneck."""
 
 import os
 import re
@@ -49,24 +49,12 @@ def sanitized():
 
 @pytest.fixture(scope="module")
 def tutorial(checkout):
-    """Runs each command of the tutorial, and gives what it printed beside what the page shows."""
+    """Builds what the tutorial builds. tests/docs checks what its commands print."""
     if sanitized():
         pytest.skip("the tutorial's compiler commands do not link a sanitized library")
     blocks = re.findall(r"```console\n(.*?)```", (ROOT / "docs/tutorial.md").read_text(), re.DOTALL)
-    steps = re.findall(r"^\$ (.*)\n((?:(?!\$ ).*\n)*)", "".join(blocks), re.MULTILINE)
-    return [(command, shell(command, checkout).stdout, shown) for command, shown in steps]
-
-
-def test_the_tutorial_shows_what_its_commands_print(tutorial):
-    assert len(tutorial) > 8
-    for command, printed, shown in tutorial:
-        assert printed == shown, command
-
-
-def test_the_tutorial_quotes_the_examples():
-    sources = " ".join(" ".join(path.read_text().split()) for path in (ROOT / "examples").rglob("*.[ch]"))
-    for block in re.findall(r"```c\n(.*?)```", (ROOT / "docs/tutorial.md").read_text(), re.DOTALL):
-        assert " ".join(block.split()) in sources
+    for command in re.findall(r"^\$ ((?:penrose )?cc .*)", "".join(blocks), re.MULTILINE):
+        shell(command, checkout)
 
 
 @pytest.mark.usefixtures("tutorial")

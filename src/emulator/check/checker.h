@@ -48,8 +48,10 @@ typedef struct {
     uint16_t acquired; // mask of the lanes that have synchronised with it
     pen_actor actor;
     uint8_t use, noc, memory;
-    bool has_value : 1;
-    bool is_data : 1; // a load whose value is used, but not to decide anything
+    union {
+        bool has_value; // of a write
+        bool is_data;   // of a load: its value is used, but not to decide anything
+    };
 } pen_record;
 
 // A packet, and the time at which each lane of its sender first knew that it had left L1, and that it had arrived.
@@ -216,13 +218,15 @@ static inline pen_record *pen_check_find(pen_checker *checker, pen_time time) {
     return record->time == time ? record : NULL;
 }
 
-// Gives an access its time.
-static inline __attribute__((always_inline)) pen_record *pen_check_record(pen_checker *checker, pen_record access) {
-    access.time = pen_order_tick(&checker->order);
-    pen_record *record = &checker->records[(uint32_t)access.time % PEN_RECORDS];
-    *record = access;
-    return record;
-}
+// Keeps an access with the given members, and gives it its time. It is built in place, since a copy of members that
+// have just been stored stalls the host.
+#define PEN_CHECK_RECORD(checker, ...)                                               \
+    ({                                                                               \
+        pen_time pen_now = pen_order_tick(&(checker)->order);                        \
+        pen_record *pen_kept = &(checker)->records[(uint32_t)pen_now % PEN_RECORDS]; \
+        *pen_kept = (pen_record){.time = pen_now, __VA_ARGS__};                      \
+        pen_kept;                                                                    \
+    })
 
 // Takes everything so far to have finished.
 static inline void pen_check_settle(pen_checker *checker) {
@@ -264,6 +268,10 @@ void pen_check_register_read(pen_checker *checker, pen_actor actor, const pen_co
 pen_time *pen_check_signal(pen_checker *checker, unsigned tile, uint32_t address);
 
 // packets.c
+
+// Keeps another access by the packet that made `access`.
+pen_record *pen_check_record_part(pen_checker *checker, const pen_record *access, pen_use use, unsigned memory,
+                                  uint32_t address);
 
 void pen_check_packet(pen_observer *self, const pen_packet *packet);
 bool pen_check_packet_is_done(pen_checker *checker, const pen_record *earlier, const pen_record *later);

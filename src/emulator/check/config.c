@@ -4,7 +4,7 @@
 // Masks of clients. An unpacker's are those of the first.
 enum { CONTEXT0 = 1, CONTEXT1 = 2, UNPACKER = CONTEXT0 | CONTEXT1, PACKER = 1 << PEN_PACK_CLIENT };
 
-// Addresses are latched when a transfer starts, but the live fields are read as it goes.
+// Where a transfer starts in L1, and for the packer in Dest, is latched, but the live fields are read as it goes.
 static const struct {
     pen_config_field field;
     uint8_t clients;
@@ -19,6 +19,8 @@ static const struct {
     UNPACKERS(PEN_CFG_UNPACK_TRANSPOSE, UNPACKER, true),
     UNPACKERS(PEN_CFG_UNPACK_L1_ADDRESS, CONTEXT0, false),
     UNPACKERS(PEN_CFG_NEIGHBOUR(PEN_CFG_UNPACK_L1_ADDRESS, 1), CONTEXT1, false),
+    {PEN_CFG_UNPACK_CONTEXT_DEST, CONTEXT0, true},
+    {PEN_CFG_NEIGHBOUR(PEN_CFG_UNPACK_CONTEXT_DEST, 1), CONTEXT1, true},
     {PEN_CFG_PACK_IN_FORMAT, PACKER, true},
     {PEN_CFG_PACK_OUT_FORMAT, PACKER, true},
     {PEN_CFG_PACK_READ_32B, PACKER, true},
@@ -142,12 +144,14 @@ static void check_use(pen_checker *checker, uint8_t tile, const pen_tensix_check
 }
 
 void pen_check_config_ends(pen_checker *checker, const pen_tile *tile, pen_tensix_check *tensix) {
-    const pen_unit_work *running = &tensix->running;
+    pen_unit_work *running = &tensix->running;
     const pen_tensix_thread *thread = &tile->tensix->threads[running->thread];
     unsigned opcode = pen_opcode(running->instruction), first = words_written(running->instruction);
     uint8_t index = pen_check_index(tile);
     if (opcode == PEN_OP_UNPACR || opcode == PEN_OP_PACR)
         check_use(checker, index, tensix, &tensix->clients[state_of(thread)][client_of(thread, running)]);
+    if (first < PEN_CFG_WORDS)
+        running->time = pen_order_tick(&checker->order);
     for (unsigned i = 0; first < PEN_CFG_WORDS && i < PEN_WIDE_CONFIG_WORDS; i++) {
         change c = {pen_check_thread(index, running->thread), running->pc, first + i,
                     tensix->config_words[i] ^ thread->config[first + i], .state = state_of(thread)};

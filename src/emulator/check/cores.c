@@ -145,10 +145,8 @@ static bool may_signal(uint32_t address) {
 
 static inline pen_record *record_access(pen_checker *checker, pen_actor actor, const pen_rv_op *op, uint32_t address,
                                         pen_use use) {
-    return pen_check_record(
-        checker,
-        (pen_record){
-            .pc = op->pc, .address = address, .bytes = bytes_of(op), .actor = actor, .use = use, .memory = actor.tile});
+    return PEN_CHECK_RECORD(checker, .pc = op->pc, .address = address, .bytes = bytes_of(op), .actor = actor,
+                            .use = use, .memory = actor.tile);
 }
 
 static inline void access_l1(pen_checker *checker, pen_actor actor, pen_core *core, const pen_rv_op *op,

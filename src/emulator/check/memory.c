@@ -156,8 +156,7 @@ static void leave_rest_on_its_way(pen_checker *checker, const pen_record *write,
     uint32_t at = seen + PEN_NOC_FLIT_BYTES, end = write->address + write->bytes;
     if (write->use != PEN_USE_DELIVER || at >= end)
         return;
-    pen_record *rest = pen_check_record(checker, *write);
-    rest->acquired = 0;
+    const pen_record *rest = pen_check_record_part(checker, write, write->use, write->memory, write->address);
     for (uint32_t start; (start = at) < end;)
         if (pen_shadow_next(writes, &at, end) == write->time)
             pen_shadow_fill(writes, start, PEN_MIN(at, end) - start, rest->time);

@@ -41,9 +41,11 @@ static void add_flight(pen_niu_check *niu, const pen_packet *packet, pen_time ti
     bool multicast = packet->control & PEN_NOC_CMD_MULTICAST;
     bool answered = packet->kind == PEN_PACKET_READ || packet->control & PEN_NOC_CMD_RESP_MARKED;
     const pen_receivers *to = &packet->receivers;
-    pen_flight flight = {
+    uint32_t channel = channel_of(niu, packet->control);
+    pen_flight *flight = flight_of(niu, ++niu->sent);
+    *flight = (pen_flight){
         .time = time,
-        .channel = channel_of(niu, packet->control),
+        .channel = channel,
         .far_end =
             multicast ? to->rows << PEN_GRID_WIDTH | to->xs : PEN_NOC_XY(packet->node.noc0.x, packet->node.noc0.y),
         .responses = answered * (multicast ? pen_receivers_count(to) : 1) *
@@ -51,7 +53,6 @@ static void add_flight(pen_niu_check *niu, const pen_packet *packet, pen_time ti
         .kind = packet->kind,
         .id = (uint8_t)packet->id,
     };
-    *flight_of(niu, ++niu->sent) = flight;
     niu->linked = packet->control & PEN_NOC_CMD_VC_LINKED;
     const unsigned counters[] = {PEN_NIU_MST_ATOMIC_RESP_RECEIVED,
                                  PEN_NIU_MST_WR_ACK_RECEIVED,
@@ -60,7 +61,7 @@ static void add_flight(pen_niu_check *niu, const pen_packet *packet, pen_time ti
                                  PEN_NIU_MST_REQS_OUTSTANDING + packet->id,
                                  PEN_NIU_MST_WRITE_REQS_OUTGOING + packet->id};
     for (unsigned i = 0; i < PEN_COUNT(counters); i++)
-        if (moves_counter(&flight, counters[i]))
+        if (moves_counter(flight, counters[i]))
             niu->latest[counters[i]] = niu->sent;
 }
 
@@ -68,14 +69,19 @@ static bool lies_within(uint64_t address, uint32_t bytes, uint64_t limit) {
     return bytes > 0 && address < limit && bytes <= limit - address;
 }
 
+pen_record *pen_check_record_part(pen_checker *checker, const pen_record *access, pen_use use, unsigned memory,
+                                  uint32_t address) {
+    return PEN_CHECK_RECORD(checker, .previous = access->previous, .pc = access->pc, .address = address,
+                            .bytes = access->bytes, .flight = access->flight, .actor = access->actor, .use = use,
+                            .noc = access->noc, .memory = (uint8_t)memory);
+}
+
 // Returns its time.
-static pen_time access_memory(pen_checker *checker, pen_record access, pen_use use, unsigned memory, uint64_t address) {
-    access.use = use;
-    access.memory = (uint8_t)memory;
-    access.address = (uint32_t)address;
-    if (!lies_within(address, access.bytes, memory < PEN_TILES ? PEN_L1_BYTES : PEN_BANK_USABLE_BYTES))
+static pen_time access_memory(pen_checker *checker, const pen_record *access, pen_use use, unsigned memory,
+                              uint64_t address) {
+    if (!lies_within(address, access->bytes, memory < PEN_TILES ? PEN_L1_BYTES : PEN_BANK_USABLE_BYTES))
         return PEN_NEVER;
-    pen_record *record = pen_check_record(checker, access);
+    pen_record *record = pen_check_record_part(checker, access, use, memory, (uint32_t)address);
     if (use == PEN_USE_SEND || use == PEN_USE_FETCH)
         pen_check_read(checker, record);
     else
@@ -83,27 +89,26 @@ static pen_time access_memory(pen_checker *checker, pen_record access, pen_use u
     return record->time;
 }
 
-static pen_time access_tile(pen_checker *checker, const pen_packet *packet, pen_record access, unsigned tile) {
+static pen_time access_tile(pen_checker *checker, const pen_packet *packet, const pen_record *access, unsigned tile) {
     if (packet->address < PEN_LOCAL_BASE) {
         // A multicast that loops back onto its source changes nothing there.
-        if (access.use == PEN_USE_DELIVER && tile == access.actor.tile && packet->address == packet->own_address)
+        if (access->use == PEN_USE_DELIVER && tile == access->actor.tile && packet->address == packet->own_address)
             return PEN_NEVER;
-        return access_memory(checker, access, access.use, tile, packet->address);
+        return access_memory(checker, access, access->use, tile, packet->address);
     }
     pen_time *signal = pen_check_signal(checker, tile, (uint32_t)packet->address);
     if (packet->kind == PEN_PACKET_READ) {
-        pen_check_acquire(checker, access.actor, *signal);
+        pen_check_acquire(checker, access->actor, *signal);
     } else {
-        access.previous = *signal;
-        access.memory = (uint8_t)tile;
-        access.address = (uint32_t)packet->address;
-        *signal = pen_check_record(checker, access)->time;
+        pen_record *write = pen_check_record_part(checker, access, access->use, tile, (uint32_t)packet->address);
+        write->previous = *signal;
+        *signal = write->time;
     }
     return PEN_NEVER;
 }
 
 // Returns the time of the last access.
-static pen_time access_far_end(pen_checker *checker, const pen_packet *packet, pen_record access) {
+static pen_time access_far_end(pen_checker *checker, const pen_packet *packet, const pen_record *access) {
     pen_time time = PEN_NEVER;
     PEN_FOR_EACH_BIT (row, packet->receivers.rows)
         PEN_FOR_EACH_BIT (x, pen_receivers_in_row(&packet->receivers, row))
@@ -111,11 +116,11 @@ static pen_time access_far_end(pen_checker *checker, const pen_packet *packet, p
     if (packet->control & PEN_NOC_CMD_MULTICAST || packet->node.kind == PEN_GRID_TENSIX)
         return time;
     if (packet->node.kind == PEN_GRID_DRAM)
-        return access_memory(checker, access, access.use, PEN_TILES + packet->node.index, packet->address);
+        return access_memory(checker, access, access->use, PEN_TILES + packet->node.index, packet->address);
     // The host may have signalled through its own memory since the last clock call.
     if (packet->kind == PEN_PACKET_READ && checker->host_memory_call != checker->emu->clock_calls) {
         checker->host_memory_call = checker->emu->clock_calls;
-        checker->order.settled = flight_of(niu_of(checker, &access), access.flight)->time - 1;
+        checker->order.settled = flight_of(niu_of(checker, access), access->flight)->time - 1;
     }
     return PEN_NEVER;
 }
@@ -136,6 +141,16 @@ static void check_host(pen_checker *checker, const pen_packet *packet) {
                             PEN_BY_HOST);
 }
 
+// ISA: NoC/MemoryMap, NOC_CMD_VC_LINKED.
+static void check_link(pen_checker *checker, pen_niu_check *niu, const pen_record *request) {
+    const pen_flight *before = flight_of(niu, request->flight - 1);
+    const pen_record *linked = pen_check_find(checker, before->time);
+    if (linked && before->far_end != flight_of(niu, request->flight)->far_end)
+        pen_report_hazard(checker, request->actor, request->pc, linked->actor, linked->pc, "sent the linked request",
+                          "a request on NoC %u follows a linked one to another place, which stops the whole NoC",
+                          request->noc);
+}
+
 void pen_check_packet(pen_observer *self, const pen_packet *packet) {
     static const pen_use far_uses[] = {
         [PEN_PACKET_READ] = PEN_USE_FETCH, [PEN_PACKET_WRITE] = PEN_USE_DELIVER, [PEN_PACKET_ATOMIC] = PEN_USE_ATOMIC};
@@ -149,20 +164,20 @@ void pen_check_packet(pen_observer *self, const pen_packet *packet) {
         pen_check_settle(checker);
     pen_actor sender = {pen_check_index(packet->tile), core ? core->risc : PEN_BRISC};
     pen_niu_check *niu = &checker->tiles[sender.tile].nius[packet->noc];
-    pen_record access = {.pc = core ? core->pc : 0,
-                         .bytes = packet->bytes,
-                         .flight = niu->sent + 1,
-                         .actor = sender,
-                         .use = far_uses[packet->kind],
-                         .noc = (uint8_t)packet->noc};
-    niu->busy[packet->initiator] = pen_check_record(checker, access)->time;
+    pen_record *access =
+        PEN_CHECK_RECORD(checker, .pc = core ? core->pc : 0, .bytes = packet->bytes, .flight = niu->sent + 1,
+                         .actor = sender, .use = far_uses[packet->kind], .noc = (uint8_t)packet->noc);
+    niu->busy[packet->initiator] = access->time;
+    bool is_linked = niu->linked;
     add_flight(niu, packet, checker->order.now);
+    if (is_linked)
+        check_link(checker, niu, access);
     if (packet->kind != PEN_PACKET_READ)
         pen_order_send(&checker->order, sender, packet->noc);
     if (packet->kind == PEN_PACKET_WRITE && !(packet->control & PEN_NOC_CMD_INLINE))
         access_memory(checker, access, PEN_USE_SEND, sender.tile, packet->own_address);
     pen_time far = access_far_end(checker, packet, access);
-    access.previous = packet->kind == PEN_PACKET_ATOMIC ? far : PEN_NEVER;
+    access->previous = packet->kind == PEN_PACKET_ATOMIC ? far : PEN_NEVER;
     if (packet->kind != PEN_PACKET_WRITE && flight_of(niu, niu->sent)->responses)
         access_memory(checker, access, PEN_USE_LAND, sender.tile, packet->own_address);
     if (!core)

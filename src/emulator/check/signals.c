@@ -50,8 +50,8 @@ void pen_check_acquire_word(pen_checker *checker, const pen_core *core, const pe
 
 void pen_check_release(pen_checker *checker, pen_actor actor, pen_time *signal) {
     pen_order_publish(&checker->order, actor);
-    pen_record write = {.previous = *signal, .actor = actor, .use = PEN_USE_AMO, .memory = actor.tile};
-    *signal = pen_check_record(checker, write)->time;
+    *signal =
+        PEN_CHECK_RECORD(checker, .previous = *signal, .actor = actor, .use = PEN_USE_AMO, .memory = actor.tile)->time;
 }
 
 // Registers.

@@ -96,12 +96,17 @@ void pen_check_executing(pen_observer *self, pen_tile *tile, unsigned thread, ui
     pen_check_config_starts(tile, tensix);
 }
 
+static pen_record *record_access(pen_checker *checker, uint8_t tile, uint32_t address, uint32_t bytes, pen_use use) {
+    const pen_unit_work *running = &checker->tiles[tile].tensix.running;
+    return PEN_CHECK_RECORD(checker, .pc = running->pc, .address = address, .bytes = bytes,
+                            .actor = {tile, running->lane}, .use = use, .memory = tile);
+}
+
 void pen_check_unit_accessed(pen_observer *self, pen_tile *tile, uint32_t address, uint32_t bytes, bool writes) {
     pen_checker *checker = (pen_checker *)self;
     uint8_t index = pen_check_index(tile);
     const pen_unit_work *running = &checker->tiles[index].tensix.running;
     pen_actor actor = {index, running->lane};
-    pen_record access = {.pc = running->pc, .address = address, .bytes = bytes, .actor = actor, .memory = index};
     if (pen_niu_owns(address)) {
         if (!writes)
             pen_check_niu_load(checker, actor, NULL, NULL, address);
@@ -112,15 +117,16 @@ void pen_check_unit_accessed(pen_observer *self, pen_tile *tile, uint32_t addres
         else
             pen_check_register_read(checker, actor, NULL, NULL, address);
     } else if (!writes) {
-        access.use = actor.lane < PEN_ISSUERS ? PEN_USE_LOAD : PEN_USE_UNPACK;
-        pen_check_read(checker, pen_check_record(checker, access));
+        pen_check_read(checker, record_access(checker, index, address, bytes,
+                                              actor.lane < PEN_ISSUERS ? PEN_USE_LOAD : PEN_USE_UNPACK));
     } else if (bytes > 0) {
         bool adds = pen_opcode(running->instruction) == PEN_OP_ATINCGET;
-        access.use = actor.lane == PEN_LANE_PACKER ? PEN_USE_PACK : adds ? PEN_USE_AMO : PEN_USE_STORE;
+        pen_use use = actor.lane == PEN_LANE_PACKER ? PEN_USE_PACK : adds ? PEN_USE_AMO : PEN_USE_STORE;
         pen_order_publish(&checker->order, actor);
-        pen_record *write = pen_check_record(checker, access);
+        pen_record *write = record_access(checker, index, address, bytes, use);
         pen_check_write(checker, write);
-        pen_check_acquire(checker, actor, write->previous);
+        if (adds)
+            pen_check_acquire(checker, actor, write->previous);
     }
 }
 
@@ -202,9 +208,8 @@ void pen_check_executed(pen_observer *self, pen_tile *tile, unsigned thread, uin
     } else if (lane < PEN_LANE_PACKER && hands_bank_over(instruction)) {
         pen_check_release(checker, (pen_actor){actor.tile, lane}, &tensix->banks_filled);
     }
-    // A unit that has a view may just have published it with its work.
-    bool is_unit_with_view = lane >= PEN_LANE_UNPACKER && lane < PEN_ACTORS;
-    tensix->running.time = is_unit_with_view ? checker->order.now : pen_order_tick(&checker->order);
+    // A unit that has a view may just have published it; the others' work ends by the next tick.
+    tensix->running.time = checker->order.now + (lane >= PEN_ACTORS);
     if (lane >= PEN_LANE_UNPACKER)
         pen_check_unit_ends(checker, tile, tensix);
     if (lane < PEN_ACTORS)
