@@ -20,6 +20,7 @@ BUILD = Path(os.environ.get("PENROSE_BUILD", "build"))
 DEVICE = "emu:p150-140,timing"  # the card's harvested columns were not recorded
 TO_TILES, TO_RECTANGLE, TO_ONE_BANK, TO_OWN_BANK, TO_EACH_BANK = range(5)
 BANK_PATTERNS = {"0": TO_ONE_BANK, "core_index_mod_banks": TO_OWN_BANK, "round_robin": TO_EACH_BANK}
+LONGEST_SECONDS = 36000  # for all the rows of a group, on a slow host
 TURNS, UNROLL, EMPTY_TURN = 1000, 16, 3
 
 # The cycles that the vendor's software takes for a request, from the runs of 256 small ones in figures.csv.
@@ -43,6 +44,9 @@ PER_OPERATION = {
     "tensix-015": ("mad_ind 1000 1 bf16", UNROLL, 0),
     "tensix-016": ("swap 1000 1 bf16", UNROLL, 0),
     "tensix-017": ("push_nop 1000 1 bf16", UNROLL, 2),
+    "tensix-020": ("tile_identity 100 1 bf16", 1, 0),
+    "tensix-021": ("tile_lookup 100 1 bf16", 1, 0),
+    "tensix-022": ("tile_rotated 100 1 bf16", 1, 0),
 }
 
 
@@ -148,7 +152,10 @@ def read_probes(path: Path) -> list[Probe]:
 def replay(commands: Iterable[str], device: str = DEVICE) -> list[Cycles]:
     script = "".join(command + "\n" for command in commands)
     program = [str(BUILD / "tests" / "bin" / "timing_replay"), device]
-    output = subprocess.run(program, input=script, stdout=subprocess.PIPE, text=True, check=True, timeout=36000).stdout
+    environment = os.environ | {"PENROSE_TIMEOUT": str(LONGEST_SECONDS)}
+    output = subprocess.run(
+        program, input=script, env=environment, stdout=subprocess.PIPE, text=True, check=True, timeout=LONGEST_SECONDS
+    ).stdout
     return [Cycles(*map(float, line.split())) for line in output.splitlines()]
 
 

@@ -65,7 +65,7 @@ def test_linked_multicasts_reserve_their_path_once():
 def test_the_rows_of_cores_and_units():
     groups = run([p for p in read_probes(TABLES / "figures.csv") if p.group in ("RISC-V", "Tensix")])
     assert len(groups["RISC-V"]) == 15 and summarize(groups["RISC-V"])[2] <= 0.10
-    assert len(groups["Tensix"]) == 10 and summarize(groups["Tensix"])[2] <= 0.15
+    assert len(groups["Tensix"]) == 13 and summarize(groups["Tensix"])[2] <= 0.15
 
 
 @needs_shared

@@ -42,6 +42,51 @@ PEN_INLINE void run_on_math(uint32_t loop, uint32_t turns) {
         UNROLLED(PEN_WORD(PEN_INSTRN_BUF_BASE) = PEN_INSN(NOP))
 }
 
+enum { TILE_VECTORS = 32, BODY_SLOT = PEN_REPLAY_SLOTS - 4 };
+
+#define LOAD_VECTOR(to, row) PEN_PUSH(SFPLOAD, .vd = (to), .imm10 = (row), .addr_mod = PEN_ADDR_MOD_NONE)
+#define STORE_VECTOR(from, row) PEN_PUSH(SFPSTORE, .vd = (from), .imm10 = (row), .addr_mod = PEN_ADDR_MOD_NONE)
+
+// The vendor's compiler puts a loop's body in the replay buffer. A lookup takes its input from register 3.
+PEN_INLINE void replay_vectors(bool looks_up) {
+    pen_replay_record(BODY_SLOT, 3 + looks_up);
+    LOAD_VECTOR(3, 0);
+    if (looks_up)
+        PEN_PUSH(SFPLUT, .vd = 3);
+    STORE_VECTOR(3, 0);
+    PEN_PUSH(INCRWC, .dst = 2);
+#pragma unroll
+    for (uint32_t i = 0; i < TILE_VECTORS; i++)
+        pen_replay(BODY_SLOT, 3 + looks_up);
+}
+
+// The next load comes between a lookup and the store of its result.
+PEN_INLINE void rotate_vectors(void) {
+#pragma unroll
+    for (uint32_t i = 0; i < TILE_VECTORS; i++) {
+        PEN_PUSH(SFPLUTFP32, .vd = 7);
+        LOAD_VECTOR(3, (i + 1) % TILE_VECTORS * 2);
+        STORE_VECTOR(7, 2 * i);
+    }
+}
+
+// The vendor's harness for SFPU kernels copies each tile to Dest first.
+PEN_INLINE void run_on_tiles(uint32_t loop, pen_tile tile, uint32_t turns) {
+    for (; turns; turns--) {
+        pen_load_tile(0, tile);
+        if (!PEN_IS_MATH)
+            continue;
+        pen_sfpu_begin();
+        if (loop == LOOP_tile_rotated)
+            rotate_vectors();
+        else if (loop == LOOP_tile_lookup)
+            replay_vectors(true);
+        else
+            replay_vectors(false);
+        PEN_PUSH(SETRWC, .mask = PEN_RWC_DEST);
+    }
+}
+
 // The first tile sets the packer up, and the rest follow with nothing in between.
 PEN_INLINE void pack(pen_tile to, uint32_t tiles) {
     pen_pack_tile(to, 0);
@@ -52,7 +97,7 @@ PEN_INLINE void pack(pen_tile to, uint32_t tiles) {
     }
 }
 
-// A turn is UNROLL instructions, tile products or packed tiles.
+// A turn is UNROLL instructions, tile products or packed tiles, or one tile of an SFPU kernel.
 PEN_COMPUTE void loops_on_tensix(const loop_args *args) {
     enum { WIDTH = 4 };
     if (args->loop < LOOP_matmul)
@@ -66,6 +111,8 @@ PEN_COMPUTE void loops_on_tensix(const loop_args *args) {
         pen_matmul(0, tiles, &(pen_block){tiles, .depth = args->turns * UNROLL / WIDTH, .width = WIDTH});
     else if (args->loop == LOOP_pack)
         pack(tiles, args->turns * UNROLL);
+    else if (args->loop >= LOOP_tile_identity)
+        run_on_tiles(args->loop, tiles, args->turns);
     else if (PEN_IS_MATH)
         run_on_math(args->loop, args->turns);
     pen_tensix_sync();
