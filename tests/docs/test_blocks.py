@@ -144,8 +144,6 @@ def c_sources():
 def test_page(page, tmp_path, models):
     if re.search(r"^PENROSE_SANITIZE:STRING=.", (BUILD / "CMakeCache.txt").read_text(), re.MULTILINE):
         pytest.skip("the manual's commands do not link a sanitized library")
-    if page in ("debugging", "timing") and not all(block.language for block in blocks_to_run(page)):
-        pytest.skip("its blocks do not say their language yet")
     reader = Reader(page, tmp_path, models)
     reader.succeed(reader.setup("sh"), f"setup/{page}.sh")
     for block in blocks_to_run(page):
