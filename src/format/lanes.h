@@ -42,8 +42,21 @@ static inline vu8 abs8(vi8 a) {
     return (vu8)_mm256_abs_epi8((__m256i)a);
 }
 
-static inline vi32 max_of_pieces(vi32 a) {
-    return max32(a, (vi32)_mm256_permute2x128_si256((__m256i)a, (__m256i)a, 1));
+static inline vi16 max16(vi16 a, vi16 b) {
+    return (vi16)_mm256_max_epi16((__m256i)a, (__m256i)b);
+}
+
+static inline vu8 swap_pieces(vu8 a) {
+    return (vu8)_mm256_permute2x128_si256((__m256i)a, (__m256i)a, 1);
+}
+
+static inline vi16 join_low16(vu32 even, vu32 odd) {
+    enum { ODD_LANES = 0xaa };
+    return (vi16)_mm256_blend_epi16((__m256i)even, (__m256i)(odd << 16), ODD_LANES);
+}
+
+static inline vi8 saturate_halves(vi16 a, vi16 b) {
+    return (vi8)_mm256_permute4x64_epi64(_mm256_packs_epi16((__m256i)a, (__m256i)b), _MM_SHUFFLE(3, 1, 2, 0));
 }
 
 static inline int any_set(vu32 a) {
@@ -114,9 +127,18 @@ static inline vu8 abs8(vi8 a) {
     return ((vu8)a ^ negative) - negative;
 }
 
-// Each lane becomes the largest of the lanes at its place in any 16-byte piece.
-static inline vi32 max_of_pieces(vi32 a) {
+static inline vi16 max16(vi16 a, vi16 b) {
+    return b ^ ((a ^ b) & (a > b));
+}
+
+// The 16-byte pieces in the opposite order.
+static inline vu8 swap_pieces(vu8 a) {
     return a;
+}
+
+// The low halves of the lanes of `even` and `odd`, in turn.
+static inline vi16 join_low16(vu32 even, vu32 odd) {
+    return (vi16)((even & UINT16_MAX) | odd << 16);
 }
 
 static inline int any_set(vu32 a) {
@@ -173,10 +195,13 @@ static inline vu8 narrow8(vu16 a, vu16 b) {
     return __builtin_shufflevector((vu8)a, (vu8)b, 0, 2, 4, 6, 8, 10, 12, 14, 16, 18, 20, 22, 24, 26, 28, 30);
 }
 
-// The lanes of four vectors, which lie in -128 to 128; 128 becomes 127.
-static inline vi8 saturate8(const vi32 v[4]) {
-    vi16 a = narrow16(v[0], v[1]), b = narrow16(v[2], v[3]);
+// The lanes of two vectors, or of four, which lie in -128 to 128; 128 becomes 127.
+static inline vi8 saturate_halves(vi16 a, vi16 b) {
     return (vi8)narrow8((vu16)(a + (a > INT8_MAX)), (vu16)(b + (b > INT8_MAX)));
+}
+
+static inline vi8 saturate8(const vi32 v[4]) {
+    return saturate_halves(narrow16(v[0], v[1]), narrow16(v[2], v[3]));
 }
 
 // A vector as pieces of 16 bytes, `apart` bytes from each other.
@@ -226,6 +251,9 @@ enum {
     FP32_MAGNITUDE = 0x7fffffff,
     FP32_QUIET = FP32_EXPONENT_ONE >> 1,
     BF16_SHIFT = 16,
+    BF16_MANTISSA_BITS = FP32_MANTISSA_BITS - BF16_SHIFT,
+    BF16_EXPONENT_ONE = 1 << BF16_MANTISSA_BITS,
+    BF16_EXPONENT = FP32_EXPONENT >> BF16_SHIFT,
 };
 
 #endif

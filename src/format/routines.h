@@ -64,6 +64,7 @@ typedef struct {
     void (*pack_fp32)(uint8_t *tile, pen_tiling tiling, const pen_rows *from);
     void (*pack_bf16)(uint8_t *tile, pen_tiling tiling, const pen_rows *from);
     void (*unpack_fp32)(const pen_rows *to, const uint8_t *tile, pen_tiling tiling);
+    void (*unpack_bf16)(const pen_rows *to, const uint8_t *tile, pen_tiling tiling);
 } pen_block_routines;
 
 // The elements whose bits under `mask` equal `bits`.

@@ -76,6 +76,8 @@ void pen_tile_decode(const pen_routines *simd, const pen_rows *to, pen_format fo
     pen_prefetch(ahead, 0, pen_tile_bytes(tiling.format));
     if (format == PEN_FP32) {
         simd->blocks->unpack_fp32(to, tile, tiling);
+    } else if (format == PEN_BF16) {
+        simd->blocks->unpack_bf16(to, tile, tiling);
     } else {
         pen_scratch scratch;
         pen_rows wide = pen_dense_rows(scratch.bytes, sizeof(float));

@@ -1,6 +1,7 @@
 // Every vector level that the host has, against the plain definitions.
 #include <stdlib.h>
 
+#include "base/arith.h"
 #include "format/tile.h"
 #include "format/walk.h"
 #include "plain.h"
@@ -66,11 +67,41 @@ static void every_bfp8_code_decodes(void **state) {
     pen_rows rows = pen_dense_rows(values, sizeof(float));
     for (unsigned i = 0; i < PEN_TILE_VALUES; i++)
         tile[PEN_TILE_EXPONENTS + i] = (uint8_t)i;
+    uint16_t halves[PEN_TILE_VALUES];
+    pen_rows half_rows = pen_dense_rows(halves, sizeof *halves);
     for (unsigned exponent = 0; exponent <= UINT8_MAX; exponent++) {
         memset(tile, (int)exponent, PEN_TILE_EXPONENTS);
         pen_tile_decode(&simd, &rows, PEN_FP32, tile, (pen_tiling){PEN_BFP8, PEN_ROW_ORDER}, 0);
-        for (unsigned code = 0; code <= UINT8_MAX; code++)
+        pen_tile_decode(&simd, &half_rows, PEN_BF16, tile, (pen_tiling){PEN_BFP8, PEN_ROW_ORDER}, 0);
+        for (unsigned code = 0; code <= UINT8_MAX; code++) {
             assert_int_equal(values[code], plain_unpack(code, exponent, 8));
+            assert_int_equal(halves[code], plain_narrow(values[code], PEN_BF16));
+        }
+    }
+}
+
+// A tile goes the faster way only if none of its exponents is extreme, which random ones seldom grant.
+static void bf16_packs_under_every_exponent(void **state) {
+    enum { MANTISSA_BITS = 7, SIGN_AND_MANTISSA = 0x807f, SPREAD = 11 };
+    pen_routines simd = pen_routines_for(*(pen_simd_level *)*state);
+    uint16_t values[PEN_TILE_VALUES];
+    uint8_t want[PEN_TILE_EXPONENTS + PEN_TILE_VALUES], got[sizeof want];
+    pen_rows rows = pen_dense_rows(values, sizeof *values);
+    uint64_t seed = 1;
+    for (unsigned top = 0; top < UINT8_MAX; top++) {
+        for (pen_format format = PEN_BFP8; format <= PEN_BFP2; format++) {
+            for (unsigned i = 0; i < PEN_TILE_VALUES; i++) {
+                uint64_t bits = test_random(&seed);
+                unsigned down = i / PEN_FACE % 7 == 6            ? top
+                                : i % PEN_FACE == top % PEN_FACE ? 0
+                                                                 : (bits >> 32) % SPREAD;
+                values[i] = (uint16_t)((bits & SIGN_AND_MANTISSA) | (top - PEN_MIN(down, top)) << MANTISSA_BITS);
+            }
+            pen_tiling tiling = {format, top % 2 ? PEN_FACE_ORDER : PEN_ROW_ORDER};
+            plain_tilize(&(pen_matrix){values, PEN_BF16, PEN_TILE, PEN_TILE, PEN_TILE, 1}, tiling, want);
+            pen_tile_encode(&simd, got, tiling, &rows, PEN_BF16, false);
+            assert_memory_equal(got, want, pen_tile_bytes(format));
+        }
     }
 }
 
@@ -218,6 +249,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test_prestate(floats_widen_and_narrow, &level),
         cmocka_unit_test_prestate(every_bfp8_code_decodes, &level),
+        cmocka_unit_test_prestate(bf16_packs_under_every_exponent, &level),
         cmocka_unit_test_prestate(random_matrices_in_every_pair_of_formats, &level),
         cmocka_unit_test_prestate(search_finds_a_lone_element_anywhere, &level),
     };

@@ -52,8 +52,9 @@ static pen_status measure(conversion *job, const float *values, json_t *rows, pe
 }
 
 static pen_status measure_shape(size_t rows, size_t cols, json_t *table, pen_error *err) {
-    static const pen_format pairs[][2] = {
-        {PEN_FP32, PEN_FP32}, {PEN_BF16, PEN_BF16}, {PEN_FP32, PEN_BFP8}, {PEN_FP32, PEN_BFP4}, {PEN_BF16, PEN_BFP8}};
+    static const pen_format pairs[][2] = {{PEN_FP32, PEN_FP32}, {PEN_BF16, PEN_BF16}, {PEN_FP32, PEN_BF16},
+                                          {PEN_FP32, PEN_BFP8}, {PEN_FP32, PEN_BFP4}, {PEN_BF16, PEN_BFP8},
+                                          {PEN_BF16, PEN_BFP4}};
     enum { LINE_BYTES = 64 };
     size_t bytes = pen_round_up(rows, PEN_TILE) * pen_round_up(cols, PEN_TILE) * sizeof(float);
     float *values = bench_values(rows * cols);
