@@ -1,6 +1,9 @@
+import json
+
 import numpy as np
 import penrose
 import pytest
+from penrose import bench
 
 VALUES = np.arange(6 * 40 * 70, dtype=np.float32).reshape(6, 40, 70) % 251
 
@@ -62,3 +65,10 @@ def test_out_is_filled_in_place():
 def test_bad_input_is_refused(call, words):
     with pytest.raises(penrose.Error, match=words):
         call()
+
+
+def test_the_benchmark_covers_both_sizes(capsys):
+    bench.main(["--json", "--seconds=0"])
+    rows = json.loads(capsys.readouterr().out)
+    assert {row["shape"] for row in rows} == {"256x256", "4096x4096"}
+    assert all(row["tilize_percent"] > 0 for row in rows)

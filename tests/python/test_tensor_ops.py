@@ -104,6 +104,34 @@ def test_attention_agrees_with_its_parts(device):
     close(penrose.attention(q, cache), (weights @ v).numpy(), 2e-2)
 
 
+def test_attention_over_rows_that_were_put_in_place(device):
+    q, k, v = (device.tensor(normal(5, 32 + i)[:, :32]) for i in range(3))
+    keys, values = (device.tensor(np.zeros((64, 32))) for _ in range(2))
+    places = device.tensor(np.arange(32, 37))
+    penrose.put_rows(keys, places, k)
+    penrose.put_rows(values, places, v)
+    close(keys[32:37], k.numpy(), 0)
+    scores = q.numpy() @ k.numpy().T / math.sqrt(32)
+    causal = softmax(scores + np.triu(np.full((5, 5), -np.inf), 1)) @ v.numpy()
+    close(penrose.attention_apart(q, keys, values, 32, first=32), causal, 2e-2)
+    mask = device.tensor(np.tile(np.where(np.arange(32) < 5, 0, -np.inf), (5, 1)))
+    close(penrose.attention_apart(q, keys, values, 32, mask=mask, first=32), softmax(scores) @ v.numpy(), 2e-2)
+
+
+def test_tensors_in_l1(device):
+    array, free = normal(3, 200), device.free_bytes
+    x = device.tensor(array, "fp32", memory="l1")
+    with device.placing("l1"):
+        y = x + x
+    assert (x.memory, y.memory, device.free_bytes) == ("l1", "l1", free)
+    assert (x * 2).memory == y.to(memory="dram").memory == "dram"
+    close(y, 2 * array, 0)
+    with pytest.raises(penrose.Error, match="L1") as refusal:
+        device.empty((8192, 8192), memory="l1")
+    assert refusal.value.status == "memory"
+    close(x, array, 0)
+
+
 def test_sequence_ops(device):
     x = device.tensor([[1.0, 2, 3, 4], [5, 6, 7, 8]])
     close(penrose.rope(x, device.tensor([0.0, 0, 1, 1])), [[-3, -4, 1, 2], [-7, -8, 5, 6]])

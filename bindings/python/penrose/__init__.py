@@ -5,7 +5,7 @@ from .device import Device, Program, open
 from .formats import tiled_bytes, tilize, untilize
 from .handle import Variable
 from .kernel import Buffer, Kernel
-from .layout import copy, embedding, reshape, transpose
+from .layout import copy, embedding, put_rows, reshape, transpose
 from .model import Model
 from .ops import (
     add,
@@ -36,7 +36,7 @@ from .ops import (
     sum,
     topk,
 )
-from .sequence import attention, cache_append, causal_conv1d, gated_delta_rule, rope
+from .sequence import attention, attention_apart, cache_append, causal_conv1d, gated_delta_rule, rope
 from .shards import Operand, Piece, Plan
 from .tensor import Tensor
 
@@ -55,6 +55,7 @@ __all__ = [
     "add",
     "argmax",
     "attention",
+    "attention_apart",
     "cache_append",
     "causal_conv1d",
     "copy",
@@ -72,6 +73,7 @@ __all__ = [
     "mean",
     "multiply",
     "open",
+    "put_rows",
     "reciprocal",
     "relu",
     "reshape",

@@ -161,6 +161,18 @@ class Sampling(ctypes.Structure):
     _fields_ = [(name, Number) for name in ("temperature", "top_k", "top_p", "seed", "draw")]
 
 
+class AttentionInputs(ctypes.Structure):
+    _fields_ = [
+        ("keys", c_void_p),
+        ("values", c_void_p),
+        ("width", c_uint32),
+        ("first", c_uint32),
+        ("scale", c_float),
+        ("position", Number),
+        ("mask", c_void_p),
+    ]
+
+
 class ConvOptions(ctypes.Structure):
     _fields_ = [("bias", c_void_p), ("activation", c_int), ("state", c_void_p), ("position", Number)]
 

@@ -40,6 +40,7 @@ class Device:
         call("pen_device_open", None if name is None else os.fsencode(name), byref(self._pointer))
         self._close = weakref.finalize(self, close, self.lock, library().pen_device_close, self._pointer)
         self._recording: Program | None = None
+        self._memory = "dram"
         self.name: str = os.fsdecode(self._chip().name)
         self.grid: tuple[int, int] = (self._chip().columns, self._chip().rows)
         self.banks: int = self._chip().banks
@@ -85,17 +86,32 @@ class Device:
         with self.lock:
             library().pen_device_set_timeout(self._as_parameter_, unsigned("the timeout in ms", round(seconds * 1000)))
 
-    def empty(self, shape: Sequence[int], format: str = "bf16", *, order: str = "auto") -> Tensor:
-        """A tensor whose values are undefined."""
-        return Tensor(self, shape, format, order)
+    def empty(
+        self, shape: Sequence[int], format: str = "bf16", *, order: str = "auto", memory: str | None = None
+    ) -> Tensor:
+        """A tensor whose values are undefined. `memory` is "dram" or "l1"."""
+        with self.lock:
+            return Tensor(self, shape, format, order, memory or self._memory)
 
-    def tensor(self, values: ArrayLike, format: str | None = None, *, order: str = "auto") -> Tensor:
+    def tensor(
+        self, values: ArrayLike, format: str | None = None, *, order: str = "auto", memory: str | None = None
+    ) -> Tensor:
         """A copy of the values. Unless `format` is given, integers become uint32 and other numbers bf16."""
         array = np.asarray(values)
         format = format or ("uint32" if array.dtype.kind in "iu" else "bf16")
-        tensor = self.empty(array.shape, format, order=order)
+        tensor = self.empty(array.shape, format, order=order, memory=memory)
         tensor.write(array)
         return tensor
+
+    @contextlib.contextmanager
+    def placing(self, memory: str) -> Iterator[None]:
+        """Within the block, new tensors and the results of ops are in this memory, and not in DRAM."""
+        with self.lock:
+            outer, self._memory = self._memory, memory
+            try:
+                yield
+            finally:
+                self._memory = outer
 
     def load_kernel(self, path: str | os.PathLike[str]) -> Kernel:
         """Loads what `penrose cc` made."""

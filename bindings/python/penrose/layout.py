@@ -98,3 +98,8 @@ def embedding(indices: Tensor, table: Tensor) -> Tensor:
     )
     table.device.do("pen_embedding", out, table, pointer(indices))
     return out
+
+
+def put_rows(table: Tensor, indices: Tensor, rows: Tensor) -> None:
+    """table[indices] = rows, for indices that all differ."""
+    table.device.do("pen_put_rows", table, pointer(rows), pointer(indices))

@@ -3,7 +3,7 @@
 import math
 from ctypes import byref, c_float
 
-from ._native import ConvOptions, DeltaInputs
+from ._native import AttentionInputs, ConvOptions, DeltaInputs, unsigned
 from .handle import Variable, number, optional, pointer
 from .ops import function_code, result_format, run
 from .tensor import Tensor
@@ -33,6 +33,28 @@ def attention(
     """Row i attends to the cache up to and including `position` + i."""
     scale = 1 / math.sqrt(cache.shape[-1]) if scale is None else scale
     return run("pen_attention", queries, pointer(cache), number(position), c_float(scale), format=format)
+
+
+def attention_apart(
+    queries: Tensor,
+    keys: Tensor,
+    values: Tensor,
+    width: int,
+    position: int | Variable = 0,
+    *,
+    mask: Tensor | None = None,
+    first: int = 0,
+    scale: float | None = None,
+    format: str | None = None,
+) -> Tensor:
+    """Attention over bf16 matrices of [context, key heads x `width`], whose sequence starts at row `first`.
+
+    It is causal, as `attention` is, unless there is a mask. That is added to the scores before the scale.
+    """
+    width, first = unsigned("a head's width", width), unsigned("the first row", first)
+    scale = 1 / math.sqrt(width or 1) if scale is None else scale
+    inputs = AttentionInputs(pointer(keys), pointer(values), width, first, scale, number(position), optional(mask))
+    return run("pen_attention_apart", queries, byref(inputs), format=format)
 
 
 def causal_conv1d(

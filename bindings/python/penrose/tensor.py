@@ -1,4 +1,4 @@
-"""Tensors in a device's DRAM."""
+"""Tensors on a device."""
 
 import math
 from collections.abc import Sequence
@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from .device import Device
 
 ORDERS = ("auto", "tiles", "tile_columns", "rows")
+MEMORIES = ("dram", "l1")
 
 
 class Tensor(Handle):
@@ -24,12 +25,14 @@ class Tensor(Handle):
 
     __array_ufunc__ = None  # so that a NumPy scalar on the left of an operator defers to this class
 
-    def __init__(self, device: "Device", shape: Sequence[int], format: str, order: str = "auto") -> None:
+    def __init__(self, device: "Device", shape: Sequence[int], format: str, order: str, memory: str) -> None:
         if len(shape) > MAX_RANK:
             raise Error(f"a tensor has at most {MAX_RANK} dimensions, not {len(shape)}", "range")
         self.shape = tuple(unsigned("a dimension", extent, 63) for extent in shape)
         self.format = format
-        spec = TensorSpec(len(shape), self.shape, format_code(format), choice("order", order, ORDERS))
+        self.memory = memory
+        storage = choice("order", order, ORDERS), choice("memory", memory, MEMORIES)
+        spec = TensorSpec(len(shape), self.shape, format_code(format), *storage)
         super().__init__(device, "pen_tensor_create", "pen_tensor_free", device, byref(spec))
 
     def __repr__(self) -> str:
@@ -68,9 +71,9 @@ class Tensor(Handle):
             raise ValueError("a tensor's values can only be copied to the host")
         return np.asarray(self.numpy(), dtype)
 
-    def to(self, format: str | None = None, *, order: str = "auto") -> "Tensor":
+    def to(self, format: str | None = None, *, order: str = "auto", memory: str | None = None) -> "Tensor":
         """A copy, made on the device: typecast, and with `order` "tiles" or "rows", tilize or untilize."""
-        return layout.copy(self.device.empty(self.shape, format or self.format, order=order), self)
+        return layout.copy(self.device.empty(self.shape, format or self.format, order=order, memory=memory), self)
 
     def reshape(self, *shape: int | Sequence[int]) -> "Tensor":
         return layout.reshape(self, [int(extent) for part in shape for extent in np.atleast_1d(part)])
