@@ -15,7 +15,7 @@ enum {
     PEN_FLIGHTS = 512, // an NIU's older packets are taken to have finished
     PEN_ARRIVALS = 32,
     PEN_MEMORIES = PEN_TILES + PEN_GRID_BANKS, // each tile's L1, and then the banks of DRAM
-    PEN_LOAD_SITES = 4096,
+    PEN_LOAD_SITES = 1 << 16,
     PEN_HOST_PAGE_BYTES = 4096,
 };
 
@@ -178,9 +178,9 @@ typedef struct {
     pen_time stream_signals[PEN_STREAM_COUNT][sizeof(pen_stream) / sizeof(uint32_t)], other_signal;
 } pen_tile_check;
 
-// A load instruction, as reached from one caller.
+// What a load instruction was found to be for.
 typedef struct {
-    uint32_t mark, pc, caller;
+    uint32_t mark, pc;
     bool is_data;
 } pen_load_site;
 

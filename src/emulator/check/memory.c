@@ -202,11 +202,11 @@ static __attribute__((noinline)) void check_news(pen_checker *checker, const pen
 }
 
 static inline bool loads_data(pen_checker *checker, const pen_core *core, const pen_rv_op *op, uint32_t address) {
-    uint32_t mark = pen_shown_mark(op), caller = core->x[PEN_RV_RA];
-    pen_load_site *site = &checker->load_sites[(op->pc ^ caller << 3) / 4 % PEN_LOAD_SITES];
-    if (PEN_UNLIKELY(site->mark != mark || site->pc != op->pc || site->caller != caller)) {
+    uint32_t mark = pen_shown_mark(op);
+    pen_load_site *site = &checker->load_sites[op->pc / 4 % PEN_LOAD_SITES];
+    if (PEN_UNLIKELY(site->mark != mark || site->pc != op->pc)) {
         pen_load_purpose purpose = pen_probe_purpose(core, op, address);
-        *site = (pen_load_site){mark, op->pc, caller, purpose.used && !purpose.tested};
+        *site = (pen_load_site){mark, op->pc, purpose.used && !purpose.tested && !purpose.returned};
     }
     return site->is_data;
 }

@@ -3,7 +3,7 @@
 #include "emulator/chip.h"
 #include "emulator/riscv/integer.h"
 
-enum { PATH_STEPS = 96, SEARCH_STEPS = 4 * PATH_STEPS, MAX_STORES = 12, CACHE_LINES = 4 };
+enum { PATH_STEPS = 96, SEARCH_STEPS = 4 * PATH_STEPS, MAX_STORES = 12, CACHE_LINES = 4, RESULT_REGISTER = 10 };
 
 typedef struct {
     uint32_t pc, steps;
@@ -154,6 +154,7 @@ static bool reaches_load(search *s, path p) {
             s->purpose.unfenced = p.evictions - (op.pc == s->pc ? 0 : p.reload_evictions) < CACHE_LINES;
             return !p.had_effect;
         }
+        s->purpose.returned |= op.opcode == PEN_RV_JALR && op.rd == PEN_RV_SINK && is_tainted(&p, RESULT_REGISTER);
         bool tests = step(s->core, &p, &op);
         if (reloads) {
             p.tainted |= 1ULL << op.rd;

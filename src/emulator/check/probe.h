@@ -10,6 +10,7 @@ typedef struct {
     bool tested;   // a branch depends on the value
     bool polled;   // and one way leads back to the load, with no effect on the way
     bool unfenced; // and with nothing that would empty the data cache
+    bool returned; // it may be what a function returns, so another caller may do something else with it
 } pen_load_purpose;
 
 // `load` is the instruction that `core` has just executed.

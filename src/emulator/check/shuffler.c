@@ -9,8 +9,8 @@
 
 enum {
     MAX_HELD = 32,
-    PACES = 10, // a core's longest burst is from 8 to 8 << (PACES - 1) instructions
-    SHORTEST_PACE = 8,
+    PACES = 10, // a core's longest burst is from 2 to 2 << (PACES - 1) accesses
+    SHORTEST_PACE = 2,
     BURSTS_PER_PACE = 64,
     BURSTS_PER_SLEEP = 8,
     LATENCIES = 6, // an NIU holds a request for up to 1 << (LATENCIES - 1) turns of its tile
@@ -199,7 +199,8 @@ pen_status pen_shuffler_open(pen_emu *emu, pen_error *err) {
     pen_shuffler *shuffler = calloc(1, sizeof *shuffler);
     if (!shuffler)
         return pen_fail_no_memory(err);
-    shuffler->observer = (pen_observer){.close = on_close, .turn = on_turn, .retired = on_retired, .packet = on_packet};
+    shuffler->observer = (pen_observer){
+        .close = on_close, .skips_repeats = true, .turn = on_turn, .retired = on_retired, .packet = on_packet};
     shuffler->emu = emu;
     shuffler->random = seed;
     pen_observer_add(emu, &shuffler->observer);

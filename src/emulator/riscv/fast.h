@@ -19,7 +19,7 @@ pen_stop pen_fast_load(pen_core *core, const pen_rv_op *op, uint32_t address);
 pen_stop pen_fast_store(pen_core *core, const pen_rv_op *op, uint32_t address);
 pen_stop pen_fast_push(pen_core *core, const pen_rv_op *op, uint32_t address);
 
-// Any of those three on an observed chip; and after a fence or an access to L1 there, which always goes on.
+// Any of those three on an observed chip; and after a fence or an access to L1 there.
 pen_stop pen_fast_observed(pen_core *core, const pen_rv_op *op, uint32_t address);
 pen_stop pen_fast_show(pen_core *core, const pen_rv_op *op, uint32_t address);
 

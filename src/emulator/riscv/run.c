@@ -48,7 +48,7 @@ pen_stop pen_fast_store(pen_core *core, const pen_rv_op *op, uint32_t address) {
 pen_stop pen_fast_show(pen_core *core, const pen_rv_op *op, uint32_t address) {
     core->pc = op->pc + 4;
     PEN_OBSERVE(core->agent.emu, retired, core, op, address);
-    return PEN_GO_ON;
+    return core->gives_way ? PEN_STOP_FOR_NOW : PEN_GO_ON;
 }
 
 pen_stop pen_fast_observed(pen_core *core, const pen_rv_op *op, uint32_t address) {
@@ -57,10 +57,7 @@ pen_stop pen_fast_observed(pen_core *core, const pen_rv_op *op, uint32_t address
     pen_stop reason = op->opcode == PEN_RV_LW   ? pen_fast_load(core, op, address)
                       : op->opcode == PEN_RV_SW ? pen_fast_store(core, op, address)
                                                 : pen_fast_push(core, op, address);
-    if (reason != PEN_GO_ON)
-        return reason;
-    pen_fast_show(core, op, address);
-    return core->gives_way ? PEN_STOP_FOR_NOW : PEN_GO_ON;
+    return reason == PEN_GO_ON ? pen_fast_show(core, op, address) : reason;
 }
 
 static bool step(pen_core *core) {

@@ -11,7 +11,7 @@
 enum { GUEST = X86_BX, LOCAL = X86_BP, SHOWN = X86_R12, L1 = X86_R13, MAP = X86_R14, ARENA = X86_R15 };
 enum { MIDDLE_REGISTER = 16 };
 
-enum { MAX_INSTRUCTION_BYTES = 192 }; // in either part of the text
+enum { MAX_INSTRUCTION_BYTES = 208 }; // in either part of the text
 #define PART_BYTES ((size_t)(PEN_CODE_CACHE_PAGES + 1) * (PEN_CODE_PAGE_WORDS + 1) * MAX_INSTRUCTION_BYTES)
 
 // One page's translation under way.
@@ -159,6 +159,7 @@ typedef struct {
     bool is_store, observed;
     const pen_rv_op *op;
     const uint8_t *step; // stops for pen_core_step
+    const uint8_t *exit;
 } memory_access;
 
 static void compute_address(uint8_t **at, const pen_rv_op *op) {
@@ -209,14 +210,16 @@ static uint8_t *access_ram(uint8_t **at, const memory_access *access, bool local
         x86_emit(at, X86_LOAD, X86_DX, guest(access->op->rs2));
         x86_emit(at, access->opcode, X86_DX, memory);
     }
-    if (access->observed && !local)
+    if (access->observed && !local) {
         call_fast(at, pen_fast_show, access->op);
+        x86_jump(at, X86_NOT_EQUAL, access->exit);
+    }
     return elsewhere;
 }
 
 static void translate_access(job *j, const pen_rv_op *op, unsigned bytes, unsigned opcode) {
     bool is_store = pen_rv_row_of(op->opcode)->format == PEN_RV_FORMAT_STORE, likely_local = op->rs1 == PEN_RV_SP;
-    memory_access access = {bytes, opcode, is_store, j->observed, op, cold_stop(j, PEN_STOP_TO_STEP, op->pc)};
+    memory_access access = {bytes, opcode, is_store, j->observed, op, cold_stop(j, PEN_STOP_TO_STEP, op->pc), j->exit};
     compute_address(&j->hot, op);
     check_alignment(&j->hot, bytes, access.step);
     x86_aim(access_ram(&j->hot, &access, likely_local), j->cold);
@@ -313,6 +316,7 @@ static void translate_fence(job *j, const pen_rv_op *op) {
     if (j->observed) {
         x86_constant(&j->hot, X86_AX, PEN_NO_ADDRESS);
         call_fast(&j->hot, pen_fast_show, op);
+        x86_jump(&j->hot, X86_NOT_EQUAL, j->exit);
     }
 }
 
