@@ -95,6 +95,23 @@ def test_moving_values(device):
     close(penrose.embedding(device.tensor([[4, 0], [1, 1]]), x[0, 0]), array[0, 0][[[4, 0], [1, 1]]], 0)
 
 
+@pytest.mark.parametrize("format", ["bfp8", "bfp4"])
+def test_moving_a_block_float_keeps_its_values(device, format):
+    x = device.tensor(normal(3, 20, 40), format)
+    array = x.numpy()
+    close(x[:, 3:, 5:], array[:, 3:, 5:], 0)
+    close(x.reshape(-1, 25), array.reshape(-1, 25), 0)
+    close(x.transpose(0, 2), array.swapaxes(0, 2), 0)
+    close(penrose.max(x, 1), array.max(1), 0)
+    close(penrose.softmax(x, 0, format="fp32"), softmax(array, 0))
+    results = (
+        penrose.softmax(x, 0, format=format),
+        penrose.sum(x, 0, format=format),
+        penrose.transpose(x, format=format),
+    )
+    assert {result.format for result in results} == {format}
+
+
 def test_attention_agrees_with_its_parts(device):
     q, k, v = (device.tensor(normal(2, 7, 20 + i)[..., :20]) for i in range(3))
     cache = device.tensor(np.zeros((2, 2, 16, 20)))

@@ -32,36 +32,43 @@ def copy(out: Tensor, x: Tensor) -> Tensor:
     return out
 
 
+def exact_format(x: Tensor) -> str:
+    """A format that keeps the values wherever they move. In a block float they would meet other neighbours."""
+    return "bf16" if x.format.startswith("bfp") else x.format
+
+
 def _strides(x: Tensor) -> list[int]:
     return [math.prod(x.shape[dim + 1 :]) for dim in range(x.ndim)]
 
 
-def _strided(x: Tensor, shape: Sequence[int], strides: Sequence[int], offset: int = 0) -> Tensor:
-    out = x.device.empty(shape, x.format)
+def _strided(x: Tensor, shape: Sequence[int], strides: Sequence[int], offset: int, format: str) -> Tensor:
+    out = x.device.empty(shape, format)
     x.device.do("pen_copy_strided", out, x, byref(Strided(len(shape), out.shape, tuple(strides), offset)))
     return out
 
 
-def reshape(x: Tensor, shape: Sequence[int]) -> Tensor:
+def reshape(x: Tensor, shape: Sequence[int], *, format: str | None = None) -> Tensor:
     """One dimension may be -1."""
     known = math.prod(extent for extent in shape if extent != -1)
-    out = x.device.empty([x.size // max(known, 1) if extent == -1 else extent for extent in shape], x.format)
+    extents = [x.size // max(known, 1) if extent == -1 else extent for extent in shape]
+    out = x.device.empty(extents, format or exact_format(x))
     x.device.do("pen_copy_strided", out, x, None)
     return out
 
 
-def transpose(x: Tensor, dim0: int = -2, dim1: int = -1) -> Tensor:
+def transpose(x: Tensor, dim0: int = -2, dim1: int = -1, *, format: str | None = None) -> Tensor:
+    format = format or exact_format(x)
     first, second = sorted((axis(x, dim0), axis(x, dim1)))
     if first == second:
-        return x.to()
+        return x.to(format)
     if second == x.ndim - 1 and first < second - 1:
-        return transpose(transpose(transpose(x, first, -2)), first, -2)
+        return transpose(transpose(transpose(x, first, -2)), first, -2, format=format)
     dims = list(range(x.ndim))
     dims[first], dims[second] = second, first
     shape = [x.shape[dim] for dim in dims]
     if second < x.ndim - 1:
-        return _strided(x, shape, [_strides(x)[dim] for dim in dims])
-    out = x.device.empty(shape, x.format)
+        return _strided(x, shape, [_strides(x)[dim] for dim in dims], 0, format)
+    out = x.device.empty(shape, format)
     x.device.do("pen_transpose", out, x)
     return out
 
@@ -88,14 +95,12 @@ def select(x: Tensor, index: Sequence[Index]) -> Tensor:
             offset += taken.start * stride
         else:
             offset += range(extent)[operator.index(part)] * stride
-    return _strided(x, [extent for extent, _ in kept], [stride for _, stride in kept], offset)
+    return _strided(x, [extent for extent, _ in kept], [stride for _, stride in kept], offset, exact_format(x))
 
 
 def embedding(indices: Tensor, table: Tensor) -> Tensor:
     """The table's row for each index."""
-    out = table.device.empty(
-        (*indices.shape, *table.shape[-1:]), "bf16" if table.format.startswith("bfp") else table.format
-    )
+    out = table.device.empty((*indices.shape, *table.shape[-1:]), exact_format(table))
     table.device.do("pen_embedding", out, table, pointer(indices))
     return out
 

@@ -68,7 +68,7 @@ def matmul(
     shape = (*batches, *(rows or (1,) * bool(batches)), *(cols or (1,)))
     out = run("pen_matmul", a, pointer(right), byref(options), format=format or result_format(a, b), shape=shape)
     wanted = (*batches, *rows, *cols)
-    return out if shape == wanted else layout.reshape(out, wanted)
+    return out if shape == wanted else layout.reshape(out, wanted, format=out.format)
 
 
 def _binary(name: str, a: Tensor, b: Tensor, format: str | None, *arguments: object) -> Tensor:
@@ -161,7 +161,7 @@ def _reduce(name: str, x: Tensor, dim: int | None, keepdim: bool, format: str | 
         if dim < x.ndim - 1:
             rows = layout.transpose(x if dim == x.ndim - 2 else layout.reshape(x, (*x.shape[: dim + 1], -1)))
     out = run("pen_reduce", rows, REDUCTIONS.index(name), format=format, shape=(*rows.shape[:-1], 1))
-    return out if out.shape == wanted else layout.reshape(out, wanted)
+    return out if out.shape == wanted else layout.reshape(out, wanted, format=out.format)
 
 
 def sum(x: Tensor, dim: int | None = -1, keepdim: bool = False, *, format: str | None = None) -> Tensor:
@@ -178,7 +178,8 @@ def max(x: Tensor, dim: int | None = -1, keepdim: bool = False, *, format: str |
 
 def softmax(x: Tensor, dim: int = -1, *, format: str | None = None) -> Tensor:
     if layout.axis(x, dim) < x.ndim - 1:
-        return layout.transpose(softmax(layout.transpose(x, dim, -1), format=format), dim, -1)
+        turned = softmax(layout.transpose(x, dim, -1), format="fp32" if format == "fp32" else None)
+        return layout.transpose(turned, dim, -1, format=format)
     return run("pen_softmax", x, format=format)
 
 
