@@ -190,7 +190,7 @@ def summarize(probes: list[Probe]) -> tuple[float, float, float]:
 
 
 def plot_panel(name: str, probes: list[Probe], left: int) -> str:
-    side, low, high = 220, 2, 7  # powers of ten
+    side, low, high = 220, 2, 8  # powers of ten
 
     def place(cycles: float) -> float:
         return round((math.log10(cycles) - low) / (high - low) * side, 1)

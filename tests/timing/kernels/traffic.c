@@ -98,18 +98,19 @@ PEN_FUNCTION void unicast(const traffic_args *args) {
     finish(start, counter, expected);
 }
 
-// All but the last of a linked run keep the path.
+// All but the last write of a linked run keep the path. That one reserves it for each of its packets.
 PEN_FUNCTION void multicast(const traffic_args *args) {
     pen_rect to = args->targets;
     uint32_t corners = corners_of(to), control = MULTICAST | (args->loopback ? PEN_NOC_CMD_MULTICAST_TO_SELF : 0);
     uint32_t packets = packets_of(args), linked = args->linked ? PEN_NOC_CMD_VC_LINKED : 0;
+    uint32_t of_last = packets / args->count;
     uint32_t receivers = to.columns * to.rows - (pen_rect_holds_self(to) && !args->loopback);
     uint32_t expected = PEN_SELF->acks += packets * receivers;
     request r = describe(args, PEN_FOR_MULTICASTS, args->loop_cycles);
     uint32_t start = PEN_WORD(PEN_WALL_CLOCK_LOW);
-    if (packets > 1)
-        issue(&r, corners, packets - 1, control | linked);
-    issue(&r, corners, 1, control);
+    if (packets > of_last)
+        issue(&r, corners, packets - of_last, control | linked);
+    issue(&r, corners, of_last, control);
     finish(start, PEN_NIU_COUNTER(PEN_NOC, PEN_NIU_MST_WR_ACK_RECEIVED), expected);
 }
 
