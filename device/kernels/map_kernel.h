@@ -148,6 +148,7 @@ PEN_OUTLINE void map_plain_patches(const pen_map_args *args, map_span *span, uin
         if (operands > 1)
             load_plain(slot(dst, 1), second);
         map_results(args, dst, patch_sink(layout, dst), p.rows);
+        zero_plain_padding(dst, patch_sink(layout, dst), p);
     }
 }
 

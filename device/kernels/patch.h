@@ -69,8 +69,8 @@ PEN_INLINE void load_patch(pen_dst dst, pen_tile page, uint32_t index, patch p, 
         pen_load_tile(dst, tile);
 }
 
-// The math thread's time is the SFPU's, so it takes plain patches in loops that do nothing else: those that have no
-// padding, of operands that come through the source registers. It needs no pages, and has a row's patches in one.
+// The math thread's time is the SFPU's, so it takes plain patches in loops that do nothing else: those whose rows have
+// no padding, of operands that come through the source registers. It needs no pages, and has a row's patches in one.
 
 // `dst` runs over `count` halves of Dest, each acquired and then committed.
 #define FOR_HALVES(dst, count)                                                            \
@@ -89,10 +89,10 @@ PEN_INLINE bool is_plain_operand(const pen_tiles *operand, bool folded, uint32_t
            (folded || broadcast || PEN_LAYOUT_HEIGHT(operand->layout) == PEN_TILE_WIDTH);
 }
 
-// How many patches like `first` follow one another in `cols` values, if that one has no padding.
+// How many patches like `first` follow one another in `cols` values, if that one is plain.
 PEN_INLINE uint32_t count_plain_patches(patch first, uint32_t cols) {
     if (!first.folded)
-        return first.rows == PEN_TILE_WIDTH ? cols / PEN_TILE_WIDTH : 0;
+        return first.height == PEN_TILE_WIDTH ? cols / PEN_TILE_WIDTH : 0;
     return cols >= FOLDED_VALUES ? cols / FOLDED_VALUES : cols == FOLDED_VALUES / 2;
 }
 
@@ -107,17 +107,18 @@ PEN_INLINE void load_plain(pen_dst dst, uint32_t broadcast) {
         pen_move_broadcast(dst, PEN_TILE_WIDTH, PEN_BROADCAST_SCALAR);
 }
 
-// Stores `value` in those lanes of the vector `at` that lie past the end of the patch's rows.
+// Clears the rows of a plain patch's results that are padding.
+PEN_INLINE void zero_plain_padding(pen_dst dst, sink results, patch p) {
+    if (p.rows < PEN_TILE_WIDTH && !p.folded)
+        pen_zero_padding(dst + results.distance, PEN_TILE_WIDTH, p.rows, PEN_TILE_WIDTH);
+}
+
+// Stores `value` in those lanes of the vector `at` of a folded patch that lie past its end.
 PEN_INLINE void fill_past_end(pen_dst dst, patch p, uint32_t at, pen_vreg value) {
-    uint32_t first = p.folded ? at / PEN_SFPU_ROWS * PEN_SFPU_ROWS * PEN_FACE_WIDTH : at & PEN_FACE_ROWS;
-    int32_t real = p.cols - first - !!(at & PEN_SFPU_ODD_COLUMNS);
-    if (real >= (p.folded ? PEN_SFPU_ROWS * PEN_FACE_WIDTH : PEN_FACE_WIDTH) - 1)
+    int32_t real = p.cols - at / PEN_SFPU_ROWS * PEN_SFPU_ROWS * PEN_FACE_WIDTH - !!(at & PEN_SFPU_ODD_COLUMNS);
+    if (real >= PEN_SFPU_ROWS * PEN_FACE_WIDTH - 1)
         return;
-    if (p.folded)
-        pen_sfpu_copy(PEN_T2, PEN_LANE_TIMES_2);
-    else
-        pen_sfpu_lane_columns(PEN_T2);
-    pen_sfpu_if_at_least(PEN_T2, real, PEN_T2);
+    pen_sfpu_if_at_least(PEN_LANE_TIMES_2, real, PEN_T2);
     pen_sfpu_store(dst + at, value);
     pen_sfpu_end_if();
 }

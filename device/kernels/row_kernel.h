@@ -35,7 +35,8 @@ PEN_INLINE patch row_patch(const pen_row_args *args, uint32_t options, uint32_t 
 
 // The math thread takes these patches first, and the rest of the part then begins at `rest`.
 typedef struct {
-    uint32_t count, rows, rest;
+    patch first;
+    uint32_t count, rest;
 } plain_patches;
 
 PEN_INLINE uint32_t affine_broadcast(const pen_row_args *args, uint32_t options) {
@@ -48,18 +49,23 @@ PEN_INLINE plain_patches find_plain_patches(const pen_row_args *args, uint32_t o
         is_plain &= is_plain_operand(&args->affine[cb - PEN_ROW_WEIGHT], first.folded, PEN_BROADCAST_ROW);
     uint32_t cols = pen_min(args->head_cols, s->end * PEN_TILE_WIDTH) - s->first * PEN_TILE_WIDTH;
     uint32_t count = is_plain ? count_plain_patches(first, cols) : 0;
-    return (plain_patches){count, first.rows, s->first + count * (first.cols / PEN_TILE_WIDTH)};
+    return (plain_patches){first, count, s->first + count * (first.cols / PEN_TILE_WIDTH)};
 }
 
 // Replaces what lies past the end of the rows by values whose terms change no total.
 PEN_OUTLINE void neutralize_padding(uint32_t options, pen_dst pass, pen_dst dst, patch p) {
+    bool takes_centre = pass == TOTALS && (options & (PEN_ROW_CENTRES | PEN_ROW_LARGEST)) == PEN_ROW_CENTRES;
+    uint32_t step = takes_centre || p.folded ? PEN_SFPU_ROWS : p.rows; // rows that take the same values
     pen_sfpu_begin();
     set_neutral(PEN_V0, options & PEN_ROW_LARGEST);
-    PEN_FOR_GROUPS (row, p.rows) {
-        if (pass == TOTALS && (options & (PEN_ROW_CENTRES | PEN_ROW_LARGEST)) == PEN_ROW_CENTRES)
+    for (uint32_t row = 0; row < p.rows; row += step) {
+        if (takes_centre)
             pen_sfpu_load(PEN_V0, CENTRES + pen_group_at(row));
-        PEN_FOR_GROUP_VECTORS (at, row)
-            fill_past_end(dst, p, at, PEN_V0);
+        if (p.folded)
+            PEN_FOR_GROUP_VECTORS (at, row)
+                fill_past_end(dst, p, at, PEN_V0);
+        else
+            pen_sfpu_fill_padding(dst + pen_group_at(row), step, step, p.cols, PEN_V0);
     }
 }
 
@@ -98,13 +104,13 @@ PEN_INLINE void measure_plain_patches(uint32_t options, pen_dst pass, plain_patc
     if (pass == TOTALS && options & PEN_ROW_KEEPS_TERMS) {
         FOR_HALVES (dst, plain.count) {
             load_plain(dst, 0);
-            gather_patch(options, pass, dst, plain.rows);
+            gather_patch(options, pass, dst, plain.first.rows);
         }
         return;
     }
     for (pen_dst dst = pen_dst_acquire(); plain.count; plain.count--) {
         load_plain(dst, 0);
-        gather_patch(options, pass, dst, plain.rows);
+        gather_patch(options, pass, dst, plain.first.rows);
     }
 }
 
@@ -209,7 +215,8 @@ PEN_OUTLINE void transform_plain_patches(const pen_row_args *args, plain_patches
             load_plain(dst, 0);
         FOR_AFFINE (cb, options)
             load_plain(slot(dst, 1 + cb - PEN_ROW_WEIGHT), broadcast);
-        make_results(options, row_sink(layout, dst), dst, plain.rows);
+        make_results(options, row_sink(layout, dst), dst, plain.first.rows);
+        zero_plain_padding(dst, row_sink(layout, dst), plain.first);
     }
 }
 
@@ -261,7 +268,7 @@ PEN_INLINE void pack_figures(const pen_row_args *args, uint32_t rows) {
 PEN_INLINE void row_compute_stretch(const pen_row_args *args, uint32_t options, const stretch *s) {
     uint32_t rows = pen_real_rows(&args->in, s->row);
     plain_patches plain = find_plain_patches(args, options, s, row_patch(args, options, rows, s->first));
-    uint32_t filled = plain.rows; // of Dest, by any of the part's patches
+    uint32_t filled = plain.first.rows; // of Dest, by any of the part's patches
     if (PEN_IS_MATH) {
         set_neutral(PEN_V0, takes_largest(options, CENTRES));
         set_neutral(PEN_V1, takes_largest(options, TOTALS));

@@ -14,13 +14,14 @@ enum {
     PATCH_COST = 10,
     FIRST_READ_COST = 4, // for each patch of the first line, before which nothing else can start
     LINE_COST = 10,
-    EXCHANGE_COST = 8,
+    EXCHANGE_COST = 4,
+    PART_COST = 2,              // for each summary that a core sends and merges
     MOST_RESIDENT_PATCHES = 64, // fit in L1 in any format
 };
 
 static uint64_t cost_of_parts(uint32_t lines, uint32_t patches, uint32_t parts) {
     uint64_t rounds = pen_ceil_div(lines, NOMINAL_CORES / parts), each = pen_ceil_div(patches, parts);
-    uint64_t line = each * PATCH_COST + LINE_COST + (parts > 1 ? EXCHANGE_COST + parts : 0);
+    uint64_t line = each * PATCH_COST + LINE_COST + (parts > 1 ? EXCHANGE_COST + parts * PART_COST : 0);
     return (rounds * line + each * FIRST_READ_COST) * (each > MOST_RESIDENT_PATCHES ? 2 : 1);
 }
 
