@@ -23,10 +23,7 @@ static pen_status bind_operand(pen_program *program, const pen_tensor *out, cons
     return pen_program_bind(program, in, &operand->tiles, err);
 }
 
-enum {
-    FOLDED_UNIT_TILES = PEN_TILE / 2, // the fewest that fill the SFPU's lanes in a folded patch
-    SPAN_PAGES = 4,
-};
+enum { SPAN_PAGES = 4 };
 
 static void fold(const pen_tensor *out, pen_map_args *args) {
     args->folded = pen_op_height(out) == 1 && !args->half_tiles;
@@ -42,7 +39,9 @@ static void cut_rows(pen_map_args *args) {
     uint32_t tiles = pen_op_stream_tiles(&args->out);
     for (uint32_t i = 0; i < args->operand_count; i++)
         tiles = PEN_MIN(tiles, pen_op_stream_tiles(&args->operands[i].tiles) * (args->operands[i].broadcast ? 2 : 1));
-    args->unit_tiles = args->folded ? FOLDED_UNIT_TILES : PEN_MAX(2 * args->half_tiles, 1);
+    args->unit_tiles = args->folded ? PEN_TILE : PEN_MAX(2 * args->half_tiles, 1);
+    if (args->folded && args->function) // it takes long enough to share; half a patch still fills the SFPU's lanes
+        args->unit_tiles /= 2;
     args->row_units = pen_ceil_div(pen_tiles_across(&args->out), args->unit_tiles);
     args->page_tiles = pen_round_up(tiles, args->folded ? PEN_TILE : args->unit_tiles);
     args->span_units = (args->half_tiles ? 1 : SPAN_PAGES) * args->page_tiles / args->unit_tiles;
