@@ -90,6 +90,14 @@ def test_bench_matmul_is_repeatable_and_no_faster_than_the_matrix_units():
     assert "modelled" in penrose("bench", "matmul", *SMALL_PRODUCT).stdout
 
 
+def test_bench_ops_stays_under_both_rooflines():
+    (row,) = json.loads(penrose("bench", "ops", "softmax", "--shape=70x100", "--json").stdout)
+    assert row["modelled_gb_per_s"] == pytest.approx(2 * 2 * 70 * 100 / row["modelled_us"] / 1e3)
+    assert 0 < row["dram_pct"] < 100
+    assert 0 < row["sfpu_pct"] < 100
+    assert "layer_norm" in penrose("bench", "ops", "batch_norm", status=2).stderr
+
+
 def test_bench_dispatch_takes_at_least_a_trip_round_the_chip():
     (row,) = json.loads(penrose("bench", "dispatch", "--json").stdout)
     assert row["cores"] == 120 and row["modelled_us"] > (17 + 12) * 9 / 1350
