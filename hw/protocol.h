@@ -147,7 +147,12 @@ typedef struct {
     uint32_t entries[PEN_RISC_COUNT]; // from the kernel's start; 0 for a core that has none
     uint32_t traits;
     uint32_t constants; // where the instructions end
+    uint32_t protocol;  // PEN_PROTOCOL, as it was when the kernel was built
 } pen_kernel_header;
+
+// Raise the version with any change to this file, pen_core_state or boot.h that would break a kernel built before it.
+#define PEN_PROTOCOL_VERSION 1u
+#define PEN_PROTOCOL (PEN_PROTOCOL_VERSION << 16 | (uint32_t)sizeof(pen_control))
 
 // A timed step logs its beginning and end. After a restored one, the coprocessor is set up as at boot.
 // An early one starts on each tile as soon as the tile is free, while others may still run the step before. Its kernel

@@ -30,6 +30,10 @@
 #include "device/lib/signal.h"
 #include "device/lib/tensor.h"
 
+static __attribute__((used)) void pen_declare_protocol(void) {
+    __asm__ volatile(".weak pen_protocol\n.set pen_protocol, %0" ::"i"(PEN_PROTOCOL));
+}
+
 // Such a kernel sets up the unpackers and the packer in ways that others do not undo.
 #if PEN_ALL_FORMATS
 static __attribute__((used)) void pen_declare_formats(void) {

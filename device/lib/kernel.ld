@@ -3,6 +3,7 @@
 PROVIDE(pen_trait_LOGS = 0);
 PROVIDE(pen_trait_UNSETTLES = 0);
 PROVIDE(pen_trait_ALL_FORMATS = 0);
+PROVIDE(pen_protocol = 0);
 SECTIONS {
     .text 0 : {
         LONG(end0 > entry0 ? entry0 : 0)
@@ -12,6 +13,7 @@ SECTIONS {
         LONG(end4 > entry4 ? entry4 : 0)
         LONG(pen_trait_LOGS | pen_trait_UNSETTLES | pen_trait_ALL_FORMATS)
         LONG(constants)
+        LONG(pen_protocol)
         entry0 = ABSOLUTE(.); KEEP(*(.entry.0)) end0 = ABSOLUTE(.);
         entry1 = ABSOLUTE(.); KEEP(*(.entry.1)) end1 = ABSOLUTE(.);
         entry2 = ABSOLUTE(.); KEEP(*(.entry.2)) end2 = ABSOLUTE(.);

@@ -110,6 +110,9 @@ pen_status pen_image_read_kernel(const pen_image *image, pen_kernel_header *head
     }
     if (!any)
         return pen_fail(err, PEN_ERR_FORMAT, "%s has no PEN_READER, PEN_COMPUTE or PEN_WRITER function", image->name);
+    if (found.protocol != PEN_PROTOCOL)
+        return pen_fail(err, PEN_ERR_FORMAT,
+                        "%s was built for another version of Penrose: build it again with penrose cc", image->name);
     if (code.size > PEN_CODE_BYTES)
         return pen_fail(err, PEN_ERR_RANGE, "%s has %u bytes of code, and L1 has room for %d", image->name, code.size,
                         PEN_CODE_BYTES);

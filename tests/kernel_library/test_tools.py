@@ -134,6 +134,12 @@ def test_what_cannot_run_is_refused(tmp_path, text, words):
     assert not (tmp_path / "k.elf").exists()
 
 
+def test_a_kernel_for_another_protocol_is_refused(tmp_path):
+    older = '#include "hw/protocol.h"\n#undef PEN_PROTOCOL_VERSION\n#define PEN_PROTOCOL_VERSION 0u\n'
+    done = compile_text(older + EMPTY, tmp_path)
+    assert done.returncode == 1 and "built for another version" in done.stdout
+
+
 @pytest.mark.parametrize(
     ("command", "status", "words"),
     [
