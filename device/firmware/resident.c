@@ -52,8 +52,12 @@ _Noreturn void OF_CORE(pen_resident)(void) {
     for (uint32_t last_go = 0, last_early = 0, go, early;;) {
         AWAIT((early = pen_load_now(PEN_ADDRESS(&PEN_CONTROL->early)), go = PEN_SHARED(go.value),
                go != last_go || early != last_early));
-        last_go = go != last_go ? go : early;
-        last_early = early == last_go ? early : last_early;
-        run_step(last_go);
+        if (go == last_go) {
+            go = last_early = early;
+            if ((int32_t)(early - last_go) <= 0) // this core saw the step's `go` first, and has run it
+                continue;
+        }
+        last_go = go;
+        run_step(go);
     }
 }
