@@ -51,7 +51,8 @@ static pen_status bind_addend(pen_program *program, const pen_tensor *out, const
     bool is_row = pen_op_is_vector(addend, out->tiles.cols);
     if (!is_row && !pen_op_same_shape(addend, out))
         PEN_TRY(expand(program, &addend, out, &out->tiles, err));
-    if (!is_row || out->tiles.rows == 1)
+    // A tile of one row needs no broadcast, and has no room in Dest for a higher one to be loaded over it.
+    if (!is_row || out->tiles.rows == 1 || pen_op_height(out) == 1)
         return pen_op_bind_as(program, addend, pen_op_height(out), &args->addend, err);
     args->addend_broadcast = PEN_BROADCAST_ROW;
     return pen_program_bind(program, addend, &args->addend, err);

@@ -77,6 +77,21 @@ static void every_kind_of_shape(void **state) {
         play(kinds[seed % PEN_COUNT(kinds)][0], kinds[seed % PEN_COUNT(kinds)] + 1, seed);
 }
 
+// Dest has only a small place for each tile of such an output, and the bias comes in full ones.
+static void an_output_of_plain_rows_takes_a_bias_in_tiles(void **state) {
+    (void)state;
+    uint64_t seed = 1;
+    values left = sparse_integers((pen_tensor_spec){PEN_SHAPE(40, 40), PEN_BF16}, &seed);
+    values right = sparse_integers((pen_tensor_spec){PEN_SHAPE(40, 500), PEN_BF16}, &seed);
+    values bias = sparse_integers((pen_tensor_spec){PEN_SHAPE(1, 500), PEN_FP32, PEN_STORE_TILE_ROWS}, &seed);
+    values out = values_for_output((pen_tensor_spec){PEN_SHAPE(40, 500), PEN_FP32, PEN_STORE_ROWS});
+    pen_matmul_options options = {bias.tensor, PEN_LOFI, .cores = 1};
+    RUN(pen_matmul(program, out.tensor, left.tensor, right.tensor, &options, &err));
+    values_collect(&out);
+    expect_product(&out, &left, &right, &bias);
+    VALUES_FREE(&left, &right, &bias, &out);
+}
+
 // A product starts before the step ahead of it has ended, and must still see all that this wrote.
 static void each_operand_may_come_from_the_step_before(void **state) {
     (void)state;
@@ -124,6 +139,7 @@ static void a_failure_ends_the_product_that_had_started_early(void **state) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(every_kind_of_shape),
+        cmocka_unit_test(an_output_of_plain_rows_takes_a_bias_in_tiles),
         cmocka_unit_test(each_operand_may_come_from_the_step_before),
         cmocka_unit_test(a_failure_ends_the_product_that_had_started_early),
     };
