@@ -29,8 +29,10 @@ static pen_status read_state(pen_chip *chip, pen_xy tile, tile_state *state, pen
     return PEN_OK;
 }
 
+// `completed` has room for only the low bits of a number.
 static bool has_submission(const pen_control *control) {
-    return control->submitted.value > control->completed.value >> PEN_OUTCOME_BITS;
+    return (control->submitted.value - 1) << PEN_OUTCOME_BITS >> PEN_OUTCOME_BITS ==
+           control->completed.value >> PEN_OUTCOME_BITS;
 }
 
 // The step that the core has been told to run and has not finished, or 0.
