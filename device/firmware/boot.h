@@ -30,6 +30,8 @@ PEN_INLINE void boot_noc(void) {
     }
     PEN_INITIATOR(PEN_FOR_ATOMICS, AT_LEN_BE) = PEN_NOC_ATOMIC_ADD32;
     PEN_INITIATOR(PEN_FOR_ATOMICS, RET_ADDR_LO) = PEN_ADDRESS(&PEN_CONTROL->atomic_reply[PEN_NOC]);
+    // An acknowledged multicast leaves its tag's count wrong, and other software may use any tag (ISA: NoC/Counters).
+    PEN_INITIATOR(0, CLEAR_OUTSTANDING) = (1u << PEN_NOC_TRANSACTION_IDS) - 1;
     PEN_SELF->reads = PEN_COUNTER(RD_RESP_RECEIVED);
     PEN_SELF->acks = PEN_COUNTER(WR_ACK_RECEIVED);
     PEN_SELF->atomics = PEN_COUNTER(ATOMIC_RESP_RECEIVED);
@@ -149,7 +151,8 @@ PEN_INLINE void boot_mutexes(void) {
             pen_mutex_unlock(mutexes[i]);
 }
 
-PEN_OUTLINE void boot(void) {
+// Linked last, so that a change here does not move the code for each step, whose speed depends on its addresses.
+PEN_OUTLINE __attribute__((section(".boot." PEN_QUOTE(PEN_RISC)))) void boot(void) {
     PEN_SELF->xy = pen_tile_xy(PEN_CONTROL->board.column, PEN_CONTROL->board.row);
     if (PEN_IS_MOVER) {
         boot_noc();

@@ -80,6 +80,12 @@ static void failures_name_their_line(void **state) {
                   "told to fail with 12 (" SOURCE ":%u, tile (2,2), NCRISC), in step 0 (trouble)");
 }
 
+static void booting_clears_the_counts_of_tags(void **state) {
+    (void)state;
+    EXPECT_ERROR(run(TROUBLE_TAG_SPOILT, FOUR, &err), PEN_ERR_DEVICE, "spoilt");
+    expect_device_works();
+}
+
 static void a_fault_names_its_line(void **state) {
     (void)state;
     expect_report(TROUBLE_FAULT, PEN_ERR_DEVICE, "fault", " (" SOURCE ":%u)");
@@ -183,6 +189,7 @@ int main(void) {
         cmocka_unit_test(failures_name_their_line),
     };
     const struct CMUnitTest others[] = {
+        cmocka_unit_test(booting_clears_the_counts_of_tags),
         cmocka_unit_test(a_fault_names_its_line),
         cmocka_unit_test(deadlocks_say_who_waits_for_what),
         cmocka_unit_test(idle_cores_are_left_out),

@@ -15,7 +15,19 @@ PEN_FUNCTION void print(float number) {
     pen_dump("page", tile.address + 1, 260);
 }
 
+enum { TAG = 1 };
+
+PEN_FUNCTION void spoil_tag(void) {
+    PEN_INITIATOR(PEN_FOR_MULTICASTS, PACKET_TAG) = PEN_NOC_TAG_ID(TAG);
+    pen_multicast_word(pen_cores(), pen_semaphore(0), 1, PEN_TO_OTHERS);
+    pen_wait_writes();
+    pen_refuse("spoilt");
+}
+
 PEN_READER void trouble_read(const trouble_args *args) {
+    pen_wait_tagged_reads(TAG);
+    if (args->kind == TROUBLE_TAG_SPOILT && pen_core_index() == 0)
+        spoil_tag();
     if (args->kind == TROUBLE_PRINT)
         print(args->number);
     for (uint32_t i = 0; args->kind == TROUBLE_FLOOD && i < FLOOD_MARKS; i++)

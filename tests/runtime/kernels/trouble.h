@@ -20,6 +20,7 @@ typedef enum {
     TROUBLE_SOURCE_EMPTY,
     TROUBLE_MUTEX,
     TROUBLE_MAILBOX,
+    TROUBLE_TAG_SPOILT, // as other software may leave it, and then the core halts
 } trouble;
 
 typedef struct {
