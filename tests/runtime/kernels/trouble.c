@@ -81,6 +81,8 @@ PEN_COMPUTE void trouble_compute(const trouble_args *args) {
 PEN_WRITER void trouble_write(const trouble_args *args) {
     if (args->kind == TROUBLE_MAILBOX)
         pen_mailbox_receive(PEN_TRISC1); // mailbox
-    pen_mark("doubled", PEN_WORD(pen_cb_wait(OUT).address));
+    pen_tile tile = pen_cb_wait(OUT);
+    if (args->kind != TROUBLE_PRINT) // the host could hear it among the reader's lines
+        pen_mark("doubled", PEN_WORD(tile.address));
     pen_cb_pop(OUT);
 }
