@@ -14,8 +14,14 @@ static bool local_ram_is_as_before(const pen_trace *trace) {
     return true;
 }
 
+// A seeded chip stops its cores anywhere, but those that wait in one loop should be reported at one place.
+static void go_round_to(pen_core *core, uint32_t pc, pen_trace *trace) {
+    for (unsigned steps = 0; steps < MAX_LOOP_INSTRUCTIONS && core->pc != pc; steps++)
+        pen_core_step(core, trace);
+}
+
 void pen_core_try_to_sleep(pen_core *core) {
-    uint32_t start = core->pc, before[PEN_RV_REGISTERS];
+    uint32_t start = core->pc, lowest = start, before[PEN_RV_REGISTERS];
     memcpy(before, core->x, sizeof before);
     pen_trace trace;
     pen_trace_start(&trace);
@@ -23,9 +29,12 @@ void pen_core_try_to_sleep(pen_core *core) {
     for (unsigned steps = 0, passes = 0; steps < MAX_LOOP_INSTRUCTIONS && passes < 2; steps++) {
         if (pen_core_step(core, &trace) != PEN_ACCESS_DONE || trace.had_effect)
             return;
+        lowest = PEN_MIN(lowest, core->pc);
         if (core->pc != start)
             continue;
         if (memcmp(before, core->x, sizeof before) == 0 && local_ram_is_as_before(&trace)) {
+            if (core->agent.emu->shuffler)
+                go_round_to(core, lowest, &trace);
             for (unsigned i = 0; i < trace.watch_count; i++)
                 core->watches[i] = trace.watches[i];
             core->watch_count = (uint8_t)trace.watch_count;
