@@ -11,6 +11,7 @@ extern const pen_image pen_image_rms_norm, pen_image_layer_norm, pen_image_softm
 // tenths of the time that a patch takes.
 enum {
     NOMINAL_CORES = 120,
+    NOMINAL_BANKS = 8,
     PATCH_COST = 10,
     FIRST_READ_COST = 4, // for each patch of the first line, before which nothing else can start
     LINE_COST = 10,
@@ -19,8 +20,17 @@ enum {
     MOST_RESIDENT_PATCHES = 64, // fit in L1 in any format
 };
 
-static uint64_t cost_of_parts(uint32_t lines, uint32_t patches, uint32_t parts) {
-    uint64_t rounds = pen_ceil_div(lines, NOMINAL_CORES / parts), each = pen_ceil_div(patches, parts);
+// The fewest that take no more rounds than all would. A reduction's reads fill one NoC, and keep out of each other's
+// way only if every team stays with its bank.
+static uint32_t count_teams(const pen_row_args *args, uint32_t most, uint32_t banks) {
+    if (args->options & PEN_ROW_REDUCES && args->lines > most && most > banks)
+        return most / banks * banks;
+    return pen_ceil_div(args->lines, pen_ceil_div(args->lines, most));
+}
+
+static uint64_t cost_of_parts(const pen_row_args *args, uint32_t patches, uint32_t parts) {
+    uint32_t teams = count_teams(args, NOMINAL_CORES / parts, NOMINAL_BANKS);
+    uint64_t rounds = pen_ceil_div(args->lines, teams), each = pen_ceil_div(patches, parts);
     uint64_t line = each * PATCH_COST + LINE_COST + (parts > 1 ? EXCHANGE_COST + parts * PART_COST : 0);
     return (rounds * line + each * FIRST_READ_COST) * (each > MOST_RESIDENT_PATCHES ? 2 : 1);
 }
@@ -33,11 +43,11 @@ static void cut_parts(const pen_chip_info *chip, pen_row_args *args) {
     uint32_t unit = args->options & PEN_ROW_FOLDED ? PEN_TILE : 1, cores = chip->columns * chip->rows;
     uint32_t patches = pen_ceil_div(pen_row_head_tiles(args), unit), best = 1;
     for (uint32_t parts = 2; parts <= PEN_MIN(PEN_ROW_MOST_PARTS, cores); parts++)
-        if (cost_of_parts(args->lines, patches, parts) < cost_of_parts(args->lines, patches, best))
+        if (cost_of_parts(args, patches, parts) < cost_of_parts(args, patches, best))
             best = parts;
     args->part_tiles = pen_ceil_div(patches, best) * unit;
     args->parts = pen_ceil_div(pen_row_head_tiles(args), args->part_tiles);
-    args->teams = pen_ceil_div(args->lines, pen_ceil_div(args->lines, cores / args->parts));
+    args->teams = count_teams(args, cores / args->parts, chip->banks);
     args->length = length_of(args->head_cols);
     args->part_lengths[0] = length_of(args->part_tiles * PEN_TILE);
     args->part_lengths[1] = length_of(args->head_cols - (args->parts - 1) * args->part_tiles * PEN_TILE);

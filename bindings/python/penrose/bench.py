@@ -61,8 +61,9 @@ def main(arguments: list[str] | None = None) -> None:
     if options.json:
         print(json.dumps(rows, indent=2))
         return
-    for cells in (list(rows[0]), *(list(row.values()) for row in rows)):
-        print(*(f"{cell:>16.1f}" if isinstance(cell, float) else f"{cell:>16}" for cell in cells))
+    print(*(f"{heading:>16}" for heading in rows[0]))
+    for row in rows:
+        print(*(f"{cell:>16.1f}" if isinstance(cell, float) else f"{cell:>16}" for cell in row.values()))
 
 
 if __name__ == "__main__":
