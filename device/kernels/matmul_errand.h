@@ -2,12 +2,13 @@
 #ifndef PEN_KERNELS_MATMUL_ERRAND_H
 #define PEN_KERNELS_MATMUL_ERRAND_H
 
+#include "device/kernels/channels.h"
 #include "device/kernels/matmul_block.h"
 
 enum { ADDEND_TAG = 1, MOST_PART_TILES = 16 };
 
 typedef struct {
-    uint32_t xy, address, bytes;
+    uint32_t xy, address, bytes, channel;
 } transfer;
 
 // The next part. Its transfers are worked out beforehand if there is time, since the step ends only after the last.
@@ -35,8 +36,8 @@ PEN_INLINE void add_transfers(errand *e, uint32_t row, uint32_t cols) {
     for (uint32_t at = e->b.col + e->n, end = at + cols, col = in_order(side, at);;) {
         pen_place place = pen_tiles_locate(tensor, PEN_SELF->banks, row, col);
         uint32_t run = side->banks || tensor->by_column ? 1 : pen_min(end - at, place.run);
-        e->transfers[e->count++] =
-            (transfer){PEN_SELF->bank_xy[place.bank], place.address, run * PEN_LAYOUT_BYTES(tensor->layout)};
+        e->transfers[e->count++] = (transfer){PEN_SELF->bank_xy[place.bank], place.address,
+                                              run * PEN_LAYOUT_BYTES(tensor->layout), channel_of_bank(place.bank)};
         if ((at += run) == end)
             return;
         col = next_in_order(side, at, col);
@@ -70,16 +71,19 @@ PEN_INLINE void run_errand(errand *e) {
     if (PEN_IS_READER)
         pen_tag_reads(ADDEND_TAG);
     for (const transfer *t = e->transfers, *end = t + e->count; t < end; local += t++->bytes)
-        if (PEN_IS_READER)
+        if (PEN_IS_READER) {
             pen_noc_read(local, t->xy, t->address, t->bytes);
-        else
+        } else {
+            choose_write_channel(t->channel);
             pen_noc_write(t->xy, t->address, local, t->bytes);
+        }
     e->count = 0;
     if (PEN_IS_READER) {
         pen_wait_tagged_reads(ADDEND_TAG);
         pen_cb_push(PEN_MATMUL_ADDEND);
     } else {
         pen_wait_sent();
+        choose_write_channel(USUAL_CHANNEL);
         pen_cb_pop(PEN_MATMUL_OUT);
     }
 }

@@ -1,11 +1,11 @@
 // For kernels in which every core streams pages from DRAM and back.
 //
 // A packet that waits for a busy bank holds up all that are behind it, whichever bank they are for. So neighbouring
-// cores get the rows of one bank, and writes to different banks travel in different virtual channels.
+// cores get the rows of one bank.
 #ifndef PEN_KERNELS_STREAM_H
 #define PEN_KERNELS_STREAM_H
 
-#include "device/lib/kernel.h"
+#include "device/kernels/channels.h"
 
 // The step's cores, numbered down each column: data goes up and down the columns, to and from the banks' rows.
 PEN_INLINE uint32_t stream_core(void) {
@@ -44,17 +44,9 @@ PEN_INLINE row_class find_row_class(uint32_t piece, uint32_t rows, uint32_t row_
     return (row_class){skipped + before, banks, least, piece - before * least * row_pieces};
 }
 
-PEN_INLINE void choose_write_channel(uint32_t channel) {
-    pen_await_initiator(PEN_FOR_WRITES);
-    PEN_INITIATOR(PEN_FOR_WRITES, CTRL) =
-        PEN_NOC_CMD_WRITE | PEN_NOC_CMD_RESP_MARKED | PEN_NOC_CMD_VC_STATIC | PEN_NOC_CMD_STATIC_VC(channel);
-}
-
-// As pen_drain_page. Other requests have their usual channel to themselves.
+// As pen_drain_page.
 PEN_FUNCTION void stream_out(uint32_t cb, const pen_tiles *tensor, uint32_t row, uint32_t col, uint32_t count) {
-    enum { USUAL_CHANNEL = 1, CHANNELS = 4 };
-    uint32_t bank = pen_tiles_locate(tensor, PEN_SELF->banks, row, col).bank;
-    choose_write_channel((USUAL_CHANNEL + 1 + bank % (CHANNELS - 1)) % CHANNELS);
+    choose_write_channel(channel_of_bank(pen_tiles_locate(tensor, PEN_SELF->banks, row, col).bank));
     pen_drain_page(cb, tensor, row, col, count);
     choose_write_channel(USUAL_CHANNEL);
 }
