@@ -31,18 +31,41 @@ static pen_matrix part_of(const pen_matrix *matrix, size_t row, size_t col, size
     return part;
 }
 
+static pen_status convert_dense_row(const transfer *job, const pen_matrix *row, void *values, uint8_t *tiles,
+                                    pen_error *err) {
+    pen_format format = job->tensor->spec.format;
+    return job->writing ? pen_convert(values, row->format, tiles, format, row->cols, err)
+                        : pen_convert(tiles, format, values, row->format, row->cols, err);
+}
+
+static void copy_values(uint8_t *to, ptrdiff_t to_stride, const uint8_t *from, ptrdiff_t from_stride, ptrdiff_t count,
+                        ptrdiff_t size) {
+    for (ptrdiff_t i = 0; i < count; i++)
+        memcpy(to + i * to_stride * size, from + i * from_stride * size, (size_t)size);
+}
+
+// Conversions take dense arrays, so the values pass through one.
+static pen_status convert_strided_row(const transfer *job, const pen_matrix *row, uint8_t *tiles, pen_error *err) {
+    ptrdiff_t count = (ptrdiff_t)row->cols, size = (ptrdiff_t)pen_element_bytes(row->format);
+    uint8_t *dense = malloc((size_t)(count * size));
+    if (!dense)
+        return pen_fail_no_memory(err);
+    if (job->writing)
+        copy_values(dense, 1, row->data, row->col_stride, count, size);
+    pen_status status = convert_dense_row(job, row, dense, tiles, err);
+    if (status == PEN_OK && !job->writing)
+        copy_values(row->data, row->col_stride, dense, 1, count, size);
+    free(dense);
+    return status;
+}
+
 // Tiles of one row are just its values, and then zeros.
 static pen_status convert_row(const transfer *job, const pen_matrix *row, uint8_t *tiles, size_t bytes,
                               pen_error *err) {
-    pen_format format = job->tensor->spec.format;
-    size_t size = pen_element_bytes(format), run = row->col_stride == 1 ? row->cols : 1;
-    for (size_t col = 0; col < row->cols; col += run) {
-        void *host = part_of(row, 0, col, 1, run).data, *staged = tiles + col * size;
-        PEN_TRY(job->writing ? pen_convert(host, row->format, staged, format, run, err)
-                             : pen_convert(staged, format, host, row->format, run, err));
-    }
-    memset(tiles + row->cols * size, 0, bytes - row->cols * size);
-    return PEN_OK;
+    size_t used = row->cols * pen_element_bytes(job->tensor->spec.format);
+    memset(tiles + used, 0, bytes - used);
+    return row->col_stride == 1 || row->cols == 1 ? convert_dense_row(job, row, row->data, tiles, err)
+                                                  : convert_strided_row(job, row, tiles, err);
 }
 
 static pen_status convert(transfer *job, const tile_run *run, pen_error *err) {
