@@ -15,12 +15,16 @@
     F(dwarf_getsrcfiles) F(dwarf_filesrc) F(dwarf_getsrc_die) F(dwarf_lineno) F(dwarf_linesrc)
 // clang-format on
 
+enum { MAX_SCOPES = 2 * PEN_MAX_FRAMES }; // functions, and the blocks between them
+
 struct pen_source {
 #define DECLARE(name) __typeof__(name) *name;
     LIBDW_FUNCTIONS(DECLARE)
     void *library;
     Elf *elf;
     Dwarf *dwarf;
+    Dwarf_Die scopes[MAX_SCOPES]; // around the last address that was asked for, from its unit inwards
+    size_t scope_count;
     _Alignas(max_align_t) char file[]; // a copy, since libelf may write to it
 };
 
@@ -62,12 +66,33 @@ static bool find_unit(const pen_source *source, uint32_t offset, Dwarf_Die *unit
     return false;
 }
 
-// Replaces a scope by its child that holds the address.
-static bool descend(const pen_source *source, uint32_t offset, Dwarf_Die *scope) {
-    for (int none = source->dwarf_child(scope, scope); !none; none = source->dwarf_siblingof(scope, scope))
-        if (source->dwarf_haspc(scope, offset) == 1)
-            return true;
-    return false;
+// Moves on to the first of a scope and its later siblings that holds the address.
+static bool seek(const pen_source *source, uint32_t offset, Dwarf_Die *scope) {
+    while (source->dwarf_haspc(scope, offset) != 1)
+        if (source->dwarf_siblingof(scope, scope) != 0)
+            return false;
+    return true;
+}
+
+// Passing a scope costs as much as all that it holds. So while the scopes are those of the last address, the search
+// for the next one starts where that ended.
+static bool find_scopes(pen_source *source, uint32_t offset) {
+    Dwarf_Die *scopes = source->scopes, found;
+    if (!find_unit(source, offset, &found))
+        return false;
+    size_t count = 0, known = source->scope_count;
+    for (bool more = true; more;) {
+        if (count < known && scopes[count].addr != found.addr)
+            known = 0;
+        scopes[count++] = found;
+        if (count == MAX_SCOPES)
+            break;
+        found = scopes[count];
+        more = (count < known && seek(source, offset, &found)) ||
+               (source->dwarf_child(&scopes[count - 1], &found) == 0 && seek(source, offset, &found));
+    }
+    source->scope_count = count;
+    return true;
 }
 
 static Dwarf_Word read_number(const pen_source *source, Dwarf_Die *scope, unsigned name) {
@@ -84,13 +109,13 @@ static void set_place(pen_frame *frame, const char *file, uint32_t line) {
 }
 
 // An inlined function's entry tells where its caller stands. The line table tells it for the innermost.
-static size_t find_frames(const pen_source *source, uint32_t offset, pen_frame *frames) {
-    Dwarf_Die unit;
+static size_t find_frames(pen_source *source, uint32_t offset, pen_frame *frames) {
     Dwarf_Files *files;
-    if (!source || !find_unit(source, offset, &unit) || source->dwarf_getsrcfiles(&unit, &files, NULL) != 0)
+    if (!source || !find_scopes(source, offset) || source->dwarf_getsrcfiles(source->scopes, &files, NULL) != 0)
         return 0;
     size_t count = 0;
-    for (Dwarf_Die scope = unit; count < PEN_MAX_FRAMES && descend(source, offset, &scope);) {
+    for (size_t i = 1; i < source->scope_count && count < PEN_MAX_FRAMES; i++) {
+        Dwarf_Die scope = source->scopes[i];
         if (source->dwarf_tag(&scope) == DW_TAG_lexical_block)
             continue;
         if (count)
@@ -99,7 +124,7 @@ static size_t find_frames(const pen_source *source, uint32_t offset, pen_frame *
                       read_number(source, &scope, DW_AT_call_line));
         frames[count++].function = source->dwarf_diename(&scope);
     }
-    Dwarf_Line *row = source->dwarf_getsrc_die(&unit, offset);
+    Dwarf_Line *row = source->dwarf_getsrc_die(source->scopes, offset);
     int line;
     if (!row || source->dwarf_lineno(row, &line) != 0)
         return 0;
@@ -119,7 +144,7 @@ void pen_source_close(pen_source *source) {
     (void)source;
 }
 
-static size_t find_frames(const pen_source *source, uint32_t offset, pen_frame *frames) {
+static size_t find_frames(pen_source *source, uint32_t offset, pen_frame *frames) {
     (void)source, (void)offset, (void)frames;
     return 0;
 }
