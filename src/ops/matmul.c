@@ -82,7 +82,7 @@ pen_status pen_matmul(pen_program *program, pen_tensor *out, const pen_tensor *l
     args.right_is_settled = !pen_tensor_owner(right)->kernels_may_write;
     PEN_TRY(pen_program_bind(program, out, &args.out, err));
     pen_launch launch = {PEN_ARGUMENTS(args)};
-    pen_matmul_make_plan(program, chosen.cores, &args, &launch);
+    PEN_TRY(pen_matmul_find_plan(program, chosen.cores, &args, &launch, err));
     PEN_TRY(pen_op_record(program, &pen_image_matmul, launch, err));
     pen_program_start_early(program);
     return PEN_OK;

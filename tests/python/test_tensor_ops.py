@@ -38,6 +38,24 @@ def test_views_go_in_and_come_out(device):
     assert device.tensor([7, 2**32 - 1]).numpy().tolist() == [7, 2**32 - 1]
 
 
+@pytest.mark.parametrize("dtype", [np.float32, np.float16])
+@pytest.mark.parametrize("shape", [(3, 70), (2, 40_000)])
+def test_views_go_in_and_come_out_of_plain_rows(device, dtype, shape):
+    view = normal(2 * shape[1], shape[0]).astype(dtype)[::-2].T
+    spaced = np.zeros((shape[0], 3 * shape[1]), dtype)
+    device.tensor(view, "fp32", order="rows").numpy(out=spaced[:, 1::3])
+    assert_array_equal(spaced[:, 1::3], view)
+    assert not spaced[:, 0::3].any() and not spaced[:, 2::3].any()
+
+
+def test_products_come_back_after_their_plans_are_dropped(device):
+    for width in [*range(1, 41)] * 2:
+        a, b = np.sign(normal(2, 40)), np.sign(normal(40, 8 * width))
+        x, negated, w = device.tensor(a), device.tensor(-a), device.tensor(b)
+        assert_array_equal((x @ w).numpy(), a @ b)
+        assert_array_equal((negated @ w).numpy(), -a @ b)  # the same plan, at another address
+
+
 @pytest.mark.parametrize("formula", ["a + b", "a - b", "a * b", "a / b", "2 - a * 3", "-a + 1", "1 / a", "a / 7 - 2"])
 def test_operators(device, formula):
     arrays = {"a": normal(2, 1, 5, 40), "b": normal(3, 1, 1)}

@@ -1,0 +1,53 @@
+// A device's latest matmul plans. The search for one can take the host longer than the product takes the chip.
+#include <stdlib.h>
+#include <string.h>
+
+#include "ops/matmul_plan.h"
+
+enum { KEPT_PLANS = 32 };
+
+// All that a plan depends on, besides the board.
+typedef struct {
+    pen_matmul_args args; // with no addresses
+    uint32_t cores;
+} product;
+
+typedef struct {
+    product product;
+    pen_matmul_plan plan;
+    pen_launch launch;
+} entry;
+
+struct pen_matmul_cache {
+    entry entries[KEPT_PLANS];
+    size_t made; // the newest plan replaces the oldest
+};
+
+static const entry *entry_for(const pen_program *program, const product *wanted) {
+    struct pen_matmul_cache *cache = program->device->matmul_cache;
+    for (size_t i = 0; i < PEN_MIN(cache->made, KEPT_PLANS); i++)
+        if (memcmp(&cache->entries[i].product, wanted, sizeof *wanted) == 0)
+            return &cache->entries[i];
+    pen_matmul_args args = wanted->args;
+    pen_launch launch = {0};
+    pen_matmul_make_plan(program, wanted->cores, &args, &launch);
+    entry *added = &cache->entries[cache->made++ % KEPT_PLANS];
+    *added = (entry){*wanted, args.plan, launch};
+    return added;
+}
+
+pen_status pen_matmul_find_plan(const pen_program *program, uint32_t cores, pen_matmul_args *args, pen_launch *launch,
+                                pen_error *err) {
+    pen_device *device = program->device;
+    if (!device->matmul_cache)
+        device->matmul_cache = calloc(1, sizeof *device->matmul_cache);
+    if (!device->matmul_cache)
+        return pen_fail_no_memory(err);
+    product wanted = {*args, cores};
+    wanted.args.left.address = wanted.args.right.address = wanted.args.out.address = wanted.args.addend.address = 0;
+    const entry *found = entry_for(program, &wanted);
+    args->plan = found->plan;
+    launch->cores = found->launch.cores;
+    memcpy(launch->buffers, found->launch.buffers, sizeof launch->buffers);
+    return PEN_OK;
+}
