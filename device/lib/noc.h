@@ -21,6 +21,8 @@ PEN_INLINE uint32_t pen_tile_xy(uint32_t column, uint32_t row) {
 
 // Also orders a later read of the counters after the request (ISA: NoC/Counters).
 PEN_INLINE void pen_await_initiator(uint32_t initiator) {
+    if (!PEN_IS_MOVER)
+        pen_refuse("only the reader and the writer can use the NoC");
     while (PEN_INITIATOR(initiator, CMD_CTRL)) {
     }
 }

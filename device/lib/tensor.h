@@ -11,7 +11,8 @@ typedef enum { PEN_ALONG_ROW, PEN_ALONG_COLUMN } pen_direction;
 PEN_INLINE void pen_check_tiles(pen_tile first, const pen_tiles *tensor, uint32_t row, uint32_t col, uint32_t count,
                                 pen_direction direction) {
     if (first.layout != tensor->layout)
-        pen_refuse("the buffer and the tensor differ in format or tile height");
+        pen_refuse(
+            "the buffer and the tensor differ in format or tile height, which is 1 for plain rows and most vectors");
     uint32_t down = pen_tiles_down_all(tensor), across = pen_tiles_across(tensor);
     if (count && (row >= down || col >= across || count > (direction == PEN_ALONG_ROW ? across - col : down - row)))
         pen_refuse("the tiles lie outside the tensor");

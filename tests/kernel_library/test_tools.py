@@ -89,7 +89,8 @@ def test_a_delay_slows_its_thread(checkout):
             "&args->b, row, col, 8",
             "the tiles lie outside the tensor (k.c:9, in pen_read_tiles",
         ),
-        ("pen_cb_reserve(CB_A)", "(pen_tile){0}", "differ in format or tile height (k.c:8, in pen_read_tiles"),
+        ("pen_cb_reserve(CB_A)", "(pen_tile){0}", "1 for plain rows and most vectors (k.c:8, in pen_read_tiles"),
+        ("pen_dst_commit();", "pen_noc_read(0, 0, 0, 64);", "only the reader and the writer can use the NoC (k.c:"),
     ],
 )
 def test_kernel_and_host_cannot_disagree_silently(checkout, old, new, words):

@@ -66,5 +66,14 @@ def test_a_user_s_kernel(device, tmp_path):
     )
     values = np.arange(32 * 192.0).reshape(32, 192)
     x, out = device.tensor(values, "fp32"), device.empty(values.shape, "fp32")
-    device.load_kernel(tmp_path / "roll.elf").launch(x, out, 1, buffers=[penrose.Buffer("fp32")], cores=(3, 2))
+    roll = device.load_kernel(tmp_path / "roll.elf")
+    roll.launch(x, out, 1, buffers=[penrose.Buffer("fp32")], cores=(3, 2))
     assert np.array_equal(out.numpy(), np.roll(values, 32, axis=1))
+    with pytest.raises(TypeError, match="not ndarray"):
+        roll.launch(values, out, 1)
+
+    x, out = device.tensor(values[0], "fp32"), device.empty(values[0].shape, "fp32")
+    with pytest.raises(penrose.Error, match="tile height, which is 1"):
+        roll.launch(x, out, 1, buffers=[penrose.Buffer("fp32")], cores=(3, 2))
+    roll.launch(x, out, 1, buffers=[penrose.Buffer("fp32", height=1)], cores=(3, 2))
+    assert np.array_equal(out.numpy(), np.roll(values[0], 32))

@@ -26,6 +26,8 @@ STATUSES = (
 class Error(Exception):
     """Any failure. `status` names its kind, as pen_status does: "argument", "memory", "deadlock" and so on."""
 
+    __module__ = "penrose"  # as tracebacks name it
+
     def __init__(self, message: str, status: str = "argument") -> None:
         super().__init__(message)
         self.status = status

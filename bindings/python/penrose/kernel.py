@@ -7,6 +7,8 @@ from ctypes import byref
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
+import numpy as np
+
 from . import _native
 from ._native import Error, library, unsigned
 from .formats import format_code
@@ -21,7 +23,10 @@ Argument = Tensor | int | float | bytes
 
 @dataclass(frozen=True)
 class Buffer:
-    """A circular buffer of `pages` pages, each of `page_tiles` tiles that are `height` rows high."""
+    """A circular buffer of `pages` pages, each of `page_tiles` tiles that are `height` rows high.
+
+    A tensor in plain rows, as one of a single row is by default, needs a height of 1.
+    """
 
     format: str = "bf16"
     page_tiles: int = 1
@@ -45,6 +50,8 @@ def _pack(program: "Program", argument: Argument) -> bytes:
         return bytes(tiles)
     if isinstance(argument, bytes):
         return argument
+    if not isinstance(argument, int | float | np.number):
+        raise TypeError(f"a kernel takes tensors, numbers and bytes, not {type(argument).__name__}")
     if isinstance(argument, int) and -(1 << 31) <= argument < 0:
         argument += 1 << 32
     return word(argument).to_bytes(4, sys.byteorder)

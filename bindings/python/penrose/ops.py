@@ -37,6 +37,8 @@ def run(op: str, x: Tensor, *arguments: object, format: str | None, shape: Seque
 
 
 def _broadcast(a: Sequence[int], b: Sequence[int], problem: str) -> tuple[int, ...]:
+    if a == b:  # NumPy would take a tenth of a small op's time over this
+        return tuple(a)
     try:
         return np.broadcast_shapes(tuple(a), tuple(b))
     except ValueError:
