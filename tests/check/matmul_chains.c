@@ -35,8 +35,8 @@ static void chains_of_products(void **state) {
         {128, 256, 256, PEN_BFP8, PEN_BF16, {.fidelity = PEN_LOFI}},
         {256, 64, 256, PEN_BFP8, PEN_FP32, {.fidelity = PEN_LOFI, .cores = 1}},
         {256, 64, 256, PEN_BFP8, PEN_BF16, {.fidelity = PEN_LOFI, .cores = 1}},
-        {1024, 32, 512, PEN_BFP8, PEN_FP32, {.fidelity = PEN_LOFI, .cores = 1}},
         {512, 1024, 512, PEN_BFP8, PEN_FP32, {.fidelity = PEN_LOFI, .cores = 4}},
+        {64, 4096, 1024, PEN_BFP8, PEN_FP32, {.fidelity = PEN_LOFI, .cores = 1}}, // leaves the output little room
     };
     for (size_t i = 0; i < sizeof products / sizeof *products; i++)
         check_chain(products[i]);
