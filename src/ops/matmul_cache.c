@@ -8,7 +8,7 @@ enum { KEPT_PLANS = 32 };
 
 // All that a plan depends on, besides the board.
 typedef struct {
-    pen_matmul_args args; // with no addresses
+    uint8_t args[sizeof(pen_matmul_args)]; // with no addresses, and zeros for the plan
     uint32_t cores;
 } product;
 
@@ -23,16 +23,24 @@ struct pen_matmul_cache {
     size_t made; // the newest plan replaces the oldest
 };
 
-static const entry *entry_for(const pen_program *program, const product *wanted) {
+static product product_of(pen_matmul_args args, uint32_t cores) {
+    args.left.address = args.right.address = args.out.address = args.addend.address = 0;
+    memset(&args.plan, 0, sizeof args.plan); // its padding too
+    product made = {.cores = cores};
+    memcpy(made.args, &args, sizeof args);
+    return made;
+}
+
+static const entry *entry_for(const pen_program *program, uint32_t cores, pen_matmul_args args) {
     struct pen_matmul_cache *cache = program->device->matmul_cache;
+    product wanted = product_of(args, cores);
     for (size_t i = 0; i < PEN_MIN(cache->made, KEPT_PLANS); i++)
-        if (memcmp(&cache->entries[i].product, wanted, sizeof *wanted) == 0)
+        if (memcmp(&cache->entries[i].product, &wanted, sizeof wanted) == 0)
             return &cache->entries[i];
-    pen_matmul_args args = wanted->args;
     pen_launch launch = {0};
-    pen_matmul_make_plan(program, wanted->cores, &args, &launch);
+    pen_matmul_make_plan(program, cores, &args, &launch);
     entry *added = &cache->entries[cache->made++ % KEPT_PLANS];
-    *added = (entry){*wanted, args.plan, launch};
+    *added = (entry){wanted, args.plan, launch};
     return added;
 }
 
@@ -43,9 +51,7 @@ pen_status pen_matmul_find_plan(const pen_program *program, uint32_t cores, pen_
         device->matmul_cache = calloc(1, sizeof *device->matmul_cache);
     if (!device->matmul_cache)
         return pen_fail_no_memory(err);
-    product wanted = {*args, cores};
-    wanted.args.left.address = wanted.args.right.address = wanted.args.out.address = wanted.args.addend.address = 0;
-    const entry *found = entry_for(program, &wanted);
+    const entry *found = entry_for(program, cores, *args);
     args->plan = found->plan;
     launch->cores = found->launch.cores;
     memcpy(launch->buffers, found->launch.buffers, sizeof launch->buffers);
