@@ -35,6 +35,16 @@ def test_a_prompt_is_put_in_chatml(folder, tmp_path):
     assert (tmp_path / "chat").read_bytes() == (tmp_path / "raw").read_bytes()
 
 
+def test_a_byte_order_mark_is_no_part_of_the_prompt(folder, tmp_path):
+    succeed("run", folder, "-p", "Hi", "-n", 1, "--logits", tmp_path / "typed")
+    succeed("run", folder, "-n", 1, "--logits", tmp_path / "saved", text="\ufeffHi".encode())
+    assert (tmp_path / "saved").read_bytes() == (tmp_path / "typed").read_bytes()
+
+
+def test_an_empty_input_is_no_prompt(folder):
+    assert "standard input is empty" in refusal("run", folder, text=b"")
+
+
 def test_a_stop_token_ends_the_reply(folder, tmp_path):
     succeed("run", folder, "--raw", "-p", "Hello", "-n", 1, "--logits", tmp_path / "logits")
     change_config(folder, eos_token_id=int(read_logits(tmp_path / "logits", LLAMA).argmax()))

@@ -93,7 +93,12 @@ static pen_status give_prompt(const request *asked, pen_error *err) {
         return pen_generator_prompt(asked->run.generator, asked->prompt, strlen(asked->prompt), err);
     cli_text text;
     PEN_TRY(cli_read_text(NULL, &text, err));
-    pen_status status = pen_generator_prompt(asked->run.generator, text.bytes, text.count, err);
+    static const char byte_order_mark[] = "\xEF\xBB\xBF"; // which some editors put at the start of a file
+    size_t skipped = strncmp(text.bytes, byte_order_mark, strlen(byte_order_mark)) == 0 ? strlen(byte_order_mark) : 0;
+    pen_status status =
+        text.count > skipped
+            ? pen_generator_prompt(asked->run.generator, text.bytes + skipped, text.count - skipped, err)
+            : pen_fail(err, PEN_ERR_ARGUMENT, "standard input is empty: give a prompt there, or with -p");
     free(text.bytes);
     return status;
 }
