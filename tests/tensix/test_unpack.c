@@ -59,8 +59,9 @@ static void converts_as_defined(void **state) {
     const pen_unpack_routines *routines;
     FOR_EACH_LEVEL(routines) {
         check_routine(routines->bf16, (pen_unpack_format){.in = PEN_DATA_BF16, .out = PEN_DATA_BF16});
-        check_routine(routines->bfp8, (pen_unpack_format){.in = PEN_DATA_BFP8, .out = PEN_DATA_BFP8});
-        check_routine(routines->bfp4, (pen_unpack_format){.in = PEN_DATA_BFP4, .out = PEN_DATA_BFP4});
+        const pen_unpack_block_routines *blocks = PEN_SIMD_PICK(pen_unpack_blocks, level);
+        check_routine(blocks->bfp8, (pen_unpack_format){.in = PEN_DATA_BFP8, .out = PEN_DATA_BFP8});
+        check_routine(blocks->bfp4, (pen_unpack_format){.in = PEN_DATA_BFP4, .out = PEN_DATA_BFP4});
         check_routine(routines->fp32_to_bf16, (pen_unpack_format){.in = PEN_DATA_FP32, .out = PEN_DATA_BF16});
         check_routine(routines->fp32_to_tf32, (pen_unpack_format){.in = PEN_DATA_FP32, .out = PEN_DATA_TF32});
     }

@@ -17,7 +17,7 @@ typedef struct {
 // A term from an exponent that is `rebias` too large, and so may underflow.
 PEN_INLINE term make_term(vu16 exponent, vu16 rebias, vu16 value) {
     exponent = subtract_to_zero16(exponent, rebias);
-    return (term){exponent, times_sign16(value, exponent)};
+    return (term){exponent, zero_unless16(value, exponent)};
 }
 
 // Sums that have been aligned to their exponent and await normalising.
@@ -30,11 +30,11 @@ typedef struct {
 } sum32;
 
 PEN_INLINE vu16 normalize_bf16(sum16 sum) {
-    const uint32_t half = 1 << 15;
-    vu16 magnitude = times_sign16(sum.value, sum.sign);
-    vu16 rounded = interleave((int_to_float(low_lanes(magnitude, false)) + half) >> 16,
-                              int_to_float(low_lanes(magnitude, true)) + half);
-    vu16 bits = times_sign16(rounded + ((sum.exponent - BIAS) << EXPONENT16_SHIFT), rounded);
+    const uint32_t tie = 1 << 15;
+    vu16 magnitude = negate_if16(sum.value, sum.sign);
+    vu16 rounded = interleave((int_to_float(low_lanes(magnitude, false)) + tie) >> 16,
+                              int_to_float(low_lanes(magnitude, true)) + tie);
+    vu16 bits = zero_unless16(rounded + ((sum.exponent - BIAS) << EXPONENT16_SHIFT), rounded);
     bits = min16(subtract_to_zero16(bits, splat16(TERM_FRACTION_BITS << EXPONENT16_SHIFT)), splat16(EXPONENT16));
     return (bits | (sum.sign & SIGN16)) & (vu16)((vi16)bits > MANTISSA16);
 }
@@ -42,7 +42,7 @@ PEN_INLINE vu16 normalize_bf16(sum16 sum) {
 // Twice the mantissa with its leading one, in the units of a term. It is zero if the exponent is.
 PEN_INLINE vu16 doubled_mantissa(vu16 high, vu16 low) {
     vu16 top = ((high & MANTISSA16) | (MANTISSA16 + 1)) << (TERM_FRACTION_BITS - EXPONENT16_SHIFT + 1);
-    return times_sign16(top | low >> (SPARE_BITS - 1), exponent16(high));
+    return zero_unless16(top | low >> (SPARE_BITS - 1), exponent16(high));
 }
 
 // The adder rounds twice, first SPARE_BITS lower down. That shows only in a term shifted by more than SPARE_BITS.
@@ -58,7 +58,7 @@ PEN_INLINE sum16 add16(vu16 dest, const term *terms, unsigned count) {
     vu16 distance = exponent - dest_exponent;
     if (count == 1) // only ELWMUL's exponents can pass 255
         distance = min16(distance, splat16(UINT8_MAX));
-    vu16 own = times_sign16(halve_and_shift16(doubled_mantissa(dest, (vu16){0}), distance), dest);
+    vu16 own = negate_if16(halve_and_shift16(doubled_mantissa(dest, (vu16){0}), distance), dest);
     vu16 first = count > 0 ? align16(terms[0], exponent) : (vu16){0};
     if (count < 2)
         return (sum16){own + first, own + first, exponent};
@@ -73,26 +73,25 @@ PEN_INLINE vu32 round_doubled(vu32 doubled) {
 
 PEN_INLINE vu32 normalize_fp32(sum32 sum) {
     enum { POINT = 24 };
-    vu32 magnitude = times_sign32(sum.doubled, sum.doubled);
+    vu32 magnitude = negate_if32(sum.doubled, sum.doubled);
     // Where the conversion must round, a set low bit turns its ties to even into ties away from zero.
     vu32 rounded = int_to_float(magnitude - (vu32)((vi32)magnitude > (2 << POINT) - 1));
     vu32 bits =
         pen_min_u32(rounded + ((sum.exponent - BIAS) << 23), pen_splat32((uint32_t)(INFINITE_EXPONENT + POINT) << 23));
-    bits = times_sign32(bits - (POINT << 23), magnitude);
+    bits = zero_unless32(bits - (POINT << 23), magnitude);
     return (bits | (sum.doubled & PEN_SIGN_BIT)) & (vu32)((vi32)bits > (int32_t)PEN_MANTISSA_BITS);
 }
 
-// The even or the odd columns.
-PEN_INLINE sum32 add32(vu32 dest, const term *terms, unsigned count, bool odd) {
+PEN_INLINE sum32 add32(vu32 dest, const term *terms, unsigned count, bool half) {
     vu32 dest_exponent = (dest & PEN_EXPONENT_BITS) >> 23, exponent = dest_exponent;
     for (unsigned i = 0; i < count; i++)
-        exponent = pen_max_u32(exponent, low_lanes(terms[i].exponent, odd));
-    vu32 mantissa = times_sign32(dest << 8 | PEN_SIGN_BIT, dest_exponent);
-    vu32 sum = times_sign32(round_doubled(shift_right32(mantissa, exponent + 7 - dest_exponent)), dest);
+        exponent = pen_max_u32(exponent, low_half(terms[i].exponent, half));
+    vu32 mantissa = zero_unless32(dest << 8 | PEN_SIGN_BIT, dest_exponent);
+    vu32 sum = negate_if32(round_doubled(shift_right32(mantissa, exponent + 7 - dest_exponent)), dest);
 #pragma GCC unroll 2
     for (unsigned i = 0; i < count; i++) {
-        vu32 distance = exponent + (16 - SPARE_BITS - 1) - low_lanes(terms[i].exponent, odd);
-        sum += round_doubled(shift_right_signed32(high_lanes(terms[i].value, odd), distance));
+        vu32 distance = exponent + (16 - SPARE_BITS - 1) - low_half(terms[i].exponent, half);
+        sum += round_doubled(shift_right_signed32(high_half(terms[i].value, half), distance));
     }
     return (sum32){sum, exponent};
 }
@@ -111,38 +110,42 @@ PEN_INLINE vu16 *slice16(dest_rows rows, size_t row, size_t column) {
     return (vu16 *)(rows.first + (row * PEN_ROW_DATUMS + column) * sizeof(uint16_t));
 }
 
-PEN_INLINE vu32 *slice32(dest_rows rows, size_t row, size_t column, bool odd) {
-    return (vu32 *)(rows.first + (row * PEN_ROW_DATUMS + pen_dest_slot32(column + odd)) * sizeof(uint32_t));
+PEN_INLINE vu32 *slice32(dest_rows rows, size_t row, size_t column, bool half) {
+    return (vu32 *)(rows.first + (row * PEN_ROW_DATUMS + half_at(column, half)) * sizeof(uint32_t));
 }
 
-PEN_INLINE void accumulate(dest_rows rows, size_t row, size_t column, const term *terms, unsigned count) {
+// `halves` is HALVES for all the rows of a vector, or ROW_HALVES for its first.
+PEN_INLINE void accumulate(dest_rows rows, size_t row, size_t column, const term *terms, unsigned count,
+                           unsigned halves) {
+    vu16 *slice = slice16(rows, row, column);
     if (rows.wide) {
-        vu32 *even = slice32(rows, row, column, false), *odd = slice32(rows, row, column, true);
-        *even = normalize_fp32(add32(*even, terms, count, false));
-        *odd = normalize_fp32(add32(*odd, terms, count, true));
+        FOR_EACH_HALF (half, halves) {
+            vu32 *wide = slice32(rows, row, column, half);
+            *wide = normalize_fp32(add32(*wide, terms, count, half));
+        }
+    } else if (halves == HALVES) {
+        *slice = normalize_bf16(add16(*slice, terms, count));
     } else {
-        *slice16(rows, row, column) = normalize_bf16(add16(*slice16(rows, row, column), terms, count));
+        store_row((uint16_t *)slice, normalize_bf16(add16(load_row((uint16_t *)slice), terms, count)));
     }
 }
 
 // In two passes, whose shorter chains let the host overlap more rows.
-PEN_INLINE void accumulate_rows(dest_rows rows, size_t count, size_t column, term terms[][PEN_SUMS]) {
+PEN_INLINE void accumulate_vectors(dest_rows rows, size_t count, size_t column, term terms[][PEN_SUMS]) {
     if (rows.wide) {
-        sum32 sums[PEN_BLOCK_ROWS][2];
-        for (size_t row = 0; row < count; row++) {
-            sums[row][0] = add32(*slice32(rows, row, column, false), terms[row], PEN_SUMS, false);
-            sums[row][1] = add32(*slice32(rows, row, column, true), terms[row], PEN_SUMS, true);
-        }
-        for (size_t row = 0; row < count; row++) {
-            *slice32(rows, row, column, false) = normalize_fp32(sums[row][0]);
-            *slice32(rows, row, column, true) = normalize_fp32(sums[row][1]);
-        }
+        sum32 sums[PEN_BLOCK_ROWS][HALVES];
+        for (size_t i = 0; i < count; i++)
+            FOR_EACH_HALF (half, HALVES)
+                sums[i][half] = add32(*slice32(rows, i * VECTOR_ROWS, column, half), terms[i], PEN_SUMS, half);
+        for (size_t i = 0; i < count; i++)
+            FOR_EACH_HALF (half, HALVES)
+                *slice32(rows, i * VECTOR_ROWS, column, half) = normalize_fp32(sums[i][half]);
     } else {
         sum16 sums[PEN_BLOCK_ROWS];
-        for (size_t row = 0; row < count; row++)
-            sums[row] = add16(*slice16(rows, row, column), terms[row], PEN_SUMS);
-        for (size_t row = 0; row < count; row++)
-            *slice16(rows, row, column) = normalize_bf16(sums[row]);
+        for (size_t i = 0; i < count; i++)
+            sums[i] = add16(*slice16(rows, i * VECTOR_ROWS, column), terms[i], PEN_SUMS);
+        for (size_t i = 0; i < count; i++)
+            *slice16(rows, i * VECTOR_ROWS, column) = normalize_bf16(sums[i]);
     }
 }
 
@@ -155,9 +158,10 @@ PEN_INLINE unsigned claim_rows(pen_dest *dest, const pen_matrix_job *job, dest_r
     PEN_FOR_EACH_BIT (row, invalid) {
         FOR_EACH_SLICE(column) {
             if (rows.wide)
-                *slice32(rows, row, column, false) = *slice32(rows, row, column, true) = (vu32){0};
+                FOR_EACH_HALF (half, ROW_HALVES)
+                    *slice32(rows, row, column, half) = (vu32){0};
             else
-                *slice16(rows, row, column) = (vu16){0};
+                store_row((uint16_t *)slice16(rows, row, column), (vu16){0});
         }
     }
     flags->valid |= all << shift;

@@ -1,4 +1,5 @@
 // ELWADD, ELWSUB, ELWMUL and MOVA2D in vector form. pen_elements_plain and move.c are the definitions.
+#define PEN_TWO_ROWS
 #include "emulator/tensix/matrix/accumulate.h"
 
 typedef struct {
@@ -10,14 +11,22 @@ PEN_INLINE operand take_apart(vu16 high, vu16 low) {
     return (operand){high, exponent16(high), doubled_mantissa(high, low)};
 }
 
-PEN_INLINE operand load(const pen_src_bank *bank, uint64_t with_low, size_t row, size_t column, bool first_column) {
-    if (first_column)
-        return take_apart(splat16(bank->high[row][0]), splat16(with_low >> row & 1 ? bank->low[row][0] : 0));
-    return take_apart(*(const vu16 *)&bank->high[row][column], low_bits(bank, with_low, row, column));
+PEN_INLINE operand load(const pen_src_bank *bank, uint64_t with_low, size_t row, size_t column, unsigned broadcast) {
+    vu16 high, low;
+    if (broadcast & PEN_BROADCAST_COLUMN)
+        column = 0;
+    if (broadcast & PEN_BROADCAST_ROW) {
+        high = load_row(&bank->high[row][column]);
+        low = with_low >> row & 1 ? load_row(&bank->low[row][column]) : (vu16){0};
+    } else {
+        high = *(const vu16 *)&bank->high[row][column];
+        low = low_bits(bank, with_low, row, column);
+    }
+    return broadcast & PEN_BROADCAST_COLUMN ? take_apart(spread_first(high), spread_first(low)) : take_apart(high, low);
 }
 
 PEN_INLINE vu16 aligned(operand x, vu16 exponent) {
-    return times_sign16(halve_and_shift16(x.doubled, exponent - x.exponent), x.bits);
+    return negate_if16(halve_and_shift16(x.doubled, exponent - x.exponent), x.bits);
 }
 
 PEN_INLINE term add(operand a, operand b) {
@@ -28,9 +37,9 @@ PEN_INLINE term add(operand a, operand b) {
 PEN_INLINE term multiply(operand a, operand b, unsigned phase) {
     vu16 a_part = phase & PEN_PHASE_LOW_A ? (vu16)(a.doubled >> 2 & 0x1F) : (vu16)(a.doubled >> 7);
     vu16 b_part = phase & PEN_PHASE_LOW_B ? (vu16)((b.doubled & 0x1E) << 2) : (vu16)(b.doubled >> 5);
-    vu16 exponent = times_sign16(a.exponent + b.exponent, min16(a.exponent, b.exponent));
+    vu16 exponent = zero_unless16(a.exponent + b.exponent, min16(a.exponent, b.exponent));
     return make_term(exponent, splat16(BIAS + pen_phase_shift(phase)),
-                     times_sign16(a_part, a.bits) * times_sign16(b_part, b.bits));
+                     negate_if16(a_part, a.bits) * negate_if16(b_part, b.bits));
 }
 
 PEN_INLINE void overwrite(dest_rows rows, unsigned row, unsigned column, term sum) {
@@ -38,10 +47,9 @@ PEN_INLINE void overwrite(dest_rows rows, unsigned row, unsigned column, term su
         *slice16(rows, row, column) = normalize_bf16((sum16){sum.value, sum.value, sum.exponent});
         return;
     }
-#pragma GCC unroll 2
-    for (unsigned odd = 0; odd < 2; odd++) {
-        vu32 doubled = (vu32)((vi32)high_lanes(sum.value, odd) >> (16 - SPARE_BITS - 1));
-        *slice32(rows, row, column, odd) = normalize_fp32((sum32){doubled, low_lanes(sum.exponent, odd)});
+    FOR_EACH_HALF (half, HALVES) {
+        vu32 doubled = (vu32)((vi32)high_half(sum.value, half) >> (16 - SPARE_BITS - 1));
+        *slice32(rows, row, column, half) = normalize_fp32((sum32){doubled, low_half(sum.exponent, half)});
     }
 }
 
@@ -53,19 +61,18 @@ PEN_INLINE void make_terms(const pen_matrix_job *job, bool plain, bool is_produc
     uint64_t b_with_low = plain ? 0 : pen_rows_with_low(b_bank, job->mode.bits[PEN_SRCB]);
     unsigned broadcast = plain ? 0 : job->broadcast, phase = job->phase;
     vu16 negate = splat16(job->op == PEN_ELEMENT_SUBTRACT ? SIGN16 : 0);
-    for (size_t row = 0, a_row = job->a_row, b_row = job->b_row; row < PEN_BLOCK_ROWS; row++) {
-        operand a = load(a_bank, a_with_low, a_row + row, column, false);
-        operand b = load(b_bank, b_with_low, b_row + (broadcast & PEN_BROADCAST_ROW ? 0 : row), column,
-                         broadcast & PEN_BROADCAST_COLUMN);
+    for (size_t row = 0, a_row = job->a_row, b_row = job->b_row; row < PEN_BLOCK_ROWS; row += VECTOR_ROWS) {
+        operand a = load(a_bank, a_with_low, a_row + row, column, 0);
+        operand b = load(b_bank, b_with_low, b_row + (broadcast & PEN_BROADCAST_ROW ? 0 : row), column, broadcast);
         b.bits ^= negate;
         terms[row] = is_product ? multiply(a, b, phase) : add(a, b);
     }
 }
 
 PEN_INLINE void store_terms(dest_rows rows, bool keep_dest, size_t column, const term *terms) {
-    for (size_t row = 0; keep_dest && row < PEN_BLOCK_ROWS; row++)
-        accumulate(rows, row, column, &terms[row], 1);
-    for (size_t row = 0; !keep_dest && row < PEN_BLOCK_ROWS; row++)
+    for (size_t row = 0; keep_dest && row < PEN_BLOCK_ROWS; row += VECTOR_ROWS)
+        accumulate(rows, row, column, &terms[row], 1, HALVES);
+    for (size_t row = 0; !keep_dest && row < PEN_BLOCK_ROWS; row += VECTOR_ROWS)
         overwrite(rows, row, column, terms[row]);
 }
 
@@ -94,14 +101,14 @@ static void combine(pen_dest *dest, const pen_matrix_job *job) {
 static void copy(pen_dest *dest, unsigned dest_row, bool wide, const pen_src_bank *bank, unsigned first, bool flush) {
     dest_rows rows = find_dest_rows(dest, dest_row, wide);
     vu16 keep_denormals = splat16(!flush);
-    for (unsigned row = 0; row < PEN_BLOCK_ROWS; row++) {
+    for (unsigned row = 0; row < PEN_BLOCK_ROWS; row += VECTOR_ROWS) {
         FOR_EACH_SLICE(column) {
             vu16 high = *(const vu16 *)&bank->high[first + row][column], keep = (high & EXPONENT16) | keep_denormals;
-            high = times_sign16(high, keep);
+            high = zero_unless16(high, keep);
             if (wide) {
-                vu16 low = times_sign16(low_bits(bank, bank->has_low, first + row, column), keep);
-                *slice32(rows, row, column, false) = high_lanes(high, false) | low_lanes(low, false);
-                *slice32(rows, row, column, true) = high_lanes(high, true) | low_lanes(low, true);
+                vu16 low = zero_unless16(low_bits(bank, bank->has_low, first + row, column), keep);
+                FOR_EACH_HALF (half, HALVES)
+                    *slice32(rows, row, column, half) = high_half(high, half) | low_half(low, half);
             } else {
                 *slice16(rows, row, column) = high;
             }

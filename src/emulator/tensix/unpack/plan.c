@@ -93,14 +93,15 @@ static unsigned burst_rows(const source *from, const pen_unpack_plan *plan) {
     return PEN_MIN(PEN_MAX(burst_bits / (PEN_ROW_DATUMS * plan->bits), 1), MOST_ROWS);
 }
 
-static pen_unpack_rows pick_routine(const pen_unpack_routines *routines, const pen_unpack_plan *plan) {
+static pen_unpack_rows pick_routine(const pen_unpackers *unpackers, const pen_unpack_plan *plan) {
+    const pen_unpack_routines *routines = unpackers->routines;
     if (plan->format.to_dest)
         return NULL;
     switch (plan->format.out) {
     case PEN_DATA_BF16: return plan->format.in == PEN_DATA_FP32 ? routines->fp32_to_bf16 : routines->bf16;
     case PEN_DATA_TF32: return routines->fp32_to_tf32;
-    case PEN_DATA_BFP8: return plan->has_exponents ? routines->bfp8 : NULL;
-    case PEN_DATA_BFP4: return plan->has_exponents ? routines->bfp4 : NULL;
+    case PEN_DATA_BFP8: return plan->has_exponents ? unpackers->block_routines->bfp8 : NULL;
+    case PEN_DATA_BFP4: return plan->has_exponents ? unpackers->block_routines->bfp4 : NULL;
     default: return NULL;
     }
 }
@@ -123,6 +124,6 @@ pen_tensix_result pen_unpack_make_plan(pen_tensix *tensix, const pen_tensix_thre
     PEN_TENSIX_TRY(check(from, plan));
     plan_input(from, plan);
     plan->burst_rows = burst_rows(from, plan);
-    plan->convert_rows = pick_routine(tensix->unpackers.routines, plan);
+    plan->convert_rows = pick_routine(&tensix->unpackers, plan);
     return plan_output(from, plan);
 }

@@ -2,8 +2,6 @@
 #include "emulator/tensix/row_lanes.h"
 #include "emulator/tensix/unpack/unpack.h"
 
-enum { BYTE_SIGN = 0x80, BLOCK_MANTISSA_BITS = 7 };
-
 // The range of the non-zero magnitudes seen so far, which tells whether any is awkward.
 typedef struct {
     vu16 largest, smallest_less_one;
@@ -54,7 +52,7 @@ PEN_INLINE pen_rows_outcome from_fp32(const uint8_t *in, unsigned rows, pen_row1
         if (to_tf32)
             ((vu16 *)low)[i] = rest;
         else
-            top &= times_sign16(splat16(UINT16_MAX), top & EXPONENT16) | SIGN16;
+            top &= zero_unless16(splat16(UINT16_MAX), top & EXPONENT16) | SIGN16;
         ((vu16 *)high)[i] = top;
         include(&seen, top | min16(rest, splat16(to_tf32)));
     }
@@ -81,72 +79,6 @@ static void to_dest32(const uint8_t *in, unsigned rows, uint32_t *out) {
             *(vu32 *)&out[pen_dest_slot32(column + 1)] = EVERY_OTHER(first, second, 1);
         }
     }
-}
-
-// Block-float codes as signs at bit 15 and 7-bit magnitudes; the bits between are of no account.
-PEN_INLINE vu16 load_codes(const uint8_t *row, unsigned column, unsigned bits) {
-    if (bits == 8) {
-#ifdef PEN_X86
-        return (vu16)_mm256_cvtepi8_epi16(_mm_loadu_si128((const __m128i *)row));
-#else
-        typedef PEN_VECTOR(int8_t, PEN_VEC_BYTES / 2) narrow;
-        return (vu16) __builtin_convertvector(*(const narrow *)&row[column], vi16);
-#endif
-    }
-    vu32 pairs = widen_bytes(&row[column / 2]);
-    return (vu16)((vi16)((pairs << 12 | pairs << 24) & 0xF000F000) >> 8);
-}
-
-// A row's values are its magnitudes times a power of two, so the host's conversion from integers normalises them.
-// `scale` is what the exponent fields then lack, twice over. Returns the least code byte so far.
-PEN_INLINE vi8 from_block(const uint8_t *in, uint32_t scale, unsigned bits, pen_row16 out, vi8 least) {
-    FOR_EACH_SLICE(column) {
-        vu16 codes = load_codes(in, column, bits), magnitudes = codes & (BYTE_SIGN - 1);
-        vu16 values = times_sign16(magnitudes, codes);
-        vu16 floats = interleave(int_to_float(high_lanes(values, false)) >> 16, int_to_float(high_lanes(values, true)));
-        *(vu16 *)&out[column] = floats + times_sign16((vu16)pen_splat32(scale), magnitudes);
-        least = min8_signed(least, (vi8)codes);
-    }
-    return least;
-}
-
-// Refuses a sign on a zero magnitude, and exponents that might wrap or be awkward unless their row is zero.
-PEN_INLINE pen_rows_outcome from_blocks(const uint8_t *in, const uint8_t *exponents, unsigned rows, pen_row16 *high,
-                                        unsigned bits) {
-    enum { BATCH = PEN_LANES32, CONVERTED_EXPONENT = BIAS + 16 + BLOCK_MANTISSA_BITS - 1 };
-    const size_t row_bytes = PEN_ROW_DATUMS * bits / 8;
-    uint32_t scales[PEN_SRC_ROWS + BATCH];
-    vu16 odd_codes = {0};
-    for (size_t first = 0; first < rows; first += BATCH) {
-        vu32 shared = widen_bytes(&exponents[first]),
-             scale = ((shared - CONVERTED_EXPONENT) << EXPONENT16_SHIFT) & UINT16_MAX;
-        *(vu32 *)&scales[first] = scale | scale << 16;
-        vi32 out_of_range = ((vi32)shared < BLOCK_MANTISSA_BITS) | ((vi32)shared >= PEN_AWKWARD_EXPONENT);
-        PEN_FOR_EACH_BIT (row, pen_sign_bits32(out_of_range) & ((1U << PEN_MIN(rows - first, BATCH)) - 1)) {
-            FOR_EACH_SLICE(column) {
-                odd_codes |= load_codes(in + (first + row) * row_bytes, column, bits);
-            }
-        }
-    }
-    vi8 least = {0};
-#pragma GCC unroll 2
-    for (size_t row = 0; row < rows; row++) {
-        __builtin_prefetch(in + row * row_bytes + rows * (row_bytes + 1)); // the next tile most likely follows
-        least = from_block(in + row * row_bytes, scales[row], bits, high[row], least);
-    }
-    return any_set((vu16)((vu8)least == BYTE_SIGN) | odd_codes) ? PEN_ROWS_REFUSED : PEN_ROWS_ORDINARY;
-}
-
-static pen_rows_outcome bfp8(const uint8_t *in, const uint8_t *exponents, unsigned rows, pen_row16 *high,
-                             pen_row16 *low) {
-    (void)low;
-    return from_blocks(in, exponents, rows, high, 8);
-}
-
-static pen_rows_outcome bfp4(const uint8_t *in, const uint8_t *exponents, unsigned rows, pen_row16 *high,
-                             pen_row16 *low) {
-    (void)low;
-    return from_blocks(in, exponents, rows, high, 4);
 }
 
 typedef PEN_VECTOR(uint16_t, 16) half_row;
@@ -183,8 +115,6 @@ static void transpose(pen_row16 face[PEN_FACE_ROWS]) {
 
 const pen_unpack_routines PEN_SIMD_NAME(pen_unpack) = {
     .bf16 = bf16,
-    .bfp8 = bfp8,
-    .bfp4 = bfp4,
     .fp32_to_bf16 = fp32_to_bf16,
     .fp32_to_tf32 = fp32_to_tf32,
     .to_dest32 = to_dest32,

@@ -277,6 +277,7 @@ static pen_tensix_result setdvalid(pen_tensix *tensix, pen_tensix_thread *thread
 
 void pen_unpackers_install(pen_tensix *tensix, pen_simd_level level) {
     tensix->unpackers.routines = PEN_SIMD_PICK(pen_unpack, level);
+    tensix->unpackers.block_routines = PEN_SIMD_PICK(pen_unpack_blocks, level);
     tensix->handlers[PEN_OP_UNPACR] = unpacr;
     tensix->handlers[PEN_OP_UNPACR_NOP] = unpacr_nop;
     tensix->handlers[PEN_OP_SETDVALID] = setdvalid;

@@ -7,7 +7,7 @@
 
 enum {
     PEN_UNPACK_CONTEXTS = 2,
-    PEN_UNPACK_OVERREAD = 8, // bytes that a vector routine may read past the last exponent
+    PEN_UNPACK_OVERREAD = 16, // bytes that a vector routine may read past the last exponent
 };
 
 typedef struct {
@@ -33,11 +33,16 @@ typedef pen_rows_outcome (*pen_unpack_rows)(const uint8_t *in, const uint8_t *ex
                                             pen_row16 *low);
 
 typedef struct {
-    pen_unpack_rows bf16, bfp8, bfp4, fp32_to_bf16, fp32_to_tf32;
+    pen_unpack_rows bf16, fp32_to_bf16, fp32_to_tf32;
     void (*to_dest32)(const uint8_t *in, unsigned rows, uint32_t *out);
     void (*transpose)(pen_row16 face[PEN_FACE_ROWS]);
 } pen_unpack_routines;
 PEN_SIMD_DECLARE(pen_unpack_routines, pen_unpack);
+
+typedef struct {
+    pen_unpack_rows bfp8, bfp4;
+} pen_unpack_block_routines;
+PEN_SIMD_DECLARE(pen_unpack_block_routines, pen_unpack_blocks);
 
 // What the configuration means for one context of one unpacker, worked out when it changes. Sizes are in datums unless
 // they say otherwise.
@@ -62,6 +67,7 @@ typedef struct {
 
 typedef struct {
     const pen_unpack_routines *routines;
+    const pen_unpack_block_routines *block_routines;
     pen_unpack_plan plans[PEN_SRCS][PEN_UNPACK_CONTEXTS];
     pen_dest_rows observed; // on an observed chip, those that the last UNPACR wrote
 } pen_unpackers;
