@@ -57,6 +57,14 @@ PEN_INLINE vu16 splat16(uint16_t value) {
 BY_SIGN(16)
 BY_SIGN(32)
 
+PEN_INLINE vu32 absolute32(vu32 x) {
+#ifdef PEN_X86
+    return (vu32)PEN_X86(abs_epi32)((pen_x86_int)x);
+#else
+    return negate_if32(x, x);
+#endif
+}
+
 #ifdef __AVX512BW__
 // 2^(top - count), or 0 where that is a fraction.
 PEN_INLINE vu16 power_of_two16(vu16 count, uint8_t top) {

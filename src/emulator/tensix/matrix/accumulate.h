@@ -73,13 +73,13 @@ PEN_INLINE vu32 round_doubled(vu32 doubled) {
 
 PEN_INLINE vu32 normalize_fp32(sum32 sum) {
     enum { POINT = 24 };
-    vu32 magnitude = negate_if32(sum.doubled, sum.doubled);
+    vu32 magnitude = absolute32(sum.doubled);
     // Where the conversion must round, a set low bit turns its ties to even into ties away from zero.
-    vu32 rounded = int_to_float(magnitude - (vu32)((vi32)magnitude > (2 << POINT) - 1));
+    vu32 rounded = int_to_float(magnitude | ((2U << POINT) - 1 - magnitude) >> 31);
     vu32 bits =
         pen_min_u32(rounded + ((sum.exponent - BIAS) << 23), pen_splat32((uint32_t)(INFINITE_EXPONENT + POINT) << 23));
     bits = zero_unless32(bits - (POINT << 23), magnitude);
-    return (bits | (sum.doubled & PEN_SIGN_BIT)) & (vu32)((vi32)bits > (int32_t)PEN_MANTISSA_BITS);
+    return (bits | (sum.doubled & PEN_SIGN_BIT)) & (vu32)((vi32)(PEN_MANTISSA_BITS - bits) >> 31);
 }
 
 PEN_INLINE sum32 add32(vu32 dest, const term *terms, unsigned count, bool half) {
