@@ -18,13 +18,23 @@ void pen_recode(const pen_routines *simd, const pen_rows *to, pen_format to_form
     }
 }
 
-// Streamed stores must follow each other, so the tile is written in its own order: a face at a time, with two of its
-// rows as the two runs.
 static void encode_elements(const pen_routines *simd, uint8_t *tile, pen_tiling tiling, const pen_rows *from,
-                            pen_format format, bool stream) {
+                            pen_format format) {
+    for (size_t row = 0; row < PEN_TILE; row += PEN_FACE) {
+        pen_rows in = *from, out = pen_tile_rows(tile, tiling, row);
+        in.data = pen_run(from, row, 0);
+        in.ahead += in.ahead ? row * PEN_TILE * pen_element_bytes(format) : 0;
+        pen_recode(simd, &out, tiling.format, &in, format, PEN_FACE);
+    }
+}
+
+// The tile may start within a cache line, which must be filled in one go. So it is written in its own order: a face at
+// a time, with two of its rows as the two runs.
+static void stream_elements(const pen_routines *simd, uint8_t *tile, pen_tiling tiling, const pen_rows *from,
+                            pen_format format) {
     enum { FACES = 4, FACE_VALUES = PEN_FACE * PEN_FACE, PAIRS = PEN_FACE / 2 };
     pen_rows out = pen_dense_rows(tile, pen_element_bytes(tiling.format));
-    out.stream = stream;
+    out.stream = true;
     if (tiling.order == PEN_ROW_ORDER) {
         pen_recode(simd, &out, tiling.format, from, format, PEN_TILE);
         return;
@@ -42,7 +52,7 @@ static void encode_elements(const pen_routines *simd, uint8_t *tile, pen_tiling 
 void pen_tile_encode(const pen_routines *simd, uint8_t *tile, pen_tiling tiling, const pen_rows *from,
                      pen_format format, bool stream) {
     if (!pen_is_block(tiling.format)) {
-        encode_elements(simd, tile, tiling, from, format, stream);
+        (stream ? stream_elements : encode_elements)(simd, tile, tiling, from, format);
     } else if (format == PEN_FP32) {
         simd->blocks->pack_fp32(tile, tiling, from);
     } else if (format == PEN_BF16) {

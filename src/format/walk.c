@@ -5,6 +5,7 @@
 #include "format/tile.h"
 
 enum {
+    BAND_ROWS = 8,
     STAGED_BYTES = 512, // of each row of a panel that is decoded and then streamed out; it fits the L1 cache
     TILES_AHEAD = 2,
 };
@@ -79,22 +80,44 @@ static void decode(const walk *w, const pen_view *part, const uint8_t *tile) {
         pen_view_copy(part, &target);
 }
 
-// A tile takes a little from each of 32 rows, which hardware prefetchers follow badly. So each tile fetches its share
-// of the next strip, taken in memory order. A wide strip overflows the L2 cache, so `encode` also fetches a nearer
+// A tile takes a little from each of many rows, which hardware prefetchers follow badly. So each fetches its share of
+// the next `height` rows, taken in memory order. A wide strip overflows the L2 cache, so `encode` also fetches a nearer
 // tile.
-static uintptr_t share_of_next_strip(const walk *w, size_t row, size_t col) {
-    size_t first = col * PEN_TILE, ahead = row + PEN_TILE + first / w->view.cols;
-    if (ahead >= w->view.rows || !pen_view_has_dense_rows(&w->view))
+static uintptr_t share_of_next_rows(const walk *w, size_t row, size_t col, size_t height) {
+    size_t first = col * height, ahead = row + height + first / w->view.cols;
+    if (!w->job->prefetch || ahead >= w->view.rows || !pen_view_has_dense_rows(&w->view))
         return 0;
     return (uintptr_t)pen_view_at(&w->view, ahead, first % w->view.cols);
 }
 
+// The fastest way in for large matrices: a few rows at a time, which stay in the L1 cache even where their pitch is a
+// power of two. Returns the columns that it has done.
+static size_t stream_strip_by_bands(const walk *w, size_t row) {
+    const pen_tile_job *job = w->job;
+    const size_t whole = w->view.cols / PEN_TILE * PEN_TILE;
+    for (size_t band = row; band < row + PEN_TILE; band += BAND_ROWS) {
+        pen_rows in = pen_rows_at(pen_view_at(&w->view, band, 0), w->view.down, w->view.bytes);
+        pen_rows out = pen_tile_rows(tile_at(w, row, 0), job->tiling, band - row);
+        out.stream = true;
+        for (size_t col = 0; col < whole; col += PEN_TILE) {
+            in.ahead = share_of_next_rows(w, band, col, BAND_ROWS);
+            pen_recode(&job->simd, &out, job->tiling.format, &in, job->format, BAND_ROWS);
+            in.data += PEN_TILE * w->view.bytes;
+            out.data += w->tile_bytes;
+        }
+    }
+    return whole;
+}
+
 void pen_walk_tilize(const pen_tile_job *job) {
     const walk w = start_walk(job);
+    const bool by_bands = job->stream && (uintptr_t)job->tiles % PEN_CACHE_LINE == 0 && !w.transposed &&
+                          !pen_is_block(job->tiling.format) && pen_view_has_dense_rows(&w.view);
     for (size_t row = 0; row < w.view.rows; row += PEN_TILE) {
-        for (size_t col = 0; col < w.view.cols; col += PEN_TILE) {
+        size_t col = by_bands && row + PEN_TILE <= w.view.rows ? stream_strip_by_bands(&w, row) : 0;
+        for (; col < w.view.cols; col += PEN_TILE) {
             pen_view part = pen_view_part(&w.view, row, col, PEN_TILE, PEN_TILE);
-            encode(&w, tile_at(&w, row, col), &part, job->prefetch ? share_of_next_strip(&w, row, col) : 0);
+            encode(&w, tile_at(&w, row, col), &part, share_of_next_rows(&w, row, col, PEN_TILE));
         }
     }
     job->simd.memory->end_streams();
