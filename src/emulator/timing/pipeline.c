@@ -317,17 +317,32 @@ SPECIALIZED bool run_push(pen_timing *timing, pen_timed_core *timed, const pen_r
     return core->state == PEN_CORE_RUNNING;
 }
 
-SPECIALIZED bool run_word_access(pen_timing *timing, pen_timed_core *timed, const pen_rv_op *op, pen_rv_opcode opcode) {
+// Where an aligned access to L1 or local RAM goes, or else NULL.
+SPECIALIZED uint8_t *find_ram(const pen_timed_core *timed, uint32_t address, unsigned bytes) {
+    if (address % bytes)
+        return NULL;
+    if (is_local(timed, address))
+        return timed->core->local + (address - PEN_LOCAL_BASE);
+    return address < PEN_L1_BYTES ? timed->core->agent.tile->l1 + address : NULL;
+}
+
+SPECIALIZED bool run_store(pen_timing *timing, pen_timed_core *timed, const pen_rv_op *op, unsigned bytes) {
     pen_core *core = timed->core;
     uint32_t address = core->x[op->rs1] + op->imm;
-    if (opcode == PEN_RV_SW && address == PEN_INSTRN_BUF_BASE)
-        return run_push(timing, timed, op, opcode, core->x[op->rs2]);
-    if (!is_local(timed, address) || address % 4)
+    if (bytes == sizeof(pen_word) && address == PEN_INSTRN_BUF_BASE)
+        return run_push(timing, timed, op, PEN_RV_SW, core->x[op->rs2]);
+    uint8_t *place = find_ram(timed, address, bytes);
+    if (!place)
         return run_any(timing, timed, op);
-    pen_word *word = (pen_word *)(core->local + (address - PEN_LOCAL_BASE));
-    if (opcode == PEN_RV_SW)
-        return run_simple(timing, timed, op, opcode, address, word, core->x[op->rs2]);
-    return run_simple(timing, timed, op, opcode, address, &core->x[op->rd], *word);
+    pen_rv_traits traits = integer_traits(timing, PEN_RV_SW);
+    if (must_wait(timing, timed, op, traits, address))
+        return false;
+    if (address < PEN_L1_BYTES && memcmp(place, &core->x[op->rs2], bytes) != 0)
+        pen_code_written(&core->agent.tile->code, address, bytes);
+    memcpy(place, &core->x[op->rs2], bytes);
+    core->pc += 4;
+    retire(timed, op, traits, address);
+    return true;
 }
 
 SPECIALIZED bool run_branch(pen_timing *timing, pen_timed_core *timed, const pen_rv_op *op, bool is_taken) {
@@ -343,6 +358,16 @@ SPECIALIZED bool run_branch(pen_timing *timing, pen_timed_core *timed, const pen
 #define REGISTER_FORM(name, value) COMPUTE(name, x[op->rs2])
 #define IMMEDIATE_FORM(name, value) COMPUTE(name, op->imm)
 #define BOTH_FORMS(name, immediate, value) REGISTER_FORM(name, value) IMMEDIATE_FORM(immediate, value)
+#define LOAD_FORM(name, type)                                                                  \
+    case PEN_RV_##name: {                                                                      \
+        uint32_t address = x[op->rs1] + op->imm;                                               \
+        const uint8_t *place = find_ram(timed, address, sizeof(type));                         \
+        type value;                                                                            \
+        if (!place)                                                                            \
+            return run_any(timing, timed, op);                                                 \
+        memcpy(&value, place, sizeof value);                                                   \
+        return run_simple(timing, timed, op, PEN_RV_LW, address, &x[op->rd], (uint32_t)value); \
+    }
 #define BRANCH(name, condition) \
     case PEN_RV_##name: return run_branch(timing, timed, op, pen_rv_compute_##name(x[op->rs1], x[op->rs2]));
 
@@ -351,8 +376,10 @@ SPECIALIZED bool run(pen_timing *timing, pen_timed_core *timed, const pen_rv_op 
     switch (op->opcode) {
         PEN_RV_ARITHMETIC(BOTH_FORMS, REGISTER_FORM, IMMEDIATE_FORM)
         PEN_RV_BRANCHES(BRANCH)
-    case PEN_RV_LW: return run_word_access(timing, timed, op, PEN_RV_LW);
-    case PEN_RV_SW: return run_word_access(timing, timed, op, PEN_RV_SW);
+        PEN_RV_LOADS(LOAD_FORM)
+    case PEN_RV_SW: return run_store(timing, timed, op, sizeof(uint32_t));
+    case PEN_RV_SH: return run_store(timing, timed, op, sizeof(uint16_t));
+    case PEN_RV_SB: return run_store(timing, timed, op, sizeof(uint8_t));
     case PEN_RV_TENSIX: return run_push(timing, timed, op, PEN_RV_TENSIX, op->imm);
     default: return run_any(timing, timed, op);
     }
