@@ -113,25 +113,25 @@ PEN_INLINE void zero_plain_padding(pen_dst dst, sink results, patch p) {
         pen_zero_padding(dst + results.distance, PEN_TILE_WIDTH, p.rows, PEN_TILE_WIDTH);
 }
 
-// Stores `value` in those lanes of the vector `at` of a folded patch that lie past its end.
-PEN_INLINE void fill_past_end(pen_dst dst, patch p, uint32_t at, pen_vreg value) {
-    int32_t real = p.cols - at / PEN_SFPU_ROWS * PEN_SFPU_ROWS * PEN_FACE_WIDTH - !!(at & PEN_SFPU_ODD_COLUMNS);
-    if (real >= PEN_SFPU_ROWS * PEN_FACE_WIDTH - 1)
-        return;
-    pen_sfpu_if_at_least(PEN_LANE_TIMES_2, real, PEN_T2);
-    pen_sfpu_store(dst + at, value);
-    pen_sfpu_end_if();
+// Stores `value` past the end of a folded patch that is cut, in the pair of vectors where that end lies. Returns the
+// place after them.
+PEN_INLINE uint32_t fill_past_end(pen_dst dst, patch p, pen_vreg value) {
+    enum { PAIR_VALUES = PEN_SFPU_ROWS * PEN_FACE_WIDTH };
+    uint32_t at = p.cols / PAIR_VALUES * PEN_SFPU_ROWS;
+    PEN_FOR_SIDES (side, PEN_PAIR) {
+        pen_sfpu_if_at_least(PEN_LANE_TIMES_2, p.cols % PAIR_VALUES - side, PEN_T2);
+        pen_sfpu_store(dst + at + side * PEN_SFPU_ODD_COLUMNS, value);
+        pen_sfpu_end_if();
+    }
+    return at + PEN_SFPU_ROWS;
 }
 
 // Of a folded patch, only the padding of the last row of 32 values is ever written out.
 PEN_INLINE void zero_patch_padding(pen_dst dst, patch p) {
-    if (!p.folded && (p.rows < p.height || p.cols < PEN_TILE_WIDTH)) {
+    if (!p.folded && (p.rows < p.height || p.cols < PEN_TILE_WIDTH))
         pen_zero_padding(dst, p.height, p.rows, p.cols);
-    } else if (p.cols % PEN_TILE_WIDTH) {
-        uint32_t last = p.cols / (PEN_SFPU_ROWS * PEN_FACE_WIDTH) * PEN_SFPU_ROWS;
-        for (uint32_t at = last; at < last + PEN_SFPU_ROWS; at += PEN_SFPU_ODD_COLUMNS)
-            fill_past_end(dst, p, at, PEN_ZERO);
-    }
+    else if (p.cols % PEN_TILE_WIDTH)
+        fill_past_end(dst, p, PEN_ZERO);
 }
 
 // Commits an acquired half of Dest, and packs the results for its first slot.

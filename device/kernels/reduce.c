@@ -5,10 +5,12 @@ enum { ROW_ALWAYS = PEN_ROW_REDUCES, ROW_AT_TIMES = PEN_ROW_LARGEST };
 
 #include "device/kernels/row_kernel.h"
 
-PEN_INLINE void row_term(uint32_t options, pen_dst centre) {
+PEN_INLINE void row_add_terms(uint32_t options, pen_dst dst, uint32_t rows) {
+    gather_values(options, TOTALS, dst, rows);
+}
+
+PEN_INLINE void row_value(pen_dst centre) {
     (void)centre;
-    if (options & PEN_ROW_LARGEST)
-        pen_sfpu_settle_nan(x);
 }
 
 PEN_INLINE void row_centre(const pen_row_args *args, uint32_t part) {

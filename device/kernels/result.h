@@ -30,13 +30,6 @@ PEN_INLINE void store_results(sink to, uint32_t at) {
     pen_sfpu_store(to.distance + at, PEN_PAIR);
 }
 
-// The same in fewer instructions, where it is no matter which way a tie rounds.
-PEN_INLINE void store_inexact_results(sink to, uint32_t at) {
-    if (to.rounds)
-        pen_sfpu_round_ties_down(PEN_PAIR);
-    pen_sfpu_store(to.distance + at, PEN_PAIR);
-}
-
 PEN_OUTLINE void configure_16_bits(pen_layout layout) {
     PEN_SELF->setup[0] = layout;
     pen_pack_configure(layout);

@@ -5,9 +5,12 @@ enum { ROW_ALWAYS = 0, ROW_AT_TIMES = PEN_ROW_RESIDENT | PEN_ROW_WEIGHTED };
 
 #include "device/kernels/row_kernel.h"
 
-PEN_INLINE void row_term(uint32_t options, pen_dst centre) {
-    (void)options, (void)centre;
-    pen_sfpu_mul(x, x, x);
+PEN_INLINE void row_add_terms(uint32_t options, pen_dst dst, uint32_t rows) {
+    add_squares(options, dst, rows);
+}
+
+PEN_INLINE void row_value(pen_dst centre) {
+    (void)centre;
 }
 
 PEN_INLINE void row_centre(const pen_row_args *args, uint32_t part) {

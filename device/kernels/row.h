@@ -37,6 +37,7 @@ typedef struct {
     uint32_t options;
     uint32_t lines, down, head_cols; // `down` counts the rows of tiles
     uint32_t teams, parts, part_tiles, page_tiles;
+    uint32_t ahead_from; // from this round on, a line's first pass runs while the line before's summaries travel
     pen_row_length length, part_lengths[2]; // of a head; of a part, and of the last one
     float epsilon;
 } pen_row_args;

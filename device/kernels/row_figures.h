@@ -14,7 +14,8 @@ enum {
     ROUNDED = (DEST_SLOTS - 1) * SLOT_ROWS,
     CENTRES = ROUNDED + PEN_DEST32_HALF_ROWS,
     TOTALS = CENTRES + PEN_SFPU_ODD_COLUMNS,
-    SUMMARY = CENTRES + PEN_FACE_ROWS,
+    FIRSTS = CENTRES + PEN_FACE_ROWS, // what the first pass gathers
+    SUMMARY = FIRSTS,                 // from the end of that pass until it is sent
 };
 
 // As pen_dst_release, but it clears nothing, so that the figures last.
@@ -27,10 +28,6 @@ PEN_INLINE void release_dest(void) {
 // The summaries of a line's parts lie one after another from the start of a half of Dest.
 PEN_INLINE pen_dst summary_of(pen_dst first, uint32_t part) {
     return first + part * PEN_SFPU_ROWS;
-}
-
-PEN_INLINE const pen_row_length *part_length(const pen_row_args *args, uint32_t part) {
-    return &args->part_lengths[part + 1 == args->parts];
 }
 
 // Corrects the quotient by its remainder, so that the mean of equal values is that value. It overwrites PEN_T0 to T2.
@@ -53,10 +50,21 @@ PEN_INLINE void set_neutral(pen_vreg to, bool largest) {
         pen_sfpu_set(to, 0);
 }
 
-// `place` is CENTRES or TOTALS.
 PEN_INLINE void store_in_groups(pen_dst place, uint32_t rows, pen_vreg value) {
     PEN_FOR_GROUPS_OF (0, rows)
         pen_sfpu_store(place, value);
+}
+
+// The groups of other patches are collected as eight, however few are real.
+PEN_INLINE void clear_groups(uint32_t options, pen_dst place, uint32_t rows, bool largest) {
+    set_neutral(PEN_V0, largest);
+    if (options & PEN_ROW_FOLDED) {
+        store_in_groups(place, rows, PEN_V0);
+        return;
+    }
+#pragma unroll
+    PEN_FOR_GROUPS (row, PEN_TILE_WIDTH)
+        pen_sfpu_store(place + pen_group_at(row), PEN_V0);
 }
 
 // For folded patches: gives every lane of PEN_V0 the sum or the maximum of all the groups' lanes.
@@ -70,29 +78,67 @@ PEN_INLINE void reduce_groups(pen_dst place, uint32_t rows, bool largest) {
     pen_sfpu_reduce_rows(largest);
 }
 
-// Makes the summary from the centres and the lanes' totals.
-PEN_INLINE void summarize(uint32_t options, uint32_t rows, bool largest) {
-    const pen_vreg centre = PEN_V1, total = PEN_V0, lanes = PEN_V2;
+// The lanes whose place in their row has the bit `distance` take part in trade_lanes, while PEN_V2 is left alone.
+PEN_INLINE void choose_lanes(uint32_t distance) {
+    pen_sfpu_set_16_bits(PEN_V2, PEN_SFPLOADI_UINT16, 2 * distance);
+    PEN_PUSH(SFPAND, .vd = PEN_V2, .vc = PEN_LANE_TIMES_2);
+}
+
+PEN_INLINE void trade_lanes(pen_vreg a, pen_vreg b) {
+    pen_sfpu_if(PEN_V2, PEN_SFPSETCC_NONZERO);
+    PEN_SFPU_PUSH(SFPSWAP, a, b, .mod1 = PEN_SFPSWAP_ALWAYS);
+    pen_sfpu_end_if();
+}
+
+// `low` and `high` run over the places of the groups that lie `distance` apart, in a binary tree of all eight.
+#define FOR_BRANCHES(low, high, place, distance)                                                                \
+    _Pragma("unroll") for (uint32_t row = 0, low, high;                                                         \
+                           low = (place) + pen_group_at(row),                                                   \
+                           high = (place) + pen_group_at(row + (distance)*PEN_SFPU_ROWS), row < PEN_TILE_WIDTH; \
+                           row += 2 * (distance)*PEN_SFPU_ROWS)
+
+// Gives each group's lane of PEN_V0 the sum or the maximum of that group's lanes at `place`, which it overwrites.
+PEN_INLINE void collect_groups(uint32_t options, pen_dst place, uint32_t rows, bool largest) {
     if (options & PEN_ROW_FOLDED) {
-        reduce_groups(TOTALS, rows, largest);
-        pen_sfpu_load(centre, CENTRES);
-        pen_sfpu_store(SUMMARY, PEN_PAIR_OF(centre, total));
+        reduce_groups(place, rows, largest);
         return;
     }
-    pen_sfpu_lane_columns(lanes);
-    PEN_FOR_GROUPS (row, rows) {
-        pen_sfpu_load(PEN_PAIR_OF(centre, total), CENTRES + pen_group_at(row));
-        pen_sfpu_reduce_lanes(total, largest);
-        pen_sfpu_if_at_least(lanes, row / PEN_SFPU_ROWS * 2, PEN_T2);
-        pen_sfpu_store(SUMMARY, PEN_PAIR_OF(centre, total));
-        pen_sfpu_end_if();
+#pragma unroll
+    for (uint32_t distance = 1; distance < PEN_SFPU_ROW_LANES; distance *= 2) {
+        choose_lanes(distance);
+        FOR_BRANCHES (low, high, place, distance) {
+            pen_sfpu_load(PEN_V0, low);
+            pen_sfpu_load(PEN_V1, high);
+            trade_lanes(PEN_V0, PEN_V1);
+            pen_sfpu_rotate(PEN_V1, PEN_V1, distance);
+            pen_sfpu_gather(PEN_V0, PEN_V1, largest);
+            pen_sfpu_store(low, PEN_V0);
+        }
     }
 }
 
-// Leaves the summaries of all the line's parts in an acquired half of Dest, and returns that.
-PEN_INLINE pen_dst gather_summaries(const pen_row_args *args) {
-    if (args->parts == 1)
-        return SUMMARY;
+// The way back: gives all the lanes of each group at `place` its lane of `value`, which is PEN_V0 or PEN_PAIR.
+PEN_INLINE void spread_groups(uint32_t options, pen_dst place, uint32_t rows, pen_vreg value) {
+    if (options & PEN_ROW_FOLDED) {
+        store_in_groups(place, rows, value);
+        return;
+    }
+    pen_sfpu_store(place, value);
+#pragma unroll
+    for (uint32_t distance = PEN_SFPU_ROW_LANES / 2; distance; distance /= 2) {
+        choose_lanes(distance);
+        FOR_BRANCHES (low, high, place, distance) {
+            pen_sfpu_load(value, low);
+            pen_sfpu_rotate(pen_t0(value), value, distance);
+            trade_lanes(value, pen_t0(value));
+            pen_sfpu_store(low, value);
+            pen_sfpu_store(high, pen_t0(value));
+        }
+    }
+}
+
+// Hands the summary to the reader.
+PEN_INLINE void pack_summary(void) {
     pen_tile own = pen_cb_reserve(PEN_ROW_SUMMARY);
     pen_dst dst = pen_dst_acquire();
     if (PEN_IS_MATH) {
@@ -103,13 +149,17 @@ PEN_INLINE pen_dst gather_summaries(const pen_row_args *args) {
     pen_pack_tile(own, dst);
     release_dest();
     pen_cb_push(PEN_ROW_SUMMARY);
+}
 
-    pen_tile all = pen_cb_wait(PEN_ROW_SUMMARIES);
+// Leaves the summaries of all the line's parts in an acquired half of Dest, and returns that.
+PEN_INLINE pen_dst load_summaries(const pen_row_args *args, uint32_t round) {
+    if (PEN_IS_UNPACK)
+        pen_wait_at_least(summaries_semaphore(round), (round / SUMMARY_PAGES + 1) * args->parts);
+    pen_tile all = summaries_page(round);
     uint32_t tiles = args->parts * PEN_ROW_SUMMARY_TILES;
-    dst = pen_dst_acquire();
+    pen_dst dst = pen_dst_acquire();
     FOR_PATCHES (i, tiles, true)
         load_patch(slot(dst, i / PEN_TILE_WIDTH), all, i, find_patch(NULL, 1, (tiles - i) * PEN_TILE_WIDTH, true), 0);
-    pen_cb_pop(PEN_ROW_SUMMARIES);
     return dst;
 }
 
@@ -127,26 +177,6 @@ PEN_INLINE void invert_deviation(const pen_row_args *args) {
     pen_sfpu_set(PEN_T0, args->length.inverse);
     pen_sfpu_horner(PEN_V1, PEN_T0, args->epsilon);
     pen_sfpu_rsqrt(PEN_V1);
-}
-
-// Gives each group its lane of PEN_PAIR, in all the lanes of its centre and its figure.
-PEN_INLINE void spread_figures(uint32_t options, uint32_t rows) {
-    const pen_vreg lanes = PEN_V2;
-    if (options & PEN_ROW_FOLDED || rows <= PEN_SFPU_ROWS) {
-        store_in_groups(CENTRES, rows, PEN_PAIR);
-        return;
-    }
-    pen_sfpu_store(SUMMARY, PEN_PAIR);
-    pen_sfpu_lane_columns(lanes);
-    PEN_FOR_GROUPS (row, rows) {
-        pen_sfpu_set(PEN_PAIR, 0);
-        pen_sfpu_if(lanes, PEN_SFPSETCC_ZERO);
-        pen_sfpu_load(PEN_PAIR, SUMMARY);
-        pen_sfpu_end_if();
-        PEN_PUSH(SFPIADD, .vd = lanes, .vc = lanes, .imm12 = -2, .mod1 = PEN_SFPIADD_IMM | PEN_SFPIADD_CC_NONE);
-        pen_sfpu_row_sum(PEN_PAIR);
-        pen_sfpu_store(CENTRES + pen_group_at(row), PEN_PAIR);
-    }
 }
 
 #endif

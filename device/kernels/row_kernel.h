@@ -1,4 +1,4 @@
-// The whole of a row-wise kernel but for its arithmetic, which the including file defines as the three functions below.
+// The whole of a row-wise kernel but for its arithmetic, which the including file defines as the functions below.
 //
 // A first pass may find a centre for the core's part of each row. The next adds up a term of every value. The parts'
 // centres and totals are merged into a centre and a figure, with which the last pass makes the results.
@@ -9,9 +9,12 @@
 
 static const pen_vreg x = PEN_PAIR;
 
-// All run on the math thread. This turns the values in x into their terms, and may overwrite its temporaries. The rows'
+// All run on the math thread. This adds the terms of the patch at `dst` to TOTALS.
+PEN_INLINE void row_add_terms(uint32_t options, pen_dst dst, uint32_t rows);
+
+// Turns the values in x into what the figure multiplies, and may overwrite any other register but PEN_V2. The rows'
 // centre is at `centre`.
-PEN_INLINE void row_term(uint32_t options, pen_dst centre);
+PEN_INLINE void row_value(pen_dst centre);
 
 // Turns the sum or the maximum of a part, in PEN_V0, into its centre.
 PEN_INLINE void row_centre(const pen_row_args *args, uint32_t part);
@@ -19,109 +22,169 @@ PEN_INLINE void row_centre(const pen_row_args *args, uint32_t part);
 // Makes the centre in PEN_V0 and the figure in PEN_V1 for one part, from the summaries of all.
 PEN_INLINE void row_merge(const pen_row_args *args, uint32_t part, pen_dst summaries);
 
-// `pass` is the place that it adds up in: CENTRES or TOTALS.
+// `pass` is the place that it adds up in: FIRSTS or TOTALS.
 PEN_INLINE bool takes_largest(uint32_t options, pen_dst pass) {
-    return options & PEN_ROW_LARGEST && (pass == CENTRES || !(options & PEN_ROW_CENTRES));
+    return options & PEN_ROW_LARGEST && (pass == FIRSTS || !(options & PEN_ROW_CENTRES));
 }
 
 PEN_INLINE void take_off(pen_dst centre) {
-    pen_sfpu_load(PEN_T2, centre);
-    pen_sfpu_sub(x, x, PEN_T2);
+    pen_sfpu_load(PEN_T0, centre);
+    pen_sfpu_sub(x, x, PEN_T0);
 }
 
 PEN_INLINE patch row_patch(const pen_row_args *args, uint32_t options, uint32_t rows, uint32_t col) {
     return find_patch(&args->out, rows, args->head_cols - col * PEN_TILE_WIDTH, options & PEN_ROW_FOLDED);
 }
 
-// The math thread takes these patches first, and the rest of the part then begins at `rest`.
+// What holds for a core's part of every line. The math thread takes `count` plain patches first, and the rest of the
+// part then begins at `rest`.
 typedef struct {
-    patch first;
     uint32_t count, rest;
-} plain_patches;
+    uint32_t cut_patches, cut_cols; // 1 if the last of those has padding, and then its real columns
+    uint32_t folded_rows;           // of Dest, that the first patch fills
+    uint32_t pages;
+} part_plan;
 
 PEN_INLINE uint32_t affine_broadcast(const pen_row_args *args, uint32_t options) {
     return args->in.rows > 1 && !(options & PEN_ROW_FOLDED) ? PEN_BROADCAST_ROW : 0;
 }
 
-PEN_INLINE plain_patches find_plain_patches(const pen_row_args *args, uint32_t options, const stretch *s, patch first) {
+PEN_INLINE part_plan plan_part(const pen_row_args *args, uint32_t options, const stretch *s) {
+    patch first = row_patch(args, options, 1, s->first);
     bool is_plain = PEN_IS_MATH && is_plain_operand(&args->in, first.folded, 0);
     FOR_AFFINE (cb, options)
         is_plain &= is_plain_operand(&args->affine[cb - PEN_ROW_WEIGHT], first.folded, PEN_BROADCAST_ROW);
     uint32_t cols = pen_min(args->head_cols, s->end * PEN_TILE_WIDTH) - s->first * PEN_TILE_WIDTH;
     uint32_t count = is_plain ? count_plain_patches(first, cols) : 0;
-    return (plain_patches){first, count, s->first + count * (first.cols / PEN_TILE_WIDTH)};
+    uint32_t cut_cols = is_plain && !first.folded && first.height == PEN_TILE_WIDTH ? cols % PEN_TILE_WIDTH : 0;
+    return (part_plan){.count = count + !!cut_cols,
+                       .rest = cut_cols ? s->end : s->first + count * (first.cols / PEN_TILE_WIDTH),
+                       .cut_patches = !!cut_cols,
+                       .cut_cols = cut_cols,
+                       .folded_rows = first.rows,
+                       .pages = pen_div_up(s->end - s->first, args->page_tiles)};
 }
 
-// Replaces what lies past the end of the rows by values whose terms change no total.
-PEN_OUTLINE void neutralize_padding(uint32_t options, pen_dst pass, pen_dst dst, patch p) {
-    bool takes_centre = pass == TOTALS && (options & (PEN_ROW_CENTRES | PEN_ROW_LARGEST)) == PEN_ROW_CENTRES;
-    uint32_t step = takes_centre || p.folded ? PEN_SFPU_ROWS : p.rows; // rows that take the same values
+// The rows of Dest that any of a line's patches fills.
+PEN_INLINE uint32_t filled_rows(const pen_row_args *args, uint32_t options, const part_plan *plan, const stretch *s) {
+    return options & PEN_ROW_FOLDED ? plan->folded_rows : pen_real_rows(&args->in, s->row);
+}
+
+PEN_INLINE bool pads_with_centre(uint32_t options, pen_dst pass) {
+    return pass == TOTALS && (options & (PEN_ROW_CENTRES | PEN_ROW_LARGEST)) == PEN_ROW_CENTRES;
+}
+
+// These two replace what lies past the end of the rows by values whose terms change no total.
+PEN_INLINE void neutralize_columns(uint32_t options, pen_dst pass, pen_dst dst, uint32_t height, uint32_t cols) {
     pen_sfpu_begin();
     set_neutral(PEN_V0, options & PEN_ROW_LARGEST);
-    for (uint32_t row = 0; row < p.rows; row += step) {
-        if (takes_centre)
-            pen_sfpu_load(PEN_V0, CENTRES + pen_group_at(row));
-        if (p.folded)
-            PEN_FOR_GROUP_VECTORS (at, row)
-                fill_past_end(dst, p, at, PEN_V0);
-        else
-            pen_sfpu_fill_padding(dst + pen_group_at(row), step, step, p.cols, PEN_V0);
-    }
+    PEN_FOR_COLUMNS_FROM (at, cols)
+        PEN_FOR_GROUPS (row, height) {
+            if (pads_with_centre(options, pass))
+                pen_sfpu_load(PEN_V0, CENTRES + pen_group_at(row));
+            pen_sfpu_store(dst + at + pen_group_at(row), PEN_V0);
+        }
 }
 
-// A group is added up by itself first, which keeps the rounding errors of a long sum small.
-PEN_INLINE void gather_patch(uint32_t options, pen_dst pass, pen_dst dst, uint32_t rows) {
-    const pen_vreg total = PEN_V2;
-    bool largest = takes_largest(options, pass);
+PEN_OUTLINE void neutralize_padding(uint32_t options, pen_dst pass, pen_dst dst, patch p) {
+    if (!p.folded) {
+        neutralize_columns(options, pass, dst, p.rows, p.cols);
+        return;
+    }
     pen_sfpu_begin();
-    PEN_FOR_GROUPS_OF (dst, rows) {
-        if (largest)
-            pen_sfpu_load(total, pass - dst);
-        else
-            pen_sfpu_set(total, 0);
-        PEN_FOR_GROUP_PAIRS (at) {
-            pen_sfpu_load(x, at);
-            if (pass == TOTALS)
-                row_term(options, CENTRES - dst);
-            PEN_FOR_SIDES (side, x) { // a store fills the cycle that the sum takes
-                if (!largest)
-                    pen_sfpu_add(total, total, pen_side(x, side));
-                if (pass == TOTALS && options & PEN_ROW_FROM_TERMS)
-                    pen_sfpu_store(at + side * PEN_SFPU_ODD_COLUMNS, pen_side(x, side));
-            }
-            if (largest)
-                pen_sfpu_order(x, total);
-        }
-        if (!largest) {
-            pen_sfpu_load(PEN_V0, pass - dst);
-            pen_sfpu_add(total, total, PEN_V0);
-        }
-        pen_sfpu_store(pass - dst, total);
-    }
+    set_neutral(PEN_V0, options & PEN_ROW_LARGEST);
+    if (pads_with_centre(options, pass))
+        pen_sfpu_load(PEN_V0, CENTRES);
+    uint32_t end = pen_group_at((p.rows - 1) & -PEN_SFPU_ROWS) + PEN_FACE_ROWS + PEN_SFPU_ROWS;
+    for (uint32_t at = fill_past_end(dst, p, PEN_V0); at < end; at += PEN_SFPU_ODD_COLUMNS)
+        pen_sfpu_store(dst + at, PEN_V0);
 }
 
-PEN_INLINE void measure_plain_patches(uint32_t options, pen_dst pass, plain_patches plain) {
-    if (pass == TOTALS && options & PEN_ROW_KEEPS_TERMS) {
-        FOR_HALVES (dst, plain.count) {
-            load_plain(dst, 0);
-            gather_patch(options, pass, dst, plain.first.rows);
+// Adds the pair `sum` to a group's total. The group is added up by itself first, which keeps the rounding errors of a
+// long sum small.
+PEN_INLINE void add_to_total(pen_dst place, pen_vreg sum) {
+    pen_sfpu_load(PEN_V2, place);
+    pen_sfpu_add(pen_side(sum, 0), pen_side(sum, 0), pen_side(sum, 1));
+    pen_sfpu_add(PEN_V2, PEN_V2, pen_side(sum, 0));
+    pen_sfpu_store(place, PEN_V2);
+}
+
+// The sums or the maxima of the values themselves.
+PEN_INLINE void gather_values(uint32_t options, pen_dst pass, pen_dst dst, uint32_t rows) {
+    if (takes_largest(options, pass)) {
+        PEN_FOR_GROUPS_OF (dst, rows) {
+            pen_sfpu_load(PEN_V2, pass - dst);
+            PEN_FOR_GROUP_PAIRS (at) {
+                pen_sfpu_load(x, at);
+                if (pass == TOTALS)
+                    pen_sfpu_settle_nan(x);
+                pen_sfpu_order(x, PEN_V2);
+            }
+            pen_sfpu_store(pass - dst, PEN_V2);
         }
         return;
     }
-    for (pen_dst dst = pen_dst_acquire(); plain.count; plain.count--) {
-        load_plain(dst, 0);
-        gather_patch(options, pass, dst, plain.first.rows);
+    PEN_FOR_GROUPS_OF (dst, rows) {
+        pen_sfpu_load(x, 0);
+        pen_sfpu_load(PEN_T1_PAIR, PEN_FACE_ROWS);
+        pen_sfpu_add(x, x, PEN_T1_PAIR);
+        add_to_total(pass - dst, x);
     }
 }
 
-PEN_INLINE void measure(const pen_row_args *args, uint32_t options, const stretch *s, pen_dst pass, uint32_t rows,
-                        plain_patches plain) {
+// A norm's terms.
+PEN_INLINE void add_squares(uint32_t options, pen_dst dst, uint32_t rows) {
+    const pen_vreg right = PEN_T1_PAIR;
+    PEN_FOR_GROUPS_OF (dst, rows) {
+        pen_sfpu_load(x, 0);
+        pen_sfpu_load(right, PEN_FACE_ROWS);
+        if (options & PEN_ROW_CENTRES) {
+            take_off(CENTRES - dst);
+            pen_sfpu_sub(right, right, PEN_T0);
+        }
+        pen_sfpu_mul(x, x, x);
+        pen_sfpu_mad(x, right, right, x);
+        add_to_total(TOTALS - dst, x);
+    }
+}
+
+PEN_INLINE void gather_patch(uint32_t options, pen_dst pass, pen_dst dst, uint32_t rows) {
+    pen_sfpu_begin();
+    if (pass == TOTALS)
+        row_add_terms(options, dst, rows);
+    else
+        gather_values(options, pass, dst, rows);
+}
+
+PEN_INLINE void measure_plain_patch(uint32_t options, pen_dst pass, const part_plan *plan, pen_dst dst, uint32_t rows,
+                                    bool is_cut) {
+    load_plain(dst, 0);
+    if (__builtin_expect(is_cut, false))
+        neutralize_columns(options, pass, dst, PEN_TILE_WIDTH, plan->cut_cols);
+    gather_patch(options, pass, dst, rows);
+}
+
+PEN_INLINE void measure_plain_patches(uint32_t options, pen_dst pass, const part_plan *plan, uint32_t rows) {
+    uint32_t cut_patches = plan->cut_patches;
+    if (pass == TOTALS && options & PEN_ROW_KEEPS_TERMS) {
+        FOR_HALVES (dst, plan->count)
+            measure_plain_patch(options, pass, plan, dst, rows, dst_left == cut_patches);
+        return;
+    }
+    for (uint32_t dst = pen_dst_acquire(), left = plan->count; left; left--)
+        measure_plain_patch(options, pass, plan, dst, rows, left == cut_patches);
+}
+
+// A resident part begins `page` pages into its buffer.
+PEN_INLINE void measure(const pen_row_args *args, uint32_t options, const part_plan *plan, const stretch *s,
+                        pen_dst pass, uint32_t rows, uint32_t page) {
     bool keeps_terms = pass == TOTALS && options & PEN_ROW_KEEPS_TERMS, folded = options & PEN_ROW_FOLDED;
     bool keeps_values = options & PEN_ROW_RESIDENT && !keeps_terms;
-    uint32_t page = 0;
-    if (plain.count)
-        measure_plain_patches(options, pass, plain);
-    FOR_PAGES (col, count, plain.rest, s->end, args->page_tiles) {
+    if (PEN_IS_MATH)
+        clear_groups(options, pass, rows, takes_largest(options, pass));
+    if (PEN_IS_MATH && plan->count)
+        measure_plain_patches(options, pass, plan, rows);
+    FOR_PAGES (col, count, plan->rest, s->end, args->page_tiles) {
         pen_tile in = pen_cb_peek(PEN_ROW_IN, keeps_values ? page++ : 0);
         pen_tile terms = keeps_terms ? pen_cb_reserve(PEN_ROW_TERMS) : in;
         FOR_PATCHES (i, count, folded) {
@@ -146,32 +209,40 @@ PEN_INLINE void measure(const pen_row_args *args, uint32_t options, const stretc
 }
 
 PEN_INLINE void find_centres(const pen_row_args *args, uint32_t options, uint32_t part, uint32_t rows) {
-    bool largest = takes_largest(options, CENTRES);
-    if (options & PEN_ROW_FOLDED) {
-        reduce_groups(CENTRES, rows, largest);
-        row_centre(args, part);
-        store_in_groups(CENTRES, rows, PEN_V0);
-        return;
-    }
-    PEN_FOR_GROUPS_OF (0, rows) {
-        pen_sfpu_load(PEN_V0, CENTRES);
-        pen_sfpu_reduce_lanes(PEN_V0, largest);
-        row_centre(args, part);
-        pen_sfpu_store(CENTRES, PEN_V0);
-    }
+    collect_groups(options, FIRSTS, rows, takes_largest(options, FIRSTS));
+    row_centre(args, part);
+    pen_sfpu_store(SUMMARY, PEN_V0);
+    spread_groups(options, CENTRES, rows, PEN_V0);
+}
+
+// Kept terms come back in a slot that the packer never reads, so that the next can load while these are worked on.
+PEN_INLINE pen_dst source_slot(uint32_t options, pen_dst dst) {
+    return slot(dst, !!(options & PEN_ROW_KEEPS_TERMS));
+}
+
+// The rounding is replayed, which lets the core run ahead of the SFPU through the loops' own instructions.
+PEN_INLINE uint32_t rounding_instructions(void) {
+    return ROW_ALWAYS & PEN_ROW_FROM_TERMS ? PEN_TIES_DOWN_INSTRUCTIONS : PEN_TIES_EVEN_INSTRUCTIONS;
+}
+
+PEN_INLINE void record_rounding(void) {
+    pen_replay_record(0, rounding_instructions());
+    if (ROW_ALWAYS & PEN_ROW_FROM_TERMS)
+        pen_sfpu_round_ties_down(x);
+    else
+        pen_sfpu_round_ties_even(x);
 }
 
 // The weight and the bias are in the slots after `dst`.
 PEN_INLINE void scale_patch(uint32_t options, sink results, pen_dst dst, uint32_t rows) {
     const pen_vreg figure = PEN_V2, weight = PEN_T0_PAIR, bias = PEN_T1_PAIR;
+    pen_sfpu_begin();
     PEN_FOR_GROUPS_OF (dst, rows) {
         pen_sfpu_load(figure, TOTALS - dst);
         PEN_FOR_GROUP_PAIRS (at) {
-            pen_sfpu_load(x, at);
-            if (options & PEN_ROW_FROM_TERMS && !(options & PEN_ROW_KEEPS_TERMS))
-                row_term(options, CENTRES - dst);
-            else if (options & PEN_ROW_CENTRES && !(options & PEN_ROW_FROM_TERMS))
-                take_off(CENTRES - dst);
+            pen_sfpu_load(x, source_slot(options, at));
+            if (!(options & PEN_ROW_KEEPS_TERMS))
+                row_value(CENTRES - dst);
             pen_sfpu_mul(x, x, figure);
             if (options & PEN_ROW_WEIGHTED)
                 pen_sfpu_load(weight, slot(at, 1));
@@ -184,49 +255,63 @@ PEN_INLINE void scale_patch(uint32_t options, sink results, pen_dst dst, uint32_
             } else if (options & PEN_ROW_WEIGHTED) {
                 pen_sfpu_mul(x, x, weight);
             }
-            if (options & PEN_ROW_FROM_TERMS)
-                store_inexact_results(results, at);
-            else
-                store_results(results, at);
+            if (results.rounds)
+                pen_replay(0, rounding_instructions());
+            pen_sfpu_store(results.distance + at, x);
         }
     }
-}
-
-// The usual case has a loop with no choices in it.
-PEN_INLINE void make_results(uint32_t options, sink results, pen_dst dst, uint32_t rows) {
-    pen_sfpu_begin();
-    if (results.rounds && (options & ROW_AT_TIMES) == ROW_AT_TIMES)
-        scale_patch(ROW_ALWAYS | ROW_AT_TIMES, (sink){results.distance, true}, dst, rows);
-    else
-        scale_patch(options, results, dst, rows);
 }
 
 PEN_INLINE sink row_sink(pen_layout layout, pen_dst dst) {
     return sink_for(layout, dst, ROUNDED + dst / PEN_DEST32_HALF_ROWS * (SLOT_ROWS / 2));
 }
 
-PEN_OUTLINE void transform_plain_patches(const pen_row_args *args, plain_patches plain) {
-    uint32_t options = row_options(args), broadcast = affine_broadcast(args, options);
-    pen_layout layout = args->out.layout;
-    FOR_HALVES (dst, plain.count) {
-        if (options & PEN_ROW_KEEPS_TERMS)
-            pen_await_direct_load();
-        else
+// `broadcast` is for the weight and the bias.
+PEN_INLINE void scale_plain_patches(uint32_t options, pen_layout layout, uint32_t broadcast, const part_plan *plan,
+                                    patch p) {
+    uint32_t cut_patches = plan->cut_patches;
+    if (options & PEN_ROW_KEEPS_TERMS)
+        pen_tensix_post(PEN_SEM_DEST_FREE, PEN_WAIT_MATRIX | PEN_WAIT_SFPU);
+    FOR_HALVES (dst, plan->count) {
+        if (options & PEN_ROW_KEEPS_TERMS) {
+            pen_tensix_wait(PEN_SEM_DEST_LOADED, PEN_WHILE_ZERO);
+            pen_tensix_take(PEN_SEM_DEST_LOADED, 0);
+            if (dst_left > 1)
+                PEN_PUSH(SEMPOST, .sems = 1u << PEN_SEM_DEST_FREE);
+        } else {
             load_plain(dst, 0);
+        }
         FOR_AFFINE (cb, options)
             load_plain(slot(dst, 1 + cb - PEN_ROW_WEIGHT), broadcast);
-        make_results(options, row_sink(layout, dst), dst, plain.first.rows);
-        zero_plain_padding(dst, row_sink(layout, dst), plain.first);
+        scale_patch(options, row_sink(layout, dst), dst, p.rows);
+        zero_plain_padding(dst, row_sink(layout, dst), p);
+        if (__builtin_expect(dst_left == cut_patches, false))
+            pen_sfpu_fill_padding(dst + row_sink(layout, dst).distance, PEN_TILE_WIDTH, PEN_TILE_WIDTH, plan->cut_cols,
+                                  PEN_ZERO);
     }
 }
 
-PEN_INLINE void transform(const pen_row_args *args, uint32_t options, const stretch *s, uint32_t rows,
-                          plain_patches plain) {
+// The usual case has loops with no choices in them.
+PEN_INLINE bool is_usual(uint32_t options, pen_layout layout) {
+    return PEN_LAYOUT_FORMAT(layout) == PEN_DATA_BF16 && (options & ROW_AT_TIMES) == ROW_AT_TIMES;
+}
+
+PEN_OUTLINE void transform_plain_patches(const pen_row_args *args, const part_plan *plan, uint32_t rows) {
+    uint32_t options = row_options(args), broadcast = affine_broadcast(args, options);
+    patch p = {.rows = rows, .folded = options & PEN_ROW_FOLDED};
+    if (is_usual(options, args->out.layout))
+        scale_plain_patches(ROW_ALWAYS | ROW_AT_TIMES, PEN_LAYOUT(PEN_DATA_BF16, 0, 0), broadcast, plan, p);
+    else
+        scale_plain_patches(options, args->out.layout, broadcast, plan, p);
+}
+
+PEN_INLINE void transform(const pen_row_args *args, uint32_t options, const part_plan *plan, const stretch *s,
+                          uint32_t rows) {
     uint32_t source = options & PEN_ROW_KEEPS_TERMS ? PEN_ROW_TERMS : PEN_ROW_IN;
     bool folded = options & PEN_ROW_FOLDED, resident = options & PEN_ROW_RESIDENT;
-    if (plain.count)
-        transform_plain_patches(args, plain);
-    FOR_PAGES (col, count, plain.rest, s->end, args->page_tiles) {
+    if (PEN_IS_MATH && plan->count)
+        transform_plain_patches(args, plan, rows);
+    FOR_PAGES (col, count, plan->rest, s->end, args->page_tiles) {
         pen_tile in = pen_cb_wait(source), out = pen_cb_reserve(PEN_ROW_OUT);
         FOR_AFFINE (cb, options)
             pen_cb_wait(cb);
@@ -234,12 +319,14 @@ PEN_INLINE void transform(const pen_row_args *args, uint32_t options, const stre
             patch p = row_patch(args, options, rows, col + i);
             pen_dst dst = pen_dst_acquire();
             sink results = row_sink(out.layout, dst);
-            load_patch(dst, in, i, p, 0);
+            load_patch(source_slot(options, dst), in, i, p, 0);
             FOR_AFFINE (cb, options)
                 load_patch(slot(dst, 1 + cb - PEN_ROW_WEIGHT), pen_cb_page(cb), resident ? col + i - s->first : i, p,
                            affine_broadcast(args, options));
-            if (PEN_IS_MATH)
-                make_results(options, results, dst, p.rows);
+            if (PEN_IS_MATH && is_usual(options, out.layout))
+                scale_patch(ROW_ALWAYS | ROW_AT_TIMES, (sink){results.distance, true}, dst, p.rows);
+            else if (PEN_IS_MATH)
+                scale_patch(options, results, dst, p.rows);
             commit_patch(patch_tile(out, i, folded), dst, results, p);
             release_dest();
         }
@@ -265,42 +352,62 @@ PEN_INLINE void pack_figures(const pen_row_args *args, uint32_t rows) {
     pen_cb_push(PEN_ROW_OUT);
 }
 
-PEN_INLINE void row_compute_stretch(const pen_row_args *args, uint32_t options, const stretch *s) {
-    uint32_t rows = pen_real_rows(&args->in, s->row);
-    plain_patches plain = find_plain_patches(args, options, s, row_patch(args, options, rows, s->first));
-    uint32_t filled = plain.first.rows; // of Dest, by any of the part's patches
+// All up to the summary, after the first pass.
+PEN_INLINE void summarize(const pen_row_args *args, uint32_t options, const part_plan *plan, const stretch *s,
+                          uint32_t rows) {
+    if (PEN_IS_MATH && options & PEN_ROW_CENTRES)
+        find_centres(args, options, s->part, rows);
+    else if (PEN_IS_MATH)
+        pen_sfpu_store(SUMMARY, PEN_ZERO);
+    measure(args, options, plan, s, TOTALS, rows, 0);
     if (PEN_IS_MATH) {
-        set_neutral(PEN_V0, takes_largest(options, CENTRES));
-        set_neutral(PEN_V1, takes_largest(options, TOTALS));
-        store_in_groups(CENTRES, filled, PEN_PAIR);
+        collect_groups(options, TOTALS, rows, takes_largest(options, TOTALS));
+        pen_sfpu_store(SUMMARY + PEN_SFPU_ODD_COLUMNS, PEN_V0);
     }
-    if (options & PEN_ROW_CENTRES) {
-        measure(args, options, s, CENTRES, rows, plain);
-        if (PEN_IS_MATH)
-            find_centres(args, options, s->part, filled);
-    }
-    measure(args, options, s, TOTALS, rows, plain);
-    if (PEN_IS_MATH)
-        summarize(options, filled, takes_largest(options, TOTALS));
-    pen_dst summaries = gather_summaries(args);
+    if (args->parts > 1)
+        pack_summary();
+}
+
+PEN_INLINE void finish_line(const pen_row_args *args, uint32_t options, const part_plan *plan, const stretch *s,
+                            uint32_t rows) {
+    pen_dst summaries = args->parts > 1 ? load_summaries(args, s->round) : SUMMARY;
     if (PEN_IS_MATH) {
         pen_sfpu_begin();
         row_merge(args, s->part, summaries);
-        spread_figures(options, filled);
+        spread_groups(options, CENTRES, rows, PEN_PAIR);
     }
     if (!(options & PEN_ROW_REDUCES))
-        transform(args, options, s, rows, plain);
+        transform(args, options, plan, s, rows);
     else if (s->part == 0)
-        pack_figures(args, rows);
+        pack_figures(args, options & PEN_ROW_FOLDED ? 1 : rows);
 }
 
+// A line is finished in the next one's turn: before that one's first pass, or after it if the kernel looks ahead.
 PEN_COMPUTE void row_compute(const pen_row_args *args) {
+    uint32_t options = row_options(args), last_rows = 0;
+    uint32_t ahead_from = options & PEN_ROW_CENTRES ? args->ahead_from : UINT32_MAX;
     pen_compute_init((pen_compute_options){0});
     if (PEN_IS_MATH)
         pen_sfpu_begin();
-    uint32_t options = row_options(args);
-    FOR_STRETCHES (s, args)
-        row_compute_stretch(args, options, &s);
+    if (PEN_IS_MATH && !(options & PEN_ROW_REDUCES))
+        record_rounding();
+    stretch s = first_stretch(args), last = s;
+    part_plan plan = plan_part(args, options, &s);
+    for (bool has_line; (has_line = find_line(args, &s)) || last_rows;) {
+        bool starts = has_line && (s.round >= ahead_from || !last_rows);
+        uint32_t rows = starts ? filled_rows(args, options, &plan, &s) : 0;
+        if (starts && options & PEN_ROW_CENTRES)
+            measure(args, options, &plan, &s, FIRSTS, rows,
+                    last_rows && !(options & PEN_ROW_KEEPS_TERMS) ? plan.pages : 0);
+        if (last_rows)
+            finish_line(args, options, &plan, &last, last_rows);
+        last_rows = 0;
+        if (starts) {
+            summarize(args, options, &plan, &s, rows);
+            last = s, last_rows = rows;
+            s = next_stretch(args, s);
+        }
+    }
 }
 
 #endif

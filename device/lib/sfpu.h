@@ -159,10 +159,12 @@ PEN_INLINE void pen_sfpu_subtract_from(pen_vreg to, pen_vreg from) {
     PEN_SFPU_PUSH(SFPIADD, to, from, .mod1 = PEN_SFPIADD_SUBTRACT | PEN_SFPIADD_CC_NONE);
 }
 
-// Moves each lane to the next one of its row, and the last to the first.
-PEN_INLINE void pen_sfpu_rotate(pen_vreg to, pen_vreg from) {
+// Moves each lane so many places on in its row, and the last ones round to the first.
+PEN_INLINE void pen_sfpu_rotate(pen_vreg to, pen_vreg from, uint32_t places) {
     pen_sfpu_leave_cycle(to);
-    PEN_SFPU_PUSH(SFPSHFT2, to, from, .mod1 = PEN_SFPSHFT2_ROTATE_LANES);
+#pragma unroll
+    for (; places; places--, from = to)
+        PEN_SFPU_PUSH(SFPSHFT2, to, from, .mod1 = PEN_SFPSHFT2_ROTATE_LANES);
 }
 
 // To nearest, ties away, as the packer does.

@@ -77,26 +77,58 @@ PEN_INLINE void pen_sfpu_clamp_exponent(pen_vreg x, float least, float most) {
     pen_sfpu_at_most(pen_t0(x), most);
 }
 
-// pen_t1(x) = 2 to the power of x: a minimax fit on [-0.5, 0.5], within 1.1e-7.
-PEN_INLINE void pen_sfpu_exp2_fraction(pen_vreg x) {
+// A minimax fit of 2 to the power of x on [-0.5, 0.5], within 1.1e-7. These are the coefficients after 1 and ln 2.
+#define PEN_EXP2_C2 0.2402224809f
+#define PEN_EXP2_C3 0.0555047172f
+#define PEN_EXP2_C4 0.0096717834f
+#define PEN_EXP2_C5 0x1.5ep-10f
+
+// Between these two, the functions that take `is_held` need not load the coefficients, but PEN_V2, PEN_T2 and
+// PEN_MINUS_ONE are theirs. Both overwrite PEN_V0.
+PEN_INLINE void pen_sfpu_hold_exp(void) {
+    pen_sfpu_set(PEN_V0, PEN_EXP2_C4);
+    PEN_PUSH(SFPCONFIG, .vd = PEN_MINUS_ONE);
+    pen_sfpu_set(PEN_V2, PEN_EXP2_C3);
+    pen_sfpu_set(PEN_T2, PEN_EXP2_C2);
+}
+
+PEN_INLINE void pen_sfpu_release_exp(void) {
+    pen_sfpu_set(PEN_V0, -1);
+    PEN_PUSH(SFPCONFIG, .vd = PEN_MINUS_ONE);
+}
+
+// pen_t1(x) = 2 to the power of x, by that fit.
+PEN_INLINE void pen_sfpu_exp2_fraction(pen_vreg x, bool is_held) {
     pen_vreg sum = pen_t1(x);
-    pen_sfpu_horner_start(sum, x, 0x1.5ep-10f, 0.0096717834f);
-    pen_sfpu_horner(sum, x, 0.0555047172f);
-    pen_sfpu_horner(sum, x, 0.2402224809f);
+    if (is_held) {
+        pen_sfpu_set(pen_side(sum, 1), PEN_EXP2_C5);
+        pen_sfpu_mad(sum, pen_side(sum, 1), x, PEN_MINUS_ONE);
+        pen_sfpu_mad(sum, sum, x, PEN_V2);
+        pen_sfpu_mad(sum, sum, x, PEN_T2);
+    } else {
+        pen_sfpu_horner_start(sum, x, PEN_EXP2_C5, PEN_EXP2_C4);
+        pen_sfpu_horner(sum, x, PEN_EXP2_C3);
+        pen_sfpu_horner(sum, x, PEN_EXP2_C2);
+    }
     pen_sfpu_mad(sum, sum, x, PEN_LN_2);
     pen_sfpu_mad(sum, sum, x, PEN_ONE);
 }
 
-// x = `addend` plus 2 to the power of x * `scale`; `sign` is 0, or PEN_SFPMAD_NEGATE_VB for the negative of that power.
-// The power's whole part comes from `bounded`, which is x with the power kept to [-127, 128].
-PEN_INLINE void pen_sfpu_power(pen_vreg x, pen_vreg bounded, pen_vreg scale, uint32_t sign, pen_vreg addend) {
+// Leaves a fraction of the power x * `scale` in x, and 2 to the power of the rest in pen_t0(x). `sign` is 0, or
+// PEN_SFPMAD_NEGATE_VB for the negative of that power. `bounded` is x with the power kept to [-127, 128].
+PEN_INLINE void pen_sfpu_split_power(pen_vreg x, pen_vreg bounded, pen_vreg scale, uint32_t sign) {
     pen_vreg whole = pen_t0(x), t1 = pen_t1(x);
     pen_sfpu_signed_mad(whole, bounded, scale, PEN_ROUNDER, sign);
     pen_sfpu_sub(t1, whole, PEN_ROUNDER);
     pen_sfpu_signed_mad(x, x, scale, t1, sign | PEN_SFPMAD_NEGATE_VC);
     pen_sfpu_shift(whole, whole, 23);
-    pen_sfpu_exp2_fraction(x);
-    pen_sfpu_mad(x, t1, whole, addend);
+}
+
+// x = `addend` plus 2 to that power.
+PEN_INLINE void pen_sfpu_power(pen_vreg x, pen_vreg bounded, pen_vreg scale, uint32_t sign, pen_vreg addend) {
+    pen_sfpu_split_power(x, bounded, scale, sign);
+    pen_sfpu_exp2_fraction(x, false);
+    pen_sfpu_mad(x, pen_t1(x), pen_t0(x), addend);
 }
 
 // 2 to the power of x, which must be a result of arithmetic if it is NaN: 0 below -126.5, and infinite from 127.5.
@@ -109,9 +141,11 @@ PEN_INLINE void pen_sfpu_exp2(pen_vreg x) {
 #define PEN_EXP_BOUND 88.0f
 
 // e to the power of x, which must be a result of arithmetic and at most 0. The error grows with |x|, to 1e-6 at -20.
-PEN_INLINE void pen_sfpu_exp_of_negative(pen_vreg x) {
+PEN_INLINE void pen_sfpu_exp_of_negative(pen_vreg x, bool is_held) {
     pen_sfpu_at_least(x, -PEN_EXP_BOUND);
-    pen_sfpu_power(x, x, PEN_LOG2_E, 0, PEN_ZERO);
+    pen_sfpu_split_power(x, x, PEN_LOG2_E, 0);
+    pen_sfpu_exp2_fraction(x, is_held);
+    pen_sfpu_mul(x, pen_t1(x), pen_t0(x));
 }
 
 // Precise over the whole range, and 0 below -87. The whole powers of 2 come off x in two parts, the first of them
@@ -129,7 +163,7 @@ PEN_INLINE void pen_sfpu_exp(pen_vreg x) {
     pen_sfpu_mul(x, x, PEN_LOG2_E);
     pen_sfpu_add(whole, whole, PEN_MINUS_ONE);
     pen_sfpu_shift(whole, whole, 23);
-    pen_sfpu_exp2_fraction(x);
+    pen_sfpu_exp2_fraction(x, false);
     pen_sfpu_mul_short(t1, 2);
     pen_sfpu_mul(x, t1, whole);
 }
@@ -281,5 +315,8 @@ PEN_INLINE void pen_sfpu_round_ties_even(pen_vreg x) {
     pen_sfpu_add_to(x, odd);
     pen_sfpu_round_ties_down(x);
 }
+
+// The instructions that they take for a pair, for the replay buffer.
+enum { PEN_TIES_DOWN_INSTRUCTIONS = 3, PEN_TIES_EVEN_INSTRUCTIONS = 9 };
 
 #endif

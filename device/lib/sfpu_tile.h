@@ -69,10 +69,7 @@ PEN_INLINE void pen_sfpu_gather(pen_vreg total, pen_vreg x, bool largest) {
 PEN_INLINE void pen_sfpu_reduce_lanes(pen_vreg x, bool largest) {
 #pragma unroll
     for (uint32_t distance = 1; distance < PEN_SFPU_ROW_LANES; distance *= 2) {
-        pen_sfpu_rotate(pen_t0(x), x);
-#pragma unroll
-        for (uint32_t turn = 1; turn < distance; turn++)
-            pen_sfpu_rotate(pen_t0(x), pen_t0(x));
+        pen_sfpu_rotate(pen_t0(x), x, distance);
         pen_sfpu_gather(x, pen_t0(x), largest);
     }
 }
@@ -144,6 +141,15 @@ PEN_INLINE void pen_sfpu_store_from(pen_dst at, pen_vreg value, pen_vreg index, 
     pen_sfpu_end_if();
 }
 
+// `at` runs over the vectors of a group that hold columns from `first` on, with only those lanes taking part. It
+// overwrites PEN_T0 and PEN_T2.
+#define PEN_FOR_COLUMNS_FROM(at, first)                                                                    \
+    for (uint32_t at##_index = (pen_sfpu_lane_columns(PEN_T0), (first) / PEN_FACE_WIDTH * 2), at;          \
+         at = pen_vector_at(at##_index),                                                                   \
+                  at##_index < PEN_GROUP_VECTORS &&                                                        \
+                      (pen_sfpu_if_at_least(PEN_T0, (first)-pen_vector_column(at##_index), PEN_T2), true); \
+         pen_sfpu_end_if(), at##_index++)
+
 // Sets all but the first `rows` rows and `cols` columns of a tile to `value`, a register below PEN_T0 or PEN_ZERO.
 PEN_INLINE void pen_sfpu_fill_padding(pen_dst tile, uint32_t height, uint32_t rows, uint32_t cols, pen_vreg value) {
     pen_sfpu_lane_rows(PEN_T0);
@@ -153,13 +159,9 @@ PEN_INLINE void pen_sfpu_fill_padding(pen_dst tile, uint32_t height, uint32_t ro
             pen_sfpu_store(tile + at, value);
         pen_sfpu_end_if();
     }
-    pen_sfpu_lane_columns(PEN_T0);
-    for (uint32_t vector = cols / PEN_FACE_WIDTH * 2; vector < PEN_GROUP_VECTORS; vector++) {
-        pen_sfpu_if_at_least(PEN_T0, cols - pen_vector_column(vector), PEN_T2);
+    PEN_FOR_COLUMNS_FROM (at, cols)
         PEN_FOR_GROUPS (row, rows)
-            pen_sfpu_store(tile + pen_group_at(row) + pen_vector_at(vector), value);
-        pen_sfpu_end_if();
-    }
+            pen_sfpu_store(tile + pen_group_at(row) + at, value);
 }
 
 // Restores the zeros that padding must hold. Any thread may call it.

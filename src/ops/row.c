@@ -17,22 +17,32 @@ enum {
     LINE_COST = 10,
     EXCHANGE_COST = 4,
     PART_COST = 2,              // for each summary that a core sends and merges
+    HIDDEN_PART_COST = 1,       // the same, where other lines' work fills the time that it travels
+    BANK_COST = 4,              // for every ten patches that one bank gives in the first round, or takes in the last
+    UNEVEN_BANKS_DIVISOR = 8,   // teams that the banks cannot share evenly take an eighth longer
     MOST_RESIDENT_PATCHES = 64, // fit in L1 in any format
 };
 
-// The fewest that take no more rounds than all would. A reduction's reads fill one NoC, and keep out of each other's
-// way only if every team stays with its bank.
+// The fewest that take no more rounds than all would, and as many in each bank if there is room. A reduction's reads
+// fill one NoC, and keep out of each other's way only if every team stays with its bank.
 static uint32_t count_teams(const pen_row_args *args, uint32_t most, uint32_t banks) {
     if (args->options & PEN_ROW_REDUCES && args->lines > most && most > banks)
         return most / banks * banks;
-    return pen_ceil_div(args->lines, pen_ceil_div(args->lines, most));
+    uint32_t fewest = pen_ceil_div(args->lines, pen_ceil_div(args->lines, most));
+    return PEN_MIN(pen_round_up(fewest, banks), PEN_MIN(most, args->lines));
 }
 
 static uint64_t cost_of_parts(const pen_row_args *args, uint32_t patches, uint32_t parts) {
     uint32_t teams = count_teams(args, NOMINAL_CORES / parts, NOMINAL_BANKS);
     uint64_t rounds = pen_ceil_div(args->lines, teams), each = pen_ceil_div(patches, parts);
-    uint64_t line = each * PATCH_COST + LINE_COST + (parts > 1 ? EXCHANGE_COST + parts * PART_COST : 0);
-    return (rounds * line + each * FIRST_READ_COST) * (each > MOST_RESIDENT_PATCHES ? 2 : 1);
+    bool reduces = args->options & PEN_ROW_REDUCES, overlaps = rounds > 1 && !reduces;
+    uint64_t exchange = parts > 1 ? EXCHANGE_COST + parts * (overlaps ? HIDDEN_PART_COST : PART_COST) : 0;
+    uint64_t cost = rounds * (each * PATCH_COST + LINE_COST + exchange) + each * FIRST_READ_COST;
+    if (!reduces)
+        cost += (uint64_t)patches * pen_ceil_div(teams, NOMINAL_BANKS) * BANK_COST / 10;
+    if (overlaps && teams % NOMINAL_BANKS)
+        cost += cost / UNEVEN_BANKS_DIVISOR;
+    return cost * (each > MOST_RESIDENT_PATCHES ? 2 : 1);
 }
 
 static pen_row_length length_of(uint32_t cols) {
@@ -98,6 +108,10 @@ static void plan_buffers(pen_row_args *args, pen_buffer *buffers) {
     for (pen_buffer *buffer = &buffers[PEN_ROW_IN]; buffer <= &buffers[PEN_ROW_OUT]; buffer++)
         buffer->pages +=
             PEN_MIN(half / page_bytes(buffer), PEN_MAX(2 * part_pages, PEN_DEEP_BYTES / page_bytes(buffer)));
+    bool can_look_ahead =
+        args->options & PEN_ROW_RESIDENT && args->parts > 1 && buffers[PEN_ROW_IN].pages >= 2 * part_pages;
+    // The second line has not arrived when a norm has measured the first, which would then wait for it.
+    args->ahead_from = !can_look_ahead ? UINT32_MAX : args->options & PEN_ROW_KEEPS_TERMS ? 1 : 2;
 }
 
 static void cut_pages(pen_row_args *args) {

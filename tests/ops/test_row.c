@@ -159,6 +159,36 @@ static void more_rows_than_cores_take_at_once(void **state) {
     VALUES_FREE(&in, &weight, &out);
 }
 
+// From the third line on, a team measures one before it has finished the last. Values in fp32 take other loops.
+static void many_lines_in_mixed_formats(void **state) {
+    (void)state;
+    uint64_t seed = 7;
+    for (uint32_t round = 0; round < 2; round++) {
+        pen_tensor_spec spec = {PEN_SHAPE(63 * PEN_TILE - 16, 1111), round ? PEN_FP32 : PEN_BF16};
+        values in = values_random(spec, &seed, 3);
+        values bias = values_random((pen_tensor_spec){PEN_SHAPE(in.cols), spec.format}, &seed, 1);
+        spec.format = round ? PEN_BF16 : PEN_FP32;
+        values out = values_for_output(spec);
+        RUN(pen_layer_norm(program, out.tensor, in.tensor, NULL, bias.tensor, 1e-5f, &err));
+        values_check(&out, normalize(&in, in.cols, in.cols, true, NULL, &bias), 4e-6);
+        RUN(pen_softmax(program, out.tensor, in.tensor, &err));
+        values_check(&out, softmax_of(&in), 0);
+        VALUES_FREE(&in, &bias, &out);
+    }
+}
+
+// Softmax borrows a constant register of the SFPU's, which pen_apply's exp needs.
+static void softmax_leaves_the_constants(void **state) {
+    (void)state;
+    values x = values_all((pen_tensor_spec){PEN_SHAPE(1, 2), PEN_FP32}, 0);
+    RUN(pen_softmax(program, x.tensor, x.tensor, &err));
+    RUN(pen_apply(program, x.tensor, x.tensor, PEN_EXP, &err));
+    double *expected = calloc(x.count, sizeof *expected);
+    expected[0] = expected[1] = exp(0.5);
+    values_check(&x, expected, 0);
+    values_free(&x);
+}
+
 // Row 0 is all -infinity, and each of the next three has one special value.
 static values special_rows(pen_format format, size_t cols) {
     uint64_t seed = cols;
@@ -262,6 +292,8 @@ int main(void) {
         cmocka_unit_test(softmax_of_long_rows),
         cmocka_unit_test(rows_longer_than_l1),
         cmocka_unit_test(more_rows_than_cores_take_at_once),
+        cmocka_unit_test(many_lines_in_mixed_formats),
+        cmocka_unit_test(softmax_leaves_the_constants),
         cmocka_unit_test(softmax_of_special_values),
         cmocka_unit_test(softmax_of_unlike_parts),
         cmocka_unit_test(a_masked_row_gives_zeros),
