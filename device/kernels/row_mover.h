@@ -157,6 +157,9 @@ PEN_INLINE void fetch_affine(const pen_row_args *args, uint32_t options, const s
     if (core / parts % sharing) {
         pen_wait_at_least(pen_semaphore(AFFINE_SEMAPHORE), 1);
     } else {
+        // A short row in DRAM may share their bank, and is wanted an exchange sooner.
+        if (options & PEN_ROW_FOLDED && !args->in.l1_tiles && parts > 1)
+            PEN_WAIT_UNTIL(pen_cb_full_pages(PEN_ROW_IN));
         start_affine(args, options, s->first, tiles);
         pen_wait_reads();
         for (uint32_t other = core + parts; other < end; other += parts)
