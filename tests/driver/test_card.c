@@ -166,6 +166,26 @@ static void a_removed_card_is_an_error(void **state) {
     assert_true(after.sa_handler == before.sa_handler);
 }
 
+static struct sigaction guard;
+
+static void pass_on(int number, siginfo_t *info, void *context) {
+    guard.sa_sigaction(number, info, context);
+}
+
+// As a crash reporter does. It runs with SIGBUS blocked, and the guard never returns to it.
+static void a_later_handler_may_pass_faults_on(void **state) {
+    (void)state;
+    EXPECT_OK(use_everything(&err));
+    sigaction(SIGBUS, &(struct sigaction){.sa_sigaction = pass_on, .sa_flags = SA_SIGINFO}, &guard);
+    stand_in_remove_card();
+    char data[100] = "";
+    EXPECT_ERROR(pen_l1_write(chip, tile, 0, data, sizeof data, &err), PEN_ERR_DEVICE, "removed");
+    sigset_t blocked;
+    pthread_sigmask(SIG_BLOCK, NULL, &blocked);
+    sigaction(SIGBUS, &guard, NULL);
+    assert_false(sigismember(&blocked, SIGBUS));
+}
+
 static volatile sig_atomic_t bus_errors;
 
 static void count_bus_error(int number) {
@@ -256,6 +276,7 @@ int main(void) {
         HOST_TEST(aims_are_remembered),
         HOST_TEST(scattered_pages_get_a_remedy),
         HOST_TEST(a_removed_card_is_an_error),
+        HOST_TEST(a_later_handler_may_pass_faults_on),
         HOST_TEST(other_bus_errors_reach_their_handler),
         HOST_TEST(a_silent_card_is_not_taken_for_data),
         HOST_TEST(a_reset_follows_the_card),

@@ -22,8 +22,11 @@ static struct sigaction previous_action;
 
 static void on_bus_error(int number, siginfo_t *info, void *context) {
     guarded_copy *copy = current_copy;
-    if (copy && (uintptr_t)info->si_addr - copy->device < copy->bytes)
+    if (copy && (uintptr_t)info->si_addr - copy->device < copy->bytes) {
+        // Restoring the signal mask here spares every copy the system call that would save it.
+        pthread_sigmask(SIG_SETMASK, &((const ucontext_t *)context)->uc_sigmask, NULL);
         siglongjmp(copy->escape, 1);
+    }
     if (previous_action.sa_handler == SIG_DFL || previous_action.sa_handler == SIG_IGN) {
         sigaction(number, &previous_action, NULL);
         raise(number);
@@ -36,8 +39,7 @@ static void on_bus_error(int number, siginfo_t *info, void *context) {
 
 void pen_mmio_guard(void) {
     pthread_mutex_lock(&guard_lock);
-    // SA_NODEFER leaves the signal mask alone, so that a copy need not make a system call to save it.
-    struct sigaction action = {.sa_sigaction = on_bus_error, .sa_flags = SA_SIGINFO | SA_NODEFER};
+    struct sigaction action = {.sa_sigaction = on_bus_error, .sa_flags = SA_SIGINFO};
     guard_users++;
     // Whoever installed the handler before ours may have put it back, or the default one.
     struct sigaction now;
