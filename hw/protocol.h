@@ -151,12 +151,13 @@ typedef struct {
 } pen_kernel_header;
 
 // Raise the version with any change to this file, pen_core_state or boot.h that would break a kernel built before it.
-#define PEN_PROTOCOL_VERSION 1u
+#define PEN_PROTOCOL_VERSION 2u
 #define PEN_PROTOCOL (PEN_PROTOCOL_VERSION << 16 | (uint32_t)sizeof(pen_control))
 
 // A timed step logs its beginning and end. After a restored one, the coprocessor is set up as at boot.
 // An early one starts on each tile as soon as the tile is free, while others may still run the step before. Its kernel
-// calls pen_await_turn before it sends anything, or reads what that step may write.
+// calls pen_await_turn before it sends anything, or reads what that step may write. Its reader starts sooner still, and
+// calls pen_await_buffers before it touches a buffer.
 enum { PEN_STEP_INVALIDATE_CODE = 1, PEN_STEP_TIMED = 2, PEN_STEP_RESTORED = 4, PEN_STEP_EARLY = 8 };
 
 // One launch of one kernel. It carries its semaphores, so that all are zero before any tile starts.
@@ -235,6 +236,7 @@ typedef struct {
     pen_noc_word stop;  // once set, waits give up
     _Alignas(PEN_NOC_ALIGN) uint32_t variables[PEN_VARIABLES];
     pen_noc_word done[PEN_RISC_COUNT];    // the last step that each core finished
+    pen_noc_word vacated;                 // the last step that has left the buffers free, with their counts at zero
     pen_noc_word drained[PEN_RISC_COUNT]; // the last restored step whose work each core but the reader has ended
     pen_failure failures[PEN_RISC_COUNT];
     pen_log_counts logs;

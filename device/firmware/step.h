@@ -35,9 +35,12 @@ PEN_INLINE void drain(void) {
     }
 }
 
-// The writer speaks for the tile. It leaves the buffers' counts at zero for the next step.
+// The writer speaks for the tile. While its last writes travel, the other cores can go on with an early step.
 PEN_INLINE void report_tile(uint32_t number, uint32_t buffers) {
     uint32_t dispatcher = pen_tile_xy(0, 0);
+    bool next_is_early = PEN_SHARED(early.value) == number + 1;
+    pen_wait_atomics();
+    pen_wait_reads();
     for (uint32_t risc = PEN_NCRISC; risc < PEN_RISC_COUNT; risc++)
         AWAIT(PEN_SHARED(done[risc].value) == number);
     for (uint32_t cb = 0; cb < buffers; cb++) {
@@ -47,10 +50,15 @@ PEN_INLINE void report_tile(uint32_t number, uint32_t buffers) {
     pen_fence();
     pen_load_now(PEN_CB_POPPED(0));
     uint32_t report = pen_stop_requested() ? REPORT_DONE | REPORT_FAILED : REPORT_DONE;
-    drain();
+    if (next_is_early) {
+        pen_wait_sent();
+        PEN_SHARED(vacated.value) = number;
+    }
+    pen_wait_writes();
     PEN_SHARED(done[PEN_BRISC].value) = number;
     if (PEN_SELF->xy != dispatcher)
         pen_noc_add(dispatcher, PEN_ADDRESS(&PEN_CONTROL->reports), report);
+    PEN_SHARED(vacated.value) = number;
 }
 
 // A step is done when all that it started has ended, in the coprocessor and on the NoC.
@@ -70,8 +78,8 @@ PEN_INLINE void enter(uint32_t address, const void *arguments) {
 PEN_FUNCTION void run_step(uint32_t number) {
     const pen_step *step = &PEN_CONTROL->slots[number % 2];
     uint32_t buffers = step->ring_count, is_early = step->flags & PEN_STEP_EARLY;
-    if (is_early && !PEN_IS_WRITER) // until the buffers' counts are back at zero
-        AWAIT(PEN_SHARED(done[PEN_BRISC].value) == PEN_SELF->number);
+    if (is_early && !PEN_IS_MOVER)
+        pen_await_buffers();
     PEN_SELF->number = number;
     if (PEN_IS_WRITER && step->flags & PEN_STEP_INVALIDATE_CODE) {
         uint32_t word = PEN_TENSIX_CFG_BASE + 4 * PEN_CFG_WORD(PEN_CFG_IC_INVALIDATE);

@@ -16,6 +16,7 @@ PEN_WRITER void matmul_write(const pen_matmul_args *args) {
 // The tiles of a block that Dest holds, row by row, from (m, n) on.
 typedef struct {
     uint32_t m, rows, n, cols;
+    uint32_t left_page, right_page; // how far ahead in their buffers
     pen_dst dst;
 } part;
 
@@ -49,60 +50,66 @@ PEN_INLINE void activate(const pen_matmul_args *args, const block *b, const part
         }
 }
 
-PEN_INLINE void compute_part(const pen_matmul_args *args, const block *b, sweep s, part *p, pen_tile lefts,
-                             pen_tile rights) {
+// A part of an empty block has the pages of one operand at most, which it must still wait for and hand back.
+PEN_INLINE void await_pages(const part *p) {
+    if (p->cols)
+        pen_cb_peek(PEN_MATMUL_RIGHT, p->right_page);
+    if (p->rows)
+        pen_cb_peek(PEN_MATMUL_LEFT, p->left_page);
+}
+
+// The waits for the pages come as late as they can, so that little remains to do when those arrive.
+PEN_INLINE void compute_part(const pen_matmul_args *args, const block *b, sweep s, part *p) {
     uint32_t height = PEN_LAYOUT_HEIGHT(args->out.layout), count = p->rows * p->cols;
     uint32_t left_step = args->plan.whole_left ? args->plan.total_depth : s.depth;
     bool stays = pen_matmul_fits_dest(&args->plan), by_column = args->right.by_column;
     if (s.k == 0 || !stays)
         p->dst =
             start_sums(s.k ? PEN_MATMUL_PARTIAL : PEN_MATMUL_ADDEND, height, count, s.k ? 0 : args->addend_broadcast);
+    pen_tile lefts = pen_tile_at(pen_cb_page_ahead(PEN_MATMUL_LEFT, p->left_page), args->plan.whole_left ? s.k : 0);
+    pen_tile rights = pen_cb_page_ahead(PEN_MATMUL_RIGHT, p->right_page);
     pen_block right = {rights, s.depth, p->cols, by_column ? 1 : p->cols, by_column ? s.depth : 1, false};
+    pen_matmul_expect(lefts.layout, &right);
+    await_pages(p);
     for (uint32_t i = 0; i < p->rows; i++)
-        pen_matmul(pen_dst_at(p->dst, height, i * p->cols), pen_tile_at(lefts, i * left_step), &right);
+        pen_matmul_row(pen_dst_at(p->dst, height, i * p->cols), pen_tile_at(lefts, i * left_step), &right);
     if (PEN_IS_MATH && s.is_last && (args->addend_broadcast || args->activation))
         activate(args, b, p);
     if (s.is_last || !stays)
         pen_pack_page(s.is_last ? PEN_MATMUL_OUT : PEN_MATMUL_PARTIAL, p->dst, count);
 }
 
-PEN_INLINE pen_tile await_left(const pen_matmul_plan *plan, const block *b, sweep s) {
-    if (plan->whole_left)
-        return pen_tile_at(pen_cb_wait(PEN_MATMUL_LEFT), s.k);
-    return pen_cb_peek(PEN_MATMUL_LEFT, plan->keep_left && !b->last_in_row ? s.number : 0);
-}
-
 // The right pages serve every row of parts, and the last row hands them back. An empty block has one empty row.
 PEN_INLINE void sweep_block(const pen_matmul_args *args, const block *b, sweep s, part *p) {
     const pen_matmul_plan *plan = &args->plan;
     bool frees_left = !plan->keep_left || (b->last_in_row && (s.is_last || !plan->whole_left));
+    p->left_page = plan->keep_left && !plan->whole_left && !b->last_in_row ? s.number : 0;
     p->m = 0;
     do {
         p->rows = extent(p->m, plan->rows.part, b->rows);
         bool frees_right = p->m + p->rows == b->rows;
-        pen_tile lefts = p->rows ? await_left(plan, b, s) : (pen_tile){0};
-        uint32_t held = 0;
+        p->right_page = 0;
         for (p->n = 0; (p->cols = extent(p->n, plan->cols.part, b->cols)); p->n += p->cols) {
-            pen_tile rights = pen_cb_peek(PEN_MATMUL_RIGHT, held);
             if (p->rows)
-                compute_part(args, b, s, p, lefts, rights);
+                compute_part(args, b, s, p);
+            else
+                await_pages(p);
             if (frees_right)
                 pen_cb_pop(PEN_MATMUL_RIGHT);
             else
-                held++;
+                p->right_page++;
         }
-        if (p->rows && frees_left)
+        if (p->rows && frees_left) {
+            if (!b->cols)
+                await_pages(p);
             pen_cb_pop(PEN_MATMUL_LEFT);
+        }
     } while ((p->m += p->rows) < b->rows);
 }
 
 PEN_COMPUTE void matmul_compute(const pen_matmul_args *args) {
-    pen_compute_init((pen_compute_options){.dest16 = args->dest16});
+    pen_compute_init((pen_compute_options){.dest16 = args->dest16, .whole = args->plan.whole_dest});
     pen_matmul_init(pen_real_rows(&args->out, 0), args->passes, false);
-    if (PEN_IS_UNPACK) { // while there is nothing else to do
-        pen_unpack_select(PEN_UNPACKER_A, pen_cb_page(PEN_MATMUL_RIGHT), PEN_TO_SOURCE);
-        pen_unpack_select(PEN_UNPACKER_B, pen_cb_page(PEN_MATMUL_LEFT), PEN_TO_SOURCE);
-    }
     share mine = find_share(&args->plan);
     uint32_t total = args->plan.total_depth;
     for (uint32_t round = 0; round < args->plan.rounds; round++) {

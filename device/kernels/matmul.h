@@ -37,6 +37,7 @@ typedef struct {
     uint8_t
         depths[PEN_MATMUL_DEPTHS]; // of the first sweeps, which are shallow so that work starts soon; then the rest's
     uint8_t keep_left;             // a block is one part, and its left pages serve all the rounds in a row
+    uint8_t whole_dest;            // a block is one part, which takes both halves of Dest
     uint8_t whole_left;            // with keep_left: one page has the whole depth
 } pen_matmul_plan;
 

@@ -28,20 +28,39 @@ PEN_INLINE void open_errand(errand *e, const pen_matmul_args *args, const share 
     e->m = e->n = e->count = 0;
 }
 
-PEN_INLINE void add_transfers(errand *e, uint32_t row, uint32_t cols) {
-    const pen_tiles *tensor = PEN_IS_READER ? &e->args->addend : &e->args->out;
-    const pen_matmul_side *side = &e->args->plan.cols;
-    if (PEN_IS_READER)
-        row %= pen_tiles_down_all(tensor);
-    for (uint32_t at = e->b.col + e->n, end = at + cols, col = in_order(side, at);;) {
-        pen_place place = pen_tiles_locate(tensor, PEN_SELF->banks, row, col);
-        uint32_t run = side->banks || tensor->by_column ? 1 : pen_min(end - at, place.run);
-        e->transfers[e->count++] = (transfer){PEN_SELF->bank_xy[place.bank], place.address,
-                                              run * PEN_LAYOUT_BYTES(tensor->layout), channel_of_bank(place.bank)};
-        if ((at += run) == end)
-            return;
-        col = next_in_order(side, at, col);
+// Adds the transfers for `count` tiles of a row, whose columns `cols` lists.
+PEN_INLINE transfer *add_transfers(transfer *t, const pen_tiles *tensor, uint32_t row, const uint32_t *cols,
+                                   uint32_t count, bool are_adjacent) {
+    uint32_t size = PEN_LAYOUT_BYTES(tensor->layout);
+    for (const uint32_t *end = cols + count; cols < end;) {
+        uint32_t first = *cols;
+        pen_place place = pen_tiles_locate(tensor, PEN_SELF->banks, row, first);
+        uint32_t xy = PEN_SELF->bank_xy[place.bank], channel = channel_of_bank(place.bank);
+        uint32_t in_page = tensor->by_column ? 1 : place.run, run = are_adjacent ? pen_min(end - cols, in_page) : 1;
+        do
+            *t++ = (transfer){xy, place.address + (*cols - first) * size, run * size, channel};
+        while ((cols += run) < end && *cols - first < in_page);
     }
+    return t;
+}
+
+PEN_INLINE void list_transfers(errand *e, uint32_t rows, uint32_t cols) {
+    const pen_matmul_plan *plan = &e->args->plan;
+    pen_tiles tensor = PEN_IS_READER ? e->args->addend : e->args->out; // a copy is quicker to load from
+    bool are_adjacent = !plan->cols.banks;
+    uint32_t numbers[MOST_PART_TILES], at = e->b.col + e->n;
+    numbers[0] = in_order(&plan->cols, at);
+    for (uint32_t i = 1; i < cols; i++)
+        numbers[i] = are_adjacent ? at + i : next_in_order(&plan->cols, at + i, numbers[i - 1]);
+    transfer *t = e->transfers;
+    at = e->b.row + e->m;
+    for (uint32_t row = in_order(&plan->rows, at), end = at + rows;; row = next_in_order(&plan->rows, at, row)) {
+        t = add_transfers(t, &tensor, PEN_IS_READER ? row % pen_tiles_down_all(&tensor) : row, numbers, cols,
+                          are_adjacent);
+        if (++at == end)
+            break;
+    }
+    e->count = t - e->transfers;
 }
 
 // Works out the next part's transfers, and moves past it. An empty block has none.
@@ -50,8 +69,8 @@ PEN_OUTLINE void plan_errand(errand *e) {
     if (e->m == 0 && e->n == 0)
         find_block(plan, e->mine, e->round, &e->b);
     uint32_t rows = extent(e->m, plan->rows.part, e->b.rows), cols = extent(e->n, plan->cols.part, e->b.cols);
-    for (uint32_t i = 0; cols && i < rows; i++)
-        add_transfers(e, in_order(&plan->rows, e->b.row + e->m + i), cols);
+    if (rows && cols)
+        list_transfers(e, rows, cols);
     if ((e->n += cols) == e->b.cols) {
         e->n = 0;
         e->m += rows;
@@ -78,6 +97,8 @@ PEN_INLINE void run_errand(errand *e) {
             pen_noc_write(t->xy, t->address, local, t->bytes);
         }
     e->count = 0;
+    if (e->round < e->args->plan.rounds) // while these travel
+        plan_errand(e);
     if (PEN_IS_READER) {
         pen_wait_tagged_reads(ADDEND_TAG);
         pen_cb_push(PEN_MATMUL_ADDEND);

@@ -20,6 +20,7 @@ typedef struct {
     uint32_t round, sweep, k, depth;
     uint32_t at, count, known; // strips of the block: the page's first, all, and those that have been looked up
     block b;
+    pen_tiles tensor;
     strip strips[PEN_MATMUL_MAX_BLOCK_SIDE];
 } feed;
 
@@ -48,8 +49,9 @@ PEN_INLINE void open_feed(feed *f, const pen_matmul_args *args, const share *min
     f->mine = mine;
     f->is_left = is_left;
     f->reads = reads;
-    f->by_strips = is_left || args->right.by_column;
-    f->tile_bytes = PEN_LAYOUT_BYTES(is_left ? args->left.layout : args->right.layout);
+    f->tensor = is_left ? args->left : args->right;
+    f->by_strips = is_left || f->tensor.by_column;
+    f->tile_bytes = PEN_LAYOUT_BYTES(f->tensor.layout);
     f->part = is_left ? args->plan.rows.part : args->plan.cols.part;
     f->total_depth = args->plan.total_depth;
     f->round = 0;
@@ -57,7 +59,7 @@ PEN_INLINE void open_feed(feed *f, const pen_matmul_args *args, const share *min
 }
 
 PEN_OUTLINE void locate_strip(const feed *f, strip *s, uint32_t k) {
-    const pen_tiles *tensor = f->is_left ? &f->args->left : &f->args->right;
+    const pen_tiles *tensor = &f->tensor;
     uint32_t row = f->is_left ? s->number : f->b.right_row + k, col = f->is_left ? k : s->number;
     pen_place place = pen_tiles_locate(tensor, PEN_SELF->banks, row, col);
     *s = (strip){s->number, PEN_SELF->bank_xy[place.bank], place.address,
@@ -91,7 +93,7 @@ PEN_INLINE void read_strips(feed *f, uint32_t to, uint32_t count) {
 }
 
 PEN_OUTLINE void read_rows(const feed *f, uint32_t to, uint32_t count) {
-    const pen_tiles *right = &f->args->right;
+    const pen_tiles *right = &f->tensor;
     for (uint32_t i = 0; i < f->depth; i++)
         pen_read_tiles(pen_tile_at((pen_tile){to, right->layout}, i * count), right, f->b.right_row + f->k + i,
                        f->b.col + f->at, count, PEN_ALONG_ROW);

@@ -1,6 +1,6 @@
 // What the matmul's reader and writer do. Each feeds one operand: cores that need the same pages form a group, in which
 // one reads them and multicasts them to the others. In between, the reader fetches the addend and the writer stores
-// the output. Neither job waits for the other, so reads run as far ahead as L1 allows.
+// the output. Reads run as far ahead as L1 allows.
 #ifndef PEN_KERNELS_MATMUL_MOVER_H
 #define PEN_KERNELS_MATMUL_MOVER_H
 
@@ -32,8 +32,7 @@ PEN_INLINE void end_page(pen_group *group, uint32_t cb, uint32_t number, uint32_
     pen_cb_push(cb);
 }
 
-PEN_INLINE void move(const pen_matmul_args *args) {
-    bool is_left = PEN_IS_READER == args->plan.split.swapped;
+PEN_INLINE void move_operand(const pen_matmul_args *args, bool is_left) {
     uint32_t cb = is_left ? PEN_MATMUL_LEFT : PEN_MATMUL_RIGHT, end = args->plan.rounds;
     share mine = find_share(&args->plan);
     pen_group group = join_group(args, is_left);
@@ -44,19 +43,24 @@ PEN_INLINE void move(const pen_matmul_args *args) {
     open_errand(&e, args, &mine);
     if (sends && f.round < end && f.by_strips)
         know_strips(&f, pen_min(f.part, f.count));
-    if (sends && (is_left || !args->right_is_settled))
-        pen_await_turn();
+    if (PEN_IS_READER)
+        pen_await_buffers();
+    bool needs_turn = sends && (is_left || !args->right_is_settled);
 
     uint32_t started = 0, ended = 0, bytes[PAGES_UNDER_WAY] = {0}, most = sends ? PAGES_UNDER_WAY : 1;
     for (;;) {
         for (; f.round < end && started - ended < pen_min(most, pen_cb_free_pages(cb)); started++) {
             if (sends)
                 pen_tag_reads(FIRST_TAG + started % PAGES_UNDER_WAY);
+            if (needs_turn && !started) // only now, with the least left to do
+                pen_await_turn();
             bytes[started % PAGES_UNDER_WAY] = start_page(&f, pen_cb_page_ahead(cb, started - ended).address);
         }
-        if (!e.count && e.round < end && (started == ended || errand_can_run()))
+        // A write that the banks are slow to take would hold back the whole group, so pages go first.
+        bool may_run = PEN_IS_READER || started == ended;
+        if (!e.count && e.round < end && (started == ended || (may_run && errand_can_run())))
             plan_errand(&e);
-        if (e.count && errand_can_run())
+        if (e.count && may_run && errand_can_run())
             run_errand(&e);
         if (started > ended) {
             end_page(&group, cb, ended, bytes[ended % PAGES_UNDER_WAY]);
@@ -70,6 +74,14 @@ PEN_INLINE void move(const pen_matmul_args *args) {
         }
     }
     pen_tag_reads(0);
+}
+
+// A copy for each operand is much quicker to its first read than one that serves both.
+PEN_INLINE void move(const pen_matmul_args *args) {
+    if (PEN_IS_READER == args->plan.split.swapped)
+        move_operand(args, true);
+    else
+        move_operand(args, false);
 }
 
 #endif

@@ -49,7 +49,7 @@ typedef struct {
     uint32_t reads, acks, atomics; // what the NIU's counters will show once all that was sent has finished
     uint32_t banks;
     uint32_t setup[2]; // what each unpacker, or the packer, is configured for; 0 if unknown
-    uint32_t dest_half, dest_half_rows, dest_has_scratch, dest_is_fp16;
+    uint32_t dest_half, dest_half_rows, dest_use, dest_is_fp16;
     pen_cursor cursors[PEN_BUFFERS];
     uint16_t bank_xy[PEN_MOST_BANKS];
 } pen_core_state;
@@ -153,6 +153,13 @@ PEN_INLINE bool pen_has_turn(void) {
 
 PEN_INLINE void pen_await_turn(void) {
     PEN_WAIT_UNTIL(pen_has_turn());
+}
+
+// Waits until this tile's last step has left the buffers. That step ends on a stop request, so this need not heed one.
+PEN_INLINE void pen_await_buffers(void) {
+    do
+        pen_fence();
+    while (PEN_SHARED(vacated.value) != PEN_SHARED(done[PEN_RISC].value));
 }
 
 // The words of L1 that tiles and the host signal with. Each wait tells whether the value came.

@@ -21,8 +21,11 @@ PEN_INLINE pen_dst pen_dst_at(pen_dst first, uint32_t height, uint32_t index) {
 typedef struct {
     bool dest16;  // bf16 and not fp32: a half then holds 8 full tiles and not 4
     bool scratch; // one half only goes to the packer, and the math thread keeps the other: see pen_dst_scratch
+    bool whole;   // both halves go round as one: twice the tiles, but the math thread waits while they are packed
     bool fp16;    // with dest16: fp16 and not bf16, for operands in fp16 or FP8. It needs PEN_ALL_FORMATS
 } pen_compute_options;
+
+enum { PEN_DEST_HALVES, PEN_DEST_ONE_HALF, PEN_DEST_WHOLE }; // what goes to the packer
 
 PEN_INLINE bool pen_dest_is_32(void) {
     return PEN_SELF->dest_half_rows == PEN_DEST32_HALF_ROWS;
@@ -49,7 +52,7 @@ PEN_INLINE void pen_release_sources(uint32_t sources, uint32_t counters_to_clear
 PEN_INLINE void pen_compute_init(pen_compute_options options) {
     PEN_SELF->dest_half = 0;
     PEN_SELF->dest_half_rows = PEN_DEST32_HALF_ROWS << options.dest16;
-    PEN_SELF->dest_has_scratch = options.scratch;
+    PEN_SELF->dest_use = options.whole ? PEN_DEST_WHOLE : options.scratch ? PEN_DEST_ONE_HALF : PEN_DEST_HALVES;
     PEN_SELF->setup[0] = PEN_SELF->setup[1] = 0;
     if (PEN_ALL_FORMATS)
         PEN_SELF->dest_is_fp16 = options.dest16 && options.fp16;
@@ -73,7 +76,7 @@ PEN_INLINE pen_dst pen_dst_scratch(void) {
 }
 
 PEN_INLINE uint32_t pen_dest_semaphore(void) {
-    return PEN_SELF->dest_has_scratch ? PEN_SEM_ONE_HALF : PEN_SEM_HALVES;
+    return PEN_SELF->dest_use == PEN_DEST_HALVES ? PEN_SEM_HALVES : PEN_SEM_ONE_HALF;
 }
 
 // A half of Dest goes round in three calls: acquire, compute, commit, pack, release. It comes back cleared.
@@ -97,10 +100,11 @@ PEN_INLINE void pen_dst_commit(void) {
 PEN_INLINE void pen_dst_release(void) {
     if (PEN_IS_PACK) {
         pen_stall(PEN_BLOCK_MATRIX, PEN_WAIT_PACKER);
-        PEN_PUSH(ZEROACC, .mode = PEN_ZEROACC_HALF, .dst32 = pen_dest_is_32(), .where = PEN_SELF->dest_half);
+        PEN_PUSH(ZEROACC, .mode = PEN_SELF->dest_use == PEN_DEST_WHOLE ? PEN_ZEROACC_ALL : PEN_ZEROACC_HALF,
+                 .dst32 = pen_dest_is_32(), .where = PEN_SELF->dest_half);
         pen_tensix_take(pen_dest_semaphore(), PEN_WAIT_MATRIX);
     }
-    PEN_SELF->dest_half ^= !PEN_SELF->dest_has_scratch;
+    PEN_SELF->dest_half ^= PEN_SELF->dest_use == PEN_DEST_HALVES;
 }
 
 // The matrix unit and the SFPU do not wait for each other's writes to Dest (ISA: SFPLOAD).

@@ -87,9 +87,10 @@ PEN_FUNCTION void pen_matmul_init(uint32_t rows, uint32_t passes, bool transpose
     });
 }
 
-PEN_INLINE void pen_matmul_select(const pen_block *right) {
+PEN_INLINE void pen_matmul_expect_block(const pen_block *right) {
     int32_t size = pen_tile_size(right->first);
-    pen_unpack_select(PEN_UNPACKER_A, right->first, right->transposed ? PEN_TO_SOURCE_TRANSPOSED : PEN_TO_SOURCE);
+    pen_unpack_expect(PEN_UNPACKER_A, right->first.layout,
+                      right->transposed ? PEN_TO_SOURCE_TRANSPOSED : PEN_TO_SOURCE);
     pen_unpack_set_step(PEN_STEP_ACROSS, right->step_across * size);
     pen_unpack_set_step(PEN_STEP_NEXT_ROW, (right->step_down - (right->width - 1) * right->step_across) * size);
 }
@@ -121,15 +122,22 @@ PEN_INLINE void pen_matmul_sweep(uint32_t width) {
     }
 }
 
-// Adds the product of `right->depth` consecutive tiles and the block to `right->width` tiles of Dest. Each sum runs
-// in the order of the depth, whatever the block's size.
-PEN_FUNCTION void pen_matmul(pen_dst dst, pen_tile left, const pen_block *right) {
+// The two halves of pen_matmul. The first reads no tile, so it can go before the wait for them, and it serves any
+// number of rows.
+PEN_INLINE void pen_matmul_expect(pen_layout left, const pen_block *right) {
+    if (!PEN_IS_UNPACK)
+        return;
+    pen_matmul_expect_block(right);
+    pen_unpack_expect(PEN_UNPACKER_B, left, PEN_TO_SOURCE);
+    pen_unpack_set_step(PEN_STEP_LEFT, PEN_LAYOUT_BYTES(left));
+}
+
+PEN_INLINE void pen_matmul_row(pen_dst dst, pen_tile left, const pen_block *right) {
     uint32_t height = pen_tile_height(left), width = right->width;
     pen_operands_begin(left.layout, right->first.layout);
     if (PEN_IS_UNPACK) {
-        pen_matmul_select(right);
-        pen_unpack_select(PEN_UNPACKER_B, left, PEN_TO_SOURCE);
-        pen_unpack_set_step(PEN_STEP_LEFT, pen_tile_size(left));
+        pen_unpack_point(PEN_UNPACKER_A, right->first);
+        pen_unpack_point(PEN_UNPACKER_B, left);
     } else if (PEN_IS_MATH) {
         pen_matrix_begin();
         pen_matmul_aim(dst, pen_dst_at(0, height, 1));
@@ -146,11 +154,20 @@ PEN_FUNCTION void pen_matmul(pen_dst dst, pen_tile left, const pen_block *right)
     pen_operands_end(left.layout);
 }
 
+// Adds the product of `right->depth` consecutive tiles and the block to `right->width` tiles of Dest. Each sum runs
+// in the order of the depth, whatever the block's size.
+PEN_FUNCTION void pen_matmul(pen_dst dst, pen_tile left, const pen_block *right) {
+    pen_matmul_expect(left.layout, right);
+    pen_matmul_row(dst, left, right);
+}
+
 // The same with the left operand in Dest: tiles of at most 16 rows, of which `rows` count, already rounded to bf16.
 // SrcB takes the format of the last tile unpacked to it, which must be bf16 too.
 PEN_FUNCTION void pen_matmul_from_dest(pen_dst dst, pen_dst left, uint32_t rows, const pen_block *right) {
-    if (PEN_IS_UNPACK)
-        pen_matmul_select(right);
+    if (PEN_IS_UNPACK) {
+        pen_matmul_expect_block(right);
+        pen_unpack_point(PEN_UNPACKER_A, right->first);
+    }
     for (uint32_t k = 0; k < right->depth; k++) {
         if (PEN_IS_UNPACK) {
             pen_unpack_zeros(PEN_UNPACKER_B, true);

@@ -73,19 +73,27 @@ PEN_INLINE bool pen_is_plain_setup(uint32_t setup) {
     return (uint16_t)(setup - PEN_LAYOUT_FORMAT(setup)) == PEN_LAYOUT(0, PEN_TILE_WIDTH, 0);
 }
 
-// Points an unpacker at a tile, and configures it unless it is set up for such tiles already.
-PEN_INLINE void pen_unpack_select(pen_unpacker unpacker, pen_tile tile, pen_unpack_mode mode) {
-    uint32_t before = PEN_SELF->setup[unpacker], setup = tile.layout | mode;
+// Configures an unpacker, unless it is set up for such tiles already.
+PEN_INLINE void pen_unpack_expect(pen_unpacker unpacker, pen_layout layout, pen_unpack_mode mode) {
+    uint32_t before = PEN_SELF->setup[unpacker], setup = layout | mode;
     if (before != setup) {
         PEN_SELF->setup[unpacker] = setup;
         if (pen_is_plain_setup(before) && pen_is_plain_setup(setup))
-            pen_unpack_change_format(unpacker, tile.layout);
+            pen_unpack_change_format(unpacker, layout);
         else if (unpacker == PEN_UNPACKER_A)
-            pen_unpack_configure_a(tile.layout, mode);
+            pen_unpack_configure_a(layout, mode);
         else
-            pen_unpack_configure_b(tile.layout);
+            pen_unpack_configure_b(layout);
     }
+}
+
+PEN_INLINE void pen_unpack_point(pen_unpacker unpacker, pen_tile tile) {
     pen_config_address(PEN_UNPACK_FIELD(unpacker, L1_ADDRESS), tile.address);
+}
+
+PEN_INLINE void pen_unpack_select(pen_unpacker unpacker, pen_tile tile, pen_unpack_mode mode) {
+    pen_unpack_expect(unpacker, tile.layout, mode);
+    pen_unpack_point(unpacker, tile);
 }
 
 // Zeroes the bank that the unpacker writes next. With `flip`, here and below, it then passes to the matrix unit.

@@ -1,6 +1,7 @@
 // Choosing a matmul's cores, and which of the output each takes.
 #include <math.h>
 
+#include "base/gcd.h"
 #include "hw/grid.h"
 #include "ops/matmul_plan.h"
 
@@ -8,9 +9,9 @@
 enum {
     STREAM_RATE = 45,
     NEAR_RATE_PER_BANK = 45,
-    NOC0_READ_RATE = 250,
-    NOC1_READ_RATE = 130,
-    WRITE_RATE = 190,
+    NOC0_READ_RATE = 230,
+    NOC1_READ_RATE = 170,
+    WRITE_RATE = 240,
     POOL_RATE = 800
 };
 
@@ -35,27 +36,35 @@ static bool can_order_rows(const pen_matmul_args *args) {
            pen_tiles_down_all(left) > 1;
 }
 
+static uint64_t bytes_of(const pen_tiles *tiles) {
+    return (uint64_t)pen_tiles_down_all(tiles) * pen_tiles_across(tiles) * PEN_LAYOUT_BYTES(tiles->layout);
+}
+
 static bool can_order_cols(const pen_matmul_args *args) {
     const pen_tiles *right = &args->right;
-    // The order scatters the output's tiles, which then move one by one.
-    uint64_t bytes = (uint64_t)pen_tiles_down_all(right) * pen_tiles_across(right) * PEN_LAYOUT_BYTES(right->layout);
-    return right->by_column && !right->l1_tiles && right->strip_pages == 1 && bytes >= LEAST_ORDERED_BYTES;
+    return right->by_column && !right->l1_tiles && right->strip_pages == 1 && bytes_of(right) >= LEAST_ORDERED_BYTES;
 }
 
 // The cycles in which `cores` move a tile each, at `rate` together.
-static double tile_cycles(const pen_tiles *tiles, uint32_t cores, double rate) {
+static double tile_cycles(const pen_tiles *tiles, double cores, double rate) {
     return PEN_LAYOUT_BYTES(tiles->layout) * fmax(1.0 / STREAM_RATE, cores / (tiles->l1_tiles ? POOL_RATE : rate));
 }
 
-static double bank_cycles(const pen_tiles *tiles, uint32_t cores, double rate) {
+static double bank_cycles(const pen_tiles *tiles, double cores, double rate) {
     return tiles->l1_tiles ? 0 : PEN_LAYOUT_BYTES(tiles->layout) * cores / rate;
 }
 
-static pen_matmul_share share_out(const pen_matmul_args *args, uint32_t banks, pen_rect cores, pen_matmul_split split) {
+static pen_matmul_share share_out(const pen_matmul_args *args, uint32_t banks, pen_rect cores, pen_matmul_split split,
+                                  bool orders_cols) {
     uint32_t count = cores.columns * cores.rows;
     uint32_t of_readers = split.flat ? count : cores.columns, of_writers = count / of_readers;
-    pen_matmul_share share = {cores, split, split.swapped ? of_readers : of_writers,
-                              split.swapped ? of_writers : of_readers, .product = product_cycles(args)};
+    pen_matmul_share share = {cores,
+                              split,
+                              can_order_rows(args),
+                              orders_cols,
+                              split.swapped ? of_readers : of_writers,
+                              split.swapped ? of_writers : of_readers,
+                              .product = product_cycles(args)};
     // Shares of the rows are whole blocks, which lie within one matrix of the right operand.
     uint32_t spans = args->right.batches, span = pen_tiles_down_all(&args->out) / spans;
     share.rows = spans < share.row_groups ? pen_ceil_div(span, share.row_groups / spans)
@@ -68,24 +77,40 @@ static pen_matmul_share share_out(const pen_matmul_args *args, uint32_t banks, p
     double far[2] = {fmin(near[0], NOC0_READ_RATE), NOC1_READ_RATE}, all = banks * NEAR_RATE_PER_BANK;
     if (split.flat && cores.columns % banks) // then streams do cross
         near[0] *= 0.9;
-    uint32_t right_readers = spans > 1 ? count : share.col_groups;
-    share.left = tile_cycles(&args->left, share.row_groups, (can_order_rows(args) ? near : far)[!split.swapped]);
-    share.right = tile_cycles(&args->right, right_readers, (can_order_cols(args) ? near : far)[split.swapped]);
-    share.out = tile_cycles(&args->out, count, WRITE_RATE);
-    share.left_in_banks = bank_cycles(&args->left, share.row_groups, all);
+    // Shorter shares move less, and leave the banks to the others. One row's streams each keep to their own pace.
+    bool is_one_row = args->out.rows == 1;
+    double down = is_one_row ? share.row_groups : (double)spans * span / share.rows;
+    double across = is_one_row ? share.col_groups : (double)pen_tiles_across(&args->out) / share.cols;
+    double right_readers = spans > 1 ? down * across : across;
+    share.left = tile_cycles(&args->left, down, (share.orders_rows ? near : far)[!split.swapped]);
+    share.right = tile_cycles(&args->right, right_readers, (orders_cols ? near : far)[split.swapped]);
+    // On NoC 1 a write runs along its core's column first, where it holds up no write to another bank if the column has
+    // rows of one bank alone.
+    bool keeps_banks =
+        split.swapped && !split.flat && share.orders_rows && !args->out.by_column && args->out.strip_pages == 1;
+    share.out = tile_cycles(&args->out, down * across, keeps_banks ? near[0] : WRITE_RATE);
+    share.meeting = orders_cols || !can_order_cols(args) ? 1 : pen_gcd(share.cols, banks);
+    share.left_in_banks = bank_cycles(&args->left, down, all);
     share.right_in_banks = bank_cycles(&args->right, right_readers, all);
-    share.out_in_banks = bank_cycles(&args->out, count, all);
+    share.out_in_banks = bank_cycles(&args->out, down * across, all);
     return share;
+}
+
+// The order of the columns scatters the output's tiles, which then move one by one.
+double pen_matmul_write_factor(const pen_matmul_args *args, const pen_matmul_share *share, uint32_t width) {
+    uint32_t run = share->orders_cols || args->out.by_column ? 1 : width;
+    return args->out.rows == 1 ? 1 : 1 + (double)PEN_MATMUL_REQUEST_BYTES / (run * PEN_LAYOUT_BYTES(args->out.layout));
 }
 
 static double estimate(const pen_matmul_args *args, const pen_matmul_share *share) {
     double depth = pen_tiles_across(&args->left), tiles = (double)share->rows * share->cols;
     double rights = share->cols * (double)pen_ceil_div(args->right.batches, share->row_groups);
     double left = depth * share->rows * share->left, right = depth * rights * share->right;
-    double out = tiles * share->out, compute = tiles * depth * share->product;
+    double factor = pen_matmul_write_factor(args, share, share->cols);
+    double out = tiles * share->out * factor, compute = tiles * depth * share->product;
     double moves = share->split.swapped ? fmax(left, right + out) : fmax(right, left + out);
-    double banks =
-        depth * (share->rows * share->left_in_banks + rights * share->right_in_banks) + tiles * share->out_in_banks;
+    double banks = depth * (share->rows * share->left_in_banks + rights * share->right_in_banks) +
+                   tiles * share->out_in_banks * factor;
     return fmax(compute, fmax(moves, banks)) + EXPOSED * (left + right + out) +
            (args->out.rows > 1 ? EXPOSED_COMPUTE : EXPOSED) * compute +
            CORE_CYCLES * share->cores.columns * share->cores.rows;
@@ -93,17 +118,39 @@ static double estimate(const pen_matmul_args *args, const pen_matmul_share *shar
 
 typedef struct {
     const pen_matmul_args *args;
-    uint32_t banks;
-    pen_matmul_share best;
-    double cycles;
+    uint32_t banks, count, most;
+    pen_matmul_share *best;
 } search;
 
+static bool are_alike(const pen_matmul_share *a, const pen_matmul_share *b) {
+    return a->rows == b->rows && a->cols == b->cols && a->split.swapped == b->split.swapped &&
+           a->split.flat == b->split.flat && a->orders_cols == b->orders_cols;
+}
+
+// Keeps the best in order, and only one of those that are alike.
+static void rank(search *s, const pen_matmul_share *share) {
+    uint32_t at = 0;
+    while (at < s->count && !are_alike(&s->best[at], share))
+        at++;
+    if (at == s->most)
+        at--;
+    if (at == s->count)
+        s->count++;
+    else if (s->best[at].cycles <= share->cycles)
+        return;
+    for (; at && share->cycles < s->best[at - 1].cycles; at--)
+        s->best[at] = s->best[at - 1];
+    s->best[at] = *share;
+}
+
 static void consider(search *s, pen_rect cores, pen_matmul_split split) {
-    pen_matmul_share share = share_out(s->args, s->banks, cores, split);
-    double cycles = estimate(s->args, &share);
-    if (cycles < s->cycles) {
-        s->best = share;
-        s->cycles = cycles;
+    // The order pays for certain unless the output is much the larger.
+    bool can_order = can_order_cols(s->args),
+         must_order = can_order && bytes_of(&s->args->out) < 2 * bytes_of(&s->args->right);
+    for (int orders_cols = can_order; orders_cols >= must_order; orders_cols--) {
+        pen_matmul_share share = share_out(s->args, s->banks, cores, split, orders_cols);
+        share.cycles = estimate(s->args, &share);
+        rank(s, &share);
     }
 }
 
@@ -128,16 +175,19 @@ static uint32_t first_column(const pen_chip_info *info, uint32_t columns) {
     return columns == 1 ? 0 : PEN_MIN(west_columns - PEN_MIN(wanted, west_columns), info->columns - columns);
 }
 
-pen_matmul_share pen_matmul_divide(const pen_program *program, uint32_t cores, const pen_matmul_args *args) {
+uint32_t pen_matmul_divide(const pen_program *program, uint32_t cores, const pen_matmul_args *args,
+                           pen_matmul_share shares[PEN_MATMUL_SHARES]) {
     const pen_chip_info *info = &program->device->info;
-    search s = {args, info->banks, .cycles = INFINITY};
+    // A product of one row only streams its right operand, and its blocks change little.
+    search s = {args, info->banks, .most = args->out.rows == 1 ? 1 : PEN_MATMUL_SHARES, .best = shares};
     if (cores)
         consider_splits(&s, pen_op_cores(program, cores));
     for (uint32_t rows = 1; !cores && rows <= info->rows; rows++)
         for (uint32_t columns = 1; columns <= info->columns; columns++)
             consider_splits(&s, (pen_rect){0, 0, columns, rows});
-    s.best.cores.column = first_column(info, s.best.cores.columns);
-    return s.best;
+    for (uint32_t i = 0; i < s.count; i++)
+        shares[i].cores.column = first_column(info, shares[i].cores.columns);
+    return s.count;
 }
 
 // On NoC 1 a bank's data runs north along its own column and then along a row. So the rows of cores take the banks
@@ -164,8 +214,8 @@ static void order_side(const pen_chip_info *info, bool of_writers, uint32_t firs
 }
 
 void pen_matmul_order_sides(const pen_chip_info *info, const pen_matmul_share *share, pen_matmul_args *args) {
-    if (share->row_groups > 1 && can_order_rows(args))
+    if (share->row_groups > 1 && share->orders_rows)
         order_side(info, !share->split.swapped, 0, &args->plan.rows);
-    if (share->col_groups > 1 && can_order_cols(args))
+    if (share->col_groups > 1 && share->orders_cols)
         order_side(info, share->split.swapped, args->right.first_tile_col % info->banks, &args->plan.cols);
 }

@@ -42,7 +42,23 @@ static void chains_of_products(void **state) {
         check_chain(products[i]);
 }
 
+// Each page of plain rows is the only one of its buffer, so the sender reads the next into the place that it has sent.
+static void a_sender_fills_one_page_again_and_again(void **state) {
+    (void)state;
+    enum { M = 64, K = 2048, N = 64 };
+    values left = values_all((pen_tensor_spec){PEN_SHAPE(M, K), PEN_BF16, PEN_STORE_ROWS}, 1);
+    values right = values_all((pen_tensor_spec){PEN_SHAPE(K, N), PEN_BFP8, PEN_STORE_TILE_COLUMNS}, 1.0F / K);
+    values out = values_for_output((pen_tensor_spec){PEN_SHAPE(M, N), PEN_FP32, PEN_STORE_ROWS});
+    pen_matmul_options options = {.fidelity = PEN_LOFI, .cores = 2};
+    RUN(pen_matmul(program, out.tensor, left.tensor, right.tensor, &options, &err));
+    values_download(&out);
+    for (size_t i = 0; i < out.count; i++)
+        assert_float_equal(out.at[i], 1, 0.1);
+    VALUES_FREE(&left, &right, &out);
+}
+
 int main(void) {
-    const struct CMUnitTest tests[] = {cmocka_unit_test(chains_of_products)};
+    const struct CMUnitTest tests[] = {cmocka_unit_test(chains_of_products),
+                                       cmocka_unit_test(a_sender_fills_one_page_again_and_again)};
     return EMULATOR_RUN(tests);
 }

@@ -77,6 +77,26 @@ static void every_kind_of_shape(void **state) {
         play(kinds[seed % PEN_COUNT(kinds)][0], kinds[seed % PEN_COUNT(kinds)] + 1, seed);
 }
 
+// Deep products whose shares are once or twice all of Dest, with a bias or a whole addend.
+static void blocks_may_take_all_of_dest(void **state) {
+    (void)state;
+    for (uint64_t kind = 0; kind < 4; kind++) {
+        uint64_t seed = kind;
+        bool bf16_sums = kind & 1;
+        size_t m = 90, k = 2900, n = (kind & 2 ? 500 : 250) << bf16_sums;
+        values left = sparse_integers((pen_tensor_spec){PEN_SHAPE(m, k), PEN_BFP8}, &seed);
+        values right = sparse_integers((pen_tensor_spec){PEN_SHAPE(k, n), PEN_BFP8, PEN_STORE_TILE_COLUMNS}, &seed);
+        values addend =
+            sparse_integers((pen_tensor_spec){PEN_SHAPE(kind % 3 ? m : 1, n), bf16_sums ? PEN_BF16 : PEN_FP32}, &seed);
+        values out = values_for_output((pen_tensor_spec){PEN_SHAPE(m, n), PEN_BF16});
+        pen_matmul_options options = {addend.tensor, PEN_HIFI2, .bf16_sums = bf16_sums, .cores = 4};
+        RUN(pen_matmul(program, out.tensor, left.tensor, right.tensor, &options, &err));
+        values_collect(&out);
+        expect_product(&out, &left, &right, &addend);
+        VALUES_FREE(&left, &right, &addend, &out);
+    }
+}
+
 // Dest has only a small place for each tile of such an output, and the bias comes in full ones.
 static void an_output_of_plain_rows_takes_a_bias_in_tiles(void **state) {
     (void)state;
@@ -139,6 +159,7 @@ static void a_failure_ends_the_product_that_had_started_early(void **state) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(every_kind_of_shape),
+        cmocka_unit_test(blocks_may_take_all_of_dest),
         cmocka_unit_test(an_output_of_plain_rows_takes_a_bias_in_tiles),
         cmocka_unit_test(each_operand_may_come_from_the_step_before),
         cmocka_unit_test(a_failure_ends_the_product_that_had_started_early),
