@@ -89,7 +89,7 @@ static void a_barrier_is_missed_with_any_wait_and_use(void **state) {
     expect_finding(POLLS, await_read, "race: core (1,2) ", "before the barrier");
 }
 
-enum { ONE_OF_TWO_BANKS, COUNTER_AT_ONCE, ATOMIC_RESULT, COUNT_MISTAKES };
+enum { ONE_OF_TWO_BANKS, COUNTER_AT_ONCE, COUNTER_AFTER_A_LOAD, ATOMIC_RESULT, COUNT_MISTAKES };
 
 static void count_responses(pen_emu *emu, variant v) {
     program p = {0};
@@ -104,7 +104,9 @@ static void count_responses(pen_emu *emu, variant v) {
         emit_send(&p, 0, (request){v.noc, READ, OTHER_BANK, FIRST, 0, OTHER, BUFFER_BYTES});
         emit_constant(&p, A1, 2 - v.mistaken);
         emit_await_at_least(&p, PEN_NIU_COUNTER(v.noc, PEN_NIU_MST_RD_RESP_RECEIVED), A1);
-    } else if (v.kind == COUNTER_AT_ONCE) {
+    } else if (v.kind != ATOMIC_RESULT) {
+        if (v.kind == COUNTER_AFTER_A_LOAD)
+            emit_load(&p, A0, FLAG);
         if (!v.mistaken)
             emit_load(&p, A0, PEN_NOC_REG(v.noc, 0, PEN_NOC_CMD_CTRL));
         uint32_t top = p.count;

@@ -96,9 +96,10 @@ enum { PEN_DATA_LINES = 4, PEN_DATA_LINE_BYTES = 16 };
 typedef struct {
     uint32_t tags[PEN_DATA_LINES]; // the last address of each line, or 0
     uint32_t lines_filled;
-    pen_time store; // the latest to L1, until it is known to have arrived
-    bool fenced;    // since then
-    bool has_sent;  // its latest access started a packet
+    pen_time store;    // the latest to L1, until it is known to have arrived
+    bool fenced;       // since then
+    bool has_sent;     // its latest access started a packet,
+    bool loaded_since; // or else the one before a load from L1 did
     uint8_t lines[PEN_DATA_LINES][PEN_DATA_LINE_BYTES];
     struct {
         uint32_t next_pc, word;

@@ -229,5 +229,9 @@ void pen_check_retired(pen_observer *self, pen_core *core, const pen_rv_op *op, 
     } else {
         return;
     }
-    caches->has_sent = pen_niu_request_offset(address) == PEN_NOC_CMD_CTRL && is_store(op);
+    // A load from L1 does not hold back a later load. But a core that makes several is taken to be at other work.
+    bool loads_l1 = address < PEN_L1_BYTES && op->opcode >= PEN_RV_LW && op->opcode <= PEN_RV_LHU;
+    caches->loaded_since = loads_l1 && caches->has_sent && !caches->loaded_since;
+    if (!caches->loaded_since)
+        caches->has_sent = pen_niu_request_offset(address) == PEN_NOC_CMD_CTRL && is_store(op);
 }
