@@ -5,7 +5,6 @@ set(CMAKE_SYSTEM_PROCESSOR aarch64)
 set(CMAKE_C_COMPILER aarch64-linux-gnu-gcc)
 get_filename_component(CMAKE_SYSROOT ${CMAKE_CURRENT_LIST_DIR}/../build/aarch64-root ABSOLUTE)
 set(CMAKE_FIND_ROOT_PATH_MODE_PROGRAM NEVER)
-# qemu keeps a record of every page ever mapped, and each chip maps 33 GiB. With -R it uses the same addresses again.
-set(CMAKE_CROSSCOMPILING_EMULATOR qemu-aarch64 -R 256G -L ${CMAKE_SYSROOT} -E PENROSE_UNDER_QEMU=1)
+set(CMAKE_CROSSCOMPILING_EMULATOR qemu-aarch64 -L ${CMAKE_SYSROOT} -E PENROSE_UNDER_QEMU=1)
 set(ENV{PKG_CONFIG_SYSROOT_DIR} ${CMAKE_SYSROOT})
 set(ENV{PKG_CONFIG_LIBDIR} ${CMAKE_SYSROOT}/usr/lib/aarch64-linux-gnu/pkgconfig)

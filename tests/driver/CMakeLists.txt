@@ -15,6 +15,8 @@ endforeach()
 foreach(name card recover transfer)
   target_link_libraries(driver_${name} PRIVATE tests_stand_in)
 endforeach()
+# In a reserved address space, qemu-user's SIGBUS does not reach the guard as a fault in the card's mapping.
+set_tests_properties(driver_card PROPERTIES ENVIRONMENT_MODIFICATION QEMU_RESERVED_VA=unset:)
 penrose_kernels(driver_recover ${CMAKE_CURRENT_SOURCE_DIR}/kernels)
 
 add_test(NAME driver_selftest COMMAND penrose_cli selftest --device emu:columns=0x1a5b,banks=0x6d)
