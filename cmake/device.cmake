@@ -49,9 +49,9 @@ function(penrose_device_image target name source script)
   target_sources(${target} PRIVATE ${stem}_image.c)
 endfunction()
 
-# Each kernel NAME.c of FOLDER becomes pen_image_NAME.
+# Each kernel NAME.c under FOLDER becomes pen_image_NAME.
 function(penrose_kernels target folder)
-  file(GLOB sources CONFIGURE_DEPENDS ${folder}/*.c)
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${folder}/*.c)
   foreach(source ${sources})
     get_filename_component(name ${source} NAME_WE)
     penrose_device_image(${target} ${name} ${source} ${PROJECT_SOURCE_DIR}/device/lib/kernel.ld)

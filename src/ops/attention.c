@@ -1,8 +1,8 @@
 // The ops on a KV cache.
 #include <math.h>
 
-#include "device/kernels/attention.h"
-#include "device/kernels/cache_append.h"
+#include "device/kernels/attention/attention.h"
+#include "device/kernels/attention/cache_append.h"
 #include "ops/op.h"
 
 extern const pen_image pen_image_attention, pen_image_cache_append;

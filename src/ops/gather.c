@@ -1,6 +1,6 @@
 // The ops that pick rows out of a matrix, or put them in.
-#include "device/kernels/gather.h"
-#include "device/kernels/scatter.h"
+#include "device/kernels/layout/gather.h"
+#include "device/kernels/layout/scatter.h"
 #include "ops/op.h"
 
 extern const pen_image pen_image_gather, pen_image_scatter;

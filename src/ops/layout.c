@@ -1,6 +1,6 @@
 // The ops that move values without computing on them.
-#include "device/kernels/rearrange.h"
-#include "device/kernels/strided.h"
+#include "device/kernels/layout/rearrange.h"
+#include "device/kernels/layout/strided.h"
 #include "ops/op.h"
 
 extern const pen_image pen_image_rearrange, pen_image_strided;

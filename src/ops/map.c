@@ -1,5 +1,5 @@
 // The ops that make each tile of the output from the tiles at the same place in their operands.
-#include "device/kernels/map.h"
+#include "device/kernels/elementwise/map.h"
 #include "hw/tensix_modes.h"
 #include "ops/op.h"
 

@@ -2,7 +2,7 @@
 #ifndef PEN_OPS_MATMUL_PLAN_H
 #define PEN_OPS_MATMUL_PLAN_H
 
-#include "device/kernels/matmul.h"
+#include "device/kernels/matmul/matmul.h"
 #include "ops/op.h"
 
 // A product on a set of cores. Sizes count tiles.

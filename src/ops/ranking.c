@@ -1,5 +1,5 @@
 // The ops that rank the values of each row: top-k and sampling.
-#include "device/kernels/ranking.h"
+#include "device/kernels/ranking/ranking.h"
 #include "ops/op.h"
 
 extern const pen_image pen_image_top_k, pen_image_sample;

@@ -1,6 +1,6 @@
 // The ops that carry a state from one row to the next: causal convolution and the Gated DeltaNet rule.
-#include "device/kernels/conv.h"
-#include "device/kernels/delta.h"
+#include "device/kernels/recurrent/conv.h"
+#include "device/kernels/recurrent/delta.h"
 #include "ops/op.h"
 
 extern const pen_image pen_image_conv, pen_image_delta;

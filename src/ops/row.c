@@ -1,5 +1,5 @@
 // The ops that measure each row and then make its result: norms, softmax and reductions.
-#include "device/kernels/row.h"
+#include "device/kernels/rows/row.h"
 
 #include <math.h>
 

@@ -15,7 +15,7 @@ from pathlib import Path
 import pytest
 from pages import BUILD, PAGES, ROOT, blocks_to_run
 
-sys.path.append(str(ROOT / "tests/llm"))
+sys.path.append(str(ROOT / "tests/cli"))
 import tiny_model  # noqa: E402
 
 SETUP = Path(__file__).parent / "setup"

@@ -38,7 +38,7 @@ ALLOWED = {
 
 CROSSINGS = {
     ("src/driver/transport/emu.c", "emulator/emulator.h"),  # the PCIe line
-    ("device/kernels/function_tile.h", "include/penrose/function.h"),  # a bare list of names
+    ("device/kernels/elementwise/function_tile.h", "include/penrose/function.h"),  # a bare list of names
 }
 
 

@@ -1,2 +1,2 @@
-sed -n '/^#include "device/,/^"""/p' tests/python/test_device.py | sed '$d' >roll.c
+sed -n '/^#include "device/,/^"""/p' tests/bindings/python/test_device.py | sed '$d' >roll.c
 penrose cc roll.c

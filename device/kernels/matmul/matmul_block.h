@@ -1,0 +1,86 @@
+// Which blocks of a matmul's output are this core's.
+#ifndef PEN_KERNELS_MATMUL_BLOCK_H
+#define PEN_KERNELS_MATMUL_BLOCK_H
+
+#include "device/kernels/matmul/matmul.h"
+#include "device/lib/kernel.h"
+
+// `row` and `col` are places in the sides' orders. At the edges a block may be empty: the core then still takes part in
+// its groups.
+typedef struct {
+    uint32_t row, rows, col, cols;
+    uint32_t right_row; // where this block's matrix of the right operand starts
+    bool first_in_row, last_in_row;
+} block;
+
+// Up to `size` of the `total` that remain from `start` on.
+PEN_INLINE uint32_t extent(uint32_t start, uint32_t size, uint32_t total) {
+    return start < total ? pen_min(size, total - start) : 0;
+}
+
+// The row or column at a place in a side's order.
+PEN_OUTLINE uint32_t in_order(const pen_matmul_side *side, uint32_t place) {
+    uint32_t banks = side->banks;
+    if (!banks)
+        return place;
+    uint32_t each = side->total / banks, longer = side->total - each * banks;
+    for (const uint8_t *first = side->firsts;; first++) {
+        uint32_t count = each + (*first < longer);
+        if (place < count)
+            return *first + place * banks;
+        place -= count;
+    }
+}
+
+// The same, more quickly, given the one at the place before.
+PEN_INLINE uint32_t next_in_order(const pen_matmul_side *side, uint32_t place, uint32_t before) {
+    return !side->banks ? place : before + side->banks < side->total ? before + side->banks : in_order(side, place);
+}
+
+typedef struct {
+    uint32_t first, end;
+} range;
+
+typedef struct {
+    range rows, cols;
+} share;
+
+PEN_INLINE uint32_t share_start(const pen_matmul_side *side, uint32_t group, uint32_t groups) {
+    return (group * side->share_units + group * side->spare_units / groups) * side->unit;
+}
+
+PEN_INLINE range share_of(const pen_matmul_side *side, uint32_t group, uint32_t groups) {
+    return (range){share_start(side, group, groups), share_start(side, group + 1, groups)};
+}
+
+// The cores of a flat split count down each column in turn, so that a column keeps to one bank.
+PEN_INLINE share find_share(const pen_matmul_plan *plan) {
+    uint32_t row = pen_core_row(), rows = pen_cores().rows, column = pen_core_column(), columns = pen_cores().columns;
+    if (plan->split.flat) {
+        column = column * rows + row;
+        columns *= rows;
+        row = 0;
+        rows = 1;
+    }
+    bool swapped = plan->split.swapped;
+    return (share){share_of(&plan->rows, swapped ? column : row, swapped ? columns : rows),
+                   share_of(&plan->cols, swapped ? row : column, swapped ? rows : columns)};
+}
+
+PEN_OUTLINE void find_block(const pen_matmul_plan *plan, const share *mine, uint32_t round, block *b) {
+    uint32_t down = round / plan->col_rounds, across = round - down * plan->col_rounds;
+    b->first_in_row = across == 0;
+    b->last_in_row = across == plan->col_rounds - 1;
+    b->col = mine->cols.first + across * plan->cols.block;
+    b->cols = extent(b->col, plan->cols.block, mine->cols.end);
+
+    uint32_t padded_row = mine->rows.first + down * plan->rows.block;
+    uint32_t rows = extent(padded_row, plan->rows.block, mine->rows.end),
+             batch = rows ? padded_row / plan->padded_span : 0;
+    uint32_t row = padded_row - batch * plan->padded_span;
+    b->row = batch * plan->span + row;
+    b->rows = extent(row, rows, plan->span);
+    b->right_row = batch * plan->total_depth;
+}
+
+#endif

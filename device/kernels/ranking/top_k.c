@@ -1,0 +1,25 @@
+// The k largest values of each row, in order, and their indices. A team of more than one core takes a single row.
+#include "device/kernels/ranking/ranking_kernel.h"
+
+PEN_INLINE void sort_largest_first(key *heap, uint32_t size) {
+    while (--size) {
+        key least = heap[0];
+        replace_least(heap, size, heap[size]);
+        heap[size] = least;
+    }
+}
+
+PEN_READER void top_k_read(const pen_top_k_args *args) {
+    const pen_ranking *ranking = &args->ranking;
+    team t = join_team(ranking);
+    PEN_FOR_MY_ITEMS (item, pen_tiles_down_all(&ranking->in) * t.size) {
+        uint32_t row = item / t.size, k = ranking->indices.cols;
+        key *heap = find_largest(ranking, &t, row, k);
+        if (t.member)
+            return;
+        sort_largest_first(heap, k);
+        write_keys(&ranking->indices, row, heap, true);
+        if (args->values.layout)
+            write_keys(&args->values, row, heap, false);
+    }
+}
