@@ -1,6 +1,8 @@
 // Finding where a program's cycles go, also inside a model. penrose/debug.h has the zones within kernels.
 //
 // A device that is opened with PENROSE_PROFILE=FILE adds a profile of each step that it runs to the end of that file.
+// With PENROSE_TOTALS=FILE it runs as usual, and adds a line for each submission: `program` or `transfer`, the cycles,
+// the clock in MHz and the device's name.
 #ifndef PENROSE_PROFILE_H
 #define PENROSE_PROFILE_H
 
@@ -30,6 +32,7 @@ typedef struct {
     pen_chip_place places[PEN_LOAD_HEIGHT][PEN_LOAD_WIDTH]; // by NoC 0 coordinates
     uint64_t start, cycles;                                 // by the wall clock
     uint32_t is_modelled;                                   // else there is no load, and there are no spans
+    uint32_t is_transfer;                                   // it moves a tensor from or to the host
     pen_load load;                                          // of this step alone
     uint64_t event_count, span_count;
     const pen_step_event *events; // each core's are in order, and start and end with the whole kernel

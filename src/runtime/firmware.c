@@ -21,7 +21,7 @@ pen_status pen_firmware_wait(pen_device *device, uint32_t timeout_ms, const vola
         return pen_fail(err, PEN_ERR_DEVICE, "the firmware answered submission %u with 0x%08x", device->submitted,
                         completed);
     *finished = outcome == PEN_FINISHED;
-    return PEN_OK;
+    return pen_profiler_complete(&device->profiler, device->chip, err);
 }
 
 static pen_board describe_board(const pen_chip_info *info) {
@@ -64,6 +64,7 @@ static pen_status boot(pen_device *device, pen_error *err) {
         PEN_TRY(pen_l1_write(device->chip, tile, PEN_CONTROL_ADDRESS, &control, sizeof control, err));
         PEN_TRY(pen_tile_start(device->chip, tile, entries, err));
     }
+    device->profiler.is_running = false; // a submission that was cut short never completes
     device->submitted = PEN_BOOT_NUMBER;
     device->completed = 0;
     return pen_firmware_wait(device, BOOT_TIMEOUT_MS, NULL, &device->booted, err);
@@ -92,6 +93,7 @@ pen_status pen_firmware_submit(pen_device *device, const pen_submission *submiss
     uint32_t number = device->submitted + 1;
     PEN_TRY(read_word(device, PEN_CONTROL_AT(completed), &device->completed, err));
     PEN_TRY(pen_l1_write(device->chip, dispatcher, PEN_CONTROL_AT(submission), submission, sizeof *submission, err));
+    PEN_TRY(pen_profiler_submit(&device->profiler, device->chip, err));
     PEN_TRY(pen_l1_write(device->chip, dispatcher, PEN_CONTROL_AT(submitted), &number, sizeof number, err));
     device->submitted = number;
     return PEN_OK;
@@ -99,8 +101,13 @@ pen_status pen_firmware_submit(pen_device *device, const pen_submission *submiss
 
 pen_status pen_firmware_run(pen_device *device, const pen_submission *submission, pen_error *err) {
     device->booted = false;
-    PEN_TRY(pen_firmware_submit(device, submission, err));
-    return pen_firmware_wait(device, BOOT_TIMEOUT_MS, NULL, &device->booted, err);
+    bool was_in_transfer = device->profiler.in_transfer;
+    device->profiler.in_transfer = true; // it is part of loading kernels
+    pen_status status = pen_firmware_submit(device, submission, err);
+    if (status == PEN_OK)
+        status = pen_firmware_wait(device, BOOT_TIMEOUT_MS, NULL, &device->booted, err);
+    device->profiler.in_transfer = was_in_transfer;
+    return status;
 }
 
 pen_status pen_firmware_step(pen_device *device, uint32_t *index, pen_error *err) {

@@ -10,7 +10,7 @@
 #include "hw/tile.h"
 #include "runtime/profiler.h"
 
-static const char signature[32] = "Penrose " PEN_VERSION " step";
+static const char signature[32] = "Penrose " PEN_VERSION " step 2";
 
 enum { FIXED_BYTES = offsetof(pen_step_profile, events), PIECE_ITEMS = 1 << 12 };
 

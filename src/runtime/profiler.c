@@ -7,16 +7,23 @@
 #include "base/arith.h"
 #include "base/error.h"
 
-pen_status pen_profiler_open(pen_profiler *profiler, pen_error *err) {
-    const char *path = getenv("PENROSE_PROFILE");
-    if (path && *path && !(profiler->file = fopen(path, "abe")))
-        return pen_fail(err, PEN_ERR_IO, "cannot write %s, which PENROSE_PROFILE names: %s", path, strerror(errno));
+static pen_status open_named(const char *variable, FILE **file, pen_error *err) {
+    const char *path = getenv(variable);
+    if (path && *path && !(*file = fopen(path, "abe")))
+        return pen_fail(err, PEN_ERR_IO, "cannot write %s, which %s names: %s", path, variable, strerror(errno));
     return PEN_OK;
+}
+
+pen_status pen_profiler_open(pen_profiler *profiler, pen_error *err) {
+    PEN_TRY(open_named("PENROSE_PROFILE", &profiler->file, err));
+    return open_named("PENROSE_TOTALS", &profiler->totals, err);
 }
 
 void pen_profiler_close(pen_profiler *profiler) {
     if (profiler->file)
         fclose(profiler->file);
+    if (profiler->totals)
+        fclose(profiler->totals);
     free(profiler->events.items);
     free(profiler->spans.items);
     *profiler = (pen_profiler){0};
@@ -51,6 +58,7 @@ pen_status pen_profiler_begin(pen_profiler *profiler, pen_chip *chip, const char
     pen_step_profile *step = memset(&profiler->step, 0, sizeof *step);
     const char *slash = strrchr(name, '/'); // a long path's start would not tell two kernels apart
     copy_name(step->name, slash && strlen(name) >= PEN_PROFILE_NAME_BYTES ? slash + 1 : name);
+    step->is_transfer = profiler->in_transfer;
     step->chip = *pen_chip_describe(chip);
     for (pen_xy at = {0}; at.y < PEN_LOAD_HEIGHT; at.y++)
         for (at.x = 0; at.x < PEN_LOAD_WIDTH; at.x++)

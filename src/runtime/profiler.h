@@ -8,7 +8,12 @@
 typedef struct {
     pen_step_watcher *watcher; // or NULL
     void *context;
-    FILE *file; // or NULL
+    FILE *file;       // or NULL
+    bool in_transfer; // what is submitted now moves tensors or code from or to the host
+
+    FILE *totals; // or NULL
+    bool is_running;
+    uint64_t submitted_at;
 
     // Of the running step.
     pen_step_profile step;
@@ -29,6 +34,11 @@ static inline bool pen_profiler_is_on(const pen_profiler *profiler) {
 pen_status pen_profiler_begin(pen_profiler *profiler, pen_chip *chip, const char *name, pen_error *err);
 void pen_profiler_note(pen_profiler *profiler, const pen_event *event);
 pen_status pen_profiler_end(pen_profiler *profiler, pen_chip *chip, uint64_t kernel_cycles, pen_error *err);
+
+// profile_totals.c: around every submission. They do nothing without PENROSE_TOTALS.
+
+pen_status pen_profiler_submit(pen_profiler *profiler, pen_chip *chip, pen_error *err);
+pen_status pen_profiler_complete(pen_profiler *profiler, pen_chip *chip, pen_error *err);
 
 // profile_file.c
 

@@ -87,7 +87,9 @@ static pen_status launch(const pen_relay *relay, pen_program *program, pen_error
 static pen_status move_by_kernel(const pen_relay *relay, pen_error *err) {
     pen_program *program;
     PEN_TRY(pen_program_create(relay->device, &program, err));
+    relay->device->profiler.in_transfer = true;
     pen_status status = launch(relay, program, err);
+    relay->device->profiler.in_transfer = false;
     pen_program_free(program);
     return status == PEN_ERR_MEMORY ? move_by_windows(relay, err) : status; // DRAM is too full even for one step
 }

@@ -1,4 +1,4 @@
-// Profiling another process, whose library writes each step to the file that PENROSE_PROFILE names.
+// Profiling another process, whose library writes what it runs to a file that the environment names.
 #include <errno.h>
 #include <spawn.h>
 #include <stdlib.h>
@@ -34,16 +34,17 @@ static pen_status run(char **command, bool quiet, pen_error *err) {
 }
 
 // The file has no name but through this process, so it cannot be left behind.
-pen_status profile_host_program(profile *p, char **command, bool quiet, pen_error *err) {
+pen_status profile_host_program(char **command, bool quiet, const char *variable, profile_reader *read, void *context,
+                                pen_error *err) {
     FILE *steps = tmpfile();
     if (!steps)
         return pen_fail(err, PEN_ERR_IO, "cannot make a temporary file: %s", strerror(errno));
     char path[64];
     snprintf(path, sizeof path, "/proc/%d/fd/%d", getpid(), fileno(steps));
-    setenv("PENROSE_PROFILE", path, true);
+    setenv(variable, path, true);
     pen_status status = run(command, quiet, err);
     if (status == PEN_OK)
-        status = pen_profile_read(path, profile_add_step, p, err);
+        status = read(path, context, err);
     fclose(steps);
     return status;
 }

@@ -1,17 +1,18 @@
 // The chip as an SVG picture, once for each NoC, with each tile, bank and link shaded by how busy it was.
 #include <math.h>
+#include <string.h>
 
 #include "base/arith.h"
 #include "cli/profile/profile.h"
 
-enum { PITCH = 44, BOX = 26, MARGIN = 30, HEADING = 40, LEGEND = 50 };
+enum { PITCH = 44, BOX = 26, MARGIN = 30, HEADING = 40, LEGEND = 70 };
 enum { PANEL_WIDTH = PEN_LOAD_WIDTH * PITCH + MARGIN, PANEL_HEIGHT = PEN_LOAD_HEIGHT * PITCH + HEADING };
 enum { TILE_HUE = 210, BANK_HUE = 140, LINK_HUE = 10 };
 
 static const double IDLE = 0.005; // a link that is less busy is grey
 
 static double share(const profile *p, pen_xy at, unsigned part) {
-    return fmin(1, (double)p->total.load.cycles[at.y][at.x][part] / (double)p->total.cycles);
+    return fmin(1, (double)p->drawn_load.cycles[at.y][at.x][part] / (double)p->drawn_cycles);
 }
 
 static double link_share(const profile *p, pen_xy at, unsigned noc, unsigned axis) {
@@ -70,6 +71,21 @@ static void draw_place(const profile *p, FILE *svg, pen_xy at) {
                 at.y * PITCH + 3, label_of(kind));
 }
 
+static void write_text(FILE *svg, const char *text) {
+    for (; *text; text++)
+        fprintf(svg, strchr("<>&", *text) ? "&#%d;" : "%c", *text);
+}
+
+static void draw_legend(const profile *p, FILE *svg) {
+    fprintf(svg, "<text x='%d' y='%d'>Percent of the %llu modelled cycles of ", MARGIN, PANEL_HEIGHT + LEGEND - 34,
+            (unsigned long long)p->drawn_cycles);
+    write_text(svg, p->drawn_name ? profile_text_of(p->drawn_name).text : "all kernels, without transfers");
+    fprintf(svg,
+            ".</text>\n<text x='%d' y='%d'>Blue: a tile's matrix unit. Green: a DRAM bank, at each of its three "
+            "endpoints. Red: a link, as wide as a tile when full.</text>\n",
+            MARGIN, PANEL_HEIGHT + LEGEND - 14);
+}
+
 void profile_draw(const profile *p, FILE *svg) {
     fprintf(svg,
             "<svg xmlns='http://www.w3.org/2000/svg' width='%d' height='%d' font-family='sans-serif' font-size='15'>\n"
@@ -89,9 +105,6 @@ void profile_draw(const profile *p, FILE *svg) {
         }
         fputs("</g>\n", svg);
     }
-    fprintf(
-        svg,
-        "<text x='%d' y='%d'>Percent of %llu modelled cycles. Blue: a tile's matrix unit. Green: a DRAM bank, at each "
-        "of its three endpoints. Red: a link, as wide as a tile when full.</text>\n</svg>\n",
-        MARGIN, PANEL_HEIGHT + LEGEND - 14, (unsigned long long)p->total.cycles);
+    draw_legend(p, svg);
+    fputs("</svg>\n", svg);
 }

@@ -9,12 +9,12 @@
 #include "cli/session.h"
 #include "cli/table.h"
 
-enum { OPTION_TRACE = CLI_LONG_OPTION, OPTION_SVG, OPTION_POSITION, OPTION_TOKENS };
+enum { OPTION_TRACE = CLI_LONG_OPTION, OPTION_SVG, OPTION_KERNEL, OPTION_TOTALS, OPTION_POSITION, OPTION_TOKENS };
 enum { MAX_TOKENS = 1 << 20 };
 
 typedef struct {
     const char *trace_path, *svg_path;
-    bool json;
+    bool json, totals;
     cli_session session; // of one op, only the device
     void *work_options;  // what the op's own parser fills in
     work_spec spec;
@@ -30,6 +30,13 @@ static error_t parse_output(int key, char *arg, struct argp_state *state) {
     case ARGP_KEY_INIT: state->child_inputs[0] = &asked->json; return 0;
     case OPTION_TRACE: asked->trace_path = arg; return 0;
     case OPTION_SVG: asked->svg_path = arg; return 0;
+    case OPTION_KERNEL: asked->recording.drawn_name = arg; return 0;
+    case ARGP_KEY_END:
+        if (asked->recording.drawn_name && !asked->svg_path)
+            argp_error(state, "--kernel chooses what --svg draws, so it needs --svg");
+        if (asked->totals && (asked->svg_path || asked->trace_path))
+            argp_error(state, "--totals does not look into steps, so it cannot give --svg or --trace");
+        return 0;
     default: return ARGP_ERR_UNKNOWN;
     }
 }
@@ -38,6 +45,7 @@ static const struct argp output_argp = {
     (const struct argp_option[]){
         {"trace", OPTION_TRACE, "FILE", 0, "Write when each core, unit and NIU was at work, for Perfetto"},
         {"svg", OPTION_SVG, "FILE", 0, "Draw the chip with the load on its links and banks"},
+        {"kernel", OPTION_KERNEL, "NAME", 0, "Draw only this kernel's steps (default: all but transfers)"},
         {0}},
     parse_output, .children = (const struct argp_child[]){{&cli_json_argp}, {0}}};
 
@@ -56,6 +64,12 @@ static pen_status record(request *asked, action *run, pen_error *err) {
         return pen_fail(err, PEN_ERR_ARGUMENT, "nothing ran on a device, so there is no profile");
     if (asked->svg_path && !p->total.is_modelled)
         return pen_fail(err, PEN_ERR_UNSUPPORTED, "--svg needs the emulator: a card does not tell its load");
+    if (asked->svg_path && !p->drawn_cycles && p->drawn_name)
+        return pen_fail(err, PEN_ERR_ARGUMENT,
+                        "no kernel named %s ran; without --kernel, the table lists those that did",
+                        profile_text_of(p->drawn_name).text);
+    if (asked->svg_path && !p->drawn_cycles)
+        return pen_fail(err, PEN_ERR_ARGUMENT, "only transfers ran; to draw those, give --kernel relay");
     if (p->trace)
         profile_trace_close(p);
     fprintf(stderr, "%llu %s cycles, or %.2f us, on %s\n", (unsigned long long)p->total.cycles, p->kind,
@@ -187,6 +201,7 @@ static error_t parse_program(int key, char *arg, struct argp_state *state) {
         state->child_inputs[0] = asked;
         state->child_inputs[1] = &asked->session.device_name;
         return 0;
+    case OPTION_TOTALS: asked->totals = true; return 0;
     case ARGP_KEY_ARG:
         asked->command = state->argv + state->next - 1;
         state->next = state->argc;
@@ -196,21 +211,37 @@ static error_t parse_program(int key, char *arg, struct argp_state *state) {
     }
 }
 
+static pen_status read_steps(const char *path, void *recording, pen_error *err) {
+    return pen_profile_read(path, profile_add_step, recording, err);
+}
+
 static pen_status run_program(request *asked, pen_error *err) {
-    if (asked->session.device_name)
-        setenv("PENROSE_DEVICE", asked->session.device_name, true);
-    return profile_host_program(&asked->recording, asked->command, asked->json, err);
+    return profile_host_program(asked->command, asked->json, "PENROSE_PROFILE", read_steps, &asked->recording, err);
+}
+
+static pen_status report_totals(const request *asked, pen_error *err) {
+    profile_totals totals = {0};
+    cli_want_chip_time();
+    unsetenv("PENROSE_PROFILE"); // which would have the programs run a step at a time
+    PEN_TRY(profile_host_program(asked->command, false, "PENROSE_TOTALS", profile_read_totals, &totals, err));
+    return profile_print_totals(&totals, asked->json, err);
 }
 
 static pen_status profile_program(int argc, char **argv, pen_error *err) {
     const struct argp parser = {
-        NULL, parse_program, "COMMAND [ARGUMENT...]",
+        (const struct argp_option[]){{"totals", OPTION_TOTALS, NULL, 0,
+                                      "Run programs whole, as when not profiled, and give only their total time"},
+                                     {0}},
+        parse_program, "COMMAND [ARGUMENT...]",
         "Runs a command that uses Penrose, from C or Python, and shows where the cycles of its kernels go.\v"
-        "Options go before the command. With --json, the command's own output goes to standard error.",
+        "Options go before the command. With --json, the command's own output goes to standard error; with "
+        "--totals it stays on standard output, and the totals come last.",
         (const struct argp_child[]){{&output_argp}, {&cli_device_argp}, {0}}};
     request asked = {0};
     argp_parse(&parser, argc, argv, ARGP_IN_ORDER, NULL, &asked);
-    return profile_and_report(&asked, run_program, err);
+    if (asked.session.device_name)
+        setenv("PENROSE_DEVICE", asked.session.device_name, true);
+    return asked.totals ? report_totals(&asked, err) : profile_and_report(&asked, run_program, err);
 }
 
 pen_status cli_profile(int argc, char **argv, pen_error *err) {

@@ -8,7 +8,7 @@
 
 // What the steps of one kernel came to.
 typedef struct {
-    char name[64];
+    char name[PEN_PROFILE_NAME_BYTES];
     uint64_t steps, cycles, dram_bytes;
     uint64_t matrix_cycles;           // of all tiles together
     uint64_t busiest[PEN_LOAD_PARTS]; // step by step, the cycles of the busiest such part on the chip
@@ -16,9 +16,12 @@ typedef struct {
 
 // Start it as {0}.
 typedef struct {
-    pen_step_profile total; // the chip of the latest step, with the cycles and the load of all
+    pen_step_profile total; // the chip of the latest step, with the cycles of all
     const char *kind;       // of its times
-    pen_error failure;      // the first
+    const char *drawn_name; // the kernel to draw, or NULL for all but transfers
+    uint64_t drawn_cycles;
+    pen_load drawn_load;
+    pen_error failure; // the first
     PEN_ARRAY(profile_entry) entries;
     FILE *trace; // or NULL
     bool has_begun_trace;
@@ -43,8 +46,33 @@ void profile_trace_close(profile *p);
 
 // host_program.c
 
-// Runs a command, and adds the steps of every device that it opens. With `quiet`, its output goes to standard error.
-pen_status profile_host_program(profile *p, char **command, bool quiet, pen_error *err);
+typedef pen_status profile_reader(const char *path, void *context, pen_error *err);
+
+// Runs a command with `variable` naming a temporary file, and then has that file read. With `quiet`, the command's
+// output goes to standard error.
+pen_status profile_host_program(char **command, bool quiet, const char *variable, profile_reader *read, void *context,
+                                pen_error *err);
+
+// totals.c
+
+// Start it as {0}.
+typedef struct {
+    const char *kind;
+    double program_us, transfer_us;
+    json_int_t runs; // of programs
+} profile_totals;
+
+profile_reader profile_read_totals; // its context is the profile_totals
+pen_status profile_print_totals(const profile_totals *totals, bool json, pen_error *err);
+
+// text.c
+
+typedef struct {
+    char text[4 * PEN_PROFILE_NAME_BYTES];
+} profile_text;
+
+// A name from a step's profile as UTF-8, with \xNN for control characters and for the bytes of any other encoding.
+profile_text profile_text_of(const char *bytes);
 
 // picture.c
 

@@ -53,10 +53,24 @@ static void add_to_total(pen_step_profile *total, const pen_step_profile *step) 
     memcpy(total->places, step->places, sizeof total->places);
     total->is_modelled = step->is_modelled;
     total->cycles += step->cycles;
+}
+
+// A user's kernel goes by its path, as the table shows it or as it was typed, or by the path's last part.
+static bool is_drawn(const profile *p, const pen_step_profile *step) {
+    if (!p->drawn_name)
+        return !step->is_transfer;
+    const char *slash = strrchr(step->name, '/');
+    profile_text wanted = profile_text_of(p->drawn_name);
+    return strcmp(wanted.text, profile_text_of(step->name).text) == 0 ||
+           (slash && strcmp(wanted.text, profile_text_of(slash + 1).text) == 0);
+}
+
+static void add_to_picture(profile *p, const pen_step_profile *step) {
+    p->drawn_cycles += step->cycles;
     for (unsigned y = 0; y < PEN_LOAD_HEIGHT; y++)
         for (unsigned x = 0; x < PEN_LOAD_WIDTH; x++)
             for (unsigned part = 0; part < PEN_LOAD_PARTS; part++)
-                total->load.cycles[y][x][part] += step->load.cycles[y][x][part];
+                p->drawn_load.cycles[y][x][part] += step->load.cycles[y][x][part];
 }
 
 static pen_status add_step(profile *p, const pen_step_profile *step, pen_error *err) {
@@ -69,6 +83,8 @@ static pen_status add_step(profile *p, const pen_step_profile *step, pen_error *
         return pen_fail_no_memory(err);
     add_to_entry(entry, &summary);
     add_to_total(&p->total, step);
+    if (is_drawn(p, step))
+        add_to_picture(p, step);
     return PEN_OK;
 }
 
@@ -99,8 +115,8 @@ static int by_cost(const void *left, const void *right) {
 pen_status profile_tabulate(profile *p, json_t *rows, pen_error *err) {
     qsort(p->entries.items, p->entries.count, sizeof *p->entries.items, by_cost);
     for (const profile_entry *entry = p->entries.items; entry < p->entries.items + p->entries.count; entry++) {
-        json_t *row = json_pack("{s:s, s:I, s+:I, s:f}", "kernel", entry->name, "steps", (json_int_t)entry->steps,
-                                p->kind, "_cycles", (json_int_t)entry->cycles, "time_pct",
+        json_t *row = json_pack("{s:s, s:I, s+:I, s:f}", "kernel", profile_text_of(entry->name).text, "steps",
+                                (json_int_t)entry->steps, p->kind, "_cycles", (json_int_t)entry->cycles, "time_pct",
                                 100 * (double)entry->cycles / (double)p->total.cycles);
         if (p->total.is_modelled)
             json_object_update_new(row, describe_load(entry, &p->total.chip));

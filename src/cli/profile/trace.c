@@ -43,8 +43,7 @@ static void write_event(writer *w, track on, uint64_t clock, json_t *event) {
 }
 
 static json_t *text_of(const char *text) {
-    json_t *string = json_string(text); // NULL unless it is UTF-8
-    return string ? string : json_string("?");
+    return json_string(profile_text_of(text).text);
 }
 
 static void write_name(writer *w, track on, const char *what, json_t *name) {

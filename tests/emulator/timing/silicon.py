@@ -16,7 +16,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
-BUILD = Path(os.environ.get("PENROSE_BUILD", "build"))
+BUILD = Path(os.environ.get("PENROSE_BUILD", "build")).resolve()
 DEVICE = "emu:p150-140,timing"  # the card's harvested columns were not recorded
 TO_TILES, TO_RECTANGLE, TO_ONE_BANK, TO_OWN_BANK, TO_EACH_BANK = range(5)
 BANK_PATTERNS = {"0": TO_ONE_BANK, "core_index_mod_banks": TO_OWN_BANK, "round_robin": TO_EACH_BANK}

@@ -1,14 +1,17 @@
 """penrose profile, of an op and of other programs."""
 
 import json
+import subprocess
 import sys
 from collections import Counter, defaultdict
+from pathlib import Path
 from xml.etree import ElementTree
 
 import pytest
 from silicon import BUILD, MHZ
 from timed_command import SMALL_PRODUCT, penrose
 
+ROOT = Path(__file__).resolve().parents[3]
 CORES = {f"{role} core" for role in ("reader", "writer", "unpack", "math", "pack")}
 NIUS = {f"NIU {noc} {way}" for noc in (0, 1) for way in ("in", "out")}
 REPLAY = f"{BUILD / 'tests/bin/timing_replay'}"
@@ -85,3 +88,56 @@ def test_a_program_that_gives_no_profile(tmp_path, command, complaint):
 @pytest.mark.parametrize("path", ["/dev/full", "/nowhere/steps"])
 def test_a_profile_that_cannot_be_written(path):
     assert "PENROSE_PROFILE" in penrose("bench", "matmul", *SMALL_PRODUCT, status=1, PENROSE_PROFILE=path).stderr
+
+
+PRODUCT_SCRIPT = """
+import numpy as np, penrose
+with penrose.open() as device:
+    a, b = (device.tensor(np.ones(shape), format="bfp8") for shape in ((256, 512), (512, 384)))
+    print(penrose.matmul(a, b, fidelity="hifi2").numpy()[0, 0], end="")
+"""
+
+
+def test_totals_are_of_programs_as_they_run_unprofiled():
+    once = f"echo {ONE_CORE_WRITES} | {REPLAY} emu"
+    *answers, last = penrose(
+        "profile", "program", "--totals", "--json", "sh", "-c", f"{once} && {once}"
+    ).stdout.splitlines()
+    totals = json.loads(last)
+    whole = sum(float(answer.split()[2]) for answer in answers if answer)  # which includes loading the kernel
+    assert totals["runs"] == 2
+    assert totals["modelled_us"] + totals["transfer_us"] == pytest.approx(whole / MHZ)
+    assert totals["modelled_us"] > 2 * 64 * 257 / MHZ
+    assert "nothing ran" in penrose("profile", "program", "--totals", "true", status=1).stderr
+    assert "--totals" in penrose("profile", "program", "--totals", "--svg", "x.svg", "true", status=2).stderr
+
+
+def test_transfers_are_kept_apart(tmp_path, monkeypatch):
+    monkeypatch.setenv("PYTHONPATH", str(ROOT / "bindings/python"))
+    picture, script = tmp_path / "chip.svg", [sys.executable, "-c", PRODUCT_SCRIPT]
+    printed, last = penrose("profile", "program", "--totals", "--json", *script).stdout.splitlines()
+    totals = json.loads(last)
+    assert printed == "512.0" and totals["transfer_us"] > 8 * 12 * 1088 / 16e3
+
+    rows = json.loads(penrose("profile", "program", "--json", "--svg", picture, *script).stdout)
+    kernels = [row for row in rows if row["kernel"] != "relay"]
+    cycles = sum(row["modelled_cycles"] for row in kernels)
+    assert len(kernels) < len(rows) and 0.5 * cycles < totals["modelled_us"] * MHZ < cycles
+    assert f"the {cycles} modelled cycles of all kernels" in picture.read_text()
+
+
+@pytest.mark.parametrize(
+    ("name", "shown"), [(b"caf\xe9.elf", r"caf\xe9.elf"), ("é<b>&\"'\x1b.elf".encode(), "é<b>&\"'\\x1b.elf")]
+)
+def test_a_kernels_name_stays_text(tmp_path, monkeypatch, name, shown):
+    example, library = ROOT / "examples/add", BUILD / "lib"
+    compile_host = ["cc", example / "main.c", f"-I{ROOT}/include", f"-I{ROOT}", f"-L{library}", "-lpenrose"]
+    subprocess.run([*compile_host, f"-Wl,-rpath,{library}", "-o", tmp_path / "add"], check=True, timeout=120)
+    monkeypatch.chdir(tmp_path)
+    penrose("cc", example / "add.c", "-o", name)
+    options = ["--json", "--trace", "trace.json", "--svg", "chip.svg", "--kernel"]
+    rows = json.loads(penrose("profile", "program", *options, name, "./add", name).stdout)
+    assert shown in {row["kernel"] for row in rows}
+    assert shown in {step["name"] for step in tracks_of(tmp_path / "trace.json")["The chip, modelled", "steps"]}
+    assert any(shown in text for text in ElementTree.parse("chip.svg").getroot().itertext())
+    assert "no kernel named sub" in penrose("profile", "program", *options, "sub", "./add", name, status=1).stderr
