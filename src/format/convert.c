@@ -46,6 +46,8 @@ static void load_values(double *values, const uint8_t *from, pen_format format, 
     const size_t bytes = pen_element_bytes(format);
     for (size_t i = 0; i < count; i++) {
         double value = pen_load_bits(from + i * bytes, bytes);
+        if (format == PEN_BOOL)
+            value = value != 0;
         values[i] = value < lowest_of(format) + range_of(format) ? value : value - range_of(format);
     }
 }
@@ -67,7 +69,7 @@ static void store_values(uint8_t *to, pen_format format, const double *values, s
     }
     const size_t bytes = pen_element_bytes(format);
     for (size_t i = 0; i < count; i++) {
-        int64_t whole = (int64_t)values[i];
+        int64_t whole = format == PEN_BOOL ? values[i] != 0 : (int64_t)values[i];
         memcpy(to + i * bytes, &whole, bytes); // hosts are little-endian, as the chip is
     }
 }
@@ -114,7 +116,7 @@ pen_status pen_convert(const void *from, pen_format from_format, void *to, pen_f
     } else if (!pen_is_integer(from_format) && !pen_is_integer(to_format)) {
         convert_floats(from, from_format, to, to_format, count);
     } else {
-        if (pen_is_integer(to_format))
+        if (pen_is_integer(to_format) && to_format != PEN_BOOL)
             PEN_TRY(check_integers(&in, from_format, to_format, err));
         convert_values(&in, from_format, &out, to_format);
     }

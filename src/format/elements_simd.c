@@ -179,7 +179,8 @@ const pen_element_routines PEN_SIMD_NAME(pen_format_elements) = {
              [PEN_UINT8] = copy8,
              [PEN_UINT16] = copy16,
              [PEN_INT32] = swap_sign32,
-             [PEN_UINT32] = copy32},
+             [PEN_UINT32] = copy32,
+             [PEN_BOOL] = copy8},
     .widen = {[PEN_BF16] = from_bf16, [PEN_FP16] = from_fp16, [PEN_E4M3] = from_e4m3, [PEN_E5M2] = from_e5m2},
     .narrow = {[PEN_BF16] = to_bf16, [PEN_FP16] = to_fp16, [PEN_E4M3] = to_e4m3, [PEN_E5M2] = to_e5m2},
 };

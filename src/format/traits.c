@@ -13,7 +13,7 @@ const pen_format_traits pen_formats[PEN_FORMATS] = {
     [PEN_E4M3] = {"e4m3", PEN_NUMBER_FLOAT, 8, 0x7f},        [PEN_E5M2] = {"e5m2", PEN_NUMBER_FLOAT, 8, 0x7c},
     [PEN_INT8] = {"int8", PEN_NUMBER_SIGNED, 8, 0},          [PEN_UINT8] = {"uint8", PEN_NUMBER_UNSIGNED, 8, 0},
     [PEN_UINT16] = {"uint16", PEN_NUMBER_UNSIGNED, 16, 0},   [PEN_INT32] = {"int32", PEN_NUMBER_SIGNED, 32, 0},
-    [PEN_UINT32] = {"uint32", PEN_NUMBER_UNSIGNED, 32, 0},
+    [PEN_UINT32] = {"uint32", PEN_NUMBER_UNSIGNED, 32, 0},   [PEN_BOOL] = {"bool", PEN_NUMBER_UNSIGNED, 8, 0},
 };
 
 static bool is_format(pen_format format) {

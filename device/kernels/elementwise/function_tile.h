@@ -3,7 +3,19 @@
 #define PEN_KERNELS_FUNCTION_TILE_H
 
 #include "device/kernels/common/result.h"
-#include "include/penrose/function.h"
+
+// The first rows of PEN_FUNCTIONS.
+typedef enum {
+    PEN_RELU = 1,
+    PEN_SILU,
+    PEN_SIGMOID,
+    PEN_GELU,
+    PEN_GELU_TANH,
+    PEN_SOFTPLUS,
+    PEN_EXP,
+    PEN_RECIPROCAL,
+    PEN_RSQRT
+} pen_function;
 
 // For the functions that lose a NaN.
 PEN_INLINE void restore_nan(uint32_t at) {
