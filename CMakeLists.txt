@@ -19,7 +19,7 @@ add_library(penrose_static STATIC)
 penrose_install_library(penrose penrose)
 
 # Lowest layer first; docs/architecture.md describes them.
-foreach(layer base emulator format driver runtime ops)
+foreach(layer base emulator format driver runtime ops graph)
   add_subdirectory(src/${layer})
   penrose_add_layer(penrose ${layer})
   penrose_add_layer(penrose_static ${layer})

@@ -16,14 +16,14 @@
 #define PEN_FIRMWARE_WRAPPER(risc) PEN_FIRMWARE_ENTRY(PEN_RISC_COUNT + (risc))
 #define PEN_CONTROL_ADDRESS 0x3000u // the firmware lies below; device/firmware/firmware.ld checks that it fits
 #define PEN_CODE_ADDRESS 0x4000u    // kernels
-#define PEN_CODE_END 0x30000u
+#define PEN_CODE_END 0x40000u
 #define PEN_LOG_BYTES 0x1000u
 #define PEN_LOG_ADDRESS(risc) (PEN_CODE_END + PEN_LOG_BYTES * (risc))
 #define PEN_BUFFER_ADDRESS PEN_LOG_ADDRESS(PEN_RISC_COUNT) // circular buffers, up to the pool
-// The pool holds tensors, a page to a slot. Its slots are numbered through all the tiles, and then round again.
+// The pool holds tensors, a page to a slot. Its slots are numbered through all the tiles, and then round again, and
+// each round lies below the last, from the top of L1 down. A step's buffers may take all that the pool does not use.
 #define PEN_POOL_SLOT_BYTES 0x4000u
-#define PEN_POOL_SLOTS 4u // in each tile
-#define PEN_POOL_ADDRESS (PEN_L1_BYTES - PEN_POOL_SLOTS * PEN_POOL_SLOT_BYTES)
+#define PEN_POOL_SLOTS 40u // the most in each tile
 
 enum {
     PEN_BUFFERS = 8,
@@ -55,10 +55,11 @@ typedef struct {
     uint32_t batches, rows, cols;
     pen_layout layout;
     uint32_t address; // the same in every bank; in L1, the number of its first slot
-    uint32_t page_tiles, strip_pages;
-    uint16_t by_column;
-    uint16_t l1_tiles;       // 0 in DRAM; else the number of tiles that the pool has
-    uint32_t first_tile_col; // of a view
+    uint32_t strip_pages;
+    uint16_t page_tiles;
+    uint8_t by_column;
+    uint8_t l1_tiles;                        // 0 in DRAM; else the number of tiles that the pool has
+    uint32_t first_tile_row, first_tile_col; // of a view
 } pen_tiles;
 
 // The pool's tiles count as further banks.
@@ -70,6 +71,7 @@ typedef struct {
 } pen_place;
 
 static inline pen_place pen_tiles_locate(const pen_tiles *tiles, uint32_t banks, uint32_t row, uint32_t col) {
+    row += tiles->first_tile_row;
     col += tiles->first_tile_col;
     uint32_t page = tiles->by_column ? col : row, index = tiles->by_column ? row : col;
     if (tiles->strip_pages > 1) {
@@ -80,7 +82,7 @@ static inline pen_place pen_tiles_locate(const pen_tiles *tiles, uint32_t banks,
     if (tiles->l1_tiles) {
         page += tiles->address;
         return (pen_place){PEN_FIRST_L1_BANK + page % tiles->l1_tiles,
-                           PEN_POOL_ADDRESS + page / tiles->l1_tiles * PEN_POOL_SLOT_BYTES + index * size, run};
+                           PEN_L1_BYTES - (page / tiles->l1_tiles + 1) * PEN_POOL_SLOT_BYTES + index * size, run};
     }
     return (pen_place){page % banks, tiles->address + (page / banks * tiles->page_tiles + index) * size, run};
 }
@@ -151,7 +153,7 @@ typedef struct {
 } pen_kernel_header;
 
 // Raise the version with any change to this file, pen_core_state or boot.h that would break a kernel built before it.
-#define PEN_PROTOCOL_VERSION 2u
+#define PEN_PROTOCOL_VERSION 3u
 #define PEN_PROTOCOL (PEN_PROTOCOL_VERSION << 16 | (uint32_t)sizeof(pen_control))
 
 // A timed step logs its beginning and end. After a restored one, the coprocessor is set up as at boot.

@@ -75,14 +75,15 @@ def introduction(comment: str) -> Iterator[str]:
 
 def section(header: Path) -> str:
     opening, _, rest = header.read_text().partition("#ifndef")
-    rows = map(row, filter(str.strip, LEFT_OUT.sub("", "#ifndef" + rest).split("\n\n")))
-    title = f"## [penrose/{header.name}](../include/penrose/{header.name})"
-    return "\n\n".join([title, *introduction(opening), "\n".join(["| Declaration | Meaning |", "|---|---|", *rows])])
+    rows = [row(part) for part in LEFT_OUT.sub("", "#ifndef" + rest).split("\n\n") if part.strip()]
+    name = header.relative_to(ROOT / "include")
+    table = ["\n".join(["| Declaration | Meaning |", "|---|---|", *rows])] if rows else []
+    return "\n\n".join([f"## [{name}](../include/{name})", *introduction(opening), *table])
 
 
 def main() -> None:
     old = PAGE.read_text()
-    sections = map(section, sorted((ROOT / "include/penrose").glob("*.h")))
+    sections = map(section, sorted((ROOT / "include/penrose").rglob("*.h")))
     new = old[: old.index(MARKER)] + MARKER + "\n" + "\n\n".join(sections) + "\n"
     if "--check" not in sys.argv:
         PAGE.write_text(new)

@@ -1,6 +1,11 @@
-// A recorded sequence of ops and kernels. It is kept in the device's memory, and each run is one submission.
+// A graph of recorded ops and kernels. Its first run compiles it to steps, which are kept in the device's memory, and
+// each run is one submission. docs/graph.md tells what the compiler does.
+//
+// A tensor that the caller has freed by then, and that no other program uses, may be fused away or share its memory.
 #ifndef PENROSE_PROGRAM_H
 #define PENROSE_PROGRAM_H
+
+#include <stdbool.h>
 
 #include "penrose/device.h"
 
@@ -15,14 +20,20 @@ typedef struct {
 } pen_number;
 #define PEN_VARIABLE(index) ((index) + 1)
 
-// It starts empty. Ops and pen_program_add record steps in it.
+// It starts empty. Ops and pen_program_add add nodes to it.
 PEN_API pen_status pen_program_create(pen_device *device, pen_program **program, pen_error *err);
 PEN_API void pen_program_free(pen_program *program);
 
 // Forgets what was recorded, and lets go of its tensors.
 PEN_API void pen_program_clear(pen_program *program);
 
-// How many steps there are, and the name of one's kernel: NULL past the last.
+// By default a program is optimised. If not, each op keeps its own steps, and each tensor its own memory.
+PEN_API void pen_program_set_optimized(pen_program *program, bool optimized);
+
+// Compiles it now, unless that has been done, and not at its next run.
+PEN_API pen_status pen_program_compile(pen_program *program, pen_error *err);
+
+// How many steps it compiles to, or 0 if that fails; and the name of one's kernel, or NULL past the last.
 PEN_API size_t pen_program_steps(const pen_program *program);
 PEN_API const char *pen_program_step_name(const pen_program *program, size_t step);
 
@@ -30,5 +41,11 @@ PEN_API const char *pen_program_step_name(const pen_program *program, size_t ste
 // what the program writes is undefined and the device can be used again.
 PEN_API pen_status pen_program_run(pen_program *program, const uint32_t *variables, size_t variable_count,
                                    pen_error *err);
+
+// The two halves of pen_program_run. Between them the host may record other programs, write tensors that this one does
+// not use, or drive another device. Any call that needs the run to have ended waits for it first.
+PEN_API pen_status pen_program_submit(pen_program *program, const uint32_t *variables, size_t variable_count,
+                                      pen_error *err);
+PEN_API pen_status pen_program_wait(pen_program *program, pen_error *err);
 
 #endif

@@ -23,15 +23,19 @@ typedef enum {
 
 typedef enum {
     PEN_IN_DRAM,
-    PEN_IN_L1, // spread over the cores, which keep 64 KiB each for this: for small tensors that pass between ops
+    PEN_IN_L1, // spread over the cores, which give up to 640 KiB each: for tensors that pass between programs
 } pen_memory;
+
+// What the first op that writes a tensor decides. Such a tensor gets memory only once it needs any.
+enum { PEN_INFER_SHAPE = 1, PEN_INFER_FORMAT = 2, PEN_INFER_ALL = 3 };
 
 typedef struct {
     uint32_t rank;              // a vector counts as a matrix of one row, and rank 0 as one value
-    size_t shape[PEN_MAX_RANK]; // each from 1 to 2^31
+    size_t shape[PEN_MAX_RANK]; // each from 0 to 2^31
     pen_format format;          // any; the ops take fp32, bf16, BFP8, BFP4 and, for indices, uint32
     pen_storage_order order;
     pen_memory memory;
+    uint32_t infer; // PEN_INFER_ flags
 } pen_tensor_spec;
 
 // Fills in the first two members of a pen_tensor_spec.
@@ -48,7 +52,7 @@ PEN_API pen_status pen_tensor_columns(pen_tensor *tensor, size_t first, size_t c
 // The memory lasts as long as any view or program uses it.
 PEN_API void pen_tensor_free(pen_tensor *tensor);
 
-// `order` is never PEN_STORE_AUTO here.
+// Once `infer` is 0, `order` is never PEN_STORE_AUTO here.
 PEN_API const pen_tensor_spec *pen_tensor_describe(const pen_tensor *tensor);
 
 // `matrix` has the tensor's columns, and the rows of all its matrices one after another. Formats are converted.

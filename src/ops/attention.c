@@ -3,6 +3,7 @@
 
 #include "device/kernels/attention/attention.h"
 #include "device/kernels/attention/cache_append.h"
+#include "ops/attention.h"
 #include "ops/op.h"
 
 extern const pen_image pen_image_attention, pen_image_cache_append;
@@ -32,31 +33,31 @@ static uint32_t best_height(const pen_tensor *rows) {
     return rows->tiles.rows == 1 ? 1 : PEN_TILE;
 }
 
-static pen_status bind_heads(pen_program *program, const pen_tensor *rows, uint32_t width, pen_tiles *tiles,
+static pen_status bind_heads(pen_steps *steps, const pen_tensor *rows, uint32_t width, pen_tiles *tiles,
                              pen_error *err) {
-    PEN_TRY(pen_op_stage_input(program, &rows, PEN_BF16, best_height(rows), err));
-    PEN_TRY(pen_op_pad_input(program, &rows, width, err));
-    return pen_program_bind(program, rows, tiles, err);
+    PEN_TRY(pen_op_stage_input(steps, &rows, PEN_BF16, best_height(rows), err));
+    PEN_TRY(pen_op_pad_input(steps, &rows, width, err));
+    return pen_steps_bind(steps, rows, tiles, err);
 }
 
-pen_status pen_cache_append(pen_program *program, pen_tensor *cache, const pen_tensor *keys_and_values,
-                            pen_number position, pen_error *err) {
+pen_status pen_lower_cache_append(pen_steps *steps, pen_tensor *cache, const pen_tensor *keys_and_values,
+                                  pen_number position, pen_error *err) {
     PEN_TRY(check_cache("cache_append", cache, keys_and_values, err));
     if (keys_and_values->tiles.cols / cache->tiles.cols != pen_op_extent(cache, PEN_FIRST_BATCH))
         return pen_fail(err, PEN_ERR_ARGUMENT, "cache_append: %s does not have the heads of a %s cache",
                         PEN_SHAPE_OF(keys_and_values), PEN_SHAPE_OF(cache));
     pen_cache_append_args args;
     PEN_TRY(pen_op_number("cache_append", position, &args.position, err));
-    PEN_TRY(bind_heads(program, keys_and_values, cache->tiles.cols, &args.from, err));
-    PEN_TRY(pen_program_bind(program, cache, &args.cache, err));
+    PEN_TRY(bind_heads(steps, keys_and_values, cache->tiles.cols, &args.from, err));
+    PEN_TRY(pen_steps_bind(steps, cache, &args.cache, err));
     // A core takes whole heads, and is worth starting for the rows of a few tiles.
     enum { ROWS_PER_CORE = 4 };
     uint64_t heads = (uint64_t)pen_tiles_down(&args.from) * args.cache.batches;
     uint64_t rows = (uint64_t)args.from.rows * args.cache.batches * pen_tiles_across(&args.cache);
-    pen_launch launch = {.cores = pen_op_cores(program, PEN_MIN(heads, rows / ROWS_PER_CORE)),
+    pen_launch launch = {.cores = pen_op_cores(steps, PEN_MIN(heads, rows / ROWS_PER_CORE)),
                          .buffers = {[PEN_APPEND_HEADS] = pen_op_stream(&args.from, pen_tiles_across(&args.cache))},
                          PEN_ARGUMENTS(args)};
-    return pen_op_record(program, &pen_image_cache_append, launch, err);
+    return pen_op_record(steps, &pen_image_cache_append, launch, err);
 }
 
 // Where the rows of a piece are heads, the kernel builds their tiles itself, so they are no higher than need be.
@@ -87,11 +88,11 @@ static pen_rect choose_teams(const pen_chip_info *info, pen_attention_args *args
     return best;
 }
 
-static pen_status record_attention(pen_program *program, pen_attention_args args, pen_error *err) {
+static pen_status record_attention(pen_steps *steps, pen_attention_args args, pen_error *err) {
     uint32_t head_tiles = pen_tiles_across(&args.cache);
     pen_buffer heads = {pen_layout_of(PEN_BF16, PEN_ATTENTION_ROWS), head_tiles, 2};
     pen_launch launch = {
-        .cores = choose_teams(&program->device->info, &args),
+        .cores = choose_teams(&steps->device->info, &args),
         .buffers = {[PEN_ATTENTION_QUERY] = {pen_layout_of(PEN_BF16, query_height(&args)), head_tiles, 2},
                     [PEN_ATTENTION_CACHE] = {args.cache.layout, PEN_ATTENTION_KEY_TILES * head_tiles, 4},
                     [PEN_ATTENTION_OUT] = heads,
@@ -100,11 +101,11 @@ static pen_status record_attention(pen_program *program, pen_attention_args args
     if (args.mask.layout)
         launch.buffers[PEN_ATTENTION_MASK] =
             (pen_buffer){args.mask.rows == 1 ? args.mask.layout : heads.layout, PEN_ATTENTION_KEY_TILES, 2};
-    return pen_op_record(program, &pen_image_attention, launch, err);
+    return pen_op_record(steps, &pen_image_attention, launch, err);
 }
 
 // `args` has the cache.
-static pen_status attend(pen_program *program, pen_tensor *out, const pen_tensor *queries, pen_attention_args args,
+static pen_status attend(pen_steps *steps, pen_tensor *out, const pen_tensor *queries, pen_attention_args args,
                          pen_number position, float scale, pen_error *err) {
     uint32_t width = args.cache.cols, kv_heads = args.cache.batches / queries->tiles.batches / 2;
     args.heads = queries->tiles.cols / width;
@@ -120,21 +121,21 @@ static pen_status attend(pen_program *program, pen_tensor *out, const pen_tensor
     PEN_TRY(pen_op_check_in_place("attention", out, queries, err));
     PEN_TRY(pen_op_number("attention", position, &args.position, err));
     pen_tensor *staged, *padded;
-    PEN_TRY(pen_op_stage_output(program, out, PEN_BF16, best_height(out), &staged, err));
-    PEN_TRY(pen_op_pad_output(program, staged, width, &padded, err));
-    PEN_TRY(bind_heads(program, queries, width, &args.query, err));
-    PEN_TRY(pen_program_bind(program, padded, &args.out, err));
-    PEN_TRY(record_attention(program, args, err));
-    PEN_TRY(pen_op_deliver_padded(program, staged, padded, width, err));
-    return pen_copy(program, out, staged, err);
+    PEN_TRY(pen_op_stage_output(steps, out, PEN_BF16, best_height(out), &staged, err));
+    PEN_TRY(pen_op_pad_output(steps, staged, width, &padded, err));
+    PEN_TRY(bind_heads(steps, queries, width, &args.query, err));
+    PEN_TRY(pen_steps_bind(steps, padded, &args.out, err));
+    PEN_TRY(record_attention(steps, args, err));
+    PEN_TRY(pen_op_deliver_padded(steps, staged, padded, width, err));
+    return pen_lower_copy(steps, out, staged, err);
 }
 
-pen_status pen_attention(pen_program *program, pen_tensor *out, const pen_tensor *queries, const pen_tensor *cache,
-                         pen_number position, float scale, pen_error *err) {
+pen_status pen_lower_attention(pen_steps *steps, pen_tensor *out, const pen_tensor *queries, const pen_tensor *cache,
+                               pen_number position, float scale, pen_error *err) {
     PEN_TRY(check_cache("attention", cache, queries, err));
     pen_attention_args args = {0};
-    PEN_TRY(pen_program_bind(program, cache, &args.cache, err));
-    return attend(program, out, queries, args, position, scale, err);
+    PEN_TRY(pen_steps_bind(steps, cache, &args.cache, err));
+    return attend(steps, out, queries, args, position, scale, err);
 }
 
 static bool is_matrix_of_heads(const pen_tensor *tensor, uint32_t width) {
@@ -165,8 +166,8 @@ static pen_status check_apart(const pen_tensor *queries, const pen_attention_inp
     return PEN_OK;
 }
 
-pen_status pen_attention_apart(pen_program *program, pen_tensor *out, const pen_tensor *queries,
-                               const pen_attention_inputs *inputs, pen_error *err) {
+pen_status pen_lower_attention_apart(pen_steps *steps, pen_tensor *out, const pen_tensor *queries,
+                                     const pen_attention_inputs *inputs, pen_error *err) {
     PEN_TRY(check_apart(queries, inputs, err));
     const pen_tiles *keys = &inputs->keys->tiles;
     pen_attention_args args = {.cache = {.layout = keys->layout,
@@ -174,9 +175,9 @@ pen_status pen_attention_apart(pen_program *program, pen_tensor *out, const pen_
                                          .rows = keys->rows - inputs->first,
                                          .cols = inputs->width},
                                .first_tile = inputs->first / PEN_TILE};
-    PEN_TRY(pen_program_bind(program, inputs->keys, &args.apart[0], err));
-    PEN_TRY(pen_program_bind(program, inputs->values, &args.apart[1], err));
+    PEN_TRY(pen_steps_bind(steps, inputs->keys, &args.apart[0], err));
+    PEN_TRY(pen_steps_bind(steps, inputs->values, &args.apart[1], err));
     if (inputs->mask)
-        PEN_TRY(bind_heads(program, inputs->mask, PEN_TILE, &args.mask, err));
-    return attend(program, out, queries, args, inputs->mask ? (pen_number){0} : inputs->position, inputs->scale, err);
+        PEN_TRY(bind_heads(steps, inputs->mask, PEN_TILE, &args.mask, err));
+    return attend(steps, out, queries, args, inputs->mask ? (pen_number){0} : inputs->position, inputs->scale, err);
 }

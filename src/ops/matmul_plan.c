@@ -6,7 +6,7 @@
 #include "hw/tensix_modes.h"
 
 enum {
-    SUMS_BYTES = PEN_BUFFER_BYTES * 2 / 5, // of L1, for the sums of a block
+    SUMS_PERCENT = 40, // of the room for buffers, for the sums of a block
     PAGES_UNDER_WAY = 2,
     STREAM_PAGES = PAGES_UNDER_WAY + 1,
     MAX_STREAM_PAGES = 8,
@@ -116,7 +116,7 @@ static uint64_t bytes_of(const pen_buffer *buffers) {
 }
 
 // Declares the least buffers that the plan needs, and tells whether L1 holds them.
-static bool declare_buffers(const pen_matmul_args *args, pen_buffer buffers[PEN_BUFFERS]) {
+static bool declare_buffers(const pen_matmul_args *args, uint32_t room, pen_buffer buffers[PEN_BUFFERS]) {
     const pen_matmul_plan *plan = &args->plan;
     uint32_t depth = plan->total_depth, sweeps = count_sweeps(plan), deepest = 0;
     for (uint32_t i = 0; i < PEN_MATMUL_DEPTHS; i++)
@@ -133,13 +133,13 @@ static bool declare_buffers(const pen_matmul_args *args, pen_buffer buffers[PEN_
         spills ? (pen_buffer){sums_layout(args), part, parts_down(plan) * parts_across(plan)} : (pen_buffer){0};
     buffers[PEN_MATMUL_OUT] = pen_op_stream(&args->out, part);
     return PEN_MAX(plan->rows.part, plan->cols.part) * deepest <= PEN_MATMUL_MAX_PAGE_TILES &&
-           bytes_of(buffers) <= PEN_BUFFER_BYTES;
+           bytes_of(buffers) <= room;
 }
 
 // Lengthens a buffer up to `pages`, as far as L1 allows.
-static void grow(pen_buffer buffers[PEN_BUFFERS], uint32_t index, uint32_t pages) {
+static void grow(pen_buffer buffers[PEN_BUFFERS], uint32_t bytes, uint32_t index, uint32_t pages) {
     pen_buffer *buffer = &buffers[index];
-    uint64_t room = (PEN_BUFFER_BYTES - bytes_of(buffers)) / buffer->page_tiles / PEN_LAYOUT_BYTES(buffer->layout);
+    uint64_t room = (bytes - bytes_of(buffers)) / buffer->page_tiles / PEN_LAYOUT_BYTES(buffer->layout);
     buffer->pages = PEN_MAX(buffer->pages, PEN_MIN(pages, buffer->pages + room));
 }
 
@@ -262,12 +262,13 @@ typedef struct {
     pen_matmul_share share, best_share;
     pen_matmul_plan best;
     double cycles;
+    uint32_t room; // for buffers
 } search;
 
 // Tells whether the plan fits.
 static bool consider(search *s) {
     pen_buffer buffers[PEN_BUFFERS] = {0};
-    if (!declare_buffers(&s->args, buffers))
+    if (!declare_buffers(&s->args, s->room, buffers))
         return false;
     double cycles = estimate(&s->args, &s->share);
     if (cycles < s->cycles) {
@@ -329,7 +330,7 @@ static void consider_whole_dest(search *s) {
 
 // Of the blocks whose sums fit, the one that has the operands read least often.
 static void consider_largest_block(search *s) {
-    uint32_t tiles = SUMS_BYTES / PEN_LAYOUT_BYTES(sums_layout(&s->args));
+    uint32_t tiles = s->room / 100 * SUMS_PERCENT / PEN_LAYOUT_BYTES(sums_layout(&s->args));
     pen_matmul_plan *plan = &s->args.plan, best = {0};
     double least = INFINITY;
     for (uint32_t rows = PEN_MIN(s->share.rows, PEN_MATMUL_MAX_BLOCK_SIDE); rows; rows = plan->rows.block - 1) {
@@ -348,10 +349,10 @@ static void consider_largest_block(search *s) {
     }
 }
 
-void pen_matmul_make_plan(const pen_program *program, uint32_t cores, pen_matmul_args *args, pen_launch *launch) {
+void pen_matmul_make_plan(const pen_steps *steps, uint32_t cores, pen_matmul_args *args, pen_launch *launch) {
     pen_matmul_share shares[PEN_MATMUL_SHARES];
-    search s = {*args, .cycles = INFINITY};
-    for (uint32_t i = 0, count = pen_matmul_divide(program, cores, args, shares); i < count; i++) {
+    search s = {*args, .cycles = INFINITY, .room = steps->buffer_bytes};
+    for (uint32_t i = 0, count = pen_matmul_divide(steps, cores, args, shares); i < count; i++) {
         s.share = shares[i];
         consider_keeping_left(&s);
         if (PEN_LAYOUT_HEIGHT(args->out.layout) == PEN_TILE)
@@ -359,14 +360,14 @@ void pen_matmul_make_plan(const pen_program *program, uint32_t cores, pen_matmul
         consider_largest_block(&s); // with a depth of 1, it always fits
     }
     args->plan = s.best;
-    pen_matmul_order_sides(&program->device->info, &s.best_share, args);
+    pen_matmul_order_sides(&steps->device->info, &s.best_share, args);
     launch->cores = s.best_share.cores;
-    declare_buffers(args, launch->buffers);
+    declare_buffers(args, s.room, launch->buffers);
     uint32_t parts = parts_down(&s.best) * parts_across(&s.best);
-    grow(launch->buffers, PEN_MATMUL_OUT, parts);
-    grow(launch->buffers, PEN_MATMUL_RIGHT, MAX_STREAM_PAGES);
+    grow(launch->buffers, s.room, PEN_MATMUL_OUT, parts);
+    grow(launch->buffers, s.room, PEN_MATMUL_RIGHT, MAX_STREAM_PAGES);
     if (!s.best.keep_left) // more would take the banks from the right operand
-        grow(launch->buffers, PEN_MATMUL_LEFT, STREAM_PAGES + 1);
+        grow(launch->buffers, s.room, PEN_MATMUL_LEFT, STREAM_PAGES + 1);
     // A core whose writes are slow then does not hold back its groups.
-    grow(launch->buffers, PEN_MATMUL_OUT, PEN_MIN((uint64_t)parts * s.best.rounds, MAX_OUT_PAGES));
+    grow(launch->buffers, s.room, PEN_MATMUL_OUT, PEN_MIN((uint64_t)parts * s.best.rounds, MAX_OUT_PAGES));
 }

@@ -24,7 +24,7 @@ enum { PEN_MATMUL_SHARES = 4 };
 enum { PEN_MATMUL_REQUEST_BYTES = 260 }; // what a bank could move in the time that a request costs it besides
 
 // Gives the most promising ways, the best first, and returns their count. `cores` is as in the options.
-uint32_t pen_matmul_divide(const pen_program *program, uint32_t cores, const pen_matmul_args *args,
+uint32_t pen_matmul_divide(const pen_steps *steps, uint32_t cores, const pen_matmul_args *args,
                            pen_matmul_share shares[PEN_MATMUL_SHARES]);
 
 // By how much the stores of rows of `width` tiles take longer than their bytes alone.
@@ -34,10 +34,10 @@ double pen_matmul_write_factor(const pen_matmul_args *args, const pen_matmul_sha
 void pen_matmul_order_sides(const pen_chip_info *info, const pen_matmul_share *share, pen_matmul_args *args);
 
 // Fills in `args->plan` from the rest of `args`, and the launch's cores and buffers.
-void pen_matmul_make_plan(const pen_program *program, uint32_t cores, pen_matmul_args *args, pen_launch *launch);
+void pen_matmul_make_plan(const pen_steps *steps, uint32_t cores, pen_matmul_args *args, pen_launch *launch);
 
 // The same, with no search if the device has lately planned a product like it.
-pen_status pen_matmul_find_plan(const pen_program *program, uint32_t cores, pen_matmul_args *args, pen_launch *launch,
+pen_status pen_matmul_find_plan(const pen_steps *steps, uint32_t cores, pen_matmul_args *args, pen_launch *launch,
                                 pen_error *err);
 
 #endif

@@ -175,13 +175,13 @@ static uint32_t first_column(const pen_chip_info *info, uint32_t columns) {
     return columns == 1 ? 0 : PEN_MIN(west_columns - PEN_MIN(wanted, west_columns), info->columns - columns);
 }
 
-uint32_t pen_matmul_divide(const pen_program *program, uint32_t cores, const pen_matmul_args *args,
+uint32_t pen_matmul_divide(const pen_steps *steps, uint32_t cores, const pen_matmul_args *args,
                            pen_matmul_share shares[PEN_MATMUL_SHARES]) {
-    const pen_chip_info *info = &program->device->info;
+    const pen_chip_info *info = &steps->device->info;
     // A product of one row only streams its right operand, and its blocks change little.
     search s = {args, info->banks, .most = args->out.rows == 1 ? 1 : PEN_MATMUL_SHARES, .best = shares};
     if (cores)
-        consider_splits(&s, pen_op_cores(program, cores));
+        consider_splits(&s, pen_op_cores(steps, cores));
     for (uint32_t rows = 1; !cores && rows <= info->rows; rows++)
         for (uint32_t columns = 1; columns <= info->columns; columns++)
             consider_splits(&s, (pen_rect){0, 0, columns, rows});

@@ -31,7 +31,8 @@ bool pen_op_has_batches(const pen_tensor *heads, const pen_tensor *rows) {
 
 bool pen_op_overlap(const pen_tensor *a, const pen_tensor *b) {
     const pen_tiles *x = &a->tiles, *y = &b->tiles;
-    return a->device == b->device && x->l1_tiles == y->l1_tiles && x->address == y->address &&
+    return a->storage == b->storage && x->first_tile_row < y->first_tile_row + pen_tiles_down_all(y) &&
+           y->first_tile_row < x->first_tile_row + pen_tiles_down_all(x) &&
            x->first_tile_col < y->first_tile_col + pen_tiles_across(y) &&
            y->first_tile_col < x->first_tile_col + pen_tiles_across(x);
 }
@@ -77,8 +78,8 @@ pen_status pen_op_number(const char *op, pen_number number, pen_dynamic *dynamic
     return PEN_OK;
 }
 
-pen_rect pen_op_cores(const pen_program *program, uint64_t cores) {
-    const pen_chip_info *info = &program->device->info;
+pen_rect pen_op_cores(const pen_steps *steps, uint64_t cores) {
+    const pen_chip_info *info = &steps->device->info;
     pen_rect best = {0, 0, 1, 1};
     for (uint32_t rows = 1; rows <= info->rows; rows++) {
         uint32_t columns = PEN_MIN(cores / rows, info->columns);
@@ -88,8 +89,8 @@ pen_rect pen_op_cores(const pen_program *program, uint64_t cores) {
     return best;
 }
 
-pen_rect pen_op_cores_for(const pen_program *program, uint64_t cores) {
-    const pen_chip_info *info = &program->device->info;
+pen_rect pen_op_cores_for(const pen_steps *steps, uint64_t cores) {
+    const pen_chip_info *info = &steps->device->info;
     pen_rect best = {0, 0, info->columns, info->rows};
     for (uint32_t rows = info->rows; rows; rows--) {
         uint64_t columns = pen_ceil_div(cores, rows);
@@ -118,7 +119,7 @@ pen_buffer pen_op_scratch(uint64_t bytes) {
     return (pen_buffer){words, pen_ceil_div(bytes, PEN_LAYOUT_BYTES(words)), 1};
 }
 
-pen_status pen_op_record(pen_program *program, const pen_image *image, pen_launch launch, pen_error *err) {
-    PEN_TRY(pen_kernel_built_in(program->device, image, &launch.kernel, err));
-    return pen_program_add(program, &launch, err);
+pen_status pen_op_record(pen_steps *steps, const pen_image *image, pen_launch launch, pen_error *err) {
+    PEN_TRY(pen_kernel_built_in(steps->device, image, &launch.kernel, err));
+    return pen_steps_add(steps, &launch, err);
 }

@@ -3,11 +3,9 @@
 #define PEN_OPS_OP_H
 
 #include "base/arith.h"
-#include "penrose/ops.h"
-#include "runtime/program.h"
-#include "runtime/tensor.h"
-
-enum { PEN_BUFFER_BYTES = PEN_POOL_ADDRESS - PEN_BUFFER_ADDRESS };
+#include "ops/layout.h"
+#include "penrose/function.h"
+#include "runtime/steps.h"
 
 // For pen_op_extent.
 enum { PEN_COLUMNS, PEN_ROWS, PEN_FIRST_BATCH };
@@ -62,10 +60,10 @@ pen_status pen_op_check_function(const char *op, pen_function function, pen_erro
 pen_status pen_op_number(const char *op, pen_number number, pen_dynamic *dynamic, pen_error *err);
 
 // The largest rectangle of at most `cores` cores; one core at least.
-pen_rect pen_op_cores(const pen_program *program, uint64_t cores);
+pen_rect pen_op_cores(const pen_steps *steps, uint64_t cores);
 
 // The smallest rectangle of at least `cores` cores, or the whole grid.
-pen_rect pen_op_cores_for(const pen_program *program, uint64_t cores);
+pen_rect pen_op_cores_for(const pen_steps *steps, uint64_t cores);
 
 // How many tiles make a page of a streamed row, so that reads are long and buffers small.
 uint32_t pen_op_page_tiles(const pen_tensor *tensor);
@@ -85,41 +83,41 @@ pen_buffer pen_op_deep_stream(const pen_tiles *tiles, uint32_t page_tiles);
 // A buffer of at least `bytes` that one core has to itself.
 pen_buffer pen_op_scratch(uint64_t bytes);
 
+// The step of pen_empty_op.
+pen_status pen_lower_empty_op(pen_steps *steps, pen_error *err);
+
 // Adds `launch` with this image as its kernel.
-pen_status pen_op_record(pen_program *program, const pen_image *image, pen_launch launch, pen_error *err);
+pen_status pen_op_record(pen_steps *steps, const pen_image *image, pen_launch launch, pen_error *err);
 #define PEN_ARGUMENTS(args) .arguments = &(args), .argument_bytes = sizeof(args)
 
 // A kernel takes tensors in the forms that suit it. An op stages any other through a temporary of such a form.
-
-// A tensor that lives as long as the program's record does.
-pen_status pen_op_temporary(pen_program *program, pen_tensor_spec spec, pen_tensor **tensor, pen_error *err);
 
 // The tensor's own format, or for a block float bf16, which holds it exactly.
 static inline pen_format pen_op_element_format(const pen_tensor *tensor) {
     return pen_element_bytes(tensor->spec.format) ? tensor->spec.format : PEN_BF16;
 }
 
-// `*staged` is `out` if it has that format and height of tiles; else a temporary, which pen_copy must then deliver.
-pen_status pen_op_stage_output(pen_program *program, pen_tensor *out, pen_format format, uint32_t height,
+// `*staged` is `out` if it has that format and height of tiles; else a temporary, which pen_lower_copy must then
+// deliver.
+pen_status pen_op_stage_output(pen_steps *steps, pen_tensor *out, pen_format format, uint32_t height,
                                pen_tensor **staged, pen_error *err);
 
 // Replaces `*in` by a copy that the program makes, unless it has that format and height already.
-pen_status pen_op_stage_input(pen_program *program, const pen_tensor **in, pen_format format, uint32_t height,
+pen_status pen_op_stage_input(pen_steps *steps, const pen_tensor **in, pen_format format, uint32_t height,
                               pen_error *err);
 
 // The same for the height alone; and then binding it.
-pen_status pen_op_stage_height(pen_program *program, const pen_tensor **in, uint32_t height, pen_error *err);
-pen_status pen_op_bind_as(pen_program *program, const pen_tensor *tensor, uint32_t height, pen_tiles *tiles,
+pen_status pen_op_stage_height(pen_steps *steps, const pen_tensor **in, uint32_t height, pen_error *err);
+pen_status pen_op_bind_as(pen_steps *steps, const pen_tensor *tensor, uint32_t height, pen_tiles *tiles,
                           pen_error *err);
 
 // The element-wise kernel's copy, which converts and broadcasts.
-pen_status pen_op_convert(pen_program *program, pen_tensor *out, const pen_tensor *in, pen_error *err);
+pen_status pen_op_convert(pen_steps *steps, pen_tensor *out, const pen_tensor *in, pen_error *err);
 
 // As staging, for rows of heads that are `width` wide: in a temporary, each head is padded to a multiple of 32.
-pen_status pen_op_pad_input(pen_program *program, const pen_tensor **in, uint32_t width, pen_error *err);
-pen_status pen_op_pad_output(pen_program *program, pen_tensor *out, uint32_t width, pen_tensor **padded,
-                             pen_error *err);
-pen_status pen_op_deliver_padded(pen_program *program, pen_tensor *out, const pen_tensor *padded, uint32_t width,
+pen_status pen_op_pad_input(pen_steps *steps, const pen_tensor **in, uint32_t width, pen_error *err);
+pen_status pen_op_pad_output(pen_steps *steps, pen_tensor *out, uint32_t width, pen_tensor **padded, pen_error *err);
+pen_status pen_op_deliver_padded(pen_steps *steps, pen_tensor *out, const pen_tensor *padded, uint32_t width,
                                  pen_error *err);
 
 #endif

@@ -1,6 +1,7 @@
 // The ops that rank the values of each row: top-k and sampling.
 #include "device/kernels/ranking/ranking.h"
 #include "ops/op.h"
+#include "ops/ranking.h"
 
 extern const pen_image pen_image_top_k, pen_image_sample;
 
@@ -26,12 +27,12 @@ static pen_status check_indices(const char *op, const pen_tensor *indices, const
 }
 
 // `*indices` is replaced by the tensor that the kernel writes.
-static pen_status bind(pen_program *program, pen_tensor **indices, const pen_tensor *in, pen_ranking *args,
+static pen_status bind(pen_steps *steps, pen_tensor **indices, const pen_tensor *in, pen_ranking *args,
                        pen_error *err) {
-    PEN_TRY(pen_op_stage_input(program, &in, PEN_FP32, 1, err));
-    PEN_TRY(pen_op_stage_output(program, *indices, PEN_UINT32, 1, indices, err));
-    PEN_TRY(pen_program_bind(program, in, &args->in, err));
-    return pen_program_bind(program, *indices, &args->indices, err);
+    PEN_TRY(pen_op_stage_input(steps, &in, PEN_FP32, 1, err));
+    PEN_TRY(pen_op_stage_output(steps, *indices, PEN_UINT32, 1, indices, err));
+    PEN_TRY(pen_steps_bind(steps, in, &args->in, err));
+    return pen_steps_bind(steps, *indices, &args->indices, err);
 }
 
 // Deals the cores to `teams` teams, at least one each, and declares the buffers that both kernels have.
@@ -49,7 +50,7 @@ static uint32_t useful_parts(const pen_ranking *args) {
     return PEN_MIN(parts, PEN_MAX_TOP_K / args->list_keys);
 }
 
-static pen_status top_k(const char *op, uint32_t most, pen_program *program, pen_tensor *values, pen_tensor *indices,
+static pen_status top_k(const char *op, uint32_t most, pen_steps *steps, pen_tensor *values, pen_tensor *indices,
                         const pen_tensor *in, pen_error *err) {
     PEN_TRY(check_indices(op, indices, in, most, err));
     PEN_TRY(PEN_OP_CHECK_FLOATS(op, err, values));
@@ -58,31 +59,31 @@ static pen_status top_k(const char *op, uint32_t most, pen_program *program, pen
                         PEN_SHAPE_OF(indices));
     pen_top_k_args args = {.ranking.list_keys = pen_round_up(indices->tiles.cols, 2)};
     pen_tensor *staged_indices = indices, *staged_values = NULL;
-    PEN_TRY(bind(program, &staged_indices, in, &args.ranking, err));
+    PEN_TRY(bind(steps, &staged_indices, in, &args.ranking, err));
     if (values) {
-        PEN_TRY(pen_op_stage_output(program, values, PEN_FP32, 1, &staged_values, err));
-        PEN_TRY(pen_program_bind(program, staged_values, &args.values, err));
+        PEN_TRY(pen_op_stage_output(steps, values, PEN_FP32, 1, &staged_values, err));
+        PEN_TRY(pen_steps_bind(steps, staged_values, &args.values, err));
     }
     uint32_t rows = pen_tiles_down_all(&args.ranking.in);
-    pen_launch launch = {.cores = pen_op_cores(program, (uint64_t)rows * useful_parts(&args.ranking)),
+    pen_launch launch = {.cores = pen_op_cores(steps, (uint64_t)rows * useful_parts(&args.ranking)),
                          PEN_ARGUMENTS(args)};
     plan(&args.ranking, rows, PAGE_TILES, &launch);
-    PEN_TRY(pen_op_record(program, &pen_image_top_k, launch, err));
-    PEN_TRY(pen_copy(program, indices, staged_indices, err));
-    return values ? pen_copy(program, values, staged_values, err) : PEN_OK;
+    PEN_TRY(pen_op_record(steps, &pen_image_top_k, launch, err));
+    PEN_TRY(pen_lower_copy(steps, indices, staged_indices, err));
+    return values ? pen_lower_copy(steps, values, staged_values, err) : PEN_OK;
 }
 
-pen_status pen_top_k(pen_program *program, pen_tensor *values, pen_tensor *indices, const pen_tensor *in,
-                     pen_error *err) {
-    return top_k("top_k", PEN_MAX_TOP_K, program, values, indices, in, err);
+pen_status pen_lower_top_k(pen_steps *steps, pen_tensor *values, pen_tensor *indices, const pen_tensor *in,
+                           pen_error *err) {
+    return top_k("top_k", PEN_MAX_TOP_K, steps, values, indices, in, err);
 }
 
-pen_status pen_argmax(pen_program *program, pen_tensor *out, const pen_tensor *in, pen_error *err) {
-    return top_k("argmax", 1, program, NULL, out, in, err);
+pen_status pen_lower_argmax(pen_steps *steps, pen_tensor *out, const pen_tensor *in, pen_error *err) {
+    return top_k("argmax", 1, steps, NULL, out, in, err);
 }
 
-pen_status pen_sample(pen_program *program, pen_tensor *out, const pen_tensor *logits, const pen_sampling *sampling,
-                      pen_error *err) {
+pen_status pen_lower_sample(pen_steps *steps, pen_tensor *out, const pen_tensor *logits, const pen_sampling *sampling,
+                            pen_error *err) {
     PEN_TRY(check_indices("sample", out, logits, 1, err));
     if (logits->tiles.cols > PEN_MAX_SAMPLING_LENGTH)
         return pen_fail(err, PEN_ERR_RANGE, "sample: a row has at most %d logits, not %u", PEN_MAX_SAMPLING_LENGTH,
@@ -94,11 +95,11 @@ pen_status pen_sample(pen_program *program, pen_tensor *out, const pen_tensor *l
     PEN_TRY(pen_op_number("sample", sampling->seed, &args.seed, err));
     PEN_TRY(pen_op_number("sample", sampling->draw, &args.draw, err));
     pen_tensor *staged = out;
-    PEN_TRY(bind(program, &staged, logits, &args.ranking, err));
-    pen_launch launch = {.cores = pen_op_cores(program, useful_parts(&args.ranking)), PEN_ARGUMENTS(args)};
+    PEN_TRY(bind(steps, &staged, logits, &args.ranking, err));
+    pen_launch launch = {.cores = pen_op_cores(steps, useful_parts(&args.ranking)), PEN_ARGUMENTS(args)};
     plan(&args.ranking, 1, UINT32_MAX, &launch);
     launch.buffers[PEN_RANK_WEIGHTS] = pen_op_scratch((uint64_t)args.ranking.part_tiles * PEN_TILE * ENTRY_BYTES);
     launch.buffers[PEN_RANK_TABLES] = pen_op_scratch(2 * sizeof(pen_report) * args.ranking.parts);
-    PEN_TRY(pen_op_record(program, &pen_image_sample, launch, err));
-    return pen_copy(program, out, staged, err);
+    PEN_TRY(pen_op_record(steps, &pen_image_sample, launch, err));
+    return pen_lower_copy(steps, out, staged, err);
 }

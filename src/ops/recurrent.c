@@ -1,4 +1,5 @@
 // The ops that carry a state from one row to the next: causal convolution and the Gated DeltaNet rule.
+#include "ops/recurrent.h"
 #include "device/kernels/recurrent/conv.h"
 #include "device/kernels/recurrent/delta.h"
 #include "ops/op.h"
@@ -10,15 +11,15 @@ _Static_assert(PEN_MAX_DELTA_KEY_WIDTH == PEN_DELTA_KEY_TILES * PEN_TILE, "the p
 enum { SHORTEST_RUN = 4 }; // of rows that is worth a core's reading the weights
 
 // Plain rows of bf16 if `out` is, and else of fp32, so that results are rounded once.
-static pen_status stage_rows(pen_program *program, pen_tensor *out, pen_tensor **staged, pen_error *err) {
-    return pen_op_stage_output(program, out, out->spec.format == PEN_BF16 ? PEN_BF16 : PEN_FP32, 1, staged, err);
+static pen_status stage_rows(pen_steps *steps, pen_tensor *out, pen_tensor **staged, pen_error *err) {
+    return pen_op_stage_output(steps, out, out->spec.format == PEN_BF16 ? PEN_BF16 : PEN_FP32, 1, staged, err);
 }
 
-// `*staged` starts with the state's values, and pen_copy must bring it back.
-static pen_status stage_state(pen_program *program, pen_tensor *state, pen_format format, uint32_t height,
+// `*staged` starts with the state's values, and pen_lower_copy must bring it back.
+static pen_status stage_state(pen_steps *steps, pen_tensor *state, pen_format format, uint32_t height,
                               pen_tensor **staged, pen_error *err) {
-    PEN_TRY(pen_op_stage_output(program, state, format, height, staged, err));
-    return pen_copy(program, *staged, state, err);
+    PEN_TRY(pen_op_stage_output(steps, state, format, height, staged, err));
+    return pen_lower_copy(steps, *staged, state, err);
 }
 
 static pen_status check_conv(const pen_tensor *out, const pen_tensor *in, const pen_tensor *weight,
@@ -45,41 +46,41 @@ static pen_status check_conv(const pen_tensor *out, const pen_tensor *in, const 
     return pen_op_check_apart(op, out, in, err);
 }
 
-static pen_status record_conv(pen_program *program, pen_conv_args args, pen_error *err) {
-    const pen_chip_info *info = &program->device->info;
+static pen_status record_conv(pen_steps *steps, pen_conv_args args, pen_error *err) {
+    const pen_chip_info *info = &steps->device->info;
     uint32_t taps = args.weight.rows;
     uint64_t pages = (uint64_t)pen_tiles_down_all(&args.in) * pen_conv_row_pages(&args);
     args.run_rows = PEN_MAX(pen_ceil_div(pages, (uint64_t)info->columns * info->rows), PEN_MAX(taps, SHORTEST_RUN));
-    pen_launch launch = {.cores = pen_op_cores(program, pen_conv_pieces(&args)),
+    pen_launch launch = {.cores = pen_op_cores(steps, pen_conv_pieces(&args)),
                          .buffers = {[PEN_CONV_WINDOW] = {args.in.layout, PEN_CONV_PAGE_TILES, taps + 1},
                                      [PEN_CONV_WEIGHT] = {args.weight.layout, PEN_CONV_PAGE_TILES, taps},
                                      [PEN_CONV_BIAS] = {args.bias.layout, PEN_CONV_PAGE_TILES, !!args.bias.layout},
                                      [PEN_CONV_OUT] = pen_op_stream(&args.out, PEN_CONV_PAGE_TILES),
                                      [PEN_CONV_CARRY] = {args.in.layout, PEN_CONV_PAGE_TILES, 1}},
                          PEN_ARGUMENTS(args)};
-    return pen_op_record(program, &pen_image_conv, launch, err);
+    return pen_op_record(steps, &pen_image_conv, launch, err);
 }
 
-pen_status pen_causal_conv1d(pen_program *program, pen_tensor *out, const pen_tensor *in, const pen_tensor *weight,
-                             const pen_conv_options *options, pen_error *err) {
+pen_status pen_lower_causal_conv1d(pen_steps *steps, pen_tensor *out, const pen_tensor *in, const pen_tensor *weight,
+                                   const pen_conv_options *options, pen_error *err) {
     pen_conv_options chosen = options ? *options : (pen_conv_options){0};
     PEN_TRY(check_conv(out, in, weight, &chosen, err));
     pen_conv_args args = {.activation = chosen.activation};
     PEN_TRY(pen_op_number("causal_conv1d", chosen.position, &args.position, err));
     pen_tensor *rows, *state = NULL;
-    PEN_TRY(stage_rows(program, out, &rows, err));
-    PEN_TRY(pen_program_bind(program, rows, &args.out, err));
-    PEN_TRY(pen_op_bind_as(program, in, 1, &args.in, err));
-    PEN_TRY(pen_op_bind_as(program, weight, 1, &args.weight, err));
+    PEN_TRY(stage_rows(steps, out, &rows, err));
+    PEN_TRY(pen_steps_bind(steps, rows, &args.out, err));
+    PEN_TRY(pen_op_bind_as(steps, in, 1, &args.in, err));
+    PEN_TRY(pen_op_bind_as(steps, weight, 1, &args.weight, err));
     if (chosen.bias)
-        PEN_TRY(pen_op_bind_as(program, chosen.bias, 1, &args.bias, err));
+        PEN_TRY(pen_op_bind_as(steps, chosen.bias, 1, &args.bias, err));
     if (chosen.state) {
-        PEN_TRY(stage_state(program, chosen.state, pen_op_element_format(in), 1, &state, err));
-        PEN_TRY(pen_program_bind(program, state, &args.state, err));
+        PEN_TRY(stage_state(steps, chosen.state, pen_op_element_format(in), 1, &state, err));
+        PEN_TRY(pen_steps_bind(steps, state, &args.state, err));
     }
-    PEN_TRY(record_conv(program, args, err));
-    PEN_TRY(pen_copy(program, out, rows, err));
-    return state ? pen_copy(program, chosen.state, state, err) : PEN_OK;
+    PEN_TRY(record_conv(steps, args, err));
+    PEN_TRY(pen_lower_copy(steps, out, rows, err));
+    return state ? pen_lower_copy(steps, chosen.state, state, err) : PEN_OK;
 }
 
 // Whether `tensor` has a row of `cols` for each row of the values.
@@ -89,8 +90,6 @@ static bool has_rows_of(const pen_tensor *tensor, const pen_delta_inputs *in, ui
 
 static pen_status check_delta(const pen_tensor *out, const pen_delta_inputs *in, pen_error *err) {
     const char *op = "gated_delta_rule";
-    if (!in->queries || !in->keys || !in->values || !in->log_decay || !in->beta || !in->state)
-        return pen_fail(err, PEN_ERR_ARGUMENT, "%s: one of its six tensors is missing", op);
     PEN_TRY(PEN_OP_CHECK_FLOATS(op, err, out, in->queries, in->keys, in->values, in->log_decay, in->beta));
     const pen_tiles *state = &in->state->tiles;
     uint64_t heads = pen_op_extent(in->state, PEN_FIRST_BATCH), key_heads = in->keys->tiles.cols / state->rows;
@@ -115,46 +114,47 @@ static pen_status check_delta(const pen_tensor *out, const pen_delta_inputs *in,
     return pen_op_check_in_place(op, out, in->values, err);
 }
 
-static pen_status bind_heads(pen_program *program, const pen_tensor *rows, uint32_t width, pen_tiles *tiles,
+static pen_status bind_heads(pen_steps *steps, const pen_tensor *rows, uint32_t width, pen_tiles *tiles,
                              pen_error *err) {
-    PEN_TRY(pen_op_stage_height(program, &rows, 1, err));
-    PEN_TRY(pen_op_pad_input(program, &rows, width, err));
-    return pen_program_bind(program, rows, tiles, err);
+    PEN_TRY(pen_op_stage_height(steps, &rows, 1, err));
+    PEN_TRY(pen_op_pad_input(steps, &rows, width, err));
+    return pen_steps_bind(steps, rows, tiles, err);
 }
 
-static pen_status record_delta(pen_program *program, pen_delta_args args, pen_error *err) {
+static pen_status record_delta(pen_steps *steps, pen_delta_args args, pen_error *err) {
     pen_buffer scalars = pen_op_scratch((uint64_t)PEN_DELTA_SCALAR_TENSORS * PEN_DELTA_PLACE_BYTES);
     pen_buffer state = {args.state.layout, 1, PEN_DELTA_KEY_TILES};
-    pen_launch launch = {.cores = pen_op_cores(program, pen_delta_pieces(&args)),
+    pen_launch launch = {.cores = pen_op_cores(steps, pen_delta_pieces(&args)),
                          .buffers = {[PEN_DELTA_SCALARS] = {scalars.layout, scalars.page_tiles, 2},
                                      [PEN_DELTA_VALUE] = pen_op_stream(&args.values, 1),
                                      [PEN_DELTA_OUT] = pen_op_stream(&args.out, 1),
                                      [PEN_DELTA_OLD_STATE] = state,
                                      [PEN_DELTA_NEW_STATE] = state},
                          PEN_ARGUMENTS(args)};
-    return pen_op_record(program, &pen_image_delta, launch, err);
+    return pen_op_record(steps, &pen_image_delta, launch, err);
 }
 
-pen_status pen_gated_delta_rule(pen_program *program, pen_tensor *out, const pen_delta_inputs *inputs, pen_error *err) {
+pen_status pen_lower_gated_delta_rule(pen_steps *steps, pen_tensor *out, const pen_delta_inputs *inputs,
+                                      pen_error *err) {
     PEN_TRY(check_delta(out, inputs, err));
     uint32_t key_width = inputs->state->tiles.rows, value_width = inputs->state->tiles.cols;
     pen_delta_args args = {.sharing = inputs->beta->tiles.cols / (inputs->keys->tiles.cols / key_width),
                            .normalizes = inputs->normalize,
                            .scale = inputs->scale};
     PEN_TRY(pen_op_number("gated_delta_rule", inputs->position, &args.position, err));
-    PEN_TRY(bind_heads(program, inputs->queries, key_width, &args.scalars[PEN_DELTA_QUERY], err));
-    PEN_TRY(bind_heads(program, inputs->keys, key_width, &args.scalars[PEN_DELTA_KEY], err));
-    PEN_TRY(bind_heads(program, inputs->values, value_width, &args.values, err));
-    PEN_TRY(pen_op_bind_as(program, inputs->log_decay, 1, &args.scalars[PEN_DELTA_DECAY], err));
-    PEN_TRY(pen_op_bind_as(program, inputs->beta, 1, &args.scalars[PEN_DELTA_BETA], err));
+    PEN_TRY(bind_heads(steps, inputs->queries, key_width, &args.scalars[PEN_DELTA_QUERY], err));
+    PEN_TRY(bind_heads(steps, inputs->keys, key_width, &args.scalars[PEN_DELTA_KEY], err));
+    PEN_TRY(bind_heads(steps, inputs->values, value_width, &args.values, err));
+    PEN_TRY(pen_op_bind_as(steps, inputs->log_decay, 1, &args.scalars[PEN_DELTA_DECAY], err));
+    PEN_TRY(pen_op_bind_as(steps, inputs->beta, 1, &args.scalars[PEN_DELTA_BETA], err));
     pen_tensor *state, *rows, *padded;
-    PEN_TRY(stage_state(program, inputs->state, PEN_FP32, PEN_TILE, &state, err));
-    PEN_TRY(stage_rows(program, out, &rows, err));
-    PEN_TRY(pen_op_pad_output(program, rows, value_width, &padded, err));
-    PEN_TRY(pen_program_bind(program, state, &args.state, err));
-    PEN_TRY(pen_program_bind(program, padded, &args.out, err));
-    PEN_TRY(record_delta(program, args, err));
-    PEN_TRY(pen_op_deliver_padded(program, rows, padded, value_width, err));
-    PEN_TRY(pen_copy(program, out, rows, err));
-    return pen_copy(program, inputs->state, state, err);
+    PEN_TRY(stage_state(steps, inputs->state, PEN_FP32, PEN_TILE, &state, err));
+    PEN_TRY(stage_rows(steps, out, &rows, err));
+    PEN_TRY(pen_op_pad_output(steps, rows, value_width, &padded, err));
+    PEN_TRY(pen_steps_bind(steps, state, &args.state, err));
+    PEN_TRY(pen_steps_bind(steps, padded, &args.out, err));
+    PEN_TRY(record_delta(steps, args, err));
+    PEN_TRY(pen_op_deliver_padded(steps, rows, padded, value_width, err));
+    PEN_TRY(pen_lower_copy(steps, out, rows, err));
+    return pen_lower_copy(steps, inputs->state, state, err);
 }

@@ -3,7 +3,9 @@
 
 #include <math.h>
 
+#include "ops/elementwise.h"
 #include "ops/op.h"
+#include "ops/rows.h"
 
 extern const pen_image pen_image_rms_norm, pen_image_layer_norm, pen_image_softmax, pen_image_reduce;
 
@@ -68,8 +70,8 @@ static uint64_t page_bytes(const pen_buffer *buffer) {
 }
 
 // What the buffers leave of L1; negative if they do not fit.
-static int64_t room_after(const pen_buffer *buffers) {
-    int64_t room = PEN_BUFFER_BYTES;
+static int64_t room_after(const pen_steps *steps, const pen_buffer *buffers) {
+    int64_t room = steps->buffer_bytes;
     for (uint32_t i = 0; i < PEN_BUFFERS; i++)
         room -= (int64_t)(buffers[i].pages * page_bytes(&buffers[i]));
     return room;
@@ -98,13 +100,14 @@ static void declare_buffers(const pen_row_args *args, pen_buffer *buffers) {
 
 // A part is resident if it fits. The input and the output share the rest of L1, up to two more parts or PEN_DEEP_BYTES
 // each.
-static void plan_buffers(pen_row_args *args, pen_buffer *buffers) {
+static void plan_buffers(const pen_steps *steps, pen_row_args *args, pen_buffer *buffers) {
     declare_buffers(args, buffers);
-    if (room_after(buffers) < 0) {
+    if (room_after(steps, buffers) < 0) {
         args->options &= ~(PEN_ROW_RESIDENT | PEN_ROW_KEEPS_TERMS);
         declare_buffers(args, buffers);
     }
-    uint64_t half = PEN_MAX(room_after(buffers), 0) / 2, part_pages = pen_ceil_div(args->part_tiles, args->page_tiles);
+    uint64_t half = PEN_MAX(room_after(steps, buffers), 0) / 2,
+             part_pages = pen_ceil_div(args->part_tiles, args->page_tiles);
     for (pen_buffer *buffer = &buffers[PEN_ROW_IN]; buffer <= &buffers[PEN_ROW_OUT]; buffer++)
         buffer->pages +=
             PEN_MIN(half / page_bytes(buffer), PEN_MAX(2 * part_pages, PEN_DEEP_BYTES / page_bytes(buffer)));
@@ -125,28 +128,28 @@ static void cut_pages(pen_row_args *args) {
 }
 
 // `args` has the op's options, and `head_cols` if a row is not one head. `affine` is the weight and the bias.
-static pen_status record(pen_program *program, const pen_image *image, pen_tensor *out, const pen_tensor *in,
+static pen_status record(pen_steps *steps, const pen_image *image, pen_tensor *out, const pen_tensor *in,
                          const pen_tensor *const affine[2], pen_row_args args, pen_error *err) {
     if (in->tiles.rows > 1)
-        PEN_TRY(pen_op_stage_height(program, &in, pen_op_height(out), err));
+        PEN_TRY(pen_op_stage_height(steps, &in, pen_op_height(out), err));
     bool folded = pen_op_height(in) == 1 && pen_op_height(out) == 1;
     args.options |= (folded ? PEN_ROW_FOLDED : 0) | (args.options & PEN_ROW_REDUCES ? 0 : PEN_ROW_RESIDENT);
     for (uint32_t i = 0; affine && i < PEN_COUNT(args.affine); i++) {
         if (!affine[i])
             continue;
-        PEN_TRY(pen_op_bind_as(program, affine[i], folded ? 1 : pen_op_height(affine[i]), &args.affine[i], err));
+        PEN_TRY(pen_op_bind_as(steps, affine[i], folded ? 1 : pen_op_height(affine[i]), &args.affine[i], err));
         args.options |= i ? PEN_ROW_BIASED : PEN_ROW_WEIGHTED;
     }
-    PEN_TRY(pen_program_bind(program, in, &args.in, err));
-    PEN_TRY(pen_program_bind(program, out, &args.out, err));
+    PEN_TRY(pen_steps_bind(steps, in, &args.in, err));
+    PEN_TRY(pen_steps_bind(steps, out, &args.out, err));
     args.head_cols = args.head_cols ? args.head_cols : args.in.cols;
     args.down = pen_tiles_down_all(&args.in);
     args.lines = args.down * (pen_tiles_across(&args.in) / pen_row_head_tiles(&args));
-    cut_parts(&program->device->info, &args);
+    cut_parts(&steps->device->info, &args);
     cut_pages(&args);
-    pen_launch launch = {.cores = pen_op_cores_for(program, (uint64_t)args.teams * args.parts), PEN_ARGUMENTS(args)};
-    plan_buffers(&args, launch.buffers);
-    return pen_op_record(program, image, launch, err);
+    pen_launch launch = {.cores = pen_op_cores_for(steps, (uint64_t)args.teams * args.parts), PEN_ARGUMENTS(args)};
+    plan_buffers(steps, &args, launch.buffers);
+    return pen_op_record(steps, image, launch, err);
 }
 
 static pen_status check_transform(const char *op, const pen_tensor *out, const pen_tensor *in, pen_error *err) {
@@ -157,7 +160,7 @@ static pen_status check_transform(const char *op, const pen_tensor *out, const p
     return pen_op_check_in_place(op, out, in, err);
 }
 
-static pen_status norm(const char *op, pen_program *program, pen_tensor *out, const pen_tensor *in,
+static pen_status norm(const char *op, pen_steps *steps, pen_tensor *out, const pen_tensor *in,
                        const pen_tensor *weight, const pen_tensor *bias, pen_row_args args, pen_error *err) {
     PEN_TRY(check_transform(op, out, in, err));
     PEN_TRY(PEN_OP_CHECK_FLOATS(op, err, weight, bias));
@@ -170,38 +173,38 @@ static pen_status norm(const char *op, pen_program *program, pen_tensor *out, co
         return pen_fail(err, PEN_ERR_ARGUMENT, "%s: epsilon is %g; it must be finite and not negative", op,
                         args.epsilon);
     const pen_image *image = args.options & PEN_ROW_CENTRES ? &pen_image_layer_norm : &pen_image_rms_norm;
-    return record(program, image, out, in, affine, args, err);
+    return record(steps, image, out, in, affine, args, err);
 }
 
-pen_status pen_rms_norm(pen_program *program, pen_tensor *out, const pen_tensor *in, const pen_tensor *weight,
-                        float epsilon, pen_error *err) {
-    pen_row_args args = {.head_cols = in->tiles.cols, .epsilon = epsilon};
-    return norm("rms_norm", program, out, in, weight, NULL, args, err);
-}
-
-pen_status pen_layer_norm(pen_program *program, pen_tensor *out, const pen_tensor *in, const pen_tensor *weight,
-                          const pen_tensor *bias, float epsilon, pen_error *err) {
-    pen_row_args args = {.options = PEN_ROW_CENTRES, .head_cols = in->tiles.cols, .epsilon = epsilon};
-    return norm("layer_norm", program, out, in, weight, bias, args, err);
-}
-
-pen_status pen_rms_norm_heads(pen_program *program, pen_tensor *out, const pen_tensor *in, const pen_tensor *weight,
+pen_status pen_lower_rms_norm(pen_steps *steps, pen_tensor *out, const pen_tensor *in, const pen_tensor *weight,
                               float epsilon, pen_error *err) {
+    pen_row_args args = {.head_cols = in->tiles.cols, .epsilon = epsilon};
+    return norm("rms_norm", steps, out, in, weight, NULL, args, err);
+}
+
+pen_status pen_lower_layer_norm(pen_steps *steps, pen_tensor *out, const pen_tensor *in, const pen_tensor *weight,
+                                const pen_tensor *bias, float epsilon, pen_error *err) {
+    pen_row_args args = {.options = PEN_ROW_CENTRES, .head_cols = in->tiles.cols, .epsilon = epsilon};
+    return norm("layer_norm", steps, out, in, weight, bias, args, err);
+}
+
+pen_status pen_lower_rms_norm_heads(pen_steps *steps, pen_tensor *out, const pen_tensor *in, const pen_tensor *weight,
+                                    float epsilon, pen_error *err) {
     pen_row_args args = {.head_cols = weight->tiles.cols, .epsilon = epsilon};
     if (in->tiles.cols % pen_round_up(args.head_cols, PEN_TILE) && in->tiles.cols != args.head_cols)
         return pen_fail(err, PEN_ERR_ARGUMENT,
                         "rms_norm_heads: the rows of %s are not heads of %u, padded to whole tiles", PEN_SHAPE_OF(in),
                         args.head_cols);
-    return norm("rms_norm_heads", program, out, in, weight, NULL, args, err);
+    return norm("rms_norm_heads", steps, out, in, weight, NULL, args, err);
 }
 
-pen_status pen_softmax(pen_program *program, pen_tensor *out, const pen_tensor *in, pen_error *err) {
+pen_status pen_lower_softmax(pen_steps *steps, pen_tensor *out, const pen_tensor *in, pen_error *err) {
     PEN_TRY(check_transform("softmax", out, in, err));
-    return record(program, &pen_image_softmax, out, in, NULL, (pen_row_args){.options = PEN_ROW_KEEPS_TERMS}, err);
+    return record(steps, &pen_image_softmax, out, in, NULL, (pen_row_args){.options = PEN_ROW_KEEPS_TERMS}, err);
 }
 
-pen_status pen_masked_softmax(pen_program *program, pen_tensor *out, const pen_tensor *in, const pen_tensor *mask,
-                              float scale, pen_error *err) {
+pen_status pen_lower_masked_softmax(pen_steps *steps, pen_tensor *out, const pen_tensor *in, const pen_tensor *mask,
+                                    float scale, pen_error *err) {
     PEN_TRY(check_transform("masked_softmax", out, in, err));
     if (mask && !pen_op_broadcasts_from(mask, in, PEN_COLUMNS))
         return pen_fail(err, PEN_ERR_ARGUMENT, "masked_softmax: a %s mask does not broadcast to %s", PEN_SHAPE_OF(mask),
@@ -210,17 +213,17 @@ pen_status pen_masked_softmax(pen_program *program, pen_tensor *out, const pen_t
     spec.format = PEN_FP32;
     pen_tensor *scores = NULL;
     if (scale != 1 || mask)
-        PEN_TRY(pen_op_temporary(program, spec, &scores, err));
+        PEN_TRY(pen_steps_temporary(steps, spec, &scores, err));
     if (scale != 1)
-        PEN_TRY(pen_scale(program, scores, in, scale, 0, err));
+        PEN_TRY(pen_lower_scale(steps, scores, in, scale, 0, err));
     if (mask)
-        PEN_TRY(pen_add(program, scores, scale != 1 ? scores : in, mask, err));
+        PEN_TRY(pen_lower_add(steps, scores, scale != 1 ? scores : in, mask, err));
     pen_row_args args = {.options = PEN_ROW_KEEPS_TERMS | PEN_ROW_MASKED};
-    return record(program, &pen_image_softmax, out, scores ? scores : in, NULL, args, err);
+    return record(steps, &pen_image_softmax, out, scores ? scores : in, NULL, args, err);
 }
 
-pen_status pen_reduce(pen_program *program, pen_tensor *out, const pen_tensor *in, pen_reduction reduction,
-                      pen_error *err) {
+pen_status pen_lower_reduce(pen_steps *steps, pen_tensor *out, const pen_tensor *in, pen_reduction reduction,
+                            pen_error *err) {
     PEN_TRY(PEN_OP_CHECK_FLOATS("reduce", err, out, in));
     if (reduction > PEN_MAXIMUM)
         return pen_fail(err, PEN_ERR_ARGUMENT, "reduce: there is no reduction %u", reduction);
@@ -230,5 +233,5 @@ pen_status pen_reduce(pen_program *program, pen_tensor *out, const pen_tensor *i
     PEN_TRY(pen_op_check_in_place("reduce", out, in, err));
     static const uint32_t options[] = {[PEN_MEAN] = PEN_ROW_AVERAGES, [PEN_MAXIMUM] = PEN_ROW_LARGEST};
     pen_row_args args = {.options = options[reduction] | PEN_ROW_REDUCES};
-    return record(program, &pen_image_reduce, out, in, NULL, args, err);
+    return record(steps, &pen_image_reduce, out, in, NULL, args, err);
 }

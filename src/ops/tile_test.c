@@ -1,14 +1,17 @@
 // A short program with a known answer, on one chosen tile.
 #include <string.h>
 
+#include "ops/elementwise.h"
+#include "ops/matmul.h"
 #include "ops/op.h"
 #include "penrose/health.h"
+#include "runtime/run.h"
 
 enum { LEFT, RIGHT, RESULT, TENSORS, SIDE = PEN_TILE };
 
 typedef struct {
     pen_tensor *tensors[TENSORS];
-    pen_program *program;
+    pen_steps steps;
     float values[TENSORS][SIDE][SIDE];
 } trial;
 
@@ -33,14 +36,13 @@ static pen_status make_tensors(trial *job, pen_device *device, uint32_t seed, pe
 }
 
 // An op on one tile of values takes one core, and kernels count their cores from the corner of their rectangle.
-static pen_status record(trial *job, pen_device *device, pen_rect core, pen_error *err) {
+static pen_status record(trial *job, pen_rect core, pen_error *err) {
     pen_tensor **tensors = job->tensors;
-    PEN_TRY(pen_program_create(device, &job->program, err));
-    PEN_TRY(pen_matmul(job->program, tensors[RESULT], tensors[LEFT], tensors[RIGHT], &(pen_matmul_options){.cores = 1},
-                       err));
-    PEN_TRY(pen_add(job->program, tensors[RESULT], tensors[RESULT], tensors[LEFT], err));
-    for (size_t i = 0; i < job->program->steps.count; i++)
-        memcpy(job->program->steps.items[i].step + offsetof(pen_step, cores), &core, sizeof core);
+    PEN_TRY(pen_lower_matmul(&job->steps, tensors[RESULT], tensors[LEFT], tensors[RIGHT],
+                             &(pen_matmul_options){.cores = 1}, err));
+    PEN_TRY(pen_lower_add(&job->steps, tensors[RESULT], tensors[RESULT], tensors[LEFT], err));
+    for (size_t i = 0; i < job->steps.list.count; i++)
+        memcpy(job->steps.list.items[i].step + offsetof(pen_step, cores), &core, sizeof core);
     return PEN_OK;
 }
 
@@ -59,8 +61,8 @@ static pen_status check(const trial *job, pen_error *err) {
 
 static pen_status run(trial *job, pen_device *device, uint32_t column, uint32_t row, pen_error *err) {
     PEN_TRY(make_tensors(job, device, row * PEN_MAX_COLUMNS + column, err));
-    PEN_TRY(record(job, device, (pen_rect){column, row, 1, 1}, err));
-    PEN_TRY(pen_program_run(job->program, NULL, 0, err));
+    PEN_TRY(record(job, (pen_rect){column, row, 1, 1}, err));
+    PEN_TRY(pen_steps_run(&job->steps, err));
     pen_matrix result = matrix_of(job, RESULT);
     PEN_TRY(pen_tensor_read(job->tensors[RESULT], &result, err));
     return check(job, err);
@@ -72,8 +74,9 @@ pen_status pen_device_test_tile(pen_device *device, uint32_t column, uint32_t ro
         return pen_fail(err, PEN_ERR_RANGE, "column %u, row %u is not within the grid of %ux%u", column, row,
                         info->columns, info->rows);
     trial job = {0};
+    pen_steps_init(&job.steps, device);
     pen_status status = run(&job, device, column, row, err);
-    pen_program_free(job.program);
+    pen_steps_destroy(&job.steps);
     for (unsigned tensor = 0; tensor < TENSORS; tensor++)
         pen_tensor_free(job.tensors[tensor]);
     return status;

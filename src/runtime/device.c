@@ -2,7 +2,7 @@
 
 #include "penrose/health.h"
 #include "runtime/firmware.h"
-#include "runtime/kernel.h"
+#include "runtime/run.h"
 
 enum { DEFAULT_TIMEOUT_MS = 120000, MAX_TIMEOUT_SECONDS = 4000000 };
 
@@ -74,6 +74,9 @@ void pen_device_close(pen_device *device) {
     if (!device)
         return;
     if (device->chip) {
+        static const volatile int cancelled = 1;
+        device->cancel = &cancelled;
+        pen_device_finish(device);
         pen_firmware_halt(device, NULL); // a card that has gone cannot be halted, and need not be
         pen_chip_close(device->chip);
         device->chip = NULL;

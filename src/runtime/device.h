@@ -2,6 +2,7 @@
 #ifndef PEN_RUNTIME_DEVICE_H
 #define PEN_RUNTIME_DEVICE_H
 
+#include "base/arith.h"
 #include "hw/protocol.h"
 #include "runtime/heap.h"
 #include "runtime/profiler.h"
@@ -15,8 +16,10 @@ struct pen_device {
     bool pinning_tried;
 
     bool booted;
-    uint32_t submitted; // the number of the last submission
-    uint32_t completed; // the dispatcher's word of that name, as it was before the submission
+    uint32_t submitted;  // the number of the last submission
+    uint32_t completed;  // the dispatcher's word of that name, as it was before the submission
+    struct pen_run *run; // under way, or NULL
+    uint64_t runs;       // of programs, so far
     uint32_t timeout_ms;
     const volatile int *cancel;
     pen_listener *listener; // NULL for the default
@@ -39,6 +42,12 @@ pen_status pen_device_check(const pen_device *device, pen_error *err);
 
 static inline uint32_t pen_device_tiles(const pen_device *device) {
     return device->info.columns * device->info.rows;
+}
+
+// What is left of a tile's L1 for buffers, when tensors take the first `pool_bytes` of the pool.
+static inline uint32_t pen_device_buffer_bytes(const pen_device *device, uint32_t pool_bytes) {
+    uint32_t slots = pen_ceil_div(pool_bytes / PEN_POOL_SLOT_BYTES, pen_device_tiles(device));
+    return PEN_L1_BYTES - PEN_BUFFER_ADDRESS - slots * PEN_POOL_SLOT_BYTES;
 }
 
 // Tiles are numbered row by row. The first is the dispatcher's.

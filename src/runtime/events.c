@@ -31,7 +31,7 @@ pen_text pen_device_string(const pen_device *device, pen_xy tile, uint32_t addre
 
 static pen_text string_at(const void *context, uint32_t address) {
     const core_log *log = context;
-    return pen_device_string(log->reader->program->device, log->tile, address);
+    return pen_device_string(log->reader->steps->device, log->tile, address);
 }
 
 static void note_run_time(const core_log *log, const pen_event *event) {
@@ -43,7 +43,7 @@ static void note_run_time(const core_log *log, const pen_event *event) {
 }
 
 static void deliver(const core_log *log, const pen_log_record *record, const uint32_t *words) {
-    const pen_program *program = log->reader->program;
+    const pen_steps *steps = log->reader->steps;
     pen_event event = {(pen_event_kind)record->kind, log->tile, log->risc, record->step,
                        (uint64_t)record->clock_high << 32 | record->clock_low};
     pen_text text;
@@ -52,7 +52,7 @@ static void deliver(const core_log *log, const pen_log_record *record, const uin
         if (event.kind == PEN_EVENT_PRINT)
             text = pen_format_text(text.text, &(pen_arguments){words, record->words, 0, string_at, log});
     }
-    event.text = record->text ? text.text : pen_program_step_name(program, event.step);
+    event.text = record->text ? text.text : pen_steps_name(steps, event.step);
     if (event.kind != PEN_EVENT_PRINT && record->words) {
         event.value = words[0];
         event.data = words + 1;
@@ -61,9 +61,9 @@ static void deliver(const core_log *log, const pen_log_record *record, const uin
     bool is_zone = event.kind == PEN_EVENT_BEGIN || event.kind == PEN_EVENT_END;
     if (is_zone && !record->text && log->reader->cycles)
         note_run_time(log, &event);
-    pen_profiler_note(&program->device->profiler, &event);
-    if (program->device->listener)
-        program->device->listener(&event, program->device->listener_context);
+    pen_profiler_note(&steps->device->profiler, &event);
+    if (steps->device->listener)
+        steps->device->listener(&event, steps->device->listener_context);
     else if (!is_zone)
         pen_event_print(&event, stderr);
 }
@@ -76,18 +76,18 @@ static pen_status overwritten(const core_log *log, pen_error *err) {
 static pen_status read_log(const core_log *log, uint32_t taken, uint32_t bytes, pen_error *err) {
     if (bytes > PEN_LOG_BYTES)
         return overwritten(log, err);
-    const pen_program *program = log->reader->program;
+    const pen_steps *steps = log->reader->steps;
     uint32_t words[PEN_LOG_BYTES / sizeof(uint32_t)], ring = PEN_LOG_ADDRESS(log->risc), start = taken % PEN_LOG_BYTES;
     uint32_t before_end = PEN_MIN(bytes, PEN_LOG_BYTES - start);
-    PEN_TRY(pen_l1_read(program->device->chip, log->tile, ring + start, words, before_end, err));
-    PEN_TRY(pen_l1_read(program->device->chip, log->tile, ring, (char *)words + before_end, bytes - before_end, err));
+    PEN_TRY(pen_l1_read(steps->device->chip, log->tile, ring + start, words, before_end, err));
+    PEN_TRY(pen_l1_read(steps->device->chip, log->tile, ring, (char *)words + before_end, bytes - before_end, err));
     for (const uint32_t *at = words, *end = words + bytes / sizeof *words; at < end;) {
         pen_log_record record;
         if ((size_t)(end - at) < sizeof record / sizeof *at)
             return overwritten(log, err);
         memcpy(&record, at, sizeof record);
         at += sizeof record / sizeof *at;
-        if (record.kind >= PEN_LOG_KINDS || record.words > end - at || record.step >= program->steps.count)
+        if (record.kind >= PEN_LOG_KINDS || record.words > end - at || record.step >= steps->list.count)
             return overwritten(log, err);
         deliver(log, &record, at);
         at += record.words;
@@ -96,7 +96,7 @@ static pen_status read_log(const core_log *log, uint32_t taken, uint32_t bytes, 
 }
 
 pen_status pen_events_read(pen_event_reader *reader, bool *any, pen_error *err) {
-    const pen_device *device = reader->program->device;
+    const pen_device *device = reader->steps->device;
     *any = false;
     for (uint32_t index = 0; index < pen_device_tiles(device); index++) {
         pen_xy tile = pen_device_tile(device, index);

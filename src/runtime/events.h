@@ -3,11 +3,11 @@
 #define PEN_RUNTIME_EVENTS_H
 
 #include "runtime/printf.h"
-#include "runtime/program.h"
+#include "runtime/steps.h"
 
 // One run of a program.
 typedef struct {
-    const pen_program *program;
+    const pen_steps *steps;
     uint64_t *cycles;              // for each step, if the run is timed
     uint64_t began[PEN_MAX_CORES]; // the clock when each core entered its kernel
 } pen_event_reader;

@@ -1,7 +1,7 @@
 #include "runtime/relay.h"
 
 #include "base/arith.h"
-#include "runtime/kernel.h"
+#include "runtime/run.h"
 
 extern const pen_image pen_image_relay;
 
@@ -23,7 +23,9 @@ static bool have_pinned_buffer(pen_device *device) {
 }
 
 pen_status pen_relay_open(pen_device *device, bool to_device, uint64_t bytes, pen_relay *relay, pen_error *err) {
-    bool pinned = bytes >= (to_device ? LEAST_PULLED_BYTES : LEAST_PUSHED_BYTES) && have_pinned_buffer(device);
+    // While a program runs, the kernel would have to wait for it. The host's own writes need not.
+    bool pinned = bytes >= (to_device ? LEAST_PULLED_BYTES : LEAST_PUSHED_BYTES) && !(to_device && device->run) &&
+                  have_pinned_buffer(device);
     uint32_t capacity = pinned ? PINNED_BYTES : TABLE_BYTES + PEN_RELAY_PIECE_BYTES;
     uint8_t *buffer = pinned ? device->pinned.data : malloc(capacity);
     *relay = (pen_relay){device, to_device, pinned, buffer, capacity, .used = TABLE_BYTES};
@@ -68,7 +70,7 @@ static pen_status move_by_windows(const pen_relay *relay, pen_error *err) {
     return PEN_OK;
 }
 
-static pen_status launch(const pen_relay *relay, pen_program *program, pen_error *err) {
+static pen_status launch(const pen_relay *relay, pen_steps *steps, pen_error *err) {
     pen_device *device = relay->device;
     const pen_host_buffer *host = &device->pinned;
     pen_relay_args args = {PEN_NOC_XY(host->tile.x, host->tile.y), (uint32_t)host->noc_address,
@@ -80,17 +82,18 @@ static pen_status launch(const pen_relay *relay, pen_program *program, pen_error
                        .arguments = &args,
                        .argument_bytes = sizeof args};
     PEN_TRY(pen_kernel_built_in(device, &pen_image_relay, &step.kernel, err));
-    PEN_TRY(pen_program_add(program, &step, err));
-    return pen_program_run(program, NULL, 0, err);
+    PEN_TRY(pen_steps_add(steps, &step, err));
+    return pen_steps_run(steps, err);
 }
 
 static pen_status move_by_kernel(const pen_relay *relay, pen_error *err) {
-    pen_program *program;
-    PEN_TRY(pen_program_create(relay->device, &program, err));
+    pen_steps steps;
+    pen_steps_init(&steps, relay->device);
+    pen_device_finish(relay->device); // so that its time is not counted as the transfer's
     relay->device->profiler.in_transfer = true;
-    pen_status status = launch(relay, program, err);
+    pen_status status = launch(relay, &steps, err);
     relay->device->profiler.in_transfer = false;
-    pen_program_free(program);
+    pen_steps_destroy(&steps);
     return status == PEN_ERR_MEMORY ? move_by_windows(relay, err) : status; // DRAM is too full even for one step
 }
 

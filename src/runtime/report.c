@@ -10,30 +10,30 @@ enum { MAX_GROUPS_SHOWN = 10 };
 
 // A message being written, straight into the error that holds it.
 typedef struct {
-    const pen_program *program;
+    const pen_steps *steps;
     uint32_t step;
     FILE *to;
 } report;
 
 // False, with a plain message in `err`, if the host has no memory for more.
-static bool begin(report *r, const pen_program *program, uint32_t step, pen_status status, pen_error *err) {
-    pen_error_set(err, status, "the program failed in step %u", step);
-    *r = (report){program, step, fmemopen(err->message, sizeof err->message - 1, "w")};
+static bool begin(report *r, const pen_steps *steps, uint32_t step, pen_status status, pen_error *err) {
+    pen_error_set(err, status, "the program failed in step %u", steps->list.items[step].number);
+    *r = (report){steps, step, fmemopen(err->message, sizeof err->message - 1, "w")};
     err->message[sizeof err->message - 1] = '\0';
     return r->to != NULL;
 }
 
 static void name_step(const report *r) {
-    fprintf(r->to, ", in step %u (%s)", r->step, pen_program_step_name(r->program, r->step));
+    fprintf(r->to, ", in step %u (%s)", r->steps->list.items[r->step].number, pen_steps_name(r->steps, r->step));
 }
 
 // The code area is the same in every tile.
-static pen_source *open_source_at(const pen_program *program, uint32_t pc, uint32_t *offset) {
+static pen_source *open_source_at(const pen_steps *steps, uint32_t pc, uint32_t *offset) {
     *offset = pc;
     if (pc < PEN_CONTROL_ADDRESS)
         return pen_source_open(&pen_image_firmware);
-    for (size_t i = 0; i < program->kernels.count; i++) {
-        const pen_kernel *kernel = program->kernels.items[i];
+    for (size_t i = 0; i < steps->kernels.count; i++) {
+        const pen_kernel *kernel = steps->kernels.items[i];
         *offset = pc - kernel->address;
         if (*offset < kernel->size)
             return pen_source_open(&kernel->image);
@@ -44,7 +44,7 @@ static pen_source *open_source_at(const pen_program *program, uint32_t pc, uint3
 // "add.c:12, in pen_cb_wait" between `before` and `after`, or nothing if the line is not known.
 static bool print_line(const report *r, uint32_t pc, const char *before, const char *after) {
     uint32_t offset;
-    pen_source *source = open_source_at(r->program, pc, &offset);
+    pen_source *source = open_source_at(r->steps, pc, &offset);
     pen_trace trace = pen_source_trace(source, offset);
     if (trace.count) {
         const char *call = pen_trace_call(&trace);
@@ -73,12 +73,12 @@ pen_status pen_report_find_failure(pen_device *device, pen_posted_failure *poste
     return PEN_OK;
 }
 
-void pen_report_failure(const pen_program *program, uint32_t step, const pen_posted_failure *posted, pen_error *err) {
+void pen_report_failure(const pen_steps *steps, uint32_t step, const pen_posted_failure *posted, pen_error *err) {
     report r;
-    if (!begin(&r, program, step, PEN_ERR_DEVICE, err))
+    if (!begin(&r, steps, step, PEN_ERR_DEVICE, err))
         return;
     const pen_failure *failure = &posted->failure;
-    fputs(pen_device_string(program->device, posted->tile, failure->message).text, r.to);
+    fputs(pen_device_string(steps->device, posted->tile, failure->message).text, r.to);
     if (!failure->halted)
         fprintf(r.to, " %u", failure->value);
     fputs(" (", r.to);
@@ -102,7 +102,7 @@ static void print_group(const report *r, const pen_core_group *group) {
 
 // A core that has left the kernel will never give what the others wait for.
 static void print_returned(const report *r, const pen_waits *waits) {
-    const pen_kernel *kernel = r->program->steps.items[r->step].kernel;
+    const pen_kernel *kernel = r->steps->list.items[r->step].kernel;
     const char *separator = "\n  returned on every tile: ";
     for (uint32_t risc = 0; risc < PEN_RISC_COUNT; risc++)
         if (kernel->header.entries[risc] && !(waits->cores >> risc & 1)) {
@@ -111,12 +111,12 @@ static void print_returned(const report *r, const pen_waits *waits) {
         }
 }
 
-void pen_report_deadlock(const pen_program *program, uint32_t step, pen_error *err) {
-    pen_waits *waits = pen_waits_gather(program->device->chip);
+void pen_report_deadlock(const pen_steps *steps, uint32_t step, pen_error *err) {
+    pen_waits *waits = pen_waits_gather(steps->device->chip);
     report r;
     if (!waits || !waits->count) {
-        pen_report_finding(program, step, err); // the firmware is what hangs, and the driver's words are all there are
-    } else if (begin(&r, program, step, PEN_ERR_DEADLOCK, err)) {
+        pen_report_finding(steps, step, err); // the firmware is what hangs, and the driver's words are all there are
+    } else if (begin(&r, steps, step, PEN_ERR_DEADLOCK, err)) {
         fputs("deadlock: nothing on the chip can move", r.to);
         name_step(&r);
         for (size_t i = 0; i < waits->count && i < MAX_GROUPS_SHOWN; i++)
@@ -131,7 +131,7 @@ void pen_report_deadlock(const pen_program *program, uint32_t step, pen_error *e
 
 // Each core notes the last step that it finished; the writer, only once all the others have.
 static void print_unfinished(const report *r) {
-    const pen_device *device = r->program->device;
+    const pen_device *device = r->steps->device;
     for (uint32_t index = 0, shown = 0; index < pen_device_tiles(device) && shown < MAX_GROUPS_SHOWN; index++) {
         pen_xy tile = pen_device_tile(device, index);
         pen_control control;
@@ -143,11 +143,11 @@ static void print_unfinished(const report *r) {
     }
 }
 
-void pen_report_timeout(const pen_program *program, uint32_t step, pen_error *err) {
+void pen_report_timeout(const pen_steps *steps, uint32_t step, pen_error *err) {
     report r;
-    if (!begin(&r, program, step, PEN_ERR_TIMEOUT, err))
+    if (!begin(&r, steps, step, PEN_ERR_TIMEOUT, err))
         return;
-    fprintf(r.to, "%s: timed out after %g s", program->device->info.name, program->device->timeout_ms * 1e-3);
+    fprintf(r.to, "%s: timed out after %g s", steps->device->info.name, steps->device->timeout_ms * 1e-3);
     name_step(&r);
     print_unfinished(&r);
     fclose(r.to);
@@ -166,10 +166,10 @@ static void annotate(const report *r, const char *text, const char *end) {
     fwrite(text, 1, end - text, r->to);
 }
 
-void pen_report_finding(const pen_program *program, uint32_t step, pen_error *err) {
+void pen_report_finding(const pen_steps *steps, uint32_t step, pen_error *err) {
     pen_error cause = *err;
     report r;
-    if (!begin(&r, program, step, cause.status, err))
+    if (!begin(&r, steps, step, cause.status, err))
         return;
     const char *line_end = strchrnul(cause.message, '\n');
     annotate(&r, cause.message, line_end);

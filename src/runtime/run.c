@@ -1,9 +1,12 @@
-// Running a program: submitting its steps, watching over them, and getting the device back if they fail.
+#include "runtime/run.h"
+
 #include "base/arith.h"
 #include "base/clock.h"
 #include "runtime/events.h"
 #include "runtime/firmware.h"
 #include "runtime/report.h"
+
+_Static_assert((int)PEN_MAX_VARIABLES == (int)PEN_VARIABLES, "the public limit is the firmware's");
 
 // How often the host looks up from its wait: for failures, for logs, and for logs that are filling.
 enum { QUIET_MS = 500, LOGGING_MS = 50, BUSY_MS = 1 };
@@ -13,10 +16,10 @@ typedef struct {
     pen_event_reader events;
     bool logs;
     pen_posted_failure posted;
-} run;
+} monitor;
 
 // Ends with PEN_OK if the submission ended, even badly, and early if a kernel has failed.
-static pen_status watch(run *r, bool *finished, pen_error *err) {
+static pen_status watch(monitor *r, bool *finished, pen_error *err) {
     pen_device *device = r->device;
     double step_began = pen_seconds();
     bool logged = false;
@@ -38,28 +41,37 @@ static pen_status watch(run *r, bool *finished, pen_error *err) {
     }
 }
 
-static void report(const run *r, pen_status status, uint32_t step, pen_error *err) {
-    const pen_program *program = r->events.program;
+static void report(const monitor *r, pen_status status, uint32_t step, pen_error *err) {
+    const pen_steps *steps = r->events.steps;
     if (r->posted.failure.message)
-        pen_report_failure(program, step, &r->posted, err);
+        pen_report_failure(steps, step, &r->posted, err);
     else if (status == PEN_ERR_DEADLOCK)
-        pen_report_deadlock(program, step, err);
+        pen_report_deadlock(steps, step, err);
     else if (status == PEN_ERR_TIMEOUT)
-        pen_report_timeout(program, step, err);
+        pen_report_timeout(steps, step, err);
     else if (status != PEN_ERR_CANCELLED)
-        pen_report_finding(program, step, err);
+        pen_report_finding(steps, step, err);
 }
 
-static pen_status run_steps(run *r, pen_submission submission, uint32_t first, pen_error *err) {
-    pen_device *device = r->device;
+// A timed run takes a step at a time, so that no core waits for room in its log while its clock runs.
+static pen_status submit_next(pen_run *run, pen_error *err) {
+    pen_steps *steps = run->steps;
+    pen_device *device = steps->device;
     if (device->cancel && *device->cancel)
         return pen_fail(err, PEN_ERR_CANCELLED, "cancelled");
-    submission.address += first * sizeof(pen_step);
-    PEN_TRY(pen_firmware_submit(device, &submission, err));
+    PEN_TRY(pen_steps_upload(steps, run->first, run->cycles != NULL, &run->submission.steps, err));
+    run->submission.steps = run->cycles ? 1 : run->submission.steps;
+    run->submission.address = steps->in_dram.address + run->first * sizeof(pen_step);
+    PEN_TRY(pen_profiler_begin(&device->profiler, device->chip, pen_steps_name(steps, run->first), err));
+    return pen_firmware_submit(device, &run->submission, err);
+}
+
+static pen_status await_submission(const pen_run *run, monitor *r, pen_error *err) {
+    pen_device *device = r->device;
     bool finished = false;
     pen_status status = watch(r, &finished, err);
     if (status == PEN_OK && finished)
-        return PEN_OK;
+        return run->cycles ? pen_profiler_end(&device->profiler, device->chip, run->cycles[run->first], err) : PEN_OK;
     pen_trouble trouble = r->posted.failure.halted ? PEN_CORE_HALTED : PEN_KERNELS_UNFINISHED;
     if (status == PEN_ERR_DEVICE)
         trouble = PEN_CHIP_FAULTED;
@@ -67,58 +79,76 @@ static pen_status run_steps(run *r, pen_submission submission, uint32_t first, p
         status = pen_fail(err, PEN_ERR_DEVICE, "the program was stopped on the device");
     uint32_t index = 0;
     pen_firmware_step(device, &index, NULL); // a device that cannot be read has said so already
-    report(r, status, first + PEN_MIN(index, submission.steps - 1), err);
+    report(r, status, run->first + PEN_MIN(index, run->submission.steps - 1), err);
     pen_firmware_recover(device, trouble);
+    pen_chip_watch_spans(device->chip, NULL, NULL);
     return err->status;
 }
 
-// A timed run takes a step at a time, so that no core waits for room in its log while its clock runs.
-static pen_status run_program(pen_program *program, const uint32_t *variables, size_t variable_count, uint64_t *cycles,
-                              pen_error *err) {
-    PEN_TRY(pen_device_check(program->device, err));
+static pen_status await_all(pen_run *run, pen_error *err) {
+    const pen_steps *steps = run->steps;
+    monitor r = {steps->device, {steps, run->cycles}, .logs = run->cycles != NULL};
+    for (size_t i = 0; i < steps->kernels.count; i++)
+        r.logs |= steps->kernels.items[i]->header.traits & PEN_KERNEL_LOGS;
+    for (;;) {
+        PEN_TRY(await_submission(run, &r, err));
+        run->first += run->submission.steps;
+        if (run->first == steps->list.count)
+            return PEN_OK;
+        PEN_TRY(submit_next(run, err));
+    }
+}
+
+void pen_device_finish(pen_device *device) {
+    pen_run *run = device->run;
+    device->run = NULL;
+    // The waits between two looks at the chip leave errors in `outcome` that are not the caller's business.
+    if (run)
+        run->outcome.status = await_all(run, &run->outcome);
+}
+
+pen_status pen_run_submit(pen_run *run, pen_steps *steps, const uint32_t *variables, size_t variable_count, bool timed,
+                          pen_error *err) {
+    pen_device *device = steps->device;
+    PEN_TRY(pen_device_check(device, err));
     if (variable_count > PEN_VARIABLES)
         return pen_fail(err, PEN_ERR_RANGE, "%zu variables are more than the %d that a run takes", variable_count,
                         PEN_VARIABLES);
-    if (!program->steps.count)
+    pen_device_finish(device);
+    run->steps = steps;
+    run->submission = (pen_submission){0};
+    run->first = 0;
+    run->cycles = NULL;
+    run->outcome.status = PEN_OK;
+    if (!steps->list.count)
         return PEN_OK;
-    PEN_TRY(pen_program_upload(program, cycles != NULL, err));
-    run r = {program->device, {program, cycles}, .logs = cycles != NULL};
-    for (size_t i = 0; i < program->kernels.count; i++)
-        r.logs |= program->kernels.items[i]->header.traits & PEN_KERNEL_LOGS;
-    pen_submission submission = {.address = program->in_dram.address, .steps = cycles ? 1 : program->steps.count};
     for (size_t i = 0; i < variable_count; i++)
-        submission.variables[i] = variables[i];
-    pen_profiler *profiler = &r.device->profiler;
-    // The waits between two looks at the chip end in errors that are not the caller's business.
-    pen_error cause;
-    for (uint32_t first = 0; first < program->steps.count; first += submission.steps) {
-        PEN_TRY(pen_profiler_begin(profiler, r.device->chip, pen_program_step_name(program, first), err));
-        if (run_steps(&r, submission, first, &cause) != PEN_OK) {
-            pen_chip_watch_spans(r.device->chip, NULL, NULL);
-            return pen_fail(err, cause.status, "%s", cause.message);
-        }
-        if (cycles)
-            PEN_TRY(pen_profiler_end(profiler, r.device->chip, cycles[first], err));
-    }
-    return PEN_OK;
-}
-
-pen_status pen_program_run(pen_program *program, const uint32_t *variables, size_t variable_count, pen_error *err) {
-    if (pen_profiler_is_on(&program->device->profiler))
-        return pen_program_time(program, variables, variable_count, NULL, err);
-    return run_program(program, variables, variable_count, NULL, err);
-}
-
-pen_status pen_program_time(pen_program *program, const uint32_t *variables, size_t variable_count, uint64_t *cycles,
-                            pen_error *err) {
-    uint64_t *measured = calloc(program->steps.count + 1, sizeof *measured);
-    if (!measured)
+        run->submission.variables[i] = variables[i];
+    if ((timed || pen_profiler_is_on(&device->profiler)) &&
+        !(run->cycles = calloc(steps->list.count, sizeof *run->cycles)))
         return pen_fail_no_memory(err);
-    pen_status status = run_program(program, variables, variable_count, measured, err);
-    for (size_t i = 0; status == PEN_OK && cycles && i < program->steps.count; i++)
-        cycles[i] = measured[i];
-    free(measured);
+    pen_status status = submit_next(run, err);
+    if (status == PEN_OK)
+        device->run = run;
+    else
+        free(run->cycles);
     return status;
+}
+
+pen_status pen_run_wait(pen_run *run, uint64_t *cycles, pen_error *err) {
+    const pen_steps *steps = run->steps;
+    if (steps->device->run == run)
+        pen_device_finish(steps->device);
+    for (size_t i = 0; run->outcome.status == PEN_OK && cycles && i < steps->visible.count; i++)
+        cycles[i] = run->cycles[steps->visible.items[i]];
+    free(run->cycles);
+    return run->outcome.status == PEN_OK ? PEN_OK : pen_fail(err, run->outcome.status, "%s", run->outcome.message);
+}
+
+pen_status pen_steps_run(pen_steps *steps, pen_error *err) {
+    pen_run run;
+    PEN_TRY(pen_run_submit(&run, steps, NULL, 0, false, err));
+    return pen_run_wait(&run, NULL, err);
 }
 
 void pen_device_watch_steps(pen_device *device, pen_step_watcher *watcher, void *context) {

@@ -1,6 +1,7 @@
 #include "runtime/tensor.h"
 
 #include <stdio.h>
+#include <string.h>
 
 #include "base/arith.h"
 #include "base/gcd.h"
@@ -57,21 +58,17 @@ static pen_status fold_shape(const pen_tensor_spec *spec, pen_tiles *tiles, pen_
         return pen_fail(err, PEN_ERR_RANGE, "a tensor has at most %d dimensions, not %u", PEN_MAX_RANK, spec->rank);
     uint64_t batches = 1, rows = 1, cols = 1;
     for (uint32_t i = 0; i < spec->rank; i++) {
-        if (spec->shape[i] < 1 || spec->shape[i] > MAX_EXTENT)
-            return pen_fail(err, PEN_ERR_RANGE, "dimension %u of a tensor is %zu; it must be from 1 to 2^31", i,
+        if (spec->shape[i] > MAX_EXTENT)
+            return pen_fail(err, PEN_ERR_RANGE, "dimension %u of a tensor is %zu; it must be at most 2^31", i,
                             spec->shape[i]);
         batches *= rows;
         rows = cols;
-        cols = spec->shape[i];
+        cols = PEN_MAX(spec->shape[i], 1); // no kernel ever sees an empty tensor
         if (batches * rows > MAX_EXTENT)
             return pen_fail(err, PEN_ERR_RANGE, "a tensor has at most 2^31 rows in all");
     }
     *tiles = (pen_tiles){.batches = batches, .rows = rows, .cols = cols};
     return PEN_OK;
-}
-
-static pen_heap *heap_of(pen_device *device, const pen_tensor_spec *spec) {
-    return spec->memory == PEN_IN_L1 ? &device->pool : &device->heap;
 }
 
 // The count shares no factor with the banks, or else the same columns of all rows would lie in only some of them.
@@ -99,7 +96,7 @@ static uint64_t cut_pages(pen_tiles *tiles, uint32_t banks) {
 }
 
 // Completes `spec`, and `tiles` but for its pages and address.
-static pen_status lay_out(pen_tensor_spec *spec, const pen_device *device, pen_tiles *tiles, pen_error *err) {
+static pen_status lay_out(pen_tensor_spec *spec, pen_tiles *tiles, pen_error *err) {
     PEN_TRY(fold_shape(spec, tiles, err));
     if (!pen_layout_of(spec->format, PEN_TILE))
         return pen_fail(err, PEN_ERR_ARGUMENT, "%d is not a format", (int)spec->format);
@@ -114,47 +111,140 @@ static pen_status lay_out(pen_tensor_spec *spec, const pen_device *device, pen_t
     tiles->by_column = spec->order == PEN_STORE_TILE_COLUMNS;
     if (spec->memory > PEN_IN_L1)
         return pen_fail(err, PEN_ERR_ARGUMENT, "%d is not a memory", (int)spec->memory);
-    tiles->l1_tiles = spec->memory == PEN_IN_L1 ? pen_device_tiles(device) : 0;
     return PEN_OK;
 }
 
-pen_status pen_tensor_create(pen_device *device, const pen_tensor_spec *spec, pen_tensor **tensor, pen_error *err) {
+static uint64_t cut_for(const pen_device *device, pen_memory memory, pen_tiles *tiles) {
+    tiles->l1_tiles = memory == PEN_IN_L1 ? pen_device_tiles(device) : 0;
+    return cut_pages(tiles, memory == PEN_IN_L1 ? device->pool.banks : device->heap.banks);
+}
+
+uint64_t pen_tensor_footprint(const pen_tensor *tensor, pen_memory memory) {
+    pen_tiles tiles = tensor->storage->tiles;
+    return pen_tensor_is_empty(tensor) ? 0 : cut_for(tensor->device, memory, &tiles);
+}
+
+pen_status pen_tensor_redeclare(pen_tensor *tensor, const pen_tensor_spec *spec, pen_error *err) {
+    pen_tensor_spec completed = *spec;
+    pen_tiles tiles;
+    PEN_TRY(lay_out(&completed, &tiles, err));
+    cut_for(tensor->device, completed.memory, &tiles);
+    tensor->spec = spec->infer ? *spec : completed;
+    tensor->tiles = tensor->storage->tiles = tiles;
+    tensor->storage->padding_is_dirty = pen_tiles_have_padding(&tiles);
+    return PEN_OK;
+}
+
+pen_status pen_tensor_declare(pen_device *device, const pen_tensor_spec *spec, pen_tensor **tensor, pen_error *err) {
     PEN_TRY(pen_device_check(device, err));
-    pen_tensor made = {.references = 1, .spec = *spec};
-    PEN_TRY(lay_out(&made.spec, device, &made.tiles, err));
-    pen_heap *heap = heap_of(device, spec);
-    PEN_TRY(pen_heap_take(heap, cut_pages(&made.tiles, heap->banks), &made.memory, err));
-    pen_tensor *created = malloc(sizeof *created);
-    if (!created) {
-        pen_heap_give_back(heap, made.memory);
+    pen_tensor *made = malloc(sizeof *made);
+    pen_storage *storage = calloc(1, sizeof *storage);
+    if (!made || !storage) {
+        free(made);
+        free(storage);
         return pen_fail_no_memory(err);
     }
-    made.tiles.address = made.memory.address / (made.tiles.l1_tiles ? PEN_POOL_SLOT_BYTES : 1);
-    made.device = pen_device_hold(device);
-    *created = made;
-    *tensor = created;
+    storage->references = 1;
+    *made = (pen_tensor){pen_device_hold(device), 1, storage};
+    pen_status status = pen_tensor_redeclare(made, spec, err);
+    if (status == PEN_OK)
+        *tensor = made;
+    else
+        pen_tensor_free(made);
+    return status;
+}
+
+void pen_tensor_refresh(const pen_tensor *tensor) {
+    pen_tiles *tiles = &((pen_tensor *)tensor)->tiles;
+    const pen_tiles *whole = &tensor->storage->tiles;
+    tiles->address = whole->address;
+    tiles->strip_pages = whole->strip_pages;
+    tiles->page_tiles = whole->page_tiles;
+    tiles->l1_tiles = whole->l1_tiles;
+}
+
+void pen_tensor_place_at(pen_tensor *tensor, pen_memory memory, uint32_t address) {
+    pen_storage *storage = tensor->storage;
+    cut_for(tensor->device, memory, &storage->tiles);
+    storage->tiles.address = memory == PEN_IN_L1 ? address / PEN_POOL_SLOT_BYTES : address;
+    storage->placed = true;
+    pen_tensor_refresh(tensor);
+}
+
+pen_status pen_tensor_place(const pen_tensor *tensor, pen_error *err) {
+    pen_storage *storage = tensor->storage;
+    if (tensor->spec.infer)
+        return pen_fail(err, PEN_ERR_ARGUMENT, "a tensor is still to get its shape or format from an op");
+    if (!storage->placed) {
+        pen_memory memory = tensor->spec.memory;
+        pen_heap *heap = memory == PEN_IN_L1 ? &tensor->device->pool : &tensor->device->heap;
+        PEN_TRY(pen_heap_take(heap, pen_tensor_footprint(tensor, memory), &storage->memory, err));
+        storage->heap = heap;
+        // A run under way may be using this part of L1 for its buffers.
+        storage->last_run = memory == PEN_IN_L1 ? tensor->device->runs : 0;
+        pen_tensor_place_at((pen_tensor *)tensor, memory, storage->memory.address);
+    }
+    pen_tensor_refresh(tensor);
+    return PEN_OK;
+}
+
+void pen_tensor_release_memory(pen_tensor *tensor) {
+    pen_storage *storage = tensor->storage;
+    if (storage->heap)
+        pen_heap_give_back(storage->heap, storage->memory);
+    storage->heap = NULL;
+    storage->placed = false;
+}
+
+pen_status pen_tensor_create(pen_device *device, const pen_tensor_spec *spec, pen_tensor **tensor, pen_error *err) {
+    if (spec->infer > PEN_INFER_ALL)
+        return pen_fail(err, PEN_ERR_ARGUMENT, "%u is not a set of things to infer", spec->infer);
+    pen_tensor *made;
+    PEN_TRY(pen_tensor_declare(device, spec, &made, err));
+    pen_status status = spec->infer ? PEN_OK : pen_tensor_place(made, err);
+    if (status == PEN_OK)
+        *tensor = made;
+    else
+        pen_tensor_free(made);
+    return status;
+}
+
+pen_status pen_tensor_window(const pen_tensor *tensor, const pen_window *window, pen_tensor **view, pen_error *err) {
+    pen_tensor made = *tensor;
+    made.references = 1;
+    made.slot = 0;
+    made.spec.rank = window->rank;
+    memcpy(made.spec.shape, window->shape, sizeof window->shape);
+    pen_tiles folded;
+    PEN_TRY(fold_shape(&made.spec, &folded, err));
+    made.tiles.batches = folded.batches;
+    made.tiles.rows = folded.rows;
+    made.tiles.cols = folded.cols;
+    made.tiles.first_tile_row += window->tile_row;
+    made.tiles.first_tile_col += window->tile_col;
+    if (!(*view = malloc(sizeof made)))
+        return pen_fail_no_memory(err);
+    pen_device_hold(made.device);
+    made.storage->references++;
+    **view = made;
     return PEN_OK;
 }
 
 pen_status pen_tensor_columns(pen_tensor *tensor, size_t first, size_t count, pen_tensor **view, pen_error *err) {
-    size_t cols = tensor->tiles.cols;
-    if (!tensor->spec.rank || !count || first >= cols || count > cols - first || first % PEN_TILE ||
+    size_t cols = tensor->spec.infer || !tensor->spec.rank ? 0 : tensor->spec.shape[tensor->spec.rank - 1];
+    if (!count || first >= cols || count > cols - first || first % PEN_TILE ||
         (count % PEN_TILE && first + count != cols))
         return pen_fail(err, PEN_ERR_RANGE, "%zu columns from %zu are not whole tiles of a tensor with %zu", count,
                         first, cols);
-    pen_tensor *created = malloc(sizeof *created);
-    if (!created)
-        return pen_fail_no_memory(err);
-    *created = (pen_tensor){.device = pen_device_hold(tensor->device),
-                            .references = 1,
-                            .viewed = pen_tensor_hold(pen_tensor_owner(tensor)),
-                            .spec = tensor->spec,
-                            .tiles = tensor->tiles};
-    created->spec.shape[created->spec.rank - 1] = count;
-    created->tiles.cols = count;
-    created->tiles.first_tile_col += first / PEN_TILE;
-    *view = created;
-    return PEN_OK;
+    pen_window window = {tensor->spec.rank, .tile_col = first / PEN_TILE};
+    memcpy(window.shape, tensor->spec.shape, sizeof window.shape);
+    window.shape[window.rank - 1] = count;
+    return pen_tensor_window(tensor, &window, view, err);
+}
+
+bool pen_tensor_is_whole(const pen_tensor *tensor) {
+    const pen_tiles *whole = &tensor->storage->tiles;
+    return tensor->tiles.cols == whole->cols && pen_tiles_down_all(&tensor->tiles) == pen_tiles_down_all(whole);
 }
 
 pen_tensor *pen_tensor_hold(const pen_tensor *tensor) {
@@ -166,8 +256,10 @@ pen_tensor *pen_tensor_hold(const pen_tensor *tensor) {
 void pen_tensor_free(pen_tensor *tensor) {
     if (!tensor || --tensor->references)
         return;
-    pen_tensor_free(tensor->viewed);
-    pen_heap_give_back(heap_of(tensor->device, &tensor->spec), tensor->memory);
+    if (!--tensor->storage->references) {
+        pen_tensor_release_memory(tensor);
+        free(tensor->storage);
+    }
     pen_device_let_go(tensor->device);
     free(tensor);
 }
@@ -176,10 +268,14 @@ const pen_tensor_spec *pen_tensor_describe(const pen_tensor *tensor) {
     return &tensor->spec;
 }
 
-pen_shape_text pen_tensor_shape_text(const pen_tensor *tensor) {
+pen_shape_text pen_spec_shape_text(const pen_tensor_spec *spec) {
     pen_shape_text shape = {"scalar"};
     char *at = shape.text;
-    for (uint32_t i = 0; i < tensor->spec.rank; i++)
-        at += sprintf(at, "%s%u", i ? "x" : "", (uint32_t)tensor->spec.shape[i]);
+    for (uint32_t i = 0; i < spec->rank; i++)
+        at += sprintf(at, "%s%u", i ? "x" : "", (uint32_t)spec->shape[i]);
     return shape;
+}
+
+pen_shape_text pen_tensor_shape_text(const pen_tensor *tensor) {
+    return pen_spec_shape_text(&tensor->spec);
 }

@@ -1,33 +1,88 @@
-// A tensor as the host keeps it.
+// Tensors as the host keeps them. A storage is tiles in the device's memory, and a tensor is a view of a storage.
 #ifndef PEN_RUNTIME_TENSOR_H
 #define PEN_RUNTIME_TENSOR_H
 
 #include "penrose/kernel.h"
 #include "runtime/device.h"
 
+typedef struct {
+    size_t references; // one for each tensor that views it
+    pen_tiles tiles;   // of the whole
+    bool placed;       // `tiles` has its address
+    pen_heap *heap;    // NULL unless it owns `memory`: a compiled program places its own tensors
+    pen_range memory;
+
+    bool kernels_may_write; // some op or user's kernel has been recorded that does
+    bool awaited;           // a recorded op will give it its first values
+    bool defined;           // the host or a run has written it
+    bool padding_is_dirty;  // the padding of its tiles may hold something other than zeros
+    uint64_t last_run;      // the device's `runs` when a run last used it
+    uint32_t slot;          // the compiler's scratch
+} pen_storage;
+
 struct pen_tensor {
     pen_device *device;
     size_t references;
-    pen_tensor *viewed; // the tensor whose memory this one shares, if any
-    pen_range memory;   // empty for a view
+    pen_storage *storage;
     pen_tensor_spec spec;
-    pen_tiles tiles;
-    bool kernels_may_write; // of the owner: some program has bound it, other than only to read it
+    pen_tiles tiles; // pen_tensor_refresh brings it up to date, once the storage has been placed or moved
+    uint32_t slot;   // the compiler's scratch
 };
-
-// The tensor whose memory it is.
-static inline pen_tensor *pen_tensor_owner(const pen_tensor *tensor) {
-    return tensor->viewed ? tensor->viewed : (pen_tensor *)tensor;
-}
 
 // Counting a reference is no change to the tensor.
 pen_tensor *pen_tensor_hold(const pen_tensor *tensor);
+
+// A tensor with no memory yet.
+pen_status pen_tensor_declare(pen_device *device, const pen_tensor_spec *spec, pen_tensor **tensor, pen_error *err);
+
+// Gives another spec to a tensor that has no memory, and no other view of its storage.
+pen_status pen_tensor_redeclare(pen_tensor *tensor, const pen_tensor_spec *spec, pen_error *err);
+
+// The bytes that the storage would take in each bank of DRAM, or in L1's pool.
+uint64_t pen_tensor_footprint(const pen_tensor *tensor, pen_memory memory);
+
+// Places the storage in a range of that memory which someone else owns.
+void pen_tensor_place_at(pen_tensor *tensor, pen_memory memory, uint32_t address);
+
+// Gives the storage memory of its own, unless it has been placed, and refreshes the tensor.
+pen_status pen_tensor_place(const pen_tensor *tensor, pen_error *err);
+void pen_tensor_release_memory(pen_tensor *tensor);
+void pen_tensor_refresh(const pen_tensor *tensor);
+
+// Whole tiles of a tensor, from a row and a column of tiles on, seen with another shape. Rows count through the batch.
+typedef struct {
+    uint32_t rank;
+    size_t shape[PEN_MAX_RANK];
+    uint32_t tile_row, tile_col;
+} pen_window;
+
+// The caller sees to it that the window lies within the tensor, and that its padding is the storage's.
+pen_status pen_tensor_window(const pen_tensor *tensor, const pen_window *window, pen_tensor **view, pen_error *err);
+
+static inline uint64_t pen_spec_values(const pen_tensor_spec *spec) {
+    uint64_t count = 1;
+    for (uint32_t i = 0; i < spec->rank; i++)
+        count *= spec->shape[i];
+    return count;
+}
+
+static inline bool pen_tensor_is_empty(const pen_tensor *tensor) {
+    return !pen_spec_values(&tensor->spec);
+}
+
+// Whether it views all the tiles of its storage.
+bool pen_tensor_is_whole(const pen_tensor *tensor);
+
+static inline bool pen_tiles_have_padding(const pen_tiles *tiles) {
+    return tiles->cols % PEN_TILE || tiles->rows % PEN_LAYOUT_HEIGHT(tiles->layout);
+}
 
 typedef struct {
     char text[PEN_MAX_RANK * 12 + 8];
 } pen_shape_text;
 
 // "4x100x576", for messages.
+pen_shape_text pen_spec_shape_text(const pen_tensor_spec *spec);
 pen_shape_text pen_tensor_shape_text(const pen_tensor *tensor);
 
 #endif

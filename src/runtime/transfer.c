@@ -3,7 +3,7 @@
 
 #include "base/arith.h"
 #include "runtime/relay.h"
-#include "runtime/tensor.h"
+#include "runtime/run.h"
 
 // Tiles that lie together in DRAM, and their values on the host.
 typedef struct {
@@ -120,12 +120,28 @@ static pen_status move_matrix(transfer *job, uint32_t tile_row, uint32_t tile_co
 
 typedef enum { READ, WRITE, WRITE_READY } movement;
 
+// Waits for a run that uses the tensor. A run that does not is left to go on.
+static pen_status prepare(const pen_tensor *tensor, movement how, pen_error *err) {
+    pen_device *device = tensor->device;
+    pen_storage *storage = tensor->storage;
+    PEN_TRY(pen_device_check(device, err));
+    if (how == READ && storage->awaited && !storage->defined)
+        return pen_fail(err, PEN_ERR_ARGUMENT,
+                        "a %s tensor has no values yet: the program that computes it has not run",
+                        pen_tensor_shape_text(tensor).text);
+    PEN_TRY(pen_tensor_place(tensor, err));
+    if (storage->last_run == device->runs)
+        pen_device_finish(device);
+    storage->defined |= how != READ;
+    return PEN_OK;
+}
+
 // `matrix` holds `batches` matrices of equal height. For WRITE_READY it has the strips as its data, and no strides.
 static pen_status move(const pen_tensor *tensor, movement how, uint32_t tile_row, uint32_t tile_col,
                        const pen_matrix *matrix, uint32_t batches, pen_error *err) {
-    PEN_TRY(pen_device_check(tensor->device, err));
     if (!matrix->data || !pen_element_bytes(matrix->format))
         return pen_fail(err, PEN_ERR_ARGUMENT, "a host matrix needs data, and a format that is not a block float");
+    PEN_TRY(prepare(tensor, how, err));
     transfer *job = malloc(sizeof *job);
     if (!job)
         return pen_fail_no_memory(err);
@@ -150,14 +166,19 @@ static pen_status move(const pen_tensor *tensor, movement how, uint32_t tile_row
 
 static pen_status move_whole(const pen_tensor *tensor, movement how, const pen_matrix *matrix, pen_error *err) {
     const pen_tiles *tiles = &tensor->tiles;
-    if (matrix->rows != (size_t)tiles->batches * tiles->rows || matrix->cols != tiles->cols)
+    if (pen_tensor_is_empty(tensor) && (!matrix->rows || !matrix->cols))
+        return pen_device_check(tensor->device, err);
+    if (pen_tensor_is_empty(tensor) || matrix->rows != (size_t)tiles->batches * tiles->rows ||
+        matrix->cols != tiles->cols)
         return pen_fail(err, PEN_ERR_ARGUMENT, "a %zux%zu matrix does not hold a %s tensor", matrix->rows, matrix->cols,
                         pen_tensor_shape_text(tensor).text);
     return move(tensor, how, 0, 0, matrix, tiles->batches, err);
 }
 
 pen_status pen_tensor_write(pen_tensor *tensor, const pen_matrix *matrix, pen_error *err) {
-    return move_whole(tensor, WRITE, matrix, err);
+    PEN_TRY(move_whole(tensor, WRITE, matrix, err));
+    tensor->storage->padding_is_dirty &= !pen_tensor_is_whole(tensor);
+    return PEN_OK;
 }
 
 pen_status pen_tensor_read(const pen_tensor *tensor, const pen_matrix *matrix, pen_error *err) {
@@ -167,8 +188,8 @@ pen_status pen_tensor_read(const pen_tensor *tensor, const pen_matrix *matrix, p
 pen_status pen_tensor_write_at(pen_tensor *tensor, size_t row, size_t col, const pen_matrix *matrix, pen_error *err) {
     const pen_tiles *tiles = &tensor->tiles;
     size_t height = PEN_LAYOUT_HEIGHT(tiles->layout);
-    if (tiles->batches > 1 || row % height || col % PEN_TILE || row > tiles->rows || col > tiles->cols ||
-        matrix->rows > tiles->rows - row || matrix->cols > tiles->cols - col)
+    if (pen_tensor_is_empty(tensor) || tiles->batches > 1 || row % height || col % PEN_TILE || row > tiles->rows ||
+        col > tiles->cols || matrix->rows > tiles->rows - row || matrix->cols > tiles->cols - col)
         return pen_fail(err, PEN_ERR_RANGE,
                         "%zux%zu values at (%zu, %zu) do not lie at a tile's corner within a %s matrix", matrix->rows,
                         matrix->cols, row, col, pen_tensor_shape_text(tensor).text);
@@ -180,7 +201,7 @@ pen_status pen_tensor_write_strips(pen_tensor *tensor, size_t first, const void 
     size_t down = pen_tiles_down(tiles), across = pen_tiles_across(tiles), all = tiles->by_column ? across : down;
     size_t strip_bytes = (tiles->by_column ? down : across) * PEN_LAYOUT_BYTES(tiles->layout);
     size_t count = bytes / strip_bytes, height = PEN_LAYOUT_HEIGHT(tiles->layout);
-    if (tiles->batches > 1 || bytes % strip_bytes || first > all || count > all - first)
+    if (pen_tensor_is_empty(tensor) || tiles->batches > 1 || bytes % strip_bytes || first > all || count > all - first)
         return pen_fail(err, PEN_ERR_RANGE, "%zu bytes from strip %zu are not whole strips of %zu within a %s matrix",
                         bytes, first, strip_bytes, pen_tensor_shape_text(tensor).text);
     pen_matrix area = {(void *)strips, PEN_UINT8, (tiles->by_column ? down : count) * height,

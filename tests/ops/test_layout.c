@@ -167,7 +167,11 @@ static void no_room_for_a_temporary(void **state) {
     size_t cols = 1 << 16, rows = pen_device_free_bytes(test_device) * 2 / 3 / (cols * sizeof(float));
     pen_tensor *large;
     EXPECT_OK(pen_tensor_create(test_device, &(pen_tensor_spec){PEN_SHAPE(rows, cols), PEN_FP32}, &large, &err));
-    REFUSED(PEN_ERR_MEMORY, "DRAM", pen_masked_softmax(program, large, large, NULL, 2, &err));
+    pen_program *program;
+    EXPECT_OK(pen_program_create(test_device, &program, &err));
+    EXPECT_OK(pen_masked_softmax(program, large, large, NULL, 2, &err));
+    EXPECT_ERROR(pen_program_run(program, NULL, 0, &err), PEN_ERR_MEMORY, "DRAM");
+    pen_program_free(program);
     pen_tensor_free(large);
 }
 

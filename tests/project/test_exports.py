@@ -15,7 +15,7 @@ def exports(name):
 
 
 def declared(in_model):
-    texts = (path.read_text() for path in (ROOT / "include/penrose").glob("*.h"))
+    texts = (path.read_text() for path in (ROOT / "include/penrose").rglob("*.h"))
     chosen = "".join(text for text in texts if ("libpenrose_model" in text) == in_model)
     return set(re.findall(r"^PEN_API [^(]*?(\w+)\(", chosen, re.MULTILINE))
 

@@ -28,6 +28,7 @@ ALLOWED = {
     "driver": {"hw", "base", "public base"},
     "runtime": {"hw", "base", "public base", "public format", "public driver", "kernel arguments"},
     "ops": {"hw", "base", "runtime", "kernel arguments", *LIBRARY},
+    "graph": {"hw", "base", "runtime", "ops", "kernel arguments", *LIBRARY},
     "model": {"base", *LIBRARY},
     "cli": {"hw", "base", "public model", *LIBRARY},
     "bindings": {"public model", *LIBRARY},
@@ -84,7 +85,7 @@ def test_includes_point_down():
     assert [line for source in SOURCES for line in violations(source)] == []
 
 
-@pytest.mark.parametrize("layer", ["runtime", "ops", "model"])
+@pytest.mark.parametrize("layer", ["runtime", "ops", "graph", "model"])
 def test_nothing_above_the_transport_names_a_device(layer):
     for path in (ROOT / "src" / layer).rglob("*.[ch]"):
         assert not re.search(r'"(emu|ttsim|card|pci)[:"]', path.read_text()), path

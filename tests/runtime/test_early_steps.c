@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "ops/op.h"
+#include "runtime/run.h"
 #include "tests/support/test.h"
 
 extern const pen_image pen_image_once;
@@ -11,15 +12,15 @@ enum { SEEDS = 4, STEPS = 2000 };
 
 // Most tiles sit out every other step, so a slow core of theirs finds both of the next one's words at once.
 static void run_steps(pen_device *device) {
-    pen_program *program;
-    EXPECT_OK(pen_program_create(device, &program, &err));
+    pen_steps steps;
+    pen_steps_init(&steps, device);
     for (uint32_t step = 0; step < STEPS; step++) {
-        pen_launch launch = {.cores = pen_op_cores(program, step % 2 ? UINT32_MAX : 1)};
-        EXPECT_OK(pen_op_record(program, &pen_image_once, launch, &err));
-        pen_program_start_early(program);
+        pen_launch launch = {.cores = pen_op_cores(&steps, step % 2 ? UINT32_MAX : 1)};
+        EXPECT_OK(pen_op_record(&steps, &pen_image_once, launch, &err));
+        pen_steps_start_early(&steps);
     }
-    EXPECT_OK(pen_program_run(program, NULL, 0, &err));
-    pen_program_free(program);
+    EXPECT_OK(pen_steps_run(&steps, &err));
+    pen_steps_destroy(&steps);
 }
 
 static void no_step_runs_twice(void **state) {

@@ -1,4 +1,5 @@
 // The DRAM allocator, and tensors.
+#include "hw/protocol.h"
 #include "runtime/heap.h"
 #include "tests/support/values.h"
 
@@ -83,16 +84,16 @@ static void a_view_shares_and_keeps_its_memory(void **state) {
 static void impossible_tensors_are_refused(void **state) {
     (void)state;
     pen_tensor *tensor;
-    pen_tensor_spec empty = {PEN_SHAPE(3, 0)}, huge = {PEN_SHAPE(1u << 31, 1u << 31)},
+    pen_tensor_spec wide = {PEN_SHAPE(3, (size_t)1 << 32)}, huge = {PEN_SHAPE(1u << 31, 1u << 31)},
                     large = {PEN_SHAPE(100000, 100000)};
-    EXPECT_ERROR(pen_tensor_create(test_device, &empty, &tensor, &err), PEN_ERR_RANGE, "dimension 1");
+    EXPECT_ERROR(pen_tensor_create(test_device, &wide, &tensor, &err), PEN_ERR_RANGE, "dimension 1");
     EXPECT_ERROR(pen_tensor_create(test_device, &huge, &tensor, &err), PEN_ERR_MEMORY, "no room");
     EXPECT_ERROR(pen_tensor_create(test_device, &large, &tensor, &err), PEN_ERR_MEMORY, "no room");
 }
 
 static void l1_fills_up_and_empties(void **state) {
     (void)state;
-    enum { SLOTS = 480, ROWS = 32 * SLOTS / 4 }; // a slot takes a row of 8 such tiles
+    enum { SLOTS = 120 * PEN_POOL_SLOTS, ROWS = 32 * SLOTS / 4 }; // a slot takes a row of 8 such tiles
     uint64_t seed = 1, dram = pen_device_free_bytes(test_device);
     pen_tensor_spec quarter = {PEN_SHAPE(ROWS, 256), PEN_BF16, .memory = PEN_IN_L1};
     values held[4];

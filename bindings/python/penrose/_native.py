@@ -138,7 +138,7 @@ Shape = c_size_t * MAX_RANK
 
 
 class TensorSpec(ctypes.Structure):
-    _fields_ = [("rank", c_uint32), ("shape", Shape), ("format", c_int), ("order", c_int), ("memory", c_int)]
+    _fields_ = [("rank", c_uint32), ("shape", Shape), ("format", c_int), ("order", c_int), ("memory", c_int), ("infer", c_uint32)]
 
 
 class Strided(ctypes.Structure):

@@ -68,7 +68,6 @@ REFUSED = [
     lambda x, v: penrose.attention_apart(x, x, x, 40),
     lambda x, v: x.device.empty((2**20, 2**20)),
     lambda x, v: x.device.empty((2**19, 1)) * x.device.empty((2**19,)),
-    lambda x, v: x.device.empty((3, 0)),
 ]
 
 

@@ -13,7 +13,6 @@ def test_failures_leave_the_device_usable(device):
         (lambda: x @ x, "3x4 and 3x4"),
         (lambda: x + device.tensor(np.ones(3)), "do not broadcast"),
         (lambda: device.empty((1 << 20, 1 << 20)), "DRAM"),
-        (lambda: device.empty((0, 1)), "from 1"),
         (lambda: penrose.topk(x, 5), "at most 4"),
         (lambda: penrose.embedding(device.tensor([3]), x), "no row 3"),
     ]:

@@ -1,0 +1,32 @@
+// Ops along the last dimension: norms, softmax and reductions. `out` may be `in`.
+#ifndef PENROSE_OPS_ROWS_H
+#define PENROSE_OPS_ROWS_H
+
+#include "penrose/program.h"
+#include "penrose/tensor.h"
+
+// `weight` and `bias` are vectors of the rows' length, or NULL.
+PEN_API pen_status pen_rms_norm(pen_program *program, pen_tensor *out, const pen_tensor *in, const pen_tensor *weight,
+                                float epsilon, pen_error *err);
+PEN_API pen_status pen_layer_norm(pen_program *program, pen_tensor *out, const pen_tensor *in, const pen_tensor *weight,
+                                  const pen_tensor *bias, float epsilon, pen_error *err);
+
+// RMS norm of each head of a row. A head has the length of `weight`, and is padded with zeros to a multiple of 32.
+PEN_API pen_status pen_rms_norm_heads(pen_program *program, pen_tensor *out, const pen_tensor *in,
+                                      const pen_tensor *weight, float epsilon, pen_error *err);
+
+// exp(in) over its sum, with the largest of each row subtracted first.
+PEN_API pen_status pen_softmax(pen_program *program, pen_tensor *out, const pen_tensor *in, pen_error *err);
+
+// Attention's softmax, of in * scale + mask: a row that is all -infinity gives zeros, not NaN. `mask` broadcasts to
+// `in`, or is NULL.
+PEN_API pen_status pen_masked_softmax(pen_program *program, pen_tensor *out, const pen_tensor *in,
+                                      const pen_tensor *mask, float scale, pen_error *err);
+
+typedef enum { PEN_SUM, PEN_MEAN, PEN_MAXIMUM } pen_reduction;
+
+// `out` has the shape of `in`, but for a last dimension of 1.
+PEN_API pen_status pen_reduce(pen_program *program, pen_tensor *out, const pen_tensor *in, pen_reduction reduction,
+                              pen_error *err);
+
+#endif

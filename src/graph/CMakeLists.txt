@@ -1,0 +1,1 @@
+penrose_layer(graph)

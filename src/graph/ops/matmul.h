@@ -1,0 +1,13 @@
+// What a node of this family holds besides its tensors.
+#ifndef PEN_GRAPH_OPS_MATMUL_H
+#define PEN_GRAPH_OPS_MATMUL_H
+
+#include "ops/matmul.h"
+
+enum { PEN_MATMUL_LEFT_INPUT, PEN_MATMUL_RIGHT_INPUT, PEN_MATMUL_ADDEND_INPUT };
+
+typedef struct {
+    pen_matmul_options options; // but for the addend, which is an input
+} pen_matmul_attributes;
+
+#endif

@@ -1,0 +1,20 @@
+// The steps for the ops of penrose/ops/rows.h.
+#ifndef PEN_OPS_ROWS_H
+#define PEN_OPS_ROWS_H
+
+#include "penrose/ops/rows.h"
+#include "runtime/steps.h"
+
+pen_status pen_lower_rms_norm(pen_steps *steps, pen_tensor *out, const pen_tensor *in, const pen_tensor *weight,
+                              float epsilon, pen_error *err);
+pen_status pen_lower_layer_norm(pen_steps *steps, pen_tensor *out, const pen_tensor *in, const pen_tensor *weight,
+                                const pen_tensor *bias, float epsilon, pen_error *err);
+pen_status pen_lower_rms_norm_heads(pen_steps *steps, pen_tensor *out, const pen_tensor *in, const pen_tensor *weight,
+                                    float epsilon, pen_error *err);
+pen_status pen_lower_softmax(pen_steps *steps, pen_tensor *out, const pen_tensor *in, pen_error *err);
+pen_status pen_lower_masked_softmax(pen_steps *steps, pen_tensor *out, const pen_tensor *in, const pen_tensor *mask,
+                                    float scale, pen_error *err);
+pen_status pen_lower_reduce(pen_steps *steps, pen_tensor *out, const pen_tensor *in, pen_reduction reduction,
+                            pen_error *err);
+
+#endif
