@@ -144,9 +144,20 @@ static void time_matrix(instruction *i) {
     hand_over(i, i->unit->matrix_banks, false, i->start + 1);
 }
 
+// The cycles until the last instruction that SFPLOADMACRO has scheduled. They run beside the thread's own, and nothing
+// stalls for their results, so they only keep the SFPU from being idle.
+static uint32_t scheduled_cycles(const pen_sfpu *sfpu) {
+    unsigned delays = 0;
+    for (unsigned unit = 0; unit < PEN_SFPU_MACRO_UNITS; unit++)
+        delays |= sfpu->schedule.queue[unit].delays;
+    return delays ? 32 - __builtin_clz(delays) : 0;
+}
+
 static void time_sfpu(instruction *i) {
     unsigned opcode = pen_opcode(i->word);
     pen_sfpu_op op = pen_sfpu_decode(opcode, i->word);
+    if (opcode == PEN_OP_SFPLOADMACRO) // it waits as the SFPLOAD that it begins with
+        op.vb = op.vc = op.vd_hi << 2 | op.vd_lo;
     bool has_va = (opcode >= PEN_OP_SFPMAD && opcode <= PEN_OP_SFPMUL) || opcode == PEN_OP_SFPMUL24;
     bool is_lookup = opcode == PEN_OP_SFPLUT || opcode == PEN_OP_SFPLUTFP32;
     unsigned late = i->unit->sfpu_result;
@@ -154,7 +165,8 @@ static void time_sfpu(instruction *i) {
         pen_delay_until(&i->start, i->unit->sfpu_result_at);
     if (opcode == PEN_OP_SFPSWAP || opcode == PEN_OP_SFPSHFT2)
         i->cycles = PEN_T_SFPU_SLOW;
-    occupy(i, PEN_UNIT_SFPU, PEN_T_SFPU_DRAIN);
+    const pen_sfpu *sfpu = &i->tensix->sfpu;
+    occupy(i, PEN_UNIT_SFPU, PEN_T_SFPU_DRAIN + (PEN_UNLIKELY(sfpu->busy) ? scheduled_cycles(sfpu) : 0));
     if (has_va || is_lookup || opcode == PEN_OP_SFPMULI || opcode == PEN_OP_SFPADDI) {
         i->unit->sfpu_result = op.vd;
         i->unit->sfpu_result_at = i->start + PEN_T_SFPU_SLOW;
@@ -162,37 +174,46 @@ static void time_sfpu(instruction *i) {
 }
 
 // An unpacker or the packer holds one instruction beside the one at work, which starts `lead` after it was issued at
-// the earliest. Returns when the work ends.
-static uint64_t queue_work(instruction *i, pen_unit unit, uint32_t lead, uint64_t ready, uint64_t cycles) {
+// the earliest. Returns when the work starts.
+static uint64_t begin_work(instruction *i, pen_unit unit, uint32_t lead, uint64_t ready) {
     pen_timed_tensix *units = i->unit;
     if (units->started_at[unit] > i->start + lead)
         i->start = units->started_at[unit] - lead;
     units->started_at[unit] = PEN_MAX(i->start + lead, ready);
     pen_delay_until(&units->started_at[unit], units->free_at[unit]);
+    return units->started_at[unit];
+}
+
+// Returns when it ends.
+static uint64_t end_work(instruction *i, pen_unit unit, uint64_t cycles) {
+    pen_timed_tensix *units = i->unit;
     count_load(i, unit, units->started_at[unit], cycles);
     return units->free_at[unit] = units->started_at[unit] + cycles;
 }
 
 static void time_unpacker(instruction *i) {
     unsigned which = pen_decode_UNPACR(i->word).unpacker;
-    uint64_t cycles = 0;
+    pen_unit unit = PEN_UNIT_UNPACKER0 + which;
+    uint64_t start = begin_work(i, unit, PEN_T_UNPACK_FETCH, *bank_time(i, which, i->unit->unpacker_banks)), cycles = 0;
     if (pen_opcode(i->word) == PEN_OP_UNPACR) {
         const pen_adc_channel *adc = i->state->adc[which];
         uint32_t datums = adc[1].now[PEN_AXIS_X] - adc[0].now[PEN_AXIS_X] + 1;
-        cycles = PEN_MAX(pen_ceil_div(datums, PEN_T_UNPACK_DATUMS), pen_ceil_div(i->unit->bytes, PEN_T_UNPACK_BYTES));
+        cycles = pen_l1_unpack(&i->tile->l1, i->timing->calendar.now, start, i->unit->bytes);
+        cycles = PEN_MAX(cycles, pen_ceil_div(datums, PEN_T_UNPACK_DATUMS));
         i->cycles = PEN_T_UNPACK_ISSUE;
     }
-    pen_unit unit = PEN_UNIT_UNPACKER0 + which;
-    i->thread->done[unit] = queue_work(i, unit, PEN_T_UNPACK_FETCH, *bank_time(i, which, i->unit->unpacker_banks),
-                                       cycles + PEN_T_UNPACK_GAP);
+    i->thread->done[unit] = end_work(i, unit, cycles + PEN_T_UNPACK_GAP);
     hand_over(i, i->unit->unpacker_banks, true, i->thread->done[unit]);
 }
 
+// To accumulate, a bank is taken twice: to read, and to write back.
 static void time_packer(instruction *i) {
-    uint64_t cycles = PEN_MAX(pen_ceil_div(i->unit->bytes, PEN_T_PACK_BYTES), PEN_T_PACK_LEAST);
-    cycles <<= i->tensix->packer.plan.conversion.recipe.accumulate;
+    unsigned accesses = 1 + i->tensix->packer.plan.conversion.recipe.accumulate;
+    uint64_t start = begin_work(i, PEN_UNIT_PACKER, 0, 0);
+    uint32_t cycles = pen_l1_pack(&i->tile->l1, i->timing->calendar.now, start, accesses * i->unit->bytes);
+    cycles = PEN_MAX(cycles, accesses * PEN_T_PACK_LEAST);
     cycles += pen_decode_PACR(i->word).last ? PEN_T_PACK_CLOSE : 0;
-    i->thread->done[PEN_UNIT_PACKER] = queue_work(i, PEN_UNIT_PACKER, 0, 0, cycles) + PEN_T_PACK_LATENCY;
+    i->thread->done[PEN_UNIT_PACKER] = end_work(i, PEN_UNIT_PACKER, cycles) + PEN_T_PACK_LATENCY;
 }
 
 static void time_thcon(instruction *i) {

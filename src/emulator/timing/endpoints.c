@@ -202,6 +202,17 @@ static uint64_t next_write_at(const pen_timed_memory *memory) {
     return PEN_MIN(backlog_short_at, memory->write_turn_100 / PEN_HUNDREDTHS);
 }
 
+// What a bank loses beside `work_100` of moving `bytes`. Both losses come in lumps on a card, and are spread evenly
+// here. The controller gathers writes into batches, and turns the bus round for each one that falls among reads.
+static uint64_t dram_loses_100(const pen_timed_memory *bank, bool writes, uint64_t bytes, uint64_t work_100,
+                               uint64_t now_100) {
+    const uint64_t batch_100 =
+        (uint64_t)PEN_T_DRAM_BATCH_BYTES * PEN_HUNDREDTHS * PEN_HUNDREDTHS / PEN_T_DRAM_BYTES_100;
+    bool among_reads = writes && bank->reads_end_100 && now_100 < bank->reads_end_100 + batch_100;
+    uint64_t turns_100 = among_reads ? bytes * PEN_T_DRAM_TURNAROUND * PEN_HUNDREDTHS / PEN_T_DRAM_BATCH_BYTES : 0;
+    return turns_100 + work_100 * PEN_T_DRAM_REFRESH / (PEN_T_DRAM_REFRESH_EVERY - PEN_T_DRAM_REFRESH);
+}
+
 // A bank or the host takes a read whole and a write piece by piece, and works through them in order.
 static bool take_into_memory(pen_timing *timing, pen_lane *lane) {
     const pen_piece *piece = lane->front;
@@ -221,13 +232,18 @@ static bool take_into_memory(pen_timing *timing, pen_lane *lane) {
     uint64_t flits = is_read(packet) ? flits_with_data(packet) - 1 : piece->flits - piece->is_last;
     uint64_t work_100 = flits * PEN_NOC_FLIT_BYTES * PEN_HUNDREDTHS * PEN_HUNDREDTHS / rates.bytes_100;
     work_100 += piece->is_last ? rates.request_100 : 0;
+    if (!is_read(packet))
+        memory->write_turn_100 = now * PEN_HUNDREDTHS + PEN_T_DRAM_WRITE_TURNS * work_100;
+    if (is_dram)
+        work_100 +=
+            dram_loses_100(memory, !is_read(packet), flits * PEN_NOC_FLIT_BYTES, work_100, now * PEN_HUNDREDTHS);
     memory->free_at_100 = PEN_MAX(memory->free_at_100, now * PEN_HUNDREDTHS) + work_100;
     memory->load_100 += work_100;
     if (PEN_UNLIKELY(timing->span_watcher) && is_dram)
         pen_spans_add(timing, packet->node.noc0, PEN_LOAD_BANK, (memory->free_at_100 - work_100) / PEN_HUNDREDTHS,
                       work_100 / PEN_HUNDREDTHS);
-    if (!is_read(packet))
-        memory->write_turn_100 = now * PEN_HUNDREDTHS + PEN_T_DRAM_WRITE_TURNS * work_100;
+    if (is_read(packet))
+        memory->reads_end_100 = memory->free_at_100;
     if (!piece->is_last)
         return true;
     timing->load.dram_bytes += is_dram ? packet->bytes : 0;
@@ -244,6 +260,11 @@ bool pen_endpoint_take(pen_timing *timing, pen_lane *lane) {
     pen_message *message = piece->message;
     const pen_packet *packet = &message->packet;
     uint64_t end = timing->calendar.now + piece->flits;
+    uint32_t lost = pen_l1_transfer(lane->station->l1, timing->calendar.now, piece->flits);
+    if (lost) { // which holds up the pieces behind it. A read request, which may be offered twice, loses nothing
+        end += lost;
+        lane->link->free_at = PEN_MAX(lane->link->free_at + lost, end);
+    }
     if (message->channel == PEN_RESPONSE_CHANNEL) {
         if (piece->is_last)
             ring_at(timing, message, on_response, end + PEN_T_RESPONSE);

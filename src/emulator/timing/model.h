@@ -92,6 +92,7 @@ struct pen_timed_tile {
     pen_early_bytes early[PEN_MAX_EARLY];
     pen_timed_core cores[PEN_RISC_COUNT];
     pen_timed_tensix tensix;
+    pen_timed_l1 l1;
 };
 
 // What the model needs to know of a RISC-V opcode.

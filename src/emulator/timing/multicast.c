@@ -78,6 +78,16 @@ static uint64_t reserve(const tree *t, pen_message *message, uint64_t now) {
     return reserved_at;
 }
 
+// The whole tree moves at the pace of the L1 that is busiest.
+static uint32_t lost_in_l1(const tree *t, const pen_message *message, uint64_t now) {
+    uint32_t lost = pen_l1_transfer(message->origin->l1, now, message->flits);
+    for (uint32_t i = 0; i < t->receiver_count && message->flits > 1; i++) {
+        uint32_t here = pen_l1_transfer(t->receivers[i].station->l1, now, message->flits);
+        lost = PEN_MAX(lost, here);
+    }
+    return lost;
+}
+
 // Returns when the last flit has left.
 static uint64_t transmit(const tree *t, uint32_t flits, uint64_t now) {
     uint64_t end = now + flits + pen_bubbles(flits);
@@ -106,7 +116,7 @@ bool pen_multicast_advance(pen_timing *timing, pen_lane *source) {
         return false;
     }
     source->station->linked = message->packet.control & PEN_NOC_CMD_VC_LINKED;
-    source->free_at = transmit(&t, message->flits, now);
+    source->free_at = transmit(&t, message->flits + lost_in_l1(&t, message, now), now);
     pen_niu_works(timing, source->station, PEN_LINK_INJECT, source->free_at - message->flits, message->flits);
     // The last receiver gets the message itself.
     pen_message sent = *message;

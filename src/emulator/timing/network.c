@@ -203,7 +203,8 @@ static void inject(pen_timing *timing, pen_alarm *alarm) {
     piece->flits = PEN_MIN(unsent->flits, PEN_T_BUFFER_FLITS);
     unsent->flits -= piece->flits;
     piece->is_last = unsent->flits == 0;
-    piece->ready = cross(timing, source, next, piece->flits + (piece->is_last ? pen_bubbles(message->flits) : 0));
+    uint32_t cycles = piece->flits + pen_l1_transfer(source->station->l1, timing->calendar.now, piece->flits);
+    piece->ready = cross(timing, source, next, cycles + (piece->is_last ? pen_bubbles(message->flits) : 0));
     push(timing, next, piece);
     if (!piece->is_last) {
         poke(timing, source);

@@ -6,7 +6,7 @@
 
 #include "emulator/observer.h"
 #include "emulator/timing/calendar.h"
-#include "emulator/timing/parameters.h"
+#include "emulator/timing/l1.h"
 
 // The links that end at a place: from its two neighbours, from its NIU and to its NIU.
 enum { PEN_LINK_X, PEN_LINK_Y, PEN_LINK_INJECT, PEN_LINK_EJECT, PEN_LINKS, PEN_TORUS_AXES = 2 };
@@ -77,6 +77,7 @@ struct pen_station {
     uint32_t last_read;  // which of the lanes that end at the NIU brought the latest of them
     uint64_t accepts_at_100;
     uint32_t unaccepted[PEN_NOC_INITIATORS]; // packets
+    pen_timed_l1 *l1;                        // NULL unless it is a Tensix tile's
     pen_station *neighbours[PEN_TORUS_AXES];
     pen_link links[PEN_LINKS];
     pen_lane requests, responses;
@@ -92,6 +93,7 @@ enum {
 // A DRAM bank, or the host's memory.
 typedef struct {
     uint64_t free_at_100, load_100;
+    uint64_t reads_end_100;  // when the latest read will have been served
     uint64_t write_turn_100; // when it takes more of a write, however many reads it has in hand
 } pen_timed_memory;
 

@@ -1,7 +1,8 @@
 // Every number of the cycle model, in cycles unless its name says otherwise. Each is marked:
 //   ISA      stated by the ISA page that is named (BlackholeA0, or WormholeB0 where Blackhole has no page)
 //   fitted   to the published measurement that is named; docs/timing.md lists the sources
-//   assumed  nothing is published, and this is a slow guess
+//   GDDR6    the memory's own timing, from Ramulator 2's table for a Samsung part; the card's settings are not
+//   published assumed  nothing is published, and this is a slow guess
 #ifndef PEN_EMULATOR_TIMING_PARAMETERS_H
 #define PEN_EMULATOR_TIMING_PARAMETERS_H
 
@@ -47,6 +48,11 @@ enum {
     PEN_T_PACK_CLOSE = 7,     // fitted: 39 cycles a tile when tilizing
     PEN_T_PACK_LATENCY = 16,  // assumed
 
+    // L1.
+    PEN_T_L1_BANKS = 32,             // tt-metal issue 52527; each serves a line in a cycle, by the ISA page L1
+    PEN_T_UNPACK_SHARED_BYTES = 100, // assumed, in a cycle: both unpackers get 5/4 of what one does, as on Wormhole
+    PEN_T_L1_PORT_WAIT = 1,          // ISA L1: a core's turn at the port that it shares with the packer
+
     // The NoCs.
     PEN_T_HOP = 9,               // ISA NoC; a link carries one flit in a cycle
     PEN_T_NIU_HOP = 5,           // ISA NoC
@@ -64,14 +70,18 @@ enum {
     PEN_T_RELEASE = 35,         // fitted: the same; before the path can be reserved again
 
     // DRAM and PCIe. Rates are in hundredths.
-    PEN_T_DRAM_BYTES_100 = 4741,          // the data sheet's 64 GB/s for a bank, at 1350 MHz
-    PEN_T_DRAM_REQUEST_100 = 400,         // fitted: runs of reads and writes of one bank
-    PEN_T_DRAM_INTERVAL_100 = 1640,       // fitted: between the reads that an endpoint takes from one NoC
-    PEN_T_DRAM_READ = 140,                // fitted: single reads
-    PEN_T_DRAM_WRITE = 36,                // fitted: single writes
-    PEN_T_DRAM_WRITE_BACKLOG = 80,        // fitted: the same; the work that a bank may have in hand when it takes more
-    PEN_T_DRAM_WRITE_TURNS = 2,           // assumed: against a stream of reads, writes get one part in this many
-    PEN_T_PCIE_READ_BYTES_100 = 1831,     // fitted, as are the next three: one core reading and writing host memory
+    PEN_T_DRAM_BYTES_100 = 4741,      // the data sheet's 64 GB/s for a bank, at 1350 MHz
+    PEN_T_DRAM_REQUEST_100 = 400,     // fitted: runs of reads and writes of one bank
+    PEN_T_DRAM_INTERVAL_100 = 1640,   // fitted: between the reads that an endpoint takes from one NoC
+    PEN_T_DRAM_READ = 140,            // fitted: single reads
+    PEN_T_DRAM_WRITE = 36,            // fitted: single writes
+    PEN_T_DRAM_WRITE_BACKLOG = 80,    // fitted: the same; the work that a bank may have in hand when it takes more
+    PEN_T_DRAM_WRITE_TURNS = 2,       // assumed: against a stream of reads, writes get one part in this many
+    PEN_T_DRAM_REFRESH_EVERY = 2565,  // GDDR6: tREFI, 1.9 us
+    PEN_T_DRAM_REFRESH = 40,          // GDDR6: tRP + tRCD to reopen a row; the refresh itself hides behind other rows
+    PEN_T_DRAM_TURNAROUND = 30,       // GDDR6: the idle bus from reads to writes and back, mostly tWTR + CL
+    PEN_T_DRAM_BATCH_BYTES = 4096,    // fitted, rounded down: what is written for each turnaround; tt-metal issue 55898
+    PEN_T_PCIE_READ_BYTES_100 = 1831, // fitted, as are the next three: one core reading and writing host memory
     PEN_T_PCIE_WRITE_BYTES_100 = 1235,    //
     PEN_T_PCIE_READ_INTERVAL_100 = 14300, //
     PEN_T_PCIE_WRITE_INTERVAL_100 = 23500,

@@ -137,14 +137,18 @@ static void flush_data_cache(pen_timed_core *timed) {
     memset(timed->data_lines, 0, sizeof timed->data_lines);
 }
 
+static uint32_t miss_cycles(const pen_timed_core *timed) {
+    return PEN_T_LOAD_L1 + pen_l1_core_wait(&timed->tile->l1, timed->start);
+}
+
 static uint32_t load_from_l1(pen_timed_core *timed, uint32_t address) {
     if (timed->core->csrs[0] & PEN_CSR_CFG0_NO_DATA_CACHE)
-        return PEN_T_LOAD_L1;
+        return miss_cycles(timed);
     for (unsigned i = 0; i < PEN_T_DATA_LINES; i++)
         if (timed->data_lines[i] == line_of(address))
             return PEN_T_LOAD_LOCAL;
     timed->data_lines[timed->next_data_line++ % PEN_T_DATA_LINES] = line_of(address);
-    return PEN_T_LOAD_L1;
+    return miss_cycles(timed);
 }
 
 // Returns when the value is there.
@@ -213,7 +217,7 @@ SPECIALIZED uint32_t jump(pen_timed_core *timed, const pen_rv_op *op) {
     bool is_small = core->risc == PEN_NCRISC || core->risc == PEN_TRISC1;
     uint32_t line = line_of(core->pc);
     uint32_t *cached = &timed->code_lines[line & ((is_small ? PEN_T_CODE_LINES_SMALL : PEN_T_CODE_LINES) - 1)];
-    lost += *cached == line ? 0 : PEN_T_LOAD_L1;
+    lost += *cached == line ? 0 : miss_cycles(timed);
     *cached = line;
     return lost;
 }

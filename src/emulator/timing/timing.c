@@ -148,6 +148,9 @@ pen_status pen_timing_open(pen_emu *emu, bool wanted, pen_error *err) {
     pen_pipeline_init(timing);
     pen_coprocessor_init(timing);
     pen_network_init(&timing->network);
+    for (pen_timed_tile *tile = timing->tiles; tile < timing->tiles + PEN_TILES; tile++)
+        for (unsigned noc = 0; noc < PEN_NOC_COUNT && pen_grid_kind_at(tile->tile->noc0) == PEN_GRID_TENSIX; noc++)
+            pen_station_at(&timing->network, noc, tile->tile->noc0)->l1 = &tile->l1;
     pen_observer_add(emu, &timing->observer);
     emu->timing = timing;
     return PEN_OK;

@@ -2,9 +2,10 @@
 //
 //     traffic COLUMN ROW COLUMNS ROWS  COLUMN ROW COLUMNS ROWS  PATTERN NOC READS LINKED LOOPBACK BYTES COUNT LOOP
 //     product REPEATS GRID_COLUMNS ROWS COLUMNS STRIP DEPTH BLOCKS ALL_IN_DRAM PASSES FORMAT
+//     stream PLACEMENT CORES NOC0_ACTION NOC1_ACTION BYTES COUNT BLOCK DEPTH
 //     NAME TURNS PASSES FORMAT
 //
-// The first form gives the senders and then a traffic_args, the second a product_args, and the third one of the loops
+// These give, in order: the senders and a traffic_args; a product_args; a placement and a stream_args; one of the loops
 // of probes.h. The answer is the median of the cores' cycles, the cycles from the first start to the last end, and the
 // cycles from submission to the end, for each of the repeats.
 #include <stdlib.h>
@@ -18,10 +19,10 @@
 #include "runtime/kernel.h"
 #include "tests/emulator/timing/kernels/probes.h"
 
-extern const pen_image pen_image_traffic, pen_image_loops, pen_image_blocked_matmul;
+extern const pen_image pen_image_traffic, pen_image_stream, pen_image_loops, pen_image_blocked_matmul;
 
 typedef struct {
-    uint32_t cycles[PEN_MAX_COLUMNS * PEN_MAX_ROWS];
+    uint32_t cycles[PEN_NOC_COUNT * PEN_MAX_COLUMNS * PEN_MAX_ROWS];
     size_t count;
     uint32_t step; // the one that counts
     uint64_t start, first_start, last_end;
@@ -90,8 +91,12 @@ static pen_rect next_rect(void) {
     return rect;
 }
 
-static pen_status run_traffic(const bench *b, pen_error *err) {
+static pen_xy vendors_endpoint(const pen_chip_info *chip, uint32_t bank, uint32_t noc) {
     enum { VENDOR_NOC1_ENDPOINT = 1 }; // of every bank; on NoC 0 the driver chooses as the vendor does
+    return chip->bank_endpoints[bank][noc ? VENDOR_NOC1_ENDPOINT : chip->bank_endpoint_for_noc[bank][0]];
+}
+
+static pen_status run_traffic(const bench *b, pen_error *err) {
     pen_layout layout = pen_layout_of(PEN_BF16, PEN_TILE);
     pen_launch launch = {NULL, next_rect(), {{layout, 2 * TRAFFIC_MAX_BYTES / PEN_LAYOUT_BYTES(layout), 1}}};
     traffic_args args = {next_rect()};
@@ -100,12 +105,50 @@ static pen_status run_traffic(const bench *b, pen_error *err) {
     next_numbers(fields, PEN_COUNT(fields));
     const pen_chip_info *chip = pen_device_describe(b->device);
     for (uint32_t bank = 0; bank < chip->banks; bank++) {
-        pen_xy at = chip->bank_endpoints[bank][args.noc ? VENDOR_NOC1_ENDPOINT : chip->bank_endpoint_for_noc[bank][0]];
+        pen_xy at = vendors_endpoint(chip, bank, args.noc);
         args.bank_xy[bank] = PEN_NOC_XY(at.x, at.y);
     }
     launch.arguments = &args;
     launch.argument_bytes = sizeof args;
     return run(b, &pen_image_traffic, launch, 1, err);
+}
+
+// The tile that a bank's responses on NoC 0 reach first, by its number.
+static pen_status tile_beside(const bench *b, uint32_t bank, uint32_t *index, pen_error *err) {
+    const pen_chip *chip = pen_device_chip(b->device);
+    const pen_chip_info *info = pen_chip_describe(chip);
+    pen_xy at;
+    PEN_TRY(pen_chip_convert(chip, vendors_endpoint(info, bank, 0), PEN_COORDS_TRANSLATED, PEN_COORDS_NOC0, &at, err));
+    PEN_TRY(pen_chip_convert(chip, (pen_xy){at.x + 1, at.y}, PEN_COORDS_NOC0, PEN_COORDS_LOGICAL, &at, err));
+    *index = at.y * info->columns + at.x;
+    return PEN_OK;
+}
+
+// The first cores take a bank each, all take bank 0, or go through the banks; or each core lies beside its bank.
+typedef enum { OWN_BANK, BANK_0, ALL_BANKS, BESIDE_BANK } placement;
+
+static pen_status run_stream(const bench *b, pen_error *err) {
+    enum { VENDOR_COLUMNS = 11 };
+    const pen_chip_info *chip = pen_device_describe(b->device);
+    uint32_t place = next_number(), cores = next_number();
+    stream_args args;
+    uint32_t *fields[] = {&args.action[0], &args.action[1], &args.bytes, &args.count, &args.block, &args.depth};
+    next_numbers(fields, PEN_COUNT(fields));
+    for (uint32_t i = 0; i < PEN_NOC_COUNT * chip->banks; i++) {
+        pen_xy at = vendors_endpoint(chip, i / PEN_NOC_COUNT, i % PEN_NOC_COUNT);
+        args.bank_xy[i % PEN_NOC_COUNT][i / PEN_NOC_COUNT] = PEN_NOC_XY(at.x, at.y);
+    }
+    memset(args.bank_of, NO_BANK, sizeof args.bank_of);
+    for (uint32_t i = 0; i < PEN_MIN(cores, VENDOR_COLUMNS * chip->rows); i++) {
+        uint32_t index = i / VENDOR_COLUMNS * chip->columns + i % VENDOR_COLUMNS, bank = i % chip->banks;
+        if (place == BESIDE_BANK)
+            PEN_TRY(tile_beside(b, bank, &index, err));
+        args.bank_of[index] = place == ALL_BANKS ? EACH_BANK : place == BANK_0 ? 0 : bank;
+    }
+    pen_layout layout = pen_layout_of(PEN_BF16, PEN_TILE);
+    pen_buffer room = {layout, PEN_NOC_COUNT * PEN_NOC_BURST_BYTES / PEN_LAYOUT_BYTES(layout), 1};
+    pen_launch launch = {NULL, {.columns = chip->columns, .rows = chip->rows}, {room}, &args, sizeof args};
+    return run(b, &pen_image_stream, launch, 1, err);
 }
 
 static pen_status next_layout(pen_layout *layout, pen_error *err) {
@@ -161,6 +204,8 @@ static pen_status run_lines(const char *device, bench *b, pen_error *err) {
         const char *name = strtok(line, " \n");
         if (name && strcmp(name, "traffic") == 0)
             PEN_TRY(run_traffic(b, err));
+        else if (name && strcmp(name, "stream") == 0)
+            PEN_TRY(run_stream(b, err));
         else if (name)
             PEN_TRY(strcmp(name, "product") == 0 ? run_product(b, err) : run_loop(b, name, err));
     }

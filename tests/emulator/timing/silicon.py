@@ -49,6 +49,51 @@ PER_OPERATION = {
     "tensix-022": ("tile_rotated 100 1 bf16", 1, 0),
 }
 
+OWN_BANK, BANK_0, ALL_BANKS, BESIDE_BANK = range(4)
+NOTHING, READ, WRITE = range(3)
+BANK_GB_PER_S = 64
+
+
+class Stream(NamedTuple):
+    """What the `stream` probe takes."""
+
+    placement: int
+    cores: int
+    noc0: int
+    noc1: int
+    size: int
+    requests: int
+    block: int = 1
+    depth: int = 1
+
+    @property
+    def command(self) -> str:
+        return " ".join(str(word) for word in ["stream", *self])
+
+    @property
+    def total_bytes(self) -> int:
+        return self.cores * (bool(self.noc0) + bool(self.noc1)) * self.size * self.requests
+
+
+# Rows that give a rate. Their sources leave out the blocks of 8 tiles, and the cores of all but the first three.
+STREAMS = {
+    "dram-037": Stream(OWN_BANK, 8, READ, NOTHING, 2048, 256, block=8),
+    "dram-038": Stream(OWN_BANK, 8, READ, NOTHING, 16384, 128, depth=2),
+    "dram-039": Stream(BESIDE_BANK, 8, READ, NOTHING, 16384, 512, depth=2),
+    "dram-040": Stream(BANK_0, 4, READ, NOTHING, 64, 1024, depth=32),
+    "dram-041": Stream(BANK_0, 4, READ, NOTHING, 576, 1024, depth=32),
+    "dram-042": Stream(BANK_0, 4, READ, NOTHING, 1088, 1024, depth=32),
+    "dram-043": Stream(BANK_0, 4, READ, NOTHING, 2048, 1024, depth=32),
+    "dram-044": Stream(BANK_0, 4, READ, READ, 576, 1024, depth=32),
+    "dram-045": Stream(ALL_BANKS, 64, READ, NOTHING, 576, 256, block=8),
+    "dram-046": Stream(ALL_BANKS, 64, READ, NOTHING, 2048, 256, block=8),
+}
+
+# The only published rates of reads and writes together: ttnn.neg on BFP8 and on BFP4, in GB/s (tt-metal issue 55898).
+MIXED_STREAMS = {
+    "dram-neg-bfp8": (Stream(ALL_BANKS, 110, READ, WRITE, 1088, 128), 411),
+    "dram-neg-bfp4": (Stream(ALL_BANKS, 110, READ, WRITE, 576, 128), 289),
+}
 
 # The vendor's benchmark halves the depth of a block where L1 is short: format, and a core's rows, depth and columns.
 HALF_BLOCKS = {("bf16", 8, 12, 12), ("bfp8", 12, 12, 16), ("bfp4", 16, 16, 16)}
@@ -128,6 +173,16 @@ def product_probes(name: str, p: dict[str, str]) -> list[Probe]:
     ]
 
 
+def stream_probe(name: str, stream: Stream, value: float, unit: str) -> Probe:
+    """The published rate is turned into the cycles that the stream would take."""
+    if unit == "cycles/request":
+        cycles = value * stream.total_bytes / stream.size
+    else:
+        gb_per_s = value / 100 * BANK_GB_PER_S if unit == "percent" else value
+        cycles = stream.total_bytes / gb_per_s * MHZ / 1000
+    return Probe(name, "DRAM streams", stream.command, cycles, stream.total_bytes // 64, "span")
+
+
 def probes_of(row: dict[str, str]) -> list[Probe]:
     """None for a row that cannot be rebuilt from what was published."""
     name, measured = row["id"], float(row["value"])
@@ -137,6 +192,8 @@ def probes_of(row: dict[str, str]) -> list[Probe]:
         command, operations, overhead = PER_OPERATION[name]
         turns = int(command.split()[1])
         return [Probe(name, group, command, measured, scale=1 / (turns * operations), offset=overhead / operations)]
+    if name in STREAMS:
+        return [stream_probe(name, STREAMS[name], measured, row["unit"])]
     if "math_thread_util_pct" in p:
         return product_probes(name, p)
     if "test" in p:
@@ -146,7 +203,10 @@ def probes_of(row: dict[str, str]) -> list[Probe]:
 
 def read_probes(path: Path) -> list[Probe]:
     with path.open(newline="") as file:
-        return [probe for row in csv.DictReader(file) for probe in probes_of(row)]
+        probes = [probe for row in csv.DictReader(file) for probe in probes_of(row)]
+    if any(probe.name in STREAMS for probe in probes):
+        probes += [stream_probe(name, *row, "GB/s") for name, row in MIXED_STREAMS.items()]
+    return probes
 
 
 def replay(commands: Iterable[str], device: str = DEVICE) -> list[Cycles]:

@@ -6,7 +6,22 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from silicon import BUILD, read_probes, replay, run, sample, summarize
+from silicon import (
+    BANK_0,
+    BESIDE_BANK,
+    BUILD,
+    MHZ,
+    MIXED_STREAMS,
+    NOTHING,
+    READ,
+    WRITE,
+    Stream,
+    read_probes,
+    replay,
+    run,
+    sample,
+    summarize,
+)
 from timed_command import SMALL_PRODUCT, penrose
 
 needs_shared = pytest.mark.skipif("PENROSE_SHARED" not in os.environ, reason="PENROSE_SHARED is not set")
@@ -50,6 +65,38 @@ def test_the_known_slow_cases_are_slow():
     assert 0.95 * bank_peak < bytes_per_cycle(1, 1, 2, 0, 16384, 256) < bank_peak
 
 
+def gb_per_s(*streams):
+    cycles = spans(*(stream.command for stream in streams))
+    return [stream.total_bytes / span * MHZ / 1000 for stream, span in zip(streams, cycles, strict=True)]
+
+
+def test_dram_is_never_faster_than_the_best_measurement():
+    """The longest requests lose least, and one bank has the NoC to itself."""
+    streams = [Stream(BANK_0, 2, *actions, 16384, 512, depth=4) for actions in ((READ, NOTHING), (NOTHING, WRITE))]
+    assert all(490 < 8 * rate <= 500 for rate in gb_per_s(*streams))
+    assert 475 < gb_per_s(Stream(BESIDE_BANK, 8, READ, NOTHING, 16384, 256, depth=2))[0] <= 500
+
+
+@pytest.mark.parametrize("size", [2048, 16384])
+def test_a_bank_loses_time_between_reads_and_writes(size):
+    actions = ((READ, NOTHING), (NOTHING, WRITE), (READ, WRITE))
+    reads, writes, both = gb_per_s(*(Stream(BANK_0, 2, *pair, size, 2**21 // size, depth=8) for pair in actions))
+    assert 0.8 < both / min(reads, writes) < 0.92
+
+
+def test_mixed_traffic_is_near_the_published_rate_and_no_faster():
+    stream, measured = MIXED_STREAMS["dram-neg-bfp8"]
+    assert 0.85 * measured < gb_per_s(stream)[0] < measured
+
+
+def test_a_macro_stores_beside_the_next_load_and_is_waited_for():
+    macro, plain, soon, late = spans(
+        "tile_macro 100 1 bf16", "tile_identity 100 1 bf16", "macro_drain 100 1 bf16", "macro_drain 100 4 bf16"
+    )
+    assert 32 < macro / 100 < plain / 100 - 48
+    assert (late - soon) / (100 * 16) == pytest.approx(3, abs=0.01)
+
+
 def test_waiting_read_requests_slow_the_responses():
     """Reads and writes move the same bytes between the same cores."""
     writes, reads = replay(f"traffic 0 0 8 8 0 0 8 8 0 {noc_and_op} 0 0 1024 4 35" for noc_and_op in ("0 0", "1 1"))
@@ -66,6 +113,13 @@ def test_the_rows_of_cores_and_units():
     groups = run([p for p in read_probes(TABLES / "figures.csv") if p.group in ("RISC-V", "Tensix")])
     assert len(groups["RISC-V"]) == 15 and summarize(groups["RISC-V"])[2] <= 0.10
     assert len(groups["Tensix"]) == 13 and summarize(groups["Tensix"])[2] <= 0.15
+
+
+@needs_shared
+def test_the_rows_of_dram_streams():
+    (probes,) = run([p for p in read_probes(TABLES / "figures.csv") if p.group == "DRAM streams"]).values()
+    median, _, largest = summarize(probes)
+    assert len(probes) == 12 and median <= 0.12 and largest <= 0.30
 
 
 @needs_shared

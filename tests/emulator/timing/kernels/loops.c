@@ -70,6 +70,27 @@ PEN_INLINE void rotate_vectors(void) {
     }
 }
 
+// Macro 0 stores the vector that it loads, `delay` cycles later.
+PEN_INLINE void define_macro(uint32_t delay) {
+    enum { STORE = 3, DELAY_SHIFT = 3, STORES_AS_LOADED = 1 << 4 };
+    PEN_PUSH(SFPLOADI, .mod0 = PEN_SFPLOADI_LOWER, .imm16 = 0);
+    PEN_PUSH(SFPLOADI, .mod0 = PEN_SFPLOADI_UPPER, .imm16 = (STORE | delay << DELAY_SHIFT) << 8);
+    PEN_PUSH(SFPCONFIG, .vd = PEN_SFPU_CONFIG_SEQUENCE0);
+    PEN_PUSH(SFPCONFIG, .mod1 = PEN_SFPCONFIG_IMM_IS_VALUE, .vd = PEN_SFPU_CONFIG_MACRO_MISC,
+             .imm16 = STORES_AS_LOADED);
+}
+
+PEN_INLINE void copy_by_macros(void) {
+#pragma unroll
+    for (uint32_t i = 0; i < TILE_VECTORS; i++)
+        PEN_PUSH(SFPLOADMACRO, .vd_lo = i % 4, .imm9 = i, .addr_mod = PEN_ADDR_MOD_NONE);
+}
+
+PEN_INLINE void drain_macros(uint32_t turns){UNROLLED({
+    PEN_PUSH(SFPLOADMACRO, .addr_mod = PEN_ADDR_MOD_NONE);
+    PEN_PUSH(STALLWAIT, .block = PEN_BLOCK_SFPU, .conditions = PEN_WAIT_SFPU);
+})}
+
 // The vendor's harness for SFPU kernels copies each tile to Dest first.
 PEN_INLINE void run_on_tiles(uint32_t loop, pen_tile tile, uint32_t turns) {
     for (; turns; turns--) {
@@ -79,6 +100,8 @@ PEN_INLINE void run_on_tiles(uint32_t loop, pen_tile tile, uint32_t turns) {
         pen_sfpu_begin();
         if (loop == LOOP_tile_rotated)
             rotate_vectors();
+        else if (loop == LOOP_tile_macro)
+            copy_by_macros();
         else if (loop == LOOP_tile_lookup)
             replay_vectors(true);
         else
@@ -97,7 +120,8 @@ PEN_INLINE void pack(pen_tile to, uint32_t tiles) {
     }
 }
 
-// A turn is UNROLL instructions, tile products or packed tiles, or one tile of an SFPU kernel.
+// A turn is UNROLL instructions, tile products or packed tiles, or one tile of an SFPU kernel. For a macro, `passes`
+// is the cycles from its load to its store.
 PEN_COMPUTE void loops_on_tensix(const loop_args *args) {
     enum { WIDTH = 4 };
     if (args->loop < LOOP_matmul)
@@ -105,12 +129,16 @@ PEN_COMPUTE void loops_on_tensix(const loop_args *args) {
     pen_tile tiles = pen_cb_page(CB_OPERANDS);
     pen_compute_init((pen_compute_options){.dest16 = true});
     pen_matmul_init(PEN_TILE_WIDTH, args->passes, false);
+    if (PEN_IS_MATH && args->loop >= LOOP_tile_macro)
+        define_macro(args->passes - 1);
     pen_tensix_sync();
     uint32_t start = PEN_WORD(PEN_WALL_CLOCK_LOW);
     if (args->loop == LOOP_matmul)
         pen_matmul(0, tiles, &(pen_block){tiles, .depth = args->turns * UNROLL / WIDTH, .width = WIDTH});
     else if (args->loop == LOOP_pack)
         pack(tiles, args->turns * UNROLL);
+    else if (args->loop == LOOP_macro_drain)
+        drain_macros(PEN_IS_MATH ? args->turns : 0);
     else if (args->loop >= LOOP_tile_identity)
         run_on_tiles(args->loop, tiles, args->turns);
     else if (PEN_IS_MATH)

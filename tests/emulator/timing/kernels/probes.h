@@ -18,6 +18,17 @@ typedef struct {
     uint16_t bank_xy[8];
 } traffic_args;
 
+typedef enum { STREAM_NOTHING, STREAM_READ, STREAM_WRITE } stream_action;
+
+enum { STREAM_TILES = 140, EACH_BANK = 254, NO_BANK = 255 };
+
+// A core makes `count` requests on each NoC that has an action, in blocks of `block`, with `depth` blocks under way.
+typedef struct {
+    uint32_t action[2], bytes, count, block, depth;
+    uint16_t bank_xy[2][8];
+    uint8_t bank_of[STREAM_TILES]; // for each tile, row by row
+} stream_args;
+
 // Name, and the body of a counted loop. %1 to %4 are registers that start at 3, %5 points at a word of L1 that holds
 // its own address, and %6 and %7 hold 1 and 2^32 - 1.
 #define FOUR(text) text text text text
@@ -37,8 +48,10 @@ typedef struct {
     X(divu_largest, "divu %1, %7, %2\n")                                              \
     X(csr_read, "csrr %1, cycle\n")
 
-#define TENSIX_LOOPS(X) \
-    X(matmul) X(mad_dep) X(mad_ind) X(swap) X(push_nop) X(pack) X(tile_identity) X(tile_lookup) X(tile_rotated)
+#define TENSIX_LOOPS(X)                                                                                             \
+    X(matmul)                                                                                                       \
+    X(mad_dep) X(mad_ind) X(swap) X(push_nop) X(pack) X(tile_identity) X(tile_lookup) X(tile_rotated) X(tile_macro) \
+        X(macro_drain)
 
 #define LOOP_NAME(name, ...) LOOP_##name,
 typedef enum { CORE_LOOPS(LOOP_NAME) TENSIX_LOOPS(LOOP_NAME) LOOP_COUNT } loop_name;
