@@ -4,9 +4,9 @@ import json
 import os
 import pty
 import select
+import signal
 import subprocess
 import termios
-import time
 
 import numpy as np
 import pytest
@@ -61,12 +61,15 @@ def test_typed_text_is_no_control_token(folder):
 class Terminal:
     """`penrose run` with a terminal of its own for input and figures, and a pipe for the replies."""
 
-    def __init__(self, *arguments):
+    def __init__(self, *arguments, replies_on_screen=False):
         self.screen, inner = pty.openpty()
         command = [PENROSE, "run", *map(str, arguments)]
-        self.process = subprocess.Popen(command, stdin=inner, stderr=inner, stdout=subprocess.PIPE, env=ENVIRONMENT)
+        replies, environment = inner if replies_on_screen else subprocess.PIPE, ENVIRONMENT | {"TERM": "xterm"}
+        self.process = subprocess.Popen(
+            command, stdin=inner, stderr=inner, stdout=replies, env=environment, start_new_session=True
+        )
         os.close(inner)
-        self.read_until(b"\n> ")
+        self.opening = self.read_until(b"\n> ")
 
     def read_until(self, words):
         shown = b""
@@ -80,11 +83,6 @@ class Terminal:
         return self.read_until(b"\n> ")
 
     def end(self):
-        # libedit shows its prompt before it leaves line mode, and the terminal drops a Ctrl-D typed in between.
-        deadline = time.monotonic() + 120
-        while termios.tcgetattr(self.screen)[3] & termios.ICANON:
-            assert time.monotonic() < deadline
-            time.sleep(0.001)
         os.write(self.screen, b"\x04")
         replies = self.process.communicate(timeout=120)[0]
         os.close(self.screen)
@@ -115,3 +113,52 @@ def test_a_full_context_is_explained_and_new_starts_over(folder):
     chat.say("Hello")
     replies = chat.end()
     assert replies[: len(replies) // 2] == replies[len(replies) // 2 :]
+
+
+@pytest.mark.parametrize(
+    "keys", ["\x1b[200~one\r\r\ttwo\r/exit\x1b[201~", "one\r\r\ttwo\r/exit", "one\r\n\r\n\ttwo\r\n/exit\r"]
+)
+def test_a_paste_is_one_turn(keys, folder, tmp_path):
+    chat = Terminal(folder, "-n", 1, "--logits", tmp_path / "pasted")
+    chat.say(keys)
+    chat.end()
+    succeed("run", folder, "-n", 1, "--logits", tmp_path / "given", "-p", "one\n\n\ttwo\n/exit")
+    assert (tmp_path / "pasted").read_bytes() == (tmp_path / "given").read_bytes()
+
+
+def test_commands_are_not_said_to_the_model(folder):
+    chat = Terminal(folder)
+    assert "/new" in chat.say("/help")
+    assert "no command /quit" in chat.say("/quit")
+    os.write(chat.screen, b"/exit\n")
+    assert chat.process.communicate(timeout=120)[0] == b"" and chat.process.returncode == 0
+
+
+def test_the_terminal_is_restored_after_ctrl_c_at_the_prompt(folder):
+    chat = Terminal(folder)
+    assert "\x1b[?2004h" in chat.opening
+    chat.process.send_signal(signal.SIGINT)
+    chat.read_until(b"\x1b[?2004l")
+    assert chat.process.wait(120) == -signal.SIGINT and termios.tcgetattr(chat.screen)[3] & termios.ICANON
+
+
+def test_control_characters_reach_a_terminal_as_text(tmp_path):
+    weights = random_weights(llama_shapes(LLAMA))
+    head = weights["lm_head.weight"]
+    row = head[0].copy()
+    head[:] = 0
+    head[0x07], head[0x1B] = row, -row
+    folder = write_checkpoint(tmp_path / "model", LLAMA, weights)
+    piped = succeed("run", folder, "-p", "Hi", "-n", 8).stdout[:-1].decode()
+    assert "\x1b" in piped
+    shown = Terminal(folder, "-n", 8, replies_on_screen=True).say("Hi")
+    assert piped.replace("\x1b", r"\x1b").replace("\x07", r"\x07") in shown
+
+
+def test_stop_strings_and_template_variables(folder):
+    text = sample(folder)
+    at = next(i for i in range(3, 30) if text[i : i + 2].isalnum() and text.find(text[i : i + 2]) == i)
+    assert sample(folder, "--stop", "never", "--stop", text[at : at + 2].decode()) == text[:at]
+    (folder / "chat_template.jinja").write_text("{% if a is false and b is false and c == [1] %}{{ d }}{% endif %}")
+    variables = ["--var", "a=false", "--var", "b=False", "--var", "c=[1]", "--var", "d=Hello"]
+    assert succeed("run", folder, "-p", "", "-n", 40, *variables).stdout[:-1] == text

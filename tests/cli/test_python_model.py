@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import reference
 from command import PROSE, ROOT, succeed
-from tiny_model import LLAMA, llama_shapes, random_weights, write_checkpoint
+from tiny_model import CHATML, CONFIGS, LLAMA, llama_shapes, random_weights, write_checkpoint
 
 sys.path.insert(0, str(ROOT / "bindings/python"))
 import penrose  # noqa: E402
@@ -62,3 +62,58 @@ def test_failures_raise_and_leave_the_model_usable(model, tmp_path):
     model.close()
     with pytest.raises(penrose.Error, match="closed"):
         model.tokenize("Hi")
+
+
+@pytest.fixture(params=["llama", "qwen3_5"])
+def reasoner(request, tmp_path):
+    """Says only ASCII. Like Qwen's, its template writes before a reply what it leaves out of earlier ones."""
+    config = CONFIGS[request.param]
+    weights = random_weights(llama_shapes(config))
+    weights["lm_head.weight"][128:] = 0
+    folder = write_checkpoint(tmp_path / "model", config, weights)
+    (folder / "chat_template.jinja").write_text(CHATML + "{{ 'Hmm, ' if enable_thinking }}")
+    with penrose.open("emu") as device, penrose.Model(device, folder, context=300) as opened:
+        yield opened
+
+
+def test_each_turn_renders_the_whole_conversation(reasoner):
+    def say(prompt, thinking=True):
+        return "".join(reasoner.generate(prompt, max_tokens=6, variables={"enable_thinking": thinking}))
+
+    first, second = say("Hi"), say("Why?")
+    messages = [{"role": "user", "content": "Hi"}, {"role": "assistant", "content": first}]
+    messages.append({"role": "user", "content": "Why?"})
+    assert say(messages) == second  # all of which the model has seen
+    reasoner.reset()
+    assert say(messages) == second
+    assert say(messages[:1], thinking=False) != first
+    assert say(messages[:1]) == first
+
+
+def test_a_stop_string_is_in_neither_the_reply_nor_the_conversation(model):
+    def say(prompt, **options):
+        return "".join(model.generate(prompt, max_tokens=24, **options))
+
+    hi = [{"role": "user", "content": "Hi"}]
+    text = say(hi)
+    assert say(hi, stop=[text[-2:] + "never", text[3:6] + "never"]) == text and model.ending == "limit"
+    stop = next(
+        text[i : i + 2] for i in range(2, 20) if "\0" not in text[i : i + 2] and text.find(text[i : i + 2]) == i
+    )
+    kept = say(hi, stop=stop)
+    assert kept == text[: text.find(stop)] and model.ending == "stop"
+    assert say("More") == say([*hi, {"role": "assistant", "content": kept}, {"role": "user", "content": "More"}])
+
+
+def test_a_bad_request_changes_nothing(model):
+    reply = model.generate("Hi", max_tokens=2)
+    for prompt, options, words in [
+        ([{"content": "Hi"}], {}, "role"),
+        ([{"role": "user", "content": b"Hi"}], {}, "bytes is no JSON type"),
+        ([{"role": "user"}], {}, "'content' is undefined"),
+        ("Hi", {"stop": ""}, "stop string is empty"),
+        ("Hi", {"variables": {"messages": []}}, "cannot be set"),
+    ]:
+        with pytest.raises(penrose.Error, match=words):
+            model.generate(prompt, **options)
+    assert list(reply)

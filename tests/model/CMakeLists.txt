@@ -5,13 +5,15 @@ add_test(NAME model_blank COMMAND model_blank)
 # What the Python tests of this folder drive.
 add_executable(model_probe probe.c)
 target_link_libraries(model_probe PRIVATE penrose_model_static)
+add_executable(chat_probe chat_probe.c)
+target_link_libraries(chat_probe PRIVATE penrose_model_static)
 
 # libFuzzer targets; docs/model-files.md says how to run them. Any other build only compiles them.
 # An archive of their own spares them an instrumented build of the device's layers.
 add_library(model_fuzz_exercise STATIC fuzz/exercise.c)
 penrose_add_layer(model_fuzz_exercise model)
 penrose_add_layer(model_fuzz_exercise base)
-foreach(reader gguf safetensors tokenizer)
+foreach(reader gguf jinja safetensors tokenizer)
   if(PENROSE_SANITIZE MATCHES fuzzer-no-link)
     add_executable(fuzz_${reader} fuzz/fuzz_${reader}.c)
     target_link_options(fuzz_${reader} PRIVATE -fsanitize=fuzzer)

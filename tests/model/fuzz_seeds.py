@@ -12,6 +12,7 @@ from sample_tokenizers import make_tokenizer, mixed_text
 from test_chat import BOS, TEMPLATES
 from test_config import LLAMA3_SCALING
 from test_gguf import random_blocks, tokenizer_keys, write
+from test_jinja import EXPRESSIONS, STATEMENTS
 from tokenizers import AddedToken, Regex, Tokenizer, pre_tokenizers
 
 STYLES = {"gpt2": "gpt-2", "smollm": "smollm", "llama3": "llama-bpe", "qwen": "qwen2"}
@@ -61,11 +62,19 @@ def write_ggufs(folder):
         write(folder, tensors, keys=keys).rename(folder / kind.name)
 
 
+def write_templates(folder):
+    names = "{% set s, d, words, people = messages[1].content, messages[2], ['b', 'A'], messages %}"
+    templates = [names + "{{ " + line + " }}" for line in EXPRESSIONS] + [names + text for text in STATEMENTS]
+    for number, template in enumerate(templates + [template for _, template in TEMPLATES.values()]):
+        (folder / str(number)).write_text(template)
+
+
 if __name__ == "__main__":
     for target, writer in {
         "tokenizer": write_tokenizers,
         "safetensors": write_safetensors,
         "gguf": write_ggufs,
+        "jinja": write_templates,
     }.items():
         corpus = Path(sys.argv[1], target)
         corpus.mkdir(parents=True, exist_ok=True)

@@ -2,9 +2,10 @@
 
 import contextlib
 import ctypes
+import json
 import os
 import secrets
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from ctypes import POINTER, byref, c_char_p, c_float, c_int, c_size_t, c_uint32, c_void_p
 from typing import Any, Self
 
@@ -18,6 +19,9 @@ from .formats import format_code
 DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 LIBRARY = "penrose_model"
 ENDINGS = (None, "stop", "context")
+DEFAULT_TOKENS = 512
+
+Prompt = str | Sequence[Mapping[str, object]]
 
 
 class _Options(ctypes.Structure):
@@ -33,7 +37,23 @@ class _Info(ctypes.Structure):
 
 
 class _Sampler(ctypes.Structure):
-    _fields_ = [("temperature", c_float), ("top_k", c_uint32), ("top_p", c_float), ("seed", c_uint32)]
+    _fields_ = [
+        ("temperature", c_float),
+        ("top_k", c_uint32),
+        ("top_p", c_float),
+        ("seed", c_uint32),
+    ]
+
+
+class _Request(ctypes.Structure):
+    _fields_ = [
+        ("text", c_char_p),
+        ("bytes", c_size_t),
+        ("messages", c_char_p),
+        ("variables", c_char_p),
+        ("stops", POINTER(c_char_p)),
+        ("stop_count", c_size_t),
+    ]
 
 
 class _Tokens(ctypes.Structure):
@@ -45,6 +65,37 @@ class _Piece(ctypes.Structure):
 
 
 _Sink = ctypes.CFUNCTYPE(c_int, c_void_p, c_size_t, c_size_t, c_void_p, c_void_p)
+
+
+def _plain(value: object) -> object:
+    """For json.dumps: what it does not know, as what it does."""
+    if isinstance(value, Mapping):
+        return dict(value)
+    if isinstance(value, np.generic):
+        return value.item()
+    raise TypeError(f"{type(value).__name__} is no JSON type")
+
+
+def _json(what: str, value: object) -> bytes:
+    try:
+        return json.dumps(value, allow_nan=False, default=_plain).encode()
+    except (TypeError, ValueError) as error:
+        raise Error(f"the {what} must be JSON data: {error}") from None
+
+
+def _request(prompt: Prompt, stop: str | Sequence[str], variables: Mapping[str, object] | None) -> _Request:
+    stops = [text.encode() for text in ([stop] if isinstance(stop, str) else stop)]
+    if any(b"\0" in text for text in stops):
+        raise Error("a stop string cannot hold a NUL")
+    request = _Request(stops=(c_char_p * len(stops))(*stops), stop_count=len(stops))
+    if isinstance(prompt, str):
+        request.text = data = prompt.encode()
+        request.bytes = len(data)
+    else:
+        request.messages = _json("messages", prompt)
+    if variables:
+        request.variables = _json("template's variables", variables)
+    return request
 
 
 class Model:
@@ -135,22 +186,27 @@ class Model:
 
     def generate(
         self,
-        prompt: str,
+        prompt: Prompt,
         *,
-        max_tokens: int = 512,
+        max_tokens: int = DEFAULT_TOKENS,
+        stop: str | Sequence[str] = (),
+        variables: Mapping[str, object] | None = None,
         temperature: float | None = None,
         top_k: int | None = None,
         top_p: float | None = None,
         seed: int | None = None,
     ) -> Iterator[str]:
-        """Adds a turn to the conversation, and yields the reply as it comes. The checkpoint gives the defaults."""
+        """Yields the reply as it comes. The checkpoint gives the defaults.
+
+        A string adds a turn to the conversation, and a list of messages replaces the conversation. The reply ends
+        before the first `stop` string. `variables` go to the chat template, as in {"enable_thinking": False}.
+        """
         sampler = self._get("pen_model_default_sampler", _Sampler, self._model)
         sampler.temperature = sampler.temperature if temperature is None else temperature
         sampler.top_k = sampler.top_k if top_k is None else unsigned("top_k", top_k)
         sampler.top_p = sampler.top_p if top_p is None else top_p
         sampler.seed = secrets.randbits(32) if seed is None else unsigned("the seed", seed)
-        data = prompt.encode()
-        self._call("pen_generator_prompt", self._generator, data, c_size_t(len(data)))
+        self._call("pen_generator_request", self._generator, byref(_request(prompt, stop, variables)))
         self._turn += 1
         return self._reply(self._turn, sampler, max_tokens)
 

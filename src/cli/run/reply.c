@@ -1,8 +1,38 @@
 #include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
 
 #include "base/clock.h"
 #include "cli/chip_time.h"
 #include "cli/run/run.h"
+
+enum { DEFAULT_TOKENS = 512 };
+
+pen_status run_prompt(run_state *run, const char *text, size_t bytes, pen_error *err) {
+    pen_request request = run->request;
+    request.text = text;
+    request.bytes = bytes;
+    return pen_generator_request(run->generator, &request, err);
+}
+
+// A terminal would obey control characters, so there they are shown as escapes, but for tabs and newlines.
+static void print_text(const char *text, size_t bytes) {
+    bool terminal = isatty(STDOUT_FILENO);
+    for (const uint8_t *at = (const uint8_t *)text, *end = at + bytes; at < end; at++) {
+        bool c0 = (*at < ' ' && *at != '\t' && *at != '\n') || *at == 0x7f, c1 = *at == 0xc2 && at[1] < 0xa0;
+        if (terminal && (c0 || c1))
+            printf("\\x%02x", c1 ? *++at : *at);
+        else
+            putchar(*at);
+    }
+}
+
+pen_status run_end_reply(run_state *run, pen_error *err) {
+    const char *rest = pen_generator_finish(run->generator);
+    print_text(rest, strlen(rest));
+    putchar('\n');
+    return cli_flush(err);
+}
 
 static pen_status save_logits(run_state *run, pen_error *err) {
     if (!run->logits_file.file)
@@ -17,7 +47,7 @@ static pen_status save_logits(run_state *run, pen_error *err) {
 static pen_status print_next(run_state *run, pen_piece *piece, pen_error *err) {
     PEN_TRY(pen_generator_next(run->generator, &run->sampler, piece, err));
     PEN_TRY(save_logits(run, err));
-    fwrite(piece->text, 1, piece->bytes, stdout);
+    print_text(piece->text, piece->bytes);
     return cli_flush(err);
 }
 
@@ -43,6 +73,7 @@ pen_status run_reply(run_state *run, pen_error *err) {
     static const char *const endings[] = {[PEN_GOES_ON] = ", ended by the limit of -n",
                                           [PEN_END_OF_REPLY] = "",
                                           [PEN_END_OF_CONTEXT] = ", ended by a full context"};
+    uint32_t limit = run->limit ? run->limit : DEFAULT_TOKENS;
     pen_piece piece;
     moment start, first, last;
     PEN_TRY(note_time(run, &start, err));
@@ -50,11 +81,10 @@ pen_status run_reply(run_state *run, pen_error *err) {
     PEN_TRY(note_time(run, &first, err));
     size_t prompt_tokens = piece.fed;
     uint32_t count = 1;
-    for (; !piece.end && count < run->limit; count++)
+    for (; !piece.end && count < limit; count++)
         PEN_TRY(print_next(run, &piece, err));
     PEN_TRY(note_time(run, &last, err));
-    puts(pen_generator_finish(run->generator));
-    PEN_TRY(cli_flush(err));
+    PEN_TRY(run_end_reply(run, err));
 
     fprintf(stderr, "prompt: %zu tokens in %.2f s; reply: %u tokens", prompt_tokens, first.host - start.host, count);
     if (count > 1)

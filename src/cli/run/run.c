@@ -1,6 +1,7 @@
 // penrose run
 #include "cli/run/run.h"
 
+#include <jansson.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/random.h>
@@ -12,6 +13,8 @@
 enum {
     OPTION_RAW = CLI_LONG_OPTION,
     OPTION_SYSTEM,
+    OPTION_VAR,
+    OPTION_STOP,
     OPTION_TEMP,
     OPTION_TOP_K,
     OPTION_TOP_P,
@@ -19,7 +22,7 @@ enum {
     OPTION_TIMING,
     OPTION_LOGITS
 };
-enum { DEFAULT_TOKENS = 512, MAX_TEMPERATURE = 1000, NOT_GIVEN = -1 };
+enum { MAX_TEMPERATURE = 1000, MAX_STOPS = 64, NOT_GIVEN = -1 };
 
 typedef struct {
     run_state run;
@@ -27,7 +30,33 @@ typedef struct {
     bool timing, raw;
     double temperature, top_p;
     int64_t top_k, seed;
+    json_t *variables;
+    const char *stops[MAX_STOPS];
 } request;
+
+// VALUE is JSON, Python's spelling of a constant, or else a string.
+static void add_variable(struct argp_state *state, request *asked, const char *setting) {
+    size_t name_bytes = strcspn(setting, "=");
+    const char *text = setting + name_bytes + (setting[name_bytes] == '=');
+    json_t *value = strcmp(text, "True") == 0    ? json_true()
+                    : strcmp(text, "False") == 0 ? json_false()
+                    : strcmp(text, "None") == 0  ? json_null()
+                                                 : json_loads(text, JSON_DECODE_ANY, NULL);
+    if (!value && (*text == '[' || *text == '{'))
+        argp_error(state, "--var %.*s has damaged JSON", (int)name_bytes, setting);
+    if (!asked->variables)
+        asked->variables = json_object();
+    if (!name_bytes || !setting[name_bytes] ||
+        json_object_setn_new(asked->variables, setting, name_bytes, value ? value : json_string(text)) != 0)
+        argp_error(state, "--var takes NAME=VALUE, in UTF-8");
+}
+
+static void add_stop(struct argp_state *state, request *asked, const char *text) {
+    if (!*text || asked->run.request.stop_count == MAX_STOPS)
+        argp_error(state, "--stop takes a text that is not empty, at most %d times", MAX_STOPS);
+    asked->stops[asked->run.request.stop_count++] = text;
+    asked->run.request.stops = asked->stops;
+}
 
 static error_t parse_option(int key, char *arg, struct argp_state *state) {
     request *asked = state->input;
@@ -37,6 +66,8 @@ static error_t parse_option(int key, char *arg, struct argp_state *state) {
     case 'n': asked->run.limit = cli_parse_count(state, "-n", arg, 1, UINT32_MAX); return 0;
     case OPTION_RAW: asked->raw = true; return 0;
     case OPTION_SYSTEM: asked->system = arg; return 0;
+    case OPTION_VAR: add_variable(state, asked, arg); return 0;
+    case OPTION_STOP: add_stop(state, asked, arg); return 0;
     case OPTION_TEMP: asked->temperature = cli_parse_real(state, "--temp", arg, 0, MAX_TEMPERATURE); return 0;
     case OPTION_TOP_K: asked->top_k = cli_parse_count(state, "--top-k", arg, 0, PEN_MAX_SAMPLING_TOP_K); return 0;
     case OPTION_TOP_P: asked->top_p = cli_parse_real(state, "--top-p", arg, 1e-6, 1); return 0;
@@ -44,8 +75,8 @@ static error_t parse_option(int key, char *arg, struct argp_state *state) {
     case OPTION_TIMING: asked->timing = true; return 0;
     case OPTION_LOGITS: asked->logits_path = arg; return 0;
     case ARGP_KEY_END:
-        if (asked->raw && asked->system)
-            argp_error(state, "--system needs the chat format that --raw leaves out");
+        if (asked->raw && (asked->system || asked->variables))
+            argp_error(state, "%s needs the chat format that --raw leaves out", asked->system ? "--system" : "--var");
         return 0;
     default: return ARGP_ERR_UNKNOWN;
     }
@@ -53,9 +84,11 @@ static error_t parse_option(int key, char *arg, struct argp_state *state) {
 
 static const struct argp_option options[] = {
     {"prompt", 'p', "TEXT", 0, "One prompt (default: a chat on a terminal, else standard input)"},
-    {"tokens", 'n', "COUNT", 0, "The most in a reply (default: 512)"},
+    {"tokens", 'n', "COUNT", 0, "The most in a reply (default: the model's limit, or 512)"},
     {"raw", OPTION_RAW, NULL, 0, "Continue the prompt as it is, with no chat format"},
     {"system", OPTION_SYSTEM, "TEXT", 0, "The system prompt (default: the chat template's)"},
+    {"var", OPTION_VAR, "NAME=VALUE", 0, "A variable for the chat template, such as enable_thinking=false"},
+    {"stop", OPTION_STOP, "TEXT", 0, "End a reply before this text; may be given several times"},
     {"timing", OPTION_TIMING, NULL, 0, "Also give the speed by the chip's clock, which the emulator models"},
     {"logits", OPTION_LOGITS, "FILE", 0, "Write a row of little-endian fp32 for each generated token"},
     {NULL, 0, NULL, 0, "Sampling; the defaults come from the model's generation_config.json:"},
@@ -88,17 +121,16 @@ static void choose_sampler(request *asked) {
         fputs("--top-k and --top-p have no effect at the temperature 0\n", stderr);
 }
 
-static pen_status give_prompt(const request *asked, pen_error *err) {
+static pen_status give_prompt(request *asked, pen_error *err) {
     if (asked->prompt)
-        return pen_generator_prompt(asked->run.generator, asked->prompt, strlen(asked->prompt), err);
+        return run_prompt(&asked->run, asked->prompt, strlen(asked->prompt), err);
     cli_text text;
     PEN_TRY(cli_read_text(NULL, &text, err));
     static const char byte_order_mark[] = "\xEF\xBB\xBF"; // which some editors put at the start of a file
     size_t skipped = strncmp(text.bytes, byte_order_mark, strlen(byte_order_mark)) == 0 ? strlen(byte_order_mark) : 0;
-    pen_status status =
-        text.count > skipped
-            ? pen_generator_prompt(asked->run.generator, text.bytes + skipped, text.count - skipped, err)
-            : pen_fail(err, PEN_ERR_ARGUMENT, "standard input is empty: give a prompt there, or with -p");
+    pen_status status = text.count > skipped ? run_prompt(&asked->run, text.bytes + skipped, text.count - skipped, err)
+                                             : pen_fail(err, PEN_ERR_ARGUMENT,
+                                                        "standard input is empty: give a prompt there, or with -p");
     free(text.bytes);
     return status;
 }
@@ -125,14 +157,14 @@ static pen_status converse(request *asked, pen_error *err) {
 }
 
 pen_status cli_run(int argc, char **argv, pen_error *err) {
-    request asked = {.run.limit = DEFAULT_TOKENS,
-                     .temperature = NOT_GIVEN,
-                     .top_p = NOT_GIVEN,
-                     .top_k = NOT_GIVEN,
-                     .seed = NOT_GIVEN};
+    request asked = {.temperature = NOT_GIVEN, .top_p = NOT_GIVEN, .top_k = NOT_GIVEN, .seed = NOT_GIVEN};
     argp_parse(&parser, argc, argv, 0, NULL, &asked);
     run_state *run = &asked.run;
-    pen_status status = converse(&asked, err);
+    char *variables = json_dumps(asked.variables, 0);
+    run->request.variables = variables;
+    pen_status status = asked.variables && !variables ? pen_fail_no_memory(err) : converse(&asked, err);
+    free(variables);
+    json_decref(asked.variables);
     status = cli_output_close(&run->logits_file, status, err);
     free(run->logits);
     pen_generator_close(run->generator);

@@ -3,12 +3,10 @@
 #include "base/arith.h"
 #include "base/array.h"
 
-enum { MAX_ADDED_BYTES = 1024 }; // bounds the work at each byte of a text
-
 static pen_status add(pen_added_tokens *set, const json_t *json, pen_text text, const pen_vocabulary *vocabulary,
                       pen_error *err) {
-    if (text.bytes > MAX_ADDED_BYTES)
-        return pen_fail(err, PEN_ERR_RANGE, "an added token is longer than %d bytes", MAX_ADDED_BYTES);
+    if (text.bytes > PEN_MAX_ADDED_BYTES)
+        return pen_fail(err, PEN_ERR_RANGE, "an added token is longer than %d bytes", PEN_MAX_ADDED_BYTES);
     PEN_TRY(pen_grow(set->tokens, set->capacity, set->count + 1, err));
     uint32_t id = (uint32_t)json_number_value(json_object_get(json, "id"));
     pen_added_token token = {.text = strndup(text.data, text.bytes),
@@ -68,15 +66,19 @@ static size_t lower_bound(const pen_added_token *tokens, size_t low, size_t high
     return low;
 }
 
+static bool is_barred(const pen_added_token *token, const char *at, const pen_added_guard *guard) {
+    return guard && guard->is_control[token->id] && memchr(guard->is_data + (at - guard->text), true, token->bytes);
+}
+
 // Tokens that share a prefix are neighbours, the shortest first, so each byte narrows a range as it would walk a trie.
-static const pen_added_token *longest_prefix(const pen_added_tokens *set, pen_text text) {
+static const pen_added_token *longest_prefix(const pen_added_tokens *set, pen_text text, const pen_added_guard *guard) {
     const pen_added_token *longest = NULL;
     size_t low = 0, high = set->count;
     for (size_t depth = 0; depth < text.bytes && text.data[depth] && low < high; depth++) {
         unsigned byte = (uint8_t)text.data[depth];
         low = lower_bound(set->tokens, low, high, depth, byte);
         high = lower_bound(set->tokens, low, high, depth, byte + 1);
-        if (low < high && set->tokens[low].bytes == depth + 1)
+        if (low < high && set->tokens[low].bytes == depth + 1 && !is_barred(&set->tokens[low], text.data, guard))
             longest = &set->tokens[low];
     }
     return longest;
@@ -95,9 +97,10 @@ static size_t skip_to_candidate(const pen_added_tokens *set, pen_text text, size
     return at;
 }
 
-pen_added_match pen_added_find(const pen_added_tokens *set, pen_text text, size_t from, bool skip_special) {
+pen_added_match pen_added_find(const pen_added_tokens *set, pen_text text, size_t from, bool skip_special,
+                               const pen_added_guard *guard) {
     for (size_t start = from; (start = skip_to_candidate(set, text, start)) < text.bytes; start++) {
-        const pen_added_token *token = longest_prefix(set, pen_text_slice(text, start, text.bytes));
+        const pen_added_token *token = longest_prefix(set, pen_text_slice(text, start, text.bytes), guard);
         if (!token)
             continue;
         size_t end = start + token->bytes;

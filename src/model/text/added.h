@@ -4,6 +4,8 @@
 
 #include "model/text/vocabulary.h"
 
+enum { PEN_MAX_ADDED_BYTES = 1024 }; // bounds the work at each byte of a text
+
 typedef struct {
     char *text;
     size_t bytes;
@@ -29,7 +31,16 @@ typedef struct {
     uint32_t id;
 } pen_added_match;
 
+// Keeps data from spelling a control token, or any part of one.
+typedef struct {
+    const char *text;       // all of it; the text that is searched lies inside
+    const bool *is_data;    // for each byte
+    const bool *is_control; // for each id
+} pen_added_guard;
+
 // The leftmost token from `from` on, and the longest there. If there is none, PEN_NO_TOKEN at the end of the text.
-pen_added_match pen_added_find(const pen_added_tokens *set, pen_text text, size_t from, bool skip_special);
+// `guard` may be NULL.
+pen_added_match pen_added_find(const pen_added_tokens *set, pen_text text, size_t from, bool skip_special,
+                               const pen_added_guard *guard);
 
 #endif

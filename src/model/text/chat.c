@@ -1,211 +1,231 @@
-// Both formats write a turn as: START role SEPARATOR content END. The checkpoint's Jinja template is never run, only
-// searched for which format it is and for the fixed text that it adds.
-#include "penrose/chat.h"
+// Finding a model's chat template, running it, and tokenizing what it writes.
+#include "model/text/chat.h"
 
 #include <stdlib.h>
-#include <time.h>
 
 #include "base/arith.h"
 #include "model/files/document.h"
 #include "model/text/tokenizer.h"
 
-typedef struct {
-    const char *start, *role_end, *end; // control tokens; `role_end` may be NULL
-    const char *before_content, *after_end;
-} chat_format;
-
-static const chat_format formats[] = {
-    {"<|im_start|>", NULL, "<|im_end|>", "\n", "\n"},
-    {"<|start_header_id|>", "<|end_header_id|>", "<|eot_id|>", "\n\n", ""},
-};
-
 struct pen_chat {
     const pen_tokenizer *tokenizer;
-    const chat_format *format;
-    uint32_t start, role_end, end;
-    bool trim;          // content loses the white space at its ends
-    pen_tokens opening; // all that comes before the user's first turn
-    pen_tokens reply;   // all that comes between the user's turn and the model's first token
+    json_t *template, *tool_template; // the second may be NULL
+    json_t *variables;                // that every rendering starts with
+    char *system;
+    bool *is_control; // for each id
+    uint32_t end;
 };
 
-// Writing turns
+// Rendering
 
-static pen_text text_of(const char *string) {
-    return (pen_text){string, strlen(string)};
-}
-
-static pen_text built(const pen_text_builder *builder) {
-    return (pen_text){builder->data ? builder->data : "", builder->bytes};
-}
-
-// The parts are tokenized as one text, since a token may span them.
-static pen_status append_text(const pen_chat *chat, const pen_text *parts, size_t count, pen_tokens *tokens,
-                              pen_error *err) {
-    pen_text_builder joined = {0};
-    pen_status status = PEN_OK;
-    for (size_t i = 0; i < count && status == PEN_OK; i++)
-        status = pen_text_append(&joined, parts[i], err);
-    if (status == PEN_OK)
-        status = pen_tokenize(chat->tokenizer, joined.data, joined.bytes, PEN_TOKENIZE_PLAIN, tokens, err);
-    free(joined.data);
+static pen_status blame_template(pen_status status, pen_error *err) {
+    if (status != PEN_OK)
+        pen_error_prefix(err, "the chat template");
     return status;
 }
 
-static pen_status open_turn(const pen_chat *chat, const char *role, pen_text fixed, pen_text content,
-                            pen_tokens *tokens, pen_error *err) {
-    PEN_TRY(pen_text_check(content, err));
-    if (chat->trim)
-        content = pen_text_trim_end(pen_text_trim_start(content));
-    const pen_text parts[] = {text_of(role), text_of(chat->format->before_content), fixed, content};
-    PEN_TRY(pen_tokens_append(tokens, chat->start, err));
-    if (!chat->format->role_end)
-        return append_text(chat, parts, PEN_COUNT(parts), tokens, err);
-    PEN_TRY(append_text(chat, parts, 1, tokens, err));
-    PEN_TRY(pen_tokens_append(tokens, chat->role_end, err));
-    return append_text(chat, parts + 1, PEN_COUNT(parts) - 1, tokens, err);
-}
-
-static pen_status close_turn(const pen_chat *chat, pen_tokens *tokens, pen_error *err) {
-    const pen_text after = text_of(chat->format->after_end);
-    PEN_TRY(pen_tokens_append(tokens, chat->end, err));
-    return append_text(chat, &after, 1, tokens, err);
-}
-
-static pen_status append_all(pen_tokens *tokens, const pen_tokens *more, pen_error *err) {
-    for (size_t i = 0; i < more->count; i++)
-        PEN_TRY(pen_tokens_append(tokens, more->ids[i], err));
+static pen_status gather_variables(const pen_chat *chat, json_t *messages, json_t *given, json_t *all, pen_error *err) {
+    const char *first_role = json_string_value(json_object_get(json_array_get(messages, 0), "role"));
+    json_t *conversation = json_array();
+    if (json_object_set_new(all, "messages", conversation) != 0)
+        return pen_fail_no_memory(err);
+    if (chat->system && strcmp(first_role, PEN_JINJA_TRUST "system" PEN_JINJA_TRUST) != 0)
+        PEN_TRY(pen_chat_add_message(conversation, "system", (pen_text){chat->system, strlen(chat->system)}, err));
+    if (json_array_extend(conversation, messages) != 0 || json_object_update(all, chat->variables) != 0 ||
+        (given && json_object_update(all, given) != 0))
+        return pen_fail_no_memory(err);
     return PEN_OK;
 }
 
-static pen_status append_turn(const pen_chat *chat, bool first, pen_text text, pen_tokens *tokens, pen_error *err) {
-    PEN_TRY(first ? append_all(tokens, &chat->opening, err) : close_turn(chat, tokens, err));
-    PEN_TRY(open_turn(chat, "user", text_of(""), text, tokens, err));
-    PEN_TRY(close_turn(chat, tokens, err));
-    return append_all(tokens, &chat->reply, err);
+static pen_status render(const pen_chat *chat, json_t *messages, json_t *variables, pen_jinja_output *output,
+                         pen_error *err) {
+    const json_t *template =
+        chat->tool_template && pen_json_get(variables, "tools") ? chat->tool_template : chat->template;
+    json_t *all = json_object();
+    pen_status status = gather_variables(chat, messages, variables, all, err);
+    if (status == PEN_OK)
+        status = blame_template(pen_jinja_render(pen_json_text(template), all, PEN_JINJA_LIMITS, output, err), err);
+    json_decref(all);
+    return status;
+}
+
+// From the byte `start` on. Frees the output.
+static pen_status tokenize_output(const pen_chat *chat, pen_jinja_output *output, size_t start, pen_tokens *tokens,
+                                  pen_error *err) {
+    pen_text text = {output->text + start, output->bytes - start};
+    pen_added_guard guard = {text.data, output->is_data + start, chat->is_control};
+    pen_status status = pen_tokenize_guarded(chat->tokenizer, text, &guard, tokens, err);
+    pen_jinja_output_free(output);
+    return status;
+}
+
+pen_status pen_chat_encode_marked(const pen_chat *chat, json_t *messages, json_t *variables, pen_tokens *tokens,
+                                  pen_error *err) {
+    pen_jinja_output output;
+    PEN_TRY(render(chat, messages, variables, &output, err));
+    return tokenize_output(chat, &output, 0, tokens, err);
+}
+
+pen_status pen_chat_encode(const pen_chat *chat, const char *messages, const char *variables, pen_tokens *tokens,
+                           pen_error *err) {
+    json_t *parsed_messages = NULL, *parsed_variables = NULL;
+    pen_status status = pen_chat_parse_messages(chat->tokenizer, messages, &parsed_messages, err);
+    if (status == PEN_OK)
+        status = pen_chat_parse_variables(variables, &parsed_variables, err);
+    if (status == PEN_OK)
+        status = pen_chat_encode_marked(chat, parsed_messages, parsed_variables, tokens, err);
+    json_decref(parsed_messages);
+    json_decref(parsed_variables);
+    return status;
+}
+
+// Single turns. What follows a reply is found by rendering a conversation whose reply is a placeholder.
+
+#define PLACEHOLDER "PenrosePlaceholder"
+
+static pen_status add_turns(json_t *messages, bool first, pen_text text, pen_error *err) {
+    static const char reply[] = PEN_JINJA_TRUST PLACEHOLDER PEN_JINJA_TRUST;
+    if (!first) {
+        PEN_TRY(pen_chat_add_message(messages, "user", (pen_text){"?", 1}, err));
+        PEN_TRY(pen_chat_add_message(messages, "assistant", (pen_text){reply, strlen(reply)}, err));
+    }
+    return pen_chat_add_message(messages, "user", text, err);
+}
+
+// Where the placeholder ends, or 0. The same word in a message would be data.
+static size_t find_placeholder(const pen_jinja_output *output) {
+    for (size_t at = 0; at < output->bytes; at++)
+        if (!output->is_data[at] && strncmp(output->text + at, PLACEHOLDER, strlen(PLACEHOLDER)) == 0)
+            return at + strlen(PLACEHOLDER);
+    return 0;
 }
 
 pen_status pen_chat_turn(const pen_chat *chat, bool first, const char *text, size_t bytes, pen_tokens *tokens,
                          pen_error *err) {
-    size_t count = tokens->count;
-    pen_status status = append_turn(chat, first, (pen_text){text, bytes}, tokens, err);
-    if (status != PEN_OK)
-        tokens->count = count;
-    return status;
+    PEN_TRY(pen_text_check((pen_text){text, bytes}, err));
+    json_t *messages = json_array();
+    pen_jinja_output output;
+    pen_status status = add_turns(messages, first, (pen_text){text, bytes}, err);
+    if (status == PEN_OK)
+        status = render(chat, messages, NULL, &output, err);
+    json_decref(messages);
+    PEN_TRY(status);
+    size_t start = first ? 0 : find_placeholder(&output);
+    if (first || start)
+        return tokenize_output(chat, &output, start, tokens, err);
+    pen_jinja_output_free(&output);
+    return pen_fail(err, PEN_ERR_UNSUPPORTED, "the chat template does not write earlier replies; use pen_chat_encode");
+}
+
+static bool is_blank(const pen_tokenizer *tokenizer, uint32_t id) {
+    return !pen_text_trim_start(pen_vocabulary_bytes(&tokenizer->vocabulary, id)).bytes;
+}
+
+// A template may refuse this conversation and take the caller's, so only a lack of memory is a failure.
+static pen_status find_end_token(pen_chat *chat, pen_error *err) {
+    pen_tokens after = {0};
+    pen_status status = pen_chat_turn(chat, false, "?", 1, &after, err);
+    size_t first = 0;
+    while (first < after.count && is_blank(chat->tokenizer, after.ids[first]))
+        first++;
+    chat->end = first < after.count && chat->is_control[after.ids[first]] ? after.ids[first] : PEN_NO_TOKEN;
+    pen_tokens_free(&after);
+    return status == PEN_ERR_MEMORY ? status : PEN_OK;
 }
 
 uint32_t pen_chat_end_token(const pen_chat *chat) {
     return chat->end;
 }
 
-// Reading the template
-
-// Appends the template's text from `from` up to `quote` or the next Jinja tag, with escapes undone.
-static pen_status append_literal(const char *from, char quote, pen_text_builder *text, pen_error *err) {
-    PEN_TRY(pen_text_append(text, text_of(""), err));
-    for (; *from && *from != quote && !pen_has_prefix(from, "{{") && !pen_has_prefix(from, "{%"); from++) {
-        bool escaped = quote && *from == '\\' && from[1];
-        from += escaped;
-        PEN_TRY(pen_text_append(text, (pen_text){escaped && *from == 'n' ? "\n" : from, 1}, err));
-    }
-    text->data[text->bytes] = 0;
-    return PEN_OK;
-}
-
-// A ChatML template's default system prompt is a system turn that it writes wholly as fixed text. Leaves `text` as that
-// prompt, or empty.
-static pen_status find_default_system(const char *template, pen_text_builder *text, pen_error *err) {
-    enum { MAX_TRIES = 64 };
-    static const char marker[] = "<|im_start|>system";
-    const char *at = template;
-    for (int tries = 0; tries < MAX_TRIES && (at = strstr(at, marker)); tries++, at++) {
-        text->bytes = 0;
-        PEN_TRY(append_literal(at + strlen(marker), at > template && strchr("'\"", at[-1]) ? at[-1] : 0, text, err));
-        const char *end = strstr(text->data, "<|im_end|>");
-        if (end && text->data[0] == '\n') {
-            text->bytes = (size_t)(end - text->data) - 1;
-            memmove(text->data, text->data + 1, text->bytes);
-            return PEN_OK;
-        }
-    }
-    text->bytes = 0;
-    return PEN_OK;
-}
-
-// From version 3.1 on, Llama's system turn is always there and opens with two dates. From 3.2 on, one is today's.
-static pen_status find_dates(const char *template, pen_text_builder *text, pen_error *err) {
-    char knowledge[64], today[64] = "26 Jul 2024", dates[192];
-    const char *line = strstr(template, "Cutting Knowledge Date: ");
-    text->bytes = 0;
-    if (!line || sscanf(line, "%63[A-Za-z0-9 :]", knowledge) != 1)
-        return PEN_OK;
-    struct tm local;
-    if (strstr(template, "strftime_now"))
-        strftime(today, sizeof today, "%d %b %Y", localtime_r(&(time_t){time(NULL)}, &local));
-    snprintf(dates, sizeof dates, "%s\nToday Date: %s\n\n", knowledge, today);
-    return pen_text_append(text, text_of(dates), err);
-}
-
-static pen_status write_system_turn(pen_chat *chat, const char *template, const char *system, pen_text_builder *fixed,
-                                    pen_error *err) {
-    PEN_TRY(find_dates(template, fixed, err));
-    if (!system && !fixed->bytes)
-        PEN_TRY(find_default_system(template, fixed, err));
-    if (!system && !fixed->bytes)
-        return PEN_OK;
-    PEN_TRY(open_turn(chat, "system", built(fixed), text_of(system ? system : ""), &chat->opening, err));
-    return close_turn(chat, &chat->opening, err);
-}
-
-static bool choose_format(pen_chat *chat, const char *evidence) {
-    for (size_t i = 0; i < PEN_COUNT(formats); i++) {
-        const chat_format *format = chat->format = &formats[i];
-        chat->start = pen_tokenizer_find_added(chat->tokenizer, format->start);
-        chat->role_end = format->role_end ? pen_tokenizer_find_added(chat->tokenizer, format->role_end) : 0;
-        chat->end = pen_tokenizer_find_added(chat->tokenizer, format->end);
-        if (strstr(evidence, format->end) && chat->start != PEN_NO_TOKEN && chat->role_end != PEN_NO_TOKEN &&
-            chat->end != PEN_NO_TOKEN)
-            return !strstr(evidence, "<|im_sep|>"); // Phi-4 has ChatML's tokens in another layout
-    }
-    return false;
-}
+// Opening
 
 // tokenizer_config.json has a string, or an object with the string as its content.
-static const char *token_text(const json_t *config, const char *key) {
-    const json_t *token = json_object_get(config, key);
-    const char *text = json_string_value(json_is_object(token) ? json_object_get(token, "content") : token);
-    return text ? text : "";
+static const char *token_text(const json_t *token) {
+    return json_string_value(json_is_object(token) ? json_object_get(token, "content") : token);
 }
 
-// It may also have a template, or a list of named ones.
-static const char *template_in(const json_t *config) {
-    const json_t *templates = json_object_get(config, "chat_template");
+static pen_status define_tokens(pen_chat *chat, json_t *tokens, bool by_suffix, pen_error *err) {
+    const char *key;
+    json_t *token;
+    json_object_foreach(tokens, key, token) {
+        const char *suffix = strrchr(key, '_');
+        if (token_text(token) && (!by_suffix || (suffix && strcmp(suffix, "_token") == 0)) &&
+            json_object_set_new(chat->variables, key, pen_chat_trusted(token_text(token))) != 0)
+            return pen_fail_no_memory(err);
+    }
+    return PEN_OK;
+}
+
+// `templates` is one template, which is the default, or a list of named ones.
+static json_t *named_template(json_t *templates, const char *name) {
+    json_t *found = strcmp(name, "default") == 0 ? templates : NULL;
     for (size_t i = 0; i < json_array_size(templates); i++)
-        if (pen_json_is_text(json_object_get(json_array_get(templates, i), "name"), "default"))
-            return json_string_value(json_object_get(json_array_get(templates, i), "template"));
-    return json_string_value(templates);
+        if (pen_json_is_text(json_object_get(json_array_get(templates, i), "name"), name))
+            found = json_object_get(json_array_get(templates, i), "template");
+    return json_is_string(found) ? json_incref(found) : NULL;
 }
 
 // Base models often have a format's tokens without having learnt it. With no template, only the end token tells.
-static pen_status configure(pen_chat *chat, const json_t *config, const char *template, const char *system,
-                            pen_error *err) {
-    if (!choose_format(chat, template ? template : token_text(config, "eos_token")))
-        return pen_fail(err, PEN_ERR_UNSUPPORTED, "%s; use --raw to have it continue a text",
-                        template ? "the model's chat template is neither ChatML nor Llama 3's"
-                                 : "the model has no chat template");
-    bool with_bos = template ? strstr(template, "bos_token") != NULL : chat->format->role_end != NULL;
-    uint32_t bos = pen_tokenizer_find_added(chat->tokenizer, token_text(config, "bos_token"));
-    if (with_bos && bos != PEN_NO_TOKEN)
-        PEN_TRY(pen_tokens_append(&chat->opening, bos, err));
-    template = template ? template : "";
-    chat->trim = strstr(template, "| trim") || strstr(template, "|trim");
+static json_t *implied_template(const pen_tokenizer *tokenizer, const char *end_token) {
+    static const struct {
+        const char *start, *end, *template;
+    } formats[] = {
+        {"<|im_start|>", "<|im_end|>",
+         "{% for m in messages %}<|im_start|>{{ m.role }}\n{{ m.content }}<|im_end|>\n{% endfor %}"
+         "{% if add_generation_prompt %}<|im_start|>assistant\n{% endif %}"},
+        {"<|start_header_id|>", "<|eot_id|>",
+         "{{ bos_token }}{% for m in messages %}<|start_header_id|>{{ m.role }}<|end_header_id|>\n\n{{ m.content }}"
+         "<|eot_id|>{% endfor %}{% if add_generation_prompt %}<|start_header_id|>assistant<|end_header_id|>\n\n{% "
+         "endif %}"},
+    };
+    for (size_t i = 0; end_token && i < PEN_COUNT(formats); i++) {
+        pen_text start = {formats[i].start, strlen(formats[i].start)};
+        if (strcmp(end_token, formats[i].end) == 0 && pen_tokenizer_next_added(tokenizer, start, 0).start == 0)
+            return json_string(formats[i].template);
+    }
+    return NULL;
+}
 
-    pen_text_builder fixed = {0};
-    pen_status status = write_system_turn(chat, template, system, &fixed, err);
-    free(fixed.data);
-    PEN_TRY(status);
-    // Models that always reason first have the start of that written for them.
-    const char *reasoning = strstr(template, "assistant\\n<think>\\n'") ? "<think>\n" : "";
-    return open_turn(chat, "assistant", text_of(reasoning), text_of(""), &chat->reply, err);
+// As in transformers, control tokens are the special ones, and any other added token that the template spells.
+static void note_control_tokens(pen_chat *chat, const json_t *template) {
+    pen_text source = pen_json_text(template);
+    for (size_t done = 0; done < source.bytes;) {
+        pen_added_match match = pen_tokenizer_next_added(chat->tokenizer, source, done);
+        if (match.id != PEN_NO_TOKEN && !is_blank(chat->tokenizer, match.id))
+            chat->is_control[match.id] = true;
+        done = match.end;
+    }
+}
+
+static pen_status configure(pen_chat *chat, json_t *config, json_t *templates, const char *system, pen_error *err) {
+    if (system)
+        PEN_TRY(pen_text_check((pen_text){system, strlen(system)}, err));
+    chat->template = templates ? named_template(templates, "default")
+                               : implied_template(chat->tokenizer, token_text(json_object_get(config, "eos_token")));
+    if (!chat->template)
+        return pen_fail(err, PEN_ERR_UNSUPPORTED,
+                        "the model has no %schat template; use --raw to have it continue a text",
+                        templates ? "default " : "");
+    PEN_TRY(blame_template(pen_jinja_check(pen_json_text(chat->template), err), err));
+    chat->tool_template = named_template(templates, "tool_use");
+
+    uint32_t ids = pen_tokenizer_size(chat->tokenizer);
+    chat->variables = json_pack("{sn sn sb}", "tools", "documents", "add_generation_prompt", true);
+    chat->is_control = calloc(ids, sizeof *chat->is_control);
+    if (!chat->variables || !chat->is_control || (system && !(chat->system = strdup(system))))
+        return pen_fail_no_memory(err);
+    PEN_TRY(define_tokens(chat, config, true, err));
+    PEN_TRY(define_tokens(chat, json_object_get(config, "extra_special_tokens"), false, err));
+    for (uint32_t id = 0; id < ids; id++)
+        chat->is_control[id] = pen_token_is_special(chat->tokenizer, id);
+    note_control_tokens(chat, chat->template);
+    note_control_tokens(chat, chat->tool_template);
+    const char *name;
+    json_t *token;
+    json_object_foreach(chat->variables, name, token) {
+        note_control_tokens(chat, token);
+    }
+    return find_end_token(chat, err);
 }
 
 pen_status pen_chat_open(const char *path, const pen_tokenizer *tokenizer, const char *system, pen_chat **chat,
@@ -214,14 +234,14 @@ pen_status pen_chat_open(const char *path, const pen_tokenizer *tokenizer, const
     if (!opened)
         return pen_fail_no_memory(err);
     opened->tokenizer = tokenizer;
-    json_t *config = NULL, *template = NULL;
+    json_t *config = NULL, *templates = NULL;
     pen_status status = pen_document_read(path, PEN_DOC_TOKENIZER_CONFIG, &config, err);
     if (status == PEN_OK)
-        status = pen_document_read(path, PEN_DOC_CHAT_TEMPLATE, &template, err);
+        status = pen_document_read(path, PEN_DOC_CHAT_TEMPLATE, &templates, err);
     if (status == PEN_OK)
-        status = configure(opened, config, template ? json_string_value(template) : template_in(config), system, err);
+        status = configure(opened, config, templates ? templates : pen_json_get(config, "chat_template"), system, err);
     json_decref(config);
-    json_decref(template);
+    json_decref(templates);
     if (status == PEN_OK)
         *chat = opened;
     else
@@ -232,7 +252,10 @@ pen_status pen_chat_open(const char *path, const pen_tokenizer *tokenizer, const
 void pen_chat_close(pen_chat *chat) {
     if (!chat)
         return;
-    pen_tokens_free(&chat->opening);
-    pen_tokens_free(&chat->reply);
+    json_decref(chat->template);
+    json_decref(chat->tool_template);
+    json_decref(chat->variables);
+    free(chat->system);
+    free(chat->is_control);
     free(chat);
 }

@@ -1,4 +1,4 @@
-// What a tokenizer is made of, for the decoder and the chat formats.
+// What a tokenizer is made of, for the decoder and the chat.
 #ifndef PEN_MODEL_TEXT_TOKENIZER_H
 #define PEN_MODEL_TEXT_TOKENIZER_H
 
@@ -18,7 +18,14 @@ struct pen_tokenizer {
 
 pen_status pen_tokenizer_from_json(const json_t *json, pen_tokenizer **tokenizer, pen_error *err);
 
-// The added token that is spelt `text`, or PEN_NO_TOKEN.
-uint32_t pen_tokenizer_find_added(const pen_tokenizer *tokenizer, const char *text);
+// The first added token that `text` spells from `from` on, as pen_added_find gives it. Nothing is normalized.
+pen_added_match pen_tokenizer_next_added(const pen_tokenizer *tokenizer, pen_text text, size_t from);
+
+// Whether `id` is an added token.
+bool pen_token_is_added(const pen_tokenizer *tokenizer, uint32_t id);
+
+// pen_tokenize with no flags, for a text of which some is data.
+pen_status pen_tokenize_guarded(const pen_tokenizer *tokenizer, pen_text text, const pen_added_guard *guard,
+                                pen_tokens *tokens, pen_error *err);
 
 #endif
