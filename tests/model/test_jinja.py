@@ -37,8 +37,8 @@ s.replace('l', 'L'), s.replace('l', '', 2), 'ab'.replace('', '-'), s.partition('
 s.upper(), s.title(), 'éA b'.capitalize(), 'Straße ǆ ﬁ'.upper(), 'ΟΔΟΣ ΣΑΣ. İ'.lower(), "it's a-b" | title
 'ßa'.title()
 'ab'.removeprefix('a'), 'ab'.removesuffix('abc'), '12'.isdigit(), '1a'.isdigit(), ' \x1c'.isspace(), 'a1'.islower()
-'{} {}{{}}'.format(1, 'a'), '{1}{x}'.format(1, 2, x=[3]), '%s=%r %d%%' % ('a', 'b', 2.9), '%05.1f|%-3d' | format(1.25
-7)
+'{} {}{{}}'.format(1, 'a'), '{1}{x}'.format(1, 2, x=[3]), '%s=%r %d%%' % ('a', 'b', 2.9)
+'%05.1f|%-3d' | format(1.25, 7)
 s | trim, s | trim(' H'), s | length, d | count, no | length, s | lower, s | capitalize, 12 | string, s | reverse
 'a\n\nb\n' | indent, 'a\nb' | indent(2, true), 'a\n\nb' | indent('> ', blank=true), 1001 | replace(0, 'o', 1)
 no | default('x'), '' | default('x'), '' | d('x', true), nothing | default(1), no | default
