@@ -27,7 +27,7 @@ static pen_tensor *multiply_batches(pg_recorder *recorder, const ggml_tensor *sh
     pen_tensor *right = pg_scratch(recorder, spec);
     pen_tensor *product = pg_scratch(recorder, batch_of(shared, own, own->ne[1], shared->ne[1]));
     PG_DO(recorder, pen_transpose, right, upright);
-    PG_DO(recorder, pen_matmul, product, left, right, NULL);
+    PG_DO(recorder, pen_matmul, product, left, right, (&(pen_matmul_options){.fidelity = PEN_HIFI4}));
     return product;
 }
 
@@ -49,9 +49,9 @@ void pg_record_product(pg_recorder *recorder, const ggml_tensor *node) {
         return;
     }
     const ggml_tensor *addend = pg_absorb(recorder, node, GGML_OP_ADD, false);
-    // Two passes take all of a weight and 7 bits of an activation, as many as ggml keeps for quantized weights.
+    // For a block float that takes 7 bits of an activation, as many as ggml keeps for quantized weights.
     pen_matmul_options options = {.addend = addend ? pg_load(recorder, addend, pg_rows_of(addend)) : NULL,
-                                  .fidelity = ggml_is_quantized(node->src[0]->type) ? PEN_HIFI2 : PEN_HIFI4};
+                                  .fidelity = PEN_FIDELITY_WEIGHTS};
     pen_tensor *in = pg_load(recorder, node->src[1], pg_rows_of(node->src[1]));
     pen_tensor *out = pg_result(recorder, node, node->ne[0], PG_PLAIN);
     PG_DO(recorder, pen_matmul, out, in, weight, &options);

@@ -37,11 +37,8 @@ pen_tensor *pen_pass_columns(pen_pass *pass, pen_tensor *tensor, uint32_t first,
 
 static void multiply(pen_pass *pass, pen_tensor *out, const pen_tensor *in, const pen_tensor *weight,
                      const pen_tensor *addend, pen_function activation) {
-    // One pass takes all of a BFP4 weight, and two all of a BFP8 one. The third would add the activation's last bit.
-    pen_format format = pen_tensor_describe(weight)->format;
-    pen_fidelity fidelity = format == PEN_BFP4 ? PEN_LOFI : format == PEN_BFP8 ? PEN_HIFI2 : PEN_HIFI4;
     PEN_DO(pass, pen_matmul, out, in, weight,
-           (&(pen_matmul_options){.addend = addend, .fidelity = fidelity, .activation = activation}));
+           (&(pen_matmul_options){.addend = addend, .fidelity = PEN_FIDELITY_WEIGHTS, .activation = activation}));
 }
 
 void pen_pass_linear(pen_pass *pass, pen_tensor *out, const pen_tensor *in, pen_linear linear) {

@@ -1,28 +1,91 @@
+// From a product's tensors and options to a step of one of the two matmul kernels.
 #include "ops/matmul.h"
+
+#include <math.h>
+#include <string.h>
+
+#include "device/kernels/matmul/matmul_ieee.h"
 #include "hw/tensix_modes.h"
+#include "ops/elementwise.h"
 #include "ops/matmul_plan.h"
 
-extern const pen_image pen_image_matmul;
+extern const pen_image pen_image_matmul, pen_image_matmul_ieee;
 
-static pen_status check_product(const pen_tensor *out, const pen_tensor *left, const pen_tensor *right,
-                                pen_error *err) {
-    bool fit = left->tiles.cols == right->tiles.rows, make_out = true;
+_Static_assert((int)PEN_MATMUL_LIMIT_EXPONENT == (int)PEN_MODERATE_EXPONENT, "host and device must agree");
+
+// The tensors of a product. Staging replaces them by copies in the forms that a kernel takes.
+typedef struct {
+    pen_tensor *out;
+    const pen_tensor *left, *right;
+    pen_matmul_options options;
+} operands;
+
+// Checks.
+
+static pen_status check_shapes(const operands *of, pen_error *err) {
+    const pen_tensor *out = of->out, *left = of->left, *right = of->right;
+    bool transposed = of->options.transpose_right;
+    uint32_t depth = transposed ? right->tiles.cols : right->tiles.rows;
+    uint32_t cols = transposed ? right->tiles.rows : right->tiles.cols;
+    const char *form = transposed ? "the transpose of " : "";
+    bool fit = left->tiles.cols == depth, make_out = true;
     for (uint32_t back = PEN_FIRST_BATCH; back < PEN_MAX_RANK; back++) {
         size_t a = pen_op_extent(left, back), b = pen_op_extent(right, back);
         fit &= a == b || a == 1 || b == 1;
         make_out &= pen_op_extent(out, back) == PEN_MAX(a, b);
     }
     if (!fit)
-        return pen_fail(err, PEN_ERR_ARGUMENT, "matmul: %s and %s cannot be multiplied", PEN_SHAPE_OF(left),
+        return pen_fail(err, PEN_ERR_ARGUMENT, "matmul: %s and %s%s cannot be multiplied", PEN_SHAPE_OF(left), form,
                         PEN_SHAPE_OF(right));
-    if (!make_out || out->tiles.rows != left->tiles.rows || out->tiles.cols != right->tiles.cols)
-        return pen_fail(err, PEN_ERR_ARGUMENT, "matmul: %s times %s is not %s", PEN_SHAPE_OF(left), PEN_SHAPE_OF(right),
-                        PEN_SHAPE_OF(out));
-    PEN_TRY(pen_op_check_apart("matmul", out, left, err));
-    return pen_op_check_apart("matmul", out, right, err);
+    if (!make_out || out->tiles.rows != left->tiles.rows || out->tiles.cols != cols)
+        return pen_fail(err, PEN_ERR_ARGUMENT, "matmul: %s times %s%s is not %s", PEN_SHAPE_OF(left), form,
+                        PEN_SHAPE_OF(right), PEN_SHAPE_OF(out));
+    const pen_tensor *addend = of->options.addend, *bias = of->options.bias;
+    if (addend && !pen_op_broadcasts_from(addend, out, PEN_COLUMNS))
+        return pen_fail(err, PEN_ERR_ARGUMENT, "matmul: a %s addend does not broadcast to the %s output",
+                        PEN_SHAPE_OF(addend), PEN_SHAPE_OF(out));
+    if (bias && !pen_op_is_vector(bias, cols))
+        return pen_fail(err, PEN_ERR_ARGUMENT, "matmul: a %s bias is not a vector of %u values", PEN_SHAPE_OF(bias),
+                        cols);
+    return PEN_OK;
 }
 
-// Whether each matrix of `right` serves one unbroken run of the output's, which the kernel can do without a copy.
+static pen_status check(const operands *of, pen_error *err) {
+    const pen_matmul_options *options = &of->options;
+    PEN_TRY(PEN_OP_CHECK_FLOATS("matmul", err, of->out, of->left, of->right, options->addend, options->bias));
+    PEN_TRY(check_shapes(of, err));
+    PEN_TRY(pen_op_check_apart("matmul", of->out, of->left, err));
+    PEN_TRY(pen_op_check_apart("matmul", of->out, of->right, err));
+    if (options->addend)
+        PEN_TRY(pen_op_check_in_place("matmul", of->out, options->addend, err));
+    if (options->bias)
+        PEN_TRY(pen_op_check_in_place("matmul", of->out, options->bias, err));
+    if (options->fidelity > PEN_FIDELITY_IEEE)
+        return pen_fail(err, PEN_ERR_ARGUMENT, "matmul: there is no fidelity %u", options->fidelity);
+    if (options->fidelity == PEN_FIDELITY_IEEE && options->bf16_sums)
+        return pen_fail(err, PEN_ERR_ARGUMENT, "matmul: the fidelity IEEE has no bf16 sums");
+    return PEN_OK;
+}
+
+// One of PEN_LOFI to PEN_HIFI4, which are the numbers of passes, or PEN_FIDELITY_IEEE.
+static pen_fidelity resolve_fidelity(const operands *of) {
+    pen_format left = of->left->spec.format, right = of->right->spec.format;
+    pen_fidelity asked = of->options.fidelity;
+    if (asked != PEN_FIDELITY_FULL && asked != PEN_FIDELITY_WEIGHTS)
+        return asked;
+    if (asked == PEN_FIDELITY_WEIGHTS && right != PEN_FP32)
+        return right == PEN_BFP4 ? PEN_LOFI : right == PEN_BFP8 ? PEN_HIFI2 : PEN_HIFI4;
+    if ((left == PEN_FP32 || right == PEN_FP32) && !of->options.bf16_sums)
+        return PEN_FIDELITY_IEEE;
+    // Passes are left out where they would multiply by bits that a block float does not have.
+    if (!pen_element_bytes(left))
+        return right == PEN_BFP4 ? PEN_LOFI : PEN_HIFI2;
+    return right == PEN_BFP4 ? PEN_HIFI3 : PEN_HIFI4;
+}
+
+// Staging.
+
+// Whether each matrix of `right` serves one unbroken run of the output's, which the kernels can do without a copy.
 static bool serves_runs(const pen_tensor *right, const pen_tensor *out) {
     uint32_t back = PEN_FIRST_BATCH;
     while (back < PEN_MAX_RANK && pen_op_extent(right, back) == 1)
@@ -43,50 +106,179 @@ static pen_status expand(pen_steps *steps, const pen_tensor **in, const pen_tens
     return PEN_OK;
 }
 
-static pen_status bind_addend(pen_steps *steps, const pen_tensor *out, const pen_tensor *addend, pen_matmul_args *args,
+// Replaces a right operand that holds transposes by a copy that does not.
+static pen_status undo_transpose(pen_steps *steps, operands *of, pen_error *err) {
+    const pen_tiles *stored = &of->right->tiles;
+    pen_tensor_spec spec =
+        pen_op_resized(pen_op_resized(of->right->spec, PEN_ROWS, stored->cols), PEN_COLUMNS, stored->rows);
+    spec.format = pen_op_element_format(of->right);
+    spec.order = PEN_STORE_TILE_ROWS;
+    pen_strided view = {spec.rank};
+    memcpy(view.shape, spec.shape, sizeof view.shape);
+    for (size_t i = spec.rank, stride = 1; i--; stride *= spec.shape[i])
+        view.strides[i] = stride;
+    view.strides[spec.rank - 2] = 1;
+    view.strides[spec.rank - 1] = stored->cols;
+    pen_tensor *copy;
+    PEN_TRY(pen_steps_temporary(steps, spec, &copy, err));
+    PEN_TRY(pen_lower_copy_strided(steps, copy, of->right, &view, err));
+    of->right = copy;
+    of->options.transpose_right = false;
+    return PEN_OK;
+}
+
+// Replaces the addend and the bias by their sum.
+static pen_status merge_bias(pen_steps *steps, operands *of, pen_error *err) {
+    pen_tensor_spec spec = pen_op_resized(of->options.addend->spec, PEN_COLUMNS, of->out->tiles.cols);
+    spec.format = PEN_FP32;
+    spec.order = PEN_STORE_AUTO;
+    pen_tensor *sum;
+    PEN_TRY(pen_steps_temporary(steps, spec, &sum, err));
+    PEN_TRY(pen_lower_add(steps, sum, of->options.addend, of->options.bias, err));
+    of->options.addend = sum;
+    of->options.bias = NULL;
+    return PEN_OK;
+}
+
+// A tile of one row needs no broadcast, and has no room in Dest for a higher tile to be loaded over it.
+static pen_status bind_row(pen_steps *steps, const pen_tensor *out, const pen_tensor *row, pen_tiles *tiles,
+                           pen_error *err) {
+    return pen_op_bind_as(steps, row, pen_op_height(out) == 1 ? 1 : pen_op_height(row), tiles, err);
+}
+
+static pen_status bind_addend(pen_steps *steps, const pen_tensor *out, const pen_tensor *addend, pen_product *product,
                               pen_error *err) {
-    if (!pen_op_broadcasts_from(addend, out, PEN_COLUMNS))
-        return pen_fail(err, PEN_ERR_ARGUMENT, "matmul: a %s addend does not broadcast to the %s output",
-                        PEN_SHAPE_OF(addend), PEN_SHAPE_OF(out));
-    PEN_TRY(pen_op_check_in_place("matmul", out, addend, err));
-    bool is_row = pen_op_is_vector(addend, out->tiles.cols);
-    if (!is_row && !pen_op_same_shape(addend, out))
+    if (pen_op_is_vector(addend, out->tiles.cols)) {
+        product->addend_broadcast = pen_op_height(out) > 1 ? PEN_BROADCAST_ROW : 0;
+        return bind_row(steps, out, addend, &product->addend, err);
+    }
+    if (!pen_op_same_shape(addend, out))
         PEN_TRY(expand(steps, &addend, out, &out->tiles, err));
-    // A tile of one row needs no broadcast, and has no room in Dest for a higher one to be loaded over it.
-    if (!is_row || out->tiles.rows == 1 || pen_op_height(out) == 1)
-        return pen_op_bind_as(steps, addend, pen_op_height(out), &args->addend, err);
-    args->addend_broadcast = PEN_BROADCAST_ROW;
-    return pen_steps_bind(steps, addend, &args->addend, err);
+    return pen_op_bind_as(steps, addend, pen_op_height(out), &product->addend, err);
+}
+
+static pen_status bind_product(pen_steps *steps, operands *of, pen_product *product, pen_error *err) {
+    const pen_tensor *out = of->out;
+    product->activation = of->options.activation;
+    if (of->options.addend)
+        PEN_TRY(bind_addend(steps, out, of->options.addend, product, err));
+    if (of->options.bias)
+        PEN_TRY(bind_row(steps, out, of->options.bias, &product->bias, err));
+    if (of->left->tiles.batches != out->tiles.batches)
+        PEN_TRY(expand(steps, &of->left, out, &of->left->tiles, err));
+    if (!serves_runs(of->right, out))
+        PEN_TRY(expand(steps, &of->right, out, &of->right->tiles, err));
+    PEN_TRY(pen_op_bind_as(steps, of->left, pen_op_height(out), &product->left, err));
+    PEN_TRY(pen_op_stage_height(steps, &of->right, PEN_TILE, err));
+    PEN_TRY(pen_steps_bind(steps, of->right, &product->right, err));
+    return pen_steps_bind(steps, out, &product->out, err);
+}
+
+// On the SFPU.
+
+// Cycles for a tile of the depth: to spread one row of the left operand, and to multiply that row by one right tile.
+enum { SPREAD_ROW_CYCLES = 170, MULTIPLY_ROW_CYCLES = 76, LOAD_CYCLES = 700 };
+enum { LONGEST_PLAIN_SUM = 64 }; // tiles of the depth that are summed without totals
+
+// The width that lets the busiest core finish soonest.
+static uint32_t choose_width(const pen_tiles *out, uint32_t most, uint32_t cores) {
+    uint32_t best = 1, rows = PEN_MIN(out->rows, PEN_LAYOUT_HEIGHT(out->layout));
+    uint64_t least = UINT64_MAX;
+    for (uint32_t width = 1; width <= PEN_MIN(most, pen_tiles_across(out)); width++) {
+        uint64_t pieces = (uint64_t)pen_tiles_down_all(out) * pen_ceil_div(pen_tiles_across(out), width);
+        uint64_t piece = PEN_MAX(rows * SPREAD_ROW_CYCLES, rows * width * MULTIPLY_ROW_CYCLES + LOAD_CYCLES);
+        uint64_t cycles = pen_ceil_div(pieces, cores) * piece;
+        best = cycles <= least ? width : best;
+        least = PEN_MIN(least, cycles);
+    }
+    return best;
+}
+
+static pen_status lower_on_sfpu(pen_steps *steps, operands *of, pen_error *err) {
+    if (of->options.transpose_right)
+        PEN_TRY(undo_transpose(steps, of, err));
+    PEN_TRY(pen_op_stage_input(steps, &of->left, pen_op_element_format(of->left), pen_op_height(of->left), err));
+    pen_matmul_ieee_args args = {.product.keeps_nan = of->out->spec.format == PEN_BF16};
+    const pen_product *product = &args.product;
+    PEN_TRY(bind_product(steps, of, &args.product, err));
+
+    uint32_t depth = pen_tiles_across(&product->left);
+    args.k_block = PEN_MAX(LONGEST_PLAIN_SUM, (uint32_t)sqrt(depth));
+    pen_rect allowed = pen_op_cores(steps, of->options.cores ? of->options.cores : UINT32_MAX);
+    uint32_t cores = allowed.columns * allowed.rows;
+    args.width = choose_width(&product->out,
+                              args.k_block < depth ? PEN_IEEE_MOST_WIDTH_WITH_TOTALS : PEN_IEEE_MOST_WIDTH, cores);
+    uint64_t pieces =
+        (uint64_t)pen_tiles_down_all(&product->out) * pen_ceil_div(pen_tiles_across(&product->out), args.width);
+    pen_launch launch = {PEN_ARGUMENTS(args),
+                         .cores = pieces < cores && !of->options.cores ? pen_op_cores_for(steps, pieces) : allowed};
+    pen_buffer spread = {pen_layout_of(PEN_FP32, PEN_FACE), PEN_IEEE_ROW_PAIRS, 4};
+    launch.buffers[PEN_IEEE_UPPER] = launch.buffers[PEN_IEEE_LOWER] = spread;
+    launch.buffers[PEN_IEEE_LEFT] = (pen_buffer){product->left.layout, 1, PEN_IEEE_LEFT_PAGES};
+    launch.buffers[PEN_MATMUL_RIGHT] = (pen_buffer){product->right.layout, args.width, 4};
+    launch.buffers[PEN_MATMUL_OUT] = pen_op_stream(&product->out, args.width);
+    if (product->addend.layout)
+        launch.buffers[PEN_MATMUL_ADDEND] = pen_op_stream(&product->addend, args.width);
+    if (product->bias.layout)
+        launch.buffers[PEN_MATMUL_BIAS] = pen_op_stream(&product->bias, args.width);
+    return pen_op_record(steps, &pen_image_matmul_ieee, launch, err);
+}
+
+// On the matrix unit.
+
+// The matrix unit adds a bias as it would an operand, which is quicker than loading an addend but takes fewer values.
+static bool can_be_bias(pen_steps *steps, const pen_tensor *tensor, const pen_tensor *out) {
+    return pen_op_is_vector(tensor, out->tiles.cols) && tensor->spec.format == PEN_BF16 &&
+           (pen_op_height(tensor) == 1 || pen_op_height(out) > 1) && pen_steps_magnitude(steps, tensor) == PEN_MODERATE;
+}
+
+static pen_status lower_on_matrix_unit(pen_steps *steps, operands *of, uint8_t passes, uint8_t checks, pen_error *err) {
+    const pen_tensor *addend = of->options.addend, *bias = of->options.bias;
+    if (bias && !can_be_bias(steps, bias, of->out)) {
+        PEN_TRY(merge_bias(steps, of, err));
+        checks |= PEN_MATMUL_CHECK_ADDEND;
+    } else if (addend && !bias && pen_op_height(of->out) > 1 && can_be_bias(steps, addend, of->out)) {
+        of->options.bias = addend;
+        of->options.addend = NULL;
+    }
+    pen_matmul_args args = {
+        .passes = passes, .dest16 = of->options.bf16_sums, .checks = checks, .transposed = of->options.transpose_right};
+    PEN_TRY(bind_product(steps, of, &args.product, err));
+    args.product.keeps_nan = of->out->spec.format == PEN_BF16 && of->options.activation && of->options.addend;
+    args.right_is_settled = !of->right->storage->kernels_may_write;
+    if (steps->checking)
+        return PEN_OK;
+    pen_launch launch = {PEN_ARGUMENTS(args)};
+    pen_matmul_find_plan(steps, of->options.cores, &args, &launch);
+    PEN_TRY(pen_op_record(steps, &pen_image_matmul, launch, err));
+    pen_steps_start_early(steps);
+    return PEN_OK;
+}
+
+// Whether the matrix unit may be given a tensor whose values must be within `most`. If the host does not know them, the
+// kernel must make the `check`.
+static bool suits_matrix_unit(pen_steps *steps, const pen_tensor *tensor, pen_magnitude most, uint8_t check,
+                              uint8_t *checks) {
+    pen_magnitude magnitude = tensor ? pen_steps_magnitude(steps, tensor) : PEN_MODERATE;
+    *checks |= magnitude == PEN_MAGNITUDE_UNKNOWN ? check : 0;
+    return magnitude <= most || magnitude == PEN_MAGNITUDE_UNKNOWN;
 }
 
 pen_status pen_lower_matmul(pen_steps *steps, pen_tensor *out, const pen_tensor *left, const pen_tensor *right,
                             const pen_matmul_options *options, pen_error *err) {
-    pen_matmul_options chosen = options ? *options : (pen_matmul_options){0};
-    PEN_TRY(PEN_OP_CHECK_FLOATS("matmul", err, out, left, right, chosen.addend));
-    PEN_TRY(check_product(out, left, right, err));
-    if (chosen.fidelity > PEN_HIFI4)
-        return pen_fail(err, PEN_ERR_ARGUMENT, "matmul: there is no fidelity %u", chosen.fidelity);
-    PEN_TRY(pen_op_check_function("matmul", chosen.activation, err));
-
-    pen_matmul_args args = {.activation = chosen.activation,
-                            .passes = chosen.fidelity ? chosen.fidelity : PEN_HIFI4,
-                            .dest16 = chosen.bf16_sums};
-    if (chosen.addend)
-        PEN_TRY(bind_addend(steps, out, chosen.addend, &args, err));
-    if (left->tiles.batches != out->tiles.batches)
-        PEN_TRY(expand(steps, &left, out, &left->tiles, err));
-    if (!serves_runs(right, out))
-        PEN_TRY(expand(steps, &right, out, &right->tiles, err));
-    PEN_TRY(pen_op_bind_as(steps, left, pen_op_height(out), &args.left, err));
-    PEN_TRY(pen_op_stage_height(steps, &right, PEN_TILE, err));
-    PEN_TRY(pen_steps_bind(steps, right, &args.right, err));
-    args.right_is_settled = !right->storage->kernels_may_write;
-    PEN_TRY(pen_steps_bind(steps, out, &args.out, err));
-    if (steps->checking)
-        return PEN_OK;
-    pen_launch launch = {PEN_ARGUMENTS(args)};
-    PEN_TRY(pen_matmul_find_plan(steps, chosen.cores, &args, &launch, err));
-    PEN_TRY(pen_op_record(steps, &pen_image_matmul, launch, err));
-    pen_steps_start_early(steps);
-    return PEN_OK;
+    operands of = {out, left, right, options ? *options : (pen_matmul_options){0}};
+    PEN_TRY(check(&of, err));
+    PEN_TRY(pen_op_check_function("matmul", of.options.activation, err));
+    if (!of.options.addend) {
+        of.options.addend = of.options.bias;
+        of.options.bias = NULL;
+    }
+    pen_fidelity fidelity = resolve_fidelity(&of);
+    uint8_t checks = 0;
+    if (fidelity != PEN_FIDELITY_IEEE && suits_matrix_unit(steps, left, PEN_MODERATE, PEN_MATMUL_CHECK_LEFT, &checks) &&
+        suits_matrix_unit(steps, right, PEN_MODERATE, PEN_MATMUL_CHECK_RIGHT, &checks) &&
+        suits_matrix_unit(steps, of.options.addend, PEN_LARGE, PEN_MATMUL_CHECK_ADDEND, &checks) &&
+        suits_matrix_unit(steps, of.options.bias, PEN_LARGE, 0, &checks))
+        return lower_on_matrix_unit(steps, &of, fidelity, checks, err);
+    return lower_on_sfpu(steps, &of, err);
 }

@@ -46,20 +46,20 @@ static uint32_t even_piece(uint32_t total, uint32_t most) {
 }
 
 static pen_layout sums_layout(const pen_matmul_args *args) {
-    return pen_layout_of(args->dest16 ? PEN_BF16 : PEN_FP32, PEN_LAYOUT_HEIGHT(args->out.layout));
+    return pen_layout_of(args->dest16 ? PEN_BF16 : PEN_FP32, PEN_LAYOUT_HEIGHT(args->product.out.layout));
 }
 
 static uint32_t dest_tiles(const pen_matmul_args *args, bool whole) {
-    uint32_t tile_rows = PEN_LAYOUT_HEIGHT(args->out.layout) == PEN_TILE ? 4 * PEN_FACE : 2 * PEN_FACE;
+    uint32_t tile_rows = PEN_LAYOUT_HEIGHT(args->product.out.layout) == PEN_TILE ? 4 * PEN_FACE : 2 * PEN_FACE;
     return PEN_DEST_ROWS / (args->dest16 ? 2 : 4) / tile_rows << whole;
 }
 
 static uint32_t parts_down(const pen_matmul_plan *plan) {
-    return pen_ceil_div(plan->rows.block, plan->rows.part);
+    return pen_ceil_div(plan->rows.block, plan->rows.subblock);
 }
 
 static uint32_t parts_across(const pen_matmul_plan *plan) {
-    return pen_ceil_div(plan->cols.block, plan->cols.part);
+    return pen_ceil_div(plan->cols.block, plan->cols.subblock);
 }
 
 static uint32_t usual_depth(const pen_matmul_plan *plan) {
@@ -69,14 +69,14 @@ static uint32_t usual_depth(const pen_matmul_plan *plan) {
 static uint32_t count_sweeps(const pen_matmul_plan *plan) {
     uint32_t sweeps = 0, left = plan->total_depth;
     for (; left && sweeps < PEN_MATMUL_DEPTHS; sweeps++)
-        left -= pen_matmul_sweep_depth(plan, sweeps, left);
+        left -= pen_matmul_k_block_depth(plan, sweeps, left);
     return sweeps + pen_ceil_div(left, usual_depth(plan));
 }
 
 // Blocks.
 
 // Deals out `units` of `unit` tiles, and returns the rounds that the longest share takes.
-static uint32_t deal(pen_matmul_side *side, uint32_t units, uint32_t unit, uint32_t groups) {
+static uint32_t deal(pen_matmul_axis *side, uint32_t units, uint32_t unit, uint32_t groups) {
     side->unit = unit;
     side->share_units = units / groups;
     side->spare_units = units % groups;
@@ -85,19 +85,19 @@ static uint32_t deal(pen_matmul_side *side, uint32_t units, uint32_t unit, uint3
 
 static void set_parts(pen_matmul_args *args, uint32_t most_cols) {
     pen_matmul_plan *plan = &args->plan;
-    plan->cols.part = even_piece(plan->cols.block, most_cols);
-    plan->rows.part = even_piece(plan->rows.block, dest_tiles(args, plan->whole_dest) / plan->cols.part);
+    plan->cols.subblock = even_piece(plan->cols.block, most_cols);
+    plan->rows.subblock = even_piece(plan->rows.block, dest_tiles(args, plan->whole_dest) / plan->cols.subblock);
 }
 
 static void set_block(pen_matmul_args *args, const pen_matmul_share *share, uint32_t rows, uint32_t cols,
                       bool whole_dest) {
     pen_matmul_plan *plan = &args->plan;
-    uint32_t spans = args->right.batches, span = pen_tiles_down_all(&args->out) / spans;
+    uint32_t spans = args->product.right.batches, span = pen_tiles_down_all(&args->product.out) / spans;
     *plan = (pen_matmul_plan){share->split,
                               .rows = {spans * span, .block = even_piece(PEN_MIN(share->rows, span), rows)},
-                              .cols = {pen_tiles_across(&args->out), .block = even_piece(share->cols, cols)},
+                              .cols = {pen_tiles_across(&args->product.out), .block = even_piece(share->cols, cols)},
                               .span = span,
-                              .total_depth = pen_tiles_across(&args->left),
+                              .total_depth = pen_tiles_across(&args->product.left),
                               .whole_dest = whole_dest};
     set_parts(args, dest_tiles(args, whole_dest));
     uint32_t unit = spans > 1 ? plan->rows.block : 1;
@@ -121,18 +121,23 @@ static bool declare_buffers(const pen_matmul_args *args, uint32_t room, pen_buff
     uint32_t depth = plan->total_depth, sweeps = count_sweeps(plan), deepest = 0;
     for (uint32_t i = 0; i < PEN_MATMUL_DEPTHS; i++)
         deepest = PEN_MAX(deepest, plan->depths[i]);
-    uint32_t part = plan->rows.part * plan->cols.part;
+    uint32_t part = plan->rows.subblock * plan->cols.subblock;
     uint32_t left_pages = plan->whole_left ? 1 : plan->keep_left ? sweeps : STREAM_PAGES;
     uint32_t right_pages = PEN_MAX(parts_down(plan) > 1 ? 2 * parts_across(plan) : 0, STREAM_PAGES);
     bool spills = sweeps > 1 && !pen_matmul_fits_dest(plan);
     buffers[PEN_MATMUL_LEFT] =
-        (pen_buffer){args->left.layout, plan->rows.part * (plan->whole_left ? depth : deepest), left_pages};
-    buffers[PEN_MATMUL_RIGHT] = (pen_buffer){args->right.layout, plan->cols.part * deepest, right_pages};
-    buffers[PEN_MATMUL_ADDEND] = args->addend.layout ? pen_op_stream(&args->addend, part) : (pen_buffer){0};
+        (pen_buffer){args->product.left.layout, plan->rows.subblock * (plan->whole_left ? depth : deepest), left_pages};
+    buffers[PEN_MATMUL_RIGHT] = (pen_buffer){args->product.right.layout, plan->cols.subblock * deepest, right_pages};
+    buffers[PEN_MATMUL_ADDEND] =
+        args->product.addend.layout ? pen_op_stream(&args->product.addend, part) : (pen_buffer){0};
+    const pen_layout bias = args->product.bias.layout;
+    buffers[PEN_MATMUL_BIAS] = bias ? (pen_buffer){bias, plan->cols.block, 2} : (pen_buffer){0};
+    if (pen_matmul_has_verdict(args))
+        buffers[PEN_MATMUL_VERDICT] = (pen_buffer){pen_layout_of(PEN_BF16, 1), 1, 1};
     buffers[PEN_MATMUL_PARTIAL] =
         spills ? (pen_buffer){sums_layout(args), part, parts_down(plan) * parts_across(plan)} : (pen_buffer){0};
-    buffers[PEN_MATMUL_OUT] = pen_op_stream(&args->out, part);
-    return PEN_MAX(plan->rows.part, plan->cols.part) * deepest <= PEN_MATMUL_MAX_PAGE_TILES &&
+    buffers[PEN_MATMUL_OUT] = pen_op_stream(&args->product.out, part);
+    return PEN_MAX(plan->rows.subblock, plan->cols.subblock) * deepest <= PEN_MATMUL_MAX_PAGE_TILES &&
            bytes_of(buffers) <= room;
 }
 
@@ -165,9 +170,9 @@ typedef struct {
     double passing;          // to multicast one
 } stream;
 
-static stream stream_of(const pen_matmul_side *side, const pen_tiles *operand, bool by_strips, uint32_t depth,
+static stream stream_of(const pen_matmul_axis *side, const pen_tiles *operand, bool by_strips, uint32_t depth,
                         uint32_t sharers, double tile_cycles, double tile_in_banks) {
-    double pages = (double)pen_ceil_div(side->block, side->part), tiles = (double)depth * side->block;
+    double pages = (double)pen_ceil_div(side->block, side->subblock), tiles = (double)depth * side->block;
     double passing =
         sharers > 1 ? GROUP_CYCLES + tiles / pages * PEN_LAYOUT_BYTES(operand->layout) / MULTICAST_RATE : 0;
     double mover =
@@ -184,12 +189,14 @@ static double arrival(stream own, stream other, double pages) {
 static void add_sweeps(progress *at, const pen_matmul_args *args, const pen_matmul_share *share, uint32_t depth,
                        double count, bool is_first_round, bool is_first_sweep) {
     const pen_matmul_plan *plan = &args->plan;
-    stream right = stream_of(&plan->cols, &args->right, args->right.by_column, depth, share->row_groups, share->right,
-                             share->right_in_banks * fmax(1, (double)share->meeting / plan->cols.block));
+    stream right =
+        stream_of(&plan->cols, &args->product.right, pen_matmul_right_by_columns(args), depth, share->row_groups,
+                  share->right, share->right_in_banks * fmax(1, (double)share->meeting / plan->cols.block));
     stream left =
-        stream_of(&plan->rows, &args->left, true, depth, share->col_groups, share->left, share->left_in_banks);
-    if (share->row_groups == 1 && args->right.by_column) // the banks are the limit, and short reads waste them
-        right.in_banks *= 1 + (double)PEN_MATMUL_REQUEST_BYTES / (depth * PEN_LAYOUT_BYTES(args->right.layout));
+        stream_of(&plan->rows, &args->product.left, true, depth, share->col_groups, share->left, share->left_in_banks);
+    if (share->row_groups == 1 &&
+        pen_matmul_right_by_columns(args)) // the banks are the limit, and short reads waste them
+        right.in_banks *= 1 + (double)PEN_MATMUL_REQUEST_BYTES / (depth * PEN_LAYOUT_BYTES(args->product.right.layout));
     if (plan->whole_left || (plan->keep_left && !is_first_round))
         left = (stream){.pages = 1};
     double tiles = plan->rows.block * plan->cols.block, parts = left.pages * right.pages;
@@ -221,7 +228,7 @@ static void add_rounds(progress *at, const pen_matmul_args *args, const pen_matm
     if (args->plan.whole_dest)
         at->computed += count * args->plan.rows.block * args->plan.cols.block * PACK_CYCLES;
     for (uint32_t sweep = 0; left && count; sweep++) {
-        uint32_t depth = pen_matmul_sweep_depth(&args->plan, sweep, left),
+        uint32_t depth = pen_matmul_k_block_depth(&args->plan, sweep, left),
                  alike = sweep < PEN_MATMUL_DEPTHS ? 1 : left / depth;
         add_sweeps(at, args, share, depth, count * alike, is_first, sweep == 0);
         left -= alike * depth;
@@ -232,7 +239,7 @@ static void add_rounds(progress *at, const pen_matmul_args *args, const pen_matm
 static double storing(const pen_matmul_args *args, const pen_matmul_share *share) {
     const pen_matmul_plan *plan = &args->plan;
     double rows = (double)plan->rows.block * parts_across(plan);
-    double writes = share->orders_cols || args->out.by_column ? plan->rows.block * plan->cols.block : rows;
+    double writes = share->orders_cols || args->product.out.by_column ? plan->rows.block * plan->cols.block : rows;
     return (double)parts_down(plan) * parts_across(plan) * STORE_PART_CYCLES + rows * STORE_ROW_CYCLES +
            writes * WRITE_CYCLES;
 }
@@ -241,7 +248,7 @@ static double storing(const pen_matmul_args *args, const pen_matmul_share *share
 static double estimate(const pen_matmul_args *args, const pen_matmul_share *share) {
     const pen_matmul_plan *plan = &args->plan;
     double tiles = plan->rows.block * plan->cols.block, parts = parts_down(plan) * parts_across(plan);
-    double written = tiles * pen_matmul_write_factor(args, share, plan->cols.part), store = storing(args, share);
+    double written = tiles * pen_matmul_write_factor(args, share, plan->cols.subblock), store = storing(args, share);
     double out = fmax(written * share->out, store), in_banks = written * share->out_in_banks;
     uint32_t row_rounds = plan->rounds / plan->col_rounds;
     progress at = {0};
@@ -293,7 +300,7 @@ static void set_depths(pen_matmul_plan *plan, uint32_t first, uint32_t growth, u
 
 static void consider_depths(search *s) {
     static const uint8_t growths[] = {5, 8, 16};
-    uint32_t total = pen_tiles_across(&s->args.left);
+    uint32_t total = pen_tiles_across(&s->args.product.left);
     for (uint32_t most = PEN_MIN(total, MAX_DEPTH); most;) {
         bool fits = false;
         for (uint32_t first = most; first; first = first * 2 / 3)
@@ -311,7 +318,7 @@ static void consider_keeping_left(search *s) {
     for (uint32_t cols = half / rows; cols; cols = s->args.plan.cols.block / 2) {
         set_block(&s->args, &s->share, rows, cols, false);
         s->args.plan.keep_left = true;
-        s->args.plan.whole_left = PEN_LAYOUT_HEIGHT(s->args.left.layout) == 1;
+        s->args.plan.whole_left = PEN_LAYOUT_HEIGHT(s->args.product.left.layout) == 1;
         consider_depths(s);
     }
 }
@@ -343,7 +350,7 @@ static void consider_largest_block(search *s) {
         }
     }
     *plan = best;
-    for (uint32_t cols = plan->cols.part; cols; cols = plan->cols.part / 2) {
+    for (uint32_t cols = plan->cols.subblock; cols; cols = plan->cols.subblock / 2) {
         set_parts(&s->args, cols);
         consider_depths(s);
     }
@@ -355,7 +362,7 @@ void pen_matmul_make_plan(const pen_steps *steps, uint32_t cores, pen_matmul_arg
     for (uint32_t i = 0, count = pen_matmul_divide(steps, cores, args, shares); i < count; i++) {
         s.share = shares[i];
         consider_keeping_left(&s);
-        if (PEN_LAYOUT_HEIGHT(args->out.layout) == PEN_TILE)
+        if (PEN_LAYOUT_HEIGHT(args->product.out.layout) == PEN_TILE)
             consider_whole_dest(&s);
         consider_largest_block(&s); // with a depth of 1, it always fits
     }

@@ -24,15 +24,15 @@ enum { LEAST_ORDERED_BYTES = 768 << 10 };
 #define EXPOSED_COMPUTE 0.3 // of full tiles, which come in larger pages and parts
 
 static double product_cycles(const pen_matmul_args *args) {
-    double pass = fmax(PASS_CYCLES * (double)PEN_MIN(args->out.rows, PEN_TILE) / PEN_TILE, SHORT_PASS_CYCLES);
+    double pass = fmax(PASS_CYCLES * (double)PEN_MIN(args->product.out.rows, PEN_TILE) / PEN_TILE, SHORT_PASS_CYCLES);
     return fmax(args->passes * pass,
-                fmax(LEAST_UNPACK_CYCLES, (double)PEN_LAYOUT_BYTES(args->right.layout) / UNPACKED_BYTES));
+                fmax(LEAST_UNPACK_CYCLES, (double)PEN_LAYOUT_BYTES(args->product.right.layout) / UNPACKED_BYTES));
 }
 
 // Whether each strip lies in one bank, and runs along the depth.
 static bool can_order_rows(const pen_matmul_args *args) {
-    const pen_tiles *left = &args->left;
-    return !left->by_column && !left->l1_tiles && left->strip_pages == 1 && args->right.batches == 1 &&
+    const pen_tiles *left = &args->product.left;
+    return !left->by_column && !left->l1_tiles && left->strip_pages == 1 && args->product.right.batches == 1 &&
            pen_tiles_down_all(left) > 1;
 }
 
@@ -41,8 +41,9 @@ static uint64_t bytes_of(const pen_tiles *tiles) {
 }
 
 static bool can_order_cols(const pen_matmul_args *args) {
-    const pen_tiles *right = &args->right;
-    return right->by_column && !right->l1_tiles && right->strip_pages == 1 && bytes_of(right) >= LEAST_ORDERED_BYTES;
+    const pen_tiles *right = &args->product.right;
+    return right->by_column != args->transposed && !right->l1_tiles && right->strip_pages == 1 &&
+           bytes_of(right) >= LEAST_ORDERED_BYTES;
 }
 
 // The cycles in which `cores` move a tile each, at `rate` together.
@@ -66,10 +67,10 @@ static pen_matmul_share share_out(const pen_matmul_args *args, uint32_t banks, p
                               split.swapped ? of_writers : of_readers,
                               .product = product_cycles(args)};
     // Shares of the rows are whole blocks, which lie within one matrix of the right operand.
-    uint32_t spans = args->right.batches, span = pen_tiles_down_all(&args->out) / spans;
+    uint32_t spans = args->product.right.batches, span = pen_tiles_down_all(&args->product.out) / spans;
     share.rows = spans < share.row_groups ? pen_ceil_div(span, share.row_groups / spans)
                                           : span * pen_ceil_div(spans, share.row_groups);
-    share.cols = pen_ceil_div(pen_tiles_across(&args->out), share.col_groups);
+    share.cols = pen_ceil_div(pen_tiles_across(&args->product.out), share.col_groups);
 
     // A bank's stream keeps clear of the others only in a column of its own, or on NoC 1 a row.
     double near[2] = {PEN_MIN(cores.columns, banks) * NEAR_RATE_PER_BANK,
@@ -78,33 +79,35 @@ static pen_matmul_share share_out(const pen_matmul_args *args, uint32_t banks, p
     if (split.flat && cores.columns % banks) // then streams do cross
         near[0] *= 0.9;
     // Shorter shares move less, and leave the banks to the others. One row's streams each keep to their own pace.
-    bool is_one_row = args->out.rows == 1;
+    bool is_one_row = args->product.out.rows == 1;
     double down = is_one_row ? share.row_groups : (double)spans * span / share.rows;
-    double across = is_one_row ? share.col_groups : (double)pen_tiles_across(&args->out) / share.cols;
+    double across = is_one_row ? share.col_groups : (double)pen_tiles_across(&args->product.out) / share.cols;
     double right_readers = spans > 1 ? down * across : across;
-    share.left = tile_cycles(&args->left, down, (share.orders_rows ? near : far)[!split.swapped]);
-    share.right = tile_cycles(&args->right, right_readers, (orders_cols ? near : far)[split.swapped]);
+    share.left = tile_cycles(&args->product.left, down, (share.orders_rows ? near : far)[!split.swapped]);
+    share.right = tile_cycles(&args->product.right, right_readers, (orders_cols ? near : far)[split.swapped]);
     // On NoC 1 a write runs along its core's column first, where it holds up no write to another bank if the column has
     // rows of one bank alone.
-    bool keeps_banks =
-        split.swapped && !split.flat && share.orders_rows && !args->out.by_column && args->out.strip_pages == 1;
-    share.out = tile_cycles(&args->out, down * across, keeps_banks ? near[0] : WRITE_RATE);
+    bool keeps_banks = split.swapped && !split.flat && share.orders_rows && !args->product.out.by_column &&
+                       args->product.out.strip_pages == 1;
+    share.out = tile_cycles(&args->product.out, down * across, keeps_banks ? near[0] : WRITE_RATE);
     share.meeting = orders_cols || !can_order_cols(args) ? 1 : pen_gcd(share.cols, banks);
-    share.left_in_banks = bank_cycles(&args->left, down, all);
-    share.right_in_banks = bank_cycles(&args->right, right_readers, all);
-    share.out_in_banks = bank_cycles(&args->out, down * across, all);
+    share.left_in_banks = bank_cycles(&args->product.left, down, all);
+    share.right_in_banks = bank_cycles(&args->product.right, right_readers, all);
+    share.out_in_banks = bank_cycles(&args->product.out, down * across, all);
     return share;
 }
 
 // The order of the columns scatters the output's tiles, which then move one by one.
 double pen_matmul_write_factor(const pen_matmul_args *args, const pen_matmul_share *share, uint32_t width) {
-    uint32_t run = share->orders_cols || args->out.by_column ? 1 : width;
-    return args->out.rows == 1 ? 1 : 1 + (double)PEN_MATMUL_REQUEST_BYTES / (run * PEN_LAYOUT_BYTES(args->out.layout));
+    uint32_t run = share->orders_cols || args->product.out.by_column ? 1 : width;
+    return args->product.out.rows == 1
+               ? 1
+               : 1 + (double)PEN_MATMUL_REQUEST_BYTES / (run * PEN_LAYOUT_BYTES(args->product.out.layout));
 }
 
 static double estimate(const pen_matmul_args *args, const pen_matmul_share *share) {
-    double depth = pen_tiles_across(&args->left), tiles = (double)share->rows * share->cols;
-    double rights = share->cols * (double)pen_ceil_div(args->right.batches, share->row_groups);
+    double depth = pen_tiles_across(&args->product.left), tiles = (double)share->rows * share->cols;
+    double rights = share->cols * (double)pen_ceil_div(args->product.right.batches, share->row_groups);
     double left = depth * share->rows * share->left, right = depth * rights * share->right;
     double factor = pen_matmul_write_factor(args, share, share->cols);
     double out = tiles * share->out * factor, compute = tiles * depth * share->product;
@@ -112,7 +115,7 @@ static double estimate(const pen_matmul_args *args, const pen_matmul_share *shar
     double banks = depth * (share->rows * share->left_in_banks + rights * share->right_in_banks) +
                    tiles * share->out_in_banks * factor;
     return fmax(compute, fmax(moves, banks)) + EXPOSED * (left + right + out) +
-           (args->out.rows > 1 ? EXPOSED_COMPUTE : EXPOSED) * compute +
+           (args->product.out.rows > 1 ? EXPOSED_COMPUTE : EXPOSED) * compute +
            CORE_CYCLES * share->cores.columns * share->cores.rows;
 }
 
@@ -146,7 +149,7 @@ static void rank(search *s, const pen_matmul_share *share) {
 static void consider(search *s, pen_rect cores, pen_matmul_split split) {
     // The order pays for certain unless the output is much the larger.
     bool can_order = can_order_cols(s->args),
-         must_order = can_order && bytes_of(&s->args->out) < 2 * bytes_of(&s->args->right);
+         must_order = can_order && bytes_of(&s->args->product.out) < 2 * bytes_of(&s->args->product.right);
     for (int orders_cols = can_order; orders_cols >= must_order; orders_cols--) {
         pen_matmul_share share = share_out(s->args, s->banks, cores, split, orders_cols);
         share.cycles = estimate(s->args, &share);
@@ -179,7 +182,7 @@ uint32_t pen_matmul_divide(const pen_steps *steps, uint32_t cores, const pen_mat
                            pen_matmul_share shares[PEN_MATMUL_SHARES]) {
     const pen_chip_info *info = &steps->device->info;
     // A product of one row only streams its right operand, and its blocks change little.
-    search s = {args, info->banks, .most = args->out.rows == 1 ? 1 : PEN_MATMUL_SHARES, .best = shares};
+    search s = {args, info->banks, .most = args->product.out.rows == 1 ? 1 : PEN_MATMUL_SHARES, .best = shares};
     if (cores)
         consider_splits(&s, pen_op_cores(steps, cores));
     for (uint32_t rows = 1; !cores && rows <= info->rows; rows++)
@@ -203,7 +206,7 @@ static void order_banks_by_row(const pen_chip_info *info, uint8_t banks[PEN_MAX_
 }
 
 // The operand's strip 0 lies in `first_bank`.
-static void order_side(const pen_chip_info *info, bool of_writers, uint32_t first_bank, pen_matmul_side *side) {
+static void order_side(const pen_chip_info *info, bool of_writers, uint32_t first_bank, pen_matmul_axis *side) {
     side->banks = info->banks;
     for (uint32_t i = 0; i < info->banks; i++)
         side->firsts[i] = i;
@@ -214,8 +217,10 @@ static void order_side(const pen_chip_info *info, bool of_writers, uint32_t firs
 }
 
 void pen_matmul_order_sides(const pen_chip_info *info, const pen_matmul_share *share, pen_matmul_args *args) {
+    const pen_tiles *right = &args->product.right;
     if (share->row_groups > 1 && share->orders_rows)
-        order_side(info, !share->split.swapped, 0, &args->plan.rows);
+        order_side(info, !share->split.swapped, args->product.left.first_tile_row % info->banks, &args->plan.rows);
     if (share->col_groups > 1 && share->orders_cols)
-        order_side(info, share->split.swapped, args->right.first_tile_col % info->banks, &args->plan.cols);
+        order_side(info, share->split.swapped,
+                   (args->transposed ? right->first_tile_row : right->first_tile_col) % info->banks, &args->plan.cols);
 }

@@ -17,7 +17,6 @@ void pen_device_let_go(pen_device *device) {
     pen_heap_destroy(&device->heap);
     pen_heap_destroy(&device->pool);
     free(device->built_in.items);
-    free(device->matmul_cache);
     free(device);
 }
 

@@ -31,7 +31,6 @@ struct pen_device {
     bool code_changed; // since the instruction caches were last invalidated
     pen_range invalidation_step;
     PEN_ARRAY(struct pen_kernel *) built_in;
-    struct pen_matmul_cache *matmul_cache; // one allocation, or NULL
 };
 
 pen_device *pen_device_hold(pen_device *device);

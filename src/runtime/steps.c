@@ -26,6 +26,8 @@ void pen_steps_clear(pen_steps *steps) {
         pen_heap_give_back(heap, steps->scratch.items[--steps->scratch.count].range);
     while (steps->constants.count)
         pen_heap_give_back(heap, steps->constants.items[--steps->constants.count]);
+    while (steps->assumptions.count)
+        pen_tensor_free(steps->assumptions.items[--steps->assumptions.count].tensor);
     steps->list.count = steps->visible.count = 0;
 }
 
@@ -37,6 +39,7 @@ void pen_steps_destroy(pen_steps *steps) {
     free(steps->temporaries.items);
     free(steps->scratch.items);
     free(steps->constants.items);
+    free(steps->assumptions.items);
 }
 
 pen_status pen_steps_bind(pen_steps *steps, const pen_tensor *tensor, pen_tiles *tiles, pen_error *err) {
@@ -105,6 +108,27 @@ pen_status pen_steps_constant(pen_steps *steps, const void *data, size_t bytes, 
     steps->constants.count++;
     *address = range->address;
     return pen_dram_write(steps->device->chip, 0, range->address, data, bytes, err);
+}
+
+static pen_magnitude magnitude_of(const pen_tensor *tensor) {
+    return tensor->storage->kernels_may_write ? PEN_MAGNITUDE_UNKNOWN : tensor->storage->magnitude;
+}
+
+pen_magnitude pen_steps_magnitude(pen_steps *steps, const pen_tensor *tensor) {
+    pen_magnitude magnitude = magnitude_of(tensor);
+    if (magnitude == PEN_MAGNITUDE_UNKNOWN || steps->checking)
+        return magnitude;
+    if (!PEN_ARRAY_GROW(&steps->assumptions))
+        return PEN_MAGNITUDE_UNKNOWN;
+    steps->assumptions.items[steps->assumptions.count++] = (pen_assumption){pen_tensor_hold(tensor), magnitude};
+    return magnitude;
+}
+
+bool pen_steps_are_current(const pen_steps *steps) {
+    for (size_t i = 0; i < steps->assumptions.count; i++)
+        if (magnitude_of(steps->assumptions.items[i].tensor) != steps->assumptions.items[i].magnitude)
+            return false;
+    return true;
 }
 
 uint64_t pen_launch_buffer_bytes(const pen_launch *launch) {

@@ -17,6 +17,11 @@ typedef struct {
     bool in_use;
 } pen_scratch;
 
+typedef struct {
+    pen_tensor *tensor;
+    pen_magnitude magnitude;
+} pen_assumption;
+
 typedef struct pen_steps {
     pen_device *device;
     // Ops only check their operands: nothing is recorded, and temporaries get no memory. A costly planner may be
@@ -31,6 +36,7 @@ typedef struct pen_steps {
     PEN_ARRAY(pen_tensor *) temporaries; // of the current op
     PEN_ARRAY(pen_scratch) scratch;      // DRAM for temporaries, which each op uses again
     PEN_ARRAY(pen_range) constants;
+    PEN_ARRAY(pen_assumption) assumptions;
 
     pen_range in_dram;
     uint32_t uploaded_epoch; // of the code area, when the steps went to DRAM; 0 if they have changed since
@@ -54,6 +60,12 @@ void pen_steps_end_op(pen_steps *steps);
 
 // Copies bytes to DRAM's bank 0, where they stay as long as the steps do. The address is aligned for a read.
 pen_status pen_steps_constant(pen_steps *steps, const void *data, size_t bytes, uint32_t *address, pen_error *err);
+
+// What the host knows of a tensor's values. The steps may rely on it for as long as pen_steps_are_current.
+pen_magnitude pen_steps_magnitude(pen_steps *steps, const pen_tensor *tensor);
+
+// False once the host, or a newly recorded op, has made one of those answers another: the steps must be made anew.
+bool pen_steps_are_current(const pen_steps *steps);
 
 // The bytes of each tile's L1 that a launch's buffers take.
 uint64_t pen_launch_buffer_bytes(const pen_launch *launch);

@@ -4,6 +4,7 @@
 
 #include "penrose/kernel.h"
 #include "runtime/device.h"
+#include "runtime/magnitude.h"
 
 typedef struct {
     size_t references; // one for each tensor that views it
@@ -12,12 +13,13 @@ typedef struct {
     pen_heap *heap;    // NULL unless it owns `memory`: a compiled program places its own tensors
     pen_range memory;
 
-    bool kernels_may_write; // some op or user's kernel has been recorded that does
-    bool awaited;           // a recorded op will give it its first values
-    bool defined;           // the host or a run has written it
-    bool padding_is_dirty;  // the padding of its tiles may hold something other than zeros
-    uint64_t last_run;      // the device's `runs` when a run last used it
-    uint32_t slot;          // the compiler's scratch
+    bool kernels_may_write;  // some op or user's kernel has been recorded that does
+    bool awaited;            // a recorded op will give it its first values
+    bool defined;            // the host or a run has written it
+    bool padding_is_dirty;   // the padding of its tiles may hold something other than zeros
+    pen_magnitude magnitude; // of what the host has written
+    uint64_t last_run;       // the device's `runs` when a run last used it
+    uint32_t slot;           // the compiler's scratch
 } pen_storage;
 
 struct pen_tensor {

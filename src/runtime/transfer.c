@@ -83,6 +83,7 @@ static pen_status convert(transfer *job, const tile_run *run, pen_error *err) {
 
 static pen_status move_batch(transfer *job, pen_error *err) {
     const tile_run *end = job->runs + job->relay.pieces;
+    pen_storage *storage = job->tensor->storage;
     if (!job->writing)
         PEN_TRY(pen_relay_run(&job->relay, err));
     for (const tile_run *run = job->runs; run < end; run++) {
@@ -90,6 +91,10 @@ static pen_status move_batch(transfer *job, pen_error *err) {
         if (status != PEN_OK && (run->row || run->col))
             pen_error_prefix(err, "counting from row %zu, column %zu", run->row, run->col);
         PEN_TRY(status);
+        if (job->writing && !storage->kernels_may_write) {
+            pen_magnitude magnitude = pen_tiles_magnitude(storage->tiles.layout, run->tiles, run->bytes);
+            storage->magnitude = PEN_MAX(storage->magnitude, magnitude);
+        }
     }
     return job->writing ? pen_relay_run(&job->relay, err) : PEN_OK;
 }
@@ -176,7 +181,12 @@ static pen_status move_whole(const pen_tensor *tensor, movement how, const pen_m
 }
 
 pen_status pen_tensor_write(pen_tensor *tensor, const pen_matrix *matrix, pen_error *err) {
-    PEN_TRY(move_whole(tensor, WRITE, matrix, err));
+    pen_magnitude *magnitude = &tensor->storage->magnitude, before = *magnitude;
+    *magnitude = pen_tensor_is_whole(tensor) ? PEN_MODERATE : before;
+    pen_status status = move_whole(tensor, WRITE, matrix, err);
+    if (status != PEN_OK) // some of the old values may remain
+        *magnitude = PEN_MAX(*magnitude, before);
+    PEN_TRY(status);
     tensor->storage->padding_is_dirty &= !pen_tensor_is_whole(tensor);
     return PEN_OK;
 }

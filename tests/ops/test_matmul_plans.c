@@ -42,6 +42,14 @@ static void expect_product(const values *out, const values *left, const values *
     free(probe);
 }
 
+static values transpose_of(const values *in, pen_format format, pen_storage_order order) {
+    values v = values_all((pen_tensor_spec){PEN_SHAPE(in->batches, in->cols, in->rows), format, order}, 0);
+    for (size_t i = 0, size = v.rows * v.cols; i < v.count; i++)
+        v.at[i] = in->at[i - i % size + i % v.cols * v.rows + i % size / v.cols];
+    values_upload(&v);
+    return v;
+}
+
 static void play(size_t batches, const size_t most[3], uint64_t seed) {
     size_t sides[3];
     for (size_t i = 0; i < 3; i++)
@@ -61,10 +69,21 @@ static void play(size_t batches, const size_t most[3], uint64_t seed) {
                                   .fidelity = PEN_LOFI,
                                   .bf16_sums = bits & 64,
                                   .cores = (uint32_t[]){0, 0, 1, 6, 20, 0, 2, 0}[bits >> 8 & 7]};
-    RUN(pen_matmul(program, out.tensor, left.tensor, right.tensor, &options, &err));
+    values bias = sparse_integers((pen_tensor_spec){PEN_SHAPE(n), bits >> 11 & 3 ? PEN_BF16 : PEN_FP32}, &seed);
+    options.bias = bits >> 13 & 1 ? bias.tensor : NULL;
+    options.transpose_right = (bits >> 14) % 3 == 0;
+    const pen_tensor_spec *stored = pen_tensor_describe(right.tensor);
+    values given = options.transpose_right
+                       ? transpose_of(&right, stored->format, bits % 7 ? PEN_STORE_TILE_ROWS : PEN_STORE_TILE_COLUMNS)
+                       : right;
+    RUN(pen_matmul(program, out.tensor, left.tensor, given.tensor, &options, &err));
     values_collect(&out);
+    for (size_t i = 0; options.bias && i < out.count; i++)
+        out.at[i] -= bias.at[i % n];
     expect_product(&out, &left, &right, options.addend ? &addend : NULL);
-    VALUES_FREE(&left, &right, &out, &addend);
+    if (options.transpose_right)
+        values_free(&given);
+    VALUES_FREE(&left, &right, &out, &addend, &bias);
 }
 
 static void every_kind_of_shape(void **state) {

@@ -156,6 +156,8 @@ class MatmulOptions(ctypes.Structure):
         ("bf16_sums", c_bool),
         ("cores", c_uint32),
         ("activation", c_int),
+        ("bias", c_void_p),
+        ("transpose_right", c_bool),
     ]
 
 

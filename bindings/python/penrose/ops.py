@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from .tensor import Tensor
 
 FUNCTIONS = ("identity", "relu", "silu", "sigmoid", "gelu", "gelu_tanh", "softplus", "exp", "reciprocal", "rsqrt")
-FIDELITIES = ("full", "lofi", "hifi2", "hifi3", "hifi4")
+FIDELITIES = ("full", "lofi", "hifi2", "hifi3", "hifi4", "weights", "ieee")
 REDUCTIONS = ("sum", "mean", "max")
 
 
@@ -65,6 +65,8 @@ def matmul(
     right = b if cols else layout.reshape(b, (-1, 1))
     if bias is not None and not cols:
         bias = layout.reshape(bias, (*bias.shape, 1))
+    if bias is not None and not rows and bias.ndim > 1:  # the product on the device keeps its one row
+        bias = layout.reshape(bias, (*bias.shape[:-1], 1, bias.shape[-1]))
     passes = choice("fidelity", fidelity, FIDELITIES)
     options = MatmulOptions(optional(bias), passes, bf16_sums, unsigned("cores", cores), function_code(activation))
     shape = (*batches, *(rows or (1,) * bool(batches)), *(cols or (1,)))

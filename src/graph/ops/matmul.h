@@ -4,10 +4,10 @@
 
 #include "ops/matmul.h"
 
-enum { PEN_MATMUL_LEFT_INPUT, PEN_MATMUL_RIGHT_INPUT, PEN_MATMUL_ADDEND_INPUT };
+enum { PEN_MATMUL_LEFT_INPUT, PEN_MATMUL_RIGHT_INPUT, PEN_MATMUL_ADDEND_INPUT, PEN_MATMUL_BIAS_INPUT };
 
 typedef struct {
-    pen_matmul_options options; // but for the addend, which is an input
+    pen_matmul_options options; // but for the addend and the bias, which are inputs
 } pen_matmul_attributes;
 
 #endif

@@ -1,30 +1,40 @@
 // Which blocks of a matmul's output are this core's.
-#ifndef PEN_KERNELS_MATMUL_BLOCK_H
-#define PEN_KERNELS_MATMUL_BLOCK_H
+#ifndef PEN_KERNELS_MATMUL_BLOCKS_H
+#define PEN_KERNELS_MATMUL_BLOCKS_H
 
 #include "device/kernels/matmul/matmul.h"
 #include "device/lib/kernel.h"
 
-// `row` and `col` are places in the sides' orders. At the edges a block may be empty: the core then still takes part in
-// its groups.
+// `row` and `col` are places in the axes' orders. At the edges a block may be empty: the core then still takes part in
+// the multicasts of its row and its column.
 typedef struct {
     uint32_t row, rows, col, cols;
-    uint32_t right_row; // where this block's matrix of the right operand starts
-    bool first_in_row, last_in_row;
+    uint32_t right_batch; // the matrix of the right operand that serves it
+    bool first_in_row, last_in_row, first_in_column;
 } block;
+
+// The tiles of a block that Dest holds, row by row, from (m, n) on.
+typedef struct {
+    uint32_t m, rows, n, cols;
+    uint32_t left_page, right_page; // how far ahead in their buffers
+    pen_dst dst;
+} subblock;
+
+// The tags of reads, by what they bring. Tag 0 is the writes'.
+enum { ADDEND_TAG = 1, BIAS_TAG, FIRST_PAGE_TAG };
 
 // Up to `size` of the `total` that remain from `start` on.
 PEN_INLINE uint32_t extent(uint32_t start, uint32_t size, uint32_t total) {
     return start < total ? pen_min(size, total - start) : 0;
 }
 
-// The row or column at a place in a side's order.
-PEN_OUTLINE uint32_t in_order(const pen_matmul_side *side, uint32_t place) {
-    uint32_t banks = side->banks;
+// The row or column at a place in an axis's order.
+PEN_OUTLINE uint32_t in_order(const pen_matmul_axis *axis, uint32_t place) {
+    uint32_t banks = axis->banks;
     if (!banks)
         return place;
-    uint32_t each = side->total / banks, longer = side->total - each * banks;
-    for (const uint8_t *first = side->firsts;; first++) {
+    uint32_t each = axis->total / banks, longer = axis->total - each * banks;
+    for (const uint8_t *first = axis->firsts;; first++) {
         uint32_t count = each + (*first < longer);
         if (place < count)
             return *first + place * banks;
@@ -32,25 +42,26 @@ PEN_OUTLINE uint32_t in_order(const pen_matmul_side *side, uint32_t place) {
     }
 }
 
-// The same, more quickly, given the one at the place before.
-PEN_INLINE uint32_t next_in_order(const pen_matmul_side *side, uint32_t place, uint32_t before) {
-    return !side->banks ? place : before + side->banks < side->total ? before + side->banks : in_order(side, place);
+// The same, more quickly, given the row or column at the place before.
+PEN_INLINE uint32_t next_in_order(const pen_matmul_axis *axis, uint32_t place, uint32_t before) {
+    return !axis->banks ? place : before + axis->banks < axis->total ? before + axis->banks : in_order(axis, place);
 }
 
 typedef struct {
     uint32_t first, end;
+    uint32_t group, groups; // which of the axis's shares this is, and of how many
 } range;
 
 typedef struct {
     range rows, cols;
 } share;
 
-PEN_INLINE uint32_t share_start(const pen_matmul_side *side, uint32_t group, uint32_t groups) {
-    return (group * side->share_units + group * side->spare_units / groups) * side->unit;
+PEN_INLINE uint32_t share_start(const pen_matmul_axis *axis, uint32_t group, uint32_t groups) {
+    return (group * axis->share_units + group * axis->spare_units / groups) * axis->unit;
 }
 
-PEN_INLINE range share_of(const pen_matmul_side *side, uint32_t group, uint32_t groups) {
-    return (range){share_start(side, group, groups), share_start(side, group + 1, groups)};
+PEN_INLINE range share_of(const pen_matmul_axis *axis, uint32_t group, uint32_t groups) {
+    return (range){share_start(axis, group, groups), share_start(axis, group + 1, groups), group, groups};
 }
 
 // The cores of a flat split count down each column in turn, so that a column keeps to one bank.
@@ -70,6 +81,7 @@ PEN_INLINE share find_share(const pen_matmul_plan *plan) {
 PEN_OUTLINE void find_block(const pen_matmul_plan *plan, const share *mine, uint32_t round, block *b) {
     uint32_t down = round / plan->col_rounds, across = round - down * plan->col_rounds;
     b->first_in_row = across == 0;
+    b->first_in_column = down == 0;
     b->last_in_row = across == plan->col_rounds - 1;
     b->col = mine->cols.first + across * plan->cols.block;
     b->cols = extent(b->col, plan->cols.block, mine->cols.end);
@@ -80,7 +92,7 @@ PEN_OUTLINE void find_block(const pen_matmul_plan *plan, const share *mine, uint
     uint32_t row = padded_row - batch * plan->padded_span;
     b->row = batch * plan->span + row;
     b->rows = extent(row, rows, plan->span);
-    b->right_row = batch * plan->total_depth;
+    b->right_batch = batch;
 }
 
 #endif
