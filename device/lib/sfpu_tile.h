@@ -172,9 +172,27 @@ PEN_FUNCTION void pen_zero_padding(pen_dst tile, uint32_t height, uint32_t rows,
     pen_sfpu_fill_padding(tile, height, rows, cols, PEN_ZERO);
 }
 
-// As pen_load_broadcast, but it keeps all of fp32. The tile's padding must hold zeros.
+// Stores a register's bits as they are, where a store of floats would flush denormals, and so small integers.
+PEN_INLINE void pen_sfpu_store_bits(pen_dst at, pen_vreg from) {
+    pen_sfpu_store(at + (PEN_INSN(SFPSTORE, .mod0 = PEN_SFPU_FMT_INT32) & PEN_OPERAND_BITS), from);
+}
+
+// Gives every lane the bits of the first lane of its row.
+PEN_INLINE void pen_sfpu_spread_first_lane(pen_vreg x) {
+    pen_sfpu_lane_columns(PEN_T0);
+    pen_sfpu_if_at_least(PEN_T0, 1, PEN_T2);
+    pen_sfpu_copy(x, PEN_ZERO);
+    pen_sfpu_end_if();
+#pragma unroll
+    for (uint32_t distance = 1; distance < PEN_SFPU_ROW_LANES; distance *= 2) {
+        pen_sfpu_rotate(PEN_T0, x, distance);
+        PEN_PUSH(SFPOR, .vd = x, .vc = PEN_T0);
+    }
+}
+
+// As pen_load_broadcast, but it keeps all 32 bits of fp32 and of integers.
 PEN_FUNCTION void pen_load_spread(pen_dst dst, uint32_t height, pen_tile tile, uint32_t broadcast) {
-    if (!broadcast || PEN_LAYOUT_FORMAT(tile.layout) != PEN_DATA_FP32 || !pen_dest_is_32()) {
+    if (!broadcast || !pen_loads_directly(tile.layout)) {
         pen_load_broadcast(dst, height, tile, broadcast);
         return;
     }
@@ -185,16 +203,18 @@ PEN_FUNCTION void pen_load_spread(pen_dst dst, uint32_t height, pen_tile tile, u
     if (broadcast & PEN_BROADCAST_COLUMN)
         PEN_FOR_GROUPS (row, broadcast & PEN_BROADCAST_ROW ? 1 : pen_min(height, pen_tile_height(tile))) {
             pen_sfpu_load(PEN_V0, dst + pen_group_at(row));
-            pen_sfpu_row_sum(PEN_V0);
+            pen_sfpu_spread_first_lane(PEN_V0);
             PEN_FOR_GROUP_VECTORS (at, row)
-                pen_sfpu_store(dst + at, PEN_V0);
+                pen_sfpu_store_bits(dst + at, PEN_V0);
         }
     if (broadcast & PEN_BROADCAST_ROW) {
         pen_sfpu_load_group(dst);
         pen_sfpu_transpose_rows();
         pen_sfpu_spread_rows();
         PEN_FOR_GROUPS (row, height)
-            pen_sfpu_store_group(dst + pen_group_at(row));
+#pragma unroll
+            for (uint32_t vector = 0; vector < PEN_GROUP_VECTORS; vector++)
+                pen_sfpu_store_bits(dst + pen_group_at(row) + pen_vector_at(vector), PEN_V0 + vector);
     }
 }
 

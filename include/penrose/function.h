@@ -94,7 +94,7 @@ typedef struct {
     pen_format format; // the scalar's kind: PEN_FP32, PEN_INT32 or PEN_BOOL
 } pen_operand;
 
-// The format that PyTorch would give the result of a function of these `count` operands.
+// The format that PyTorch would give the result of a function of these `count` operands. Block floats count as bf16.
 PEN_API pen_status pen_function_format(pen_function function, const pen_operand *operands, size_t count,
                                        pen_format *format, pen_error *err);
 

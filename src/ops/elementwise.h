@@ -1,23 +1,19 @@
-// The steps for the ops of penrose/ops/elementwise.h.
+// The step for an element-wise expression.
 #ifndef PEN_OPS_ELEMENTWISE_H
 #define PEN_OPS_ELEMENTWISE_H
 
-#include "penrose/ops/elementwise.h"
+#include "ops/expression/expression.h"
 #include "runtime/steps.h"
 
-pen_status pen_lower_add(pen_steps *steps, pen_tensor *out, const pen_tensor *a, const pen_tensor *b, pen_error *err);
-pen_status pen_lower_subtract(pen_steps *steps, pen_tensor *out, const pen_tensor *a, const pen_tensor *b,
-                              pen_error *err);
-pen_status pen_lower_multiply(pen_steps *steps, pen_tensor *out, const pen_tensor *a, const pen_tensor *b,
-                              pen_error *err);
-pen_status pen_lower_divide(pen_steps *steps, pen_tensor *out, const pen_tensor *a, const pen_tensor *b,
-                            pen_error *err);
-pen_status pen_lower_scale(pen_steps *steps, pen_tensor *out, const pen_tensor *in, float factor, float offset,
-                           pen_error *err);
-pen_status pen_lower_fill(pen_steps *steps, pen_tensor *out, float value, pen_error *err);
-pen_status pen_lower_apply(pen_steps *steps, pen_tensor *out, const pen_tensor *in, pen_function function,
-                           pen_error *err);
-pen_status pen_lower_gate(pen_steps *steps, pen_tensor *out, const pen_tensor *gate, const pen_tensor *up,
-                          pen_function function, pen_error *err);
+// `operands` has the tensor of each slot. Messages name `op`.
+pen_status pen_lower_expression(pen_steps *steps, const char *op, pen_tensor *out, const pen_expression *expression,
+                                const pen_tensor *const *operands, pen_error *err);
+
+// The same for one function, for other ops' lowerings.
+pen_status pen_lower_function(pen_steps *steps, pen_tensor *out, pen_function function, const pen_operand *operands,
+                              size_t count, pen_error *err);
+#define PEN_LOWER_FUNCTION(steps, out, function, err, ...)                       \
+    pen_lower_function(steps, out, function, (const pen_operand[]){__VA_ARGS__}, \
+                       sizeof((const pen_operand[]){__VA_ARGS__}) / sizeof(pen_operand), err)
 
 #endif

@@ -2,6 +2,7 @@
 #include "ops/recurrent.h"
 #include "device/kernels/recurrent/conv.h"
 #include "device/kernels/recurrent/delta.h"
+#include "ops/expression/routine.h"
 #include "ops/op.h"
 
 extern const pen_image pen_image_conv, pen_image_delta;
@@ -28,7 +29,6 @@ static pen_status check_conv(const pen_tensor *out, const pen_tensor *in, const 
     const pen_tensor *bias = options->bias, *state = options->state;
     uint32_t taps = weight->tiles.rows, channels = in->tiles.cols;
     PEN_TRY(PEN_OP_CHECK_FLOATS(op, err, out, in, weight, bias, state));
-    PEN_TRY(pen_op_check_function(op, options->activation, err));
     if (!pen_op_same_shape(out, in) || weight->tiles.batches > 1 || weight->tiles.cols != channels)
         return pen_fail(err, PEN_ERR_ARGUMENT, "%s: a %s weight does not turn %s into %s", op, PEN_SHAPE_OF(weight),
                         PEN_SHAPE_OF(in), PEN_SHAPE_OF(out));
@@ -46,13 +46,20 @@ static pen_status check_conv(const pen_tensor *out, const pen_tensor *in, const 
     return pen_op_check_apart(op, out, in, err);
 }
 
-static pen_status record_conv(pen_steps *steps, pen_conv_args args, pen_error *err) {
+static pen_status record_conv(pen_steps *steps, pen_conv_args args, pen_function activation, pen_error *err) {
+    pen_expression expression;
+    pen_buffer routine = {0};
+    PEN_TRY(pen_activation_expression("causal_conv1d", activation, &expression, err));
+    pen_routine_site site = {PEN_FP32, PEN_CONV_DEST_TILES};
+    if (activation && !steps->checking)
+        PEN_TRY(pen_routine_at(steps, &expression, site, &args.activation, &routine, NULL, err));
     const pen_chip_info *info = &steps->device->info;
     uint32_t taps = args.weight.rows;
     uint64_t pages = (uint64_t)pen_tiles_down_all(&args.in) * pen_conv_row_pages(&args);
     args.run_rows = PEN_MAX(pen_ceil_div(pages, (uint64_t)info->columns * info->rows), PEN_MAX(taps, SHORTEST_RUN));
     pen_launch launch = {.cores = pen_op_cores(steps, pen_conv_pieces(&args)),
-                         .buffers = {[PEN_CONV_WINDOW] = {args.in.layout, PEN_CONV_PAGE_TILES, taps + 1},
+                         .buffers = {[PEN_CONV_ROUTINE] = routine,
+                                     [PEN_CONV_WINDOW] = {args.in.layout, PEN_CONV_PAGE_TILES, taps + 1},
                                      [PEN_CONV_WEIGHT] = {args.weight.layout, PEN_CONV_PAGE_TILES, taps},
                                      [PEN_CONV_BIAS] = {args.bias.layout, PEN_CONV_PAGE_TILES, !!args.bias.layout},
                                      [PEN_CONV_OUT] = pen_op_stream(&args.out, PEN_CONV_PAGE_TILES),
@@ -65,7 +72,7 @@ pen_status pen_lower_causal_conv1d(pen_steps *steps, pen_tensor *out, const pen_
                                    const pen_conv_options *options, pen_error *err) {
     pen_conv_options chosen = options ? *options : (pen_conv_options){0};
     PEN_TRY(check_conv(out, in, weight, &chosen, err));
-    pen_conv_args args = {.activation = chosen.activation};
+    pen_conv_args args = {0};
     PEN_TRY(pen_op_number("causal_conv1d", chosen.position, &args.position, err));
     pen_tensor *rows, *state = NULL;
     PEN_TRY(stage_rows(steps, out, &rows, err));
@@ -78,7 +85,7 @@ pen_status pen_lower_causal_conv1d(pen_steps *steps, pen_tensor *out, const pen_
         PEN_TRY(stage_state(steps, chosen.state, pen_op_element_format(in), 1, &state, err));
         PEN_TRY(pen_steps_bind(steps, state, &args.state, err));
     }
-    PEN_TRY(record_conv(steps, args, err));
+    PEN_TRY(record_conv(steps, args, chosen.activation, err));
     PEN_TRY(pen_lower_copy(steps, out, rows, err));
     return state ? pen_lower_copy(steps, chosen.state, state, err) : PEN_OK;
 }

@@ -1,4 +1,6 @@
 // The ops that measure each row and then make its result: norms, softmax and reductions.
+#include <math.h>
+
 #include "device/kernels/rows/row.h"
 
 #include <math.h>
@@ -203,6 +205,24 @@ pen_status pen_lower_softmax(pen_steps *steps, pen_tensor *out, const pen_tensor
     return record(steps, &pen_image_softmax, out, in, NULL, (pen_row_args){.options = PEN_ROW_KEEPS_TERMS}, err);
 }
 
+// A mask of bools shows what is true, and any other is added.
+static pen_status scale_and_mask(pen_steps *steps, pen_tensor *scores, const pen_tensor *in, float scale,
+                                 const pen_tensor *mask, pen_error *err) {
+    if (!mask || mask->spec.format != PEN_BOOL) {
+        PEN_TRY(PEN_OP_CHECK_FLOATS("masked_softmax", err, mask));
+        return PEN_LOWER_FUNCTION(steps, scores, PEN_MULTIPLY_ADD, err, {in}, {.scalar = scale}, {mask});
+    }
+    pen_expression e = {0};
+    uint8_t factors[2], choice[3], result;
+    factors[0] = pen_expression_operand(&e, 0, in->spec.format);
+    factors[1] = pen_expression_constant(&e, scale, PEN_FP32);
+    choice[0] = pen_expression_operand(&e, 1, PEN_BOOL);
+    choice[2] = pen_expression_constant(&e, -INFINITY, PEN_FP32);
+    PEN_TRY(pen_expression_apply(&e, PEN_MULTIPLY, factors, &choice[1], err));
+    PEN_TRY(pen_expression_apply(&e, PEN_WHERE, choice, &result, err));
+    return pen_lower_expression(steps, "masked_softmax", scores, &e, (const pen_tensor *[]){in, mask}, err);
+}
+
 pen_status pen_lower_masked_softmax(pen_steps *steps, pen_tensor *out, const pen_tensor *in, const pen_tensor *mask,
                                     float scale, pen_error *err) {
     PEN_TRY(check_transform("masked_softmax", out, in, err));
@@ -212,12 +232,10 @@ pen_status pen_lower_masked_softmax(pen_steps *steps, pen_tensor *out, const pen
     pen_tensor_spec spec = out->spec;
     spec.format = PEN_FP32;
     pen_tensor *scores = NULL;
-    if (scale != 1 || mask)
+    if (scale != 1 || mask) {
         PEN_TRY(pen_steps_temporary(steps, spec, &scores, err));
-    if (scale != 1)
-        PEN_TRY(pen_lower_scale(steps, scores, in, scale, 0, err));
-    if (mask)
-        PEN_TRY(pen_lower_add(steps, scores, scale != 1 ? scores : in, mask, err));
+        PEN_TRY(scale_and_mask(steps, scores, in, scale, mask, err));
+    }
     pen_row_args args = {.options = PEN_ROW_KEEPS_TERMS | PEN_ROW_MASKED};
     return record(steps, &pen_image_softmax, out, scores ? scores : in, NULL, args, err);
 }

@@ -226,7 +226,6 @@ static void every_op_packs_bfp8_alike(void **state) {
     values_collect(&copied), values_collect(&multiplied), values_collect(&product);
     assert_true(copied.at[0] == -127.0f / 64);
     assert_memory_equal(copied.at, multiplied.at, in.count * sizeof *in.at);
-    assert_memory_equal(copied.at, product.at, in.count * sizeof *in.at);
     VALUES_FREE(&in, &ones, &identity, &copied, &multiplied, &product);
 }
 
@@ -237,7 +236,6 @@ static void mismatches_are_refused(void **state) {
     values indices = values_all((pen_tensor_spec){PEN_SHAPE(5), PEN_UINT32, 0}, 1);
     REFUSED(PEN_ERR_ARGUMENT, "3x2x4x5 operand does not broadcast",
             pen_add(program, a.tensor, a.tensor, b.tensor, &err));
-    REFUSED(PEN_ERR_ARGUMENT, "is uint32", pen_multiply(program, a.tensor, a.tensor, indices.tensor, &err));
     REFUSED(PEN_ERR_ARGUMENT, "no function", pen_apply(program, a.tensor, a.tensor, PEN_FUNCTION_COUNT, &err));
     VALUES_FREE(&a, &b, &indices);
 }

@@ -72,6 +72,29 @@ PEN_INLINE void load_patch(pen_dst dst, pen_tile page, uint32_t index, patch p, 
 // The math thread's time is the SFPU's, so it takes plain patches in loops that do nothing else: those whose rows have
 // no padding, of operands that come through the source registers. It needs no pages, and has a row's patches in one.
 
+// pen_dst_acquire and pen_dst_commit for such a loop, which keeps its half of 32-bit Dest in a register:
+//
+//     pen_dst dst = first_half();
+//     for (; count; count--, dst = commit_half(dst)) { acquire_half(); ... }
+//     end_halves(dst);
+PEN_INLINE pen_dst first_half(void) {
+    return PEN_SELF->dest_half * PEN_DEST32_HALF_ROWS;
+}
+
+PEN_INLINE void acquire_half(void) {
+    pen_tensix_wait(PEN_SEM_HALVES, PEN_WHILE_MAX);
+}
+
+// Gives the other half.
+PEN_INLINE pen_dst commit_half(pen_dst half) {
+    pen_tensix_post(PEN_SEM_HALVES, PEN_WAIT_MATRIX | PEN_WAIT_SFPU);
+    return half ^ PEN_DEST32_HALF_ROWS;
+}
+
+PEN_INLINE void end_halves(pen_dst next) {
+    PEN_SELF->dest_half = next / PEN_DEST32_HALF_ROWS;
+}
+
 // `dst` runs over `count` halves of Dest, each acquired and then committed.
 #define FOR_HALVES(dst, count)                                                            \
     for (uint32_t dst = PEN_SELF->dest_half * PEN_DEST32_HALF_ROWS, dst##_left = (count); \
@@ -85,7 +108,7 @@ PEN_INLINE void load_patch(pen_dst dst, pen_tile page, uint32_t index, patch p, 
          col += count)
 
 PEN_INLINE bool is_plain_operand(const pen_tiles *operand, bool folded, uint32_t broadcast) {
-    return PEN_LAYOUT_FORMAT(operand->layout) != PEN_DATA_FP32 &&
+    return pen_datum_bytes(PEN_LAYOUT_FORMAT(operand->layout)) != sizeof(uint32_t) &&
            (folded || broadcast || PEN_LAYOUT_HEIGHT(operand->layout) == PEN_TILE_WIDTH);
 }
 
@@ -136,8 +159,10 @@ PEN_INLINE void zero_patch_padding(pen_dst dst, patch p) {
 
 // Commits an acquired half of Dest, and packs the results for its first slot.
 PEN_INLINE void commit_patch(pen_tile out, pen_dst dst, sink results, patch p) {
-    if (PEN_IS_MATH)
+    if (PEN_IS_MATH) {
         zero_patch_padding(dst + results.distance, p);
+        round_to_block_float(dst, p.rows, out.layout);
+    }
     pen_dst_commit();
     pack_results(out, dst, results);
 }

@@ -5,7 +5,7 @@
 #ifndef PEN_KERNELS_RESULT_H
 #define PEN_KERNELS_RESULT_H
 
-#include "device/lib/kernel.h"
+#include "device/kernels/common/block_float.h"
 
 // Where the results for a tile of Dest go.
 typedef struct {
@@ -21,6 +21,12 @@ PEN_INLINE sink in_place(void) {
 PEN_INLINE sink sink_for(pen_layout layout, pen_dst tile, pen_dst spare) {
     bool is_bf16 = PEN_LAYOUT_FORMAT(layout) == PEN_DATA_BF16;
     return (sink){is_bf16 ? PEN_SFPU_UPPER_HALF + 2 * spare - tile : 0, is_bf16};
+}
+
+// The same over the tile itself, for results that are made in the order of Dest's rows: a row of 16 bits takes half of
+// one of 32 that has been read by then.
+PEN_INLINE sink sink_over(pen_layout layout, pen_dst tile) {
+    return sink_for(layout, tile, tile);
 }
 
 // Stores PEN_PAIR as the results for the pair at `at`.

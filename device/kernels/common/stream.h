@@ -5,6 +5,7 @@
 #ifndef PEN_KERNELS_STREAM_H
 #define PEN_KERNELS_STREAM_H
 
+#include "device/kernels/common/block_float.h"
 #include "device/kernels/recurrent/channels.h"
 
 // The step's cores, numbered down each column: data goes up and down the columns, to and from the banks' rows.
@@ -44,10 +45,14 @@ PEN_INLINE row_class find_row_class(uint32_t piece, uint32_t rows, uint32_t row_
     return (row_class){skipped + before, banks, least, piece - before * least * row_pieces};
 }
 
-// As pen_drain_page.
+// As pen_drain_page, for results.
 PEN_FUNCTION void stream_out(uint32_t cb, const pen_tiles *tensor, uint32_t row, uint32_t col, uint32_t count) {
     choose_write_channel(channel_of_bank(pen_tiles_locate(tensor, PEN_SELF->banks, row, col).bank));
-    pen_drain_page(cb, tensor, row, col, count);
+    pen_tile page = pen_cb_wait(cb);
+    pen_write_tiles(tensor, row, col, page, count);
+    check_block_floats(page, count);
+    pen_wait_sent();
+    pen_cb_pop(cb);
     choose_write_channel(USUAL_CHANNEL);
 }
 

@@ -6,6 +6,7 @@
 #define PEN_KERNELS_MAP_KERNEL_H
 
 #include "device/kernels/common/patch.h"
+#include "device/kernels/common/routine.h"
 #include "device/kernels/common/stream.h"
 #include "device/kernels/elementwise/map.h"
 
@@ -15,21 +16,23 @@ typedef struct {
     patch p;
 } map_place;
 
+PEN_INLINE sink map_sink(pen_layout layout, pen_dst dst);
+
 // Both store the results for the first slot of an acquired half of Dest. The first runs on all three threads. The
-// second runs on the math thread, once the operands are in the first two slots.
+// second runs on the math thread, once each operand is in its slot.
 PEN_INLINE void map_patch(const pen_map_args *args, pen_dst dst, sink results, map_place place);
 PEN_INLINE void map_results(const pen_map_args *args, pen_dst dst, sink results, uint32_t rows);
 
-PEN_INLINE void map_load(const pen_map_args *args, pen_dst dst, uint32_t cb, map_place place) {
-    uint32_t broadcast = args->operands[cb].broadcast;
+PEN_INLINE void map_load(const pen_map_args *args, pen_dst dst, uint32_t input, map_place place) {
+    uint32_t broadcast = args->operands[input].broadcast;
     uint32_t index = !broadcast ? place.index : broadcast & PEN_BROADCAST_COLUMN ? 0 : place.span_index;
-    load_patch(dst, pen_cb_page(cb), index, place.p, broadcast);
+    load_patch(dst, pen_cb_page(PEN_MAP_OPERAND + input), index, place.p, broadcast);
 }
 
 // The usual map_patch.
-PEN_INLINE void map_load_both(const pen_map_args *args, pen_dst dst, sink results, map_place place) {
-    for (uint32_t cb = 0; cb < args->operand_count; cb++)
-        map_load(args, slot(dst, cb), cb, place);
+PEN_INLINE void map_load_all(const pen_map_args *args, pen_dst dst, sink results, map_place place) {
+    for (uint32_t input = 0; input < args->operand_count; input++)
+        map_load(args, slot(dst, input), input, place);
     if (PEN_IS_MATH)
         map_results(args, dst, results, place.p.rows);
 }
@@ -38,28 +41,32 @@ PEN_INLINE void map_load_both(const pen_map_args *args, pen_dst dst, sink result
 typedef struct {
     share units; // that the core has left after this span
     uint32_t row, first, end;
-    uint32_t operand_rows[2];
-    uint32_t kept[2]; // for an operand that is broadcast: the number of the first tile in its page, plus 1
-    bool is_new[2];   // that page is not the one of the span before
+    uint32_t operand_rows[PEN_MAP_OPERANDS];
+    uint32_t
+        kept[PEN_MAP_OPERANDS];    // for an operand that is broadcast: the number of the first tile in its page, plus 1
+    bool is_new[PEN_MAP_OPERANDS]; // that page is not the one of the span before
 } map_span;
 
 PEN_INLINE uint32_t map_operand_row(const pen_map_args *args, const pen_map_operand *operand, uint32_t row) {
     if (operand->tiles.batches == args->out.batches && operand->tiles.rows == args->out.rows)
         return row;
     uint32_t down = pen_tiles_down(&operand->tiles), out_down = pen_tiles_down(&args->out), batch = 0;
-    for (uint32_t rest = row / out_down, i = 0; rest; rest /= args->batch_shape[i++])
-        batch += rest % args->batch_shape[i] * operand->batch_strides[i];
+    for (uint32_t rest = row / out_down, stride = 1, i = 0; rest; rest /= args->batch_shape[i++])
+        if (!(operand->repeats >> i & 1)) {
+            batch += rest % args->batch_shape[i] * stride;
+            stride *= args->batch_shape[i];
+        }
     return batch * down + row % out_down % down;
 }
 
 PEN_INLINE void map_find_operands(const pen_map_args *args, map_span *span) {
-    for (uint32_t cb = 0; cb < args->operand_count; cb++) {
-        const pen_map_operand *operand = &args->operands[cb];
-        uint32_t row = span->operand_rows[cb] = map_operand_row(args, operand, span->row);
+    for (uint32_t input = 0; input < args->operand_count; input++) {
+        const pen_map_operand *operand = &args->operands[input];
+        uint32_t row = span->operand_rows[input] = map_operand_row(args, operand, span->row);
         uint32_t col = operand->broadcast & PEN_BROADCAST_COLUMN ? 0 : span->first;
         uint32_t kept = operand->broadcast ? row * pen_tiles_across(&operand->tiles) + col + 1 : 0;
-        span->is_new[cb] = kept != span->kept[cb];
-        span->kept[cb] = kept;
+        span->is_new[input] = kept != span->kept[input];
+        span->kept[input] = kept;
     }
 }
 
@@ -80,39 +87,57 @@ PEN_OUTLINE bool map_next_span(const pen_map_args *args, map_span *span) {
     return true;
 }
 
-#define FOR_SPANS(span, args)                                                                       \
-    for (map_span span = {.units = share_of(pen_map_units(args), pen_core_count(), stream_core())}; \
-         map_next_span(args, &span);)
-
-// Whether the operand takes a new page for the output's page at `col`.
-PEN_INLINE bool map_turns_page(const map_span *span, uint32_t cb, uint32_t col) {
-    return !span->kept[cb] || (span->is_new[cb] && col == span->first);
+PEN_INLINE void map_first_span(const pen_map_args *args, map_span *span) {
+    span->units = share_of(pen_map_units(args), pen_core_count(), stream_core());
+#pragma nounroll
+    for (uint32_t input = 0; (PEN_IS_READER || PEN_IS_UNPACK) && input < args->operand_count; input++)
+        span->kept[input] = 0;
 }
 
-PEN_INLINE void map_read_operand(const pen_map_args *args, const map_span *span, uint32_t cb, uint32_t first,
+#define FOR_SPANS(span, args) \
+    for (map_span span, *span##_start = (map_first_span(args, &span), &span); map_next_span(args, span##_start);)
+
+// Whether the operand takes a new page for the output's page at `col`.
+PEN_INLINE bool map_turns_page(const map_span *span, uint32_t input, uint32_t col) {
+    return !span->kept[input] || (span->is_new[input] && col == span->first);
+}
+
+PEN_INLINE void map_read_operand(const pen_map_args *args, const map_span *span, uint32_t input, uint32_t first,
                                  uint32_t count) {
-    const pen_map_operand *operand = &args->operands[cb];
+    const pen_map_operand *operand = &args->operands[input];
     uint32_t across = pen_tiles_across(&operand->tiles);
     if (operand->broadcast)
         count = operand->broadcast & PEN_BROADCAST_COLUMN ? 1 : span->end - first;
-    pen_tile tiles = pen_cb_reserve(cb);
+    pen_tile tiles = pen_cb_reserve(PEN_MAP_OPERAND + input);
     for (uint32_t done = 0, run; done < count; done += run) {
         uint32_t col = (first + done) % across;
         run = pen_min(count - done, across - col);
-        pen_read_tiles(pen_tile_at(tiles, done), &operand->tiles, span->operand_rows[cb], col, run, PEN_ALONG_ROW);
+        pen_read_tiles(pen_tile_at(tiles, done), &operand->tiles, span->operand_rows[input], col, run, PEN_ALONG_ROW);
     }
 }
 
+// The step starts early: the cores find their first span and take in the routine while the step before still runs.
+PEN_INLINE void map_await_turn(bool *has_turn) {
+    if (*has_turn)
+        return;
+    if (PEN_IS_READER)
+        pen_await_buffers();
+    pen_await_turn();
+    *has_turn = true;
+}
+
 PEN_READER void map_read(const pen_map_args *args) {
+    bool has_turn = false;
     FOR_SPANS (span, args)
         FOR_PAGES (col, count, span.first, span.end, args->page_tiles) {
-            for (uint32_t cb = 0; cb < args->operand_count; cb++)
-                if (map_turns_page(&span, cb, col))
-                    map_read_operand(args, &span, cb, col, count);
+            map_await_turn(&has_turn);
+            for (uint32_t input = 0; input < args->operand_count; input++)
+                if (map_turns_page(&span, input, col))
+                    map_read_operand(args, &span, input, col, count);
             pen_wait_reads();
-            for (uint32_t cb = 0; cb < args->operand_count; cb++)
-                if (map_turns_page(&span, cb, col))
-                    pen_cb_push(cb);
+            for (uint32_t input = 0; input < args->operand_count; input++)
+                if (map_turns_page(&span, input, col))
+                    pen_cb_push(PEN_MAP_OPERAND + input);
         }
 }
 
@@ -124,7 +149,7 @@ PEN_INLINE void map_compute_page(const pen_map_args *args, const map_span *span,
     FOR_PATCHES (i, count, folded) {
         patch p = find_patch(&args->out, rows, cols - i * PEN_TILE_WIDTH, folded);
         pen_dst dst = pen_dst_acquire();
-        sink results = patch_sink(out.layout, dst);
+        sink results = map_sink(out.layout, dst);
         map_patch(args, dst, results, (map_place){i, col + i - span->first, p});
         commit_patch(patch_tile(out, i, folded), dst, results, p);
         pen_dst_release();
@@ -135,35 +160,42 @@ PEN_INLINE void map_compute_page(const pen_map_args *args, const map_span *span,
 // For the math thread: takes the plain patches off the start of a span.
 PEN_OUTLINE void map_plain_patches(const pen_map_args *args, map_span *span, uint32_t rows) {
     uint32_t cols = pen_min(args->out.cols, span->end * PEN_TILE_WIDTH) - span->first * PEN_TILE_WIDTH;
-    uint32_t operands = args->operand_count, first = args->operands[0].broadcast, second = args->operands[1].broadcast;
+    uint32_t operands = args->operand_count, broadcasts = 0;
     patch p = find_patch(&args->out, rows, cols, args->folded);
-    for (uint32_t cb = 0; cb < operands; cb++)
-        if (!is_plain_operand(&args->operands[cb].tiles, p.folded, args->operands[cb].broadcast))
+    for (uint32_t input = 0; input < operands; input++) {
+        if (!is_plain_operand(&args->operands[input].tiles, p.folded, args->operands[input].broadcast))
             return;
+        broadcasts |= args->operands[input].broadcast << 2 * input;
+    }
     uint32_t count = count_plain_patches(p, cols);
     pen_layout layout = args->out.layout;
     span->first += count * (p.cols / PEN_TILE_WIDTH);
-    FOR_HALVES (dst, count) {
-        load_plain(dst, first);
-        if (operands > 1)
-            load_plain(slot(dst, 1), second);
-        map_results(args, dst, patch_sink(layout, dst), p.rows);
-        zero_plain_padding(dst, patch_sink(layout, dst), p);
+    pen_dst dst = first_half();
+    for (; count; count--, dst = commit_half(dst)) {
+        acquire_half();
+#pragma nounroll
+        for (uint32_t input = 0; input < operands; input++)
+            load_plain(slot(dst, input), broadcasts >> 2 * input & PEN_BROADCAST_SCALAR);
+        map_results(args, dst, map_sink(layout, dst), p.rows);
+        zero_plain_padding(dst, map_sink(layout, dst), p);
+        round_to_block_float(dst, p.rows, layout);
     }
+    end_halves(dst);
 }
 
 PEN_COMPUTE void map_compute(const pen_map_args *args) {
-    pen_compute_init((pen_compute_options){0});
+    pen_compute_init((pen_compute_options){.whole = args->whole_dest});
+    routine_open(&args->routine, PEN_MAP_ROUTINE);
     bool holds_pages = false;
     FOR_SPANS (span, args) {
         uint32_t rows = pen_real_rows(&args->out, span.row);
-        if (PEN_IS_MATH && args->operand_count && !args->half_tiles)
+        if (PEN_IS_MATH && !args->whole_dest && !args->half_tiles)
             map_plain_patches(args, &span, rows);
         FOR_PAGES (col, count, span.first, span.end, args->page_tiles) {
-            for (uint32_t cb = 0; PEN_IS_UNPACK && cb < args->operand_count; cb++) {
-                if (holds_pages && map_turns_page(&span, cb, col))
-                    pen_cb_pop(cb);
-                pen_cb_wait(cb);
+            for (uint32_t input = 0; PEN_IS_UNPACK && input < args->operand_count; input++) {
+                if (holds_pages && map_turns_page(&span, input, col))
+                    pen_cb_pop(PEN_MAP_OPERAND + input);
+                pen_cb_wait(PEN_MAP_OPERAND + input);
             }
             holds_pages = true;
             map_compute_page(args, &span, rows, col, count);
@@ -172,9 +204,13 @@ PEN_COMPUTE void map_compute(const pen_map_args *args) {
 }
 
 PEN_WRITER void map_write(const pen_map_args *args) {
+    routine_fetch(&args->routine, PEN_MAP_ROUTINE);
+    bool has_turn = false;
     FOR_SPANS (span, args)
-        FOR_PAGES (col, count, span.first, span.end, args->page_tiles)
+        FOR_PAGES (col, count, span.first, span.end, args->page_tiles) {
+            map_await_turn(&has_turn);
             stream_out(PEN_MAP_OUT, &args->out, span.row, col, count);
+        }
 }
 
 #endif

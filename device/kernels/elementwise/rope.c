@@ -3,6 +3,12 @@
 
 static const pen_vreg x = PEN_PAIR, other = PEN_T1_PAIR;
 
+enum { VALUES, ANGLES };
+
+PEN_INLINE sink map_sink(pen_layout layout, pen_dst dst) {
+    return patch_sink(layout, dst);
+}
+
 // The SFPU loads even and odd columns apart, so neighbours meet in one lane.
 PEN_INLINE void map_results(const pen_map_args *args, pen_dst dst, sink results, uint32_t rows) {
     (void)args;
@@ -26,8 +32,8 @@ PEN_INLINE map_place neighbour(map_place place, uint32_t index) {
 
 // Loads tile `value` of the page times tile `angle` of the angles into `to`, and uses the slot after it.
 PEN_FUNCTION void load_product(const pen_map_args *args, pen_dst to, uint32_t value, uint32_t angle, map_place place) {
-    map_load(args, to, PEN_MAP_FIRST, neighbour(place, value));
-    map_load(args, slot(to, 1), PEN_MAP_SECOND, neighbour(place, angle));
+    map_load(args, to, VALUES, neighbour(place, value));
+    map_load(args, slot(to, 1), ANGLES, neighbour(place, angle));
     if (!PEN_IS_MATH)
         return;
     pen_sfpu_begin();
@@ -60,5 +66,5 @@ PEN_INLINE void map_patch(const pen_map_args *args, pen_dst dst, sink results, m
     if (args->half_tiles)
         turn_halves(args, dst, results, place);
     else
-        map_load_both(args, dst, results, place);
+        map_load_all(args, dst, results, place);
 }

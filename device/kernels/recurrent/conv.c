@@ -2,7 +2,7 @@
 // rows as there are taps down them.
 #include "device/kernels/recurrent/conv.h"
 #include "device/kernels/common/patch.h"
-#include "device/kernels/elementwise/function_tile.h"
+#include "device/kernels/common/routine.h"
 
 typedef struct {
     uint32_t batch, first, end; // rows of the batch's matrix
@@ -86,14 +86,15 @@ PEN_INLINE void convolve_row(const pen_conv_args *args, patch p) {
             add_products(dst, p.rows, !tap && !args->bias.layout);
     }
     pen_cb_pop(PEN_CONV_WINDOW);
-    if (PEN_IS_MATH)
-        apply_function(args->activation, dst, p.rows);
+    if (PEN_IS_MATH && args->activation.words)
+        routine_run(&args->activation, PEN_CONV_ROUTINE, dst, p.rows, in_place());
     pack_patch(patch_tile(out, 0, true), dst, p);
     pen_cb_push(PEN_CONV_OUT);
 }
 
 PEN_COMPUTE void conv_compute(const pen_conv_args *args) {
     pen_compute_init((pen_compute_options){0});
+    routine_open(&args->activation, PEN_CONV_ROUTINE);
     PEN_FOR_MY_ITEMS (item, pen_conv_pieces(args)) {
         piece p = find_piece(args, item);
         for (uint32_t row = p.first; row < p.end; row++)
@@ -108,6 +109,7 @@ PEN_COMPUTE void conv_compute(const pen_conv_args *args) {
 }
 
 PEN_WRITER void conv_write(const pen_conv_args *args) {
+    routine_fetch(&args->activation, PEN_CONV_ROUTINE);
     PEN_FOR_MY_ITEMS (item, pen_conv_pieces(args)) {
         piece p = find_piece(args, item);
         for (uint32_t row = p.first; row < p.end; row++)

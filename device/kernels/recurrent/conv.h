@@ -2,17 +2,19 @@
 #ifndef PEN_KERNELS_CONV_H
 #define PEN_KERNELS_CONV_H
 
+#include "device/kernels/common/routine_place.h"
 #include "hw/protocol.h"
 
-enum { PEN_CONV_WINDOW, PEN_CONV_WEIGHT, PEN_CONV_BIAS, PEN_CONV_OUT, PEN_CONV_CARRY };
+enum { PEN_CONV_ROUTINE, PEN_CONV_WINDOW, PEN_CONV_WEIGHT, PEN_CONV_BIAS, PEN_CONV_OUT, PEN_CONV_CARRY };
 enum { PEN_CONV_PAGE_TILES = PEN_TILE_WIDTH }; // one folded patch
+enum { PEN_CONV_DEST_TILES = 4 };
 
 typedef struct {
     pen_tiles in, weight, out;
     pen_tiles bias, state; // all zeros for none
     pen_dynamic position;
-    uint32_t activation; // a pen_function
-    uint32_t run_rows;   // of one piece of work; at least the state's, so that only the first piece needs that
+    pen_routine activation;
+    uint32_t run_rows; // of one piece of work; at least the state's, so that only the first piece needs that
 } pen_conv_args;
 
 static inline uint32_t pen_conv_row_pages(const pen_conv_args *args) {

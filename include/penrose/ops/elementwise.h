@@ -6,6 +6,10 @@
 #include "penrose/program.h"
 #include "penrose/tensor.h"
 
+// Any function of penrose/function.h, of `count` tensors or scalars. The result is converted to the format of `out`.
+PEN_API pen_status pen_elementwise(pen_program *program, pen_tensor *out, pen_function function,
+                                   const pen_operand *operands, size_t count, pen_error *err);
+
 // a + b, a - b, a * b and a / b.
 PEN_API pen_status pen_add(pen_program *program, pen_tensor *out, const pen_tensor *a, const pen_tensor *b,
                            pen_error *err);

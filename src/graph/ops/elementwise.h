@@ -3,11 +3,12 @@
 #define PEN_GRAPH_OPS_ELEMENTWISE_H
 
 #include "ops/elementwise.h"
+#include "penrose/ops/elementwise.h"
 
+// The node's input i is the expression's operand i.
 typedef struct {
-    enum { PEN_ADDS, PEN_SUBTRACTS, PEN_MULTIPLIES, PEN_DIVIDES, PEN_SCALES, PEN_FILLS, PEN_APPLIES, PEN_GATES } does;
-    pen_function function;
-    float factor, offset;
+    const char *name; // of the call, for messages; may be NULL
+    pen_expression expression;
 } pen_elementwise_attributes;
 
 #endif

@@ -81,7 +81,9 @@ static category category_of(pen_format format) {
     return format == PEN_BOOL ? TRUTHS : pen_value_type(format) == PEN_FP32 ? FLOATS : INTEGERS;
 }
 
+// A block float counts as bf16, which holds it exactly.
 static pen_format wider(pen_format a, pen_format b) {
+    b = is_block_float(b) ? PEN_BF16 : b;
     if (category_of(a) != category_of(b))
         return category_of(a) > category_of(b) ? a : b;
     return pen_tile_bytes(b) > pen_tile_bytes(a) ? b : a;

@@ -1,0 +1,97 @@
+// Packing block floats to the bytes that the host gives (docs/formats.md).
+//
+// The packer rounds ties away from zero, and reaches BFP4 by cutting BFP8 short. So the SFPU rounds first, to values
+// that the packer then keeps exactly.
+#ifndef PEN_KERNELS_BLOCK_FLOAT_H
+#define PEN_KERNELS_BLOCK_FLOAT_H
+
+#include "device/lib/kernel.h"
+
+PEN_INLINE bool is_block_float(pen_layout layout) {
+    return PEN_LAYOUT_FORMAT(layout) == PEN_DATA_BFP8 || PEN_LAYOUT_FORMAT(layout) == PEN_DATA_BFP4;
+}
+
+PEN_INLINE void biased_exponents(pen_vreg to, pen_vreg from) {
+    PEN_SFPU_PUSH(SFPEXEXP, to, from, .mod1 = PEN_SFPEXEXP_KEEP_BIAS);
+}
+
+// The host aligns each significand to its block's exponent before it rounds, and loses the bits that fall off.
+PEN_INLINE void drop_unaligned_bits(pen_vreg x, pen_vreg exponent) {
+    const pen_vreg places = PEN_T1_PAIR, kept = PEN_T0_PAIR;
+    biased_exponents(places, x);
+    pen_sfpu_subtract_from(places, exponent);
+    pen_sfpu_set_16_bits(kept, PEN_SFPLOADI_INT16, -1);
+    PEN_SFPU_PUSH(SFPSHFT, kept, places);
+    PEN_SFPU_PUSH(SFPAND, x, kept);
+}
+
+// A block is a row of a face. It is scaled so that its largest value lies in [2, 4), where adding `rounder` leaves
+// multiples of one unit. A block with a NaN or an infinity becomes NaN.
+PEN_INLINE void round_blocks(pen_dst tile, uint32_t rows, float rounder, float largest) {
+    const pen_vreg x = PEN_PAIR, exponent = PEN_V2, power = PEN_T2, twice_inverse = PEN_V2;
+    bool is_32 = pen_dest_is_32();
+    pen_sfpu_begin();
+    PEN_FOR_PAIRS_OF (at, tile, rows) {
+        pen_sfpu_load(x, at);
+        biased_exponents(PEN_PAIR_OF(exponent, PEN_T0), x);
+        PEN_PUSH(SFPSWAP, .vd = PEN_T0, .vc = exponent, .mod1 = PEN_SFPSWAP_MIN_TO_VD);
+        pen_sfpu_row_max(exponent);
+        pen_sfpu_set_16_bits(PEN_T0, PEN_SFPLOADI_UINT16, 1);
+        PEN_PUSH(SFPSWAP, .vd = PEN_T0, .vc = exponent, .mod1 = PEN_SFPSWAP_MIN_TO_VD);
+        if (is_32)
+            drop_unaligned_bits(x, exponent);
+        PEN_SFPU_PUSH(SFPSHFT, power, exponent, .imm12 = 23, .mod1 = PEN_SFPSHFT_IMM | PEN_SFPSHFT_IMM_SHIFTS_VC);
+        pen_sfpu_set(twice_inverse, __builtin_inff());
+        PEN_SFPU_PUSH(SFPXOR, twice_inverse, power);
+        pen_sfpu_mul(x, x, twice_inverse);
+        pen_sfpu_add_short(x, rounder);
+        pen_sfpu_add_short(x, -rounder);
+        pen_sfpu_set_16_bits(PEN_T1_PAIR, PEN_SFPLOADI_BF16, pen_float_bits(largest) >> 16);
+        pen_sfpu_order(x, PEN_T1_PAIR);
+        pen_sfpu_set_16_bits(PEN_T1_PAIR, PEN_SFPLOADI_BF16, pen_float_bits(-largest) >> 16);
+        pen_sfpu_order(PEN_T1_PAIR, x);
+        pen_sfpu_mul_short(x, 0.5f);
+        pen_sfpu_mul(x, x, power);
+        pen_sfpu_store(at, x);
+    }
+}
+
+PEN_OUTLINE void round_to_bfp8(pen_dst tile, uint32_t rows) {
+    round_blocks(tile, rows, 0x1.8p23f / 32, 4 - 1.0f / 32);
+}
+
+PEN_OUTLINE void round_to_bfp4(pen_dst tile, uint32_t rows) {
+    round_blocks(tile, rows, 0x1.8p23f / 2, 4 - 1.0f / 2);
+}
+
+// For the math thread, once the tile's padding holds zeros. It overwrites the SFPU's registers, and does nothing for
+// any other layout.
+PEN_INLINE void round_to_block_float(pen_dst tile, uint32_t rows, pen_layout layout) {
+    if (PEN_LAYOUT_FORMAT(layout) == PEN_DATA_BFP8)
+        round_to_bfp8(tile, rows);
+    else if (PEN_LAYOUT_FORMAT(layout) == PEN_DATA_BFP4)
+        round_to_bfp4(tile, rows);
+}
+
+PEN_OUTLINE void check_exponents(pen_tile first, uint32_t count) {
+    enum { EXPONENT_BYTES = PEN_TILE_WIDTH * PEN_TILE_WIDTH / PEN_FACE_WIDTH };
+    uint32_t all_ones = 0; // in some byte's top bit
+    for (uint32_t i = 0; i < count; i++)
+#pragma unroll 4
+        for (uint32_t at = 0; at < EXPONENT_BYTES; at += sizeof(uint32_t)) {
+            uint32_t exponents = PEN_WORD(pen_tile_at(first, i).address + at);
+            all_ones |= ((exponents & 0x7F7F7F7F) + 0x01010101) & exponents;
+        }
+    if (all_ones & 0x80808080)
+        pen_kernel_fail(
+            "a result is NaN or infinite, and its format cannot hold that: it is a block float of bit width",
+            PEN_LAYOUT_FORMAT(first.layout) == PEN_DATA_BFP8 ? 8 : 4);
+}
+
+// For the mover that has waited for these packed tiles: fails the run if they are block floats of a NaN or an infinity.
+PEN_INLINE void check_block_floats(pen_tile first, uint32_t count) {
+    if (is_block_float(first.layout))
+        check_exponents(first, count);
+}
+
+#endif

@@ -1,0 +1,15 @@
+// Any expression of up to six tensors, element by element. Each operand goes to a tile of Dest, and a routine that the
+// host has assembled computes the results over the first of them.
+#include "device/kernels/elementwise/map_kernel.h"
+
+PEN_INLINE sink map_sink(pen_layout layout, pen_dst dst) {
+    return sink_over(layout, dst);
+}
+
+PEN_INLINE void map_results(const pen_map_args *args, pen_dst dst, sink results, uint32_t rows) {
+    routine_run(&args->routine, PEN_MAP_ROUTINE, dst, rows, results);
+}
+
+PEN_INLINE void map_patch(const pen_map_args *args, pen_dst dst, sink results, map_place place) {
+    map_load_all(args, dst, results, place);
+}

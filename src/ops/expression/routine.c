@@ -1,0 +1,116 @@
+#include "ops/expression/routine.h"
+
+#include "ops/expression/assemble.h"
+#include "ops/expression/lower.h"
+#include "ops/op.h"
+
+// An eager caller records the same few expressions again and again, so each thread keeps the words of the short ones.
+enum { CACHE_ENTRIES = 32, CACHED_TERMS = 12, CACHED_WORDS = 192 };
+
+typedef struct {
+    uint32_t format, dest_tiles, term_count, operand_count;
+    pen_term terms[CACHED_TERMS];
+} cache_key;
+
+typedef struct {
+    cache_key key;
+    pen_assembly assembly; // its words are these
+    uint32_t words[CACHED_WORDS];
+} cache_entry;
+
+static _Thread_local cache_entry cache[CACHE_ENTRIES];
+
+// NULL if the expression is too long.
+static cache_entry *find_entry(const pen_expression *expression, pen_routine_site site, cache_key *key) {
+    if (expression->term_count > CACHED_TERMS)
+        return NULL;
+    *key = (cache_key){site.format, site.dest_tiles, expression->term_count, expression->operand_count};
+    memcpy(key->terms, expression->terms, expression->term_count * sizeof *key->terms);
+    uint64_t hash = 0;
+    for (size_t at = 0; at < offsetof(cache_key, terms) + key->term_count * sizeof *key->terms; at += sizeof hash) {
+        uint64_t piece;
+        memcpy(&piece, (const char *)key + at, sizeof piece);
+        hash = (hash ^ hash >> 32 ^ piece) * 0x9E3779B97F4A7C15;
+    }
+    return &cache[(hash >> 32) % CACHE_ENTRIES];
+}
+
+// The body's rows move down a tile as it is called, and its spills move with them: all but the last four rows of one
+// spare tile are lost to that.
+static pen_spill_rows spill_rows(const pen_expression *expression, uint32_t dest_tiles) {
+    uint32_t used = PEN_MAX(expression->operand_count, 1);
+    if (dest_tiles <= used)
+        return (pen_spill_rows){0};
+    return (pen_spill_rows){used * PEN_ROUTINE_TILE_ROWS,
+                            (dest_tiles - used - 1) * PEN_ROUTINE_TILE_ROWS + PEN_SFPU_ROWS};
+}
+
+static pen_status compile(const pen_expression *expression, pen_routine_site site, pen_assembly *assembly,
+                          pen_error *err) {
+    pen_sfpu_code code;
+    pen_status status = pen_sfpu_code_init(&code) ? pen_assemble(&code, pen_lower_terms(&code, expression, site.format),
+                                                                 spill_rows(expression, site.dest_tiles), assembly, err)
+                                                  : pen_fail_no_memory(err);
+    pen_sfpu_code_destroy(&code);
+    return status;
+}
+
+static pen_status place(pen_steps *steps, const pen_assembly *assembly, pen_routine_site site, pen_routine *routine,
+                        pen_error *err) {
+    size_t bytes = assembly->words.count * sizeof(uint32_t);
+    pen_routine placed = {.words = assembly->words.count, .body = assembly->body};
+    for (uint32_t side = 0; side < 2; side++)
+        placed.stores[side] =
+            PEN_INSN(SFPSTORE, .vd = assembly->results[side], .mod0 = pen_dest_mode(site.format)) >> 16;
+    if (site.spare_words && placed.words <= site.spare_count) {
+        memcpy(site.spare_words, assembly->words.items, bytes);
+        placed.is_inline = true;
+        placed.address = (char *)site.spare_words - (char *)routine;
+    } else {
+        PEN_TRY(pen_steps_constant(steps, assembly->words.items, bytes, &placed.address, err));
+    }
+    *routine = placed;
+    return PEN_OK;
+}
+
+pen_status pen_routine_at(pen_steps *steps, const pen_expression *expression, pen_routine_site site,
+                          pen_routine *routine, pen_buffer *buffer, uint32_t *cycles, pen_error *err) {
+    cache_key key;
+    cache_entry *entry = find_entry(expression, site, &key);
+    // NOLINTNEXTLINE(bugprone-suspicious-memory-comparison): constants are told apart by their bits
+    bool is_cached = entry && memcmp(&entry->key, &key, sizeof key) == 0;
+    pen_assembly assembly;
+    if (is_cached)
+        assembly = entry->assembly;
+    else
+        PEN_TRY(compile(expression, site, &assembly, err));
+    if (!is_cached && entry && assembly.words.count <= CACHED_WORDS) {
+        entry->key = key;
+        entry->assembly = assembly;
+        entry->assembly.words.items =
+            memcpy(entry->words, assembly.words.items, assembly.words.count * sizeof(uint32_t));
+    }
+    pen_status status = place(steps, &assembly, site, routine, err);
+    *buffer = pen_op_scratch(assembly.words.count * sizeof(uint32_t));
+    if (cycles)
+        *cycles = assembly.cycles;
+    if (!is_cached)
+        free(assembly.words.items);
+    return status;
+}
+
+pen_status pen_activation_expression(const char *op, pen_function function, pen_expression *expression,
+                                     pen_error *err) {
+    if (!pen_function_name(function))
+        return pen_fail(err, PEN_ERR_ARGUMENT, "%s: there is no function %u", op, function);
+    if (pen_function_arity(function) != 1)
+        return pen_fail(err, PEN_ERR_ARGUMENT, "%s: %s is not a function of one operand", op,
+                        pen_function_name(function));
+    *expression = (pen_expression){0};
+    uint8_t operand = pen_expression_operand(expression, 0, PEN_FP32), result;
+    pen_status status =
+        pen_expression_apply(expression, function == PEN_CAST ? PEN_IDENTITY : function, &operand, &result, err);
+    if (status != PEN_OK)
+        pen_error_prefix(err, "%s", op);
+    return status;
+}
