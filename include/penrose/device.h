@@ -24,6 +24,11 @@ PEN_API void pen_device_set_timeout(pen_device *device, uint32_t milliseconds);
 // While `*cancel` is not 0, programs stop and fail with PEN_ERR_CANCELLED. A signal handler may set it. NULL for none.
 PEN_API void pen_device_set_cancel(pen_device *device, const volatile int *cancel);
 
+// For a binding to a language that sees Ctrl-C only between calls. While this is on, SIGINT cancels the device's
+// programs, in place of pen_device_set_cancel's flag, and then goes to the handler that the process had. Turn it on
+// around a call, for one device at a time.
+PEN_API void pen_device_cancel_on_interrupt(pen_device *device, bool on);
+
 // Bytes of DRAM that no tensor or program holds.
 PEN_API uint64_t pen_device_free_bytes(const pen_device *device);
 

@@ -125,10 +125,11 @@ static pen_status stop_kernels(pen_device *device, uint32_t timeout_ms) {
     return pen_request_stop(device->chip, false, NULL);
 }
 
-// Even where a halted core keeps the step from ending, the others get a moment: none may be reset between the linked
-// bursts of a multicast.
+// A stopped kernel still does its arithmetic, which a caller that has cancelled will not wait for; and a halted core
+// keeps the step from ending at all. Even then the cores get a moment: none may be reset between the linked bursts of a
+// multicast.
 void pen_firmware_recover(pen_device *device, pen_trouble trouble) {
     if (trouble == PEN_CHIP_FAULTED ||
-        stop_kernels(device, trouble == PEN_CORE_HALTED ? DRAIN_MS : PEN_STOP_TIMEOUT_MS) != PEN_OK)
+        stop_kernels(device, trouble == PEN_KERNELS_UNFINISHED ? PEN_STOP_TIMEOUT_MS : DRAIN_MS) != PEN_OK)
         rescue_and_boot(device, NULL);
 }

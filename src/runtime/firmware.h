@@ -22,7 +22,7 @@ pen_status pen_firmware_run(pen_device *device, const pen_submission *submission
 // The index within the submission of the step that runs, or ran last.
 pen_status pen_firmware_step(pen_device *device, uint32_t *index, pen_error *err);
 
-typedef enum { PEN_KERNELS_UNFINISHED, PEN_CORE_HALTED, PEN_CHIP_FAULTED } pen_trouble;
+typedef enum { PEN_KERNELS_UNFINISHED, PEN_RUN_CANCELLED, PEN_CORE_HALTED, PEN_CHIP_FAULTED } pen_trouble;
 
 // Brings the firmware back to waiting for a submission: by asking the kernels to stop, if that may do, or else by a
 // reset. Should both fail, it must be booted again.

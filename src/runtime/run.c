@@ -73,6 +73,8 @@ static pen_status await_submission(const pen_run *run, monitor *r, pen_error *er
     if (status == PEN_OK && finished)
         return run->cycles ? pen_profiler_end(&device->profiler, device->chip, run->cycles[run->first], err) : PEN_OK;
     pen_trouble trouble = r->posted.failure.halted ? PEN_CORE_HALTED : PEN_KERNELS_UNFINISHED;
+    if (status == PEN_ERR_CANCELLED)
+        trouble = PEN_RUN_CANCELLED;
     if (status == PEN_ERR_DEVICE)
         trouble = PEN_CHIP_FAULTED;
     if (status == PEN_OK)

@@ -3,6 +3,7 @@
 import contextlib
 import ctypes
 import os
+import signal
 import threading
 import weakref
 from collections.abc import Iterator, Sequence
@@ -17,6 +18,12 @@ from ._native import ChipInfo, Error, call, library, unsigned
 from .handle import Handle, close, word
 from .kernel import Kernel
 from .tensor import Tensor
+
+
+def _ctrl_c_raises_here() -> bool:
+    """A program with a handler of its own may want to go on, so its calls are not cancelled."""
+    main = threading.current_thread() is threading.main_thread()
+    return main and signal.getsignal(signal.SIGINT) is signal.default_int_handler
 
 
 class Program(Handle):
@@ -63,9 +70,19 @@ class Device:
             raise Error("the device is closed")
         return self._pointer
 
-    def call(self, function: str, *arguments: object) -> None:
+    def call(self, function: str, *arguments: object, source: str = "penrose") -> None:
+        """Calls the C library. Ctrl-C stops whatever that runs on the device, which stays usable."""
         with self.lock:
-            call(function, *(getattr(argument, "_as_parameter_", argument) for argument in arguments))
+            plain = [getattr(argument, "_as_parameter_", argument) for argument in arguments]
+            if not (self._close.alive and _ctrl_c_raises_here()):
+                call(function, *plain, source=source)
+                return
+            cancel_on_interrupt = library().pen_device_cancel_on_interrupt
+            try:
+                cancel_on_interrupt(self._pointer, True)
+                call(function, *plain, source=source)
+            finally:
+                cancel_on_interrupt(self._pointer, False)
 
     def _chip(self) -> ChipInfo:
         describe = library().pen_device_describe
