@@ -28,12 +28,15 @@ typedef struct {
     uint64_t matrix_bytes; // of the weights that every token reads in full
 } pen_model_info;
 
-// How the next token is chosen, on the device. The same seed and tokens give the same choice on every board.
+// How the next token is chosen, on the device. The same seed and tokens give the same choice on every board. The order
+// is that of transformers: repetition penalty, temperature, top-k, top-p, min-p.
 typedef struct {
     float temperature; // 0 takes the likeliest token
     uint32_t top_k;    // 0 is no limit
     float top_p;       // 0 and 1 are no limit
     uint32_t seed;
+    float min_p;              // drops tokens less likely than this share of the likeliest; 0 is no limit
+    float repetition_penalty; // on every token in the context, the prompt's too, at any temperature; 0 and 1 are none
 } pen_sampler;
 
 // `path` is what pen_hub_resolve gave. The device must outlive the model. `options` may be NULL.
@@ -50,18 +53,23 @@ PEN_API pen_status pen_model_open_blank(pen_device *device, const char *config, 
 // What the checkpoint's generation_config.json asks for, with the seed 0.
 PEN_API pen_sampler pen_model_default_sampler(const pen_model *model);
 
+// The most tokens that the checkpoint allows a reply: its max_new_tokens, or else what its max_length leaves after the
+// prompt. UINT32_MAX if it has neither, or if the prompt is past its max_length already.
+PEN_API uint32_t pen_model_reply_limit(const pen_model *model, size_t prompt_tokens);
+
 // Appends tokens to what the model has seen, and chooses the next one; with a NULL `sampler`, the likeliest. A failure
 // leaves the position as it was, or at 0 for a model with a recurrent state, which cannot go back.
 PEN_API pen_status pen_model_feed(pen_model *model, const uint32_t *tokens, size_t count, const pen_sampler *sampler,
                                   uint32_t *next, pen_error *err);
 
-// The logits from which the last pen_model_feed chose: one for each token of the vocabulary.
+// The logits from which the last pen_model_feed chose, before any penalty: one for each token of the vocabulary.
 PEN_API pen_status pen_model_logits(const pen_model *model, float *logits, pen_error *err);
 
 // Gets the logits that follow tokens [first, first + count), a row for each. Any status but PEN_OK ends the scoring.
 typedef pen_status pen_logits_sink(void *context, size_t first, size_t count, const float *logits, pen_error *err);
 
-// Appends tokens like pen_model_feed, and passes on the logits that follow every one of them.
+// Appends tokens like pen_model_feed, and passes on the logits that follow every one of them. With a NULL `sink`,
+// `context` is an array of floats that gets them, a row for each token.
 PEN_API pen_status pen_model_score(pen_model *model, const uint32_t *tokens, size_t count, pen_logits_sink *sink,
                                    void *context, pen_error *err);
 

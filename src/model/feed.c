@@ -40,6 +40,16 @@ static pen_status check_sampler(const pen_model *model, pen_sampler *sampler, pe
     if (!(sampler->temperature >= 0 && isfinite(sampler->temperature) && sampler->top_p >= 0 && sampler->top_p <= 1))
         return pen_fail(err, PEN_ERR_ARGUMENT, "the temperature, %g, must be 0 or more, and top-p, %g, from 0 to 1",
                         sampler->temperature, sampler->top_p);
+    if (!(sampler->min_p >= 0 && sampler->min_p <= 1))
+        return pen_fail(err, PEN_ERR_ARGUMENT, "min-p is %g; it must be from 0 to 1", sampler->min_p);
+    if (sampler->repetition_penalty == 0)
+        sampler->repetition_penalty = 1;
+    if (!isnormal(sampler->repetition_penalty) || sampler->repetition_penalty < 0)
+        return pen_fail(err, PEN_ERR_ARGUMENT, "the repetition penalty is %g; it must be finite and positive",
+                        sampler->repetition_penalty);
+    if (sampler->temperature > 0 && model->config.unsupported_filter)
+        return pen_fail(err, PEN_ERR_UNSUPPORTED, "the model's settings have %s for sampling, which is not supported",
+                        model->config.unsupported_filter);
     if (sampler->top_k >= model->info.vocabulary || sampler->temperature == 0)
         sampler->top_k = 0;
     if (sampler->top_k > PEN_MAX_SAMPLING_TOP_K)
@@ -49,7 +59,9 @@ static pen_status check_sampler(const pen_model *model, pen_sampler *sampler, pe
 }
 
 pen_sampler pen_model_default_sampler(const pen_model *model) {
-    return (pen_sampler){model->config.temperature, model->config.top_k, model->config.top_p};
+    const pen_config *config = &model->config;
+    return (pen_sampler){config->temperature, config->top_k, config->top_p, .min_p = config->min_p,
+                         .repetition_penalty = config->repetition_penalty};
 }
 
 // Runs the tokens from `done` on, as many as one pass takes. The position moves only when all passes have succeeded.
@@ -79,6 +91,10 @@ static pen_status settle_position(pen_model *model, size_t count, pen_status sta
 
 static pen_status feed_passes(pen_model *model, const uint32_t *tokens, size_t count, pen_sampler sampler,
                               uint32_t *next, pen_error *err) {
+    uint32_t end = model->info.position + count;
+    pen_history_put(&model->history, model->info.position, tokens, count);
+    if (sampler.repetition_penalty != 1)
+        PEN_TRY(pen_history_send(&model->history, end - PEN_MIN(end, model->config.penalty_window), end, err));
     pen_pass *pass;
     for (size_t done = 0; done < count; done += pass->rows)
         PEN_TRY(run_pass(model, count - done > PREFILL_ROWS ? PEN_PASS_CACHE_ONLY : PEN_PASS_NEXT_TOKEN, tokens, done,
@@ -108,11 +124,14 @@ pen_status pen_model_logits(const pen_model *model, float *logits, pen_error *er
 
 static pen_status score_into(pen_model *model, const uint32_t *tokens, size_t count, pen_logits_sink *sink,
                              void *context, float *logits, pen_error *err) {
+    pen_history_put(&model->history, model->info.position, tokens, count);
     pen_pass *pass;
     for (size_t done = 0; done < count; done += pass->rows) {
         PEN_TRY(run_pass(model, PEN_PASS_ALL_LOGITS, tokens, done, count, (pen_sampler){0}, &pass, err));
-        PEN_TRY(read_logits(pass->logits, pass->rows, model->info.vocabulary, logits, err));
-        PEN_TRY(sink(context, done, pass->rows, logits, err));
+        float *rows = sink ? logits : (float *)context + done * model->info.vocabulary;
+        PEN_TRY(read_logits(pass->logits, pass->rows, model->info.vocabulary, rows, err));
+        if (sink)
+            PEN_TRY(sink(context, done, pass->rows, rows, err));
     }
     return PEN_OK;
 }
@@ -120,8 +139,9 @@ static pen_status score_into(pen_model *model, const uint32_t *tokens, size_t co
 pen_status pen_model_score(pen_model *model, const uint32_t *tokens, size_t count, pen_logits_sink *sink, void *context,
                            pen_error *err) {
     PEN_TRY(check_tokens(model, tokens, count, err));
-    float *logits = reallocarray(NULL, PEN_MIN(count, PREFILL_ROWS) * model->info.vocabulary, sizeof *logits);
-    if (!logits)
+    float *logits =
+        sink ? reallocarray(NULL, PEN_MIN(count, PREFILL_ROWS) * model->info.vocabulary, sizeof *logits) : NULL;
+    if (sink && !logits)
         return pen_fail_no_memory(err);
     pen_status status = score_into(model, tokens, count, sink, context, logits, err);
     free(logits);

@@ -6,6 +6,7 @@
 #include "base/array.h"
 #include "base/error.h"
 #include "model/files/config.h"
+#include "model/history.h"
 #include "penrose/model.h"
 #include "penrose/ops.h"
 
@@ -67,6 +68,7 @@ struct pen_model {
     uint32_t angle_rows; // that have been filled in
     pen_tensor *logits, *next;
     bool has_logits;
+    pen_history history;
 
     pen_pass *decode, *prefill; // the recorded passes for one token, and for the last number of them
 };

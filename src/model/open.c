@@ -53,6 +53,7 @@ static pen_status create_state(pen_model *model, uint32_t context, pen_error *er
             PEN_TRY(pen_tensor_list_add(list, device, cache, &model->layers[i].cache, err));
     if (config->rotary_dim)
         PEN_TRY(pen_tensor_list_add(list, device, angles, &model->angles, err));
+    PEN_TRY(pen_history_create(&model->history, device, config->vocabulary, context, err));
     PEN_TRY(pen_tensor_list_add(list, device, (pen_tensor_spec){PEN_SHAPE(1), PEN_UINT32}, &model->next, err));
     return pen_tensor_list_add(list, device, (pen_tensor_spec){PEN_SHAPE(config->vocabulary), PEN_FP32}, &model->logits,
                                err);
@@ -151,6 +152,7 @@ void pen_model_close(pen_model *model) {
         return;
     pen_pass_free(model->decode);
     pen_pass_free(model->prefill);
+    pen_history_free(&model->history);
     pen_tensor_list_free(&model->tensors);
     free(model->layers);
     free(model);
@@ -158,6 +160,13 @@ void pen_model_close(pen_model *model) {
 
 const pen_model_info *pen_model_describe(const pen_model *model) {
     return &model->info;
+}
+
+uint32_t pen_model_reply_limit(const pen_model *model, size_t prompt_tokens) {
+    const pen_config *config = &model->config;
+    if (config->max_new_tokens)
+        return config->max_new_tokens;
+    return config->max_length > prompt_tokens ? config->max_length - (uint32_t)prompt_tokens : UINT32_MAX;
 }
 
 bool pen_model_stops_at(const pen_model *model, uint32_t token) {

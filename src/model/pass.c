@@ -75,7 +75,10 @@ static void record(pen_pass *pass) {
                                  .top_k = {0, PEN_VARIABLE(PEN_PASS_TOP_K)},
                                  .top_p = {0, PEN_VARIABLE(PEN_PASS_TOP_P)},
                                  .seed = {0, PEN_VARIABLE(PEN_PASS_SEED)},
-                                 .draw = {pass->rows, PEN_VARIABLE(PEN_PASS_POSITION)}};
+                                 .draw = {pass->rows, PEN_VARIABLE(PEN_PASS_POSITION)},
+                                 .min_p = {0, PEN_VARIABLE(PEN_PASS_MIN_P)},
+                                 .repetition_penalty = {0, PEN_VARIABLE(PEN_PASS_PENALTY)},
+                                 .seen = model->history.seen};
         PEN_DO(pass, pen_sample, model->next, model->logits, &sampling);
     }
 }
@@ -104,7 +107,9 @@ pen_status pen_pass_run(pen_pass *pass, const uint32_t *tokens, uint32_t positio
                                               [PEN_PASS_TEMPERATURE] = pen_f32_bits(sampler.temperature),
                                               [PEN_PASS_TOP_K] = sampler.top_k,
                                               [PEN_PASS_TOP_P] = pen_f32_bits(sampler.top_p),
-                                              [PEN_PASS_SEED] = sampler.seed};
+                                              [PEN_PASS_SEED] = sampler.seed,
+                                              [PEN_PASS_MIN_P] = pen_f32_bits(sampler.min_p),
+                                              [PEN_PASS_PENALTY] = pen_f32_bits(sampler.repetition_penalty)};
     return pen_program_run(pass->program, variables, PEN_PASS_VARIABLES, err);
 }
 

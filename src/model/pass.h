@@ -23,7 +23,16 @@ struct pen_pass {
 };
 
 // What changes from run to run. The position is the first token's.
-enum { PEN_PASS_POSITION, PEN_PASS_TEMPERATURE, PEN_PASS_TOP_K, PEN_PASS_TOP_P, PEN_PASS_SEED, PEN_PASS_VARIABLES };
+enum {
+    PEN_PASS_POSITION,
+    PEN_PASS_TEMPERATURE,
+    PEN_PASS_TOP_K,
+    PEN_PASS_TOP_P,
+    PEN_PASS_SEED,
+    PEN_PASS_MIN_P,
+    PEN_PASS_PENALTY,
+    PEN_PASS_VARIABLES
+};
 #define PEN_POSITION ((pen_number){0, PEN_VARIABLE(PEN_PASS_POSITION)})
 
 pen_status pen_pass_record(pen_model *model, pen_pass_kind kind, uint32_t rows, pen_pass **pass, pen_error *err);

@@ -9,6 +9,7 @@ enum {
     PART_TILES = 64, // a core is worth starting for this much of a row
     PAGE_TILES = 256,
     MOST_PARTS = 32,
+    SEEN_BITS = 32, // in a word
     KEY_BYTES = 8,
     ENTRY_BYTES = 8, // of sampling's list of weights
 };
@@ -82,6 +83,17 @@ pen_status pen_lower_argmax(pen_steps *steps, pen_tensor *out, const pen_tensor 
     return top_k("argmax", 1, steps, NULL, out, in, err);
 }
 
+static pen_status bind_seen(pen_steps *steps, const pen_tensor *seen, const pen_tensor *logits, pen_tiles *tiles,
+                            pen_error *err) {
+    uint32_t words = pen_ceil_div(logits->tiles.cols, SEEN_BITS);
+    if (seen->spec.format != PEN_UINT32 || seen->tiles.cols != words || !pen_op_same_from(seen, logits, PEN_ROWS))
+        return pen_fail(err, PEN_ERR_ARGUMENT,
+                        "sample: `seen` must be uint32, with %u words for each row of %s, not %s %s", words,
+                        PEN_SHAPE_OF(logits), pen_format_name(seen->spec.format), PEN_SHAPE_OF(seen));
+    PEN_TRY(pen_op_stage_input(steps, &seen, PEN_UINT32, 1, err));
+    return pen_steps_bind(steps, seen, tiles, err);
+}
+
 pen_status pen_lower_sample(pen_steps *steps, pen_tensor *out, const pen_tensor *logits, const pen_sampling *sampling,
                             pen_error *err) {
     PEN_TRY(check_indices("sample", out, logits, 1, err));
@@ -94,12 +106,19 @@ pen_status pen_lower_sample(pen_steps *steps, pen_tensor *out, const pen_tensor 
     PEN_TRY(pen_op_number("sample", sampling->top_p, &args.top_p, err));
     PEN_TRY(pen_op_number("sample", sampling->seed, &args.seed, err));
     PEN_TRY(pen_op_number("sample", sampling->draw, &args.draw, err));
+    PEN_TRY(pen_op_number("sample", sampling->min_p, &args.min_p, err));
+    PEN_TRY(pen_op_number("sample", sampling->repetition_penalty, &args.repetition_penalty, err));
+    if (sampling->seen)
+        PEN_TRY(bind_seen(steps, sampling->seen, logits, &args.seen, err));
     pen_tensor *staged = out;
     PEN_TRY(bind(steps, &staged, logits, &args.ranking, err));
     pen_launch launch = {.cores = pen_op_cores(steps, useful_parts(&args.ranking)), PEN_ARGUMENTS(args)};
     plan(&args.ranking, 1, UINT32_MAX, &launch);
     launch.buffers[PEN_RANK_WEIGHTS] = pen_op_scratch((uint64_t)args.ranking.part_tiles * PEN_TILE * ENTRY_BYTES);
     launch.buffers[PEN_RANK_TABLES] = pen_op_scratch(2 * sizeof(pen_report) * args.ranking.parts);
+    if (sampling->seen) // a member has a word for each of its tiles, and its first may lie anywhere in a tile of words
+        launch.buffers[PEN_RANK_SEEN] =
+            (pen_buffer){args.seen.layout, pen_ceil_div(args.ranking.part_tiles, PEN_TILE) + 1, 1};
     PEN_TRY(pen_op_record(steps, &pen_image_sample, launch, err));
     return pen_lower_copy(steps, out, staged, err);
 }

@@ -181,8 +181,8 @@ def write_checkpoint(folder, config, weights):
     return folder
 
 
-def write_gguf(path, config, weights):
-    """A Llama or a Qwen without biases, as llama.cpp's converter would write it in F32."""
+def write_gguf(path, config, weights, keys=None):
+    """A Llama or a Qwen, as llama.cpp's converter would write it in F32."""
     architecture, head = config["model_type"], config["head_dim"]
     writer = gguf.GGUFWriter(path, architecture)
     writer.add_block_count(config["num_hidden_layers"])
@@ -198,11 +198,13 @@ def write_gguf(path, config, weights):
     writer.add_token_types([gguf.TokenType.NORMAL] * 257 + [gguf.TokenType.CONTROL] * 2)
     writer.add_token_merges(["~ ~"])  # the package writes no empty list
     writer.add_chat_template(CHATML)
+    for key, value in (keys or {}).items():
+        writer.add_key_value(key, value, gguf.GGUFValueType.get_type(value))
     names = gguf.get_tensor_name_map(gguf.MODEL_ARCH[architecture.upper()], config["num_hidden_layers"])
     for name, weight in weights.items():
         if architecture == "llama" and ("q_proj" in name or "k_proj" in name):
-            weight = weight.reshape(-1, 2, head // 2, weight.shape[1]).swapaxes(1, 2).reshape(weight.shape)
-        writer.add_tensor(names.get_name(name, (".weight",)), weight)
+            weight = weight.reshape(-1, 2, head // 2, *weight.shape[1:]).swapaxes(1, 2).reshape(weight.shape)
+        writer.add_tensor(names.get_name(name, (".weight", ".bias")), weight)
     writer.write_header_to_file()
     writer.write_kv_data_to_file()
     writer.write_tensors_to_file()

@@ -66,12 +66,14 @@ static void config(char **args) {
     json_t *frequencies = json_array();
     for (uint32_t i = 0; i < c.head_dim / 2; i++)
         json_array_append_new(frequencies, json_real(c.rope_frequencies[i]));
-    print(json_pack("{ss si si si si si si si si sf sb s[bbb] so so sf sf si}", "architecture", c.architecture_name,
-                    "layers", c.layers, "hidden", c.hidden, "intermediate", c.intermediate, "vocabulary", c.vocabulary,
-                    "heads", c.heads, "kv_heads", c.kv_heads, "head_dim", c.head_dim, "context", c.context, "epsilon",
-                    c.norm_epsilon, "tied", c.tied_embeddings, "biases", c.qkv_bias, c.output_bias, c.mlp_bias, "rope",
-                    frequencies, "stop", ids_to_json(c.stop_tokens, c.stop_token_count), "temperature", c.temperature,
-                    "top_p", c.top_p, "top_k", c.top_k));
+    print(json_pack("{ss si si si si si si si si sf sb s[bbb] so so sf sf si sf sf sI si si}", "architecture",
+                    c.architecture_name, "layers", c.layers, "hidden", c.hidden, "intermediate", c.intermediate,
+                    "vocabulary", c.vocabulary, "heads", c.heads, "kv_heads", c.kv_heads, "head_dim", c.head_dim,
+                    "context", c.context, "epsilon", c.norm_epsilon, "tied", c.tied_embeddings, "biases", c.qkv_bias,
+                    c.output_bias, c.mlp_bias, "rope", frequencies, "stop",
+                    ids_to_json(c.stop_tokens, c.stop_token_count), "temperature", c.temperature, "top_p", c.top_p,
+                    "top_k", c.top_k, "min_p", c.min_p, "penalty", c.repetition_penalty, "window",
+                    (json_int_t)c.penalty_window, "max_new_tokens", c.max_new_tokens, "max_length", c.max_length));
 }
 
 static void write_matrix(const pen_matrix *matrix) {

@@ -68,9 +68,15 @@ def byte_level(**options):
     return pre_tokenizers.ByteLevel(**{"add_prefix_space": False, **options})
 
 
-def split_words(digits):
+def split_words(digits, marks=""):
     pattern = (
-        r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|" + digits + r"| ?[^\s\p{L}\p{N}]+[\r\n]*"
+        r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?"
+        + (r"[\p{L}\p{M}]" if marks else r"\p{L}")
+        + "+|"
+        + digits
+        + r"| ?[^\s\p{L}"
+        + marks
+        + r"\p{N}]+[\r\n]*"
         r"|\s*[\r\n]+|\s+(?!\S)|\s+"
     )
     return pre_tokenizers.Sequence([pre_tokenizers.Split(Regex(pattern), "isolated"), byte_level(use_regex=False)])
@@ -101,8 +107,9 @@ def make_tokenizer(style):
         "smollm": pre_tokenizers.Sequence([pre_tokenizers.Digits(individual_digits=True), byte_level()]),
         "llama3": split_words(r"\p{N}{1,3}"),
         "qwen": split_words(r"\p{N}"),
+        "qwen3_5": split_words(r"\p{N}", r"\p{M}"),
     }[style]
-    if style == "qwen":
+    if style.startswith("qwen"):
         tokenizer.normalizer = normalizers.NFC()
     if style == "llama3":
         bos = "<|begin_of_text|>"

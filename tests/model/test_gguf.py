@@ -128,6 +128,25 @@ def test_settings(tmp_path):
     assert probe("config", path)["rope"] == list(plain / 4)
 
 
+def test_sampling_settings(tmp_path):
+    keys = {"general.sampling.min_p": 0.25, "general.sampling.penalty_repeat": 1.5}
+    assert probe("config", write(tmp_path, keys=keys)).items() >= {"min_p": 0.25, "penalty": 1.5, "window": 64}.items()
+    assert probe("config", write(tmp_path, keys=keys | {"general.sampling.penalty_last_n": -1}))["window"] == 2**32 - 1
+
+
+@pytest.mark.parametrize(
+    ("tokens", "stops"),
+    [
+        (["<|im_end|>", "<|endoftext|>", "<|im_start|>", "<|file_sep|>", "<|end|>", "</s>"], [0, 1, 3, 4]),
+        (["a", "<|end|>", "<|return|>", "<|call|>"], [0, 2, 3]),
+    ],
+)
+def test_stop_tokens_are_also_known_by_their_spelling(tokens, stops, tmp_path):
+    keys = {"tokens": tokens, "token_type": [3 if "|" in token else 1 for token in tokens], "eos_token_id": 0}
+    path = write(tmp_path, keys={f"tokenizer.ggml.{key}": value for key, value in keys.items()})
+    assert sorted(probe("config", path)["stop"]) == stops
+
+
 def tokenizer_keys(tokenizer, pre):
     document = json.loads(tokenizer.to_str())
     types = {token["id"]: 3 if token["special"] else 4 for token in document["added_tokens"]}
@@ -139,7 +158,8 @@ def tokenizer_keys(tokenizer, pre):
 
 
 @pytest.mark.parametrize(
-    ("style", "pre"), [("gpt2", "gpt-2"), ("smollm", "smollm"), ("llama3", "llama-bpe"), ("qwen", "qwen2")]
+    ("style", "pre"),
+    [("gpt2", "gpt-2"), ("smollm", "smollm"), ("llama3", "llama-bpe"), ("qwen", "qwen2"), ("qwen3_5", "qwen35")],
 )
 def test_tokenizer_and_chat(style, pre, tmp_path):
     tokenizer = make_tokenizer(style)
@@ -157,6 +177,14 @@ def test_tokenizer_and_chat(style, pre, tmp_path):
         ({"architecture": "gemma3"}, '"gemma3" is not supported'),
         ({"settings": {"rope.dimension_count": 8}}, "partial_rotary_factor = 0.5"),
         ({"settings": {"rope.scaling.type": "yarn"}}, '"yarn"'),
+        ({"settings": {"rope.scaling.attn_factor": 2.0}}, "llama.rope.scaling.attn_factor = 2"),
+        ({"settings": {"attention.sliding_window": 8}}, "sliding_window = 8"),
+        ({"settings": {"rope.freq_base": float("nan")}}, '"NaN", not a number'),
+        ({"keys": {"general.sampling.mirostat": 2}}, "general.sampling.mirostat = 2"),
+        ({"tensors": {"output.bias": VALUES[0]}}, "output.bias is not supported"),
+        ({"tensors": {"blk.1.attn_q.bias": VALUES[0]}}, "blk.1.attn_q.bias is not supported"),
+        ({"tensors": {"blk.0.attn_q_norm.weight": VALUES[0]}}, "attn_q_norm.weight is not supported"),
+        ({"tensors": {"blk.2.attn_q.weight": VALUES}}, "blk.2.attn_q.weight is not supported"),
         ({"keys": {"split.count": 2}}, "several GGUF files"),
         ({"tensors": {"blk.0.ffn_gate_inp.weight": VALUES}}, "ffn_gate_inp.weight is not supported"),
         ({"tensors": {"token_embd.weight": (random_blocks(Type.IQ4_NL, 64, 64), Type.IQ4_NL)}}, "IQ4_NL"),

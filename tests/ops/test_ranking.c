@@ -88,7 +88,7 @@ typedef struct {
     size_t length, draws;
     float offset, deviation, temperature;
     uint32_t top_k;
-    float top_p;
+    float top_p, min_p;
 } scenario;
 
 // Each index's probability, with the filters in the order that transformers applies them.
@@ -100,6 +100,11 @@ static double *probabilities(float *logits, const scenario *s) {
             s->temperature ? exp((logits[order[i]] - (double)logits[order[0]]) / s->temperature) : !i;
     for (size_t i = 0; i < kept; i++)
         nucleus += chance[order[i]] *= !i || !s->top_p || nucleus < s->top_p * total;
+    for (size_t i = 1; i < kept; i++)
+        if (chance[order[i]] < s->min_p) { // the best weighs 1
+            nucleus -= chance[order[i]];
+            chance[order[i]] = 0;
+        }
     for (size_t i = 0; i < s->length; i++)
         chance[i] /= nucleus;
     free(order);
@@ -130,8 +135,8 @@ static void play(void **state) {
     for (size_t i = 0; i < logits.count; i++)
         logits.at[i] = i >= s->length ? logits.at[i % s->length] : i % 7 == 5 ? -INFINITY : logits.at[i] + s->offset;
     values_upload(&logits);
-    pen_sampling sampling = {
-        {0, PEN_VARIABLE(0)}, {0, PEN_VARIABLE(1)}, {0, PEN_VARIABLE(2)}, {7}, {0, PEN_VARIABLE(3)}};
+    pen_sampling sampling = {{0, PEN_VARIABLE(0)}, {0, PEN_VARIABLE(1)},    {0, PEN_VARIABLE(2)}, {7},
+                             {0, PEN_VARIABLE(3)}, {pen_f32_bits(s->min_p)}};
     pen_program *program;
     EXPECT_OK(pen_program_create(test_device, &program, &err));
     EXPECT_OK(pen_sample(program, out.tensor, logits.tensor, &sampling, &err));
@@ -151,14 +156,76 @@ static void play(void **state) {
     free(counts);
 }
 
+// Each row has a seen logit, and an unseen one that equals what the first must become or is its neighbour in fp32. The
+// winner thus shows whether every bit of the penalized logit is right.
+static void check_penalty(size_t rows, size_t length, float penalty, uint64_t seed) {
+    size_t words = pen_ceil_div(length, 32);
+    values logits = values_all((pen_tensor_spec){PEN_SHAPE(rows, length), PEN_FP32, 0}, -1e30f);
+    values out = values_for_output((pen_tensor_spec){PEN_SHAPE(rows, 1), PEN_UINT32, 0});
+    uint32_t *bits = calloc(rows * words, sizeof *bits);
+    size_t *expected = calloc(rows, sizeof *expected);
+    for (size_t row = 0; row < rows; row++) {
+        size_t seen = row ? test_random(&seed) % length : length - 1;
+        size_t rival = (seen + 1 + test_random(&seed) % (length - 1)) % length;
+        float logit = (float)(int32_t)test_random(&seed) * 0x1p-26f,
+              after = logit < 0 ? logit * penalty : logit / penalty;
+        float level = row % 3 == 2 ? after : nextafterf(after, row % 3 ? -INFINITY : INFINITY);
+        logits.at[row * length + seen] = logit;
+        logits.at[row * length + rival] = level;
+        for (size_t word = 0; word < words; word++)
+            bits[row * words + word] = 1u << test_random(&seed) % 32;
+        bits[row * words + seen / 32] |= 1u << seen % 32;
+        bits[row * words + rival / 32] &= ~(1u << rival % 32);
+        expected[row] = level == after ? PEN_MIN(seen, rival) : level > after ? rival : seen;
+    }
+    values_upload(&logits);
+    pen_tensor *seen;
+    EXPECT_OK(pen_tensor_create(test_device, &(pen_tensor_spec){PEN_SHAPE(rows, words), PEN_UINT32}, &seen, &err));
+    EXPECT_OK(pen_tensor_write(seen, &(pen_matrix){bits, PEN_UINT32, rows, words, (ptrdiff_t)words, 1}, &err));
+    pen_sampling sampling = {.repetition_penalty = {pen_f32_bits(penalty)}, .seen = seen};
+    RUN(pen_sample(program, out.tensor, logits.tensor, &sampling, &err));
+    values_collect(&out);
+    for (size_t row = 0; row < rows; row++)
+        assert_int_equal((size_t)out.at[row], expected[row]);
+    pen_tensor_free(seen);
+    VALUES_FREE(&logits, &out);
+    free(bits), free(expected);
+}
+
+static void the_penalty_is_exact(void **state) {
+    (void)state;
+    static const float penalties[] = {1.05f, 1.5f, 0.7f, 1.9999999f};
+    for (size_t i = 0; i < PEN_COUNT(penalties); i++)
+        check_penalty(90, 35, penalties[i], i);
+    check_penalty(12, 7001, 1.3f, 9); // on several cores, whose words start inside tiles
+}
+
+static void nothing_is_drawn_from_nan(void **state) {
+    (void)state;
+    static const float rows[][2] = {{1, NAN}, {-INFINITY, -INFINITY}};
+    for (size_t i = 0; i < PEN_COUNT(rows); i++) {
+        values logits = values_of(PEN_FP32, rows[i], 2);
+        values out = values_for_output((pen_tensor_spec){PEN_SHAPE(1), PEN_UINT32, 0});
+        pen_program *program;
+        EXPECT_OK(pen_program_create(test_device, &program, &err));
+        EXPECT_OK(pen_sample(program, out.tensor, logits.tensor, &(pen_sampling){{pen_f32_bits(1)}}, &err));
+        EXPECT_ERROR(pen_program_run(program, NULL, 0, &err), PEN_ERR_DEVICE, "NaN or are all -inf");
+        pen_program_free(program);
+        VALUES_FREE(&logits, &out);
+    }
+}
+
 static void bad_settings_are_refused(void **state) {
     (void)state;
     values logits = values_all((pen_tensor_spec){PEN_SHAPE(3000), PEN_FP32, 0}, 0);
     values out = values_for_output((pen_tensor_spec){PEN_SHAPE(1), PEN_UINT32, 0});
     const pen_sampling settings[] = {{.temperature = {pen_f32_bits(-1)}},
                                      {.temperature = {pen_f32_bits(1)}, .top_p = {pen_f32_bits(1.5f)}},
-                                     {.temperature = {pen_f32_bits(1)}, .top_k = {PEN_MAX_SAMPLING_TOP_K + 1}}};
-    const char *words[] = {"temperature", "top_p", "top_k"};
+                                     {.temperature = {pen_f32_bits(1)}, .top_k = {PEN_MAX_SAMPLING_TOP_K + 1}},
+                                     {.min_p = {pen_f32_bits(2)}},
+                                     {.repetition_penalty = {pen_f32_bits(-1)}},
+                                     {.repetition_penalty = {pen_f32_bits(2)}}};
+    const char *words[] = {"temperature", "top_p", "top_k", "min_p", "finite and positive", "`seen`"};
     for (size_t i = 0; i < PEN_COUNT(settings); i++) {
         pen_program *program;
         EXPECT_OK(pen_program_create(test_device, &program, &err));
@@ -190,6 +257,9 @@ int main(void) {
         SCENARIO(nearly_greedy, 20, 10, 10, 1, 1e-30f),
         SCENARIO(a_few_draws, 20, 30, 0, 1, 0.7f, 10, 0.9f),
         SCENARIO(a_few_draws_on_many_cores, 9000, 3, 0, 2, 1, 0, 0.2f),
+        SCENARIO(a_few_draws_with_min_p, 20, 30, 0, 1, 1, 0, 0.9f, 0.3f),
+        cmocka_unit_test(the_penalty_is_exact),
+        cmocka_unit_test(nothing_is_drawn_from_nan),
         cmocka_unit_test(bad_settings_are_refused),
     };
     // Too many draws for ttsim.
@@ -199,6 +269,10 @@ int main(void) {
         SCENARIO(all_equal, 30, 2000, 0, 0, 1, 9, 0.5f),
         SCENARIO(top_k_then_top_p, 50, 4000, 0, 1, 1.5f, 10, 0.8f),
         SCENARIO(top_p_alone, 50, 4000, 0, 1, 1, 0, 0.3f),
+        SCENARIO(min_p_after_the_temperature, 50, 4000, 0, 1, 2, 0, 0, 0.4f),
+        SCENARIO(top_p_then_min_p, 50, 4000, 0, 1, 1, 0, 0.6f, 0.2f),
+        SCENARIO(min_p_of_1_keeps_equals, 30, 2000, 0, 0, 1, 0, 0, 1),
+        SCENARIO(min_p_on_many_cores, 5000, 200, 0, 2, 1, 0, 0.5f, 0.1f),
         SCENARIO(greedy_on_many_cores, 49152, 50, 0, 3, 0),
         SCENARIO(top_k_on_many_cores, 9000, 300, 0, 3, 1, 40, 0.9f),
         SCENARIO(top_p_on_many_cores, 5000, 300, 0, 2, 1, 0, 0.2f),

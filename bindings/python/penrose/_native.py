@@ -138,7 +138,14 @@ Shape = c_size_t * MAX_RANK
 
 
 class TensorSpec(ctypes.Structure):
-    _fields_ = [("rank", c_uint32), ("shape", Shape), ("format", c_int), ("order", c_int), ("memory", c_int), ("infer", c_uint32)]
+    _fields_ = [
+        ("rank", c_uint32),
+        ("shape", Shape),
+        ("format", c_int),
+        ("order", c_int),
+        ("memory", c_int),
+        ("infer", c_uint32),
+    ]
 
 
 class Strided(ctypes.Structure):
@@ -162,7 +169,10 @@ class MatmulOptions(ctypes.Structure):
 
 
 class Sampling(ctypes.Structure):
-    _fields_ = [(name, Number) for name in ("temperature", "top_k", "top_p", "seed", "draw")]
+    _fields_ = [
+        *((name, Number) for name in ("temperature", "top_k", "top_p", "seed", "draw", "min_p", "repetition_penalty")),
+        ("seen", c_void_p),
+    ]
 
 
 class AttentionInputs(ctypes.Structure):

@@ -232,7 +232,18 @@ def sample(
     top_p: float | Variable = 1,
     seed: int | Variable = 0,
     draw: int | Variable = 0,
+    min_p: float | Variable = 0,
+    repetition_penalty: float | Variable = 1,
+    seen: Tensor | None = None,
 ) -> Tensor:
-    """An index drawn from each row. The same seed and draw give the same indices."""
-    temperature, top_p = (value if isinstance(value, Variable) else float(value) for value in (temperature, top_p))
-    return _pick("pen_sample", logits, byref(Sampling(*map(number, (temperature, top_k, top_p, seed, draw)))))
+    """An index drawn from each row. The same seed and draw give the same indices.
+
+    The penalty applies to index i of a row if word i // 32 of that row of `seen`, a uint32 tensor, has bit i % 32 set.
+    """
+    temperature, top_p, min_p, repetition_penalty = (
+        value if isinstance(value, Variable) else float(value)
+        for value in (temperature, top_p, min_p, repetition_penalty)
+    )
+    numbers = map(number, (temperature, top_k, top_p, seed, draw, min_p, repetition_penalty))
+    settings = Sampling(*numbers, None if seen is None else seen._as_parameter_)
+    return _pick("pen_sample", logits, byref(settings))

@@ -5,7 +5,7 @@
 #include "hw/protocol.h"
 
 // Each is scratch memory of the reader's.
-enum { PEN_RANK_VALUES, PEN_RANK_KEYS, PEN_RANK_OUT, PEN_RANK_WEIGHTS, PEN_RANK_TABLES };
+enum { PEN_RANK_VALUES, PEN_RANK_KEYS, PEN_RANK_OUT, PEN_RANK_WEIGHTS, PEN_RANK_TABLES, PEN_RANK_SEEN };
 
 // A team of `parts` cores shares a row, and each member takes `part_tiles` of it.
 typedef struct {
@@ -21,7 +21,8 @@ typedef struct {
 
 typedef struct {
     pen_ranking ranking;
-    pen_dynamic temperature, top_k, top_p, seed, draw;
+    pen_dynamic temperature, top_k, top_p, seed, draw, min_p, repetition_penalty;
+    pen_tiles seen; // all zeros if there is none
 } pen_sample_args;
 
 // PEN_RANK_TABLES has two for each member.

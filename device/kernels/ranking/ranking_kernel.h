@@ -101,34 +101,38 @@ PEN_FUNCTION void send_to_leader(team *t, uint32_t semaphore, const void *block,
     pen_noc_add(t->leader_xy, pen_semaphore(semaphore), 1);
 }
 
-// The last page read stays in PEN_RANK_VALUES.
-PEN_INLINE void scan_part(const pen_ranking *args, const team *t, uint32_t row, key *heap, uint32_t k) {
-    const uint32_t *values = MEMORY(PEN_RANK_VALUES);
+// This member's heap of `k` keys, emptied.
+PEN_INLINE key *start_heap(const pen_ranking *args, const team *t, uint32_t k) {
+    key *heap = (key *)MEMORY(PEN_RANK_KEYS) + t->member * args->list_keys;
     for (uint32_t i = 0; i < k; i++)
         heap[i] = 0;
-    for (uint32_t done = 0, count; (count = pen_min(args->page_tiles * PEN_TILE_WIDTH, t->count - done));
-         done += count) {
-        uint32_t first = t->first + done;
-        pen_fence();
-        pen_read_tiles(pen_cb_page(PEN_RANK_VALUES), &args->in, row, first / PEN_TILE_WIDTH,
-                       pen_div_up(count, PEN_TILE_WIDTH), PEN_ALONG_ROW);
-        pen_wait_reads();
-        for (uint32_t i = 0; (i = next_passing(values, i, count, sieve_above(heap[0]))) < count; i++)
-            if (make_key(values[i], first + i) > heap[0])
-                replace_least(heap, k, make_key(values[i], first + i));
-    }
+    return heap;
 }
 
-// Returns a heap, which at the leader holds the row's k largest.
-PEN_FUNCTION key *find_largest(const pen_ranking *args, team *t, uint32_t row, uint32_t k) {
-    key *lists = MEMORY(PEN_RANK_KEYS), *heap = lists + t->member * args->list_keys;
-    scan_part(args, t, row, heap, k);
+// Reads a row's values [first, first + count) into PEN_RANK_VALUES.
+PEN_INLINE void read_values(const pen_ranking *args, uint32_t row, uint32_t first, uint32_t count) {
+    pen_fence();
+    pen_read_tiles(pen_cb_page(PEN_RANK_VALUES), &args->in, row, first / PEN_TILE_WIDTH,
+                   pen_div_up(count, PEN_TILE_WIDTH), PEN_ALONG_ROW);
+    pen_wait_reads();
+}
+
+// Offers those values to the heap.
+PEN_INLINE void scan_values(uint32_t first, uint32_t count, key *heap, uint32_t k) {
+    const uint32_t *values = MEMORY(PEN_RANK_VALUES);
+    for (uint32_t i = 0; (i = next_passing(values, i, count, sieve_above(heap[0]))) < count; i++)
+        if (make_key(values[i], first + i) > heap[0])
+            replace_least(heap, k, make_key(values[i], first + i));
+}
+
+// Afterwards the leader's heap holds the row's k largest.
+PEN_FUNCTION void merge_heaps(const pen_ranking *args, team *t, key *heap, uint32_t k) {
+    const key *lists = MEMORY(PEN_RANK_KEYS);
     send_to_leader(t, HEAPS, heap, k * sizeof *heap);
     for (uint32_t member = 1; member < t->size && !t->member; member++)
         for (const key *other = lists + member * args->list_keys, *end = other + k; other < end; other++)
             if (*other > heap[0])
                 replace_least(heap, k, *other);
-    return heap;
 }
 
 // Writes a row of `out` from the keys' indices, or their values.

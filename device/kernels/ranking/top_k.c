@@ -9,6 +9,17 @@ PEN_INLINE void sort_largest_first(key *heap, uint32_t size) {
     }
 }
 
+PEN_FUNCTION key *find_largest(const pen_ranking *args, team *t, uint32_t row, uint32_t k) {
+    key *heap = start_heap(args, t, k);
+    for (uint32_t done = 0, count; (count = pen_min(args->page_tiles * PEN_TILE_WIDTH, t->count - done));
+         done += count) {
+        read_values(args, row, t->first + done, count);
+        scan_values(t->first + done, count, heap, k);
+    }
+    merge_heaps(args, t, heap, k);
+    return heap;
+}
+
 PEN_READER void top_k_read(const pen_top_k_args *args) {
     const pen_ranking *ranking = &args->ranking;
     team t = join_team(ranking);

@@ -31,10 +31,13 @@ pen_status pen_emit_argmax(pen_steps *steps, const pen_node *node, pen_error *er
 
 pen_status pen_sample(pen_program *program, pen_tensor *out, const pen_tensor *logits, const pen_sampling *sampling,
                       pen_error *err) {
-    pen_node node = {PEN_NODE_sample, .out = {out}, .in = {logits}, .ranking = {*sampling}};
+    pen_node node = {PEN_NODE_sample, .out = {out}, .in = {logits, sampling->seen}, .ranking = {*sampling}};
+    node.ranking.sampling.seen = NULL; // the compiler knows a node's tensors only by `in` and `out`
     return pen_program_append(program, &node, err);
 }
 
 pen_status pen_emit_sample(pen_steps *steps, const pen_node *node, pen_error *err) {
-    return pen_lower_sample(steps, node->out[0], node->in[0], &node->ranking.sampling, err);
+    pen_sampling sampling = node->ranking.sampling;
+    sampling.seen = node->in[1];
+    return pen_lower_sample(steps, node->out[0], node->in[0], &sampling, err);
 }

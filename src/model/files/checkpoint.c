@@ -102,10 +102,7 @@ static const struct {
     const char *usual, *other;
 } prefixes[] = {{"model.", ""}, {"transformer.", ""}, {"model.", "model.language_model."}};
 
-const pen_weight *pen_checkpoint_find(const pen_checkpoint *checkpoint, const char *name) {
-    const pen_config *config = &checkpoint->config;
-    if (config->tied_embeddings && !checkpoint->table.converted && strcmp(name, "lm_head.weight") == 0)
-        name = config->architecture == PEN_ARCH_GPT2 ? "transformer.wte.weight" : "model.embed_tokens.weight";
+static const pen_weight *find_by_any_prefix(const pen_checkpoint *checkpoint, const char *name) {
     const pen_weight *weight = pen_weight_table_find(&checkpoint->table, name);
     for (size_t i = 0; !weight && i < PEN_COUNT(prefixes); i++) {
         char other[NAME_MAX];
@@ -115,6 +112,19 @@ const pen_weight *pen_checkpoint_find(const pen_checkpoint *checkpoint, const ch
         weight = pen_weight_table_find(&checkpoint->table, other);
     }
     return weight;
+}
+
+// As in transformers 5, tying only fills in whichever of the two tensors the files lack.
+const pen_weight *pen_checkpoint_find(const pen_checkpoint *checkpoint, const char *name) {
+    const pen_config *config = &checkpoint->config;
+    const pen_weight *weight = find_by_any_prefix(checkpoint, name);
+    if (weight || !config->tied_embeddings || checkpoint->table.converted)
+        return weight;
+    const char *head = "lm_head.weight";
+    const char *table = config->architecture == PEN_ARCH_GPT2 ? "transformer.wte.weight" : "model.embed_tokens.weight";
+    if (strcmp(name, head) == 0)
+        return find_by_any_prefix(checkpoint, table);
+    return strcmp(name, table) == 0 ? find_by_any_prefix(checkpoint, head) : NULL;
 }
 
 pen_status pen_checkpoint_require(const pen_checkpoint *checkpoint, const char *name, const pen_weight **weight,

@@ -7,7 +7,7 @@
 //
 // Names are those of transformers' ForCausalLM and LMHeadModel classes. A linear layer's weight always has a row for
 // each output and a column for each input, GPT-2's included. A vector is one row. With tied embeddings,
-// lm_head.weight is the embedding table.
+// lm_head.weight and the embedding table each stand in for the other if the files have only one.
 #ifndef PEN_MODEL_FILES_CHECKPOINT_H
 #define PEN_MODEL_FILES_CHECKPOINT_H
 

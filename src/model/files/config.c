@@ -6,7 +6,8 @@
 
 #include "base/arith.h"
 #include "model/files/document.h"
-#include "model/files/json.h"
+#include "model/files/generation.h"
+#include "model/files/gguf.h"
 #include "penrose/ops.h"
 
 enum { REQUIRED = 0, MAX_HEADS = 1024, MAX_WIDTH = 1 << 20, MAX_CONTEXT = 1 << 30 };
@@ -34,6 +35,13 @@ static void read_architecture(pen_checker *checker, const json_t *json, pen_conf
                  pen_json_quote(type).text);
 }
 
+bool pen_config_knows(const char *model_type) {
+    for (size_t i = 0; model_type && i < PEN_COUNT(model_types); i++)
+        if (strcmp(model_type, model_types[i].name) == 0)
+            return true;
+    return false;
+}
+
 static void require_flag(pen_checker *checker, const json_t *json, const char *key, bool supported) {
     if (pen_json_bool(checker, json, key, supported) != supported)
         pen_json_refuse(checker, json, key);
@@ -53,8 +61,13 @@ static void refuse_other_models(pen_checker *checker, const json_t *json) {
     if (pen_json_get(json, "quantization_config"))
         pen_complain(checker, PEN_ERR_UNSUPPORTED,
                      "quantization_config is not supported; use the unquantized checkpoint or a GGUF file");
-    if (pen_json_get(json, "quantization"))
-        pen_json_refuse(checker, json, "quantization");
+    static const pen_unsupported_key keys[] = {{"quantization", PEN_NO_NUMBER},
+                                               {"transformers_weights", PEN_NO_NUMBER},
+                                               {"kv_sharing_modes", PEN_NO_NUMBER},
+                                               {"num_kv_shared_layers", 0, 0}};
+    PEN_JSON_REFUSE_ANY(checker, json, keys);
+    if (json_object_size(pen_json_get(json, "per_layer_config")))
+        pen_json_refuse(checker, json, "per_layer_config");
     const char *class = json_string_value(json_array_get(json_object_get(json, "architectures"), 0));
     if (class && strstr(class, "For") && !strstr(class, "ForCausalLM") && !strstr(class, "ForConditionalGeneration"))
         pen_json_refuse(checker, json, "architectures"); // a classifier or the like
@@ -76,6 +89,18 @@ static void refuse_sliding_window(pen_checker *checker, const json_t *json, cons
         pen_json_refuse(checker, json, "use_sliding_window");
 }
 
+// Whatever the architecture, these give transformers' KV cache a window, and the text then differs past it.
+static void refuse_cache_windows(pen_checker *checker, const json_t *json, const pen_config *config) {
+    const pen_unsupported_key keys[] = {{"sliding_window", config->context, DBL_MAX},
+                                        {"attention_chunk_size", config->context, DBL_MAX}};
+    const json_t *types = pen_json_get(json, "layer_types");
+    bool windowed = !types;
+    for (size_t i = 0; i < json_array_size(types); i++)
+        windowed |= !pen_json_is_text(json_array_get(types, i), "full_attention");
+    if (windowed)
+        PEN_JSON_REFUSE_ANY(checker, json, keys);
+}
+
 // RoPE
 
 static double read_positive(pen_checker *checker, const json_t *json, const char *key, double fallback) {
@@ -83,11 +108,13 @@ static double read_positive(pen_checker *checker, const json_t *json, const char
 }
 
 // Long waves are slowed by the whole factor, short ones not at all, and those between by a blend.
-static void scale_as_llama3(pen_checker *checker, const json_t *rope, pen_config *config) {
+static void scale_as_llama3(pen_checker *checker, const json_t *json, const json_t *rope, pen_config *config) {
     double factor = read_positive(checker, rope, "factor", REQUIRED);
     double low = read_positive(checker, rope, "low_freq_factor", REQUIRED);
     double high = read_positive(checker, rope, "high_freq_factor", REQUIRED);
-    double context = read_positive(checker, rope, "original_max_position_embeddings", config->context);
+    const char *context_key = "original_max_position_embeddings";
+    double context =
+        read_positive(checker, pen_json_get(json, context_key) ? json : rope, context_key, config->context);
     if (high < low)
         pen_complain(checker, PEN_ERR_FORMAT, "high_freq_factor is below low_freq_factor");
     for (uint32_t i = 0; i < config->rotary_dim / 2; i++) {
@@ -109,7 +136,7 @@ static void scale_by_divisors(pen_checker *checker, const json_t *rope, pen_conf
     }
 }
 
-static void scale_rope(pen_checker *checker, const json_t *rope, pen_config *config) {
+static void scale_rope(pen_checker *checker, const json_t *json, const json_t *rope, pen_config *config) {
     const char *type_key = pen_json_get(rope, "rope_type") ? "rope_type" : "type";
     const char *type = pen_json_string(checker, rope, type_key, "default");
     if (strcmp(type, "linear") == 0) {
@@ -117,7 +144,7 @@ static void scale_rope(pen_checker *checker, const json_t *rope, pen_config *con
         for (uint32_t i = 0; i < config->rotary_dim / 2; i++)
             config->rope_frequencies[i] /= factor;
     } else if (strcmp(type, "llama3") == 0) {
-        scale_as_llama3(checker, rope, config);
+        scale_as_llama3(checker, json, rope, config);
     } else if (strcmp(type, "divisors") == 0) {
         scale_by_divisors(checker, rope, config);
     } else if (strcmp(type, "default") != 0) {
@@ -139,7 +166,8 @@ static void read_rotary_dim(pen_checker *checker, const json_t *json, pen_config
 
 // Before version 5, transformers wrote rope_theta at the top and the rest under rope_scaling.
 static void read_rope(pen_checker *checker, const json_t *json, pen_config *config) {
-    const char *key = pen_json_get(json, "rope_scaling") ? "rope_scaling" : "rope_parameters";
+    const json_t *old = pen_json_get(json, "rope_scaling");
+    const char *key = old && (!json_is_object(old) || json_object_size(old)) ? "rope_scaling" : "rope_parameters";
     const json_t *rope = pen_json_get(json, key);
     if ((rope && !json_is_object(rope)) || pen_json_get(rope, "full_attention"))
         pen_json_refuse(checker, json, key);
@@ -149,7 +177,7 @@ static void read_rope(pen_checker *checker, const json_t *json, pen_config *conf
     float theta = (float)read_positive(checker, pen_json_get(rope, "rope_theta") ? rope : json, "rope_theta", 10000);
     for (uint32_t i = 0; i < config->rotary_dim / 2; i++) // in single precision, as the models were trained
         config->rope_frequencies[i] = 1 / powf(theta, (float)(2 * i) / (float)config->rotary_dim);
-    scale_rope(checker, rope, config);
+    scale_rope(checker, json, rope, config);
 }
 
 // Architectures
@@ -162,13 +190,20 @@ static uint32_t divide_among_heads(pen_checker *checker, const pen_config *confi
     return 0;
 }
 
+// GPT-2 also takes the names that other architectures use, and prefers them.
+static uint32_t read_aliased(pen_checker *checker, const json_t *json, const char *key, const char *alias,
+                             uint32_t fallback, uint32_t max) {
+    return pen_json_count(checker, json, pen_json_get(json, alias) ? alias : key, fallback, 1, max);
+}
+
 static void read_gpt2(pen_checker *checker, const json_t *json, pen_config *config) {
-    config->layers = pen_json_count(checker, json, "n_layer", REQUIRED, 1, PEN_MAX_LAYERS);
-    config->hidden = pen_json_count(checker, json, "n_embd", REQUIRED, 1, MAX_WIDTH);
+    config->layers = read_aliased(checker, json, "n_layer", "num_hidden_layers", REQUIRED, PEN_MAX_LAYERS);
+    config->hidden = read_aliased(checker, json, "n_embd", "hidden_size", REQUIRED, MAX_WIDTH);
     config->intermediate = pen_json_count(checker, json, "n_inner", 4 * config->hidden, 1, MAX_WIDTH);
-    config->heads = config->kv_heads = pen_json_count(checker, json, "n_head", REQUIRED, 1, MAX_HEADS);
+    config->heads = config->kv_heads =
+        read_aliased(checker, json, "n_head", "num_attention_heads", REQUIRED, MAX_HEADS);
     config->head_dim = divide_among_heads(checker, config);
-    config->context = pen_json_count(checker, json, "n_positions", 1024, 1, MAX_CONTEXT);
+    config->context = read_aliased(checker, json, "n_positions", "max_position_embeddings", 1024, MAX_CONTEXT);
     config->norm_epsilon = (float)pen_json_number(checker, json, "layer_norm_epsilon", 1e-5, 0, 1);
     config->qkv_bias = config->output_bias = config->mlp_bias = true;
     require_activation(checker, json, "activation_function",
@@ -176,6 +211,7 @@ static void read_gpt2(pen_checker *checker, const json_t *json, pen_config *conf
     require_flag(checker, json, "scale_attn_weights", true);
     require_flag(checker, json, "scale_attn_by_inverse_layer_idx", false);
     require_flag(checker, json, "add_cross_attention", false);
+    refuse_cache_windows(checker, json, config);
 }
 
 static void read_llama_family(pen_checker *checker, const json_t *json, pen_config *config) {
@@ -196,11 +232,13 @@ static void read_llama_family(pen_checker *checker, const json_t *json, pen_conf
         config->head_dim = divide_among_heads(checker, config);
     config->context = pen_json_count(checker, json, "max_position_embeddings", llama ? 2048 : 32768, 1, MAX_CONTEXT);
     config->norm_epsilon = (float)pen_json_number(checker, json, "rms_norm_eps", 1e-6, 0, 1);
-    config->output_bias = !qwen2 && pen_json_bool(checker, json, "attention_bias", false);
-    config->qkv_bias = qwen2 || config->output_bias;
+    config->qkv_bias = qwen2 || pen_json_bool(checker, json, "attention_bias", false);
+    config->output_bias = pen_json_bool(checker, json, PEN_GGUF_OUTPUT_BIAS_KEY, !qwen2 && config->qkv_bias);
     config->mlp_bias = llama && pen_json_bool(checker, json, "mlp_bias", false);
     require_activation(checker, json, "hidden_act", (const char *[]){"silu", "swish", NULL});
-    if (!llama)
+    if (llama)
+        refuse_cache_windows(checker, json, config);
+    else
         refuse_sliding_window(checker, json, config);
     read_rope(checker, json, config);
 }
@@ -229,32 +267,7 @@ static void read_delta_net(pen_checker *checker, const json_t *json, pen_config 
     read_layer_types(checker, json, config);
 }
 
-// Generation
-
-static void read_stop_tokens(pen_checker *checker, const json_t *json, pen_config *config) {
-    const json_t *ids = pen_json_get(json, "eos_token_id");
-    if (!ids)
-        return;
-    size_t count = json_is_array(ids) ? json_array_size(ids) : 1;
-    config->stop_token_count = 0;
-    for (size_t i = 0; i < count; i++) {
-        const json_t *id = json_is_array(ids) ? json_array_get(ids, i) : ids;
-        if (!json_is_number(id) || count > PEN_MAX_STOP_TOKENS)
-            pen_json_refuse(checker, json, "eos_token_id");
-        else if (pen_json_is_count(id, config->vocabulary - 1)) // the model can give no other
-            config->stop_tokens[config->stop_token_count++] = (uint32_t)json_number_value(id);
-    }
-}
-
-static void read_generation(pen_checker *checker, const json_t *json, pen_config *config) {
-    enum { DEFAULT_TOP_K = 50 };
-    read_stop_tokens(checker, json, config);
-    bool sample = pen_json_bool(checker, json, "do_sample", false);
-    config->temperature = sample ? (float)pen_json_number(checker, json, "temperature", 1, 0, 1000) : 0;
-    config->top_p = (float)pen_json_number(checker, json, "top_p", 1, 0, 1);
-    double top_k = pen_json_number(checker, json, "top_k", sample ? DEFAULT_TOP_K : 0, -1, UINT32_MAX);
-    config->top_k = top_k < 0 ? 0 : (uint32_t)top_k; // vLLM's -1
-}
+// Documents
 
 static void read_model(pen_checker *checker, const json_t *json, pen_config *config) {
     read_architecture(checker, json, config);
@@ -262,23 +275,34 @@ static void read_model(pen_checker *checker, const json_t *json, pen_config *con
     bool gpt2 = config->architecture == PEN_ARCH_GPT2, hybrid = config->architecture == PEN_ARCH_QWEN3_5;
     // A model that also takes images has its language model's settings a level down.
     const json_t *text = hybrid && pen_json_get(json, "text_config") ? pen_json_get(json, "text_config") : json;
+    if (text != json)
+        refuse_other_models(checker, text);
     config->vocabulary = pen_json_count(checker, text, "vocab_size", REQUIRED, 1, PEN_MAX_VOCABULARY);
     config->tied_embeddings = pen_json_bool(checker, json, "tie_word_embeddings", gpt2) ||
                               pen_json_bool(checker, text, "tie_word_embeddings", false);
     (gpt2 ? read_gpt2 : read_llama_family)(checker, text, config);
     if (hybrid)
         read_delta_net(checker, text, config);
-    read_stop_tokens(checker, pen_json_get(json, "eos_token_id") ? json : text, config);
+    pen_stop_tokens_read(checker, pen_json_get(json, "eos_token_id") ? json : text, config);
 }
 
-static pen_status read_part(const char *path, pen_document document,
+// Old checkpoints have no generation_config.json, and keep its settings in config.json.
+static void read_old_generation(pen_checker *checker, const json_t *json, pen_config *config) {
+    json_t *merged = json_copy((json_t *)json);
+    json_object_update_missing(merged, json_object_get(json, "text_config"));
+    if (!merged)
+        pen_complain(checker, PEN_ERR_MEMORY, "out of memory");
+    pen_generation_read(checker, merged, config);
+    json_decref(merged);
+}
+
+static pen_status read_part(const char *path, pen_document document, const json_t *json,
                             void (*read)(pen_checker *, const json_t *, pen_config *), pen_config *config,
                             pen_error *err) {
-    json_t *json;
-    PEN_TRY(pen_document_read(path, document, &json, err));
     pen_checker checker = {.err = err};
+    if (!json_is_object(json))
+        pen_complain(&checker, PEN_ERR_FORMAT, "the settings are not a JSON object");
     read(&checker, json, config);
-    json_decref(json);
     if (checker.status != PEN_OK)
         pen_document_blame(path, document, err);
     return checker.status;
@@ -286,10 +310,27 @@ static pen_status read_part(const char *path, pen_document document,
 
 pen_status pen_config_read(const char *path, pen_config *config, pen_error *err) {
     pen_config read = {0};
-    PEN_TRY(read_part(path, PEN_DOC_CONFIG, read_model, &read, err));
-    PEN_TRY(read_part(path, PEN_DOC_GENERATION, read_generation, &read, err));
-    *config = read;
-    return PEN_OK;
+    json_t *model, *generation = NULL;
+    PEN_TRY(pen_document_read(path, PEN_DOC_CONFIG, &model, err));
+    pen_status status = read_part(path, PEN_DOC_CONFIG, model, read_model, &read, err);
+    if (status == PEN_OK)
+        status = pen_document_read(path, PEN_DOC_GENERATION, &generation, err);
+    if (status == PEN_OK)
+        status = generation ? read_part(path, PEN_DOC_GENERATION, generation, pen_generation_read, &read, err)
+                            : read_part(path, PEN_DOC_CONFIG, model, read_old_generation, &read, err);
+    json_decref(model);
+    json_decref(generation);
+    if (status == PEN_OK)
+        *config = read;
+    return status;
+}
+
+pen_status pen_config_check_model(const char *path, pen_error *err) {
+    json_t *model;
+    PEN_TRY(pen_document_read(path, PEN_DOC_CONFIG, &model, err));
+    pen_status status = read_part(path, PEN_DOC_CONFIG, model, read_model, &(pen_config){0}, err);
+    json_decref(model);
+    return status;
 }
 
 pen_status pen_config_parse(const char *text, pen_config *config, pen_error *err) {

@@ -9,7 +9,7 @@
 
 typedef enum { PEN_ARCH_LLAMA, PEN_ARCH_QWEN2, PEN_ARCH_QWEN3, PEN_ARCH_GPT2, PEN_ARCH_QWEN3_5 } pen_architecture;
 
-enum { PEN_MAX_LAYERS = 1024, PEN_MAX_HEAD_DIM = 512, PEN_MAX_STOP_TOKENS = 16, PEN_MAX_VOCABULARY = 1 << 21 };
+enum { PEN_MAX_LAYERS = 1024, PEN_MAX_HEAD_DIM = 512, PEN_MAX_STOP_TOKENS = 64, PEN_MAX_VOCABULARY = 1 << 21 };
 
 // The activation goes with the architecture: GELU's tanh form for GPT-2, and SiLU for the rest.
 typedef struct {
@@ -19,7 +19,7 @@ typedef struct {
     uint32_t heads, kv_heads, head_dim; // kv_heads divides heads
     uint32_t context;                   // in tokens
     float norm_epsilon;
-    bool tied_embeddings; // the embedding table is also the output layer
+    bool tied_embeddings; // the embedding table and the output layer stand in for each other
     bool qkv_bias, output_bias, mlp_bias;
     // RoPE turns this many of a head's elements, from the first; GPT-2 has none.
     uint32_t rotary_dim;
@@ -34,13 +34,23 @@ typedef struct {
     } delta;
 
     uint32_t stop_tokens[PEN_MAX_STOP_TOKENS], stop_token_count;
-    float temperature; // 0 is greedy, as it is unless the checkpoint asks for sampling
-    float top_p;       // 1 is no limit
-    uint32_t top_k;    // 0 is no limit
+    float temperature;                   // 0 is greedy, as it is unless the checkpoint asks for sampling
+    float top_p;                         // 1 is no limit
+    uint32_t top_k;                      // 0 is no limit
+    float min_p;                         // 0 is no limit
+    float repetition_penalty;            // 1 is none
+    uint32_t penalty_window;             // how many of the latest tokens the penalty applies to
+    uint32_t max_new_tokens, max_length; // 0 if not given; the length includes the prompt
+    const char *unsupported_filter;      // static: the key of a filter that rules out sampling, or NULL
 } pen_config;
 
 // From config.json and generation_config.json, or what stands for them in a model file.
 pen_status pen_config_read(const char *path, pen_config *config, pen_error *err);
+
+bool pen_config_knows(const char *model_type);
+
+// Whether config.json alone describes a model that Penrose runs.
+pen_status pen_config_check_model(const char *path, pen_error *err);
 
 // From the text of a config.json.
 pen_status pen_config_parse(const char *text, pen_config *config, pen_error *err);

@@ -44,7 +44,7 @@ static pen_status read_plain_text(const char *path, json_t **json, pen_error *er
     return *json ? PEN_OK : pen_fail(err, PEN_ERR_FORMAT, "%s is not UTF-8 text", path);
 }
 
-static pen_status read_from_folder(const char *folder, pen_document document, json_t **json, pen_error *err) {
+static pen_status read_one_file(const char *folder, pen_document document, json_t **json, pen_error *err) {
     char path[PATH_MAX];
     PEN_TRY(pen_path_format(path, err, "%s/%s", folder, pen_document_name(document)));
     if (!pen_path_exists(path))
@@ -52,6 +52,31 @@ static pen_status read_from_folder(const char *folder, pen_document document, js
     if (document == PEN_DOC_CHAT_TEMPLATE)
         return read_plain_text(path, json, err);
     return pen_json_read_file(path, json_flags(document), json, err);
+}
+
+bool pen_document_wants_token_map(const json_t *tokenizer_config) {
+    return !json_object_get(tokenizer_config, "added_tokens_decoder");
+}
+
+static pen_status merge_token_map(const char *folder, json_t **tokenizer_config, pen_error *err) {
+    char path[PATH_MAX];
+    PEN_TRY(pen_path_format(path, err, "%s/" PEN_TOKEN_MAP, folder));
+    if (!pen_document_wants_token_map(*tokenizer_config) || !pen_path_exists(path))
+        return PEN_OK;
+    json_t *map;
+    PEN_TRY(pen_json_read_file(path, 0, &map, err));
+    json_object_update_missing(map, *tokenizer_config);
+    json_decref(*tokenizer_config);
+    *tokenizer_config = map;
+    return PEN_OK;
+}
+
+static pen_status read_from_folder(const char *folder, pen_document document, json_t **json, pen_error *err) {
+    PEN_TRY(read_one_file(folder, document, json, err));
+    pen_status status = document == PEN_DOC_TOKENIZER_CONFIG ? merge_token_map(folder, json, err) : PEN_OK;
+    if (status != PEN_OK)
+        json_decref(*json);
+    return status;
 }
 
 static pen_status read_from_safetensors(pen_weight_table *table, const char *path, pen_document document, json_t **json,

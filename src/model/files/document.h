@@ -28,6 +28,11 @@ const char *pen_document_name(pen_document document);
 // A model must have its config and its tokenizer.
 bool pen_document_is_required(pen_document document);
 
+// Old checkpoints name their special tokens in this file. As in transformers, its keys then override those of
+// tokenizer_config.json, which may be NULL here.
+#define PEN_TOKEN_MAP "special_tokens_map.json"
+bool pen_document_wants_token_map(const json_t *tokenizer_config);
+
 // Gives a new reference, or NULL for a document that is neither there nor required.
 pen_status pen_document_read(const char *path, pen_document document, json_t **json, pen_error *err);
 

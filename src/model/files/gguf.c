@@ -1,6 +1,8 @@
 // A file is a header of typed keys and tensor entries, padding, and the tensors' bytes; see docs/gguf.md in ggml.
 #include "model/files/gguf.h"
 
+#include <math.h>
+
 #include "base/arith.h"
 #include "base/array.h"
 #include "model/files/json.h"
@@ -91,6 +93,11 @@ static void take_name(reader *in, char name[MAX_NAME_BYTES + 1]) {
     snprintf(name, MAX_NAME_BYTES + 1, "%.*s", text ? (int)bytes : 0, text ? text : "");
 }
 
+// Spelt as pen_json_read gives them, so that a setting which is not finite is refused and not taken for absent.
+static json_t *real_to_json(double real) {
+    return isfinite(real) ? json_real(real) : json_string(isnan(real) ? "NaN" : real < 0 ? "-Infinity" : "Infinity");
+}
+
 static json_t *number_to_json(value_type type, uint64_t bits) {
     double real;
     switch (type) {
@@ -98,13 +105,13 @@ static json_t *number_to_json(value_type type, uint64_t bits) {
     case I16: return json_integer((int16_t)bits);
     case I32: return json_integer((int32_t)bits);
     case BOOL: return json_boolean(bits);
-    case F32: return json_real(pen_f32_from_bits((uint32_t)bits));
-    case F64: memcpy(&real, &bits, sizeof real); return json_real(real);
+    case F32: return real_to_json(pen_f32_from_bits((uint32_t)bits));
+    case F64: memcpy(&real, &bits, sizeof real); return real_to_json(real);
     default: return json_integer((json_int_t)bits);
     }
 }
 
-// A value that is not `wanted`, or that JSON cannot hold (NaN, text that is not UTF-8), comes as null.
+// A value that is not `wanted`, or that JSON cannot hold (text that is not UTF-8), comes as null.
 static json_t *take_scalar(reader *in, uint64_t type, bool wanted) {
     static const uint8_t sizes[TYPE_COUNT] = {[U8] = 1,  [I8] = 1,   [U16] = 2,    [I16] = 2, [U32] = 4, [I32] = 4,
                                               [F32] = 4, [BOOL] = 1, [STRING] = 8, [U64] = 8, [I64] = 8, [F64] = 8};

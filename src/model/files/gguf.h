@@ -21,4 +21,13 @@ pen_status pen_gguf_document(const char *path, pen_document document, json_t **j
 // Gives the weights of a GGUF file transformers' names and order of rows.
 pen_status pen_gguf_rename(pen_weight_table *table, const pen_config *config, pen_error *err);
 
+// Not a key of transformers, whose attention_bias covers all four projections. A GGUF file may have some alone.
+#define PEN_GGUF_OUTPUT_BIAS_KEY "gguf_output_bias"
+
+// The ids at which llama.cpp stops generating, as a new array. `metadata` has the arrays of the tokenizer.
+json_t *pen_gguf_stop_tokens(const json_t *metadata);
+
+// Values of tokenizer.ggml.token_type.
+enum { PEN_GGUF_NORMAL = 1, PEN_GGUF_CONTROL = 3, PEN_GGUF_USER_DEFINED = 4 };
+
 #endif

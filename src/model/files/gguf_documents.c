@@ -1,6 +1,7 @@
 // GGUF metadata, rewritten as transformers' documents. Values pass through unchecked: the documents' readers judge
 // them.
 #include "base/arith.h"
+#include "model/files/generation.h"
 #include "model/files/gguf.h"
 #include "model/files/json.h"
 #include "model/files/patterns.h"
@@ -29,15 +30,58 @@ static const struct {
     {"attention.layer_norm_rms_epsilon", "rms_norm_eps", NULL},
     {"attention.layer_norm_epsilon", NULL, "layer_norm_epsilon"},
     {"attention.causal", "is_causal", "is_causal"},
+    {"attention.sliding_window", "sliding_window", "sliding_window"},
     {"rope.freq_base", "rope_theta", NULL},
 };
 
+// Keys of the architecture's own that would change the forward pass.
+static const pen_unsupported_key unsupported_settings[] = {
+    {"expert_count", 0, 0},
+    {"pooling_type", 0, 0},
+    {"rope.scaling.attn_factor", 1, 1},
+    {"attention.scale", 0, 0},
+    {"attention.clamp_kqv", 0, 0},
+    {"attention.max_alibi_bias", 0, 0},
+    {"attn_logit_softcapping", 0, 0},
+    {"final_logit_softcapping", 0, 0},
+    {"logit_scale", 0, 0},
+    {"embedding_scale", 0, 0},
+    {"residual_scale", 0, 0},
+};
+
+static const pen_unsupported_key unsupported_sampling[] = {
+    {"general.sampling.mirostat", 0, 0},
+    {"general.sampling.xtc_probability", 0, 0},
+    {"general.sampling.sequence", PEN_NO_NUMBER},
+    {"tokenizer.ggml.suppress_tokens", PEN_NO_NUMBER},
+};
+
+typedef struct {
+    char text[128];
+} setting_key;
+
 // A key of the architecture's own, such as llama.block_count.
-static json_t *get_setting(const gguf_model *model, const char *name) {
+static setting_key key_of(const gguf_model *model, const char *name) {
     const char *architecture = json_string_value(get(model, "general.architecture"));
-    char key[128];
-    snprintf(key, sizeof key, "%s.%s", architecture ? architecture : "", name);
-    return get(model, key);
+    setting_key key;
+    snprintf(key.text, sizeof key.text, "%s.%s", architecture ? architecture : "", name);
+    return key;
+}
+
+static json_t *get_setting(const gguf_model *model, const char *name) {
+    return get(model, key_of(model, name).text);
+}
+
+// Another architecture is refused later, by its name, which says more than one of its settings would.
+static void refuse_settings(gguf_model *model) {
+    if (!pen_config_knows(json_string_value(get(model, "general.architecture"))))
+        return;
+    for (size_t i = 0; i < PEN_COUNT(unsupported_settings); i++) {
+        pen_unsupported_key setting = unsupported_settings[i];
+        setting_key key = key_of(model, setting.key);
+        setting.key = key.text;
+        pen_json_refuse_any(&model->checker, model->metadata, &setting, 1);
+    }
 }
 
 static json_t *rope_divisors(gguf_model *model, const pen_weight *weight) {
@@ -88,13 +132,15 @@ static json_t *config_document(gguf_model *model) {
                      "a model in several GGUF files is not supported; join them with `llama-gguf-split --merge`");
     if (!embedding)
         pen_complain(&model->checker, PEN_ERR_FORMAT, "the tensor token_embd.weight is missing");
+    refuse_settings(model);
 
     json_t *architecture = get(model, "general.architecture");
-    json_t *config = json_pack("{sO? sI sb sb sb so?}", "model_type", architecture,                   //
-                               "vocab_size", (json_int_t)(embedding ? embedding->rows : 0),           //
-                               "tie_word_embeddings", !pen_weight_table_find(table, "output.weight"), //
-                               "attention_bias", !!pen_weight_table_find(table, "blk.0.attn_q.bias"), //
-                               "mlp_bias", !!pen_weight_table_find(table, "blk.0.ffn_up.bias"),       //
+    json_t *config = json_pack("{sO? sI sb sb sb sb so?}", "model_type", architecture,                             //
+                               "vocab_size", (json_int_t)(embedding ? embedding->rows : 0),                        //
+                               "tie_word_embeddings", !pen_weight_table_find(table, "output.weight"),              //
+                               "attention_bias", !!pen_weight_table_find(table, "blk.0.attn_q.bias"),              //
+                               PEN_GGUF_OUTPUT_BIAS_KEY, !!pen_weight_table_find(table, "blk.0.attn_output.bias"), //
+                               "mlp_bias", !!pen_weight_table_find(table, "blk.0.ffn_up.bias"),                    //
                                "rope_scaling", rope_scaling(model));
     for (size_t i = 0; i < PEN_COUNT(settings); i++) {
         const char *key = pen_json_is_text(architecture, "gpt2") ? settings[i].gpt2 : settings[i].llama;
@@ -107,11 +153,26 @@ static json_t *config_document(gguf_model *model) {
 }
 
 static json_t *generation_document(gguf_model *model) {
-    json_t *temperature = get(model, "general.sampling.temp");
-    return json_pack("{s[O*O*O*] sb sO* sO* sO*}", "eos_token_id", get(model, "tokenizer.ggml.eos_token_id"),
-                     get(model, "tokenizer.ggml.eot_token_id"), get(model, "tokenizer.ggml.eom_token_id"), //
-                     "do_sample", temperature != NULL, "temperature", temperature,                         //
-                     "top_k", get(model, "general.sampling.top_k"), "top_p", get(model, "general.sampling.top_p"));
+    enum { DEFAULT_WINDOW = 64, WHOLE_CONTEXT = -1 };
+    static const struct {
+        const char *gguf, *key;
+    } sampling[] = {{"general.sampling.temp", "temperature"},
+                    {"general.sampling.top_k", "top_k"},
+                    {"general.sampling.top_p", "top_p"},
+                    {"general.sampling.min_p", "min_p"},
+                    {"general.sampling.penalty_repeat", "repetition_penalty"}};
+    PEN_JSON_REFUSE_ANY(&model->checker, model->metadata, unsupported_sampling);
+    json_t *document = json_pack("{so sb}", "eos_token_id", pen_gguf_stop_tokens(model->metadata), "do_sample",
+                                 get(model, "general.sampling.temp") != NULL);
+    for (size_t i = 0; i < PEN_COUNT(sampling); i++)
+        json_object_set(document, sampling[i].key, get(model, sampling[i].gguf));
+    // llama.cpp's penalty looks back over a window. Without either key, one that the user asks for has no window.
+    double window = pen_json_number(&model->checker, model->metadata, "general.sampling.penalty_last_n",
+                                    get(model, "general.sampling.penalty_repeat") ? DEFAULT_WINDOW : WHOLE_CONTEXT,
+                                    WHOLE_CONTEXT, UINT32_MAX);
+    if (window != WHOLE_CONTEXT)
+        json_object_set_new(document, PEN_PENALTY_WINDOW_KEY, json_real(window));
+    return document;
 }
 
 // The tokenizer
@@ -130,6 +191,7 @@ static const tokenizer_style styles[] = {
     {"llama3", PEN_LLAMA3_PATTERN, .ignore_merges = true, .add_bos = true},
     {"qwen2", PEN_QWEN_PATTERN, .nfc = true},
     {"deepseek-r1-qwen", PEN_QWEN_PATTERN, .nfc = true},
+    {"qwen35", PEN_QWEN3_5_PATTERN, .nfc = true},
 };
 
 static const tokenizer_style *find_style(gguf_model *model) {
@@ -162,15 +224,14 @@ static json_t *post_processor(gguf_model *model, const tokenizer_style *style) {
 }
 
 static void add_tokens(gguf_model *model, json_t *vocabulary, json_t *added) {
-    enum { CONTROL = 3, USER_DEFINED = 4 };
     const json_t *tokens = get(model, "tokenizer.ggml.tokens"), *types = get(model, "tokenizer.ggml.token_type");
     for (size_t id = 0; id < json_array_size(tokens); id++) {
         json_t *token = json_array_get(tokens, id);
         json_int_t type = json_integer_value(json_array_get(types, id));
         int failed = json_object_set_new(vocabulary, json_string_value(token), json_integer((json_int_t)id));
-        if (type == CONTROL || type == USER_DEFINED)
+        if (type == PEN_GGUF_CONTROL || type == PEN_GGUF_USER_DEFINED)
             failed |= json_array_append_new(added, json_pack("{sI sO sb sb}", "id", (json_int_t)id, "content", token,
-                                                             "special", type == CONTROL, "normalized", false));
+                                                             "special", type == PEN_GGUF_CONTROL, "normalized", false));
         if (failed)
             pen_complain(&model->checker, PEN_ERR_FORMAT, "token %zu is not text", id);
     }
@@ -195,7 +256,10 @@ static json_t *token_text(const gguf_model *model, const char *id_key) {
 }
 
 static json_t *tokenizer_config_document(gguf_model *model) {
-    return json_pack("{sO* sO*}", "bos_token", token_text(model, "tokenizer.ggml.bos_token_id"), //
+    return json_pack("{sO* sO* sO* sO* sO*}", "bos_token", token_text(model, "tokenizer.ggml.bos_token_id"), //
+                     "unk_token", token_text(model, "tokenizer.ggml.unknown_token_id"),                      //
+                     "pad_token", token_text(model, "tokenizer.ggml.padding_token_id"),                      //
+                     "sep_token", token_text(model, "tokenizer.ggml.seperator_token_id"), // as the format spells it
                      "eos_token", token_text(model, "tokenizer.ggml.eos_token_id"));
 }
 
@@ -212,7 +276,7 @@ pen_status pen_gguf_document(const char *path, pen_document document, json_t **j
         [PEN_DOC_CHAT_TEMPLATE] = chat_template_document,
     };
     gguf_model model = {.checker.err = err};
-    bool with_arrays = document == PEN_DOC_TOKENIZER || document == PEN_DOC_TOKENIZER_CONFIG;
+    bool with_arrays = document != PEN_DOC_CONFIG && document != PEN_DOC_CHAT_TEMPLATE;
     pen_status status = pen_gguf_add(&model.table, path, with_arrays, &model.metadata, err);
     if (status == PEN_OK)
         status = pen_weight_table_sort(&model.table, err);

@@ -37,14 +37,31 @@ static const char *translate_stem(const char *stem, bool gpt2) {
 // llama.cpp turns neighbouring elements of a Llama head where transformers turns its two halves, and stores the rows
 // of Q and K to suit. A bias is one row, whose elements are in that order.
 static pen_status mark_interleaved(pen_weight *weight, const pen_config *config, pen_error *err) {
-    if (weight->rows == 1)
-        return pen_fail(err, PEN_ERR_UNSUPPORTED, "%s: attention biases are not supported in a llama GGUF file",
-                        weight->file->path);
-    if (weight->rows % config->head_dim)
-        return pen_fail(err, PEN_ERR_FORMAT, "%s: the %zu rows of %s do not make heads of %u", weight->file->path,
-                        weight->rows, weight->name, config->head_dim);
+    bool bias = weight->rows == 1;
+    if (bias && weight->storage->quantization)
+        return pen_weight_refuse_type(weight, err);
+    size_t outputs = bias ? weight->cols : weight->rows;
+    if (outputs % config->head_dim)
+        return pen_fail(err, PEN_ERR_FORMAT, "%s: the %zu outputs of %s do not make heads of %u", weight->file->path,
+                        outputs, weight->name, config->head_dim);
     weight->interleaved_rows = config->head_dim;
     return PEN_OK;
+}
+
+// llama.cpp applies whatever tensors a file has, so one that the forward pass would leave out must be refused.
+static bool is_used(const char *layer, const char *stem, const char *kind, const pen_config *config) {
+    if (*layer && strtoul(layer, NULL, 10) >= config->layers)
+        return false;
+    if (strcmp(kind, "weight") == 0)
+        return config->architecture == PEN_ARCH_QWEN3 ||
+               (strcmp(stem, "attn_q_norm") != 0 && strcmp(stem, "attn_k_norm") != 0);
+    if (strcmp(kind, "bias") != 0)
+        return false;
+    if (pen_has_suffix(stem, "_norm"))
+        return config->architecture == PEN_ARCH_GPT2;
+    if (strcmp(stem, "attn_output") == 0)
+        return config->output_bias;
+    return pen_has_prefix(stem, "attn_") ? config->qkv_bias : pen_has_prefix(stem, "ffn_") && config->mlp_bias;
 }
 
 static pen_status rename_weight(pen_weight *weight, const pen_config *config, pen_error *err) {
@@ -53,7 +70,7 @@ static pen_status rename_weight(pen_weight *weight, const pen_config *config, pe
     if (sscanf(weight->name, "blk.%7[0-9].%31[^.].%7s", layer, stem, kind) != 3)
         sscanf(weight->name, "%31[^.].%7s", stem, kind);
     const char *translated = translate_stem(stem, gpt2);
-    if (!translated) // ignoring it would give wrong results
+    if (!translated || !is_used(layer, stem, kind, config))
         return pen_fail(err, PEN_ERR_UNSUPPORTED, "%s: the tensor %s is not supported in a %s model",
                         weight->file->path, weight->name, config->architecture_name);
     if (config->architecture == PEN_ARCH_LLAMA && (strcmp(stem, "attn_q") == 0 || strcmp(stem, "attn_k") == 0))

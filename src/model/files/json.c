@@ -19,6 +19,44 @@ pen_status pen_text_read(const pen_file *file, uint64_t offset, uint64_t bytes, 
     return status;
 }
 
+// The length of the word for a number that is not finite, if one starts here.
+static size_t non_finite_length(const char *text) {
+    static const char *const words[] = {"NaN", "Infinity", "-Infinity"};
+    for (size_t i = 0; i < PEN_COUNT(words); i++)
+        if (*text == *words[i] && pen_has_prefix(text, words[i]))
+            return strlen(words[i]);
+    return 0;
+}
+
+// Copies `text`, which has a NUL after its `bytes`, with quotes around those words. `to` has room for twice as much.
+static size_t quote_non_finite(const char *text, size_t bytes, char *to) {
+    const char *start = to;
+    bool in_string = false;
+    for (const char *end = text + bytes; text < end;) {
+        size_t word = in_string ? 0 : non_finite_length(text);
+        size_t length = word ? word : *text == '\\' && text + 1 < end ? 2 : 1;
+        in_string ^= *text == '"';
+        to = mempcpy(to, "\"", word != 0);
+        to = mempcpy(to, text, length);
+        to = mempcpy(to, "\"", word != 0);
+        text += length;
+    }
+    return (size_t)(to - start);
+}
+
+// Python also writes numbers that Jansson refuses: those that are not finite, and integers past 64 bits.
+static json_t *parse_as_python(const char *text, size_t bytes, size_t flags, json_error_t *error) {
+    char *quoted = malloc(2 * bytes + 1);
+    if (!quoted)
+        return NULL;
+    bytes = quote_non_finite(text, bytes, quoted);
+    json_t *parsed = json_loadb(quoted, bytes, flags, error);
+    if (!parsed && json_error_code(error) == json_error_numeric_overflow)
+        parsed = json_loadb(quoted, bytes, flags | JSON_DECODE_INT_AS_REAL, error);
+    free(quoted);
+    return parsed;
+}
+
 pen_status pen_json_read(const pen_file *file, uint64_t offset, uint64_t bytes, size_t flags, json_t **json,
                          pen_error *err) {
     static const char byte_order_mark[] = "\xef\xbb\xbf";
@@ -27,6 +65,8 @@ pen_status pen_json_read(const pen_file *file, uint64_t offset, uint64_t bytes, 
     size_t start = pen_has_prefix(text, byte_order_mark) ? strlen(byte_order_mark) : 0;
     json_error_t error;
     json_t *parsed = json_loadb(text + start, bytes - start, flags, &error);
+    if (!parsed)
+        parsed = parse_as_python(text + start, bytes - start, flags, &error);
     free(text);
     if (!parsed) {
         char *context = strstr(error.text, " near "); // raw bytes of the file follow
@@ -113,4 +153,22 @@ uint32_t pen_json_count(pen_checker *checker, const json_t *object, const char *
 void pen_json_refuse(pen_checker *checker, const json_t *object, const char *key) {
     pen_complain(checker, PEN_ERR_UNSUPPORTED, "%s = %s is not supported", key,
                  pen_json_quote(json_object_get(object, key)).text);
+}
+
+const char *pen_json_first_in_use(const json_t *object, const pen_unsupported_key *keys, size_t count) {
+    for (const pen_unsupported_key *setting = keys; setting < keys + count; setting++) {
+        const json_t *value = pen_json_get(object, setting->key);
+        double number = json_number_value(value);
+        bool off = !value || json_is_false(value) || (json_is_array(value) && !json_array_size(value)) ||
+                   (json_is_number(value) && number >= setting->least && number <= setting->most);
+        if (!off)
+            return setting->key;
+    }
+    return NULL;
+}
+
+void pen_json_refuse_any(pen_checker *checker, const json_t *object, const pen_unsupported_key *keys, size_t count) {
+    const char *key = pen_json_first_in_use(object, keys, count);
+    if (key)
+        pen_json_refuse(checker, object, key);
 }

@@ -5,6 +5,7 @@
 
 #include <jansson.h>
 
+#include "base/arith.h"
 #include "base/error.h"
 #include "model/files/file.h"
 
@@ -13,7 +14,8 @@ enum { PEN_MAX_JSON_BYTES = 128 << 20 };
 // Gives `bytes` of a file in memory for the caller to free(), with a NUL after them.
 pen_status pen_text_read(const pen_file *file, uint64_t offset, uint64_t bytes, char **text, pen_error *err);
 
-// Parses part of a file. `flags` are Jansson's.
+// Parses part of a file. `flags` are Jansson's. Python's NaN, Infinity and -Infinity come as strings, which no getter
+// takes for a number.
 pen_status pen_json_read(const pen_file *file, uint64_t offset, uint64_t bytes, size_t flags, json_t **json,
                          pen_error *err);
 pen_status pen_json_read_file(const char *path, size_t flags, json_t **json, pen_error *err);
@@ -48,5 +50,19 @@ uint32_t pen_json_count(pen_checker *checker, const json_t *object, const char *
 
 // Complains that the value under `key` is not supported.
 void pen_json_refuse(pen_checker *checker, const json_t *object, const char *key);
+
+// A setting that Penrose lacks. It is off if it is absent, false, an empty list, or a number from `least` to `most`.
+typedef struct {
+    const char *key;
+    double least, most;
+} pen_unsupported_key;
+#define PEN_NO_NUMBER 1, 0
+
+// The first of `keys` that is not off in `object`, or NULL.
+const char *pen_json_first_in_use(const json_t *object, const pen_unsupported_key *keys, size_t count);
+
+// Complains of that key, if there is one.
+void pen_json_refuse_any(pen_checker *checker, const json_t *object, const pen_unsupported_key *keys, size_t count);
+#define PEN_JSON_REFUSE_ANY(checker, object, keys) pen_json_refuse_any(checker, object, keys, PEN_COUNT(keys))
 
 #endif

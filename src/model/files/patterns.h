@@ -9,5 +9,8 @@
     "|\\s*[\\r\\n]+|\\s+(?!\\S)|\\s+"
 #define PEN_LLAMA3_PATTERN PEN_GPT4_PATTERN("\\p{N}{1,3}")
 #define PEN_QWEN_PATTERN PEN_GPT4_PATTERN("\\p{N}")
+#define PEN_QWEN3_5_PATTERN                                                                                          \
+    "(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\\r\\n\\p{L}\\p{N}]?[\\p{L}\\p{M}]+|\\p{N}| ?[^\\s\\p{L}\\p{M}\\p{N}]+[\\r\\n]*" \
+    "|\\s*[\\r\\n]+|\\s+(?!\\S)|\\s+"
 
 #endif

@@ -104,6 +104,18 @@ static pen_status read_rows(const pen_weight *weight, size_t first, pen_read_buf
     return PEN_OK;
 }
 
+// A vector's elements are interleaved as the rows of a matrix would be, so it is read as one column.
+static pen_status read_interleaved_vector(const pen_weight *weight, pen_read_buffer *buffer, pen_matrix *matrix,
+                                          pen_error *err) {
+    pen_weight column = *weight;
+    column.rows = weight->cols;
+    column.cols = 1;
+    pen_matrix elements = {.rows = column.rows};
+    PEN_TRY(read_rows(&column, 0, buffer, &elements, err));
+    matrix->data = elements.data;
+    return PEN_OK;
+}
+
 pen_status pen_weight_read(const pen_weight *weight, size_t first, size_t count, pen_read_buffer *buffer,
                            pen_matrix *matrix, pen_error *err) {
     if (!weight->storage->block_values)
@@ -116,7 +128,10 @@ pen_status pen_weight_read(const pen_weight *weight, size_t first, size_t count,
                        .cols = weight->cols,
                        .row_stride = (ptrdiff_t)weight->cols,
                        .col_stride = 1};
-    PEN_TRY((weight->transposed ? read_transposed : read_rows)(weight, first, buffer, &rows, err));
+    if (weight->interleaved_rows && weight->rows == 1)
+        PEN_TRY(read_interleaved_vector(weight, buffer, &rows, err));
+    else
+        PEN_TRY((weight->transposed ? read_transposed : read_rows)(weight, first, buffer, &rows, err));
     *matrix = rows;
     return PEN_OK;
 }

@@ -22,7 +22,7 @@ typedef struct {
     const pen_file *file;
     uint64_t offset;
     bool transposed;           // the file has a column after another
-    uint32_t interleaved_rows; // if not 0, the file alternates between the two halves of each run of this many rows
+    uint32_t interleaved_rows; // if not 0, the file alternates between the two halves of each run of this many outputs
     struct {
         pen_format format; // of the tiles or rows that its bytes are
         uint64_t checksum;
