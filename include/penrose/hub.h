@@ -18,7 +18,8 @@ typedef struct {
 
 // Gives the local folder or file that holds `model`, as a string for the caller to free(). `model` is a folder, a file,
 // or a name on the Hub: OWNER/NAME or OWNER/NAME/FILE.gguf, either with an optional @REVISION. Downloads only what the
-// cache lacks, and refuses a model that Penrose cannot run before fetching its weights. `options` may be NULL.
+// cache lacks, checks every file against the Hub's hash, and refuses a model that Penrose cannot run before fetching
+// its weights. `options` may be NULL.
 PEN_API pen_status pen_hub_resolve(const char *model, const pen_hub_options *options, char **path, pen_error *err);
 
 #endif

@@ -1,5 +1,6 @@
 # libpenrose_model carries the dependencies that libpenrose does without.
-pkg_check_modules(MODEL_LIBRARIES REQUIRED IMPORTED_TARGET GLOBAL jansson libpcre2-8 libutf8proc libxxhash libcurl)
+pkg_check_modules(MODEL_LIBRARIES REQUIRED IMPORTED_TARGET GLOBAL jansson libpcre2-8 libutf8proc libxxhash libcurl
+                  libcrypto)
 penrose_layer(model LIBRARIES PkgConfig::MODEL_LIBRARIES)
 
 # The base layer is hidden inside libpenrose, so this library has a copy of its own.

@@ -25,6 +25,11 @@ class Handler(BaseHTTPRequestHandler):
     def do_GET(self):
         hub = self.server.hub
         hub.requests.append((self.server is hub.store, self.command, self.path, self.headers))
+        name = unquote(self.path.rpartition("/")[2])
+        if faults := hub.faults.get((self.command, name)):
+            status, headers, body = faults.pop(0)
+            self.reply(status, headers, len(body))
+            return self.wfile.write(body)
         if self.server is hub.store:
             return self.send_large(hub, hub.files[unquote(self.path[1:])])
         repository, _, rest = self.path[1:].partition("/resolve/")
@@ -51,6 +56,7 @@ class Handler(BaseHTTPRequestHandler):
             headers |= {"X-Linked-Etag": etag, "X-Linked-Size": len(data), "ETag": '"of-the-pointer"'}
             location = f"http://127.0.0.1:{hub.store.server_port}/{name}"
             return self.reply(302, {**headers, "Location": location, **hub.large_file_headers})
+        etag = f'"{hashlib.sha1(b"blob %d%c" % (len(data), 0) + data).hexdigest()}"'
         self.reply(200, {**headers, "ETag": "W/" + etag, **hub.small_file_headers}, len(data))
         if self.command == "GET":
             self.wfile.write(data)
@@ -83,6 +89,7 @@ class MockHub:
         self.files = files
         self.requests = []
         self.token = None  # if set, the repository is gated
+        self.faults = {}  # by method and file: the (status, headers, body) that the next requests get
         self.ranges = True
         self.stop_at = None  # large files stop at this offset: by hanging up, or with `stall` until `released`
         self.stall = False

@@ -41,6 +41,13 @@ static json_t *ids_to_json(const uint32_t *ids, size_t count) {
     return list;
 }
 
+// The linker sends the library's pauses between retries here, so that tests can add them up and need not wait.
+int __wrap_usleep(unsigned microseconds);  // NOLINT
+int __wrap_usleep(unsigned microseconds) { // NOLINT
+    fprintf(stderr, "progress: pause %u\n", microseconds);
+    return 0;
+}
+
 static void on_interrupt(int number) {
     cancelled = number;
 }

@@ -6,12 +6,13 @@ import random
 import resource
 import signal
 import subprocess
+import sys
 from pathlib import Path
 
 import huggingface_hub
 import pytest
 from mock_hub import COMMIT, REPOSITORY, MockHub
-from model_probe import LLAMA_CONFIG, PROBE, probe, refusal, run
+from model_probe import LLAMA_CONFIG, PROBE, ROOT, probe, refusal, run
 
 WEIGHTS = random.Random(0).randbytes(300_000)
 NEEDED = ["config.json", "model.safetensors", "tokenizer.json", "tokenizer_config.json"]
@@ -173,7 +174,7 @@ def test_an_unreachable_hub(hub):
 @pytest.mark.parametrize("header", ["ETag", "X-Repo-Commit"])
 def test_headers_cannot_name_a_path(header, hub):
     hub.small_file_headers = {header: "../../outside"}
-    assert "no valid commit, tag and size" in refusal("resolve", REPOSITORY)
+    assert "no valid commit, hash and size" in refusal("resolve", REPOSITORY)
     assert not hub.cache.exists()
 
 
@@ -230,3 +231,115 @@ def test_two_processes_share_one_download(hub):
     assert [json.loads(process.communicate(timeout=30)[0]) for process in processes] == [str(hub.snapshot)] * 2
     assert_whole(hub)
     assert len(hub.downloads()) == 1
+
+
+DAMAGED = WEIGHTS[:50_000] + bytes(200_000) + WEIGHTS[250_000:]
+
+
+@pytest.mark.parametrize(
+    ("name", "body"),
+    [
+        ("model.safetensors", DAMAGED),
+        ("model.safetensors", b"<html>Sign in</html>"),
+        ("tokenizer.json", b"<html>Sign in to use this network</html>"),
+        ("tokenizer.json", b'"tokenizer.jsom"'),
+    ],
+    ids=["zeroed", "short page", "long page", "one byte"],
+)
+def test_wrong_bytes_are_fetched_again(name, body, hub):
+    hub.faults["GET", name] = [(200, {}, body)]
+    assert (resolve() / name).read_bytes() == hub.files[name]
+
+
+def test_bytes_that_stay_wrong_never_enter_the_cache(hub):
+    hub.faults["GET", "model.safetensors"] = [(200, {}, DAMAGED)] * 3
+    assert "do not match the Hub's hash" in refusal("resolve", REPOSITORY)
+    assert_nothing_partial(hub)
+    assert_whole(hub)
+
+
+@pytest.mark.parametrize("name", NEEDED)
+def test_a_damaged_cached_file_is_named_with_the_remedy(name, hub):
+    path = resolve() / name
+    before = path.stat()
+    path.write_bytes(hub.files[name][:-1] + b"?")
+    os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
+    assert f"{path} is damaged" in refusal("resolve", REPOSITORY) and "Delete it" in refusal("resolve", REPOSITORY)
+    path.unlink()
+    assert (resolve() / name).read_bytes() == hub.files[name]
+
+
+def test_a_cached_file_is_hashed_only_once(hub):
+    resolve()
+    stamps = {path: path.stat().st_mtime_ns for path in hub.cache.glob(".locks/*/*.checked")}
+    resolve()
+    assert len(stamps) == len(NEEDED) and stamps == {path: path.stat().st_mtime_ns for path in stamps}
+
+
+def seconds_paused():
+    done = run("resolve", REPOSITORY)
+    lines = done.stderr.decode().splitlines()
+    return done.returncode, sum(int(line.split()[2]) for line in lines if line.startswith("progress: pause")) / 1e6
+
+
+@pytest.mark.parametrize("asked", [("HEAD", "config.json"), ("HEAD", "tokenizer_config.json"), ("GET", NEEDED[1])])
+@pytest.mark.parametrize(
+    ("statuses", "headers", "seconds"),
+    [
+        ([429], {"Retry-After": 2}, 3),
+        ([429], {"RateLimit": '"resolvers";r=0;t=7'}, 8),
+        ([503], {}, 1),
+        ([408, 500, 502, 503, 504], {}, 23),
+    ],
+)
+def test_retries(asked, statuses, headers, seconds, hub):
+    hub.faults[asked] = [(status, headers, b"") for status in statuses]
+    assert seconds_paused() == (0, seconds)
+    assert names(hub.snapshot) == NEEDED
+
+
+def test_retries_end(hub):
+    hub.faults["HEAD", "config.json"] = [(429, {"Retry-After": 86400}, b"")]
+    assert "a pause of 86400 s" in refusal("resolve", REPOSITORY)
+    hub.faults["GET", "config.json"] = [(403, {}, b"")]
+    assert seconds_paused() == (1, 0)
+    hub.faults["HEAD", "tokenizer_config.json"] = [(503, {}, b"")] * 12
+    for _ in range(2):  # the second time, all that came before is in the cache
+        assert "HTTP 503 for tokenizer_config.json" in refusal("resolve", REPOSITORY)
+    assert names(resolve()) == NEEDED
+
+
+def test_the_token_can_be_withheld(hub, monkeypatch):
+    hub.token = "made_up"
+    monkeypatch.setenv("HF_TOKEN", hub.token)
+    monkeypatch.setenv("HF_HUB_DISABLE_IMPLICIT_TOKEN", "1")
+    assert "unset HF_HUB_DISABLE_IMPLICIT_TOKEN" in refusal("resolve", REPOSITORY)
+    assert [headers["Authorization"] for *_, headers in hub.requests] == [None]
+
+
+def test_old_checkpoints_bring_their_token_map(hub):
+    hub.files["special_tokens_map.json"] = b'{"bos_token": "<s>"}'
+    assert "special_tokens_map.json" in names(resolve())
+
+
+INTERRUPTED = """
+import os, sys, threading
+from penrose import _hub
+before = os.listdir("/proc/self/fd")
+try:
+    _hub.resolve(sys.argv[1])
+except KeyboardInterrupt:
+    print(os.listdir("/proc/self/fd") == before, threading.active_count())
+"""
+
+
+def test_ctrl_c_in_python_ends_a_stalled_download_and_leaks_nothing(hub):
+    hub.stop_at, hub.stall = 100_000, True
+    environment = os.environ | {"PYTHONPATH": str(ROOT / "bindings/python")}
+    process = subprocess.Popen([sys.executable, "-c", INTERRUPTED, REPOSITORY], stdout=subprocess.PIPE, env=environment)
+    while not hub.downloads() and process.poll() is None:
+        hub.released.wait(0.01)
+    process.send_signal(signal.SIGINT)
+    assert process.communicate(timeout=10)[0] == b"True 1\n"
+    hub.released.set()
+    assert_whole(hub)

@@ -88,6 +88,21 @@ def test_other_steps_and_a_prefix_space(step, tmp_path):
     check(tokenizer, save(tokenizer, tmp_path), samples())
 
 
+@pytest.mark.parametrize(
+    "steps",
+    [
+        [pre_tokenizers.Digits(individual_digits=True)],
+        [pre_tokenizers.Digits(), pre_tokenizers.Split(Regex("[0-9][0-9][0-9]"), "isolated")],
+        [pre_tokenizers.Split("Ġ", "removed"), pre_tokenizers.Punctuation()],
+    ],
+)
+def test_steps_after_byte_level_see_its_alphabet(steps, tmp_path):
+    """There, some bytes of other scripts are digits such as ² and ½."""
+    tokenizer = make_tokenizer("gpt2")
+    tokenizer.pre_tokenizer = pre_tokenizers.Sequence([byte_level(add_prefix_space=True), *steps])
+    check(tokenizer, save(tokenizer, tmp_path), samples())
+
+
 @pytest.mark.parametrize("forms", [["NFD"], ["NFKC"], ["NFKD"], ["NFKD", "NFC"], []])
 def test_normalizers(forms, tmp_path):
     tokenizer = make_tokenizer("gpt2")
@@ -176,6 +191,7 @@ def test_text_must_be_utf8(tmp_path):
         (None, {"pre_tokenizer": {"type": "Metaspace"}}, "Metaspace"),
         (None, {"pre_tokenizer": None}, "no ByteLevel"),
         (None, {"pre_tokenizer": {"type": "Split", "pattern": {"Regex": "("}}}, "missing closing parenthesis"),
+        (None, {"decoder": {"type": "Sequence", "decoders": [{"type": "Strip"}]}}, 'decoder "Strip"'),
         (None, {"post_processor": {"type": "BertProcessing"}}, "BertProcessing"),
     ],
 )

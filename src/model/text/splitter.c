@@ -92,9 +92,11 @@ static pen_status load_split(pen_splitter *splitter, const json_t *pattern, pen_
 }
 
 static pen_status load_byte_level(pen_splitter *splitter, const json_t *json, pen_error *err) {
+    if (splitter->byte_level)
+        return pen_fail(err, PEN_ERR_UNSUPPORTED, "a second ByteLevel pre-tokenizer is not supported");
     splitter->byte_level = true;
     if (json_is_true(json_object_get(json, "add_prefix_space")))
-        PEN_TRY(add_step(splitter, (pen_split){0}, err));
+        PEN_TRY(add_step(splitter, (pen_split){PEN_ADD_SPACE}, err));
     if (json_is_false(json_object_get(json, "use_regex")))
         return PEN_OK;
     return add_regex(splitter, (pen_split){0}, PEN_GPT2_PATTERN, err);
@@ -102,9 +104,6 @@ static pen_status load_byte_level(pen_splitter *splitter, const json_t *json, pe
 
 static pen_status load_step(pen_splitter *splitter, const json_t *json, pen_error *err) {
     const json_t *type = json_object_get(json, "type"), *sequence = json_object_get(json, "pretokenizers");
-    if (splitter->byte_level)
-        return pen_fail(err, PEN_ERR_UNSUPPORTED, "the pre-tokenizer %s after ByteLevel is not supported",
-                        pen_json_quote(type).text);
     if (pen_json_is_text(type, "Sequence")) {
         for (size_t i = 0; i < json_array_size(sequence); i++)
             PEN_TRY(load_step(splitter, json_array_get(sequence, i), err));
@@ -112,6 +111,9 @@ static pen_status load_step(pen_splitter *splitter, const json_t *json, pen_erro
     }
     if (pen_json_is_text(type, "ByteLevel"))
         return load_byte_level(splitter, json, err);
+    if (splitter->byte_level && !splitter->spelt)
+        PEN_TRY(add_step(splitter, (pen_split){PEN_SPELL_BYTES}, err));
+    splitter->spelt = splitter->byte_level;
     pen_split step;
     PEN_TRY(read_behavior(json, &step, err));
     if (pen_json_is_text(type, "Split"))
@@ -131,7 +133,7 @@ pen_status pen_splitter_load(pen_splitter *splitter, const json_t *json, pen_err
     if (!splitter->byte_level)
         return pen_fail(err, PEN_ERR_UNSUPPORTED,
                         "BPE with no ByteLevel pre-tokenizer is not supported" PEN_OTHER_TOKENIZERS);
-    return PEN_OK;
+    return splitter->spelt ? add_step(splitter, (pen_split){PEN_RESTORE_BYTES}, err) : PEN_OK;
 }
 
 void pen_splitter_free(pen_splitter *splitter) {
@@ -145,7 +147,7 @@ typedef struct {
     const pen_split *end;
     pen_bpe_encoder *encoder;
     pcre2_match_data *match;
-    pen_text_builder padded, prefixed;
+    pen_text_builder padded, prefixed, translated, spelt, restored;
     pen_error *err;
 } split_run;
 
@@ -226,6 +228,16 @@ static pen_status apply_to_copy(split_run *run, const pen_split *step, pen_text_
     return pen_bpe_flush(run->encoder, run->err);
 }
 
+static pen_status rewrite(split_run *run, const pen_split *step, pen_text text) {
+    if (step->rewrite == PEN_ADD_SPACE)
+        return apply_to_copy(run, step + 1, &run->prefixed, text.data[0] != ' ', text);
+    bool spell = step->rewrite == PEN_SPELL_BYTES;
+    run->translated.bytes = 0;
+    PEN_TRY((spell ? pen_bytes_to_spelling : pen_spelling_to_bytes)(text, &run->translated, run->err));
+    return apply_to_copy(run, step + 1, spell ? &run->spelt : &run->restored, false,
+                         (pen_text){run->translated.data, run->translated.bytes});
+}
+
 static pen_status apply(split_run *run, const pen_split *step, pen_text text) {
     if (step == run->end)
         return pen_bpe_encode(run->encoder, text, run->err);
@@ -233,7 +245,7 @@ static pen_status apply(split_run *run, const pen_split *step, pen_text text) {
         return scan(run, step, text);
     if (step->pattern)
         return split(run, step, text);
-    return apply_to_copy(run, step + 1, &run->prefixed, text.data[0] != ' ', text);
+    return rewrite(run, step, text);
 }
 
 pen_status pen_splitter_run(const pen_splitter *splitter, pen_text text, pen_bpe_encoder *encoder, pen_error *err) {
@@ -248,5 +260,8 @@ pen_status pen_splitter_run(const pen_splitter *splitter, pen_text text, pen_bpe
     pcre2_match_data_free(run.match);
     free(run.padded.data);
     free(run.prefixed.data);
+    free(run.translated.data);
+    free(run.spelt.data);
+    free(run.restored.data);
     return status;
 }

@@ -15,8 +15,13 @@ enum { PEN_MAX_SPLITS = 16 };
 // What becomes of a match, as `tokenizers` names it.
 typedef enum { PEN_ISOLATED, PEN_REMOVED, PEN_CONTIGUOUS, PEN_MERGED_WITH_PREVIOUS, PEN_MERGED_WITH_NEXT } pen_behavior;
 
-// With neither a scanner nor a pattern, it puts a space before each piece that has none.
+// The steps after ByteLevel see each byte as a character of its alphabet, so pieces are spelt for them and then put
+// back.
+typedef enum { PEN_ADD_SPACE, PEN_SPELL_BYTES, PEN_RESTORE_BYTES } pen_rewrite;
+
+// A step cuts by its scanner or its pattern. With neither, it rewrites each piece.
 typedef struct {
+    pen_rewrite rewrite;
     pen_scanner *scanner;
     pcre2_code *pattern;
     pen_behavior behavior;
@@ -26,7 +31,7 @@ typedef struct {
 typedef struct {
     pen_split steps[PEN_MAX_SPLITS];
     size_t count;
-    bool byte_level; // the last step has been seen
+    bool byte_level, spelt; // whether loading has met ByteLevel, and a step after it
 } pen_splitter;
 
 // From the "pre_tokenizer" of a tokenizer.json.

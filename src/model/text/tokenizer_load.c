@@ -89,12 +89,25 @@ static pen_status check_kind(const json_t *model, pen_error *err) {
     return PEN_OK;
 }
 
+// Ids always become the bytes that they spell, which is what ByteLevel does. Fuse only joins them.
+static pen_status check_decoder(const json_t *json, pen_error *err) {
+    const json_t *type = json_object_get(json, "type"), *sequence = json_object_get(json, "decoders");
+    if (json && !pen_json_is_text(type, "ByteLevel") && !pen_json_is_text(type, "Fuse") &&
+        !pen_json_is_text(type, "Sequence"))
+        return pen_fail(err, PEN_ERR_UNSUPPORTED, "the decoder %s is not supported" PEN_OTHER_TOKENIZERS,
+                        pen_json_quote(type).text);
+    for (size_t i = 0; i < json_array_size(sequence); i++)
+        PEN_TRY(check_decoder(json_array_get(sequence, i), err));
+    return PEN_OK;
+}
+
 static pen_status load(pen_tokenizer *tokenizer, const json_t *json, pen_error *err) {
     const json_t *model = json_object_get(json, "model"), *added = json_object_get(json, "added_tokens");
     pen_vocabulary *vocabulary = &tokenizer->vocabulary;
     PEN_TRY(check_kind(model, err));
     PEN_TRY(load_normalizer(&tokenizer->normal_form, pen_json_get(json, "normalizer"), err));
     PEN_TRY(pen_splitter_load(&tokenizer->splitter, pen_json_get(json, "pre_tokenizer"), err));
+    PEN_TRY(check_decoder(pen_json_get(json, "decoder"), err));
     PEN_TRY(pen_vocabulary_load(vocabulary, json_object_get(model, "vocab"), added, err));
     PEN_TRY(pen_merges_load(&tokenizer->merges, vocabulary, model, err));
     PEN_TRY(pen_added_load(&tokenizer->added_raw, added, false, tokenizer->normal_form, vocabulary, err));

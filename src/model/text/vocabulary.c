@@ -6,10 +6,11 @@
 #include "base/array.h"
 #include "model/text/table.h"
 
+enum { SOFT_HYPHEN = 173, LOW = 0x100, MIDDLE = LOW + 33, LAST = MIDDLE + 34 };
+
 // In GPT-2's alphabet, a printable Latin-1 character stands for its own byte. The other bytes, which are 0 to 32, 127
 // to 160 and 173, take the characters from U+0100 on. Gives -1 for any other two-byte character.
 static int byte_of(int code) {
-    enum { SOFT_HYPHEN = 173, LOW = 0x100, MIDDLE = LOW + 33, LAST = MIDDLE + 34 };
     if (code < LOW)
         return code > 160 && code != SOFT_HYPHEN ? code : -1;
     return code < MIDDLE ? code - LOW : code < LAST ? code - MIDDLE + 127 : code == LAST ? SOFT_HYPHEN : -1;
@@ -25,6 +26,19 @@ pen_status pen_spelling_to_bytes(pen_text spelling, pen_text_builder *bytes, pen
         from += byte < 0 ? 1 : 2;
     }
     bytes->bytes = (size_t)(to - bytes->data);
+    return PEN_OK;
+}
+
+pen_status pen_bytes_to_spelling(pen_text bytes, pen_text_builder *spelling, pen_error *err) {
+    for (size_t i = 0; i < bytes.bytes; i++) {
+        int byte = (uint8_t)bytes.data[i];
+        int code = byte <= ' '                  ? LOW + byte
+                   : byte >= 127 && byte <= 160 ? MIDDLE + byte - 127
+                   : byte == SOFT_HYPHEN        ? LAST
+                                                : byte;
+        char pair[] = {(char)(0xc0 | code >> 6), (char)(0x80 | (code & 63))};
+        PEN_TRY(pen_text_append(spelling, code < 127 ? pen_text_slice(bytes, i, i + 1) : (pen_text){pair, 2}, err));
+    }
     return PEN_OK;
 }
 

@@ -36,6 +36,9 @@ static inline pen_text pen_vocabulary_bytes(const pen_vocabulary *vocabulary, ui
 // Appends the bytes that `spelling` stands for. A character outside the byte alphabet stands for itself.
 pen_status pen_spelling_to_bytes(pen_text spelling, pen_text_builder *bytes, pen_error *err);
 
+// The reverse: appends a character of the byte alphabet for each byte.
+pen_status pen_bytes_to_spelling(pen_text bytes, pen_text_builder *spelling, pen_error *err);
+
 static inline pen_text pen_json_text(const json_t *string) {
     return (pen_text){json_string_value(string), json_string_length(string)};
 }

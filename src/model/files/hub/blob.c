@@ -13,6 +13,9 @@
 #include "base/arith.h"
 #include "base/clock.h"
 #include "base/error.h"
+#include "model/files/hub/checksum.h"
+
+enum { MAX_DOWNLOADS = 3 }; // of a file that keeps failing its hash
 
 typedef struct {
     pen_repository *repository;
@@ -72,7 +75,8 @@ static pen_status try_lock(const char *path, int *lock, pen_error *err) {
 // Waits for as long as the holder's download moves.
 static pen_status take_lock(blob *wanted, int *lock, pen_error *err) {
     const pen_repository *repository = wanted->repository;
-    const double patience = 4 * repository->environment.download_seconds; // the holder gives up sooner
+    const double patience =
+        (PEN_HUB_RETRIES + 3) * repository->environment.download_seconds; // the holder gives up sooner
     char path[PATH_MAX];
     PEN_TRY(pen_path_format(path, err, "%s/%s.lock", repository->locks, wanted->etag));
     uint64_t seen = 0;
@@ -108,16 +112,34 @@ static pen_status check_room(const blob *wanted, int descriptor, pen_error *err)
                     wanted->file, needed / 1e6, wanted->repository->environment.cache, room / 1e6);
 }
 
-static pen_status download(blob *wanted, pen_error *err) {
+// The bytes may be wrong only because of what an earlier run left, or of one bad answer, so it tries again from
+// nothing.
+static pen_status download_checked(const blob *wanted, int descriptor, const char *partial, pen_error *err) {
     const pen_repository *repository = wanted->repository;
     const pen_hub_address address = {repository->name, repository->commit, wanted->file};
+    for (int tries = 0; tries < MAX_DOWNLOADS; tries++) {
+        bool matches;
+        PEN_TRY(pen_http_download(repository->http, &address, wanted->bytes, descriptor, partial, err));
+        PEN_TRY(pen_checksum_compare(repository, partial, wanted->etag, &matches, err));
+        if (matches)
+            return PEN_OK;
+        if (ftruncate(descriptor, 0) != 0)
+            return pen_fail(err, PEN_ERR_IO, "cannot write %s: %m", partial);
+    }
+    return pen_fail(
+        err, PEN_ERR_IO,
+        "%s of %s arrived %d times with bytes that do not match the Hub's hash; a proxy or a mirror may be changing it",
+        wanted->file, repository->name, MAX_DOWNLOADS);
+}
+
+static pen_status download(blob *wanted, pen_error *err) {
     char partial[PATH_MAX];
     int descriptor;
     PEN_TRY(pen_path_format(partial, err, "%s.incomplete", wanted->path));
     PEN_TRY(pen_create_file(partial, O_WRONLY | O_APPEND, &descriptor, err));
     pen_status status = check_room(wanted, descriptor, err);
     if (status == PEN_OK)
-        status = pen_http_download(repository->http, &address, wanted->bytes, descriptor, partial, err);
+        status = download_checked(wanted, descriptor, partial, err);
     if (status == PEN_OK && (fsync(descriptor) != 0 || rename(partial, wanted->path) != 0))
         status = pen_fail(err, PEN_ERR_IO, "cannot write %s: %m", wanted->path);
     close(descriptor);
@@ -143,10 +165,13 @@ static pen_status link_into_snapshot(const blob *wanted, pen_error *err) {
 
 static pen_status store_under_lock(blob *wanted, pen_error *err) {
     if (pen_path_exists(wanted->link))
-        return PEN_OK;
-    struct stat status;
-    if (stat(wanted->path, &status) != 0 || (uint64_t)status.st_size != wanted->bytes)
+        return pen_checksum_check_cached(wanted->repository, wanted->file, err);
+    bool matches = false;
+    if (pen_path_exists(wanted->path))
+        PEN_TRY(pen_checksum_compare(wanted->repository, wanted->path, wanted->etag, &matches, err));
+    if (!matches)
         PEN_TRY(download(wanted, err));
+    pen_checksum_stamp(wanted->repository, wanted->path, wanted->etag);
     return link_into_snapshot(wanted, err);
 }
 

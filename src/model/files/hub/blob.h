@@ -4,7 +4,7 @@
 
 #include "model/files/hub/repository.h"
 
-// Downloads `file` unless its blob is there already, and links it into the snapshot.
+// Downloads `file` unless its blob is there already and matches its hash, and links it into the snapshot.
 pen_status pen_blob_store(pen_repository *repository, const char *file, const pen_remote_file *remote, pen_error *err);
 
 // open() with O_CREAT, after making the folders that lead to `path`.

@@ -75,7 +75,10 @@ pen_status pen_hub_environment_read(pen_hub_environment *environment, pen_error 
     endpoint = endpoint ? endpoint : "https://huggingface.co";
     PEN_TRY(pen_path_format(environment->endpoint, err, "%.*s", (int)strlen(endpoint) - pen_has_suffix(endpoint, "/"),
                             endpoint));
-    read_token(environment);
+    environment->token_withheld = is_true(FIRST_SET("HF_HUB_DISABLE_IMPLICIT_TOKEN"));
+    *environment->token = 0;
+    if (!environment->token_withheld)
+        read_token(environment);
     environment->offline = is_true(FIRST_SET("HF_HUB_OFFLINE", "TRANSFORMERS_OFFLINE"));
     environment->ca_file = FIRST_SET("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE");
     environment->ca_folder = FIRST_SET("SSL_CERT_DIR");

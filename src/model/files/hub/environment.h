@@ -7,7 +7,7 @@
 typedef struct {
     char cache[PATH_MAX], endpoint[PATH_MAX];
     char token[4096]; // may be empty
-    bool offline;
+    bool token_withheld, offline;
     const char *ca_file, *ca_folder;         // NULL for the system's
     double lookup_seconds, download_seconds; // how long a server may stay silent
 } pen_hub_environment;

@@ -3,16 +3,17 @@
 #include <curl/curl.h>
 #include <errno.h>
 #include <inttypes.h>
-#include <poll.h>
 #include <stdlib.h>
 #include <strings.h>
+#include <time.h>
 #include <unistd.h>
 
 #include "base/arith.h"
 #include "base/clock.h"
 #include "base/error.h"
 
-enum { MAX_REDIRECTS = 10, MAX_FRUITLESS_ATTEMPTS = 3, RETRY_PAUSE_MS = 250, RECEIVE_BUFFER_BYTES = 1 << 19 };
+enum { MAX_REDIRECTS = 10, RECEIVE_BUFFER_BYTES = 1 << 19 };
+enum { LONGEST_BACKOFF_SECONDS = 8, LONGEST_PAUSE_SECONDS = 600 };
 
 struct pen_http {
     const pen_hub_environment *environment;
@@ -21,6 +22,8 @@ struct pen_http {
     CURL *easy;
     char detail[CURL_ERROR_SIZE];
     double last_heard;
+    long status;        // of the last response, or 0
+    long asked_seconds; // how long it asked to be left alone, or -1
 };
 
 pen_status pen_hub_check_cancel(const pen_hub_options *options, pen_error *err) {
@@ -80,6 +83,7 @@ static pen_status prepare(pen_http *http, const pen_hub_address *address, pen_er
     CURL *easy = http->easy;
     curl_easy_reset(easy);
     http->detail[0] = 0;
+    http->asked_seconds = -1;
     curl_easy_setopt(easy, CURLOPT_ERRORBUFFER, http->detail);
     curl_easy_setopt(easy, CURLOPT_USERAGENT, "penrose/" PEN_VERSION);
     curl_easy_setopt(easy, CURLOPT_NOSIGNAL, 1L);
@@ -125,18 +129,11 @@ static CURLcode perform(pen_http *http, double silence_seconds) {
     curl_multi_add_handle(http->multi, http->easy);
     CURLcode result = await_result(http, silence_seconds);
     curl_multi_remove_handle(http->multi, http->easy);
+    curl_easy_getinfo(http->easy, CURLINFO_RESPONSE_CODE, &http->status);
     if (!http->detail[0])
         snprintf(http->detail, sizeof http->detail, "%s", curl_easy_strerror(result));
     return result;
 }
-
-// Looking up
-
-typedef struct {
-    pen_remote_file remote;
-    bool linked_etag, linked_size; // a redirect has described the file that it leads to
-    bool finished;                 // with the headers of a redirect that did both, and so need not be followed
-} lookup;
 
 // If `line` is the header `name`, copies its value without the quotes and the W/ of an entity tag.
 static bool take_header(const char *line, const char *name, char value[PEN_HEADER_BYTES]) {
@@ -150,9 +147,56 @@ static bool take_header(const char *line, const char *name, char value[PEN_HEADE
     return true;
 }
 
-static size_t on_header(char *data, size_t size, size_t bytes, void *context) {
+// Retrying
+
+static bool may_pass(long status) {
+    return status == 408 || status == 429 || status == 500 || (status >= 502 && status <= 504);
+}
+
+// The Hub's own header is like `RateLimit: "resolvers";r=0;t=55`, with the requests and the seconds that remain.
+static size_t note_pause(char *data, size_t size, size_t bytes, void *context) {
     (void)size; // always 1
+    pen_http *http = context;
+    char line[PEN_HEADER_BYTES], value[PEN_HEADER_BYTES], *end;
+    snprintf(line, sizeof line, "%.*s", (int)bytes, data);
+    const char *reset = strstr(line, "t=");
+    if (take_header(line, "retry-after:", value)) {
+        long seconds = strtol(value, &end, 10);
+        seconds = end > value && !*end ? seconds : curl_getdate(value, NULL) - time(NULL);
+        http->asked_seconds = PEN_MAX(http->asked_seconds, seconds);
+    } else if (take_header(line, "ratelimit:", value) && strstr(line, "r=0") && reset) {
+        http->asked_seconds = PEN_MAX(http->asked_seconds, strtol(reset + 2, NULL, 10));
+    }
+    return bytes;
+}
+
+// Waits for a second more than the server asked, or else for 1, 2, 4, 8 and 8 seconds.
+static pen_status pause_before_retry(const pen_http *http, int failures, pen_error *err) {
+    bool asked = may_pass(http->status) && http->asked_seconds >= 0;
+    if (asked && http->asked_seconds > LONGEST_PAUSE_SECONDS)
+        return pen_fail(err, PEN_ERR_TIMEOUT,
+                        "the Hub answered HTTP %ld, and asks for a pause of %ld s; run again then", http->status,
+                        http->asked_seconds);
+    long seconds = asked ? http->asked_seconds + 1 : PEN_MIN(1L << (failures - 1), LONGEST_BACKOFF_SECONDS);
+    for (long ms = 0; ms < seconds * 1000; ms += PEN_HUB_POLL_MS) {
+        PEN_TRY(pen_hub_check_cancel(http->options, err));
+        usleep(PEN_HUB_POLL_MS * 1000);
+    }
+    return PEN_OK;
+}
+
+// Looking up
+
+typedef struct {
+    pen_http *http;
+    pen_remote_file remote;
+    bool linked_etag, linked_size; // a redirect has described the file that it leads to
+    bool finished;                 // with the headers of a redirect that did both, and so need not be followed
+} lookup;
+
+static size_t on_header(char *data, size_t size, size_t bytes, void *context) {
     lookup *state = context;
+    note_pause(data, size, bytes, state->http);
     pen_remote_file *remote = &state->remote;
     char line[2 * PEN_HEADER_BYTES], number[PEN_HEADER_BYTES];
     snprintf(line, sizeof line, "%.*s", (int)bytes, data);
@@ -169,22 +213,32 @@ static size_t on_header(char *data, size_t size, size_t bytes, void *context) {
     return state->finished ? 0 : bytes;
 }
 
-pen_status pen_http_look_up(pen_http *http, const pen_hub_address *address, pen_remote_file *remote, pen_error *err) {
-    lookup state = {0};
-    PEN_TRY(prepare(http, address, err));
-    curl_easy_setopt(http->easy, CURLOPT_NOBODY, 1L);
-    curl_easy_setopt(http->easy, CURLOPT_HEADERFUNCTION, on_header);
-    curl_easy_setopt(http->easy, CURLOPT_HEADERDATA, &state);
-    CURLcode result = perform(http, http->environment->lookup_seconds);
-    PEN_TRY(pen_hub_check_cancel(http->options, err));
-    if (result != CURLE_OK && !state.finished)
-        return pen_fail(err, PEN_ERR_IO, "%s of %s is not in the cache, and the Hub cannot be reached: %s",
-                        address->file, address->repository, http->detail);
-    curl_easy_getinfo(http->easy, CURLINFO_RESPONSE_CODE, &state.remote.http_status);
-    if (!state.linked_size)
-        curl_easy_getinfo(http->easy, CURLINFO_CONTENT_LENGTH_DOWNLOAD_T, &state.remote.bytes);
-    *remote = state.remote;
-    return PEN_OK;
+pen_status pen_http_look_up(pen_http *http, const pen_hub_address *address, bool needed, pen_remote_file *remote,
+                            pen_error *err) {
+    for (int failures = 1;; failures++) {
+        lookup state = {http};
+        PEN_TRY(prepare(http, address, err));
+        curl_easy_setopt(http->easy, CURLOPT_NOBODY, 1L);
+        curl_easy_setopt(http->easy, CURLOPT_HEADERFUNCTION, on_header);
+        curl_easy_setopt(http->easy, CURLOPT_HEADERDATA, &state);
+        CURLcode result = perform(http, http->environment->lookup_seconds);
+        PEN_TRY(pen_hub_check_cancel(http->options, err));
+        bool answered = result == CURLE_OK || state.finished, last = failures > PEN_HUB_RETRIES;
+        if (answered && !may_pass(http->status)) {
+            state.remote.http_status = http->status;
+            if (!state.linked_size)
+                curl_easy_getinfo(http->easy, CURLINFO_CONTENT_LENGTH_DOWNLOAD_T, &state.remote.bytes);
+            *remote = state.remote;
+            return PEN_OK;
+        }
+        if (answered && last)
+            return pen_fail(err, PEN_ERR_TIMEOUT, "the Hub answered HTTP %ld for %s of %s, %d times; run again later",
+                            http->status, address->file, address->repository, failures);
+        if (!answered && (last || !needed || result == CURLE_PEER_FAILED_VERIFICATION))
+            return pen_fail(err, PEN_ERR_IO, "%s of %s is not in the cache, and the Hub cannot be reached: %s",
+                            address->file, address->repository, http->detail);
+        PEN_TRY(pause_before_retry(http, failures, err));
+    }
 }
 
 // Downloading
@@ -230,8 +284,11 @@ static pen_status attempt(download *state, const char *path, pen_error *err) {
     curl_easy_setopt(http->easy, CURLOPT_FAILONERROR, 1L);
     curl_easy_setopt(http->easy, CURLOPT_BUFFERSIZE, (long)RECEIVE_BUFFER_BYTES);
     curl_easy_setopt(http->easy, CURLOPT_RESUME_FROM_LARGE, (curl_off_t)state->done);
+    curl_easy_setopt(http->easy, CURLOPT_HEADERFUNCTION, note_pause);
+    curl_easy_setopt(http->easy, CURLOPT_HEADERDATA, http);
     curl_easy_setopt(http->easy, CURLOPT_WRITEFUNCTION, on_data);
     curl_easy_setopt(http->easy, CURLOPT_WRITEDATA, state);
+    state->too_long = false;
     CURLcode result = perform(http, http->environment->download_seconds);
     if (result == CURLE_OK)
         snprintf(http->detail, sizeof http->detail, "the server sent no more");
@@ -240,9 +297,10 @@ static pen_status attempt(download *state, const char *path, pen_error *err) {
     if (state->write_error)
         return pen_fail(err, PEN_ERR_IO, "cannot write %s: %s", path, strerror(state->write_error));
     if (state->too_long)
-        return pen_fail(err, PEN_ERR_IO,
-                        "the server sent more than the %" PRIu64 " bytes that it gave as the size of %s", state->total,
-                        state->address->file);
+        snprintf(http->detail, sizeof http->detail, "the server sent more than that");
+    if (result == CURLE_HTTP_RETURNED_ERROR && !may_pass(http->status))
+        return pen_fail(err, PEN_ERR_IO, "the download of %s was refused with HTTP %ld", state->address->file,
+                        http->status);
     return pen_hub_check_cancel(http->options, err);
 }
 
@@ -257,15 +315,13 @@ pen_status pen_http_download(pen_http *http, const pen_hub_address *address, uin
     }
     uint64_t furthest = state.done;
     for (int fruitless = 0; state.done < bytes; furthest = PEN_MAX(furthest, state.done)) {
-        if (fruitless == MAX_FRUITLESS_ATTEMPTS)
+        if (fruitless > PEN_HUB_RETRIES)
             return pen_fail(err, PEN_ERR_IO,
                             "the download of %s stopped after %" PRIu64 " of %" PRIu64
                             " bytes (%s); run again to resume it",
                             address->file, state.done, bytes, http->detail);
-        for (int ms = 0; ms < fruitless * RETRY_PAUSE_MS; ms += PEN_HUB_POLL_MS) {
-            PEN_TRY(pen_hub_check_cancel(http->options, err));
-            poll(NULL, 0, PEN_HUB_POLL_MS);
-        }
+        if (fruitless)
+            PEN_TRY(pause_before_retry(http, fruitless, err));
         PEN_TRY(attempt(&state, path, err));
         fruitless = state.done > furthest ? 0 : fruitless + 1;
     }

@@ -26,8 +26,13 @@ typedef struct {
     int64_t bytes; // -1 if it did not say
 } pen_remote_file;
 
-// Fails only if no answer came.
-pen_status pen_http_look_up(pen_http *http, const pen_hub_address *address, pen_remote_file *remote, pen_error *err);
+// Both requests are retried as huggingface_hub retries them: after a network's failure, or a status that may pass.
+enum { PEN_HUB_RETRIES = 5 };
+
+// Fails with PEN_ERR_TIMEOUT if the Hub stayed busy, and with PEN_ERR_IO if no answer came. Unless `needed`, it gives
+// up at once if no answer comes.
+pen_status pen_http_look_up(pen_http *http, const pen_hub_address *address, bool needed, pen_remote_file *remote,
+                            pen_error *err);
 
 // Appends to `descriptor`, which is the file at `path` opened for appending, until it has all `bytes`.
 pen_status pen_http_download(pen_http *http, const pen_hub_address *address, uint64_t bytes, int descriptor,

@@ -7,6 +7,7 @@
 
 #include "base/error.h"
 #include "model/files/hub/blob.h"
+#include "model/files/hub/checksum.h"
 
 enum { HTTP_BAD_REQUEST = 400, HTTP_UNAUTHORIZED = 401, HTTP_FORBIDDEN = 403, HTTP_NOT_FOUND = 404 };
 
@@ -88,8 +89,9 @@ static bool has_error(const pen_remote_file *remote, const char *code) {
 static pen_status explain_refusal(const pen_repository *repository, const char *file, const pen_remote_file *remote,
                                   pen_error *err) {
     const char *name = repository->name;
-    const char *advice = *repository->environment.token ? "check that your token has access to it"
-                                                        : "set HF_TOKEN or run `hf auth login`";
+    const char *advice = repository->environment.token_withheld ? "unset HF_HUB_DISABLE_IMPLICIT_TOKEN"
+                         : *repository->environment.token       ? "check that your token has access to it"
+                                                                : "set HF_TOKEN or run `hf auth login`";
     long status = remote->http_status;
     if (has_error(remote, "GatedRepo"))
         return pen_fail(err, PEN_ERR_IO, "%s is gated: accept its terms on its page on the Hub, and %s", name, advice);
@@ -102,29 +104,27 @@ static pen_status explain_refusal(const pen_repository *repository, const char *
     return pen_fail(err, PEN_ERR_IO, "the Hub answered HTTP %ld for %s of %s", status, file, name);
 }
 
-// The tag and the commit become file names.
+// The tag and the commit become file names, and the bytes are checked against the tag.
 static bool is_usable(const pen_repository *repository, const pen_remote_file *remote) {
-    size_t etag_length = strspn(remote->etag, HEX_DIGITS "ABCDEF-");
-    return etag_length && !remote->etag[etag_length] && remote->bytes >= 0 &&
-           (repository->settled || is_commit(remote->commit));
+    return pen_etag_is_hash(remote->etag) && remote->bytes >= 0 && (repository->settled || is_commit(remote->commit));
 }
 
-static pen_status look_up(pen_repository *repository, const char *file, pen_remote_file *remote, bool *found,
-                          pen_error *err) {
+static pen_status look_up(pen_repository *repository, const char *file, bool needed, pen_remote_file *remote,
+                          bool *found, pen_error *err) {
     if (repository->environment.offline)
         return pen_fail(err, PEN_ERR_IO, "%s of %s is not in the cache at %s, and HF_HUB_OFFLINE forbids downloads",
                         file, repository->name, repository->environment.cache);
     if (!repository->http)
         PEN_TRY(pen_http_open(&repository->environment, repository->options, &repository->http, err));
     pen_hub_address address = {repository->name, repository->settled ? repository->commit : repository->revision, file};
-    PEN_TRY(pen_http_look_up(repository->http, &address, remote, err));
+    PEN_TRY(pen_http_look_up(repository->http, &address, needed, remote, err));
     *found = remote->http_status < HTTP_BAD_REQUEST;
     if (remote->http_status == HTTP_NOT_FOUND && (!*remote->error_code || has_error(remote, "EntryNotFound")))
         return PEN_OK;
     if (!*found)
         return explain_refusal(repository, file, remote, err);
     if (!is_usable(repository, remote))
-        return pen_fail(err, PEN_ERR_IO, "the Hub gave no valid commit, tag and size for %s of %s; check HF_ENDPOINT",
+        return pen_fail(err, PEN_ERR_IO, "the Hub gave no valid commit, hash and size for %s of %s; check HF_ENDPOINT",
                         file, repository->name);
     return PEN_OK;
 }
@@ -141,9 +141,11 @@ static pen_status store(pen_repository *repository, const char *file, const pen_
 
 pen_status pen_repository_fetch(pen_repository *repository, const char *file, bool *found, pen_error *err) {
     bool exists = true;
-    if (!pen_repository_has_cached(repository, file)) {
+    if (pen_repository_has_cached(repository, file)) {
+        PEN_TRY(pen_checksum_check_cached(repository, file, err));
+    } else {
         pen_remote_file remote;
-        PEN_TRY(look_up(repository, file, &remote, &exists, err));
+        PEN_TRY(look_up(repository, file, true, &remote, &exists, err));
         if (exists)
             PEN_TRY(store(repository, file, &remote, err));
     }
@@ -158,14 +160,16 @@ pen_status pen_repository_fetch(pen_repository *repository, const char *file, bo
 pen_status pen_repository_fetch_optional(pen_repository *repository, const char *file, pen_error *err) {
     char absence[PATH_MAX];
     PEN_TRY(pen_path_format(absence, err, "%s/.no_exist/%s/%s", repository->folder, repository->commit, file));
-    if (pen_repository_has_cached(repository, file) || pen_path_exists(absence) || repository->unanswered)
+    if (pen_repository_has_cached(repository, file))
+        return pen_checksum_check_cached(repository, file, err);
+    if (pen_path_exists(absence) || (repository->unanswered && !repository->downloaded))
         return PEN_OK;
     pen_remote_file remote;
     bool found;
-    pen_status status = look_up(repository, file, &remote, &found, err);
+    pen_status status = look_up(repository, file, repository->downloaded, &remote, &found, err);
     if (status != PEN_OK) {
         repository->unanswered = true;
-        return repository->downloaded || status == PEN_ERR_CANCELLED ? status : PEN_OK;
+        return repository->downloaded || status != PEN_ERR_IO ? status : PEN_OK;
     }
     if (found)
         return store(repository, file, &remote, err);

@@ -5,6 +5,7 @@
 //     models--OWNER--NAME/blobs/ETAG             the bytes; ETAG.incomplete while they arrive
 //     models--OWNER--NAME/.no_exist/COMMIT/FILE  empty: the commit has no such file
 //     .locks/models--OWNER--NAME/ETAG.lock
+//     .locks/models--OWNER--NAME/ETAG.checked    Penrose's own: the blob has matched its hash
 #ifndef PEN_MODEL_FILES_HUB_REPOSITORY_H
 #define PEN_MODEL_FILES_HUB_REPOSITORY_H
 
@@ -33,12 +34,12 @@ void pen_repository_close(pen_repository *repository);
 pen_status pen_repository_path(const pen_repository *repository, const char *file, char path[PATH_MAX], pen_error *err);
 bool pen_repository_has_cached(const pen_repository *repository, const char *file);
 
-// Brings `file` into the cache. If the repository has no such file, that is a failure unless `found` is there to say
-// so.
+// Brings `file` into the cache, or checks the copy that is there. If the repository has no such file, that is a failure
+// unless `found` is there to say so.
 pen_status pen_repository_fetch(pen_repository *repository, const char *file, bool *found, pen_error *err);
 
 // For a file that a model can do without. It remembers an absence. While all else has been in the cache, it does not
-// mind if the Hub cannot be asked.
+// mind if the Hub cannot be asked: another tool has then fetched what it needed. A Hub that is only busy is a failure.
 pen_status pen_repository_fetch_optional(pen_repository *repository, const char *file, pen_error *err);
 
 #endif

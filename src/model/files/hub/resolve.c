@@ -50,14 +50,25 @@ static pen_status fetch_file(void *repository, const char *file, pen_error *err)
 }
 
 static pen_status fetch_weights(pen_repository *repository, const char *folder, pen_error *err) {
-    bool found = pen_repository_has_cached(repository, PEN_SAFETENSORS_INDEX);
-    if (!found)
+    bool found = false;
+    if (!pen_repository_has_cached(repository, PEN_SAFETENSORS_INDEX))
         PEN_TRY(pen_repository_fetch(repository, PEN_SAFETENSORS_SINGLE, &found, err));
     if (!found)
         PEN_TRY(pen_repository_fetch(repository, PEN_SAFETENSORS_INDEX, &found, err));
     if (!found)
         return pen_fail(err, PEN_ERR_UNSUPPORTED, "%s has no weights in safetensors form", repository->name);
     return pen_safetensors_each_file(folder, fetch_file, repository, err);
+}
+
+static pen_status fetch_optional(pen_repository *repository, const char *folder, pen_error *err) {
+    for (pen_document document = 0; document < PEN_DOC_COUNT; document++)
+        if (!pen_document_is_required(document))
+            PEN_TRY(pen_repository_fetch_optional(repository, pen_document_name(document), err));
+    json_t *settings = NULL;
+    pen_document_read(folder, PEN_DOC_TOKENIZER_CONFIG, &settings, NULL); // its reader reports what is wrong with it
+    bool old = pen_document_wants_token_map(settings);
+    json_decref(settings);
+    return old ? pen_repository_fetch_optional(repository, PEN_TOKEN_MAP, err) : PEN_OK;
 }
 
 static pen_status fetch_folder(pen_repository *repository, char folder[PATH_MAX], pen_error *err) {
@@ -71,13 +82,13 @@ static pen_status fetch_folder(pen_repository *repository, char folder[PATH_MAX]
     if (weights)
         PEN_TRY(pen_config_check_model(folder, err));
     PEN_TRY(fetch_file(repository, pen_document_name(PEN_DOC_TOKENIZER), err));
-    if (weights)
-        PEN_TRY(fetch_weights(repository, folder, err));
-    // Last, since whether these may be done without depends on whether the rest was cached.
-    for (pen_document document = 0; document < PEN_DOC_COUNT; document++)
-        if (!pen_document_is_required(document))
-            PEN_TRY(pen_repository_fetch_optional(repository, pen_document_name(document), err));
-    return PEN_OK;
+    // Before the weights, so that a run which fails leaves no cache that looks complete and lacks them.
+    PEN_TRY(fetch_optional(repository, folder, err));
+    if (!weights)
+        return PEN_OK;
+    PEN_TRY(pen_config_read(folder, &(pen_config){0}, err));
+    PEN_TRY(fetch_weights(repository, folder, err));
+    return repository->unanswered ? fetch_optional(repository, folder, err) : PEN_OK; // the Hub may be back
 }
 
 static pen_status fetch_model(const char *model, const pen_hub_options *options, char path[PATH_MAX], pen_error *err) {
