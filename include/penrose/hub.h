@@ -10,6 +10,7 @@
 
 typedef struct {
     bool tokenizer_only; // leave the weights out
+    bool settings_only;  // of a repository, fetch only config.json and generation_config.json
     // Optional. Called often while a file downloads, and once, last, with done_bytes equal to total_bytes.
     void (*progress)(void *context, const char *file, uint64_t done_bytes, uint64_t total_bytes);
     void *context;

@@ -51,7 +51,7 @@ static const struct argp_child children[] = {{&cli_model_name_argp}, {&cli_devic
 
 const struct argp cli_session_argp = {options, parse_option, .children = children};
 
-static void show_download(void *context, const char *file, uint64_t done, uint64_t total) {
+void cli_show_download(void *context, const char *file, uint64_t done, uint64_t total) {
     (void)context;
     char label[64];
     snprintf(label, sizeof label, "Downloading %s", file);
@@ -64,7 +64,7 @@ static void show_loading(void *context, uint64_t done, uint64_t total) {
 }
 
 pen_status cli_session_resolve(cli_session *session, bool tokenizer_only, pen_error *err) {
-    pen_hub_options hub = {.tokenizer_only = tokenizer_only, .progress = show_download};
+    pen_hub_options hub = {.tokenizer_only = tokenizer_only, .progress = cli_show_download};
     return pen_hub_resolve(session->name, &hub, &session->path, err);
 }
 

@@ -26,6 +26,9 @@ extern const struct argp cli_model_name_argp, cli_session_argp;
 // The value of an option that gives the weights' format, or else a usage error.
 pen_format cli_parse_weight_format(struct argp_state *state, const char *option, const char *text);
 
+// The `progress` of pen_hub_options.
+void cli_show_download(void *context, const char *file, uint64_t done, uint64_t total);
+
 // Each finds or downloads the files, and the second opens the tokenizer too.
 pen_status cli_session_resolve(cli_session *session, bool tokenizer_only, pen_error *err);
 pen_status cli_session_find(cli_session *session, bool tokenizer_only, pen_error *err);

@@ -10,6 +10,7 @@
 #include "penrose/model.h"
 #include "penrose/ops.h"
 
+typedef struct pen_checkpoint pen_checkpoint;
 typedef struct pen_loader pen_loader;
 typedef struct pen_pass pen_pass;
 
@@ -58,7 +59,9 @@ struct pen_model {
     pen_config config;
     pen_model_info info;
     const pen_arch *arch;
-    pen_tensor_list tensors; // owns all those below
+    bool lacks_weights;       // it has room for them, and is only for timing
+    uint32_t default_context; // what it gets if the options ask for none
+    pen_tensor_list tensors;  // owns all those below
 
     pen_tensor *embedding, *position_embedding;
     pen_norm final_norm;
@@ -72,6 +75,10 @@ struct pen_model {
 
     pen_pass *decode, *prefill; // the recorded passes for one token, and for the last number of them
 };
+
+// For a model whose device is set: makes room for it, and copies the weights unless `model->lacks_weights`.
+pen_status pen_model_load(pen_model *model, const pen_checkpoint *checkpoint, const pen_model_options *options,
+                          const pen_precision *precision, pen_error *err);
 
 // A head's width on the device, where zeros fill its last tile.
 static inline uint32_t pen_head_width(const pen_config *config) {

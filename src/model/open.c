@@ -44,7 +44,8 @@ static pen_status create_state(pen_model *model, uint32_t context, pen_error *er
     const pen_config *config = &model->config;
     pen_tensor_list *list = &model->tensors;
     pen_device *device = model->device;
-    model->info.context = context = context ? context : fitting_context(model);
+    model->default_context = fitting_context(model);
+    model->info.context = context = context ? context : model->default_context;
     pen_tensor_spec cache = {PEN_SHAPE(2 * config->kv_heads, context, pen_head_width(config)), PEN_BF16,
                              PEN_STORE_TILE_ROWS};
     pen_tensor_spec angles = {PEN_SHAPE(context, pen_head_width(config)), PEN_BF16, PEN_STORE_ROWS};
@@ -91,8 +92,8 @@ static pen_status upload_weights(const pen_plan *plan, const pen_model_options *
 }
 
 // Nothing is copied until everything has been found and has room.
-static pen_status load(pen_model *model, const pen_checkpoint *checkpoint, const pen_model_options *options,
-                       const pen_precision *precision, pen_error *err) {
+pen_status pen_model_load(pen_model *model, const pen_checkpoint *checkpoint, const pen_model_options *options,
+                          const pen_precision *precision, pen_error *err) {
     uint32_t longest = pen_checkpoint_config(checkpoint)->context;
     if (options->context > longest)
         return pen_fail(err, PEN_ERR_RANGE, "a context of %u tokens is more than the model's %u", options->context,
@@ -108,7 +109,7 @@ static pen_status load(pen_model *model, const pen_checkpoint *checkpoint, const
         pen_error_prefix(err, "the model in %s is too large for the %.1f GB free on %s",
                          pen_format_name(model->info.format), (double)room / 1e9,
                          pen_device_describe(model->device)->name);
-    if (status == PEN_OK && !pen_checkpoint_is_blank(checkpoint))
+    if (status == PEN_OK && !model->lacks_weights)
         status = upload_weights(&plan, options, err);
     free(plan.items);
     return status;
@@ -119,8 +120,8 @@ static pen_status open_from(pen_device *device, pen_checkpoint *checkpoint, cons
                             const pen_precision *precision, pen_model **model, pen_error *err) {
     pen_model *opened = calloc(1, sizeof *opened);
     if (opened)
-        opened->device = device;
-    pen_status status = opened ? load(opened, checkpoint, options, precision, err) : pen_fail_no_memory(err);
+        *opened = (pen_model){device, .lacks_weights = pen_checkpoint_is_blank(checkpoint)};
+    pen_status status = opened ? pen_model_load(opened, checkpoint, options, precision, err) : pen_fail_no_memory(err);
     pen_checkpoint_close(checkpoint);
     if (status == PEN_OK)
         *model = opened;

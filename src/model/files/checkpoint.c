@@ -51,16 +51,19 @@ static pen_status add_weights(pen_checkpoint *checkpoint, pen_error *err) {
 static pen_status load(pen_checkpoint *checkpoint, const char *path, pen_error *err) {
     PEN_TRY(pen_path_format(checkpoint->path, err, "%s", path));
     PEN_TRY(pen_config_read(path, &checkpoint->config, err));
+    if (checkpoint->is_blank)
+        return PEN_OK;
     PEN_TRY(add_weights(checkpoint, err));
     return pen_weight_table_sort(&checkpoint->table, err);
 }
 
-static pen_status create(const char *source, bool is_blank, pen_checkpoint **checkpoint, pen_error *err) {
+static pen_status create(const char *path, const char *config, bool is_blank, pen_checkpoint **checkpoint,
+                         pen_error *err) {
     pen_checkpoint *opened = calloc(1, sizeof *opened);
     if (!opened)
         return pen_fail_no_memory(err);
     opened->is_blank = is_blank;
-    pen_status status = is_blank ? pen_config_parse(source, &opened->config, err) : load(opened, source, err);
+    pen_status status = path ? load(opened, path, err) : pen_config_parse(config, &opened->config, err);
     if (status == PEN_OK)
         *checkpoint = opened;
     else
@@ -69,11 +72,15 @@ static pen_status create(const char *source, bool is_blank, pen_checkpoint **che
 }
 
 pen_status pen_checkpoint_open(const char *path, pen_checkpoint **checkpoint, pen_error *err) {
-    return create(path, false, checkpoint, err);
+    return create(path, NULL, false, checkpoint, err);
 }
 
 pen_status pen_checkpoint_open_blank(const char *config, pen_checkpoint **checkpoint, pen_error *err) {
-    return create(config, true, checkpoint, err);
+    return create(NULL, config, true, checkpoint, err);
+}
+
+pen_status pen_checkpoint_open_settings(const char *path, pen_checkpoint **checkpoint, pen_error *err) {
+    return create(path, NULL, pen_path_is_folder(path), checkpoint, err);
 }
 
 bool pen_checkpoint_is_blank(const pen_checkpoint *checkpoint) {

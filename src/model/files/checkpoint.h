@@ -21,6 +21,9 @@ pen_status pen_checkpoint_open(const char *path, pen_checkpoint **checkpoint, pe
 
 // One that has settings alone. pen_checkpoint_expect then gives NULL for any tensor.
 pen_status pen_checkpoint_open_blank(const char *config, pen_checkpoint **checkpoint, pen_error *err);
+
+// The same for a folder, which then needs no weights. A file opens as usual, since its headers give its formats.
+pen_status pen_checkpoint_open_settings(const char *path, pen_checkpoint **checkpoint, pen_error *err);
 bool pen_checkpoint_is_blank(const pen_checkpoint *checkpoint);
 
 void pen_checkpoint_close(pen_checkpoint *checkpoint);

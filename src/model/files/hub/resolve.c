@@ -79,6 +79,8 @@ static pen_status fetch_folder(pen_repository *repository, char folder[PATH_MAX]
         return pen_fail(err, PEN_ERR_IO, "the Hub has no %s in %s; a GGUF file there would be named %s/FILE.gguf",
                         first, repository->name, repository->name);
     PEN_TRY(pen_repository_path(repository, NULL, folder, err));
+    if (repository->options->settings_only)
+        return pen_repository_fetch_optional(repository, pen_document_name(PEN_DOC_GENERATION), err);
     if (weights)
         PEN_TRY(pen_config_check_model(folder, err));
     PEN_TRY(fetch_file(repository, pen_document_name(PEN_DOC_TOKENIZER), err));
