@@ -12,7 +12,13 @@ POLL_SECONDS = 0.1
 
 
 class _Options(ctypes.Structure):
-    _fields_ = [("tokenizer_only", c_bool), ("progress", c_void_p), ("context", c_void_p), ("cancel", POINTER(c_int))]
+    _fields_ = [
+        ("tokenizer_only", c_bool),
+        ("settings_only", c_bool),
+        ("progress", c_void_p),
+        ("context", c_void_p),
+        ("cancel", POINTER(c_int)),
+    ]
 
 
 def _resolve(name: bytes, cancel: c_int) -> bytes:

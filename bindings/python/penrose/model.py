@@ -42,6 +42,8 @@ class _Sampler(ctypes.Structure):
         ("top_k", c_uint32),
         ("top_p", c_float),
         ("seed", c_uint32),
+        ("min_p", c_float),
+        ("repetition_penalty", c_float),
     ]
 
 
