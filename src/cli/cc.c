@@ -173,13 +173,16 @@ static pen_status save(const build *b, pen_error *err) {
 }
 
 static pen_status run(build *b, pen_error *err) {
-    struct stat source, output;
+    struct stat source;
     if (stat(b->source, &source) != 0)
         return pen_fail(err, PEN_ERR_IO, "cannot read %s: %s", b->source, strerror(errno));
     if (!S_ISREG(source.st_mode))
         return pen_fail(err, PEN_ERR_ARGUMENT, "%s is not a regular file", b->source);
-    if (stat(b->output, &output) == 0 && output.st_dev == source.st_dev && output.st_ino == source.st_ino)
-        return pen_fail(err, PEN_ERR_ARGUMENT, "the output would overwrite %s", b->source);
+    PEN_TRY(cli_protect_input(b->source, err));
+    char output[PATH_MAX];
+    const char *suffix = realpath(b->output, output) ? strrchr(output, '.') : NULL;
+    if (suffix && (strcmp(suffix, ".c") == 0 || strcmp(suffix, ".h") == 0)) // the kernel may include it
+        return pen_fail(err, PEN_ERR_ARGUMENT, "the output would overwrite %s, which is source code", b->output);
     PEN_TRY(find_library(b, err));
     PEN_TRY(compile(b, err));
     PEN_TRY(link_cores(b, err));

@@ -12,10 +12,19 @@ typedef struct {
     size_t count;
 } cli_text;
 
-// From standard input if `path` is NULL. At most 1 GiB.
+// From standard input if `path` is NULL. At most 1 GiB. A byte-order mark is not part of the text.
 pen_status cli_read_text(const char *path, cli_text *text, pen_error *err);
 
-// One at a time. With a NULL path, all three calls do nothing.
+// Gives a closed standard stream a descriptor on which every use fails, so that no file which is opened later takes its
+// number and gets its text.
+void cli_occupy_standard_streams(void);
+
+// Makes sure that no output replaces this file, under whatever name. It fails if the output that is open would, and
+// otherwise a later cli_output_open does. A path that names no regular file is passed over.
+pen_status cli_protect_input(const char *path, pen_error *err);
+
+// One at a time. With a NULL path, all three calls do nothing. The output is refused if it is an input, a standard
+// stream's file, or an earlier output.
 typedef struct {
     FILE *file;
     const char *path;

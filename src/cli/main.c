@@ -2,7 +2,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "cli/command.h"
+#include "cli/files.h"
 #include "cli/progress.h"
 
 pen_status cli_dispatch(const cli_entry *entries, size_t count, int argc, char **argv, pen_error *err) {
@@ -28,6 +28,7 @@ pen_status cli_dispatch(const cli_entry *entries, size_t count, int argc, char *
 }
 
 int main(int argc, char **argv) {
+    cli_occupy_standard_streams();
     argp_err_exit_status = CLI_EXIT_USAGE;
     argv[0] = "penrose";
     pen_error err;

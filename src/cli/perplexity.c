@@ -79,6 +79,7 @@ static pen_status read_tokens(scoring *job, pen_error *err) {
 }
 
 static pen_status score(scoring *job, pen_error *err) {
+    PEN_TRY(cli_protect_input(job->text_path, err));
     PEN_TRY(cli_output_open(job->logits_path, &job->logits_file, err));
     PEN_TRY(read_tokens(job, err));
     PEN_TRY(cli_session_load(&job->session, err));
@@ -93,6 +94,8 @@ static pen_status score(scoring *job, pen_error *err) {
                                 take_logits, job, err));
     }
     double perplexity = exp(job->surprise / (double)job->predicted);
+    if (!isfinite(perplexity))
+        return pen_fail(err, PEN_ERR_RANGE, "the perplexity is %g: the model's logits have overflowed", perplexity);
     fprintf(stderr, "%zu tokens at %.3g tokens/s\n", job->tokens.count,
             (double)job->tokens.count / (pen_seconds() - start));
     if (job->json)

@@ -1,7 +1,13 @@
 #include "cli/session.h"
 
+#include <dirent.h>
+#include <fnmatch.h>
+#include <libgen.h>
 #include <stdlib.h>
+#include <string.h>
 
+#include "base/arith.h"
+#include "cli/files.h"
 #include "cli/progress.h"
 #include "penrose/hub.h"
 
@@ -63,9 +69,40 @@ static void show_loading(void *context, uint64_t done, uint64_t total) {
     cli_progress("Loading the weights", done, total, 1e6, "MB");
 }
 
+static bool is_part_of_a_model(const char *name) {
+    static const char *const patterns[] = {"config.json",           "generation_config.json",  "tokenizer.json",
+                                           "tokenizer_config.json", "special_tokens_map.json", "*.jinja",
+                                           "*.safetensors",         "*.safetensors.index.json"};
+    for (size_t i = 0; i < PEN_COUNT(patterns); i++)
+        if (fnmatch(patterns[i], name, 0) == 0)
+            return true;
+    return false;
+}
+
+// A model that is one file may have its documents beside it.
+static pen_status protect_model(const char *model, pen_error *err) {
+    char copy[PATH_MAX], path[2 * PATH_MAX];
+    snprintf(copy, sizeof copy, "%s", model);
+    PEN_TRY(cli_protect_input(model, err));
+    const char *place = model;
+    DIR *folder = opendir(place);
+    if (!folder)
+        folder = opendir(place = dirname(copy));
+    if (!folder)
+        return PEN_OK;
+    pen_status status = PEN_OK;
+    for (const struct dirent *entry; status == PEN_OK && (entry = readdir(folder));) {
+        snprintf(path, sizeof path, "%s/%s", place, entry->d_name);
+        status = is_part_of_a_model(entry->d_name) ? cli_protect_input(path, err) : PEN_OK;
+    }
+    closedir(folder);
+    return status;
+}
+
 pen_status cli_session_resolve(cli_session *session, bool tokenizer_only, pen_error *err) {
     pen_hub_options hub = {.tokenizer_only = tokenizer_only, .progress = cli_show_download};
-    return pen_hub_resolve(session->name, &hub, &session->path, err);
+    PEN_TRY(pen_hub_resolve(session->name, &hub, &session->path, err));
+    return protect_model(session->path, err);
 }
 
 pen_status cli_session_find(cli_session *session, bool tokenizer_only, pen_error *err) {

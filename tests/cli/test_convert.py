@@ -4,6 +4,7 @@ import json
 import resource
 import signal
 import subprocess
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -179,3 +180,15 @@ def test_running_out_of_room_keeps_the_old_file(killed, folder, output):
 def test_wrong_usage_exits_2(arguments):
     done = penrose("convert", *arguments)
     assert (done.returncode, done.stdout) == (2, b"")
+
+
+# What tests/cli/data/version_1.safetensors was converted from, by the first release and with its default format.
+VERSION_1 = LLAMA | {"num_hidden_layers": 1, "hidden_size": 24, "intermediate_size": 40, "head_dim": 12}
+VERSION_1 |= {"num_attention_heads": 2, "num_key_value_heads": 1, "attention_bias": True}
+
+
+def test_a_file_of_version_1_still_gives_the_logits_of_its_source(tmp_path):
+    source = write_checkpoint(tmp_path / "source", VERSION_1, weights_for(VERSION_1))
+    for model, name in [(source, "expected"), (Path(__file__).parent / "data/version_1.safetensors", "found")]:
+        succeed("run", model, "-p", "Hello", "-n", 3, "--logits", tmp_path / name)
+    assert (tmp_path / "found").read_bytes() == (tmp_path / "expected").read_bytes() != b""

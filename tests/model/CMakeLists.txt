@@ -5,7 +5,6 @@ add_test(NAME model_blank COMMAND model_blank)
 # What the Python tests of this folder drive.
 add_executable(model_probe probe.c)
 target_link_libraries(model_probe PRIVATE penrose_model_static)
-target_link_options(model_probe PRIVATE -Wl,--wrap=usleep)
 add_executable(chat_probe chat_probe.c)
 target_link_libraries(chat_probe PRIVATE penrose_model_static)
 

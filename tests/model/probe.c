@@ -12,6 +12,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <time.h>
+#include <unistd.h>
 
 #include "base/arith.h"
 #include "model/files/checkpoint.h"
@@ -41,9 +42,8 @@ static json_t *ids_to_json(const uint32_t *ids, size_t count) {
     return list;
 }
 
-// The linker sends the library's pauses between retries here, so that tests can add them up and need not wait.
-int __wrap_usleep(unsigned microseconds);  // NOLINT
-int __wrap_usleep(unsigned microseconds) { // NOLINT
+// In place of the C library's, so that tests can add up the pauses between retries and need not wait.
+int usleep(useconds_t microseconds) {
     fprintf(stderr, "progress: pause %u\n", microseconds);
     return 0;
 }

@@ -5,6 +5,7 @@
 #include <libgen.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/error.h"
@@ -22,7 +23,12 @@ static pen_status failed(const pen_draft *draft, pen_error *err) {
 }
 
 static pen_status create(pen_draft *draft, const char *path, pen_error *err) {
-    char folder[PATH_MAX];
+    char folder[PATH_MAX], target[PATH_MAX];
+    struct stat old;
+    bool is_link = lstat(path, &old) == 0 && S_ISLNK(old.st_mode);
+    if (is_link && !realpath(path, target))
+        return pen_fail(err, PEN_ERR_IO, "cannot write through the link %s: %m", path);
+    path = is_link ? target : path;
     PEN_TRY(pen_path_format(draft->path, err, "%s", path));
     PEN_TRY(pen_path_format(folder, err, "%s", path));
     PEN_TRY(pen_path_format(draft->partial, err, "%s.%d.partial", path, getpid()));
@@ -32,7 +38,11 @@ static pen_status create(pen_draft *draft, const char *path, pen_error *err) {
         draft->descriptor = open(draft->partial, O_CREAT | O_EXCL | O_WRONLY | O_CLOEXEC, FILE_MODE);
         draft->named = draft->descriptor >= 0;
     }
-    return draft->descriptor >= 0 ? PEN_OK : failed(draft, err);
+    if (draft->descriptor < 0)
+        return failed(draft, err);
+    if (stat(path, &old) == 0) // a private file stays private
+        fchmod(draft->descriptor, old.st_mode & ACCESSPERMS);
+    return PEN_OK;
 }
 
 pen_status pen_draft_open(const char *path, pen_draft **draft, pen_error *err) {

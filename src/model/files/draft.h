@@ -1,5 +1,6 @@
 // A file that takes its name only once it is whole and on the disk. Until then it has no name at all, so that even a
-// killed process leaves nothing; on a file system that cannot do that, it is PATH.PID.partial.
+// killed process leaves nothing; on a file system that cannot do that, it is PATH.PID.partial. If PATH is a
+// link, the file that it leads to is replaced.
 #ifndef PEN_MODEL_FILES_DRAFT_H
 #define PEN_MODEL_FILES_DRAFT_H
 
