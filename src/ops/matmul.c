@@ -134,7 +134,7 @@ static pen_status merge_bias(pen_steps *steps, operands *of, pen_error *err) {
     spec.order = PEN_STORE_AUTO;
     pen_tensor *sum;
     PEN_TRY(pen_steps_temporary(steps, spec, &sum, err));
-    PEN_TRY(pen_lower_add(steps, sum, of->options.addend, of->options.bias, err));
+    PEN_TRY(PEN_LOWER_FUNCTION(steps, sum, PEN_ADD, err, {of->options.addend}, {of->options.bias}));
     of->options.addend = sum;
     of->options.bias = NULL;
     return PEN_OK;
