@@ -7,6 +7,7 @@
 #include "device/kernels/matmul/matmul_ieee.h"
 #include "hw/tensix_modes.h"
 #include "ops/elementwise.h"
+#include "ops/expression/routine.h"
 #include "ops/matmul_plan.h"
 
 extern const pen_image pen_image_matmul, pen_image_matmul_ieee;
@@ -18,6 +19,7 @@ typedef struct {
     pen_tensor *out;
     const pen_tensor *left, *right;
     pen_matmul_options options;
+    const pen_expression *epilogue; // or NULL
 } operands;
 
 // Checks.
@@ -60,6 +62,8 @@ static pen_status check(const operands *of, pen_error *err) {
         PEN_TRY(pen_op_check_in_place("matmul", of->out, options->addend, err));
     if (options->bias)
         PEN_TRY(pen_op_check_in_place("matmul", of->out, options->bias, err));
+    if (of->epilogue && of->epilogue->operand_count != 1)
+        return pen_fail(err, PEN_ERR_UNSUPPORTED, "matmul: an epilogue has the sums as its only operand");
     if (options->fidelity > PEN_FIDELITY_IEEE)
         return pen_fail(err, PEN_ERR_ARGUMENT, "matmul: there is no fidelity %u", options->fidelity);
     if (options->fidelity == PEN_FIDELITY_IEEE && options->bf16_sums)
@@ -159,7 +163,6 @@ static pen_status bind_addend(pen_steps *steps, const pen_tensor *out, const pen
 
 static pen_status bind_product(pen_steps *steps, operands *of, pen_product *product, pen_error *err) {
     const pen_tensor *out = of->out;
-    product->activation = of->options.activation;
     if (of->options.addend)
         PEN_TRY(bind_addend(steps, out, of->options.addend, product, err));
     if (of->options.bias)
@@ -172,6 +175,22 @@ static pen_status bind_product(pen_steps *steps, operands *of, pen_product *prod
     PEN_TRY(pen_op_stage_height(steps, &of->right, PEN_TILE, err));
     PEN_TRY(pen_steps_bind(steps, of->right, &product->right, err));
     return pen_steps_bind(steps, out, &product->out, err);
+}
+
+// The packer alone rounds BFP8 as well as the host does but for ties, and saves 1,000 cycles a tile.
+static bool rounds_blocks(const operands *of) {
+    pen_fidelity asked = of->options.fidelity;
+    bool wants_speed = of->options.bf16_sums || (asked != PEN_FIDELITY_FULL && asked != PEN_FIDELITY_IEEE);
+    return of->out->spec.format == PEN_BFP4 || (of->out->spec.format == PEN_BFP8 && !wants_speed);
+}
+
+static pen_status prepare_epilogue(pen_steps *steps, const operands *of, pen_product *product, pen_buffer *routine,
+                                   pen_error *err) {
+    product->rounds_blocks = rounds_blocks(of);
+    product->may_not_be_finite = of->epilogue || of->options.addend;
+    *routine = (pen_buffer){0};
+    pen_format kept = of->out->spec.format == PEN_BF16 || of->options.bf16_sums ? PEN_BF16 : PEN_FP32;
+    return of->epilogue ? pen_routine_of(steps, of->epilogue, kept, &product->epilogue, routine, err) : PEN_OK;
 }
 
 // On the SFPU.
@@ -198,9 +217,18 @@ static pen_status lower_on_sfpu(pen_steps *steps, operands *of, pen_error *err) 
     if (of->options.transpose_right)
         PEN_TRY(undo_transpose(steps, of, err));
     PEN_TRY(pen_op_stage_input(steps, &of->left, pen_op_element_format(of->left), pen_op_height(of->left), err));
-    pen_matmul_ieee_args args = {.product.keeps_nan = of->out->spec.format == PEN_BF16};
+    pen_matmul_ieee_args args = {0};
     const pen_product *product = &args.product;
     PEN_TRY(bind_product(steps, of, &args.product, err));
+    // Only an epilogue's rounding to bf16 keeps NaN.
+    pen_expression identity;
+    if (!of->epilogue && of->out->spec.format == PEN_BF16) {
+        PEN_TRY(pen_activation_expression("matmul", PEN_IDENTITY, &identity, err));
+        of->epilogue = &identity;
+    }
+    pen_buffer routine;
+    PEN_TRY(prepare_epilogue(steps, of, &args.product, &routine, err));
+    args.product.may_not_be_finite = true;
 
     uint32_t depth = pen_tiles_across(&product->left);
     args.k_block = PEN_MAX(LONGEST_PLAIN_SUM, (uint32_t)sqrt(depth));
@@ -212,6 +240,7 @@ static pen_status lower_on_sfpu(pen_steps *steps, operands *of, pen_error *err) 
         (uint64_t)pen_tiles_down_all(&product->out) * pen_ceil_div(pen_tiles_across(&product->out), args.width);
     pen_launch launch = {PEN_ARGUMENTS(args),
                          .cores = pieces < cores && !of->options.cores ? pen_op_cores_for(steps, pieces) : allowed};
+    launch.buffers[PEN_MATMUL_EPILOGUE] = routine;
     pen_buffer spread = {pen_layout_of(PEN_FP32, PEN_FACE), PEN_IEEE_ROW_PAIRS, 4};
     launch.buffers[PEN_IEEE_UPPER] = launch.buffers[PEN_IEEE_LOWER] = spread;
     launch.buffers[PEN_IEEE_LEFT] = (pen_buffer){product->left.layout, 1, PEN_IEEE_LEFT_PAGES};
@@ -244,11 +273,11 @@ static pen_status lower_on_matrix_unit(pen_steps *steps, operands *of, uint8_t p
     pen_matmul_args args = {
         .passes = passes, .dest16 = of->options.bf16_sums, .checks = checks, .transposed = of->options.transpose_right};
     PEN_TRY(bind_product(steps, of, &args.product, err));
-    args.product.keeps_nan = of->out->spec.format == PEN_BF16 && of->options.activation && of->options.addend;
+    pen_launch launch = {PEN_ARGUMENTS(args)};
+    PEN_TRY(prepare_epilogue(steps, of, &args.product, &launch.buffers[PEN_MATMUL_EPILOGUE], err));
     args.right_is_settled = !of->right->storage->kernels_may_write;
     if (steps->checking)
         return PEN_OK;
-    pen_launch launch = {PEN_ARGUMENTS(args)};
     pen_matmul_find_plan(steps, of->options.cores, &args, &launch);
     PEN_TRY(pen_op_record(steps, &pen_image_matmul, launch, err));
     pen_steps_start_early(steps);
@@ -265,10 +294,9 @@ static bool suits_matrix_unit(pen_steps *steps, const pen_tensor *tensor, pen_ma
 }
 
 pen_status pen_lower_matmul(pen_steps *steps, pen_tensor *out, const pen_tensor *left, const pen_tensor *right,
-                            const pen_matmul_options *options, pen_error *err) {
-    operands of = {out, left, right, options ? *options : (pen_matmul_options){0}};
+                            const pen_matmul_options *options, const pen_expression *epilogue, pen_error *err) {
+    operands of = {out, left, right, *options, epilogue && epilogue->term_count ? epilogue : NULL};
     PEN_TRY(check(&of, err));
-    PEN_TRY(pen_op_check_function("matmul", of.options.activation, err));
     if (!of.options.addend) {
         of.options.addend = of.options.bias;
         of.options.bias = NULL;

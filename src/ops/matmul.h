@@ -2,10 +2,13 @@
 #ifndef PEN_OPS_MATMUL_H
 #define PEN_OPS_MATMUL_H
 
+#include "ops/expression/expression.h"
 #include "penrose/ops/matmul.h"
 #include "runtime/steps.h"
 
+// `epilogue` stands for the options' activation: it is an expression of the fp32 sums, or is NULL or empty. One that needs
+// more registers than the SFPU has fails with PEN_ERR_UNSUPPORTED.
 pen_status pen_lower_matmul(pen_steps *steps, pen_tensor *out, const pen_tensor *left, const pen_tensor *right,
-                            const pen_matmul_options *options, pen_error *err);
+                            const pen_matmul_options *options, const pen_expression *epilogue, pen_error *err);
 
 #endif

@@ -31,7 +31,7 @@ static key key_of(const pen_steps *steps, uint32_t cores, const pen_matmul_args 
     pen_product *product = &plain.product;
     *product = args->product;
     product->left.address = product->right.address = product->out.address = 0;
-    product->addend.address = product->bias.address = 0;
+    product->addend.address = product->bias.address = product->epilogue.address = 0;
     plain.passes = args->passes;
     plain.dest16 = args->dest16;
     plain.checks = args->checks;
@@ -42,12 +42,12 @@ static key key_of(const pen_steps *steps, uint32_t cores, const pen_matmul_args 
     return made;
 }
 
-static const entry *entry_for(const pen_steps *steps, uint32_t cores, pen_matmul_args args) {
+static const entry *entry_for(const pen_steps *steps, uint32_t cores, pen_matmul_args args, pen_buffer routine) {
     key wanted = key_of(steps, cores, &args);
     for (size_t i = 0; i < PEN_MIN(cache.made, KEPT_PLANS); i++)
         if (memcmp(&cache.entries[i].key, &wanted, sizeof wanted) == 0)
             return &cache.entries[i];
-    pen_launch launch = {0};
+    pen_launch launch = {.buffers[PEN_MATMUL_EPILOGUE] = routine};
     pen_matmul_make_plan(steps, cores, &args, &launch);
     entry *added = &cache.entries[cache.made++ % KEPT_PLANS];
     *added = (entry){wanted, args.plan, launch.cores};
@@ -56,7 +56,7 @@ static const entry *entry_for(const pen_steps *steps, uint32_t cores, pen_matmul
 }
 
 void pen_matmul_find_plan(const pen_steps *steps, uint32_t cores, pen_matmul_args *args, pen_launch *launch) {
-    const entry *found = entry_for(steps, cores, *args);
+    const entry *found = entry_for(steps, cores, *args, launch->buffers[PEN_MATMUL_EPILOGUE]);
     args->plan = found->plan;
     launch->cores = found->cores;
     memcpy(launch->buffers, found->buffers, sizeof launch->buffers);

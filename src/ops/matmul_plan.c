@@ -358,7 +358,7 @@ static void consider_largest_block(search *s) {
 
 void pen_matmul_make_plan(const pen_steps *steps, uint32_t cores, pen_matmul_args *args, pen_launch *launch) {
     pen_matmul_share shares[PEN_MATMUL_SHARES];
-    search s = {*args, .cycles = INFINITY, .room = steps->buffer_bytes};
+    search s = {*args, .cycles = INFINITY, .room = steps->buffer_bytes - bytes_of(launch->buffers)};
     for (uint32_t i = 0, count = pen_matmul_divide(steps, cores, args, shares); i < count; i++) {
         s.share = shares[i];
         consider_keeping_left(&s);
@@ -371,10 +371,10 @@ void pen_matmul_make_plan(const pen_steps *steps, uint32_t cores, pen_matmul_arg
     launch->cores = s.best_share.cores;
     declare_buffers(args, s.room, launch->buffers);
     uint32_t parts = parts_down(&s.best) * parts_across(&s.best);
-    grow(launch->buffers, s.room, PEN_MATMUL_OUT, parts);
-    grow(launch->buffers, s.room, PEN_MATMUL_RIGHT, MAX_STREAM_PAGES);
+    grow(launch->buffers, steps->buffer_bytes, PEN_MATMUL_OUT, parts);
+    grow(launch->buffers, steps->buffer_bytes, PEN_MATMUL_RIGHT, MAX_STREAM_PAGES);
     if (!s.best.keep_left) // more would take the banks from the right operand
-        grow(launch->buffers, s.room, PEN_MATMUL_LEFT, STREAM_PAGES + 1);
+        grow(launch->buffers, steps->buffer_bytes, PEN_MATMUL_LEFT, STREAM_PAGES + 1);
     // A core whose writes are slow then does not hold back its groups.
-    grow(launch->buffers, s.room, PEN_MATMUL_OUT, PEN_MIN((uint64_t)parts * s.best.rounds, MAX_OUT_PAGES));
+    grow(launch->buffers, steps->buffer_bytes, PEN_MATMUL_OUT, PEN_MIN((uint64_t)parts * s.best.rounds, MAX_OUT_PAGES));
 }

@@ -39,7 +39,7 @@ static pen_status make_tensors(trial *job, pen_device *device, uint32_t seed, pe
 static pen_status record(trial *job, pen_rect core, pen_error *err) {
     pen_tensor **tensors = job->tensors;
     PEN_TRY(pen_lower_matmul(&job->steps, tensors[RESULT], tensors[LEFT], tensors[RIGHT],
-                             &(pen_matmul_options){.cores = 1}, err));
+                             &(pen_matmul_options){.cores = 1}, NULL, err));
     PEN_TRY(PEN_LOWER_FUNCTION(&job->steps, tensors[RESULT], PEN_ADD, err, {tensors[RESULT]}, {tensors[LEFT]}));
     for (size_t i = 0; i < job->steps.list.count; i++)
         memcpy(job->steps.list.items[i].step + offsetof(pen_step, cores), &core, sizeof core);

@@ -212,6 +212,65 @@ static void what_an_op_wrote_is_checked(void **state) {
     }
 }
 
+static void a_block_float_output_refuses_infinity(void **state) {
+    (void)state;
+    for (int round = 0; round < 4; round++) {
+        values in = values_all((pen_tensor_spec){PEN_SHAPE(3, 3), round & 1 ? PEN_FP32 : PEN_BF16}, 1);
+        values addend = matrix_of(1, 3, PEN_BF16, (float[]){1, -INFINITY, 2});
+        values out = values_all((pen_tensor_spec){PEN_SHAPE(3, 3), round & 2 ? PEN_BFP4 : PEN_BFP8}, 0);
+        pen_program *program;
+        EXPECT_OK(pen_program_create(test_device, &program, &err));
+        EXPECT_OK(pen_matmul(program, out.tensor, in.tensor, in.tensor, &(pen_matmul_options){addend.tensor}, &err));
+        EXPECT_ERROR(pen_program_run(program, NULL, 0, &err), PEN_ERR_DEVICE, "block float");
+        pen_program_free(program);
+        VALUES_FREE(&in, &addend, &out);
+    }
+}
+
+static void a_block_float_output_rounds_as_the_host_does(void **state) {
+    (void)state;
+    for (uint64_t round = 0; round < 4; round++) {
+        uint64_t seed = round;
+        pen_tensor_spec spec = {PEN_SHAPE(40, 50), round & 2 ? PEN_BFP4 : PEN_BFP8};
+        values in = values_random((pen_tensor_spec){PEN_SHAPE(40, 50), PEN_BF16}, &seed, 1);
+        values one = values_all((pen_tensor_spec){PEN_SHAPE(50, 50), round & 1 ? PEN_FP32 : PEN_BF16}, 0);
+        values out = values_all(spec, 0), wanted = values_all(spec, 0);
+        for (size_t i = 0; i < one.count; i += one.cols + 1)
+            one.at[i] = 1;
+        values_upload(&one);
+        memcpy(wanted.at, in.at, in.count * sizeof *in.at);
+        values_upload(&wanted);
+        RUN(pen_matmul(program, out.tensor, in.tensor, one.tensor, NULL, &err));
+        values_collect(&out);
+        assert_memory_equal(out.at, wanted.at, out.count * sizeof *out.at);
+        VALUES_FREE(&in, &one, &out, &wanted);
+    }
+}
+
+// The tile is all the room that an epilogue has, and a bf16 result overwrites the sums.
+static void every_function_of_one_operand_can_be_the_activation(void **state) {
+    (void)state;
+    for (pen_function function = 0; function < PEN_FUNCTION_COUNT; function++) {
+        if (pen_function_arity(function) != 1 || function == PEN_BITWISE_NOT)
+            continue;
+        uint64_t seed = function;
+        size_t m = (size_t[]){1, 20, 33}[function % 3];
+        pen_tensor_spec spec = {PEN_SHAPE(m, 40), function % 5 ? PEN_BF16 : PEN_FP32};
+        values in = values_random((pen_tensor_spec){PEN_SHAPE(m, 1), PEN_BFP4}, &seed, 1);
+        values scales = values_random((pen_tensor_spec){PEN_SHAPE(1, 40), PEN_BFP4}, &seed, 1);
+        values plain = values_for_output(spec), apart = values_for_output(spec), fused = values_for_output(spec);
+        pen_matmul_options options = {.activation = function, .bf16_sums = function % 5 == 1, .cores = 1};
+        RUN(pen_matmul(program, plain.tensor, in.tensor, scales.tensor, NULL, &err));
+        RUN(pen_apply(program, apart.tensor, plain.tensor, function, &err));
+        RUN(pen_matmul(program, fused.tensor, in.tensor, scales.tensor, &options, &err));
+        values_download(&apart);
+        values_collect(&fused);
+        for (size_t i = 0; i < fused.count; i++)
+            expect_same(fused.at[i], apart.at[i]);
+        VALUES_FREE(&in, &scales, &plain, &apart, &fused);
+    }
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(the_identity_changes_no_fp32_value),
@@ -220,6 +279,9 @@ int main(void) {
         cmocka_unit_test(what_the_host_wrote_propagates),
         cmocka_unit_test(a_program_follows_what_the_host_writes_between_runs),
         cmocka_unit_test(what_an_op_wrote_is_checked),
+        cmocka_unit_test(a_block_float_output_refuses_infinity),
+        cmocka_unit_test(a_block_float_output_rounds_as_the_host_does),
+        cmocka_unit_test(every_function_of_one_operand_can_be_the_activation),
     };
     return WITNESS_RUN("tests/ops/digests/matmul_values.txt", tests);
 }

@@ -13,15 +13,8 @@ typedef struct {
     bool first_in_row, last_in_row, first_in_column;
 } block;
 
-// The tiles of a block that Dest holds, row by row, from (m, n) on.
-typedef struct {
-    uint32_t m, rows, n, cols;
-    uint32_t left_page, right_page; // how far ahead in their buffers
-    pen_dst dst;
-} subblock;
-
 // The tags of reads, by what they bring. Tag 0 is the writes'.
-enum { ADDEND_TAG = 1, BIAS_TAG, FIRST_PAGE_TAG };
+enum { ADDEND_TAG = 1, BACKGROUND_TAG, FIRST_PAGE_TAG };
 
 // Up to `size` of the `total` that remain from `start` on.
 PEN_INLINE uint32_t extent(uint32_t start, uint32_t size, uint32_t total) {

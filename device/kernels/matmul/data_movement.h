@@ -4,7 +4,7 @@
 #ifndef PEN_KERNELS_MATMUL_DATA_MOVEMENT_H
 #define PEN_KERNELS_MATMUL_DATA_MOVEMENT_H
 
-#include "device/kernels/matmul/bias.h"
+#include "device/kernels/matmul/background_reads.h"
 #include "device/kernels/matmul/operand_pages.h"
 #include "device/kernels/matmul/subblock_transfers.h"
 
@@ -48,7 +48,7 @@ PEN_INLINE void move_operand(const pen_matmul_args *args, bool is_left) {
     open_pages(&pages, args, &mine, is_left, sends);
     subblock_transfers subblock;
     open_transfers(&subblock, args, &mine);
-    bias_reads bias = open_bias(args);
+    background_reads background = open_background(args);
     if (sends && pages.round < end && pages.by_strips)
         look_up_strips(&pages, pen_min(pages.subblock, pages.count));
     if (PEN_IS_READER)
@@ -65,8 +65,8 @@ PEN_INLINE void move_operand(const pen_matmul_args *args, bool is_left) {
                 pen_await_turn();
             bytes[started % PAGES_UNDER_WAY] = start_page(&pages, pen_cb_page_ahead(cb, started - ended).address);
         }
-        if (can_advance_bias(args, &bias))
-            advance_bias(args, &mine, &bias);
+        if (can_advance(args, &background))
+            advance(args, &mine, &background);
         // A write that the banks are slow to take would hold back the whole group, so pages go first.
         bool may_transfer = PEN_IS_READER || started == ended;
         if (!subblock.count && subblock.round < end && (started == ended || (may_transfer && can_transfer())))
@@ -81,15 +81,14 @@ PEN_INLINE void move_operand(const pen_matmul_args *args, bool is_left) {
             ended++;
         } else if (subblock.count || subblock.round == end) {
             bool has_pages = pages.round < end, has_transfers = subblock.count;
-            if (!has_pages && !has_transfers && !has_bias_left(args, &bias))
+            if (!has_pages && !has_transfers && !is_unfinished(args, &background))
                 break;
             if (!PEN_WAIT_UNTIL((has_pages && pen_cb_free_pages(cb)) || (has_transfers && can_transfer()) ||
-                                can_advance_bias(args, &bias)))
+                                can_advance(args, &background)))
                 break;
         }
     }
-    if (bias.under_way) // after a stop request
-        pen_wait_tagged_reads(BIAS_TAG);
+    close_background(args, &mine, &background);
     pen_tag_reads(0);
 }
 

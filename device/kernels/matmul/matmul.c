@@ -13,25 +13,67 @@ PEN_WRITER void matmul_write(const pen_matmul_args *args) {
     move_data(args);
 }
 
+// A compute thread's state. It copies what each subblock needs, since local RAM is much quicker to load from than L1,
+// and the unpack thread's core has no time to spare.
+typedef struct {
+    const pen_matmul_args *args;
+    uint32_t height, subblock_rows, subblock_cols;
+    uint32_t whole_depth; // of a left page that has it all; else 0
+    bool keep_left, fits_dest, by_columns, transposed, has_addend, has_bias, has_verdict;
+    bool finishes_tiles, has_routine;
+    share mine;
+    block b;
+} context;
+
+// The tiles of a block that Dest holds, row by row, from (m, n) on.
+typedef struct {
+    uint32_t m, rows, n, cols;
+    uint32_t left_page, right_page; // how far ahead in their buffers
+    pen_dst dst;
+} subblock;
+
 typedef struct {
     uint32_t index, k, depth;
     bool is_last;
 } k_block;
 
-// Acquires Dest and gives it what the sums start from: a page of `cb`, if there is such a buffer.
-PEN_FUNCTION pen_dst start_sums(uint32_t cb, uint32_t height, uint32_t count, uint32_t broadcast, bool checks) {
-    pen_dst dst = pen_dst_acquire();
-    if (!pen_cb_page(cb).layout)
-        return dst;
-    pen_tile page = pen_cb_wait(cb);
+PEN_INLINE bool has_padding(const pen_tiles *tiles) {
+    return tiles->rows & (PEN_LAYOUT_HEIGHT(tiles->layout) - 1) || tiles->cols % PEN_TILE_WIDTH;
+}
+
+PEN_INLINE void open_context(context *c, const pen_matmul_args *args) {
+    const pen_product *product = &args->product;
+    const pen_matmul_plan *plan = &args->plan;
+    c->args = args;
+    c->height = PEN_LAYOUT_HEIGHT(product->out.layout);
+    c->subblock_rows = plan->rows.subblock;
+    c->subblock_cols = plan->cols.subblock;
+    c->whole_depth = plan->whole_left ? plan->total_depth : 0;
+    c->keep_left = plan->keep_left;
+    c->fits_dest = pen_matmul_fits_dest(plan);
+    c->by_columns = pen_matmul_right_by_columns(args);
+    c->transposed = args->transposed;
+    c->has_addend = product->addend.layout;
+    c->has_bias = product->bias.layout;
+    c->has_verdict = pen_matmul_has_verdict(args);
+    // Only a row that is broadcast puts anything into the padding.
+    c->finishes_tiles =
+        finishes_values(product) || ((product->addend_broadcast || c->has_bias) && has_padding(&product->out));
+    c->has_routine = false;
+    c->mine = find_share(plan);
+}
+
+// Starts the sums from the addend.
+PEN_OUTLINE void load_addend(const context *c, pen_dst dst, uint32_t count) {
+    uint32_t broadcast = c->args->product.addend_broadcast;
+    pen_tile page = pen_cb_wait(PEN_MATMUL_ADDEND);
     if (!broadcast)
         pen_load_tiles(dst, page, count);
     for (uint32_t i = 0; broadcast && i < count; i++)
-        pen_load_spread(pen_dst_at(dst, height, i), height, pen_tile_at(page, i), broadcast);
-    pen_cb_pop(cb);
-    if (checks)
+        pen_load_spread(pen_dst_at(dst, c->height, i), c->height, pen_tile_at(page, i), broadcast);
+    pen_cb_pop(PEN_MATMUL_ADDEND);
+    if (PEN_IS_MATH && c->height > 1 && c->args->checks & PEN_MATMUL_CHECK_ADDEND)
         check_addend(dst, count);
-    return dst;
 }
 
 // The cores with a share of the other axis that is not empty.
@@ -40,31 +82,70 @@ PEN_INLINE checkers checkers_along(const pen_matmul_axis *axis, const range *min
 }
 
 // A page is checked where it is first used, and only in the first round that has its tiles.
-PEN_OUTLINE void check_pages(const pen_matmul_args *args, const share *mine, const block *b, const subblock *s,
-                             uint32_t depth) {
-    const pen_matmul_plan *plan = &args->plan;
-    pen_tile left = pen_cb_page_ahead(PEN_MATMUL_LEFT, s->left_page);
-    if (args->checks & PEN_MATMUL_CHECK_LEFT && s->n == 0 && b->first_in_row && pen_tile_height(left) > 1)
-        check_operand(left, slice_of(s->rows * depth, checkers_along(&plan->cols, &mine->cols)), s->dst);
+PEN_OUTLINE void check_pages(const context *c, subblock s, uint32_t depth) {
+    const pen_matmul_args *args = c->args;
+    if (s.n == 0 && c->b.first_in_row && c->height > 1 && args->checks & PEN_MATMUL_CHECK_LEFT) {
+        checkers cores = checkers_along(&args->plan.cols, &c->mine.cols);
+        check_operand(pen_cb_page_ahead(PEN_MATMUL_LEFT, s.left_page), slice_of(s.rows * depth, cores), s.dst);
+    }
+    if (s.m || !(args->checks & PEN_MATMUL_CHECK_RIGHT))
+        return;
     bool is_shared = args->product.right.batches == 1;
-    if (args->checks & PEN_MATMUL_CHECK_RIGHT && s->m == 0 && (b->first_in_column || !is_shared))
-        check_operand(
-            pen_cb_page_ahead(PEN_MATMUL_RIGHT, s->right_page),
-            slice_of(s->cols * depth, is_shared ? checkers_along(&plan->rows, &mine->rows) : (checkers){0, 1}), s->dst);
+    checkers cores = is_shared ? checkers_along(&args->plan.rows, &c->mine.rows) : (checkers){0, 1};
+    if (c->b.first_in_column || !is_shared)
+        check_operand(pen_cb_page_ahead(PEN_MATMUL_RIGHT, s.right_page), slice_of(s.cols * depth, cores), s.dst);
+}
+
+// Adds the first row of SrcB, and zeros in SrcA, to every row of a tile: of its left faces, and then of its right ones.
+PEN_INLINE void add_row(pen_dst tile, uint32_t height) {
+    pen_thread_write(PEN_THD_DEST_OFFSET, tile);
+#pragma unroll
+    for (uint32_t face = 0; face <= PEN_FACE_ROWS; face += PEN_FACE_ROWS) {
+        const uint32_t add = PEN_INSN(ELWADD, .broadcast = PEN_BROADCAST_ROW, .add_dst = 1);
+#pragma unroll
+        for (uint32_t group = 1; group < PEN_TILE_WIDTH / PEN_MATRIX_ROWS; group++)
+            if (height > 1)
+                pen_push(add | PEN_INSN(ELWADD, .dst = face + pen_matmul_row_of(group), .addr_mod = PEN_ADDR_MOD_NONE));
+        pen_push(add | PEN_INSN(ELWADD, .dst = face, .addr_mod = PEN_NEXT_ANY));
+    }
+    PEN_PUSH(SETRWC, .mask = PEN_RWC_SRCB);
+}
+
+// For the unpack and math threads, after products.
+PEN_OUTLINE void add_bias(const block *b, subblock s, uint32_t height) {
+    pen_tile bias = pen_tile_at(pen_cb_wait(PEN_MATMUL_BIAS), s.n);
+    if (PEN_IS_MATH) {
+        pen_matrix_begin();
+        pen_matmul_move(PEN_NEXT_ANY, PEN_FACE_ROWS, 0);
+    }
+    for (uint32_t n = 0; n < s.cols; n++)
+        if (PEN_IS_UNPACK) {
+            pen_unpack_zeros(PEN_UNPACKER_A, true);
+            pen_unpack_tile(PEN_UNPACKER_B, pen_tile_at(bias, n), PEN_TO_SOURCE);
+        } else if (PEN_IS_MATH) {
+            for (uint32_t m = 0; m < s.rows; m++)
+                add_row(pen_dst_at(s.dst, height, m * s.cols + n), height);
+            pen_release_sources(PEN_SRC_BOTH, 0);
+        }
+    if (PEN_IS_MATH)
+        pen_thread_write(PEN_THD_DEST_OFFSET, 0);
+    if (s.m + s.rows == b->rows && s.n + s.cols == b->cols)
+        pen_cb_pop(PEN_MATMUL_BIAS);
 }
 
 // For the math thread. Finding a tile's place in the output is slow, and matters only if that has padding.
-PEN_INLINE void finish_tiles(const pen_matmul_args *args, const block *b, const subblock *s) {
+PEN_OUTLINE void finish_tiles(context *c, subblock s) {
+    const pen_matmul_args *args = c->args;
     const pen_tiles *out = &args->product.out;
-    uint32_t height = PEN_LAYOUT_HEIGHT(out->layout);
-    bool pads_rows = out->rows & (height - 1), pads_cols = out->cols % PEN_TILE_WIDTH;
-    if (!pads_rows && !pads_cols && !has_epilogue(&args->product))
-        return;
-    pen_dst tile = s->dst;
-    for (uint32_t m = s->m; m < s->m + s->rows; m++) {
-        uint32_t rows = pads_rows ? pen_real_rows(out, in_order(&args->plan.rows, b->row + m)) : height;
-        for (uint32_t n = s->n; n < s->n + s->cols; n++, tile = pen_dst_at(tile, height, 1)) {
-            uint32_t cols = pads_cols ? pen_real_cols(out, in_order(&args->plan.cols, b->col + n)) : PEN_TILE_WIDTH;
+    if (!c->has_routine) // only now, since it comes after the first pages
+        routine_open(&args->product.epilogue, PEN_MATMUL_EPILOGUE);
+    c->has_routine = true;
+    bool pads_rows = out->rows & (c->height - 1), pads_cols = out->cols % PEN_TILE_WIDTH;
+    pen_dst tile = s.dst;
+    for (uint32_t m = s.m; m < s.m + s.rows; m++) {
+        uint32_t rows = pads_rows ? pen_real_rows(out, in_order(&args->plan.rows, c->b.row + m)) : c->height;
+        for (uint32_t n = s.n; n < s.n + s.cols; n++, tile = pen_dst_at(tile, c->height, 1)) {
+            uint32_t cols = pads_cols ? pen_real_cols(out, in_order(&args->plan.cols, c->b.col + n)) : PEN_TILE_WIDTH;
             finish_tile(&args->product, tile, rows, cols);
         }
     }
@@ -79,50 +160,49 @@ PEN_INLINE void await_pages(const subblock *s) {
 }
 
 // The waits for the pages come as late as they can, so that little remains to do when the pages arrive.
-PEN_INLINE void compute_subblock(const pen_matmul_args *args, const share *mine, const block *b, k_block k,
-                                 subblock *s) {
-    const pen_product *product = &args->product;
-    uint32_t height = PEN_LAYOUT_HEIGHT(product->out.layout), count = s->rows * s->cols;
-    uint32_t left_step = args->plan.whole_left ? args->plan.total_depth : k.depth;
-    bool stays = pen_matmul_fits_dest(&args->plan), by_columns = pen_matmul_right_by_columns(args);
-    if (k.k == 0)
-        s->dst = start_sums(PEN_MATMUL_ADDEND, height, count, product->addend_broadcast,
-                            args->checks & PEN_MATMUL_CHECK_ADDEND && height > 1);
-    else if (!stays)
-        s->dst = start_sums(PEN_MATMUL_PARTIAL, height, count, 0, false);
-    pen_tile lefts = pen_tile_at(pen_cb_page_ahead(PEN_MATMUL_LEFT, s->left_page), args->plan.whole_left ? k.k : 0);
+PEN_INLINE void compute_subblock(context *c, k_block k, subblock *s) {
+    uint32_t height = c->height, count = s->rows * s->cols, left_step = c->whole_depth ? c->whole_depth : k.depth;
+    if (k.k == 0 || !c->fits_dest)
+        s->dst = pen_dst_acquire();
+    if (k.k == 0 && c->has_addend) {
+        load_addend(c, s->dst, count);
+    } else if (k.k && !c->fits_dest) {
+        pen_load_tiles(s->dst, pen_cb_wait(PEN_MATMUL_PARTIAL), count);
+        pen_cb_pop(PEN_MATMUL_PARTIAL);
+    }
+    pen_tile lefts = pen_tile_at(pen_cb_page_ahead(PEN_MATMUL_LEFT, s->left_page), c->whole_depth ? k.k : 0);
     pen_tile rights = pen_cb_page_ahead(PEN_MATMUL_RIGHT, s->right_page);
-    pen_block right = {rights, k.depth, s->cols, by_columns ? 1 : s->cols, by_columns ? k.depth : 1, args->transposed};
+    pen_block right = {rights,       k.depth, s->cols, c->by_columns ? 1 : s->cols, c->by_columns ? k.depth : 1,
+                       c->transposed};
     pen_matmul_expect(lefts.layout, &right);
     await_pages(s);
     for (uint32_t i = 0; i < s->rows; i++)
         pen_matmul_row(pen_dst_at(s->dst, height, i * s->cols), pen_tile_at(lefts, i * left_step), &right);
-    if (!PEN_IS_PACK && pen_matmul_has_verdict(args))
-        check_pages(args, mine, b, s, k.depth);
-    if (!PEN_IS_PACK && k.is_last && product->bias.layout)
-        add_bias(b, s, height);
-    if (PEN_IS_MATH && k.is_last && (product->addend_broadcast || product->bias.layout || has_epilogue(product)))
-        finish_tiles(args, b, s);
+    if (!PEN_IS_PACK && c->has_verdict && (s->m == 0 || s->n == 0))
+        check_pages(c, *s, k.depth);
+    if (!PEN_IS_PACK && k.is_last && c->has_bias)
+        add_bias(&c->b, *s, height);
+    if (PEN_IS_MATH && k.is_last && c->finishes_tiles)
+        finish_tiles(c, *s);
     if (k.is_last)
-        pack_output(product, s->dst, count, pen_dst_at(0, height, 1));
-    else if (!stays)
+        pack_output(&c->args->product, s->dst, count, pen_dst_at(0, height, 1));
+    else if (!c->fits_dest)
         pen_pack_page(PEN_MATMUL_PARTIAL, s->dst, count);
 }
 
 // The right pages serve every row of subblocks, and the last row hands them back. An empty block has one empty row.
-PEN_INLINE void compute_k_block(const pen_matmul_args *args, const share *mine, const block *b, k_block k,
-                                subblock *s) {
-    const pen_matmul_plan *plan = &args->plan;
-    bool frees_left = !plan->keep_left || (b->last_in_row && (k.is_last || !plan->whole_left));
-    s->left_page = plan->keep_left && !plan->whole_left && !b->last_in_row ? k.index : 0;
+PEN_INLINE void compute_k_block(context *c, k_block k, subblock *s) {
+    const block *b = &c->b;
+    bool frees_left = !c->keep_left || (b->last_in_row && (k.is_last || !c->whole_depth));
+    s->left_page = c->keep_left && !c->whole_depth && !b->last_in_row ? k.index : 0;
     s->m = 0;
     do {
-        s->rows = extent(s->m, plan->rows.subblock, b->rows);
+        s->rows = extent(s->m, c->subblock_rows, b->rows);
         bool frees_right = s->m + s->rows == b->rows;
         s->right_page = 0;
-        for (s->n = 0; (s->cols = extent(s->n, plan->cols.subblock, b->cols)); s->n += s->cols) {
+        for (s->n = 0; (s->cols = extent(s->n, c->subblock_cols, b->cols)); s->n += s->cols) {
             if (s->rows)
-                compute_subblock(args, mine, b, k, s);
+                compute_subblock(c, k, s);
             else
                 await_pages(s);
             if (frees_right)
@@ -141,20 +221,20 @@ PEN_INLINE void compute_k_block(const pen_matmul_args *args, const share *mine, 
 PEN_COMPUTE void matmul_compute(const pen_matmul_args *args) {
     pen_compute_init((pen_compute_options){.dest16 = args->dest16, .whole = args->plan.whole_dest});
     pen_matmul_init(pen_real_rows(&args->product.out, 0), args->passes, args->transposed);
-    if (pen_matmul_has_verdict(args))
+    context c;
+    open_context(&c, args);
+    if (c.has_verdict)
         open_verdict();
-    share mine = find_share(&args->plan);
     uint32_t total = args->plan.total_depth;
     for (uint32_t round = 0; round < args->plan.rounds; round++) {
-        block b;
         subblock s = {0};
-        find_block(&args->plan, &mine, round, &b);
+        find_block(&args->plan, &c.mine, round, &c.b);
         for (k_block k = {0}; k.k < total; k.k += k.depth, k.index++) {
             k.depth = pen_matmul_k_block_depth(&args->plan, k.index, total - k.k);
             k.is_last = k.k + k.depth == total;
-            compute_k_block(args, &mine, &b, k, &s);
+            compute_k_block(&c, k, &s);
         }
     }
-    if (pen_matmul_has_verdict(args))
+    if (c.has_verdict)
         close_verdict();
 }

@@ -132,10 +132,12 @@ PEN_READER void matmul_ieee_read(const pen_matmul_ieee_args *args) {
 }
 
 PEN_WRITER void matmul_ieee_write(const pen_matmul_ieee_args *args) {
+    routine_fetch(&args->product.epilogue, PEN_MATMUL_EPILOGUE);
     PEN_FOR_MY_ITEMS (index, count_pieces(args)) {
         piece p = find_piece(args, index);
         if (p.rows > FIRST_ROW)
             bring_operands(&args->product, p);
+        check_output(&args->product, pen_cb_wait(PEN_MATMUL_OUT), p.width);
         pen_drain_page(PEN_MATMUL_OUT, &args->product.out, p.row, p.col, p.width);
     }
 }
@@ -276,6 +278,7 @@ PEN_INLINE void finish_piece(const pen_product *product, piece p) {
 
 PEN_COMPUTE void matmul_ieee_compute(const pen_matmul_ieee_args *args) {
     pen_compute_init((pen_compute_options){.whole = true});
+    routine_open(&args->product.epilogue, PEN_MATMUL_EPILOGUE);
     PEN_FOR_MY_ITEMS (index, count_pieces(args)) {
         piece p = find_piece(args, index);
         pen_dst_acquire();

@@ -2,10 +2,11 @@
 #ifndef PEN_KERNELS_PRODUCT_H
 #define PEN_KERNELS_PRODUCT_H
 
+#include "device/kernels/common/routine_place.h"
 #include "hw/protocol.h"
 
 // The circular buffers that both have.
-enum { PEN_MATMUL_RIGHT, PEN_MATMUL_ADDEND, PEN_MATMUL_BIAS, PEN_MATMUL_OUT, PEN_MATMUL_EPILOGUE, PEN_PRODUCT_BUFFERS };
+enum { PEN_MATMUL_EPILOGUE, PEN_MATMUL_RIGHT, PEN_MATMUL_ADDEND, PEN_MATMUL_BIAS, PEN_MATMUL_OUT, PEN_PRODUCT_BUFFERS };
 
 // The matrix unit's sums of products of values below 2^50 cannot overflow, and vanish beside an infinite addend.
 enum { PEN_MATMUL_LIMIT_EXPONENT = 50 };
@@ -14,9 +15,10 @@ typedef struct {
     pen_tiles left, right, out;
     pen_tiles addend; // as large as the output, or one row; all zeros if there is none
     pen_tiles bias;   // one row; all zeros if there is none
-    uint32_t activation;
+    pen_routine epilogue;
     uint8_t addend_broadcast; // PEN_BROADCAST_ROW or 0
-    uint8_t keeps_nan;        // the output is bf16, and a result may be NaN
+    uint8_t rounds_blocks;    // the SFPU rounds a block float's values as the host does, and not the packer
+    uint8_t may_not_be_finite; // of a result
 } pen_product;
 
 #endif

@@ -4,6 +4,7 @@
 #define PEN_KERNELS_MATMUL_SUBBLOCK_TRANSFERS_H
 
 #include "device/kernels/matmul/blocks.h"
+#include "device/kernels/matmul/epilogue.h"
 #include "device/kernels/matmul/range_check.h"
 #include "device/kernels/recurrent/channels.h"
 
@@ -106,6 +107,7 @@ PEN_INLINE void fetch_addend(subblock_transfers *s) {
 }
 
 PEN_INLINE void store_result(subblock_transfers *s) {
+    check_output(&s->args->product, pen_cb_page(PEN_MATMUL_OUT), s->tiles);
     uint32_t local = pen_cb_page(PEN_MATMUL_OUT).address;
     for (const transfer *t = s->transfers, *end = t + s->count; t < end; local += t++->bytes) {
         choose_write_channel(t->channel);

@@ -1,5 +1,6 @@
 // The nodes of penrose/ops/matmul.h.
 #include "graph/infer.h"
+#include "ops/expression/routine.h"
 #include "ops/op.h"
 
 pen_status pen_infer_product(const pen_node *node, pen_tensor_spec results[PEN_NODE_OUTPUTS], pen_error *err) {
@@ -25,6 +26,9 @@ pen_status pen_matmul(pen_program *program, pen_tensor *out, const pen_tensor *l
     pen_matmul_options chosen = options ? *options : (pen_matmul_options){0};
     pen_node node = {PEN_NODE_matmul, .out = {out}, .in = {left, right, chosen.addend, chosen.bias}};
     chosen.addend = chosen.bias = NULL;
+    if (chosen.activation != PEN_IDENTITY)
+        PEN_TRY(pen_activation_expression("matmul", chosen.activation, &node.matmul.epilogue, err));
+    chosen.activation = PEN_IDENTITY;
     node.matmul.options = chosen;
     return pen_program_append(program, &node, err);
 }
@@ -33,5 +37,5 @@ pen_status pen_emit_matmul(pen_steps *steps, const pen_node *node, pen_error *er
     pen_matmul_options options = node->matmul.options;
     options.addend = node->in[PEN_MATMUL_ADDEND_INPUT];
     options.bias = node->in[PEN_MATMUL_BIAS_INPUT];
-    return pen_lower_matmul(steps, node->out[0], node->in[0], node->in[1], &options, err);
+    return pen_lower_matmul(steps, node->out[0], node->in[0], node->in[1], &options, &node->matmul.epilogue, err);
 }
