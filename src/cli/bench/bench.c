@@ -129,6 +129,7 @@ pen_status cli_bench(int argc, char **argv, pen_error *err) {
         {"ops", cli_bench_ops, "The same for element-wise ops, norms and softmax, beside their rooflines"},
         {"matmuls", bench_one, "The same for the usual products, beside their rooflines"},
         {"dispatch", bench_one, "The same for an op that does nothing on every core"},
+        {"model", cli_bench_model, "The same for a language model, and whether it fits; it needs no weights"},
         {"decode", bench_one, "The same for a token of Llama-3.1-8B"},
         {"formats", cli_bench_formats, "Time the host's tile conversions, beside memcpy"},
     };

@@ -5,7 +5,7 @@
 #include "cli/table.h"
 #include "penrose/device.h"
 
-cli_command cli_bench_emulator, cli_bench_formats, cli_bench_matmul, cli_bench_ops;
+cli_command cli_bench_emulator, cli_bench_formats, cli_bench_matmul, cli_bench_model, cli_bench_ops;
 
 // Adds a benchmark's usual rows, which plain `penrose bench` prints. `device_name` is NULL for the default device.
 typedef pen_status bench_table(const char *device_name, json_t *rows, pen_error *err);

@@ -1,0 +1,142 @@
+// Timing a model by the chip's clock. Emulating a layer is slow, and a pass's time is linear in the number of layers,
+// so a model is run with one repeat of its layers and with a few.
+#include "penrose/model_time.h"
+
+#include "model/pass.h"
+#include "model/weights/plan.h"
+
+enum { FEW_REPEATS = 3 };
+
+// Opening.
+
+static void say_what_weights_need(const pen_checkpoint *checkpoint, const pen_precision *precision, pen_error *err) {
+    pen_model *measured = calloc(1, sizeof *measured); // with no device, a plan only measures
+    pen_plan plan = {0};
+    if (measured && pen_plan_make(measured, checkpoint, precision, &plan, NULL) == PEN_OK)
+        pen_error_prefix(err, "its weights alone take %.1f GB", (double)pen_plan_bytes(&plan) / 1e9);
+    free(plan.items);
+    pen_model_close(measured);
+}
+
+pen_status pen_model_open_without_weights(pen_device *device, const char *path, const pen_model_options *options,
+                                          pen_model **model, pen_error *err) {
+    pen_checkpoint *checkpoint;
+    PEN_TRY(pen_checkpoint_open_settings(path, &checkpoint, err));
+    pen_model_options chosen = options ? *options : (pen_model_options){0};
+    chosen.context = PEN_MIN(chosen.context, pen_checkpoint_config(checkpoint)->context);
+    pen_precision precision = {chosen.format};
+    pen_model *opened = malloc(sizeof *opened);
+    if (opened)
+        *opened = (pen_model){device, .lacks_weights = true};
+    pen_status status = opened ? pen_model_load(opened, checkpoint, &chosen, &precision, err) : pen_fail_no_memory(err);
+    if (status == PEN_ERR_MEMORY)
+        say_what_weights_need(checkpoint, &precision, err);
+    pen_checkpoint_close(checkpoint);
+    if (status == PEN_OK)
+        *model = opened;
+    else
+        pen_model_close(opened);
+    return status;
+}
+
+// The pattern of the layers.
+
+static bool same_format(pen_linear a, pen_linear b) {
+    if (!a.weight || !b.weight)
+        return a.weight == b.weight;
+    return pen_tensor_describe(a.weight)->format == pen_tensor_describe(b.weight)->format;
+}
+
+static bool same_work(const pen_layer *a, const pen_layer *b) {
+    return same_format(a->qkv, b->qkv) && same_format(a->attention_out, b->attention_out) &&
+           same_format(a->mlp_in, b->mlp_in) && same_format(a->mlp_out, b->mlp_out) &&
+           same_format(a->delta.beta, b->delta.beta) && same_format(a->delta.step, b->delta.step);
+}
+
+// The fewest first layers of which all the layers are whole repeats.
+static uint32_t period_of(const pen_model *model) {
+    uint32_t layers = model->config.layers;
+    for (uint32_t period = 1; period < layers; period++) {
+        bool repeats = layers % period == 0;
+        for (uint32_t i = period; repeats && i < layers; i++)
+            repeats = same_work(&model->layers[i], &model->layers[i - period]);
+        if (repeats)
+            return period;
+    }
+    return layers;
+}
+
+// Timing.
+
+// Passes are recorded again when they are next needed.
+static void use_layers(pen_model *model, uint32_t layers) {
+    if (layers == model->config.layers)
+        return;
+    pen_pass_free(model->decode);
+    pen_pass_free(model->prefill);
+    model->decode = model->prefill = NULL;
+    model->config.layers = layers;
+}
+
+static pen_status time_feed(pen_model *model, uint32_t position, const uint32_t *tokens, uint32_t count,
+                            double *seconds, pen_error *err) {
+    pen_chip *chip = pen_device_chip(model->device);
+    pen_sampler sampler = pen_model_default_sampler(model);
+    uint64_t start, end;
+    uint32_t next;
+    model->info.position = position;
+    PEN_TRY(pen_chip_clock(chip, &start, err));
+    PEN_TRY(pen_model_feed(model, tokens, count, &sampler, &next, err));
+    PEN_TRY(pen_chip_clock(chip, &end, err));
+    *seconds = (double)(end - start) / (pen_chip_describe(chip)->clock_mhz * 1e6);
+    return PEN_OK;
+}
+
+// With `warm_up`, each time is that of a second run, which has no kernels to load.
+static pen_status time_layers(pen_model *model, uint32_t layers, const pen_model_workload *work, const uint32_t *tokens,
+                              bool warm_up, pen_model_times *times, pen_error *err) {
+    *times = (pen_model_times){.layers_run = layers, .default_context = model->default_context};
+    use_layers(model, layers);
+    for (unsigned run = 0; run <= warm_up; run++) {
+        PEN_TRY(time_feed(model, work->position, tokens, 1, &times->token_seconds, err));
+        if (work->prompt_tokens)
+            PEN_TRY(time_feed(model, 0, tokens, work->prompt_tokens, &times->prompt_seconds, err));
+    }
+    return PEN_OK;
+}
+
+static pen_status time_model(pen_model *model, const pen_model_workload *work, const uint32_t *tokens,
+                             pen_model_times *times, pen_error *err) {
+    uint32_t layers = model->config.layers, period = period_of(model), repeats = layers / period;
+    if (work->all_layers || repeats <= FEW_REPEATS + 1)
+        return time_layers(model, layers, work, tokens, true, times, err);
+    pen_model_times one;
+    PEN_TRY(time_layers(model, period, work, tokens, true, &one, err));
+    PEN_TRY(time_layers(model, FEW_REPEATS * period, work, tokens, false, times, err));
+    double further = (double)(repeats - FEW_REPEATS) / (FEW_REPEATS - 1);
+    times->token_seconds += further * (times->token_seconds - one.token_seconds);
+    times->prompt_seconds += further * (times->prompt_seconds - one.prompt_seconds);
+    return PEN_OK;
+}
+
+pen_status pen_model_time(pen_model *model, const pen_model_workload *workload, pen_model_times *times,
+                          pen_error *err) {
+    uint32_t context = model->info.context, layers = model->config.layers;
+    if (workload->position >= context)
+        return pen_fail(err, PEN_ERR_RANGE, "a token at position %u does not fit the model's context of %u",
+                        workload->position, context);
+    if (workload->prompt_tokens > context)
+        return pen_fail(err, PEN_ERR_RANGE, "a prompt of %u tokens does not fit the model's context of %u",
+                        workload->prompt_tokens, context);
+    uint32_t *tokens = calloc(PEN_MAX(workload->prompt_tokens, 1), sizeof *tokens); // which they are changes no time
+    if (!tokens)
+        return pen_fail_no_memory(err);
+    pen_model_times result;
+    pen_status status = time_model(model, workload, tokens, &result, err);
+    use_layers(model, layers);
+    model->info.position = 0;
+    free(tokens);
+    if (status == PEN_OK)
+        *times = result;
+    return status;
+}
