@@ -10,7 +10,7 @@
 
 enum { PEN_PROFILE_NAME_BYTES = 64 };
 
-// A pen_event that can be kept. A longer text is cut.
+// A pen_event that can be kept. Three dots stand for the end of a longer print, or the start of a longer name.
 typedef struct {
     uint64_t clock;
     pen_xy tile;

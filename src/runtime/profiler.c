@@ -29,12 +29,22 @@ void pen_profiler_close(pen_profiler *profiler) {
     *profiler = (pen_profiler){0};
 }
 
-// Cuts between two characters of UTF-8. The rest of `name` must be zero already.
-static void copy_name(char name[PEN_PROFILE_NAME_BYTES], const char *text) {
-    size_t length = strnlen(text, PEN_PROFILE_NAME_BYTES - 1);
-    while (length && (text[length] & 0xC0) == 0x80)
-        length--;
-    memcpy(name, text, length);
+// A text that is too long is cut between two characters of UTF-8, and dots show where. The end of a path is kept, since
+// its start would not tell two kernels apart. The rest of `name` must be zero already.
+static void copy_name(char name[PEN_PROFILE_NAME_BYTES], const char *text, bool keeps_end) {
+    enum { DOTS = 3, KEPT = PEN_PROFILE_NAME_BYTES - 1 - DOTS };
+    size_t length = strlen(text);
+    if (length < PEN_PROFILE_NAME_BYTES) {
+        memcpy(name, text, length);
+        return;
+    }
+    size_t cut = keeps_end ? length - KEPT : KEPT;
+    for (unsigned i = 0; i < 3 && (text[cut] & 0xC0) == 0x80; i++)
+        cut = keeps_end ? cut + 1 : cut - 1;
+    if (keeps_end)
+        snprintf(name, PEN_PROFILE_NAME_BYTES, "...%s", text + cut);
+    else
+        snprintf(name, PEN_PROFILE_NAME_BYTES, "%.*s...", (int)cut, text);
 }
 
 static void note_span(const pen_busy_span *span, void *context) {
@@ -56,8 +66,7 @@ pen_status pen_profiler_begin(pen_profiler *profiler, pen_chip *chip, const char
     if (!pen_profiler_is_on(profiler))
         return PEN_OK;
     pen_step_profile *step = memset(&profiler->step, 0, sizeof *step);
-    const char *slash = strrchr(name, '/'); // a long path's start would not tell two kernels apart
-    copy_name(step->name, slash && strlen(name) >= PEN_PROFILE_NAME_BYTES ? slash + 1 : name);
+    copy_name(step->name, name, true);
     step->is_transfer = profiler->in_transfer;
     step->chip = *pen_chip_describe(chip);
     for (pen_xy at = {0}; at.y < PEN_LOAD_HEIGHT; at.y++)
@@ -82,7 +91,7 @@ void pen_profiler_note(pen_profiler *profiler, const pen_event *event) {
     kept->tile = event->tile;
     kept->core = event->core;
     kept->kind = event->kind;
-    copy_name(kept->text, event->text);
+    copy_name(kept->text, event->text, event->kind != PEN_EVENT_PRINT);
 }
 
 // Until now, `step->load` has held the totals from before the step.

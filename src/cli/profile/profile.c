@@ -239,6 +239,8 @@ static pen_status profile_program(int argc, char **argv, pen_error *err) {
         (const struct argp_child[]){{&output_argp}, {&cli_device_argp}, {0}}};
     request asked = {0};
     argp_parse(&parser, argc, argv, ARGP_IN_ORDER, NULL, &asked);
+    for (char **word = asked.command; *word; word++) // any of them may name a file that the command reads
+        PEN_TRY(cli_protect_input(*word, err));
     if (asked.session.device_name)
         setenv("PENROSE_DEVICE", asked.session.device_name, true);
     return asked.totals ? report_totals(&asked, err) : profile_and_report(&asked, run_program, err);

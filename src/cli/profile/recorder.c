@@ -55,7 +55,7 @@ static void add_to_total(pen_step_profile *total, const pen_step_profile *step) 
     total->cycles += step->cycles;
 }
 
-// A user's kernel goes by its path, as the table shows it or as it was typed, or by the path's last part.
+// A user's kernel goes by its path, as the table shows it, or by the path's last part.
 static bool is_drawn(const profile *p, const pen_step_profile *step) {
     if (!p->drawn_name)
         return !step->is_transfer;

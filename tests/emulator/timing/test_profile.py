@@ -127,7 +127,12 @@ def test_transfers_are_kept_apart(tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    ("name", "shown"), [(b"caf\xe9.elf", r"caf\xe9.elf"), ("é<b>&\"'\x1b.elf".encode(), "é<b>&\"'\\x1b.elf")]
+    ("name", "shown"),
+    [
+        (b"caf\xe9.elf", r"caf\xe9.elf"),
+        ("é" * 50 + "x.elf", "..." + "é" * 27 + "x.elf"),
+        ("é<b>&\"'\x1b.elf".encode(), "é<b>&\"'\\x1b.elf"),
+    ],
 )
 def test_a_kernels_name_stays_text(tmp_path, monkeypatch, name, shown):
     example, library = ROOT / "examples/add", BUILD / "lib"
@@ -136,8 +141,15 @@ def test_a_kernels_name_stays_text(tmp_path, monkeypatch, name, shown):
     monkeypatch.chdir(tmp_path)
     penrose("cc", example / "add.c", "-o", name)
     options = ["--json", "--trace", "trace.json", "--svg", "chip.svg", "--kernel"]
-    rows = json.loads(penrose("profile", "program", *options, name, "./add", name).stdout)
+    rows = json.loads(penrose("profile", "program", *options, shown, "./add", name).stdout)
     assert shown in {row["kernel"] for row in rows}
     assert shown in {step["name"] for step in tracks_of(tmp_path / "trace.json")["The chip, modelled", "steps"]}
     assert any(shown in text for text in ElementTree.parse("chip.svg").getroot().itertext())
     assert "no kernel named sub" in penrose("profile", "program", *options, "sub", "./add", name, status=1).stderr
+
+
+def test_a_trace_does_not_replace_the_script(tmp_path):
+    script = tmp_path / "script.sh"
+    script.write_text(text := f"echo {ONE_CORE_WRITES} | {REPLAY} emu")
+    assert "script.sh" in penrose("profile", "program", "--trace", script, "sh", script, status=1).stderr
+    assert script.read_text() == text
