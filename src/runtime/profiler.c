@@ -35,7 +35,7 @@ static void copy_name(char name[PEN_PROFILE_NAME_BYTES], const char *text, bool 
     enum { DOTS = 3, KEPT = PEN_PROFILE_NAME_BYTES - 1 - DOTS };
     size_t length = strlen(text);
     if (length < PEN_PROFILE_NAME_BYTES) {
-        memcpy(name, text, length);
+        memcpy(name, text, length + 1);
         return;
     }
     size_t cut = keeps_end ? length - KEPT : KEPT;
