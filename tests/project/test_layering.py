@@ -15,7 +15,7 @@ PUBLIC = {
     "chip": "driver",
     **dict.fromkeys(["device", "tensor", "program", "kernel", "debug", "profile", "health", "shard"], "runtime"),
     **dict.fromkeys(["ops", "function"], "ops"),
-    **dict.fromkeys(["hub", "tokenizer", "chat", "model", "generator", "convert"], "model"),
+    **dict.fromkeys(["hub", "tokenizer", "chat", "model", "model_time", "generator", "convert"], "model"),
 }
 LIBRARY = {"public base", "public format", "public driver", "public runtime", "public ops"}
 
