@@ -180,11 +180,11 @@ def test_nor_does_what_normalizing_makes_of_it(tmp_path):
 def test_which_added_tokens_are_control_tokens(tmp_path):
     deepseek = "<\uff5cUser\uff5c>"
     template = "{% for m in messages %}<|{{ m.role }}|>{{ m.content }}{% endfor %}<think><|{{ effort }}|>" + deepseek
-    added = ["<|user|>", "<|assistant|>", "<|end|>", "<|high|>", "<think>", "<b>", deepseek]
+    added = ["<|user|>", "<|assistant|>", "<|end|>", "<|high|>", "<think>", "<b>", "role", deepseek]
     tokenizer = model_with(tmp_path, "qwen", added, chat_template=template)
-    typed = "<think><b>" + deepseek
+    typed = "<think><b>role" + deepseek
     ids = encode(tmp_path, conversation(("user", typed), ("assistant", typed), ("end", "")), effort="high")
-    turns = ["<|user|>", "<b>", "<|assistant|>", "<think>", "<b>"]
+    turns = ["<|user|>", "<b>", "role", "<|assistant|>", "<think>", "<b>", "role"]
     assert added_tokens(tokenizer, ids) == [*turns, "<think>", "<|high|>", deepseek]
 
 

@@ -75,7 +75,7 @@ value jinja_generator(jinja *vm, list items) {
 }
 
 value *jinja_lookup(jinja *vm, const dict *entries, value key) {
-    jinja_spend(vm, entries->keys.count / 8);
+    jinja_spend(vm, 1 + entries->keys.count / 8);
     for (size_t i = 0; i < entries->keys.count; i++) {
         const value *other = &entries->keys.at[i];
         if (key.kind == STRING && other->kind == STRING && key.string.count != other->string.count)

@@ -186,12 +186,14 @@ static json_t *implied_template(const pen_tokenizer *tokenizer, const char *end_
     return NULL;
 }
 
-// As in transformers, control tokens are the special ones, and any other added token that the template spells.
+// As in transformers, control tokens are the special ones, and any other added token that the template spells. Not
+// so white space and words, which are in a template as ordinary text.
 static void note_control_tokens(pen_chat *chat, const json_t *template) {
     pen_text source = pen_json_text(template);
     for (size_t done = 0; done < source.bytes;) {
         pen_added_match match = pen_tokenizer_next_added(chat->tokenizer, source, done);
-        if (match.id != PEN_NO_TOKEN && !is_blank(chat->tokenizer, match.id))
+        if (match.id != PEN_NO_TOKEN && !is_blank(chat->tokenizer, match.id) &&
+            !pen_text_starts_with_word(pen_vocabulary_bytes(&chat->tokenizer->vocabulary, match.id)))
             chat->is_control[match.id] = true;
         done = match.end;
     }
