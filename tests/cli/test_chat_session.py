@@ -39,6 +39,7 @@ def test_the_narrowest_sampling_is_greedy(folder):
     greedy = sample(folder)
     assert sample(folder, "--temp", 1, "--top-k", 1) == greedy
     assert sample(folder, "--temp", 1, "--top-p", 0.001) == greedy
+    assert sample(folder, "--temp", 1, "--min-p", 1) == greedy
 
 
 def test_defaults_come_from_the_checkpoint(folder, tmp_path):
@@ -48,6 +49,14 @@ def test_defaults_come_from_the_checkpoint(folder, tmp_path):
     logits = read_logits(tmp_path / "logits", LLAMA)
     assert {int((row > row[token]).sum()) for row, token in zip(logits, text, strict=True)} == {0, 1, 2}
     assert sample(folder, "--temp", 0) == greedy
+
+
+def test_the_penalty_and_the_limit_come_from_the_checkpoint_unless_given(folder):
+    plain, penalized = sample(folder), sample(folder, "--repeat-penalty", 5)
+    assert len(set(penalized)) > len(set(plain))
+    (folder / "generation_config.json").write_text(json.dumps({"repetition_penalty": 5.0, "max_new_tokens": 30}))
+    assert succeed("run", folder, "--raw", "-p", "Hello").stdout[:-1] == penalized[:30]
+    assert sample(folder, "--repeat-penalty", 1) == plain
 
 
 def test_typed_text_is_no_control_token(folder):

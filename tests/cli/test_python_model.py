@@ -1,6 +1,9 @@
 """penrose.Model."""
 
+import os
+import signal
 import sys
+import threading
 
 import numpy as np
 import pytest
@@ -26,8 +29,27 @@ def model(folder):
 
 
 def test_generate_gives_the_commands_text(model, folder):
-    printed = succeed("run", folder, "-p", "Héllo", "-n", 30, "--temp", 0.7, "--top-k", 20, "--seed", 5).stdout
-    pieces = list(model.generate("Héllo", max_tokens=30, temperature=0.7, top_k=20, seed=5))
+    printed = succeed(
+        "run",
+        folder,
+        "-p",
+        "Héllo",
+        "-n",
+        30,
+        "--temp",
+        0.7,
+        "--top-k",
+        20,
+        "--seed",
+        5,
+        "--min-p",
+        0.1,
+        "--repeat-penalty",
+        2,
+    ).stdout
+    pieces = list(
+        model.generate("Héllo", max_tokens=30, temperature=0.7, top_k=20, seed=5, min_p=0.1, repetition_penalty=2)
+    )
     assert len(pieces) > 10 and "".join(pieces) + "\n" == printed.decode()
     assert model.ending == "limit"
 
@@ -117,3 +139,35 @@ def test_a_bad_request_changes_nothing(model):
         with pytest.raises(penrose.Error, match=words):
             model.generate(prompt, **options)
     assert list(reply)
+
+
+def test_raw_text_goes_on_from_before_a_stop_string(reasoner, tmp_path):
+    def say(prompt, **options):
+        return "".join(raw.generate(prompt, max_tokens=12, **options))
+
+    with penrose.Model(reasoner.device, tmp_path / "model", context=100, raw=True) as raw:
+        stop = say("Hi")[5:].strip("\0")[0]
+        raw.reset()
+        kept, more = say("Hi", stop=stop), say("So")
+        raw.reset()
+        assert say("Hi" + kept + "So") == more
+        with pytest.raises(penrose.Error, match="raw"):
+            say([{"role": "user", "content": "Hi"}])
+
+
+@pytest.mark.parametrize(
+    "work", [lambda model: model.logits([1] * 200), lambda model: list(model.generate("x" * 200, max_tokens=2))]
+)
+def test_ctrl_c_raises_and_leaves_the_model_usable(reasoner, work):
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    work(reasoner)  # which makes the passes that the model keeps
+    logits = reasoner.logits([1, 2, 3])
+    free = reasoner.device.free_bytes
+    with pytest.raises(KeyboardInterrupt):
+        threading.Timer(0.02, os.kill, (os.getpid(), signal.SIGINT)).start()
+        while True:
+            reasoner.reset()
+            work(reasoner)
+    signal.signal(signal.SIGINT, before)
+    assert (reasoner.logits([1, 2, 3]) == logits).all()
+    assert reasoner.device.free_bytes == free

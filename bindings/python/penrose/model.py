@@ -12,14 +12,16 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from ._native import Error, call, library, unsigned
+from ._hub import resolve
+from ._native import Error, library, unsigned
 from .device import Device
 from .formats import format_code
 
 DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 LIBRARY = "penrose_model"
 ENDINGS = (None, "stop", "context")
-DEFAULT_TOKENS = 512
+DEFAULT_TOKENS = 512  # in a reply, if the checkpoint has no limit
+NO_LIMIT = 2**32 - 1
 
 Prompt = str | Sequence[Mapping[str, object]]
 
@@ -66,9 +68,6 @@ class _Piece(ctypes.Structure):
     _fields_ = [("token", c_uint32), ("text", c_void_p), ("bytes", c_size_t), ("fed", c_size_t), ("end", c_int)]
 
 
-_Sink = ctypes.CFUNCTYPE(c_int, c_void_p, c_size_t, c_size_t, c_void_p, c_void_p)
-
-
 def _plain(value: object) -> object:
     """For json.dumps: what it does not know, as what it does."""
     if isinstance(value, Mapping):
@@ -85,10 +84,14 @@ def _json(what: str, value: object) -> bytes:
         raise Error(f"the {what} must be JSON data: {error}") from None
 
 
+def _c_string(what: str, text: str) -> bytes:
+    if "\0" in text:
+        raise Error(f"{what} cannot hold a NUL")
+    return text.encode()
+
+
 def _request(prompt: Prompt, stop: str | Sequence[str], variables: Mapping[str, object] | None) -> _Request:
-    stops = [text.encode() for text in ([stop] if isinstance(stop, str) else stop)]
-    if any(b"\0" in text for text in stops):
-        raise Error("a stop string cannot hold a NUL")
+    stops = [_c_string("a stop string", text) for text in ([stop] if isinstance(stop, str) else stop)]
     request = _Request(stops=(c_char_p * len(stops))(*stops), stop_count=len(stops))
     if isinstance(prompt, str):
         request.text = data = prompt.encode()
@@ -125,13 +128,14 @@ class Model:
         if raw and system is not None:
             raise Error("a system prompt needs the chat format that raw leaves out")
         options = _Options(format_code(format) if format else 0, unsigned("the context", context or 0))
-        path = c_char_p()
-        self._call("pen_hub_resolve", os.fsencode(name), None, byref(path))
-        self._stack.callback(ctypes.CDLL(None).free, path)
-        self._tokenizer = self._create("tokenizer", path)
-        chat = None if raw else self._create("chat", path, self._tokenizer, None if system is None else system.encode())
-        self._model = self._create("model", device._as_parameter_, path, byref(options))
-        self._generator = self._create("generator", self._model, self._tokenizer, chat)
+        path, system_text = resolve(name), None if system is None else _c_string("the system prompt", system)
+        with contextlib.ExitStack() as on_failure:
+            on_failure.callback(self.close)
+            self._tokenizer = self._create("tokenizer", path)
+            chat = None if raw else self._create("chat", path, self._tokenizer, system_text)
+            self._model = self._create("model", device._as_parameter_, path, byref(options))
+            self._generator = self._create("generator", self._model, self._tokenizer, chat)
+            on_failure.pop_all()
         info = self._get("pen_model_describe", POINTER(_Info), self._model).contents
         self.vocabulary: int = info.vocabulary
         self.context: int = info.context
@@ -143,7 +147,7 @@ class Model:
     def _call(self, function: str, *arguments: object) -> None:
         with self.device.lock:
             self._check_open()
-            call(function, *arguments, source=LIBRARY)
+            self.device.call(function, *arguments, source=LIBRARY)
 
     def _get(self, name: str, result: type | None, *arguments: object) -> Any:
         """Calls a function that cannot fail."""
@@ -155,8 +159,8 @@ class Model:
 
     def _create(self, kind: str, *arguments: object) -> c_void_p:
         pointer = c_void_p()
+        self._stack.callback(library(LIBRARY)[f"pen_{kind}_close"], pointer)  # first, since Ctrl-C may follow a success
         self._call(f"pen_{kind}_open", *arguments, byref(pointer))
-        self._stack.callback(library(LIBRARY)[f"pen_{kind}_close"], pointer)
         return pointer
 
     def close(self) -> None:
@@ -190,12 +194,14 @@ class Model:
         self,
         prompt: Prompt,
         *,
-        max_tokens: int = DEFAULT_TOKENS,
+        max_tokens: int | None = None,
         stop: str | Sequence[str] = (),
         variables: Mapping[str, object] | None = None,
         temperature: float | None = None,
         top_k: int | None = None,
         top_p: float | None = None,
+        min_p: float | None = None,
+        repetition_penalty: float | None = None,
         seed: int | None = None,
     ) -> Iterator[str]:
         """Yields the reply as it comes. The checkpoint gives the defaults.
@@ -207,10 +213,17 @@ class Model:
         sampler.temperature = sampler.temperature if temperature is None else temperature
         sampler.top_k = sampler.top_k if top_k is None else unsigned("top_k", top_k)
         sampler.top_p = sampler.top_p if top_p is None else top_p
+        sampler.min_p = sampler.min_p if min_p is None else min_p
+        sampler.repetition_penalty = sampler.repetition_penalty if repetition_penalty is None else repetition_penalty
         sampler.seed = secrets.randbits(32) if seed is None else unsigned("the seed", seed)
         self._call("pen_generator_request", self._generator, byref(_request(prompt, stop, variables)))
         self._turn += 1
-        return self._reply(self._turn, sampler, max_tokens)
+        return self._reply(self._turn, sampler, self._reply_limit() if max_tokens is None else max_tokens)
+
+    def _reply_limit(self) -> int:
+        prompt_tokens = c_size_t(self._get("pen_generator_length", c_size_t, self._generator))
+        limit: int = self._get("pen_model_reply_limit", c_uint32, self._model, prompt_tokens)
+        return DEFAULT_TOKENS if limit == NO_LIMIT else limit
 
     def _reply(self, turn: int, sampler: _Sampler, max_tokens: int) -> Iterator[str]:
         piece = _Piece()
@@ -223,6 +236,8 @@ class Model:
                 yield ctypes.string_at(piece.text, piece.bytes).decode()
             if piece.end:
                 break
+        if turn != self._turn:
+            return
         self.ending = ENDINGS[piece.end] or "limit"
         if rest := self._get("pen_generator_finish", c_char_p, self._generator):
             yield rest.decode()
@@ -231,13 +246,10 @@ class Model:
         """A row after each of the tokens, which the model sees alone. The conversation starts over."""
         ids = (c_uint32 * len(tokens))(*(unsigned("a token", token) for token in tokens))
         rows = np.empty((len(ids), self.vocabulary), np.float32)
-
-        def keep(_context: int, first: int, count: int, source: int, _failure: int) -> int:
-            ctypes.memmove(rows[first].ctypes.data, source, count * rows[first].nbytes)
-            return 0
-
         with self.device.lock:
             self.reset()
-            self._call("pen_model_score", self._model, ids, c_size_t(len(ids)), _Sink(keep), None)
-            self.reset()
+            try:
+                self._call("pen_model_score", self._model, ids, c_size_t(len(ids)), None, c_void_p(rows.ctypes.data))
+            finally:
+                self.reset()
         return rows

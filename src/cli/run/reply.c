@@ -69,11 +69,16 @@ static void print_chip_time(const run_state *run, double prompt, double reply, u
     fputc('\n', stderr);
 }
 
+static uint32_t reply_limit(const run_state *run) {
+    uint32_t models = pen_model_reply_limit(run->session.model, pen_generator_length(run->generator));
+    return run->limit ? run->limit : models != UINT32_MAX ? models : DEFAULT_TOKENS;
+}
+
 pen_status run_reply(run_state *run, pen_error *err) {
     static const char *const endings[] = {[PEN_GOES_ON] = ", ended by the limit of -n",
                                           [PEN_END_OF_REPLY] = "",
                                           [PEN_END_OF_CONTEXT] = ", ended by a full context"};
-    uint32_t limit = run->limit ? run->limit : DEFAULT_TOKENS;
+    uint32_t limit = reply_limit(run);
     pen_piece piece;
     moment start, first, last;
     PEN_TRY(note_time(run, &start, err));

@@ -18,17 +18,19 @@ enum {
     OPTION_TEMP,
     OPTION_TOP_K,
     OPTION_TOP_P,
+    OPTION_MIN_P,
+    OPTION_REPEAT_PENALTY,
     OPTION_SEED,
     OPTION_TIMING,
     OPTION_LOGITS
 };
-enum { MAX_TEMPERATURE = 1000, MAX_STOPS = 64, NOT_GIVEN = -1 };
+enum { MAX_TEMPERATURE = 1000, MAX_PENALTY = 1000, MAX_STOPS = 64, NOT_GIVEN = -1 };
 
 typedef struct {
     run_state run;
     const char *prompt, *system, *logits_path;
     bool timing, raw;
-    double temperature, top_p;
+    double temperature, top_p, min_p, penalty;
     int64_t top_k, seed;
     json_t *variables;
     const char *stops[MAX_STOPS];
@@ -71,6 +73,10 @@ static error_t parse_option(int key, char *arg, struct argp_state *state) {
     case OPTION_TEMP: asked->temperature = cli_parse_real(state, "--temp", arg, 0, MAX_TEMPERATURE); return 0;
     case OPTION_TOP_K: asked->top_k = cli_parse_count(state, "--top-k", arg, 0, PEN_MAX_SAMPLING_TOP_K); return 0;
     case OPTION_TOP_P: asked->top_p = cli_parse_real(state, "--top-p", arg, 1e-6, 1); return 0;
+    case OPTION_MIN_P: asked->min_p = cli_parse_real(state, "--min-p", arg, 0, 1); return 0;
+    case OPTION_REPEAT_PENALTY:
+        asked->penalty = cli_parse_real(state, "--repeat-penalty", arg, 1e-3, MAX_PENALTY);
+        return 0;
     case OPTION_SEED: asked->seed = cli_parse_count(state, "--seed", arg, 0, UINT32_MAX); return 0;
     case OPTION_TIMING: asked->timing = true; return 0;
     case OPTION_LOGITS: asked->logits_path = arg; return 0;
@@ -95,6 +101,8 @@ static const struct argp_option options[] = {
     {"temp", OPTION_TEMP, "T", 0, "The temperature; 0 takes the likeliest token"},
     {"top-k", OPTION_TOP_K, "K", 0, "Draw from the K likeliest tokens; 0 for all"},
     {"top-p", OPTION_TOP_P, "P", 0, "And from the fewest of those that have the probability P"},
+    {"min-p", OPTION_MIN_P, "P", 0, "And from those that are at least P times as likely as the likeliest"},
+    {"repeat-penalty", OPTION_REPEAT_PENALTY, "R", 0, "Above 1, makes the tokens in the context less likely"},
     {"seed", OPTION_SEED, "S", 0, "Makes the draws repeatable (default: a random one)"},
     {0},
 };
@@ -102,6 +110,16 @@ static const struct argp_option options[] = {
 static const struct argp parser = {options, parse_option, NULL,
                                    "Chats with a language model, or answers one prompt.\v" CLI_MODEL_HELP,
                                    (const struct argp_child[]){{&cli_session_argp}, {0}}};
+
+static void announce_sampling(const pen_sampler *sampler) {
+    fprintf(stderr, "sampling with --temp %g --top-k %u --top-p %g", sampler->temperature, sampler->top_k,
+            sampler->top_p);
+    if (sampler->min_p > 0)
+        fprintf(stderr, " --min-p %g", sampler->min_p);
+    if (sampler->repetition_penalty > 0 && sampler->repetition_penalty != 1)
+        fprintf(stderr, " --repeat-penalty %g", sampler->repetition_penalty);
+    fprintf(stderr, " --seed %u\n", sampler->seed);
+}
 
 static void choose_sampler(request *asked) {
     pen_sampler *sampler = &asked->run.sampler;
@@ -112,13 +130,16 @@ static void choose_sampler(request *asked) {
         sampler->top_k = (uint32_t)asked->top_k;
     if (asked->top_p != NOT_GIVEN)
         sampler->top_p = (float)asked->top_p;
+    if (asked->min_p != NOT_GIVEN)
+        sampler->min_p = (float)asked->min_p;
+    if (asked->penalty != NOT_GIVEN)
+        sampler->repetition_penalty = (float)asked->penalty;
     if (asked->seed != NOT_GIVEN || getentropy(&sampler->seed, sizeof sampler->seed) != 0)
         sampler->seed = (uint32_t)asked->seed;
     if (sampler->temperature > 0)
-        fprintf(stderr, "sampling with --temp %g --top-k %u --top-p %g --seed %u\n", sampler->temperature,
-                sampler->top_k, sampler->top_p, sampler->seed);
-    else if (asked->top_k != NOT_GIVEN || asked->top_p != NOT_GIVEN)
-        fputs("--top-k and --top-p have no effect at the temperature 0\n", stderr);
+        announce_sampling(sampler);
+    else if (asked->top_k != NOT_GIVEN || asked->top_p != NOT_GIVEN || asked->min_p != NOT_GIVEN)
+        fputs("--top-k, --top-p and --min-p have no effect at the temperature 0\n", stderr);
 }
 
 static pen_status give_prompt(request *asked, pen_error *err) {
@@ -126,11 +147,9 @@ static pen_status give_prompt(request *asked, pen_error *err) {
         return run_prompt(&asked->run, asked->prompt, strlen(asked->prompt), err);
     cli_text text;
     PEN_TRY(cli_read_text(NULL, &text, err));
-    static const char byte_order_mark[] = "\xEF\xBB\xBF"; // which some editors put at the start of a file
-    size_t skipped = strncmp(text.bytes, byte_order_mark, strlen(byte_order_mark)) == 0 ? strlen(byte_order_mark) : 0;
-    pen_status status = text.count > skipped ? run_prompt(&asked->run, text.bytes + skipped, text.count - skipped, err)
-                                             : pen_fail(err, PEN_ERR_ARGUMENT,
-                                                        "standard input is empty: give a prompt there, or with -p");
+    pen_status status =
+        text.count ? run_prompt(&asked->run, text.bytes, text.count, err)
+                   : pen_fail(err, PEN_ERR_ARGUMENT, "standard input is empty: give a prompt there, or with -p");
     free(text.bytes);
     return status;
 }
@@ -157,7 +176,12 @@ static pen_status converse(request *asked, pen_error *err) {
 }
 
 pen_status cli_run(int argc, char **argv, pen_error *err) {
-    request asked = {.temperature = NOT_GIVEN, .top_p = NOT_GIVEN, .top_k = NOT_GIVEN, .seed = NOT_GIVEN};
+    request asked = {.temperature = NOT_GIVEN,
+                     .top_p = NOT_GIVEN,
+                     .min_p = NOT_GIVEN,
+                     .penalty = NOT_GIVEN,
+                     .top_k = NOT_GIVEN,
+                     .seed = NOT_GIVEN};
     argp_parse(&parser, argc, argv, 0, NULL, &asked);
     run_state *run = &asked.run;
     char *variables = json_dumps(asked.variables, 0);
