@@ -1,6 +1,8 @@
 """Ctrl-C during a run."""
 
+import functools
 import gc
+import operator
 import os
 import signal
 import threading
@@ -23,12 +25,19 @@ def usual_handler():
 
 def test_ctrl_c_stops_a_matmul_and_leaks_nothing(device):
     small = device.tensor(np.ones((32, 32)), "bf16")
-    large = device.tensor(np.random.default_rng(0).random((1536, 1536), np.float32), "bf16")
+    large = device.tensor(np.random.default_rng(0).random((1024, 1024), np.float32) / 512, "bf16")
     (small @ small).numpy()
     free = device.free_bytes
-    with pytest.raises(KeyboardInterrupt) as caught:
+
+    def multiply():
+        with device.record() as program:
+            power = functools.reduce(operator.matmul, [large] * 40)
         press_ctrl_c_soon()
-        large @ large
+        program.run()
+        return power
+
+    with pytest.raises(KeyboardInterrupt) as caught:
+        multiply()
     assert caught.traceback[-1].locals["failure"].message == b"cancelled"  # so the run did not go on to its end
     del caught
     gc.collect()
