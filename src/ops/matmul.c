@@ -293,10 +293,31 @@ static bool suits_matrix_unit(pen_steps *steps, const pen_tensor *tensor, pen_ma
     return magnitude <= most || magnitude == PEN_MAGNITUDE_UNKNOWN;
 }
 
+// An epilogue has only the SFPU's registers.
+static bool fits_as_epilogue(const pen_steps *steps, const operands *of) {
+    pen_steps trial;
+    pen_steps_init(&trial, steps->device);
+    trial.checking = true;
+    pen_product product;
+    pen_buffer routine;
+    return prepare_epilogue(&trial, of, &product, &routine, NULL) != PEN_ERR_UNSUPPORTED;
+}
+
+static pen_status lower_in_two_steps(pen_steps *steps, const operands *of, pen_error *err) {
+    pen_tensor_spec spec = of->out->spec;
+    spec.format = PEN_FP32;
+    pen_tensor *sums;
+    PEN_TRY(pen_steps_temporary(steps, spec, &sums, err));
+    PEN_TRY(pen_lower_matmul(steps, sums, of->left, of->right, &of->options, NULL, err));
+    return pen_lower_expression(steps, "matmul", of->out, of->epilogue, (const pen_tensor *[]){sums}, err);
+}
+
 pen_status pen_lower_matmul(pen_steps *steps, pen_tensor *out, const pen_tensor *left, const pen_tensor *right,
                             const pen_matmul_options *options, const pen_expression *epilogue, pen_error *err) {
     operands of = {out, left, right, *options, epilogue && epilogue->term_count ? epilogue : NULL};
     PEN_TRY(check(&of, err));
+    if (!fits_as_epilogue(steps, &of))
+        return lower_in_two_steps(steps, &of, err);
     if (!of.options.addend) {
         of.options.addend = of.options.bias;
         of.options.bias = NULL;

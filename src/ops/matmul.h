@@ -6,8 +6,8 @@
 #include "penrose/ops/matmul.h"
 #include "runtime/steps.h"
 
-// `epilogue` stands for the options' activation: it is an expression of the fp32 sums, or is NULL or empty. One that needs
-// more registers than the SFPU has fails with PEN_ERR_UNSUPPORTED.
+// `epilogue` stands for the options' activation: it is an expression of the fp32 sums, or is NULL or empty. One that
+// needs more registers than the SFPU has takes a step of its own.
 pen_status pen_lower_matmul(pen_steps *steps, pen_tensor *out, const pen_tensor *left, const pen_tensor *right,
                             const pen_matmul_options *options, const pen_expression *epilogue, pen_error *err);
 

@@ -1,9 +1,10 @@
 // The latest matmul plans. The search for one can take the host longer than the product takes the chip.
+#include <stdatomic.h>
 #include <string.h>
 
 #include "ops/matmul_plan.h"
 
-enum { KEPT_PLANS = 32 };
+enum { KEPT_PLANS = 64 };
 
 // All that a plan depends on.
 typedef struct {
@@ -19,11 +20,12 @@ typedef struct {
     pen_buffer buffers[PEN_BUFFERS];
 } entry;
 
-// Each thread has its own, so that none needs a lock.
-static _Thread_local struct {
+// A thread that finds it in use plans without it, so that none waits and a forked child cannot hang.
+static struct {
+    atomic_flag in_use;
     entry entries[KEPT_PLANS];
     size_t made; // the newest plan replaces the oldest
-} cache;
+} cache = {ATOMIC_FLAG_INIT};
 
 static key key_of(const pen_steps *steps, uint32_t cores, const pen_matmul_args *args) {
     pen_matmul_args plain;
@@ -56,8 +58,13 @@ static const entry *entry_for(const pen_steps *steps, uint32_t cores, pen_matmul
 }
 
 void pen_matmul_find_plan(const pen_steps *steps, uint32_t cores, pen_matmul_args *args, pen_launch *launch) {
+    if (atomic_flag_test_and_set(&cache.in_use)) {
+        pen_matmul_make_plan(steps, cores, args, launch);
+        return;
+    }
     const entry *found = entry_for(steps, cores, *args, launch->buffers[PEN_MATMUL_EPILOGUE]);
     args->plan = found->plan;
     launch->cores = found->cores;
     memcpy(launch->buffers, found->buffers, sizeof launch->buffers);
+    atomic_flag_clear(&cache.in_use);
 }

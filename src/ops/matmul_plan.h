@@ -36,7 +36,7 @@ void pen_matmul_order_sides(const pen_chip_info *info, const pen_matmul_share *s
 // Fills in `args->plan` from the rest of `args`, and the launch's cores and buffers.
 void pen_matmul_make_plan(const pen_steps *steps, uint32_t cores, pen_matmul_args *args, pen_launch *launch);
 
-// The same, with no search if this thread has lately planned a product like it.
+// The same, with no search if a product like it has lately been planned.
 void pen_matmul_find_plan(const pen_steps *steps, uint32_t cores, pen_matmul_args *args, pen_launch *launch);
 
 #endif

@@ -16,8 +16,8 @@ typedef struct {
     pen_tiles addend; // as large as the output, or one row; all zeros if there is none
     pen_tiles bias;   // one row; all zeros if there is none
     pen_routine epilogue;
-    uint8_t addend_broadcast; // PEN_BROADCAST_ROW or 0
-    uint8_t rounds_blocks;    // the SFPU rounds a block float's values as the host does, and not the packer
+    uint8_t addend_broadcast;  // PEN_BROADCAST_ROW or 0
+    uint8_t rounds_blocks;     // the SFPU rounds a block float's values as the host does, and not the packer
     uint8_t may_not_be_finite; // of a result
 } pen_product;
 

@@ -8,7 +8,7 @@ enum { PEN_MATMUL_LEFT_INPUT, PEN_MATMUL_RIGHT_INPUT, PEN_MATMUL_ADDEND_INPUT, P
 
 typedef struct {
     pen_matmul_options options; // but for the addend and the bias, which are inputs, and the activation
-    pen_expression epilogue; // of the sums, as its one operand in fp32; or with no terms
+    pen_expression epilogue;    // of the sums, as its one operand in fp32; or with no terms
 } pen_matmul_attributes;
 
 #endif
