@@ -24,7 +24,25 @@ enum {
     PEN_ARC_BOOT_TAKES_MESSAGES = 1 << 0,
     PEN_ARC_BOOT_STAGE = 3 << 1,
     PEN_ARC_BOOT_STAGE_DONE = 2 << 1,
+    PEN_ARC_BOOT_STAGE_FAILED = 3 << 1,
+    PEN_ARC_BOOT_IMAGE = 15 << 3,
+    PEN_ARC_BOOT_IMAGE_RECOVERY = 1 << 3, // the small one that runs after a failed update
 };
+
+// As PEN_TAG_FIRMWARE_VERSION gives it.
+#define PEN_ARC_VERSION(major, minor) ((uint32_t)(major) << 24 | (uint32_t)(minor) << 16)
+
+// What the firmware found wrong at boot.
+#define PEN_ARC_ERROR_STATUS PEN_ARC_SCRATCH(4)
+enum { PEN_ARC_ERROR_REGULATOR = 1 << 0, PEN_ARC_ERROR_POWER_CABLE = 1 << 1 };
+
+// The firmware owns these bytes of every Tensix tile's L1. Into the first word it broadcasts a count, at any time,
+// which is odd while kernels should draw less power. Firmware before PEN_ARC_THROTTLES_FROM leaves the word as it finds
+// it.
+#define PEN_ARC_THROTTLES_FROM PEN_ARC_VERSION(19, 3)
+#define PEN_ARC_L1_ADDRESS 0x10u
+#define PEN_ARC_L1_END 0x20u
+#define PEN_ARC_THROTTLE_WORD PEN_ARC_L1_ADDRESS
 
 // Telemetry.
 
@@ -51,7 +69,7 @@ typedef enum {
     PEN_TAG_AXI_CLOCK = 15,
     PEN_TAG_ARC_CLOCK = 16,
     PEN_TAG_ETH_LIVE_STATUS = 21,
-    PEN_TAG_DRAM_STATUS = 22,      // two bits a bank: trained, then error
+    PEN_TAG_DRAM_STATUS = 22,      // see PEN_DRAM_TRAINED
     PEN_TAG_DRAM_SPEED = 23,       // Mbit/s a pin
     PEN_TAG_FIRMWARE_VERSION = 28, // of the bundle: a byte each for major, minor, patch and candidate, from the top
     PEN_TAG_HEARTBEAT = 32,
@@ -60,6 +78,7 @@ typedef enum {
     PEN_TAG_ENABLED_BANKS = 36,
     PEN_TAG_PCIE_USAGE = 38, // two bits a PCIe tile
     PEN_TAG_NOC_TRANSLATION = 40,
+    PEN_TAG_DRAM_ERRORS = 50, // two bits a bank: a read, and a write, has had an error that was not corrected
     PEN_TAG_ASIC_LOCATION = 52,
     PEN_TAG_ASIC_ID_HIGH = 61,
     PEN_TAG_ASIC_ID_LOW = 62,
@@ -67,7 +86,16 @@ typedef enum {
     PEN_TAG_LIMIT,
 } pen_telemetry_tag;
 
-enum { PEN_DRAM_STATUS_TRAINED = 1, PEN_PCIE_USAGE_ENDPOINT = 1, PEN_BOARD_TYPE_SHIFT = 4 };
+// Bank 0's bits of the DRAM status; each further bank's lie two higher. The upper half is there from firmware 19.7.
+enum {
+    PEN_DRAM_TRAINED = 1 << 0,
+    PEN_DRAM_TRAINING_FAILED = 1 << 1,
+    PEN_DRAM_TESTED = 1 << 16,
+    PEN_DRAM_TEST_FAILED = 1 << 17,
+};
+#define PEN_DRAM_OF_BANK(bits, bank) ((uint32_t)(bits) << 2 * (bank))
+
+enum { PEN_PCIE_USAGE_ENDPOINT = 1, PEN_BOARD_TYPE_SHIFT = 4 };
 enum { PEN_AI_CLOCK_IDLE_MHZ = 800, PEN_AI_CLOCK_BUSY_MHZ = 1350 };
 
 // Name and type.
@@ -113,6 +141,7 @@ typedef enum {
     PEN_ARC_TEST = 0x90,
     PEN_ARC_STATE_ACTIVE = 0xa0,
     PEN_ARC_STATE_OFF = 0xa3,
+    PEN_ARC_RETRAIN_DRAM = 0xb6, // payload: the physical bank. It also tests the bank, and answers within about 2 s
     PEN_ARC_SET_WATCHDOG = 0xc1,
 } pen_arc_code;
 

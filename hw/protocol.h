@@ -7,12 +7,13 @@
 
 #include <stdint.h>
 
+#include "hw/arc.h"
 #include "hw/noc.h"
 #include "hw/tile.h"
 
-// L1. The firmware starts with two rows of jumps, each in the order of pen_risc: where the cores start, and where they
-// enter a step that is timed or restored. Other steps enter their kernel directly, and so pay for neither.
-#define PEN_FIRMWARE_ENTRY(risc) (4u * (risc))
+// L1. After the bytes that the board owns come two rows of jumps, each in the order of pen_risc: where the cores start,
+// and where they enter a step that is timed or restored. Other steps enter their kernel directly, and pay for neither.
+#define PEN_FIRMWARE_ENTRY(risc) (PEN_ARC_L1_END + 4u * (risc))
 #define PEN_FIRMWARE_WRAPPER(risc) PEN_FIRMWARE_ENTRY(PEN_RISC_COUNT + (risc))
 #define PEN_CONTROL_ADDRESS 0x3000u // the firmware lies below; device/firmware/firmware.ld checks that it fits
 #define PEN_CODE_ADDRESS 0x4000u    // kernels
@@ -180,6 +181,7 @@ typedef struct {
     uint8_t columns, rows, banks;
     uint8_t column, row; // of this tile
     uint8_t column_x[14], row_y[10];
+    uint8_t takes_all_settings; // as in pen_chip_info
     uint16_t bank_xy[PEN_NOC_COUNT][8];
 } pen_board;
 

@@ -33,6 +33,13 @@ foreach(folder ${folders})
     target_link_libraries(${name} PRIVATE ${libraries})
     add_test(NAME ${name} COMMAND ${name} WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
     set_tests_properties(${name} PROPERTIES TIMEOUT 600 SKIP_RETURN_CODE 77)
+    # Device code must give the same bytes on a chip that throttles at random, with its cores at uneven speeds.
+    file(STRINGS ${source} has_digests REGEX WITNESS_RUN)
+    if(has_digests AND name MATCHES "^(device_|ops_|runtime_program)")
+      add_test(NAME ${name}_seeded COMMAND ${name} WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
+      set_tests_properties(${name}_seeded PROPERTIES TIMEOUT 600 SKIP_RETURN_CODE 77
+                                                     ENVIRONMENT "PENROSE_SEED=1;TTSIM_LIB=;PENROSE_RECORD=")
+    endif()
     file(STRINGS ${source} uses_shared REGEX PENROSE_SHARED)
     if(uses_shared)
       set_tests_properties(${name} PROPERTIES LABELS shared)

@@ -49,9 +49,28 @@ PEN_OUTLINE void boot_word(pen_config_field field, uint32_t value) {
     pen_config_write(field, PEN_CFG_PLACE(field, value));
 }
 
+// The library relies on these words being zero, and other software or a kernel may have set them. ttsim lacks them.
+// They go after a boot_word of 0, which leaves that value in the general register.
+#define BOOT_ZERO_WORDS(...)                                                                \
+    do {                                                                                    \
+        const pen_config_field fields[] = {__VA_ARGS__};                                    \
+        if (PEN_CONTROL->board.takes_all_settings) {                                        \
+            _Pragma("unroll") for (uint32_t i = 0; i < sizeof fields / sizeof *fields; i++) \
+                PEN_PUSH(WRCFG, .index = PEN_CFG_WORD(fields[i]), .reg = PEN_GPR_CONFIG);   \
+        }                                                                                   \
+    } while (0)
+
 PEN_INLINE void boot_counters(uint32_t units) {
     PEN_PUSH(SETADCXY, .units = units, .mask = PEN_ADC_ALL);
     PEN_PUSH(SETADCZW, .units = units, .mask = PEN_ADC_ALL);
+}
+
+// The first UNPACR after the chip's boot is corrupt, and only firmware from 19.8 gets it over with (erratum SYS-3628).
+// Like that firmware, this unpacks to SrcB, which every compute function clears. Any bytes will do.
+PEN_INLINE void boot_first_unpack(void) {
+    pen_unpack_configure(PEN_UNPACKER_B, PEN_LAYOUT(PEN_DATA_BF16, 1, 0), PEN_TO_SOURCE);
+    pen_unpack_point(PEN_UNPACKER_B, (pen_tile){.address = PEN_FIRMWARE_ENTRY(0)});
+    PEN_PUSH(UNPACR, .unpacker = PEN_UNPACKER_B, .multi_context = 1, .last = 1);
 }
 
 PEN_INLINE void boot_unpackers(void) {
@@ -69,6 +88,11 @@ PEN_INLINE void boot_unpackers(void) {
     }
     boot_word(PEN_CFG_UNPACK_ADD_DEST_COUNTER, 1);
     boot_word(PEN_CFG_UNPACK_L1_OFFSET, 0);
+#define OF_BOTH(name) PEN_UNPACK_FIELD(PEN_UNPACKER_A, name), PEN_UNPACK_FIELD(PEN_UNPACKER_B, name)
+    BOOT_ZERO_WORDS(OF_BOTH(OUT_BASE), OF_BOTH(X_STRIDE), OF_BOTH(W_DIM), OF_BOTH(DIGEST_SIZE), OF_BOTH(LIMIT_ADDRESS),
+                    OF_BOTH(FIFO_SIZE), PEN_UNPACK_FIELD(PEN_UNPACKER_B, SHARED_EXP),
+                    PEN_UNPACK_FIELD(PEN_UNPACKER_B, L1_OFFSET));
+#undef OF_BOTH
 }
 
 PEN_INLINE void boot_sfpu_constant(pen_vreg constant, float value) {
@@ -104,10 +128,13 @@ PEN_INLINE void boot_address_modes(void) {
 PEN_INLINE void boot_math(void) {
     PEN_WORD(PEN_DEST_CG_CTRL) = 0;          // the vendor's software never runs with Dest's clock gated
     PEN_WORD(PEN_DEBUG_FEATURE_DISABLE) = 0; // it may leave bit 11 set, which changes the 16-bit view (ISA: Dst)
+    PEN_WORD(PEN_TDMA_CLK_GATE_EN) = 0x3F;   // as tt-metal's firmware sets it
     boot_word(PEN_CFG_SRCA_FORMAT_OVERRIDE, 0);
     boot_word(PEN_CFG_SRCB_FORMAT, PEN_DATA_BF16); // tells the SFPU what 16-bit Dest holds
     boot_word(PEN_CFG_RELU_MODE, 0);
     boot_word(PEN_CFG_DEST_REMAP_ADDRS, 0);
+    BOOT_ZERO_WORDS(PEN_CFG_DEST_OFFSET_ENABLE, PEN_CFG_DEST_REGW_BASE, PEN_CFG_DEST_SP_BASE,
+                    PEN_CFG_INT_DESCALE_ENABLE);
     pen_thread_write(PEN_THD_DISABLE_IMPLIED_SRCA_FORMAT, 1);
     pen_thread_write(PEN_THD_DISABLE_IMPLIED_SRCB_FORMAT, 0);
     pen_thread_write(PEN_THD_KEEP_SRCA_VALID, 0);
@@ -140,6 +167,8 @@ PEN_INLINE void boot_packer(void) {
     boot_word(PEN_CFG_PACK_UNCOMPRESSED, 1);
     boot_word(PEN_CFG_PACK_L1_ACC, 0);
     boot_word(PEN_CFG_PACK_DEST_OFFSET, 0);
+    BOOT_ZERO_WORDS(PEN_CFG_PACK_BASE, PEN_CFG_PACK_FACE_SET_ENABLE, PEN_CFG_PACK_LIMIT_ADDRESS,
+                    PEN_CFG_PACK_FIFO_SIZE);
 }
 
 // Silicon powers up with anything in the registers, but ignores the release of a mutex that the thread does not hold.
@@ -162,6 +191,12 @@ PEN_OUTLINE __attribute__((section(".boot." PEN_QUOTE(PEN_RISC)))) void boot(voi
     boot_mutexes();
     pen_config_select(0);
     pen_thread_write(PEN_THD_DEST_OFFSET, 0);
+    if (PEN_CONTROL->board.takes_all_settings) {
+        pen_thread_write(PEN_THD_SFPU_DEST_FORMAT_ENABLE, 0);
+        pen_thread_write(PEN_THD_SRCB_SET_BASE, 0);
+        pen_thread_write(PEN_THD_FIDELITY_BASE, 0);
+        pen_thread_write(PEN_THD_FP16A_FORCE, 0);
+    }
     PEN_PUSH(SETDMAREG, .half_reg = 2 * PEN_GPR_COUNT + 1);
     if (PEN_IS_UNPACK)
         boot_unpackers();

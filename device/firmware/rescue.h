@@ -4,7 +4,8 @@
 
 #include "hw/protocol.h"
 
-#define PEN_RESCUE_ENTRY(risc) (16u * (risc))
+// BRISC's entry is shorter than 16 bytes, so the board's own lie in the gap after it.
+#define PEN_RESCUE_ENTRY(risc) (PEN_ARC_L1_END * (risc))
 #define PEN_RESCUE_STATE_ADDRESS PEN_CODE_ADDRESS
 
 enum { PEN_RESCUE_RUNNING, PEN_RESCUE_FREED, PEN_RESCUE_GAVE_UP };

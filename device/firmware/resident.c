@@ -44,6 +44,8 @@ void OF_CORE(pen_wrapper)(const void *arguments) {
 
 _Noreturn void OF_CORE(pen_resident)(void) {
     boot();
+    if (PEN_IS_UNPACK)
+        boot_first_unpack();
     PEN_SELF->number = BOOT_STEP;
     finish_step(BOOT_STEP, PEN_BUFFERS);
     if (PEN_IS_WRITER && PEN_SELF->xy == pen_tile_xy(0, 0))

@@ -8,10 +8,10 @@
 #define JUMP_TO_WRAPPER(risc) "j pen_wrapper_" #risc "\n"
 #define EACH_CORE(text) text(0) text(1) text(2) text(3) text(4)
 
-// The jumps are PEN_FIRMWARE_ENTRY and PEN_FIRMWARE_WRAPPER.
+// BRISC starts at 0. After the board's bytes come PEN_FIRMWARE_ENTRY and PEN_FIRMWARE_WRAPPER.
 __attribute__((naked, section(".start"))) void pen_start(void) {
-    __asm__(EACH_CORE(JUMP_TO_START) EACH_CORE(JUMP_TO_WRAPPER)
+    __asm__(JUMP_TO_START(0) ".org %6\n" EACH_CORE(JUMP_TO_START) EACH_CORE(JUMP_TO_WRAPPER)
                 EACH_CORE(START) ".globl pen_control_address\n.set pen_control_address, %5"
             :
-            : STACK(0), STACK(1), STACK(2), STACK(3), STACK(4), "i"(PEN_CONTROL_ADDRESS));
+            : STACK(0), STACK(1), STACK(2), STACK(3), STACK(4), "i"(PEN_CONTROL_ADDRESS), "i"(PEN_FIRMWARE_ENTRY(0)));
 }

@@ -50,6 +50,7 @@ typedef struct {
     uint32_t banks;
     uint32_t setup[2]; // what each unpacker, or the packer, is configured for; 0 if unknown
     uint32_t dest_half, dest_half_rows, dest_use, dest_is_fp16;
+    uint32_t product_cycles; // that the matrix unit spends on a product of two tiles; see throttle.h
     pen_cursor cursors[PEN_BUFFERS];
     uint16_t bank_xy[PEN_MOST_BANKS];
 } pen_core_state;

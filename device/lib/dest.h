@@ -25,7 +25,17 @@ typedef struct {
     bool fp16;    // with dest16: fp16 and not bf16, for operands in fp16 or FP8. It needs PEN_ALL_FORMATS
 } pen_compute_options;
 
-enum { PEN_DEST_HALVES, PEN_DEST_ONE_HALF, PEN_DEST_WHOLE }; // what goes to the packer
+// What goes to the packer, and who clears it afterwards.
+//
+// Silicon is reported to hang if the pack thread clears a half of 16-bit Dest that it has packed to a block float while
+// the math thread writes the other half (tt-metal 56073). Whole Dest, where nothing else runs then, is reported not to.
+// So the math thread clears the halves of 16-bit Dest, at a moment when the packer is idle.
+enum {
+    PEN_DEST_HALVES = 0,
+    PEN_DEST_MATH_CLEARS = 1, // a flag, for the halves or for one half
+    PEN_DEST_ONE_HALF = 2,
+    PEN_DEST_WHOLE = 4,
+};
 
 PEN_INLINE bool pen_dest_is_32(void) {
     return PEN_SELF->dest_half_rows == PEN_DEST32_HALF_ROWS;
@@ -52,7 +62,8 @@ PEN_INLINE void pen_release_sources(uint32_t sources, uint32_t counters_to_clear
 PEN_INLINE void pen_compute_init(pen_compute_options options) {
     PEN_SELF->dest_half = 0;
     PEN_SELF->dest_half_rows = PEN_DEST32_HALF_ROWS << options.dest16;
-    PEN_SELF->dest_use = options.whole ? PEN_DEST_WHOLE : options.scratch ? PEN_DEST_ONE_HALF : PEN_DEST_HALVES;
+    PEN_SELF->dest_use =
+        options.whole ? PEN_DEST_WHOLE : options.scratch * PEN_DEST_ONE_HALF | options.dest16 * PEN_DEST_MATH_CLEARS;
     PEN_SELF->setup[0] = PEN_SELF->setup[1] = 0;
     if (PEN_ALL_FORMATS)
         PEN_SELF->dest_is_fp16 = options.dest16 && options.fp16;
@@ -79,10 +90,23 @@ PEN_INLINE uint32_t pen_dest_semaphore(void) {
     return PEN_SELF->dest_use == PEN_DEST_HALVES ? PEN_SEM_HALVES : PEN_SEM_ONE_HALF;
 }
 
+// For the math thread: waits until the packer has given back all that was committed, and clears a half of 16-bit Dest.
+PEN_INLINE void pen_dst_reclaim(uint32_t half) {
+    pen_tensix_wait(PEN_SEM_ONE_HALF, PEN_WHILE_MAX);
+    pen_stall(PEN_BLOCK_MATRIX, PEN_WAIT_MATRIX | PEN_WAIT_SFPU);
+    PEN_PUSH(ZEROACC, .mode = PEN_ZEROACC_HALF, .where = half);
+}
+
 // A half of Dest goes round in three calls: acquire, compute, commit, pack, release. It comes back cleared.
 PEN_INLINE pen_dst pen_dst_acquire(void) {
     if (PEN_IS_MATH) {
-        pen_tensix_wait(pen_dest_semaphore(), PEN_WHILE_MAX);
+        uint32_t use = PEN_SELF->dest_use;
+        if (use == (PEN_DEST_ONE_HALF | PEN_DEST_MATH_CLEARS)) {
+            pen_dst_reclaim(0);
+            pen_stall(PEN_BLOCK_ALL, PEN_WAIT_MATRIX);
+        } else if (use != (PEN_DEST_HALVES | PEN_DEST_MATH_CLEARS)) { // there, the last commit has waited
+            pen_tensix_wait(pen_dest_semaphore(), PEN_WHILE_MAX);
+        }
         pen_inject_delay();
     }
     return PEN_SELF->dest_half * PEN_SELF->dest_half_rows;
@@ -90,6 +114,8 @@ PEN_INLINE pen_dst pen_dst_acquire(void) {
 
 PEN_INLINE void pen_dst_commit(void) {
     if (PEN_IS_MATH) {
+        if (PEN_SELF->dest_use == (PEN_DEST_HALVES | PEN_DEST_MATH_CLEARS))
+            pen_dst_reclaim(!PEN_SELF->dest_half);
         pen_tensix_post(pen_dest_semaphore(), PEN_WAIT_MATRIX | PEN_WAIT_SFPU);
     } else if (PEN_IS_PACK) {
         pen_tensix_wait(pen_dest_semaphore(), PEN_WHILE_ZERO);
@@ -98,13 +124,16 @@ PEN_INLINE void pen_dst_commit(void) {
 }
 
 PEN_INLINE void pen_dst_release(void) {
-    if (PEN_IS_PACK) {
+    uint32_t use = PEN_SELF->dest_use;
+    if (PEN_IS_PACK && use & PEN_DEST_MATH_CLEARS) {
+        pen_tensix_take(PEN_SEM_ONE_HALF, PEN_WAIT_PACKER);
+    } else if (PEN_IS_PACK) {
         pen_stall(PEN_BLOCK_MATRIX, PEN_WAIT_PACKER);
-        PEN_PUSH(ZEROACC, .mode = PEN_SELF->dest_use == PEN_DEST_WHOLE ? PEN_ZEROACC_ALL : PEN_ZEROACC_HALF,
-                 .dst32 = pen_dest_is_32(), .where = PEN_SELF->dest_half);
+        PEN_PUSH(ZEROACC, .mode = use == PEN_DEST_WHOLE ? PEN_ZEROACC_ALL : PEN_ZEROACC_HALF, .dst32 = pen_dest_is_32(),
+                 .where = PEN_SELF->dest_half);
         pen_tensix_take(pen_dest_semaphore(), PEN_WAIT_MATRIX);
     }
-    PEN_SELF->dest_half ^= PEN_SELF->dest_use == PEN_DEST_HALVES;
+    PEN_SELF->dest_half ^= use < PEN_DEST_ONE_HALF;
 }
 
 // The matrix unit and the SFPU do not wait for each other's writes to Dest (ISA: SFPLOAD).

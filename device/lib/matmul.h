@@ -6,6 +6,7 @@
 #define PEN_LIB_MATMUL_H
 
 #include "device/lib/mop.h"
+#include "device/lib/throttle.h"
 #include "device/lib/unpack.h"
 
 // `depth` by `width` full tiles. The steps count tiles in L1, to the next one down and to the next one across.
@@ -69,6 +70,7 @@ PEN_FUNCTION void pen_matmul_init(uint32_t rows, uint32_t passes, bool transpose
         return;
     uint32_t groups = pen_div_up(rows, 8), last_row = pen_matmul_row_of(groups - 1);
     int32_t back = -(int32_t)last_row, face = PEN_FACE_ROWS;
+    PEN_SELF->product_cycles = 4 * groups * passes;
     pen_matmul_move(PEN_NEXT_COLUMNS, back, transposed ? 2 * face : face);
     pen_matmul_move(PEN_NEXT_DEPTH, back + face, transposed ? -face : face);
     pen_matmul_move(PEN_NEXT_PASS, back - face, face);
@@ -102,8 +104,8 @@ PEN_INLINE void pen_matmul_aim(pen_dst dst, uint32_t rows) {
                      PEN_CFG_PLACE(PEN_THD_DEST_INCR, rows) | PEN_CFG_MASK(PEN_THD_FIDELITY_CLEAR));
 }
 
-// The tile in SrcB times the next row of the block.
-PEN_INLINE void pen_matmul_sweep(uint32_t width) {
+// The tile in SrcB times the next row of the block. `throttled` is for the math thread: see throttle.h.
+PEN_INLINE void pen_matmul_sweep(uint32_t width, bool throttled) {
     if (PEN_IS_UNPACK) {
         uint32_t replayed = pen_min(width, PEN_REPLAYED_TILES);
 #pragma nounroll
@@ -117,6 +119,8 @@ PEN_INLINE void pen_matmul_sweep(uint32_t width) {
                 pen_release_sources(PEN_SRC_A, 0);
             else
                 pen_mop_run_loops();
+            if (__builtin_expect(throttled, false))
+                pen_matrix_rest(PEN_SELF->product_cycles);
         }
         pen_release_sources(PEN_SRC_B, PEN_RWC_DEST);
     }
@@ -134,6 +138,7 @@ PEN_INLINE void pen_matmul_expect(pen_layout left, const pen_block *right) {
 
 PEN_INLINE void pen_matmul_row(pen_dst dst, pen_tile left, const pen_block *right) {
     uint32_t height = pen_tile_height(left), width = right->width;
+    bool throttled = PEN_IS_MATH && pen_is_throttled();
     pen_operands_begin(left.layout, right->first.layout);
     if (PEN_IS_UNPACK) {
         pen_unpack_point(PEN_UNPACKER_A, right->first);
@@ -147,7 +152,7 @@ PEN_INLINE void pen_matmul_row(pen_dst dst, pen_tile left, const pen_block *righ
             pen_unpack(PEN_UNPACKER_B, height, true);
             pen_unpack_step(PEN_UNPACKER_B, PEN_STEP_LEFT);
         }
-        pen_matmul_sweep(width);
+        pen_matmul_sweep(width, throttled);
     }
     if (PEN_IS_MATH)
         pen_matmul_aim(0, 0);
@@ -164,6 +169,7 @@ PEN_FUNCTION void pen_matmul(pen_dst dst, pen_tile left, const pen_block *right)
 // The same with the left operand in Dest: tiles of at most 16 rows, of which `rows` count, already rounded to bf16.
 // SrcB takes the format of the last tile unpacked to it, which must be bf16 too.
 PEN_FUNCTION void pen_matmul_from_dest(pen_dst dst, pen_dst left, uint32_t rows, const pen_block *right) {
+    bool throttled = PEN_IS_MATH && pen_is_throttled();
     if (PEN_IS_UNPACK) {
         pen_matmul_expect_block(right);
         pen_unpack_point(PEN_UNPACKER_A, right->first);
@@ -180,7 +186,7 @@ PEN_FUNCTION void pen_matmul_from_dest(pen_dst dst, pen_dst left, uint32_t rows,
                              .addr_mod = PEN_ADDR_MOD_NONE);
             pen_matmul_aim(dst, pen_dst_at(0, PEN_FACE_ROWS, 1));
         }
-        pen_matmul_sweep(right->width);
+        pen_matmul_sweep(right->width, throttled);
         if (PEN_IS_MATH)
             pen_matmul_aim(0, 0);
     }

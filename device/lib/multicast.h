@@ -45,11 +45,21 @@ PEN_FUNCTION pen_route pen_route_to(pen_rect to, pen_loopback loopback) {
     return route;
 }
 
+// A request that another initiator still holds would be taken into a link, or block it for good, and either stops the
+// NoC (ISA: NoC/MemoryMap, NOC_CMD_VC_LINKED).
+PEN_INLINE void pen_await_other_initiators(void) {
+    while (PEN_INITIATOR(PEN_FOR_READS, CMD_CTRL) | PEN_INITIATOR(PEN_FOR_WRITES, CMD_CTRL) |
+           PEN_INITIATOR(PEN_FOR_ATOMICS, CMD_CTRL)) {
+    }
+}
+
 // Linked bursts share one reservation of the path, and arrive in order. With `more`, so does the next call, which must
 // be this core's very next request. A core that is reset in mid-link leaves the NoC unusable (ISA: NoC/MemoryMap), so
 // callers start none after a stop request.
 PEN_FUNCTION void pen_route_send(const pen_route *route, uint32_t remote, uint32_t local, uint32_t bytes, bool more) {
     uint32_t link = route->command & PEN_NOC_CMD_MULTICAST ? PEN_NOC_CMD_VC_LINKED : 0;
+    if (link && (more || bytes > PEN_NOC_BURST_BYTES))
+        pen_await_other_initiators();
     for (uint32_t done = 0, burst; (burst = pen_min(bytes - done, PEN_NOC_BURST_BYTES)); done += burst) {
         pen_await_initiator(PEN_FOR_MULTICASTS);
         PEN_INITIATOR(PEN_FOR_MULTICASTS, CTRL) = route->command | (more || done + burst < bytes ? link : 0);

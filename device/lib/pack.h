@@ -43,8 +43,8 @@ PEN_FUNCTION void pen_pack_tile(pen_tile to, pen_dst from) {
         PEN_SELF->setup[0] = to.layout;
         pen_pack_configure(to.layout);
     }
-    pen_config_address(PEN_CFG_PACK_L1_ADDRESS, to.address);
     pen_pack_from(from);
+    pen_config_write(PEN_CFG_PACK_L1_ADDRESS, to.address / PEN_L1_UNIT - 1);
     uint32_t height = pen_tile_height(to), rows = pen_faces(height) * PEN_FACE_ROWS;
     bool one_face = pen_layout_has(to.layout, PEN_LAYOUT_ONE_FACE);
     if (height == PEN_TILE_WIDTH) { // a loop would hold the packer back

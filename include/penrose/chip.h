@@ -36,6 +36,9 @@ typedef struct {
     char firmware[16]; // the version of the board's own firmware, as "19.5.0"
     uint64_t board_id;
     uint32_t enabled_columns, enabled_banks; // the harvest masks, as emu:columns=M,banks=M takes them
+    uint32_t firmware_version; // `firmware` as a number: a byte each for major, minor, patch and candidate
+    uint32_t dram_errors; // two bits for each physical bank, set once a read or a write had an error beyond correction
+    bool takes_all_settings; // false where a write to a setting that the device lacks ends the process, as on ttsim
 } pen_chip_info;
 
 // `name` is emu, emu:BOARD, ttsim:PATH, card:N or pci:BDF. NULL takes PENROSE_DEVICE, else the first card, else emu.
@@ -43,7 +46,11 @@ PEN_API pen_status pen_chip_open(const char *name, pen_chip **chip, pen_error *e
 PEN_API void pen_chip_close(pen_chip *chip);
 PEN_API const pen_chip_info *pen_chip_describe(const pen_chip *chip);
 
-// Reads the clocks and the temperature afresh.
+// Fails in a child that a fork made after a card was opened. The card stays the parent's, so every access fails in the
+// same way, its host buffers are not mapped, and closing it only frees the child's handle.
+PEN_API pen_status pen_chip_check_process(const pen_chip *chip, pen_error *err);
+
+// Reads the clocks, the temperature and DRAM's errors afresh.
 PEN_API pen_status pen_chip_refresh(pen_chip *chip, pen_error *err);
 
 // The wall clock that kernels read, in cycles. Under the emulator's cycle model it stands still while the chip is idle.
@@ -87,8 +94,9 @@ typedef enum {
 // What lies at a place of the whole chip, in NoC 0 coordinates.
 PEN_API pen_tile_kind pen_chip_kind_at(const pen_chip *chip, pen_xy noc0);
 
-// A Tensix tile's L1. Any size and alignment. Accesses by the host take effect in the order they are made, but
-// the bytes of one write in any order: a flag needs a write of its own. A read that the device fails gives zeros.
+// A Tensix tile's L1, of which the board's firmware owns the bytes 0x10 to 0x1F, and writes them at any time.
+// Any size and alignment. Accesses by the host take effect in the order they are made, but
+// the bytes of one write in any order: a flag needs a write of its own. A failed read leaves zeros in `data`.
 PEN_API pen_status pen_l1_write(pen_chip *chip, pen_xy tile, uint32_t address, const void *data, size_t bytes,
                                 pen_error *err);
 PEN_API pen_status pen_l1_read(pen_chip *chip, pen_xy tile, uint32_t address, void *data, size_t bytes, pen_error *err);

@@ -1,11 +1,11 @@
-// Talking to the board's management firmware: its start-up, and requests for power where no kernel driver makes them.
+// Talking to the board's management firmware: its start-up, its messages, and requests for power.
 #include <stddef.h>
 #include <string.h>
 
 #include "base/error.h"
 #include "driver/driver.h"
 
-enum { BOOT_TIMEOUT_MS = 5000, MESSAGE_TIMEOUT_MS = 1000, RESPONSE_STATUS = 0xff };
+enum { BOOT_TIMEOUT_MS = 5000, MESSAGE_TIMEOUT_MS = 5000, RESPONSE_STATUS = 0xff };
 
 static pen_status check_pointer(const pen_chip *chip, uint32_t address, size_t bytes, pen_error *err) {
     uint32_t offset = address - PEN_ARC_MEMORY;
@@ -34,12 +34,30 @@ static pen_status arc_write(pen_chip *chip, uint32_t address, const void *data, 
     return PEN_OK;
 }
 
+// Without its cable the firmware boots as usual, but leaves the tiles with no clock, and any request to one would hang.
+static pen_status check_boot(pen_chip *chip, uint32_t status, pen_error *err) {
+    uint32_t errors;
+    PEN_TRY(pen_register_read(chip, PEN_ARC_TILE, PEN_ARC_ERROR_STATUS, &errors, err));
+    const char *problem = NULL;
+    if (errors & PEN_ARC_ERROR_POWER_CABLE)
+        problem = "the card's 12V-2x6 power cable is missing or loose; power the host off, and plug it in fully";
+    else if (errors & PEN_ARC_ERROR_REGULATOR)
+        problem = "the card's voltage regulators did not start; power the host off and on";
+    else if ((status & PEN_ARC_BOOT_IMAGE) == PEN_ARC_BOOT_IMAGE_RECOVERY)
+        problem = "the board runs its recovery firmware, as after a failed update; flash it again with tt-flash";
+    else if ((status & PEN_ARC_BOOT_STAGE) == PEN_ARC_BOOT_STAGE_FAILED)
+        problem = "the board's firmware could not start the chip; reset the card, or update its firmware";
+    return problem ? pen_fail(err, PEN_ERR_DEVICE, "%s: %s", chip->info.name, problem) : PEN_OK;
+}
+
 pen_status pen_arc_await_boot(pen_chip *chip, pen_error *err) {
     for (pen_poll poll = pen_poll_for(BOOT_TIMEOUT_MS);;) {
         uint32_t status;
         PEN_TRY(pen_register_read(chip, PEN_ARC_TILE, PEN_ARC_BOOT_STATUS, &status, err));
-        if (status & PEN_ARC_BOOT_TAKES_MESSAGES && (status & PEN_ARC_BOOT_STAGE) == PEN_ARC_BOOT_STAGE_DONE)
-            return PEN_OK;
+        uint32_t stage = status & PEN_ARC_BOOT_STAGE;
+        if (stage == PEN_ARC_BOOT_STAGE_FAILED ||
+            (stage == PEN_ARC_BOOT_STAGE_DONE && status & PEN_ARC_BOOT_TAKES_MESSAGES))
+            return check_boot(chip, status, err);
         PEN_TRY(pen_poll_again(chip, &poll, "the board's firmware to start; check the power cable and reset the card",
                                err));
     }
@@ -84,13 +102,13 @@ static pen_status await_responses(pen_chip *chip, message_queue *queue, pen_erro
 }
 
 // Counting from the requests skips any responses that a killed process left unread.
-static pen_status send_message(pen_chip *chip, uint32_t header, bool *accepted, pen_error *err) {
+pen_status pen_arc_send(pen_chip *chip, uint32_t header, uint32_t argument, bool *accepted, pen_error *err) {
     message_queue queue;
     PEN_TRY(find_queue(chip, &queue, err));
     PEN_TRY(pen_arc_read(chip, queue.address, &queue.counters, sizeof queue.counters, err));
     uint32_t slot = queue.counters.request_write % queue.entries;
     uint32_t next = (queue.counters.request_write + 1) % (2 * queue.entries);
-    pen_arc_message message = {.header = header};
+    pen_arc_message message = {header, {argument}};
     PEN_TRY(arc_write(chip, slot_address(&queue, slot), &message, sizeof message, err));
     PEN_TRY(arc_write(chip, COUNTER_ADDRESS(&queue, request_write), &next, sizeof next, err));
     PEN_TRY(await_responses(chip, &queue, err));
@@ -103,11 +121,11 @@ pen_status pen_arc_power_up(pen_chip *chip, pen_error *err) {
     if (chip->transport->powered)
         return PEN_OK;
     bool accepted;
-    PEN_TRY(send_message(chip, PEN_ARC_STATE_ACTIVE, &accepted, err));
+    PEN_TRY(pen_arc_send(chip, PEN_ARC_STATE_ACTIVE, 0, &accepted, err));
     // Firmware that refuses this one never powers anything down. The clock has a message that all versions know.
     uint32_t flags = PEN_POWER_ALL & ~PEN_POWER_AI_CLOCK;
-    PEN_TRY(send_message(chip, PEN_ARC_POWER_SETTING | PEN_POWER_FLAG_COUNT << 8 | flags << 16, &accepted, err));
-    PEN_TRY(send_message(chip, PEN_ARC_GO_BUSY, &chip->clock_raised, err));
+    PEN_TRY(pen_arc_send(chip, PEN_ARC_POWER_SETTING | PEN_POWER_FLAG_COUNT << 8 | flags << 16, 0, &accepted, err));
+    PEN_TRY(pen_arc_send(chip, PEN_ARC_GO_BUSY, 0, &chip->clock_raised, err));
     if (!chip->clock_raised)
         return pen_fail(err, PEN_ERR_DEVICE,
                         "%s: the board's firmware would not raise the clock; reset the card, or update its firmware",
@@ -118,5 +136,5 @@ pen_status pen_arc_power_up(pen_chip *chip, pen_error *err) {
 void pen_arc_power_down(pen_chip *chip) {
     bool accepted;
     if (chip->clock_raised)
-        send_message(chip, PEN_ARC_GO_IDLE, &accepted, NULL);
+        pen_arc_send(chip, PEN_ARC_GO_IDLE, 0, &accepted, NULL);
 }

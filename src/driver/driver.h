@@ -2,6 +2,8 @@
 #ifndef PEN_DRIVER_DRIVER_H
 #define PEN_DRIVER_DRIVER_H
 
+#include <sys/types.h>
+
 #include "driver/transport/transport.h"
 #include "hw/arc.h"
 #include "hw/grid.h"
@@ -14,6 +16,7 @@ typedef struct {
 
 struct pen_chip {
     pen_transport *transport;
+    pid_t opener;
     pen_chip_info info;
     pen_harvest harvest;
     pen_window_aim aims[PEN_WINDOWS];
@@ -62,12 +65,24 @@ pen_status pen_poll_again(pen_chip *chip, pen_poll *poll, const char *awaited, p
 // Words of ARC's memory, at an address that came from the chip and so may be wrong.
 pen_status pen_arc_read(pen_chip *chip, uint32_t address, void *data, size_t bytes, pen_error *err);
 
+// Sends a pen_arc_message with one word of payload, and waits for the answer.
+pen_status pen_arc_send(pen_chip *chip, uint32_t header, uint32_t argument, bool *accepted, pen_error *err);
+
 pen_status pen_arc_await_boot(pen_chip *chip, pen_error *err);
 pen_status pen_arc_power_up(pen_chip *chip, pen_error *err);
 void pen_arc_power_down(pen_chip *chip);
 
-// telemetry.c. Fills the harvest, and all of the info but its name.
+// telemetry.c
+
+enum { PEN_TELEMETRY_LAG_MS = 300 }; // the firmware refreshes its table every 100 ms
+
+// Fills the harvest, and all of the info but its name.
 pen_status pen_telemetry_load(pen_chip *chip, pen_error *err);
+pen_status pen_telemetry_read(pen_chip *chip, pen_telemetry_tag tag, uint32_t if_absent, uint32_t *value,
+                              pen_error *err);
+
+// dram.c. Retrains any bank that failed.
+pen_status pen_dram_await_training(pen_chip *chip, pen_error *err);
 
 // host_memory.c
 void pen_host_free_all(pen_chip *chip);

@@ -13,11 +13,7 @@ static void *map_pages(size_t *bytes, int page_bits) {
     *bytes = pen_round_up(*bytes, page_bits ? (size_t)1 << page_bits : (size_t)sysconf(_SC_PAGESIZE));
     int huge = page_bits ? MAP_HUGETLB | page_bits << MAP_HUGE_SHIFT : 0;
     void *data = mmap(NULL, *bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | huge, -1, 0);
-    if (data == MAP_FAILED)
-        return NULL;
-    // Copying on write after a fork would leave the chip with the child's pages.
-    madvise(data, *bytes, MADV_DONTFORK);
-    return data;
+    return data == MAP_FAILED ? NULL : data;
 }
 
 // Without an IOMMU the pages must be physically contiguous, which only a huge page is sure to be.
@@ -30,6 +26,8 @@ static pen_status map_and_pin(pen_chip *chip, size_t slot, size_t bytes, uint64_
         void *data = map_pages(&mapped_bytes, page_bits[i]);
         if (!data)
             continue;
+        if (chip->transport->physical) // copying on write after a fork would leave the card with the child's pages
+            madvise(data, mapped_bytes, MADV_DONTFORK);
         status = chip->transport->ops->pin(chip->transport, data, mapped_bytes, noc_address, &failure);
         if (status == PEN_OK) {
             chip->host_buffers[slot].data = data;
@@ -51,6 +49,7 @@ static size_t find_slot(const pen_chip *chip, const void *data) {
 pen_status pen_host_alloc(pen_chip *chip, size_t bytes, pen_host_buffer *buffer, pen_error *err) {
     if (bytes == 0 || bytes > MAX_BUFFER_BYTES)
         return pen_fail(err, PEN_ERR_RANGE, "a host buffer holds from 1 byte to 1 TiB, not %zu bytes", bytes);
+    PEN_TRY(pen_chip_check_process(chip, err));
     size_t slot = find_slot(chip, NULL);
     if (slot == PEN_MAX_HOST_BUFFERS)
         return pen_fail(err, PEN_ERR_RANGE, "a chip can reach only %d host buffers at a time", PEN_MAX_HOST_BUFFERS);
@@ -65,7 +64,7 @@ pen_status pen_host_alloc(pen_chip *chip, size_t bytes, pen_host_buffer *buffer,
 
 static void free_slot(pen_chip *chip, size_t slot) {
     void *data = chip->host_buffers[slot].data;
-    if (!data)
+    if (!data || pen_chip_check_process(chip, NULL) != PEN_OK)
         return;
     chip->transport->ops->unpin(chip->transport, data, chip->host_buffers[slot].mapped_bytes);
     munmap(data, chip->host_buffers[slot].mapped_bytes);

@@ -2,6 +2,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "base/arith.h"
 #include "base/error.h"
@@ -59,7 +60,9 @@ static pen_status choose_device(const char *name, device_choice *choice, pen_err
 
 static pen_status bring_up(pen_chip *chip, const device_choice *choice, pen_error *err) {
     snprintf(chip->info.name, sizeof chip->info.name, "%s", choice->name);
+    chip->opener = getpid();
     PEN_TRY(choice->kind->open(choice->argument, &chip->transport, err));
+    chip->info.takes_all_settings = !chip->transport->resets_only_riscs;
     PEN_TRY(pen_arc_await_boot(chip, err));
     PEN_TRY(pen_arc_power_up(chip, err));
     return pen_telemetry_load(chip, err);
@@ -86,6 +89,17 @@ void pen_chip_close(pen_chip *chip) {
         chip->transport->ops->close(chip->transport);
     }
     free(chip);
+}
+
+// A child would share the card's windows with its parent, and each would aim them under the other. A simulated chip is
+// copied with the process.
+pen_status pen_chip_check_process(const pen_chip *chip, pen_error *err) {
+    if (!chip->transport->physical || getpid() == chip->opener)
+        return PEN_OK;
+    return pen_fail(err, PEN_ERR_DEVICE,
+                    "%s belongs to process %d, which opened it before this one was forked; open the card after the "
+                    "fork, in one process only",
+                    chip->info.name, (int)chip->opener);
 }
 
 const pen_chip_info *pen_chip_describe(const pen_chip *chip) {

@@ -7,8 +7,6 @@
 
 enum {
     MAX_ENTRIES = 1024,
-    TRAINING_TIMEOUT_MS = 5000,
-    CLOCK_TIMEOUT_MS = 300, // the firmware refreshes its table every 100 ms
     TEMPERATURE_ONE = 1 << 16,
     UNPUBLISHED_PORTS = 0x2, // firmware that does not say uses port 0, or for bank 0 perhaps port 2
 };
@@ -32,7 +30,8 @@ static pen_status index_tags(pen_chip *chip, pen_error *err) {
     return PEN_OK;
 }
 
-static pen_status read_tag(pen_chip *chip, pen_telemetry_tag tag, uint32_t if_absent, uint32_t *value, pen_error *err) {
+pen_status pen_telemetry_read(pen_chip *chip, pen_telemetry_tag tag, uint32_t if_absent, uint32_t *value,
+                              pen_error *err) {
     if (chip->tag_addresses[tag])
         return pen_arc_read(chip, chip->tag_addresses[tag], value, sizeof *value, err);
     *value = if_absent;
@@ -52,9 +51,10 @@ static const char *board_name(uint32_t id_high) {
 static pen_status load_identity(pen_chip *chip, pen_error *err) {
     pen_chip_info *info = &chip->info;
     uint32_t high, low, version;
-    PEN_TRY(read_tag(chip, PEN_TAG_BOARD_ID_HIGH, 0, &high, err));
-    PEN_TRY(read_tag(chip, PEN_TAG_BOARD_ID_LOW, 0, &low, err));
-    PEN_TRY(read_tag(chip, PEN_TAG_FIRMWARE_VERSION, 0, &version, err));
+    PEN_TRY(pen_telemetry_read(chip, PEN_TAG_BOARD_ID_HIGH, 0, &high, err));
+    PEN_TRY(pen_telemetry_read(chip, PEN_TAG_BOARD_ID_LOW, 0, &low, err));
+    PEN_TRY(pen_telemetry_read(chip, PEN_TAG_FIRMWARE_VERSION, 0, &version, err));
+    info->firmware_version = version;
     info->board_id = (uint64_t)high << 32 | low;
     snprintf(info->board, sizeof info->board, "%s", board_name(high));
     snprintf(info->firmware, sizeof info->firmware, "%d.%d.%d", (uint8_t)(version >> 24), (uint8_t)(version >> 16),
@@ -65,10 +65,10 @@ static pen_status load_identity(pen_chip *chip, pen_error *err) {
 static pen_status load_harvest(pen_chip *chip, pen_error *err) {
     enum { USAGE_MASK = 3 };
     uint32_t columns, banks, usage, translating;
-    PEN_TRY(read_tag(chip, PEN_TAG_ENABLED_COLUMNS, PEN_GRID_ALL_COLUMNS, &columns, err));
-    PEN_TRY(read_tag(chip, PEN_TAG_ENABLED_BANKS, PEN_GRID_ALL_BANKS, &banks, err));
-    PEN_TRY(read_tag(chip, PEN_TAG_PCIE_USAGE, PEN_PCIE_USAGE_ENDPOINT, &usage, err));
-    PEN_TRY(read_tag(chip, PEN_TAG_NOC_TRANSLATION, true, &translating, err));
+    PEN_TRY(pen_telemetry_read(chip, PEN_TAG_ENABLED_COLUMNS, PEN_GRID_ALL_COLUMNS, &columns, err));
+    PEN_TRY(pen_telemetry_read(chip, PEN_TAG_ENABLED_BANKS, PEN_GRID_ALL_BANKS, &banks, err));
+    PEN_TRY(pen_telemetry_read(chip, PEN_TAG_PCIE_USAGE, PEN_PCIE_USAGE_ENDPOINT, &usage, err));
+    PEN_TRY(pen_telemetry_read(chip, PEN_TAG_NOC_TRANSLATION, true, &translating, err));
     if (!translating)
         return pen_fail(
             err, PEN_ERR_UNSUPPORTED,
@@ -109,7 +109,7 @@ static void choose_endpoints(unsigned physical_bank, uint32_t firmware_ports, ui
 static pen_status lay_out_banks(pen_chip *chip, pen_error *err) {
     pen_chip_info *info = &chip->info;
     uint32_t firmware_ports;
-    PEN_TRY(read_tag(chip, PEN_TAG_DRAM_FIRMWARE_PORTS, UNPUBLISHED_PORTS, &firmware_ports, err));
+    PEN_TRY(pen_telemetry_read(chip, PEN_TAG_DRAM_FIRMWARE_PORTS, UNPUBLISHED_PORTS, &firmware_ports, err));
     info->enabled_banks = chip->harvest.banks;
     info->banks = (uint32_t)__builtin_popcount(chip->harvest.banks);
     info->bank_bytes = PEN_BANK_USABLE_BYTES;
@@ -124,32 +124,14 @@ static pen_status lay_out_banks(pen_chip *chip, pen_error *err) {
     return PEN_OK;
 }
 
-static pen_status await_training(pen_chip *chip, pen_error *err) {
-    enum { STATUS_BITS = 2, STATUS_MASK = 3 };
-    uint32_t mask = 0, trained = 0, status;
-    for (unsigned bank = 0; bank < PEN_GRID_BANKS; bank++) {
-        uint32_t works = chip->harvest.banks >> bank & 1;
-        mask |= works * STATUS_MASK << STATUS_BITS * bank;
-        trained |= works * PEN_DRAM_STATUS_TRAINED << STATUS_BITS * bank;
-    }
-    for (pen_poll poll = pen_poll_for(TRAINING_TIMEOUT_MS);;) {
-        PEN_TRY(read_tag(chip, PEN_TAG_DRAM_STATUS, trained, &status, err));
-        if ((status & mask) == trained)
-            return PEN_OK;
-        if (status & mask & ~trained)
-            return pen_fail(err, PEN_ERR_DEVICE, "%s: a DRAM bank failed its training (status 0x%x); reset the card",
-                            chip->info.name, status);
-        PEN_TRY(pen_poll_again(chip, &poll, "DRAM to finish its training; reset the card", err));
-    }
-}
-
 pen_status pen_chip_refresh(pen_chip *chip, pen_error *err) {
     pen_chip_info info = chip->info;
     uint32_t temperature;
-    PEN_TRY(read_tag(chip, PEN_TAG_AI_CLOCK, 0, &info.clock_mhz, err));
-    PEN_TRY(read_tag(chip, PEN_TAG_AXI_CLOCK, 0, &info.axi_clock_mhz, err));
-    PEN_TRY(read_tag(chip, PEN_TAG_ARC_CLOCK, 0, &info.arc_clock_mhz, err));
-    PEN_TRY(read_tag(chip, PEN_TAG_ASIC_TEMPERATURE, 0, &temperature, err));
+    PEN_TRY(pen_telemetry_read(chip, PEN_TAG_AI_CLOCK, 0, &info.clock_mhz, err));
+    PEN_TRY(pen_telemetry_read(chip, PEN_TAG_AXI_CLOCK, 0, &info.axi_clock_mhz, err));
+    PEN_TRY(pen_telemetry_read(chip, PEN_TAG_ARC_CLOCK, 0, &info.arc_clock_mhz, err));
+    PEN_TRY(pen_telemetry_read(chip, PEN_TAG_ASIC_TEMPERATURE, 0, &temperature, err));
+    PEN_TRY(pen_telemetry_read(chip, PEN_TAG_DRAM_ERRORS, 0, &info.dram_errors, err));
     info.temperature_c = (float)(int32_t)temperature / TEMPERATURE_ONE;
     chip->info = info;
     return PEN_OK;
@@ -157,7 +139,7 @@ pen_status pen_chip_refresh(pen_chip *chip, pen_error *err) {
 
 // The table lags behind a request for power. A hot card may stay slow for good, which is no error.
 static pen_status await_clock(pen_chip *chip, pen_error *err) {
-    pen_poll poll = pen_poll_for(CLOCK_TIMEOUT_MS);
+    pen_poll poll = pen_poll_for(PEN_TELEMETRY_LAG_MS);
     do
         PEN_TRY(pen_chip_refresh(chip, err));
     while (chip->info.clock_mhz == PEN_AI_CLOCK_IDLE_MHZ && pen_poll_again(chip, &poll, "", NULL) == PEN_OK);
@@ -170,6 +152,6 @@ pen_status pen_telemetry_load(pen_chip *chip, pen_error *err) {
     PEN_TRY(load_harvest(chip, err));
     lay_out_tensix(chip);
     PEN_TRY(lay_out_banks(chip, err));
-    PEN_TRY(await_training(chip, err));
+    PEN_TRY(pen_dram_await_training(chip, err));
     return await_clock(chip, err);
 }

@@ -34,6 +34,7 @@ static pen_status aim(pen_chip *chip, pen_target target, size_t bytes, piece *pa
     uint64_t offset = target.address & (window_bytes - 1), base = target.address - offset;
     *part = (piece){offset, PEN_MIN(bytes, window_bytes - offset)};
 
+    PEN_TRY(pen_chip_check_process(chip, err));
     pen_window_aim *last = &chip->aims[target.window];
     if (last->aimed && last->address == base && last->tile.x == target.tile.x && last->tile.y == target.tile.y)
         return PEN_OK;

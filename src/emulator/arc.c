@@ -1,4 +1,5 @@
-// The ARC tile, as its firmware shows it to the host: telemetry and message queues. No ARC code runs.
+// The ARC tile, as its firmware shows it to the host: telemetry and message queues; and to the tiles: the word
+// that asks kernels to slow down. No ARC code runs.
 #include "emulator/chip.h"
 
 // Offsets in its memory. Software finds them through the scratch registers.
@@ -21,12 +22,28 @@ static uint32_t *scratch(pen_arc *arc, uint32_t address) {
 }
 
 // The values that change come first in the table.
-enum { AI_CLOCK_VALUE = TELEMETRY_VALUES, HEARTBEAT_VALUE = TELEMETRY_VALUES + 4 };
+enum {
+    AI_CLOCK_VALUE = TELEMETRY_VALUES,
+    HEARTBEAT_VALUE = TELEMETRY_VALUES + 4,
+    DRAM_STATUS_VALUE = TELEMETRY_VALUES + 8,
+};
 
-static uint32_t dram_status(pen_harvest harvest) {
-    uint32_t status = 0;
-    PEN_FOR_EACH_BIT (bank, harvest.banks)
-        status |= (uint32_t)PEN_DRAM_STATUS_TRAINED << 2 * bank;
+enum { WEAK_DRAM_RETRAININGS = 2 };
+
+static unsigned last_bank(const pen_board *board) {
+    return 31 - (unsigned)__builtin_clz(board->harvest.banks);
+}
+
+static bool dram_fails(const pen_arc *arc, const pen_board *board) {
+    return board->fault == PEN_BOARD_BROKEN_DRAM ||
+           (board->fault == PEN_BOARD_WEAK_DRAM && arc->retrainings < WEAK_DRAM_RETRAININGS);
+}
+
+static uint32_t dram_status(const pen_arc *arc, const pen_board *board) {
+    uint32_t status = dram_fails(arc, board) ? PEN_DRAM_OF_BANK(PEN_DRAM_TEST_FAILED, last_bank(board)) : 0;
+    uint32_t good = PEN_DRAM_TRAINED | (board->firmware >= PEN_ARC_VERSION(19, 7) ? PEN_DRAM_TESTED : 0);
+    PEN_FOR_EACH_BIT (bank, board->harvest.banks)
+        status |= PEN_DRAM_OF_BANK(good, bank);
     return status;
 }
 
@@ -37,6 +54,7 @@ static void publish_telemetry(pen_arc *arc, const pen_board *board) {
     } entries[] = {
         {PEN_TAG_AI_CLOCK, PEN_AI_CLOCK_IDLE_MHZ},
         {PEN_TAG_HEARTBEAT, 1},
+        {PEN_TAG_DRAM_STATUS, dram_status(arc, board)},
         {PEN_TAG_BOARD_ID_HIGH, board->type << PEN_BOARD_TYPE_SHIFT},
         {PEN_TAG_BOARD_ID_LOW, 1},
         {PEN_TAG_ASIC_ID, 1},
@@ -46,14 +64,13 @@ static void publish_telemetry(pen_arc *arc, const pen_board *board) {
         {PEN_TAG_AXI_CLOCK, AXI_CLOCK_MHZ},
         {PEN_TAG_ARC_CLOCK, ARC_CLOCK_MHZ},
         {PEN_TAG_ETH_LIVE_STATUS, board->ethernet},
-        {PEN_TAG_DRAM_STATUS, dram_status(board->harvest)},
         {PEN_TAG_DRAM_SPEED, DRAM_MBITS},
         {PEN_TAG_FIRMWARE_VERSION, board->firmware},
         {PEN_TAG_ENABLED_COLUMNS, board->harvest.columns},
         {PEN_TAG_ENABLED_ETH, board->ethernet},
         {PEN_TAG_ENABLED_BANKS, board->harvest.banks},
         {PEN_TAG_PCIE_USAGE, (uint32_t)PEN_PCIE_USAGE_ENDPOINT << 2 * board->harvest.pcie},
-        {PEN_TAG_NOC_TRANSLATION, 1},
+        {PEN_TAG_NOC_TRANSLATION, board->fault != PEN_BOARD_NO_POWER_CABLE},
         {PEN_TAG_ASIC_LOCATION, 0},
         {PEN_TAG_ASIC_ID_HIGH, 0},
         {PEN_TAG_ASIC_ID_LOW, 1},
@@ -74,6 +91,7 @@ void pen_arc_init(pen_emu *emu) {
     pen_arc_queue_info info = {.address = PEN_ARC_MEMORY + FIRST_QUEUE, .entries = QUEUE_ENTRIES, .queues = QUEUES};
     memcpy(&arc->memory[QUEUE_INFO / 4], &info, sizeof info);
     *scratch(arc, PEN_ARC_BOOT_STATUS) = PEN_ARC_BOOT_TAKES_MESSAGES | PEN_ARC_BOOT_STAGE_DONE;
+    *scratch(arc, PEN_ARC_ERROR_STATUS) = emu->board.fault == PEN_BOARD_NO_POWER_CABLE ? PEN_ARC_ERROR_POWER_CABLE : 0;
     *scratch(arc, PEN_ARC_QUEUE_INFO) = PEN_ARC_MEMORY + QUEUE_INFO;
     *scratch(arc, PEN_ARC_TELEMETRY_VALUES) = PEN_ARC_MEMORY + TELEMETRY_VALUES;
     *scratch(arc, PEN_ARC_TELEMETRY_TABLE) = PEN_ARC_MEMORY + TELEMETRY_TABLE;
@@ -83,16 +101,28 @@ static void set_ai_clock(pen_arc *arc, bool busy) {
     arc->memory[AI_CLOCK_VALUE / 4] = busy ? PEN_AI_CLOCK_BUSY_MHZ : PEN_AI_CLOCK_IDLE_MHZ;
 }
 
-// The messages that ttsim takes, with its answers. Only the reported clock changes anything.
-static pen_access answer(const pen_agent *who, uint32_t request, pen_arc_message *response) {
-    enum {
-        PCIE_INDEX = 0x51,
-        GO_SHORT_IDLE = 0x53,
-        GET_HARVESTING = 0x57,
-        SET_TRAINED = 0x58,
-        TOGGLE_DRAM_RESET = 0xB6
-    };
+void pen_arc_toggle_throttle(pen_emu *emu) {
+    if (emu->board.firmware < PEN_ARC_THROTTLES_FROM)
+        return;
+    uint32_t count = ++emu->arc.throttle_count;
+    pen_receivers all = {.xs = emu->board.tensix_xs, .rows = (1U << PEN_GRID_ROWS) - 1};
+    pen_receivers_write(&emu->host, &all, PEN_ARC_THROTTLE_WORD, &count, sizeof count);
+}
+
+// Returns the message's status.
+static uint32_t retrain(pen_emu *emu, uint32_t bank) {
+    if (bank != last_bank(&emu->board))
+        return 0;
+    emu->arc.retrainings++;
+    emu->arc.memory[DRAM_STATUS_VALUE / 4] = dram_status(&emu->arc, &emu->board);
+    return dram_fails(&emu->arc, &emu->board);
+}
+
+// The messages that ttsim takes, with its answers. Only the reported clock and DRAM's status change.
+static pen_access answer(const pen_agent *who, const pen_arc_message *message, pen_arc_message *response) {
+    enum { PCIE_INDEX = 0x51, GO_SHORT_IDLE = 0x53, GET_HARVESTING = 0x57, SET_TRAINED = 0x58 };
     enum { SET_DATE = 0xB7, RELEASE_RISCV_RESET = 0xBA, SET_AUTO_RESET = 0xBC, PCIE_LOG = 0xC7 };
+    uint32_t request = message->header;
     uint8_t code = (uint8_t)request, valid_flags = (uint8_t)(request >> 8);
     *response = (pen_arc_message){.header = code == SET_TRAINED};
     switch (code) {
@@ -103,6 +133,7 @@ static pen_access answer(const pen_agent *who, uint32_t request, pen_arc_message
     case PEN_ARC_GO_BUSY:
     case GO_SHORT_IDLE:
     case PEN_ARC_GO_IDLE: set_ai_clock(&who->emu->arc, code == PEN_ARC_GO_BUSY); return PEN_ACCESS_DONE;
+    case PEN_ARC_RETRAIN_DRAM: response->header = retrain(who->emu, message->payload[0]); return PEN_ACCESS_DONE;
     case PEN_ARC_NOP:
     case PEN_ARC_TRIGGER_RESET:
     case PEN_ARC_TEST:
@@ -112,7 +143,6 @@ static pen_access answer(const pen_agent *who, uint32_t request, pen_arc_message
     case PCIE_INDEX:
     case GET_HARVESTING:
     case SET_TRAINED:
-    case TOGGLE_DRAM_RESET:
     case SET_DATE:
     case RELEASE_RISCV_RESET:
     case SET_AUTO_RESET:
@@ -127,7 +157,7 @@ static pen_access serve_queue(const pen_agent *who, queue *q) {
     if ((header->request_write - header->request_read) % wrap > QUEUE_ENTRIES)
         return pen_fault(who, PEN_UNDEFINED, "an ARC message queue holds more requests than it has entries");
     while ((header->request_write - header->request_read) % wrap != 0) {
-        uint32_t request = q->requests[header->request_read % QUEUE_ENTRIES].header;
+        const pen_arc_message *request = &q->requests[header->request_read % QUEUE_ENTRIES];
         header->request_read = (header->request_read + 1) % wrap;
         PEN_ACCESS_TRY(answer(who, request, &q->responses[header->response_write % QUEUE_ENTRIES]));
         header->response_write = (header->response_write + 1) % wrap;

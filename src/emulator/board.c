@@ -8,7 +8,7 @@
 #include "base/error.h"
 #include "hw/arc.h"
 
-enum { FIRMWARE_18_5 = 0x12050000, FIRMWARE_19_5 = 0x13050000 };
+enum { FIRMWARE_18_5 = PEN_ARC_VERSION(18, 5), FIRMWARE_19_5 = PEN_ARC_VERSION(19, 5) };
 enum { P150_ETHERNET = 0xFFF, TRANSLATED_ETHERNET_X = 20, TRANSLATED_ETHERNET_Y = 25 };
 
 // Which parts are harvested differs from card to card. These lose inner ones, so that translation matters.
@@ -20,6 +20,19 @@ static const struct {
     {"p150-140", {PEN_GRID_ALL_COLUMNS, PEN_GRID_ALL_BANKS, 0}, PEN_BOARD_p150a, FIRMWARE_18_5, P150_ETHERNET},
     {"p150", {0x3DEF, PEN_GRID_ALL_BANKS, 0}, PEN_BOARD_p150a, FIRMWARE_19_5, P150_ETHERNET},
     {"p100", {0x3B7F, 0xFB, 1}, PEN_BOARD_p100a, FIRMWARE_19_5, 0},
+};
+
+// Each comes with a version of the firmware that shows it.
+static const struct {
+    const char *suffix;
+    pen_board_fault fault;
+    uint32_t firmware;
+} faults[] = {
+    {",fault=power-cable", PEN_BOARD_NO_POWER_CABLE, PEN_ARC_VERSION(19, 8)},
+    {",fault=weak-dram", PEN_BOARD_WEAK_DRAM, PEN_ARC_VERSION(19, 7)},
+    {",fault=broken-dram", PEN_BOARD_BROKEN_DRAM, PEN_ARC_VERSION(19, 7)},
+    {",fault=first-unpack", PEN_BOARD_BAD_FIRST_UNPACK, PEN_ARC_VERSION(19, 7)},
+    {",fault=half-dest", PEN_BOARD_HALF_DEST_HANGS, FIRMWARE_19_5},
 };
 
 // Reads "KEY=MASK" and moves past it. False if `*text` holds anything else, or a mask that is empty or too wide.
@@ -36,13 +49,13 @@ static bool parse_mask(const char **text, const char *key, unsigned all, unsigne
     return true;
 }
 
-static bool parse_masks(const char *text, pen_harvest *harvest) {
+static bool parse_masks(const char *text, const char *end, pen_harvest *harvest) {
     unsigned columns = harvest->columns, banks = harvest->banks;
     do {
         if (!parse_mask(&text, "columns=", PEN_GRID_ALL_COLUMNS, &columns) &&
             !parse_mask(&text, "banks=", PEN_GRID_ALL_BANKS, &banks))
             return false;
-    } while (*text);
+    } while (text < end);
     harvest->columns = (uint16_t)columns;
     harvest->banks = (uint8_t)banks;
     return true;
@@ -79,20 +92,42 @@ static pen_node translate(const pen_board *board, unsigned noc, pen_grid_xy tran
     return node_at(board, noc0);
 }
 
-pen_status pen_board_init(pen_board *board, const char *name, pen_error *err) {
+static bool parse_model(pen_board *board, const char *name, size_t length) {
     size_t found = 0;
-    while (found < PEN_COUNT(models) && strcmp(models[found].name, name) != 0)
+    while (found < PEN_COUNT(models) &&
+           (strlen(models[found].name) != length || strncmp(models[found].name, name, length) != 0))
         found++;
     size_t model = found % PEN_COUNT(models); // masks harvest the whole chip, which is first
     board->harvest = models[model].harvest;
     board->type = models[model].type;
     board->firmware = models[model].firmware;
     board->ethernet = models[model].ethernet;
-    if (found == PEN_COUNT(models) && !parse_masks(name, &board->harvest))
+    return found < PEN_COUNT(models) || parse_masks(name, name + length, &board->harvest);
+}
+
+static pen_status parse_fault(pen_board *board, const char *suffix, pen_error *err) {
+    for (size_t i = 0; i < PEN_COUNT(faults); i++)
+        if (strcmp(faults[i].suffix, suffix) == 0) {
+            board->fault = faults[i].fault;
+            board->firmware = faults[i].firmware;
+            return PEN_OK;
+        }
+    return pen_fail(
+        err, PEN_ERR_ARGUMENT,
+        "a board cannot have \"%s\": the faults are power-cable, weak-dram, broken-dram, first-unpack and half-dest",
+        suffix + 1);
+}
+
+pen_status pen_board_init(pen_board *board, const char *name, pen_error *err) {
+    const char *suffix = strstr(name, ",fault=");
+    if (!parse_model(board, name, suffix ? (size_t)(suffix - name) : strlen(name)))
         return pen_fail(err, PEN_ERR_ARGUMENT,
                         "there is no board \"%s\": use p100, p150, p150-140, or masks of the working parts, up to "
                         "columns=0x3fff,banks=0xff",
                         name);
+    board->fault = PEN_BOARD_SOUND;
+    if (suffix)
+        PEN_TRY(parse_fault(board, suffix, err));
 
     board->tensix_xs = 0;
     for (unsigned bit = 0; bit < PEN_GRID_COLUMNS; bit++)

@@ -19,8 +19,19 @@ typedef struct {
     pen_grid_xy noc0;
 } pen_node;
 
+// What may be wrong with a card.
+typedef enum {
+    PEN_BOARD_SOUND,
+    PEN_BOARD_NO_POWER_CABLE,
+    PEN_BOARD_WEAK_DRAM,        // the last bank fails its memory test, until it has been retrained twice
+    PEN_BOARD_BROKEN_DRAM,      // it fails for good
+    PEN_BOARD_BAD_FIRST_UNPACK, // each tile's first UNPACR gives wrong values (erratum SYS-3628)
+    PEN_BOARD_HALF_DEST_HANGS,  // as tt-metal 56073 reports; only the checker can tell when it would
+} pen_board_fault;
+
 typedef struct {
     pen_harvest harvest;
+    pen_board_fault fault;
     uint32_t type;                                                   // of PEN_BOARDS
     uint32_t firmware;                                               // as telemetry gives it
     uint32_t ethernet;                                               // mask of working Ethernet tiles

@@ -31,6 +31,7 @@ enum { PEN_ARC_SCRATCH_WORDS = 64, PEN_ARC_RESET_SCRATCH_WORDS = 8 };
 typedef struct {
     uint32_t scratch[PEN_ARC_SCRATCH_WORDS], reset_scratch[PEN_ARC_RESET_SCRATCH_WORDS];
     uint32_t misc_control;
+    uint32_t throttle_count, retrainings;
     uint32_t memory[PEN_ARC_MEMORY_BYTES / 4];
 } pen_arc;
 
@@ -79,6 +80,9 @@ pen_error *pen_finding_begin(pen_emu *emu);
 
 void pen_pcie_init(pen_pcie *pcie);
 void pen_arc_init(pen_emu *emu);
+
+// Starts or ends a request to slow down, as the firmware does when the board nears its power limit.
+void pen_arc_toggle_throttle(pen_emu *emu);
 
 // The host's access to a bus address.
 pen_access pen_pcie_access(pen_emu *emu, const pen_transfer *transfer);

@@ -25,7 +25,10 @@ pen_status pen_firmware_wait(pen_device *device, uint32_t timeout_ms, const vola
 }
 
 static pen_board describe_board(const pen_chip_info *info) {
-    pen_board board = {.columns = info->columns, .rows = info->rows, .banks = info->banks};
+    pen_board board = {.columns = info->columns,
+                       .rows = info->rows,
+                       .banks = info->banks,
+                       .takes_all_settings = info->takes_all_settings};
     memcpy(board.column_x, info->column_x, sizeof board.column_x);
     memcpy(board.row_y, info->row_y, sizeof board.row_y);
     for (uint32_t noc = 0; noc < PEN_NOC_COUNT; noc++)
@@ -44,7 +47,9 @@ pen_status pen_firmware_halt(pen_device *device, pen_error *err) {
 static pen_status load_firmware(pen_device *device, pen_error *err) {
     pen_code code;
     PEN_TRY(pen_image_place(&pen_image_firmware, 0, &code, err));
-    pen_status status = pen_device_broadcast(device, 0, code.bytes, code.size, err);
+    pen_status status = PEN_OK;
+    for (uint32_t index = 0; status == PEN_OK && index < pen_device_tiles(device); index++)
+        status = pen_tile_load(device->chip, pen_device_tile(device, index), &code, err);
     free(code.bytes);
     return status;
 }

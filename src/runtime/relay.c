@@ -29,7 +29,8 @@ pen_status pen_relay_open(pen_device *device, bool to_device, uint64_t bytes, pe
     uint32_t capacity = pinned ? PINNED_BYTES : TABLE_BYTES + PEN_RELAY_PIECE_BYTES;
     uint8_t *buffer = pinned ? device->pinned.data : malloc(capacity);
     *relay = (pen_relay){device, to_device, pinned, buffer, capacity, .used = TABLE_BYTES};
-    return buffer ? PEN_OK : pen_fail_no_memory(err);
+    // A forked child does not have a card's pinned buffer.
+    return buffer ? pen_chip_check_process(device->chip, err) : pen_fail_no_memory(err);
 }
 
 void pen_relay_close(pen_relay *relay) {

@@ -2,7 +2,6 @@
 
 #include "device/firmware/rescue.h"
 #include "runtime/device.h"
-#include "runtime/image.h"
 
 extern const pen_image pen_image_rescue;
 
@@ -23,6 +22,13 @@ pen_status pen_stop_tiles(pen_chip *chip, pen_error *err) {
     return PEN_OK;
 }
 
+pen_status pen_tile_load(pen_chip *chip, pen_xy tile, const pen_code *code, pen_error *err) {
+    bool board_owns_word = pen_chip_describe(chip)->firmware_version >= PEN_ARC_THROTTLES_FROM;
+    uint32_t first_bytes = board_owns_word ? PEN_ARC_L1_ADDRESS : PEN_ARC_L1_END;
+    PEN_TRY(pen_l1_write(chip, tile, 0, code->bytes, first_bytes, err));
+    return pen_l1_write(chip, tile, PEN_ARC_L1_END, code->bytes + PEN_ARC_L1_END, code->size - PEN_ARC_L1_END, err);
+}
+
 // The units are reset first, which aborts what has hung within them, and last, for what the threads then gave them.
 static pen_status try_tile(pen_chip *chip, pen_xy tile, const pen_code *code, uint32_t *outcome, pen_error *err) {
     static const uint32_t entries[] = {PEN_RESCUE_ENTRY(PEN_NCRISC), PEN_RESCUE_ENTRY(PEN_TRISC0),
@@ -31,7 +37,7 @@ static pen_status try_tile(pen_chip *chip, pen_xy tile, const pen_code *code, ui
     pen_wait wait = {tile, PEN_RESCUE_STATE_ADDRESS + offsetof(pen_rescue_state, outcome), PEN_RESCUE_RUNNING,
                      TIMEOUT_MS, NULL};
     PEN_TRY(pen_tile_reset_coprocessor(chip, tile, err));
-    PEN_TRY(pen_l1_write(chip, tile, 0, code->bytes, code->size, err));
+    PEN_TRY(pen_tile_load(chip, tile, code, err));
     PEN_TRY(pen_l1_write(chip, tile, PEN_RESCUE_STATE_ADDRESS, &state, sizeof state, err));
     PEN_TRY(pen_tile_start(chip, tile, entries, err));
     PEN_TRY(pen_chip_wait(chip, &wait, outcome, err));

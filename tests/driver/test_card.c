@@ -3,11 +3,13 @@
 #include <errno.h>
 #include <signal.h>
 #include <stdlib.h>
+#include <sys/wait.h>
+#include <unistd.h>
 
 #include "base/error.h"
 #include "hw/arc.h"
 #include "hw/pcie.h"
-#include "penrose/chip.h"
+#include "penrose/tensor.h"
 #include "tests/driver/stand_in.h"
 #include "tests/driver/suite.h"
 #include "tests/support/test.h"
@@ -248,7 +250,51 @@ static void bad_telemetry_is_refused(void **state) {
     expect_refusal(table + 4, 1 << 30, PEN_ERR_UNSUPPORTED, "entries");
     expect_refusal(stand_in_tag_address(PEN_TAG_ENABLED_COLUMNS), 0, PEN_ERR_DEVICE, "no working");
     expect_refusal(stand_in_tag_address(PEN_TAG_NOC_TRANSLATION), 0, PEN_ERR_UNSUPPORTED, "translation off");
-    expect_refusal(stand_in_tag_address(PEN_TAG_DRAM_STATUS), 0x555a, PEN_ERR_DEVICE, "failed its training");
+    expect_refusal(stand_in_tag_address(PEN_TAG_DRAM_STATUS), 0x555a, PEN_ERR_DEVICE, "bank 0 failed its training");
+    expect_refusal(stand_in_tag_address(PEN_TAG_DRAM_STATUS), 0x555d5555, PEN_ERR_DEVICE, "bank 1 failed its memory");
+    expect_refusal(PEN_ARC_ERROR_STATUS, PEN_ARC_ERROR_REGULATOR, PEN_ERR_DEVICE, "voltage regulators");
+    uint32_t booted = stand_in_arc_read(PEN_ARC_BOOT_STATUS);
+    expect_refusal(PEN_ARC_BOOT_STATUS, booted | PEN_ARC_BOOT_IMAGE_RECOVERY, PEN_ERR_DEVICE, "recovery firmware");
+    expect_refusal(PEN_ARC_BOOT_STATUS, PEN_ARC_BOOT_STAGE_FAILED, PEN_ERR_DEVICE, "could not start the chip");
+}
+
+static bool is_refused(pen_status status, const pen_error *err) {
+    return status == PEN_ERR_DEVICE && strstr(err->message, "before this one was forked");
+}
+
+static bool child_is_refused(pen_device *device, pen_tensor *tensor, const pen_matrix *matrix) {
+    unsigned calls = stand_in.calls;
+    uint64_t bytes_moved = stand_in.bytes_moved;
+    pen_error err;
+    pen_host_buffer host;
+    bool refused = is_refused(pen_l1_write(pen_device_chip(device), tile, 0, "a", 1, &err), &err) &&
+                   is_refused(pen_host_alloc(pen_device_chip(device), 1, &host, &err), &err) &&
+                   is_refused(pen_tensor_write(tensor, matrix, &err), &err);
+    pen_tensor_free(tensor);
+    pen_device_close(device);
+    return refused && stand_in.calls == calls && stand_in.bytes_moved == bytes_moved;
+}
+
+// The tensor is large enough to go through the pinned buffer, which the child lacks.
+static void a_forked_child_cannot_touch_the_card(void **state) {
+    (void)state;
+    enum { SIDE = 256 };
+    static float values[SIDE * SIDE];
+    const pen_matrix matrix = {values, PEN_FP32, SIDE, SIDE, SIDE, 1};
+    pen_device *device;
+    pen_tensor *tensor;
+    EXPECT_OK(pen_device_open("card:0", &device, &err));
+    EXPECT_OK(pen_tensor_create(device, &(pen_tensor_spec){PEN_SHAPE(SIDE, SIDE), .format = PEN_FP32}, &tensor, &err));
+    EXPECT_OK(pen_tensor_write(tensor, &matrix, &err));
+    pid_t child = fork();
+    if (child == 0)
+        _exit(!child_is_refused(device, tensor, &matrix));
+    int status;
+    assert_int_equal(waitpid(child, &status, 0), child);
+    assert_int_equal(status, 0);
+    EXPECT_OK(pen_tensor_read(tensor, &matrix, &err));
+    pen_tensor_free(tensor);
+    pen_device_close(device);
 }
 
 static void sysfs_takes_only_a_free_card(void **state) {
@@ -281,6 +327,7 @@ int main(void) {
         HOST_TEST(a_silent_card_is_not_taken_for_data),
         HOST_TEST(a_reset_follows_the_card),
         HOST_TEST(bad_telemetry_is_refused),
+        HOST_TEST(a_forked_child_cannot_touch_the_card),
         HOST_TEST(sysfs_takes_only_a_free_card),
     };
     unsetenv("PENROSE_DEVICE");

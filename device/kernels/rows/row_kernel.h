@@ -215,11 +215,6 @@ PEN_INLINE void find_centres(const pen_row_args *args, uint32_t options, uint32_
     spread_groups(options, CENTRES, rows, PEN_V0);
 }
 
-// Kept terms come back in a slot that the packer never reads, so that the next can load while these are worked on.
-PEN_INLINE pen_dst source_slot(uint32_t options, pen_dst dst) {
-    return slot(dst, !!(options & PEN_ROW_KEEPS_TERMS));
-}
-
 // The rounding is replayed, which lets the core run ahead of the SFPU through the loops' own instructions.
 PEN_INLINE uint32_t rounding_instructions(void) {
     return ROW_ALWAYS & PEN_ROW_FROM_TERMS ? PEN_TIES_DOWN_INSTRUCTIONS : PEN_TIES_EVEN_INSTRUCTIONS;
@@ -240,7 +235,7 @@ PEN_INLINE void scale_patch(uint32_t options, sink results, pen_dst dst, uint32_
     PEN_FOR_GROUPS_OF (dst, rows) {
         pen_sfpu_load(figure, TOTALS - dst);
         PEN_FOR_GROUP_PAIRS (at) {
-            pen_sfpu_load(x, source_slot(options, at));
+            pen_sfpu_load(x, at);
             if (!(options & PEN_ROW_KEEPS_TERMS))
                 row_value(CENTRES - dst);
             pen_sfpu_mul(x, x, figure);
@@ -270,17 +265,11 @@ PEN_INLINE sink row_sink(pen_layout layout, pen_dst dst) {
 PEN_INLINE void scale_plain_patches(uint32_t options, pen_layout layout, uint32_t broadcast, const part_plan *plan,
                                     patch p) {
     uint32_t cut_patches = plan->cut_patches;
-    if (options & PEN_ROW_KEEPS_TERMS)
-        pen_tensix_post(PEN_SEM_DEST_FREE, PEN_WAIT_MATRIX | PEN_WAIT_SFPU);
     FOR_HALVES (dst, plan->count) {
-        if (options & PEN_ROW_KEEPS_TERMS) {
-            pen_tensix_wait(PEN_SEM_DEST_LOADED, PEN_WHILE_ZERO);
-            pen_tensix_take(PEN_SEM_DEST_LOADED, 0);
-            if (dst_left > 1)
-                PEN_PUSH(SEMPOST, .sems = 1u << PEN_SEM_DEST_FREE);
-        } else {
+        if (options & PEN_ROW_KEEPS_TERMS)
+            pen_await_direct_load();
+        else
             load_plain(dst, 0);
-        }
         FOR_AFFINE (cb, options)
             load_plain(slot(dst, 1 + cb - PEN_ROW_WEIGHT), broadcast);
         scale_patch(options, row_sink(layout, dst), dst, p.rows);
@@ -319,7 +308,7 @@ PEN_INLINE void transform(const pen_row_args *args, uint32_t options, const part
             patch p = row_patch(args, options, rows, col + i);
             pen_dst dst = pen_dst_acquire();
             sink results = row_sink(out.layout, dst);
-            load_patch(source_slot(options, dst), in, i, p, 0);
+            load_patch(dst, in, i, p, 0);
             FOR_AFFINE (cb, options)
                 load_patch(slot(dst, 1 + cb - PEN_ROW_WEIGHT), pen_cb_page(cb), resident ? col + i - s->first : i, p,
                            affine_broadcast(args, options));

@@ -167,7 +167,9 @@ typedef struct {
 
     pen_config_client clients[PEN_CFG_STATES][PEN_CONFIG_CLIENTS];
     pen_unit_work dest_writes[PEN_DEST_BLOCKS], dest_packs[PEN_DEST_BLOCKS];
-    uint32_t matrix_at, matrix_block; // where the latest write by the matrix unit came in its thread, and went
+    uint32_t matrix_at, matrix_block;       // where the latest write by the matrix unit came in its thread, and went
+    pen_unit_work block_float_clear;        // the latest of a half of 16-bit Dest that was packed to a block float
+    pen_unit_work dest_unpack, sfpu_access; // the latest of each
 } pen_tensix_check;
 
 // A signal is the time of the latest write to a register by which lanes synchronise.

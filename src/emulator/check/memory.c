@@ -197,6 +197,7 @@ static __attribute__((noinline)) void check_news(pen_checker *checker, const pen
         else
             write->acquired |= 1U << actor.lane;
     }
+    written |= load->address - PEN_ARC_L1_ADDRESS < PEN_ARC_L1_END - PEN_ARC_L1_ADDRESS; // by the board's firmware
     if (!written && pen_probe_purpose(core, op, load->address).used)
         pen_report_uninitialised(checker, load, load->address);
 }

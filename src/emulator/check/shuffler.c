@@ -1,5 +1,6 @@
 // The seeded mode: cores run at uneven speeds, and NoC requests take effect late and out of order, as far as the ISA
-// page NoC/Ordering allows. Everything is drawn from one generator, so a seed gives the same run each time.
+// page NoC/Ordering allows. The board throttles at random.
+// Everything is drawn from one generator, so a seed gives the same run each time.
 #include <errno.h>
 #include <stdlib.h>
 
@@ -15,6 +16,7 @@ enum {
     BURSTS_PER_SLEEP = 8,
     LATENCIES = 6, // an NIU holds a request for up to 1 << (LATENCIES - 1) turns of its tile
     TURNS_PER_SKIP = 4,
+    TURNS_PER_THROTTLE = 512,
     ORDER_BITS = PEN_NOC_CMD_VC_STATIC | PEN_NOC_CMD_STATIC_VC(7),
 };
 
@@ -131,6 +133,8 @@ static bool is_due(const held_queue *queue, unsigned index) {
 
 static bool on_turn(pen_observer *self, pen_tile *tile) {
     pen_shuffler *shuffler = (pen_shuffler *)self;
+    if (draw(shuffler, TURNS_PER_THROTTLE) == 0)
+        pen_arc_toggle_throttle(shuffler->emu);
     if (draw(shuffler, TURNS_PER_SKIP) == 0)
         return false;
     for (unsigned noc = 0; noc < PEN_NOC_COUNT; noc++) {

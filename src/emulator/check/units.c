@@ -1,4 +1,4 @@
-// Dest shared without the handshake, or read by the SFPU too soon.
+// Dest shared without the handshake, read by the SFPU too soon, or used in a way that silicon is not known to survive.
 #include "emulator/check/checker.h"
 #include "emulator/tensix/matrix/formats.h"
 #include "emulator/tensix/pack/plan.h"
@@ -47,9 +47,15 @@ static void check_written(const scene *s, unsigned block) {
         report(s, write, "uses Dest at row", block * BLOCK_ROWS, "of another thread may still be writing");
 }
 
+// tt-metal 56073. The vendor's kernels do this all the time, so it is a finding only on a board that is given the
+// fault.
+#define HANGS "may overlap: on silicon, that is reported to hang when 16-bit Dest is packed to a block float"
+
 static void use_block(const scene *s, unsigned block, bool writes) {
     pen_unit_work *write = &s->state->dest_writes[block], *pack = &s->state->dest_packs[block];
     check_written(s, block);
+    if (writes && !follows_write(s, &s->state->block_float_clear))
+        report(s, &s->state->block_float_clear, "changes Dest at row", block * BLOCK_ROWS, HANGS);
     if (writes && !has_reached(s, PEN_LANE_PACKER, pack->time))
         report(s, pack, "changes Dest at row", block * BLOCK_ROWS, "may still be reading");
     *(writes ? write : pack) = s->state->running;
@@ -64,9 +70,18 @@ static void write_by_matrix(const scene *s) {
     use_block(s, state->matrix_block, true);
 }
 
+// The ISA pages do not say that the unpacker and the SFPU can be in Dest at once, and tt-llk never lets them.
+static void use_dest_alone(const scene *s, pen_unit_work *own, const pen_unit_work *other, unsigned row) {
+    if (!follows_write(s, other))
+        report(s, other, "uses Dest at row", row, "may overlap: the unpacker and the SFPU must take turns in Dest");
+    *own = s->state->running;
+}
+
 static void write_by_unpacker(const scene *s, pen_dest_rows rows) {
     for (unsigned row = rows.first; row < rows.first + rows.count; row += PEN_DEST_GROUP_ROWS)
         use_block(s, block_of(row, rows.wide), true);
+    if (rows.count)
+        use_dest_alone(s, &s->state->dest_unpack, &s->state->sfpu_access, rows.first);
 }
 
 static void clear_dest(const scene *s, pen_ZEROACC fields) {
@@ -75,6 +90,14 @@ static void clear_dest(const scene *s, pen_ZEROACC fields) {
     unsigned count = fields.mode == PEN_ZEROACC_HALF ? PEN_DEST_BLOCKS / 2 : PEN_DEST_BLOCKS;
     for (unsigned first = fields.where % 2 * count % PEN_DEST_BLOCKS, i = 0; i < count; i++)
         use_block(s, first + i, true);
+    const pen_pack_plan *packed = &s->tensix->packer.plan;
+    if (s->checker->emu->board.fault != PEN_BOARD_HALF_DEST_HANGS || fields.mode != PEN_ZEROACC_HALF ||
+        !packed->block_float || packed->wide)
+        return;
+    for (unsigned block = 0; block < PEN_DEST_BLOCKS; block++)
+        if (!follows_write(s, &s->state->dest_writes[block]))
+            report(s, &s->state->dest_writes[block], "clears half", fields.where % 2, HANGS);
+    s->state->block_float_clear = s->state->running;
 }
 
 static unsigned sfpu_block(const scene *s) {
@@ -114,8 +137,14 @@ void pen_check_unit_ends(pen_checker *checker, const pen_tile *tile, pen_tensix_
     case PEN_OP_MOVA2D:
     case PEN_OP_MOVB2D: write_by_matrix(&s); break;
     case PEN_OP_ZEROACC: clear_dest(&s, pen_decode_ZEROACC(instruction)); break;
-    case PEN_OP_SFPLOAD: load_by_sfpu(&s); break;
-    case PEN_OP_SFPSTORE: use_block(&s, sfpu_block(&s), true); break;
+    case PEN_OP_SFPLOAD:
+        load_by_sfpu(&s);
+        use_dest_alone(&s, &tensix->sfpu_access, &tensix->dest_unpack, tensix->dest_row);
+        break;
+    case PEN_OP_SFPSTORE:
+        use_block(&s, sfpu_block(&s), true);
+        use_dest_alone(&s, &tensix->sfpu_access, &tensix->dest_unpack, tensix->dest_row);
+        break;
     case PEN_OP_PACR:
         if (!pen_decode_PACR(instruction).zero_write && !pen_decode_PACR(instruction).override_thread) {
             const pen_packer *packer = &s.tensix->packer;

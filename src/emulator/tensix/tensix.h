@@ -19,6 +19,7 @@ typedef struct pen_tensix_port {
     void (*invalidate_icache)(void *tile, uint32_t core_mask);            // RISCV_IC_INVALIDATE was written
     // `kind` is "undefined", "unsupported", "bad_address" or "misaligned". The Tensix thread then stops.
     void (*fault)(void *tile, unsigned thread, uint32_t pc, const char *kind, const char *message);
+    bool spoils_first_unpack; // it then writes zeros
     // NULL unless the chip is observed.
     void (*executing)(void *tile, unsigned thread, uint32_t instruction);
     void (*executed)(void *tile, unsigned thread, uint32_t instruction);

@@ -67,6 +67,7 @@ void pen_tile_need_tensix(pen_tile *tile) {
         .load_register = on_load_register,
         .invalidate_icache = on_invalidate_icache,
         .fault = on_fault,
+        .spoils_first_unpack = emu->board.fault == PEN_BOARD_BAD_FIRST_UNPACK,
     };
     if (emu->observers)
         pen_observer_connect(&port);

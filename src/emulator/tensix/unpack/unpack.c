@@ -204,6 +204,8 @@ static inline pen_tensix_result find_plan(pen_tensix *tensix, const pen_tensix_t
     if (PEN_UNLIKELY(plan->key != key)) {
         PEN_TENSIX_TRY(pen_unpack_make_plan(tensix, thread, unpacker, context, plan));
         plan->key = key;
+        work->zeros |= tensix->port.spoils_first_unpack; // the first always needs a plan
+        tensix->port.spoils_first_unpack = false;
     }
     return PEN_TENSIX_DONE;
 }
