@@ -19,7 +19,9 @@ endforeach()
 set_tests_properties(driver_card PROPERTIES ENVIRONMENT_MODIFICATION QEMU_RESERVED_VA=unset:)
 penrose_kernels(driver_recover ${CMAKE_CURRENT_SOURCE_DIR}/kernels)
 
-add_test(NAME driver_selftest COMMAND penrose_cli selftest --device emu:columns=0x1a5b,banks=0x6d)
+add_test(NAME driver_selftest COMMAND penrose_cli selftest --device emu:columns=0x1a5b,banks=0x6d,fault=first-unpack)
+set_tests_properties(driver_selftest PROPERTIES PASS_REGULAR_EXPRESSION
+                     "firmware 19.7.0.*dispatch: an empty op +[1-9][0-9]+\n.*all [0-9]+ cases passed")
 add_test(NAME driver_cores COMMAND penrose_cli cores --device emu:p100 --json)
 add_test(NAME driver_recover_command COMMAND penrose_cli recover --device emu:p150-140)
 add_test(NAME driver_no_card COMMAND sh -c "\"$@\" info --device card:999 2>&1; echo exit $?" sh

@@ -1,20 +1,8 @@
-#include "cli/selftest_suite.h"
-
-#include <stdlib.h>
-
+// What the self-test runs.
 #include "base/arith.h"
 #include "base/error.h"
-#include "penrose/ops.h"
-
-enum { MAX_TENSORS = 4, INDEX_LIMIT = 200 };
-
-// The first tensor is the result. All start with random values; those of a uint32 one are below INDEX_LIMIT.
-typedef struct selftest_case {
-    const char *name;
-    pen_status (*record)(pen_program *program, pen_tensor **t, const struct selftest_case *self, pen_error *err);
-    pen_tensor_spec specs[MAX_TENSORS];
-    pen_matmul_options options;
-} selftest_case;
+#include "cli/selftest/selftest.h"
+#include "penrose/profile.h"
 
 #define RECORDER(name)                                                                                              \
     static pen_status name(pen_program *program, pen_tensor **t, __attribute__((unused)) const selftest_case *self, \
@@ -90,18 +78,35 @@ RECORDER(delta_rule) {
 RECORDER(argmax) {
     return pen_argmax(program, t[0], t[1], err);
 }
+RECORDER(nothing) {
+    (void)t;
+    return pen_empty_op(program, err);
+}
+RECORDER(plain_softmax) {
+    return pen_softmax(program, t[0], t[1], err);
+}
+RECORDER(chain) {
+    enum { PAIRS = 20 };
+    for (int i = 0; i < PAIRS; i++) {
+        PEN_TRY(pen_matmul(program, t[3], t[1], t[2], &self->options, err));
+        PEN_TRY(pen_add(program, t[0], t[0], t[3], err));
+    }
+    return PEN_OK;
+}
+
+enum { ALL_CORES = PEN_MAX_COLUMNS * PEN_MAX_ROWS };
 
 #define OF(type, ...) \
     { PEN_SHAPE(__VA_ARGS__), .format = PEN_##type }
 #define STORED(how, type, ...) \
     { PEN_SHAPE(__VA_ARGS__), .format = PEN_##type, .order = PEN_STORE_##how }
 
-static const selftest_case cases[] = {
+const selftest_case selftest_ops[] = {
     {"matmul on one core", matmul, {OF(FP32, 40, 50), OF(BF16, 40, 70), OF(BF16, 70, 50)}, {.cores = 1}},
     {"matmul multicast over the grid",
      matmul,
      {OF(BF16, 320, 448), OF(BF16, 320, 64), OF(BF16, 64, 448)},
-     {.fidelity = PEN_HIFI2, .cores = PEN_MAX_COLUMNS * PEN_MAX_ROWS}},
+     {.fidelity = PEN_HIFI2, .cores = ALL_CORES}},
     {"matmul of one row by BFP8 weights",
      matmul,
      {OF(FP32, 1536), OF(BF16, 192), STORED(TILE_COLUMNS, BFP8, 192, 1536), OF(BF16, 1536)}},
@@ -119,7 +124,7 @@ static const selftest_case cases[] = {
     {"add a row to a matrix", add, {OF(FP32, 100, 200), OF(FP32, 100, 200), OF(BF16, 200)}},
     {"SiLU and multiply", silu_multiply, {OF(BF16, 40, 384), OF(BF16, 40, 384), OF(BF16, 40, 384)}},
     {"RMS norm", rms_norm, {OF(BF16, 40, 576), OF(BF16, 40, 576), OF(BF16, 576)}},
-    {"embedding", embedding, {OF(BF16, 40, 96), STORED(ROWS, BF16, INDEX_LIMIT, 96), OF(UINT32, 40)}},
+    {"embedding", embedding, {OF(BF16, 40, 96), STORED(ROWS, BF16, SELFTEST_INDEX_LIMIT, 96), OF(UINT32, 40)}},
     {"take rows", take_rows, {OF(FP32, 5, 96), OF(FP32, 64, 96)}},
     {"RoPE", rope, {OF(BF16, 40, 192), OF(BF16, 40, 192), OF(FP32, 40, 64)}},
     {"attention for a prompt",
@@ -140,110 +145,58 @@ static const selftest_case cases[] = {
     {"top-k", top_k, {OF(UINT32, 3, 8), OF(BF16, 3, 2000)}},
     {"sample", sample, {OF(UINT32, 4, 1), OF(FP32, 4, 2000)}},
     {"argmax", argmax, {OF(UINT32, 1), OF(FP32, 49152)}},
+    {0},
 };
 
-// One case on one device. Values cross to the host as 32-bit words, which hold every format exactly.
-typedef struct {
-    pen_tensor *tensors[MAX_TENSORS];
-    pen_program *program;
-    pen_matrix result;
-} trial;
+const selftest_case selftest_untried[] = {
+    {"16-bit Dest in halves, to BFP8",
+     matmul,
+     {OF(BFP8, 512, 512), OF(BFP8, 512, 64), OF(BFP8, 64, 512)},
+     {.fidelity = PEN_LOFI, .bf16_sums = true, .cores = 1}},
+    {"bf16 moved into 32-bit Dest", copy, {OF(FP32, 256, 256), OF(BF16, 256, 256)}},
+    {"bf16 stored beside fp32 in Dest", gelu, {OF(BF16, 256, 256), OF(FP32, 256, 256)}},
+    {"fp32 unpacked to Dest while packing", add, {OF(FP32, 1024, 512), OF(FP32, 1024, 512), OF(FP32, 1024, 512)}},
+    {"flags behind long linked multicasts",
+     matmul,
+     {OF(BF16, 640, 768), OF(BF16, 640, 512), OF(BF16, 512, 768)},
+     {.fidelity = PEN_LOFI, .cores = ALL_CORES}},
+    {"steps sent while kernels multicast",
+     chain,
+     {OF(FP32, 320, 128), OF(BF16, 320, 64), OF(BF16, 64, 128), OF(FP32, 320, 128)},
+     {.fidelity = PEN_LOFI, .cores = ALL_CORES}},
+    {0},
+};
 
-static pen_status allocate_matrix(const pen_tensor_spec *spec, pen_matrix *matrix, pen_error *err) {
-    size_t rows = 1, cols = spec->shape[spec->rank - 1];
-    for (uint32_t i = 0; i + 1 < spec->rank; i++)
-        rows *= spec->shape[i];
-    pen_format format = spec->format == PEN_UINT32 ? PEN_UINT32 : PEN_FP32;
-    *matrix = (pen_matrix){malloc(rows * cols * sizeof(uint32_t)), format, rows, cols, (ptrdiff_t)cols, 1};
-    return matrix->data ? PEN_OK : pen_fail_no_memory(err);
-}
-
-static pen_status fill_tensor(pen_tensor *tensor, unsigned short seed[3], pen_error *err) {
-    pen_matrix matrix;
-    PEN_TRY(allocate_matrix(pen_tensor_describe(tensor), &matrix, err));
-    uint32_t *words = matrix.data;
-    for (size_t i = 0; i < matrix.rows * matrix.cols; i++) {
-        double unit = erand48(seed);
-        words[i] = matrix.format == PEN_UINT32 ? (uint32_t)(unit * INDEX_LIMIT) : pen_f32_bits((float)(4 * unit - 2));
-    }
-    pen_status status = pen_tensor_write(tensor, &matrix, err);
-    free(matrix.data);
-    return status;
-}
-
-static pen_status run_trial(pen_device *device, const selftest_case *test, trial *job, pen_error *err) {
-    unsigned short seed[3] = {0, 0, (unsigned short)(test - cases + 1)};
-    for (size_t i = 0; i < MAX_TENSORS && test->specs[i].rank; i++) {
-        PEN_TRY(pen_tensor_create(device, &test->specs[i], &job->tensors[i], err));
-        PEN_TRY(fill_tensor(job->tensors[i], seed, err));
-    }
-    PEN_TRY(pen_program_create(device, &job->program, err));
-    PEN_TRY(test->record(job->program, job->tensors, test, err));
-    PEN_TRY(pen_program_run(job->program, NULL, 0, err));
-    PEN_TRY(allocate_matrix(&test->specs[0], &job->result, err));
-    return pen_tensor_read(job->tensors[0], &job->result, err);
-}
-
-static void free_trial(trial *job) {
-    pen_program_free(job->program);
-    for (size_t i = 0; i < MAX_TENSORS; i++)
-        pen_tensor_free(job->tensors[i]);
-    free(job->result.data);
-}
-
-static pen_status compare(const pen_matrix *found, const pen_matrix *expected, pen_error *err) {
-    const uint32_t *a = found->data, *b = expected->data;
-    size_t count = found->rows * found->cols, wrong = 0, first = 0;
-    for (size_t i = 0; i < count; i++)
-        if (a[i] != b[i] && wrong++ == 0)
-            first = i;
-    if (!wrong)
-        return PEN_OK;
-    return pen_fail(err, PEN_ERR_DEVICE,
-                    "%zu of %zu values differ; row %zu, column %zu is 0x%08x for the emulator's 0x%08x", wrong, count,
-                    first / found->cols, first % found->cols, a[first], b[first]);
-}
-
-static bool run_case(pen_device *device, pen_device *emulator, const selftest_case *test, FILE *out) {
-    fprintf(out, "%-38s", test->name);
-    fflush(out); // so that a case that takes the host down is on record
-    trial expected = {0}, found = {0};
-    pen_error err;
-    bool passed = run_trial(emulator, test, &expected, &err) == PEN_OK;
-    if (!passed)
-        pen_error_prefix(&err, "on the emulator");
-    passed = passed && run_trial(device, test, &found, &err) == PEN_OK &&
-             compare(&found.result, &expected.result, &err) == PEN_OK;
-    if (passed)
-        fputs("ok\n", out);
-    else
-        fprintf(out, "FAILED: %s\n", err.message);
-    free_trial(&expected);
-    free_trial(&found);
-    return passed;
-}
-
-static pen_status run_cases(pen_device *device, pen_device *emulator, FILE *out, pen_error *err) {
-    const pen_chip_info *info = pen_device_describe(device);
-    fprintf(out, "penrose %s on %s: %s, firmware %s, columns 0x%x, banks 0x%x, %u MHz\n", pen_version(), info->name,
-            info->board, info->firmware, info->enabled_columns, info->enabled_banks, info->clock_mhz);
-    size_t failures = 0;
-    for (size_t i = 0; i < PEN_COUNT(cases); i++)
-        failures += !run_case(device, emulator, &cases[i], out);
-    if (failures)
-        return pen_fail(err, PEN_ERR_DEVICE, "%zu of %zu cases failed on %s", failures, PEN_COUNT(cases), info->name);
-    fprintf(out, "all %zu cases gave the emulator's bytes\n", PEN_COUNT(cases));
-    return PEN_OK;
-}
-
-pen_status cli_selftest_suite(const char *device, FILE *out, pen_error *err) {
-    pen_device *tested, *emulator;
-    PEN_TRY(pen_device_open(device, &tested, err));
-    pen_status status = pen_device_open("emu", &emulator, err);
-    if (status == PEN_OK) {
-        status = run_cases(tested, emulator, out, err);
-        pen_device_close(emulator);
-    }
-    pen_device_close(tested);
-    return status;
-}
+// Each leans on one part of the chip, so that a wrong time points to one part of the model.
+const selftest_case selftest_probes[] = {
+    {.name = "dispatch: an empty op", .record = nothing},
+    {"matrix unit: one core, HiFi4",
+     matmul,
+     {OF(BF16, 256, 256), OF(BF16, 256, 256), OF(BF16, 256, 256)},
+     {.cores = 1}},
+    {"unpackers: one core, LoFi",
+     matmul,
+     {OF(BF16, 256, 256), OF(BF16, 256, 256), OF(BF16, 256, 256)},
+     {.fidelity = PEN_LOFI, .bf16_sums = true, .cores = 1}},
+    {"packer: one core, depth 32",
+     matmul,
+     {OF(BFP8, 512, 512), OF(BFP8, 512, 32), OF(BFP8, 32, 512)},
+     {.fidelity = PEN_LOFI, .bf16_sums = true, .cores = 1}},
+    {"multicast: matmul on all cores",
+     matmul,
+     {OF(BFP8, 640, 768), OF(BFP8, 640, 768), OF(BFP8, 768, 768)},
+     {.fidelity = PEN_HIFI2}},
+    {"DRAM reads: row by BFP8 weights",
+     matmul,
+     {OF(BF16, 4096), OF(BF16, 1024), STORED(TILE_COLUMNS, BFP8, 1024, 4096)},
+     {.fidelity = PEN_HIFI2}},
+    {"DRAM reads and writes: add", add, {OF(BF16, 1024, 1024), OF(BF16, 1024, 1024), OF(BF16, 1024, 1024)}},
+    {"DRAM writes: copy BFP4 to fp32", copy, {OF(FP32, 1024, 1024), OF(BFP4, 1024, 1024)}},
+    {"SFPU: GELU", gelu, {OF(BFP8, 1024, 1024), OF(BFP8, 1024, 1024)}},
+    {"SFPU and unpacker: softmax", plain_softmax, {OF(BF16, 512, 1024), OF(BF16, 512, 1024)}},
+    {"latency: RMS norm of one row", rms_norm, {OF(BF16, 4096), OF(BF16, 4096), OF(BF16, 4096)}},
+    {"latency: attention for one token",
+     attention,
+     {OF(BF16, 256), OF(BF16, 256), STORED(TILE_ROWS, BF16, 4, 128, 64), OF(BF16, 256)}},
+    {0},
+};
