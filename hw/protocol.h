@@ -30,7 +30,7 @@ enum {
     PEN_BUFFERS = 8,
     PEN_SEMAPHORES = 8,
     PEN_VARIABLES = 8,
-    PEN_ARGUMENT_BYTES = 336,
+    PEN_ARGUMENT_BYTES = 464,
     PEN_TILE_WIDTH = 32,
     PEN_FACE_WIDTH = 16,
 };
@@ -259,7 +259,7 @@ typedef struct {
     pen_step fetched[2];
 } pen_control;
 
-_Static_assert(sizeof(pen_step) == 640, "host and device must agree");
+_Static_assert(sizeof(pen_step) == 768, "host and device must agree");
 _Static_assert(PEN_CONTROL_ADDRESS + sizeof(pen_control) <= PEN_CODE_ADDRESS, "the control block must fit");
 
 #endif
