@@ -8,7 +8,8 @@
 #define PEN_NIU_STRIDE 0x10000u
 #define PEN_NIU_BASE(noc) (0xFFB20000u + PEN_NIU_STRIDE * (noc))
 
-#define PEN_NOC_BURST_BYTES 16384u // the largest packet; ttsim refuses longer requests
+#define PEN_NOC_BURST_BYTES 16384u         // the largest packet; ttsim refuses longer requests
+#define PEN_NOC_SAFE_DRAM_READ_BYTES 2048u // beside writes to DRAM on the same NoC (tt-metal 52270)
 #define PEN_NOC_FLIT_BYTES 64u
 // Source and destination addresses must be congruent modulo these.
 #define PEN_NOC_ALIGN 16u

@@ -127,9 +127,10 @@ typedef struct {
 enum { PEN_SEM_HALVES, PEN_SEM_ONE_HALF, PEN_SEM_DEST_FREE, PEN_SEM_DEST_LOADED, PEN_SEM_FIRST_FREE };
 
 enum {
-    PEN_KERNEL_LOGS = 1,        // it writes events
-    PEN_KERNEL_UNSETTLES = 2,   // it changes settings of the coprocessor that other kernels rely on
-    PEN_KERNEL_ALL_FORMATS = 4, // it was built with PEN_ALL_FORMATS
+    PEN_KERNEL_LOGS = 1,          // it writes events
+    PEN_KERNEL_UNSETTLES = 2,     // it changes settings of the coprocessor that other kernels rely on
+    PEN_KERNEL_ALL_FORMATS = 4,   // it was built with PEN_ALL_FORMATS
+    PEN_KERNEL_READER_WRITES = 8, // its reader may write DRAM
 };
 
 // What a kernel calls each core, alone and with the chip's name for it.
@@ -161,7 +162,14 @@ typedef struct {
 // An early one starts on each tile as soon as the tile is free, while others may still run the step before. Its kernel
 // calls pen_await_turn before it sends anything, or reads what that step may write. Its reader starts sooner still, and
 // calls pen_await_buffers before it touches a buffer.
-enum { PEN_STEP_INVALIDATE_CODE = 1, PEN_STEP_TIMED = 2, PEN_STEP_RESTORED = 4, PEN_STEP_EARLY = 8 };
+// One with short reads has PEN_KERNEL_READER_WRITES, and no early step follows it.
+enum {
+    PEN_STEP_INVALIDATE_CODE = 1,
+    PEN_STEP_TIMED = 2,
+    PEN_STEP_RESTORED = 4,
+    PEN_STEP_EARLY = 8,
+    PEN_STEP_SHORT_READS = 16
+};
 
 // One launch of one kernel. It carries its semaphores, so that all are zero before any tile starts.
 typedef struct {

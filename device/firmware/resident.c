@@ -34,7 +34,11 @@ void OF_CORE(pen_wrapper)(const void *arguments) {
     const pen_kernel_header *header = (const pen_kernel_header *)(uintptr_t)step->kernel;
     if (step->flags & PEN_STEP_TIMED)
         pen_zone_begin(NULL);
+    if (PEN_IS_READER)
+        PEN_SELF->short_reads = step->flags & PEN_STEP_SHORT_READS;
     enter(step->kernel + header->entries[PEN_RISC], arguments);
+    if (PEN_IS_READER)
+        PEN_SELF->short_reads = false;
     drain();
     if (step->flags & PEN_STEP_TIMED)
         pen_zone_end(NULL);

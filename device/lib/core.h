@@ -48,7 +48,8 @@ typedef struct {
     uint32_t xy;
     uint32_t reads, acks, atomics; // what the NIU's counters will show once all that was sent has finished
     uint32_t banks;
-    uint32_t setup[2]; // what each unpacker, or the packer, is configured for; 0 if unknown
+    uint32_t short_reads; // see pen_read_burst
+    uint32_t setup[2];    // what each unpacker, or the packer, is configured for; 0 if unknown
     uint32_t dest_half, dest_half_rows, dest_use, dest_is_fp16;
     uint32_t product_cycles; // that the matrix unit spends on a product of two tiles; see throttle.h
     pen_cursor cursors[PEN_BUFFERS];

@@ -3,6 +3,7 @@
 PROVIDE(pen_trait_LOGS = 0);
 PROVIDE(pen_trait_UNSETTLES = 0);
 PROVIDE(pen_trait_ALL_FORMATS = 0);
+PROVIDE(pen_trait_READER_WRITES = 0);
 PROVIDE(pen_protocol = 0);
 SECTIONS {
     .text 0 : {
@@ -11,7 +12,7 @@ SECTIONS {
         LONG(end2 > entry2 ? entry2 : 0)
         LONG(end3 > entry3 ? entry3 : 0)
         LONG(end4 > entry4 ? entry4 : 0)
-        LONG(pen_trait_LOGS | pen_trait_UNSETTLES | pen_trait_ALL_FORMATS)
+        LONG(pen_trait_LOGS | pen_trait_UNSETTLES | pen_trait_ALL_FORMATS | pen_trait_READER_WRITES)
         LONG(constants)
         LONG(pen_protocol)
         entry0 = ABSOLUTE(.); KEEP(*(.entry.0)) end0 = ABSOLUTE(.);

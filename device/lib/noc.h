@@ -4,6 +4,7 @@
 #define PEN_LIB_NOC_H
 
 #include "device/lib/core.h"
+#include "hw/grid.h"
 
 #define PEN_NOC (PEN_IS_READER ? 0u : 1u)
 
@@ -37,25 +38,47 @@ PEN_INLINE void pen_noc_start(uint32_t initiator, uint32_t far, uint32_t xy, uin
     PEN_INITIATOR(initiator, CMD_CTRL) = 1;
 }
 
-// Sends `bytes` in bursts and returns how many there were.
-PEN_INLINE uint32_t pen_noc_send(uint32_t initiator, uint32_t far, uint32_t xy, uint32_t from, uint32_t to,
-                                 uint32_t bytes) {
+// Sends `bytes` in bursts of at most `burst`, and returns how many there were.
+PEN_INLINE uint32_t pen_noc_send_bursts(uint32_t initiator, uint32_t far, uint32_t xy, uint32_t from, uint32_t to,
+                                        uint32_t bytes, uint32_t burst) {
     uint32_t bursts = 0;
-    for (uint32_t done = 0; done < bytes; done += PEN_NOC_BURST_BYTES, bursts++) {
+    for (uint32_t done = 0; done < bytes; done += burst, bursts++) {
         pen_await_initiator(initiator);
-        pen_noc_start(initiator, far, xy, from + done, to + done, pen_min(bytes - done, PEN_NOC_BURST_BYTES));
+        pen_noc_start(initiator, far, xy, from + done, to + done, pen_min(bytes - done, burst));
     }
     return bursts;
 }
 
-// Starts a read. The addresses must be congruent modulo 16, or modulo 64 for DRAM.
-PEN_INLINE void pen_noc_read(uint32_t local, uint32_t xy, uint32_t remote, uint32_t bytes) {
-    PEN_SELF->reads += pen_noc_send(PEN_FOR_READS, PEN_NOC_TARG_ADDR_HI, xy, remote, local, bytes);
+PEN_INLINE uint32_t pen_noc_send(uint32_t initiator, uint32_t far, uint32_t xy, uint32_t from, uint32_t to,
+                                 uint32_t bytes) {
+    return pen_noc_send_bursts(initiator, far, xy, from, to, bytes, PEN_NOC_BURST_BYTES);
 }
 
-// Starts a write. The addresses must be congruent modulo 16. Call pen_publish first if this core stored the data.
-PEN_INLINE void pen_noc_write(uint32_t xy, uint32_t remote, uint32_t local, uint32_t bytes) {
+// A long read of DRAM can lose its response, and hang the chip, while any tile writes DRAM over the same NoC (tt-metal
+// 52270). Writers do that all the time. Short bursts are slower, so readers keep to them only in kernels whose reader
+// writes: the firmware then sets `short_reads`.
+PEN_INLINE uint32_t pen_read_burst(uint32_t xy) {
+    bool is_dram = PEN_NOC_X(xy) - PEN_TRANSLATED_DRAM_X < 2;
+    return (PEN_IS_WRITER || PEN_SELF->short_reads) && is_dram ? PEN_NOC_SAFE_DRAM_READ_BYTES : PEN_NOC_BURST_BYTES;
+}
+
+// Starts a read. The addresses must be congruent modulo 16, or modulo 64 for DRAM.
+PEN_INLINE void pen_noc_read(uint32_t local, uint32_t xy, uint32_t remote, uint32_t bytes) {
+    PEN_SELF->reads +=
+        pen_noc_send_bursts(PEN_FOR_READS, PEN_NOC_TARG_ADDR_HI, xy, remote, local, bytes, pen_read_burst(xy));
+}
+
+// Starts a write to a tile's L1. The addresses must be congruent modulo 16. Call pen_publish first if this core stored
+// the data.
+PEN_INLINE void pen_noc_write_l1(uint32_t xy, uint32_t remote, uint32_t local, uint32_t bytes) {
     PEN_SELF->acks += pen_noc_send(PEN_FOR_WRITES, PEN_NOC_RET_ADDR_HI, xy, local, remote, bytes);
+}
+
+// The same to anywhere. In a reader, it slows the kernel's reads of DRAM: see pen_read_burst.
+PEN_INLINE void pen_noc_write(uint32_t xy, uint32_t remote, uint32_t local, uint32_t bytes) {
+    if (PEN_IS_READER)
+        PEN_HAS_TRAIT(READER_WRITES);
+    pen_noc_write_l1(xy, remote, local, bytes);
 }
 
 // Adds to a pen_noc_word of any tile.

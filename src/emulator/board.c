@@ -32,7 +32,7 @@ static const struct {
     {",fault=weak-dram", PEN_BOARD_WEAK_DRAM, PEN_ARC_VERSION(19, 7)},
     {",fault=broken-dram", PEN_BOARD_BROKEN_DRAM, PEN_ARC_VERSION(19, 7)},
     {",fault=first-unpack", PEN_BOARD_BAD_FIRST_UNPACK, PEN_ARC_VERSION(19, 7)},
-    {",fault=half-dest", PEN_BOARD_HALF_DEST_HANGS, FIRMWARE_19_5},
+    {",fault=reported-hangs", PEN_BOARD_REPORTED_HANGS, FIRMWARE_19_5},
 };
 
 // Reads "KEY=MASK" and moves past it. False if `*text` holds anything else, or a mask that is empty or too wide.
@@ -112,10 +112,10 @@ static pen_status parse_fault(pen_board *board, const char *suffix, pen_error *e
             board->firmware = faults[i].firmware;
             return PEN_OK;
         }
-    return pen_fail(
-        err, PEN_ERR_ARGUMENT,
-        "a board cannot have \"%s\": the faults are power-cable, weak-dram, broken-dram, first-unpack and half-dest",
-        suffix + 1);
+    return pen_fail(err, PEN_ERR_ARGUMENT,
+                    "a board cannot have \"%s\": the faults are power-cable, weak-dram, broken-dram, first-unpack and "
+                    "reported-hangs",
+                    suffix + 1);
 }
 
 pen_status pen_board_init(pen_board *board, const char *name, pen_error *err) {

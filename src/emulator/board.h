@@ -26,7 +26,7 @@ typedef enum {
     PEN_BOARD_WEAK_DRAM,        // the last bank fails its memory test, until it has been retrained twice
     PEN_BOARD_BROKEN_DRAM,      // it fails for good
     PEN_BOARD_BAD_FIRST_UNPACK, // each tile's first UNPACR gives wrong values (erratum SYS-3628)
-    PEN_BOARD_HALF_DEST_HANGS,  // as tt-metal 56073 reports; only the checker can tell when it would
+    PEN_BOARD_REPORTED_HANGS,   // those of tt-metal 56073 and 52270; only the checker can tell when they might
 } pen_board_fault;
 
 typedef struct {

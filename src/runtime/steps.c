@@ -182,6 +182,8 @@ static pen_status make_step(const pen_steps *steps, const pen_launch *launch, pe
     // A caller's kernel may push any instruction, so it is not taken at its word.
     if (launch->kernel->copy || launch->kernel->header.traits & PEN_KERNEL_UNSETTLES)
         step->flags = PEN_STEP_RESTORED;
+    if (launch->kernel->header.traits & PEN_KERNEL_READER_WRITES)
+        step->flags |= PEN_STEP_SHORT_READS;
     step->bytes = offsetof(pen_step, arguments) + launch->argument_bytes;
     if (launch->argument_bytes)
         memcpy(step->arguments, launch->arguments, launch->argument_bytes);
@@ -227,7 +229,7 @@ void pen_steps_start_early(pen_steps *steps) {
         return;
     pen_recorded_step *last = &steps->list.items[steps->list.count - 1];
     uint32_t flags = flags_of(last) | PEN_STEP_EARLY;
-    if (!((flags | flags_of(last - 1)) & PEN_STEP_RESTORED))
+    if (!((flags | flags_of(last - 1)) & (PEN_STEP_RESTORED | PEN_STEP_SHORT_READS)))
         memcpy(last->step + offsetof(pen_step, flags), &flags, sizeof flags);
 }
 

@@ -22,6 +22,8 @@ penrose_kernels(driver_recover ${CMAKE_CURRENT_SOURCE_DIR}/kernels)
 add_test(NAME driver_selftest COMMAND penrose_cli selftest --device emu:columns=0x1a5b,banks=0x6d,fault=first-unpack)
 set_tests_properties(driver_selftest PROPERTIES PASS_REGULAR_EXPRESSION
                      "firmware 19.7.0.*dispatch: an empty op +[1-9][0-9]+\n.*all [0-9]+ cases passed")
+add_test(NAME driver_reported_hangs COMMAND penrose_cli selftest --no-times --device emu:columns=0x7,banks=0x3,fault=reported-hangs)
+set_tests_properties(driver_reported_hangs PROPERTIES ENVIRONMENT PENROSE_CHECK=1)
 add_test(NAME driver_cores COMMAND penrose_cli cores --device emu:p100 --json)
 add_test(NAME driver_recover_command COMMAND penrose_cli recover --device emu:p150-140)
 add_test(NAME driver_no_card COMMAND sh -c "\"$@\" info --device card:999 2>&1; echo exit $?" sh

@@ -173,7 +173,7 @@ static void a_boot_undoes_other_softwares_settings(void **state) {
 static void the_ops_keep_clear_of_dests_errata(void **state) {
     (void)state;
     setenv("PENROSE_CHECK", "1", 1);
-    open_device("emu:columns=0x1,banks=0x1,fault=half-dest");
+    open_device("emu:columns=0x1,banks=0x1,fault=reported-hangs");
     expect_the_product();
     compute(true, &again);
     EXPECT_ERROR(commit(CLEAR_UNDER_THE_MATRIX_UNIT, &err), PEN_ERR_DEVICE, "reported to hang");

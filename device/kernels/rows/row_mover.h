@@ -86,7 +86,7 @@ PEN_OUTLINE void send_summary(sender *from) {
     uint32_t parts = from->parts, arrived = summaries_semaphore(from->sent++);
     uint32_t bytes = PEN_ROW_SUMMARY_TILES * pen_tile_size(page), own = pen_cb_wait(PEN_ROW_SUMMARY).address;
     choose_write_channel(USUAL_CHANNEL + 1); // not behind the reads that wait for a bank
-    pen_noc_write(from->team[0], page.address + from->part * bytes, own, bytes);
+    pen_noc_write_l1(from->team[0], page.address + from->part * bytes, own, bytes);
     repeat_for_team(from, PEN_FOR_WRITES, PEN_NOC_RET_ADDR_HI);
     PEN_SELF->acks += parts - 1;
     choose_write_channel(USUAL_CHANNEL);
@@ -165,7 +165,7 @@ PEN_INLINE void fetch_affine(const pen_row_args *args, uint32_t options, const s
         for (uint32_t other = core + parts; other < end; other += parts)
             FOR_AFFINE (cb, options) {
                 pen_tile page = pen_cb_page(cb);
-                pen_noc_write(stream_core_xy(other), page.address, page.address, tiles * pen_tile_size(page));
+                pen_noc_write_l1(stream_core_xy(other), page.address, page.address, tiles * pen_tile_size(page));
             }
         pen_wait_writes();
         for (uint32_t other = core + parts; other < end; other += parts)

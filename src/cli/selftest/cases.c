@@ -160,6 +160,7 @@ const selftest_case selftest_untried[] = {
      matmul,
      {OF(BF16, 640, 768), OF(BF16, 640, 512), OF(BF16, 512, 768)},
      {.fidelity = PEN_LOFI, .cores = ALL_CORES}},
+    {"long DRAM reads beside writes", copy, {OF(BF16, 256, 4096), OF(BF16, 256, 4096)}},
     {"steps sent while kernels multicast",
      chain,
      {OF(FP32, 320, 128), OF(BF16, 320, 64), OF(BF16, 64, 128), OF(FP32, 320, 128)},

@@ -191,8 +191,9 @@ struct pen_checker {
     pen_observer observer;
     pen_emu *emu;
     size_t mapped_bytes;
-    uint32_t host_memory_call; // the clock call in which the chip last read the host's memory
-    bool host_polled;          // since the last clock call
+    uint32_t host_memory_call;           // the clock call in which the chip last read the host's memory
+    bool host_polled;                    // since the last clock call
+    pen_time dram_mix[PEN_NOC_COUNT][2]; // the latest write to DRAM, and the latest long read
     double stuck_seconds, stuck_at;
     pen_memory_check memories[PEN_MEMORIES];
     pen_load_site load_sites[PEN_LOAD_SITES];

@@ -151,6 +151,20 @@ static void check_link(pen_checker *checker, pen_niu_check *niu, const pen_recor
                           request->noc);
 }
 
+// tt-metal 52270. The vendor's kernels have long done this, so it is a finding only on a board that is given the fault.
+static void check_dram_mix(pen_checker *checker, const pen_packet *packet, pen_time time) {
+    bool reads = packet->kind == PEN_PACKET_READ;
+    const pen_record *access = pen_check_find(checker, time);
+    if (!access || (reads && packet->bytes <= PEN_NOC_SAFE_DRAM_READ_BYTES))
+        return;
+    const pen_record *other = pen_check_find(checker, checker->dram_mix[packet->noc][!reads]);
+    checker->dram_mix[packet->noc][reads] = time;
+    if (other && !pen_check_packet_is_done(checker, other, access))
+        pen_report_hazard(
+            checker, access->actor, access->pc, other->actor, other->pc, reads ? "sent the write" : "sent the read",
+            "a long read of DRAM and a write to DRAM may overlap on NoC %u, which is reported to hang", packet->noc);
+}
+
 void pen_check_packet(pen_observer *self, const pen_packet *packet) {
     static const pen_use far_uses[] = {
         [PEN_PACKET_READ] = PEN_USE_FETCH, [PEN_PACKET_WRITE] = PEN_USE_DELIVER, [PEN_PACKET_ATOMIC] = PEN_USE_ATOMIC};
@@ -177,6 +191,9 @@ void pen_check_packet(pen_observer *self, const pen_packet *packet) {
     if (packet->kind == PEN_PACKET_WRITE && !(packet->control & PEN_NOC_CMD_INLINE))
         access_memory(checker, access, PEN_USE_SEND, sender.tile, packet->own_address);
     pen_time far = access_far_end(checker, packet, access);
+    if (checker->emu->board.fault == PEN_BOARD_REPORTED_HANGS && !(packet->control & PEN_NOC_CMD_MULTICAST) &&
+        packet->node.kind == PEN_GRID_DRAM)
+        check_dram_mix(checker, packet, far);
     access->previous = packet->kind == PEN_PACKET_ATOMIC ? far : PEN_NEVER;
     if (packet->kind != PEN_PACKET_WRITE && flight_of(niu, niu->sent)->responses)
         access_memory(checker, access, PEN_USE_LAND, sender.tile, packet->own_address);

@@ -91,7 +91,7 @@ static void clear_dest(const scene *s, pen_ZEROACC fields) {
     for (unsigned first = fields.where % 2 * count % PEN_DEST_BLOCKS, i = 0; i < count; i++)
         use_block(s, first + i, true);
     const pen_pack_plan *packed = &s->tensix->packer.plan;
-    if (s->checker->emu->board.fault != PEN_BOARD_HALF_DEST_HANGS || fields.mode != PEN_ZEROACC_HALF ||
+    if (s->checker->emu->board.fault != PEN_BOARD_REPORTED_HANGS || fields.mode != PEN_ZEROACC_HALF ||
         !packed->block_float || packed->wide)
         return;
     for (unsigned block = 0; block < PEN_DEST_BLOCKS; block++)
