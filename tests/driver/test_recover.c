@@ -54,6 +54,7 @@ static void die_in_a_matmul(unsigned reads) {
     pen_device *device;
     pen_tensor *in, *out;
     pen_program *work = open_with_program(&device);
+    pen_program_set_optimized(work, false);
     pen_tensor_spec spec = {PEN_SHAPE(256, 256), .format = PEN_BF16};
     EXPECT_OK(pen_tensor_create(device, &spec, &in, &err));
     EXPECT_OK(pen_tensor_create(device, &spec, &out, &err));
