@@ -5,7 +5,7 @@ import json
 
 import numpy as np
 import pytest
-from command import PENROSE, read_logits, refusal, succeed
+from command import PENROSE, penrose, read_logits, refusal, succeed
 from tiny_model import CONFIGS, LLAMA, weights_for, write_checkpoint, write_gguf
 
 SMALL = LLAMA | {"num_hidden_layers": 1}
@@ -99,3 +99,20 @@ def test_the_penalty_follows_rewinds(window, tmp_path):
         assert token.value == penalized(logits, ids[-(window or len(ids)) :], penalty).argmax()
     c.pen_model_close(model)
     c.pen_device_close(device)
+
+
+def test_an_old_checkpoint_names_its_tokens_in_a_file_of_their_own(tmp_path):
+    folder = write_checkpoint(tmp_path / "model", SMALL, weights_for(SMALL))
+    (folder / "tokenizer_config.json").write_text(json.dumps({"chat_template": "{{ bos_token }}Hi", "bos_token": "x"}))
+    (folder / "special_tokens_map.json").write_text(json.dumps({"bos_token": {"content": "<|im_start|>"}}))
+    succeed("run", folder, "-p", "unused", "-n", 1, "--logits", tmp_path / "chat")
+    succeed("run", folder, "--raw", "-p", "<|im_start|>Hi", "-n", 1, "--logits", tmp_path / "raw")
+    assert (tmp_path / "chat").read_bytes() == (tmp_path / "raw").read_bytes()
+
+
+def test_a_filter_that_only_sampling_would_use(tmp_path):
+    folder = write_checkpoint(tmp_path, SMALL, weights_for(SMALL))
+    (folder / "generation_config.json").write_text(json.dumps({"typical_p": 0.5}))
+    succeed("run", folder, "-p", "Hi", "-n", 1)
+    done = penrose("run", folder, "-p", "Hi", "-n", 1, "--temp", 1)
+    assert done.returncode == 1 and b"typical_p" in done.stderr

@@ -127,6 +127,17 @@ def test_added_token_flags(tmp_path):
     check(tokenizer, save(tokenizer, tmp_path), ["".join(rng.choices(parts, k=8)) for _ in range(2000)])
 
 
+def test_what_tokenizer_config_json_changes(tmp_path):
+    tokenizer = make_tokenizer("gpt2")
+    save(tokenizer, tmp_path)
+    tokenizer.add_special_tokens(["<new>"])
+    tokenizer.pre_tokenizer = byte_level(add_prefix_space=True)
+    listed = {token.pop("id"): token for token in json.loads(tokenizer.to_str())["added_tokens"]}
+    settings = {"tokenizer_class": "GPT2TokenizerFast", "add_prefix_space": True, "added_tokens_decoder": listed}
+    write_json(tmp_path / "tokenizer_config.json", settings)
+    check(tokenizer, tmp_path, ["the<new>the<|im_end|>"])
+
+
 def test_special_tokens_can_stay_text(tmp_path):
     tokenizer = make_tokenizer("qwen")
     tokenizer.encode_special_tokens = True

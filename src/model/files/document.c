@@ -71,9 +71,51 @@ static pen_status merge_token_map(const char *folder, json_t **tokenizer_config,
     return PEN_OK;
 }
 
+// A fine-tuned model may list its new tokens in tokenizer_config.json alone.
+static pen_status add_listed_tokens(json_t *tokenizer, json_t *listed, pen_error *err) {
+    json_t *known = json_object(), *added = json_array(), *token;
+    int failed = json_is_array(json_object_get(tokenizer, "added_tokens")) &&
+                 json_array_extend(added, json_object_get(tokenizer, "added_tokens"));
+    for (size_t i = 0; i < json_array_size(added); i++)
+        json_object_set_new(known, json_string_value(json_object_get(json_array_get(added, i), "content")),
+                            json_true());
+    const char *id;
+    json_object_foreach(listed, id, token) {
+        const char *content = json_string_value(json_object_get(token, "content"));
+        if (!content || json_object_get(known, content))
+            continue;
+        failed |= json_object_set_new(token, "id", json_loads(id, JSON_DECODE_ANY, NULL));
+        failed |= json_array_append(added, token);
+    }
+    json_decref(known);
+    failed |= json_object_set_new(tokenizer, "added_tokens", added);
+    return failed ? pen_fail(err, PEN_ERR_FORMAT, "added_tokens_decoder does not give tokens by their ids") : PEN_OK;
+}
+
+// The keys of tokenizer_config.json by which transformers changes the tokenizer that it has read.
+static pen_status apply_tokenizer_config(const char *folder, json_t *tokenizer, pen_error *err) {
+    json_t *settings = NULL;
+    if (json_is_object(tokenizer))
+        PEN_TRY(read_one_file(folder, PEN_DOC_TOKENIZER_CONFIG, &settings, err));
+    const char *class = json_string_value(json_object_get(settings, "tokenizer_class"));
+    json_t *prefix_space = json_object_get(settings, "add_prefix_space");
+    json_t *step = json_object_get(tokenizer, "pre_tokenizer");
+    if (json_is_boolean(prefix_space) && class && pen_has_prefix(class, "GPT2Tokenizer") &&
+        pen_json_is_text(json_object_get(step, "type"), "ByteLevel"))
+        json_object_set(step, "add_prefix_space", prefix_space);
+    json_t *listed = pen_json_get(settings, "added_tokens_decoder");
+    pen_status status = listed ? add_listed_tokens(tokenizer, listed, err) : PEN_OK;
+    if (status != PEN_OK)
+        pen_document_blame(folder, PEN_DOC_TOKENIZER_CONFIG, err);
+    json_decref(settings);
+    return status;
+}
+
 static pen_status read_from_folder(const char *folder, pen_document document, json_t **json, pen_error *err) {
     PEN_TRY(read_one_file(folder, document, json, err));
-    pen_status status = document == PEN_DOC_TOKENIZER_CONFIG ? merge_token_map(folder, json, err) : PEN_OK;
+    pen_status status = document == PEN_DOC_TOKENIZER_CONFIG ? merge_token_map(folder, json, err)
+                        : document == PEN_DOC_TOKENIZER      ? apply_tokenizer_config(folder, *json, err)
+                                                             : PEN_OK;
     if (status != PEN_OK)
         json_decref(*json);
     return status;
