@@ -3,6 +3,7 @@
 //
 //     probe resolve MODEL [tokenizer-only]       the local path; progress on standard error
 //     probe config PATH
+//     probe templates PATH
 //     probe tensor PATH NAME ROWS COLS [STEP]    fp32 or 16-bit values, read STEP rows at a time
 //     probe tokenize PATH FLAGS                  a JSON list of texts -> a list of lists of ids
 //     probe decode PATH                          a JSON list of ids -> the text of each, and of the end
@@ -16,6 +17,7 @@
 
 #include "base/arith.h"
 #include "model/files/checkpoint.h"
+#include "model/files/document.h"
 #include "model/files/json.h"
 #include "penrose/chat.h"
 #include "penrose/hub.h"
@@ -43,8 +45,8 @@ static json_t *ids_to_json(const uint32_t *ids, size_t count) {
 }
 
 // In place of the C library's, so that tests can add up the pauses between retries and need not wait.
-int usleep(useconds_t microseconds) {
-    fprintf(stderr, "progress: pause %u\n", microseconds);
+int usleep(useconds_t useconds) {
+    fprintf(stderr, "progress: pause %u\n", useconds);
     return 0;
 }
 
@@ -81,6 +83,12 @@ static void config(char **args) {
                     ids_to_json(c.stop_tokens, c.stop_token_count), "temperature", c.temperature, "top_p", c.top_p,
                     "top_k", c.top_k, "min_p", c.min_p, "penalty", c.repetition_penalty, "window",
                     (json_int_t)c.penalty_window, "max_new_tokens", c.max_new_tokens, "max_length", c.max_length));
+}
+
+static void templates(char **args) {
+    json_t *json;
+    check(pen_document_read(args[0], PEN_DOC_CHAT_TEMPLATE, &json, &err));
+    print(json);
 }
 
 static void write_matrix(const pen_matrix *matrix) {
@@ -179,9 +187,9 @@ int main(int argc, char **argv) {
         const char *name;
         int arguments;
         void (*run)(char **args);
-    } commands[] = {{"resolve", 1, resolve},    {"config", 1, config}, {"tensor", 4, tensor},
-                    {"tokenize", 2, tokenize},  {"decode", 1, decode}, {"chat", 1, chat},
-                    {"time", 2, time_tokenizer}};
+    } commands[] = {{"resolve", 1, resolve}, {"config", 1, config},      {"templates", 1, templates},
+                    {"tensor", 4, tensor},   {"tokenize", 2, tokenize},  {"decode", 1, decode},
+                    {"chat", 1, chat},       {"time", 2, time_tokenizer}};
     for (size_t i = 0; i < PEN_COUNT(commands); i++) {
         if (argc >= 2 + commands[i].arguments && strcmp(argv[1], commands[i].name) == 0) {
             commands[i].run(argv + 2);

@@ -147,6 +147,11 @@ def test_stop_tokens_are_also_known_by_their_spelling(tokens, stops, tmp_path):
     assert sorted(probe("config", path)["stop"]) == stops
 
 
+def test_a_second_template_for_tools(tmp_path):
+    path = write(tmp_path, keys={"tokenizer.chat_template": "a", "tokenizer.chat_template.tool_use": "b"})
+    assert probe("templates", path) == [{"name": "default", "template": "a"}, {"name": "tool_use", "template": "b"}]
+
+
 def tokenizer_keys(tokenizer, pre):
     document = json.loads(tokenizer.to_str())
     types = {token["id"]: 3 if token["special"] else 4 for token in document["added_tokens"]}

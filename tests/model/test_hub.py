@@ -322,6 +322,14 @@ def test_old_checkpoints_bring_their_token_map(hub):
     assert "special_tokens_map.json" in names(resolve())
 
 
+def test_a_second_template_for_tools(hub):
+    hub.files |= {"chat_template.jinja": b"a", "additional_chat_templates/tool_use.jinja": b"b"}
+    assert probe("templates", resolve()) == [
+        {"name": "default", "template": "a"},
+        {"name": "tool_use", "template": "b"},
+    ]
+
+
 INTERRUPTED = """
 import os, sys, threading
 from penrose import _hub

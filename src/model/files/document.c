@@ -111,11 +111,35 @@ static pen_status apply_tokenizer_config(const char *folder, json_t *tokenizer, 
     return status;
 }
 
+json_t *pen_document_list_templates(json_t *usual, json_t *for_tools) {
+    return json_pack("[{ss so} {ss so}]", "name", "default", "template", usual, "name", "tool_use", "template",
+                     for_tools);
+}
+
+static pen_status add_tool_template(const char *folder, json_t **templates, pen_error *err) {
+    char path[PATH_MAX];
+    PEN_TRY(pen_path_format(path, err, "%s/" PEN_TOOL_TEMPLATE, folder));
+    if (!*templates || !pen_path_exists(path))
+        return PEN_OK;
+    json_t *for_tools;
+    PEN_TRY(read_plain_text(path, &for_tools, err));
+    *templates = pen_document_list_templates(*templates, for_tools);
+    return *templates ? PEN_OK : pen_fail_no_memory(err);
+}
+
+// Adds what other files of the folder say on the document's subject.
+static pen_status complete(const char *folder, pen_document document, json_t **json, pen_error *err) {
+    switch (document) {
+    case PEN_DOC_TOKENIZER: return apply_tokenizer_config(folder, *json, err);
+    case PEN_DOC_TOKENIZER_CONFIG: return merge_token_map(folder, json, err);
+    case PEN_DOC_CHAT_TEMPLATE: return add_tool_template(folder, json, err);
+    default: return PEN_OK;
+    }
+}
+
 static pen_status read_from_folder(const char *folder, pen_document document, json_t **json, pen_error *err) {
     PEN_TRY(read_one_file(folder, document, json, err));
-    pen_status status = document == PEN_DOC_TOKENIZER_CONFIG ? merge_token_map(folder, json, err)
-                        : document == PEN_DOC_TOKENIZER      ? apply_tokenizer_config(folder, *json, err)
-                                                             : PEN_OK;
+    pen_status status = complete(folder, document, json, err);
     if (status != PEN_OK)
         json_decref(*json);
     return status;

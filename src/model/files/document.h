@@ -18,7 +18,7 @@ typedef enum {
     PEN_DOC_GENERATION,
     PEN_DOC_TOKENIZER,
     PEN_DOC_TOKENIZER_CONFIG,
-    PEN_DOC_CHAT_TEMPLATE, // a JSON string; in a folder, plain text
+    PEN_DOC_CHAT_TEMPLATE, // a JSON string, or a list of named ones; in a folder, plain text
     PEN_DOC_COUNT,
 } pen_document;
 
@@ -32,6 +32,12 @@ bool pen_document_is_required(pen_document document);
 // tokenizer_config.json, which may be NULL here.
 #define PEN_TOKEN_MAP "special_tokens_map.json"
 bool pen_document_wants_token_map(const json_t *tokenizer_config);
+
+// A model may have a second chat template, for conversations with tools.
+#define PEN_TOOL_TEMPLATE "additional_chat_templates/tool_use.jinja"
+
+// The two as a list, in the form that tokenizer_config.json has for it. Takes both references.
+json_t *pen_document_list_templates(json_t *usual, json_t *for_tools);
 
 // Gives a new reference, or NULL for a document that is neither there nor required.
 pen_status pen_document_read(const char *path, pen_document document, json_t **json, pen_error *err);

@@ -264,7 +264,9 @@ static json_t *tokenizer_config_document(gguf_model *model) {
 }
 
 static json_t *chat_template_document(gguf_model *model) {
-    return json_incref(get(model, "tokenizer.chat_template"));
+    json_t *usual = json_incref(get(model, "tokenizer.chat_template"));
+    json_t *for_tools = get(model, "tokenizer.chat_template.tool_use");
+    return usual && for_tools ? pen_document_list_templates(usual, json_incref(for_tools)) : usual;
 }
 
 pen_status pen_gguf_document(const char *path, pen_document document, json_t **json, pen_error *err) {

@@ -36,9 +36,11 @@ static size_t quote_non_finite(const char *text, size_t bytes, char *to) {
         size_t word = in_string ? 0 : non_finite_length(text);
         size_t length = word ? word : *text == '\\' && text + 1 < end ? 2 : 1;
         in_string ^= *text == '"';
-        to = mempcpy(to, "\"", word != 0);
+        if (word)
+            *to++ = '"';
         to = mempcpy(to, text, length);
-        to = mempcpy(to, "\"", word != 0);
+        if (word)
+            *to++ = '"';
         text += length;
     }
     return (size_t)(to - start);

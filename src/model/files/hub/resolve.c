@@ -64,6 +64,8 @@ static pen_status fetch_optional(pen_repository *repository, const char *folder,
     for (pen_document document = 0; document < PEN_DOC_COUNT; document++)
         if (!pen_document_is_required(document))
             PEN_TRY(pen_repository_fetch_optional(repository, pen_document_name(document), err));
+    if (pen_repository_has_cached(repository, pen_document_name(PEN_DOC_CHAT_TEMPLATE)))
+        PEN_TRY(pen_repository_fetch_optional(repository, PEN_TOOL_TEMPLATE, err));
     json_t *settings = NULL;
     pen_document_read(folder, PEN_DOC_TOKENIZER_CONFIG, &settings, NULL); // its reader reports what is wrong with it
     bool old = pen_document_wants_token_map(settings);
