@@ -168,12 +168,12 @@ def tokenizer_keys(tokenizer, pre):
 )
 def test_tokenizer_and_chat(style, pre, tmp_path):
     tokenizer = make_tokenizer(style)
-    template = "{{ bos_token }}<|im_start|>system\nBe brief.<|im_end|>"
+    template = "{{ bos_token }}<|im_start|>system\nBe brief.<|im_end|>{{ messages[0].content }}"
     path = write(tmp_path, keys=tokenizer_keys(tokenizer, pre) | {"tokenizer.chat_template": template})
     text = mixed_text(30_000)
     assert probe("tokenize", path, 1, stdin=[text]) == [tokenizer.encode(text).ids]
     (ids,) = probe("chat", path, stdin=["Hi"])
-    assert tokenizer.decode(ids, False).startswith("<|begin_of_text|><|im_start|>system\nBe brief.<|im_end|>\n")
+    assert tokenizer.decode(ids, False) == "<|begin_of_text|><|im_start|>system\nBe brief.<|im_end|>Hi"
 
 
 @pytest.mark.parametrize(
