@@ -1,5 +1,7 @@
 #include "ops/op.h"
 
+#include "ops/expression/expression.h"
+
 enum { PAGE_BYTES = 8192, MAX_PAGE_TILES = 64 };
 
 pen_tensor_spec pen_op_resized(pen_tensor_spec spec, uint32_t back, size_t extent) {
@@ -50,7 +52,7 @@ pen_status pen_op_check_floats(const char *op, const pen_tensor *const *tensors,
 }
 
 pen_status pen_op_check_movable(const char *op, const pen_tensor *tensor, pen_error *err) {
-    return tensor->spec.format == PEN_UINT32 ? PEN_OK : PEN_OP_CHECK_FLOATS(op, err, tensor);
+    return pen_expression_check_format(op, tensor->spec.format, err);
 }
 
 pen_status pen_op_check_in_place(const char *op, const pen_tensor *out, const pen_tensor *in, pen_error *err) {

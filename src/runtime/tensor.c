@@ -26,8 +26,9 @@ static const struct {
     [PEN_INT8] = {PEN_DATA_INT8 | PEN_LAYOUT_RARE, 8},
     [PEN_UINT8] = {PEN_DATA_INT8 | PEN_LAYOUT_RARE | PEN_LAYOUT_UNSIGNED, 8},
     [PEN_UINT16] = {PEN_DATA_INT16 | PEN_LAYOUT_RARE, 16},
-    [PEN_INT32] = {PEN_DATA_INT32 | PEN_LAYOUT_RARE, 32},
+    [PEN_INT32] = {PEN_DATA_INT32, 32},
     [PEN_UINT32] = {PEN_DATA_INT32, 32},
+    [PEN_BOOL] = {PEN_DATA_BF16, 16}, // 0 and 1, which every unit can move and broadcast
 };
 
 // Narrower formats have no tiles of one row: converting so few values, the packer writes past their end (ISA: PACR).
@@ -100,10 +101,9 @@ static pen_status lay_out(pen_tensor_spec *spec, pen_tiles *tiles, pen_error *er
     PEN_TRY(fold_shape(spec, tiles, err));
     if (!pen_layout_of(spec->format, PEN_TILE))
         return pen_fail(err, PEN_ERR_ARGUMENT, "%d is not a format", (int)spec->format);
-    // Plain rows are copied as they are, and the chip's int32 is sign and magnitude.
-    bool has_rows = pen_layout_of(spec->format, 1) && spec->format != PEN_INT32;
-    if (spec->order == PEN_STORE_AUTO)
-        spec->order = tiles->rows == 1 && has_rows ? PEN_STORE_ROWS : PEN_STORE_TILE_ROWS;
+    bool has_rows = pen_layout_of(spec->format, 1);
+    if (spec->order == PEN_STORE_AUTO) // users' kernels take int32 as tiles, beside the int8 that it is summed from
+        spec->order = tiles->rows == 1 && has_rows && spec->format != PEN_INT32 ? PEN_STORE_ROWS : PEN_STORE_TILE_ROWS;
     if (spec->order > PEN_STORE_ROWS || (spec->order == PEN_STORE_ROWS && !has_rows))
         return pen_fail(err, PEN_ERR_ARGUMENT, "a %s tensor cannot be stored in that order",
                         pen_format_name(spec->format));

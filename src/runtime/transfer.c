@@ -68,17 +68,52 @@ static pen_status convert_row(const transfer *job, const pen_matrix *row, uint8_
                                                   : convert_strided_row(job, row, tiles, err);
 }
 
-static pen_status convert(transfer *job, const tile_run *run, pen_error *err) {
-    if (job->ready) {
-        memcpy(run->tiles, job->ready, run->bytes);
-        job->ready += run->bytes;
-        return PEN_OK;
+// `bytes` is the run's size in the host's form of the format.
+static pen_status convert_values(const transfer *job, const tile_run *run, size_t bytes, pen_error *err) {
+    pen_matrix values = run->values;
+    pen_format format = job->tensor->spec.format;
+    if (job->tensor->spec.order == PEN_STORE_ROWS)
+        return convert_row(job, &values, run->tiles, bytes, err);
+    if (format == PEN_INT32 && values.format == PEN_INT32) // a tensor keeps two's complement, which int32 tiles do not
+        format = values.format = PEN_UINT32;
+    return job->writing ? pen_tilize(&values, format, run->tiles, bytes, err)
+                        : pen_untilize(run->tiles, bytes, format, &values, err);
+}
+
+// A bool is a byte on the host, and a bf16 0 or 1 on the device. The bytes pass through the first half of the run.
+static pen_status convert_bools(const transfer *job, const tile_run *run, pen_error *err) {
+    enum { ONE_HIGH = 0x3F, ONE_LOW = 0x80 };
+    uint8_t *tiles = run->tiles;
+    size_t count = run->bytes / 2;
+    for (size_t i = 0; !job->writing && i < count; i++)
+        tiles[i] = tiles[2 * i + 1] != 0;
+    PEN_TRY(convert_values(job, run, count, err));
+    for (size_t i = count; job->writing && i--;) {
+        bool is_true = tiles[i];
+        tiles[2 * i] = is_true ? ONE_LOW : 0;
+        tiles[2 * i + 1] = is_true ? ONE_HIGH : 0;
     }
+    return PEN_OK;
+}
+
+// Strips of int32 tiles come as pen_tilize makes them, in sign and magnitude.
+static void to_twos_complement(uint8_t *tiles, size_t bytes) {
+    for (uint32_t word; bytes; bytes -= sizeof word, tiles += sizeof word) {
+        memcpy(&word, tiles, sizeof word);
+        word = word > INT32_MAX ? -(word & INT32_MAX) : word;
+        memcpy(tiles, &word, sizeof word);
+    }
+}
+
+static pen_status convert(transfer *job, const tile_run *run, pen_error *err) {
     const pen_tensor_spec *spec = &job->tensor->spec;
-    if (spec->order == PEN_STORE_ROWS)
-        return convert_row(job, &run->values, run->tiles, run->bytes, err);
-    return job->writing ? pen_tilize(&run->values, spec->format, run->tiles, run->bytes, err)
-                        : pen_untilize(run->tiles, run->bytes, spec->format, &run->values, err);
+    if (!job->ready)
+        return spec->format == PEN_BOOL ? convert_bools(job, run, err) : convert_values(job, run, run->bytes, err);
+    memcpy(run->tiles, job->ready, run->bytes);
+    job->ready += run->bytes;
+    if (spec->format == PEN_INT32 && spec->order != PEN_STORE_ROWS)
+        to_twos_complement(run->tiles, run->bytes);
+    return PEN_OK;
 }
 
 static pen_status move_batch(transfer *job, pen_error *err) {
