@@ -29,13 +29,13 @@ static void fold(const pen_tensor *out, pen_map_args *args) {
             args->operands[i].broadcast |= PEN_BROADCAST_ROW;
 }
 
-// Pages hold whole patches, and whole heads for RoPE by halves.
+// Pages hold whole fragments, and whole heads for RoPE by halves.
 static void cut_rows(pen_map_args *args, uint32_t cycles) {
     uint32_t tiles = pen_op_stream_tiles(&args->out);
     for (uint32_t i = 0; i < args->operand_count; i++)
         tiles = PEN_MIN(tiles, pen_op_stream_tiles(&args->operands[i].tiles) * (args->operands[i].broadcast ? 2 : 1));
     args->unit_tiles = args->folded ? PEN_TILE : PEN_MAX(2 * args->half_tiles, 1);
-    if (args->folded && cycles >= SHARED_CYCLES) // worth more cores; half a patch still fills the SFPU's lanes
+    if (args->folded && cycles >= SHARED_CYCLES) // worth more cores; half a fragment still fills the SFPU's lanes
         args->unit_tiles /= 2;
     args->row_units = pen_ceil_div(pen_tiles_across(&args->out), args->unit_tiles);
     args->page_tiles = pen_round_up(tiles, args->folded ? PEN_TILE : args->unit_tiles);

@@ -67,12 +67,6 @@ pen_status pen_op_check_apart(const char *op, const pen_tensor *out, const pen_t
     return PEN_OK;
 }
 
-pen_status pen_op_check_function(const char *op, pen_function function, pen_error *err) {
-    if (function >= PEN_FUNCTION_COUNT)
-        return pen_fail(err, PEN_ERR_ARGUMENT, "%s: there is no function %u", op, function);
-    return PEN_OK;
-}
-
 pen_status pen_op_number(const char *op, pen_number number, pen_dynamic *dynamic, pen_error *err) {
     if (number.variable > PEN_MAX_VARIABLES)
         return pen_fail(err, PEN_ERR_RANGE, "%s: there is no variable %u", op, number.variable - 1);

@@ -49,14 +49,13 @@ pen_status pen_op_check_floats(const char *op, const pen_tensor *const *tensors,
     pen_op_check_floats(op, (const pen_tensor *[]){__VA_ARGS__}, \
                         sizeof((const void *[]){__VA_ARGS__}) / sizeof(void *), err)
 
-// The same, but uint32 passes too.
+// The same, but int32, uint32 and bool pass too.
 pen_status pen_op_check_movable(const char *op, const pen_tensor *tensor, pen_error *err);
 
 // Fails if writing `out` could change a part of `in` that has yet to be read: if they overlap but are not the same.
 pen_status pen_op_check_in_place(const char *op, const pen_tensor *out, const pen_tensor *in, pen_error *err);
 pen_status pen_op_check_apart(const char *op, const pen_tensor *out, const pen_tensor *in, pen_error *err);
 
-pen_status pen_op_check_function(const char *op, pen_function function, pen_error *err);
 pen_status pen_op_number(const char *op, pen_number number, pen_dynamic *dynamic, pen_error *err);
 
 // The largest rectangle of at most `cores` cores; one core at least.

@@ -12,19 +12,19 @@
 extern const pen_image pen_image_rms_norm, pen_image_layer_norm, pen_image_softmax, pen_image_reduce;
 
 // Cutting rows changes the order of their sums, so it goes by these and the shape, and not by the board. Costs are in
-// tenths of the time that a patch takes.
+// tenths of the time that a fragment takes.
 enum {
     NOMINAL_CORES = 120,
     NOMINAL_BANKS = 8,
-    PATCH_COST = 10,
-    FIRST_READ_COST = 4, // for each patch of the first line, before which nothing else can start
+    FRAGMENT_COST = 10,
+    FIRST_READ_COST = 4, // for each fragment of the first line, before which nothing else can start
     LINE_COST = 10,
     EXCHANGE_COST = 4,
-    PART_COST = 2,              // for each summary that a core sends and merges
-    HIDDEN_PART_COST = 1,       // the same, where other lines' work fills the time that it travels
-    BANK_COST = 4,              // for every ten patches that one bank gives in the first round, or takes in the last
-    UNEVEN_BANKS_DIVISOR = 8,   // teams that the banks cannot share evenly take an eighth longer
-    MOST_RESIDENT_PATCHES = 64, // fit in L1 in any format
+    PART_COST = 2,            // for each summary that a core sends and merges
+    HIDDEN_PART_COST = 1,     // the same, where other lines' work fills the time that it travels
+    BANK_COST = 4,            // for every ten fragments that one bank gives in the first round, or takes in the last
+    UNEVEN_BANKS_DIVISOR = 8, // teams that the banks cannot share evenly take an eighth longer
+    MOST_RESIDENT_FRAGMENTS = 64, // fit in L1 in any format
 };
 
 // The fewest that take no more rounds than all would, and as many in each bank if there is room. A reduction's reads
@@ -36,17 +36,17 @@ static uint32_t count_teams(const pen_row_args *args, uint32_t most, uint32_t ba
     return PEN_MIN(pen_round_up(fewest, banks), PEN_MIN(most, args->lines));
 }
 
-static uint64_t cost_of_parts(const pen_row_args *args, uint32_t patches, uint32_t parts) {
+static uint64_t cost_of_parts(const pen_row_args *args, uint32_t fragments, uint32_t parts) {
     uint32_t teams = count_teams(args, NOMINAL_CORES / parts, NOMINAL_BANKS);
-    uint64_t rounds = pen_ceil_div(args->lines, teams), each = pen_ceil_div(patches, parts);
+    uint64_t rounds = pen_ceil_div(args->lines, teams), each = pen_ceil_div(fragments, parts);
     bool reduces = args->options & PEN_ROW_REDUCES, overlaps = rounds > 1 && !reduces;
     uint64_t exchange = parts > 1 ? EXCHANGE_COST + parts * (overlaps ? HIDDEN_PART_COST : PART_COST) : 0;
-    uint64_t cost = rounds * (each * PATCH_COST + LINE_COST + exchange) + each * FIRST_READ_COST;
+    uint64_t cost = rounds * (each * FRAGMENT_COST + LINE_COST + exchange) + each * FIRST_READ_COST;
     if (!reduces)
-        cost += (uint64_t)patches * pen_ceil_div(teams, NOMINAL_BANKS) * BANK_COST / 10;
+        cost += (uint64_t)fragments * pen_ceil_div(teams, NOMINAL_BANKS) * BANK_COST / 10;
     if (overlaps && teams % NOMINAL_BANKS)
         cost += cost / UNEVEN_BANKS_DIVISOR;
-    return cost * (each > MOST_RESIDENT_PATCHES ? 2 : 1);
+    return cost * (each > MOST_RESIDENT_FRAGMENTS ? 2 : 1);
 }
 
 static pen_row_length length_of(uint32_t cols) {
@@ -55,11 +55,11 @@ static pen_row_length length_of(uint32_t cols) {
 
 static void cut_parts(const pen_chip_info *chip, pen_row_args *args) {
     uint32_t unit = args->options & PEN_ROW_FOLDED ? PEN_TILE : 1, cores = chip->columns * chip->rows;
-    uint32_t patches = pen_ceil_div(pen_row_head_tiles(args), unit), best = 1;
+    uint32_t fragments = pen_ceil_div(pen_row_head_tiles(args), unit), best = 1;
     for (uint32_t parts = 2; parts <= PEN_MIN(PEN_ROW_MOST_PARTS, cores); parts++)
-        if (cost_of_parts(args, patches, parts) < cost_of_parts(args, patches, best))
+        if (cost_of_parts(args, fragments, parts) < cost_of_parts(args, fragments, best))
             best = parts;
-    args->part_tiles = pen_ceil_div(patches, best) * unit;
+    args->part_tiles = pen_ceil_div(fragments, best) * unit;
     args->parts = pen_ceil_div(pen_row_head_tiles(args), args->part_tiles);
     args->teams = count_teams(args, cores / args->parts, chip->banks);
     args->length = length_of(args->head_cols);

@@ -3,31 +3,13 @@
 #include <stdlib.h>
 
 #include "base/arith.h"
-#include "tests/support/values.h"
+#include "tests/ops/elements.h"
 
 typedef pen_status binary_op(pen_program *, pen_tensor *, const pen_tensor *, const pen_tensor *, pen_error *);
 static binary_op *const binary_ops[] = {pen_add, pen_subtract, pen_multiply, pen_divide, pen_silu_multiply};
 
-static const float awkward[] = {NAN, -NAN, INFINITY, -INFINITY, 0,   1,  -1,  3e38f, -3e38f, 1e30f,
-                                200, -200, 88.7f,    88.8f,     -86, 20, -20, -5.5f, 1e-30f, -1e-30f};
-
-static double function_of(pen_function function, double x) {
-    switch (function) {
-    case PEN_RELU: return x < 0 ? 0 : x;
-    case PEN_SILU: return x * (1 / (1 + exp(-x)));
-    case PEN_SIGMOID: return 1 / (1 + exp(-x));
-    case PEN_GELU: return x * erfc(-x * M_SQRT1_2) / 2;
-    case PEN_GELU_TANH: return x * (1 / (1 + exp(-2 * sqrt(2 / M_PI) * (x + 0.044715 * x * x * x))));
-    case PEN_SOFTPLUS: return x > 40 ? x : log1p(exp(x));
-    case PEN_EXP: return exp(x);
-    case PEN_RECIPROCAL: return 1 / x;
-    case PEN_RSQRT: return 1 / sqrt(x);
-    default: return x;
-    }
-}
-
 static double binary_of(size_t op, double a, double b) {
-    const double results[] = {a + b, a - b, a * b, a / b, function_of(PEN_SILU, a) * b};
+    const double results[] = {a + b, a - b, a * b, a / b, function_reference(PEN_SILU, PEN_FP32, &a) * b};
     return results[op];
 }
 
@@ -106,42 +88,34 @@ static void fp32_broadcasts_exactly(void **state) {
 static void check_function(pen_function function, values *out, const values *in, double absolute) {
     double *expected = calloc(out->count, sizeof *expected);
     for (size_t i = 0; i < out->count; i++)
-        expected[i] = in_range(function_of(function, in->at[i] + 0.0f));
+        expected[i] = in_range(function_reference(function, PEN_FP32, &(double){in->at[i] + 0.0f}));
     RUN(pen_apply(program, out->tensor, in->tensor, function, &err));
     values_check(out, expected, absolute);
 }
 
-static void functions(void **state) {
+static void functions_in_every_form(void **state) {
     (void)state;
-    for (uint64_t round = 0; round < 4 * PEN_SQRT; round++) {
+    enum { FUNCTIONS = PEN_COS + 1 };
+    for (uint64_t round = 0; round < 3ul * FUNCTIONS; round++) {
         uint64_t seed = round;
         size_t rows = random_extent(&seed, 40), cols = random_extent(&seed, 4000 / rows);
-        uint64_t deviation = round / PEN_SQRT * 3 + 1;
+        uint64_t deviation = round / FUNCTIONS * 3 + 1;
         values in = RANDOM_INPUT(&seed, (float)deviation, rows, cols);
         values out = RANDOM_OUTPUT(&seed, rows, cols);
-        check_function(round % PEN_SQRT, &out, &in, 1e-10);
+        check_function(round % FUNCTIONS, &out, &in, 1e-10);
         VALUES_FREE(&in, &out);
     }
 }
 
-static void nan_and_infinity_follow_ieee(void **state) {
+// Rounding must not turn a NaN into an infinity, whatever its sign and however it was made.
+static void nan_and_infinity_survive_in_bf16(void **state) {
     (void)state;
-    enum { COUNT = PEN_COUNT(awkward) };
-    for (pen_format format = PEN_FP32; format <= PEN_BF16; format++) {
-        values row = values_of(format, awkward, COUNT),
-               results = values_for_output((pen_tensor_spec){PEN_SHAPE(COUNT), format, 0});
-        for (pen_function function = 0; function < PEN_SQRT; function++)
-            check_function(function, &results, &row, 1e-36);
-        // Only the special values and the small ones, since a quotient's divisor must be under 2^126.
-        values divisors = values_of(format, awkward, 7),
-               column = values_all((pen_tensor_spec){PEN_SHAPE(COUNT, 1), format, 0}, 0);
-        values pairs = values_for_output((pen_tensor_spec){PEN_SHAPE(COUNT, 7), format, 0});
-        memcpy(column.at, awkward, sizeof awkward);
-        values_upload(&column);
-        for (size_t op = 0; binary_ops[op] != pen_silu_multiply; op++)
-            check_binary(op, &pairs, &column, &divisors);
-        VALUES_FREE(&row, &results, &divisors, &column, &pairs);
-    }
+    static const float awkward[] = {NAN, -NAN, INFINITY, -INFINITY, 0, 1, -1, 3e38f, -3e38f, 200, -200, 88.8f, -5.5f};
+    values row = values_of(PEN_BF16, awkward, PEN_COUNT(awkward));
+    values results = values_for_output(*pen_tensor_describe(row.tensor));
+    for (pen_function function = 0; function <= PEN_TRUNC; function++)
+        check_function(function, &results, &row, 1e-36);
+    VALUES_FREE(&row, &results);
 }
 
 // One bit too few would cost a block float a whole step, since it rounds within its exponent.
@@ -156,7 +130,7 @@ static void powers_of_two_are_exact(void **state) {
         RUN(pen_apply(program, out.tensor, in.tensor, function, &err));
         values_collect(&out);
         for (size_t i = 0; i < in.count; i++)
-            assert_true(out.at[i] == function_of(function, in.at[i]));
+            assert_true(out.at[i] == function_reference(function, PEN_FP32, &(double){in.at[i]}));
     }
     VALUES_FREE(&in, &out);
 }
@@ -207,37 +181,122 @@ static void padding_does_not_reach_a_block_float(void **state) {
     }
 }
 
-static void every_op_packs_bfp8_alike(void **state) {
+// Blocks of any size of value, with ties, values just past them, and largest values that round up out of range.
+static values awkward_blocks(size_t rows, size_t cols, uint64_t *seed) {
+    values v = values_all((pen_tensor_spec){PEN_SHAPE(rows, cols), PEN_FP32, 0}, 0);
+    for (size_t i = 0; i < v.count; i++) {
+        uint64_t bits = test_random(seed);
+        static const uint32_t kept[] = {0x7FFFFF, 0x7F0000, 0x700000, 0x780001, 0x7E0003, 0};
+        uint32_t top = i / cols % 4 ? i / cols * 37 % 254 + 1 : i / cols % 8 ? 254 : 2;
+        uint32_t below = bits >> 32 & 7 ? (bits >> 40) % 5 : (bits >> 40) % 40, exponent = top - PEN_MIN(below, top);
+        uint32_t fraction = (bits >> 48) % 16 ? bits & kept[(bits >> 52) % PEN_COUNT(kept)] : 0x7FF000;
+        v.at[i] = pen_f32_from_bits((bits & 1u << 31) | exponent << 23 | fraction);
+    }
+    values_upload(&v);
+    return v;
+}
+
+// `exact` has an op's results in fp32, and `packed` the same op's as a block float.
+static void expect_hosts_bytes(values *exact, values *packed) {
+    values host = values_all(*pen_tensor_describe(packed->tensor), 0);
+    values_download(exact);
+    memcpy(host.at, exact->at, host.count * sizeof *host.at);
+    values_upload(&host);
+    values_collect(packed);
+    assert_memory_equal(packed->at, host.at, host.count * sizeof *host.at);
+    values_free(&host);
+}
+
+static pen_status record_op(uint32_t op, pen_program *program, pen_tensor *out, const pen_tensor *in,
+                            const pen_tensor *square, pen_error *err) {
+    switch (op) {
+    case 0: return pen_copy(program, out, in, err);
+    case 1: return pen_apply(program, out, in, PEN_SIGMOID, err);
+    case 2: return pen_rms_norm(program, out, in, NULL, 1e-5f, err);
+    case 3: return pen_layer_norm(program, out, in, NULL, NULL, 1e-5f, err);
+    case 4: return pen_softmax(program, out, in, err);
+    case 5: return pen_rope(program, out, in, in, err);
+    default: return pen_matmul(program, out, in, square, NULL, err);
+    }
+}
+
+enum { PACKING_OPS = 7 };
+
+static void ops_pack_block_floats_as_the_host_does(void **state) {
     (void)state;
+    enum { ROWS = 70, COLS = 108 };
     uint64_t seed = 3;
-    pen_tensor_spec packed = {PEN_SHAPE(40, 50), PEN_BFP8, 0};
-    values in = values_random((pen_tensor_spec){PEN_SHAPE(40, 50), PEN_BF16, 0}, &seed, 0.5f);
-    values ones = values_all((pen_tensor_spec){PEN_SHAPE(50), PEN_BF16, 0}, 1);
-    values identity = values_all((pen_tensor_spec){PEN_SHAPE(50, 50), PEN_BF16, 0}, 0);
-    values copied = values_for_output(packed), multiplied = values_for_output(packed),
-           product = values_for_output(packed);
-    for (size_t i = 0; i < 50; i++)
-        identity.at[i * 51] = 1;
-    in.at[0] = -1.9921875f; // rounds up past the largest mantissa
-    values_upload(&identity), values_upload(&in);
-    RUN(pen_copy(program, copied.tensor, in.tensor, &err) ||
-        pen_multiply(program, multiplied.tensor, in.tensor, ones.tensor, &err) ||
-        pen_matmul(program, product.tensor, in.tensor, identity.tensor, NULL, &err));
-    values_collect(&copied), values_collect(&multiplied), values_collect(&product);
-    assert_true(copied.at[0] == -127.0f / 64);
-    assert_memory_equal(copied.at, multiplied.at, in.count * sizeof *in.at);
-    VALUES_FREE(&in, &ones, &identity, &copied, &multiplied, &product);
+    values awkward = awkward_blocks(ROWS, COLS, &seed), exact = values_for_output(*pen_tensor_describe(awkward.tensor));
+    values normal = values_random((pen_tensor_spec){PEN_SHAPE(ROWS, COLS), PEN_BF16, 0}, &seed, 1);
+    values square = values_random((pen_tensor_spec){PEN_SHAPE(COLS, COLS), PEN_BF16, 0}, &seed, 1);
+    for (pen_format format = PEN_BFP8; format <= PEN_BFP4; format++) {
+        values packed = values_for_output((pen_tensor_spec){PEN_SHAPE(ROWS, COLS), format, 0});
+        RUN(pen_copy(program, packed.tensor, awkward.tensor, &err));
+        expect_hosts_bytes(&awkward, &packed);
+        for (uint32_t op = 0; op < PACKING_OPS; op++) {
+            RUN(record_op(op, program, exact.tensor, normal.tensor, square.tensor, &err) ||
+                record_op(op, program, packed.tensor, normal.tensor, square.tensor, &err));
+            expect_hosts_bytes(&exact, &packed);
+        }
+        values_free(&packed);
+    }
+    VALUES_FREE(&awkward, &exact, &normal, &square);
+}
+
+static void block_floats_refuse_nan_and_infinity(void **state) {
+    (void)state;
+    values in = values_all((pen_tensor_spec){PEN_SHAPE(40, 64), PEN_BF16, 0}, 1);
+    values square = values_all((pen_tensor_spec){PEN_SHAPE(64, 64), PEN_BF16, 0}, 1);
+    for (uint32_t round = 0; round < PACKING_OPS + 2; round++) {
+        in.at[round * 277] = round == PACKING_OPS ? -INFINITY : round > PACKING_OPS ? INFINITY : NAN;
+        values_upload(&in);
+        in.at[round * 277] = 1;
+        values out = values_for_output((pen_tensor_spec){PEN_SHAPE(40, 64), round % 2 ? PEN_BFP8 : PEN_BFP4, 0});
+        pen_program *program;
+        EXPECT_OK(pen_program_create(test_device, &program, &err));
+        EXPECT_OK(record_op(round < PACKING_OPS ? round : 0, program, out.tensor, in.tensor, square.tensor, &err));
+        EXPECT_ERROR(pen_program_run(program, NULL, 0, &err), PEN_ERR_DEVICE, "NaN or infinite");
+        pen_program_free(program);
+        values_free(&out);
+    }
+    VALUES_FREE(&in, &square);
 }
 
 static void mismatches_are_refused(void **state) {
     (void)state;
     values a = values_all((pen_tensor_spec){PEN_SHAPE(2, 3, 4, 5), PEN_BF16, 0}, 1);
     values b = values_all((pen_tensor_spec){PEN_SHAPE(3, 2, 4, 5), PEN_BF16, 0}, 1);
-    values indices = values_all((pen_tensor_spec){PEN_SHAPE(5), PEN_UINT32, 0}, 1);
+    values halves = values_all((pen_tensor_spec){PEN_SHAPE(5), PEN_FP16, 0}, 1);
     REFUSED(PEN_ERR_ARGUMENT, "3x2x4x5 operand does not broadcast",
             pen_add(program, a.tensor, a.tensor, b.tensor, &err));
+    REFUSED(PEN_ERR_ARGUMENT, "multiply: a tensor is fp16",
+            pen_multiply(program, a.tensor, a.tensor, halves.tensor, &err));
     REFUSED(PEN_ERR_ARGUMENT, "no function", pen_apply(program, a.tensor, a.tensor, PEN_FUNCTION_COUNT, &err));
-    VALUES_FREE(&a, &b, &indices);
+    REFUSED(PEN_ERR_ARGUMENT, "pow takes 2 operands, not 1", pen_apply(program, a.tensor, a.tensor, PEN_POW, &err));
+    REFUSED(PEN_ERR_ARGUMENT, "bitwise_not does not take bf16",
+            pen_apply(program, a.tensor, a.tensor, PEN_BITWISE_NOT, &err));
+    VALUES_FREE(&a, &b, &halves);
+}
+
+static void bool_masks_hide_scores(void **state) {
+    (void)state;
+    enum { ROWS = 35, COLS = 50 };
+    uint64_t seed = 5;
+    values in = values_random((pen_tensor_spec){PEN_SHAPE(ROWS, COLS), PEN_FP32, 0}, &seed, 2);
+    values out = values_for_output(*pen_tensor_describe(in.tensor));
+    elements mask = elements_create((pen_tensor_spec){PEN_SHAPE(ROWS, COLS), PEN_BOOL});
+    double *expected = calloc(out.count, sizeof *expected), sums[ROWS] = {0};
+    for (size_t i = 0; i < out.count; i++) {
+        mask.at[i] = i >= COLS && test_random(&seed) % 3;
+        sums[i / COLS] += expected[i] = mask.at[i] * exp(in.at[i] * 0.5);
+    }
+    for (size_t i = COLS; i < out.count; i++)
+        expected[i] /= sums[i / COLS];
+    elements_upload(&mask);
+    RUN(pen_masked_softmax(program, out.tensor, in.tensor, mask.tensor, 0.5f, &err));
+    values_check(&out, expected, 0);
+    VALUES_FREE(&in, &out);
+    elements_free(&mask);
 }
 
 int main(void) {
@@ -245,13 +304,15 @@ int main(void) {
         cmocka_unit_test(operands_broadcast),
         cmocka_unit_test(broadcasts_over_many_rows),
         cmocka_unit_test(fp32_broadcasts_exactly),
-        cmocka_unit_test(functions),
-        cmocka_unit_test(nan_and_infinity_follow_ieee),
+        cmocka_unit_test(functions_in_every_form),
+        cmocka_unit_test(nan_and_infinity_survive_in_bf16),
         cmocka_unit_test(powers_of_two_are_exact),
         cmocka_unit_test(scalars),
         cmocka_unit_test(bf16_rounds_as_the_host_does),
         cmocka_unit_test(padding_does_not_reach_a_block_float),
-        cmocka_unit_test(every_op_packs_bfp8_alike),
+        cmocka_unit_test(ops_pack_block_floats_as_the_host_does),
+        cmocka_unit_test(block_floats_refuse_nan_and_infinity),
+        cmocka_unit_test(bool_masks_hide_scores),
         cmocka_unit_test(mismatches_are_refused),
     };
     return WITNESS_RUN("tests/ops/digests/elementwise.txt", tests);

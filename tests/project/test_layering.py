@@ -39,7 +39,6 @@ ALLOWED = {
 
 CROSSINGS = {
     ("src/driver/transport/emu.c", "emulator/emulator.h"),  # the PCIe line
-    ("device/kernels/elementwise/function_tile.h", "include/penrose/function.h"),  # a bare list of names
 }
 
 

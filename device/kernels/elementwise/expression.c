@@ -10,6 +10,6 @@ PEN_INLINE void map_results(const pen_map_args *args, pen_dst dst, sink results,
     routine_run(&args->routine, PEN_MAP_ROUTINE, dst, rows, results);
 }
 
-PEN_INLINE void map_patch(const pen_map_args *args, pen_dst dst, sink results, map_place place) {
+PEN_INLINE void map_fragment(const pen_map_args *args, pen_dst dst, sink results, map_place place) {
     map_load_all(args, dst, results, place);
 }

@@ -1,35 +1,35 @@
-// The whole of a tile-by-tile kernel but for its arithmetic, which the including file defines as map_patch.
+// The whole of a tile-by-tile kernel but for its arithmetic, which the including file defines as map_fragment.
 //
 // A core works through spans, which are pieces of a row of tiles, a page at a time. From one span it goes down to the
 // next row in the same bank, so an operand that is broadcast has one page for a span, and keeps it while it repeats.
 #ifndef PEN_KERNELS_MAP_KERNEL_H
 #define PEN_KERNELS_MAP_KERNEL_H
 
-#include "device/kernels/common/patch.h"
+#include "device/kernels/common/fragment.h"
 #include "device/kernels/common/routine.h"
 #include "device/kernels/common/stream.h"
 #include "device/kernels/elementwise/map.h"
 
-// The patch at tile `index` of the output's page, which is tile `span_index` of its span.
+// The fragment at tile `index` of the output's page, which is tile `span_index` of its span.
 typedef struct {
     uint32_t index, span_index;
-    patch p;
+    fragment p;
 } map_place;
 
 PEN_INLINE sink map_sink(pen_layout layout, pen_dst dst);
 
 // Both store the results for the first slot of an acquired half of Dest. The first runs on all three threads. The
 // second runs on the math thread, once each operand is in its slot.
-PEN_INLINE void map_patch(const pen_map_args *args, pen_dst dst, sink results, map_place place);
+PEN_INLINE void map_fragment(const pen_map_args *args, pen_dst dst, sink results, map_place place);
 PEN_INLINE void map_results(const pen_map_args *args, pen_dst dst, sink results, uint32_t rows);
 
 PEN_INLINE void map_load(const pen_map_args *args, pen_dst dst, uint32_t input, map_place place) {
     uint32_t broadcast = args->operands[input].broadcast;
     uint32_t index = !broadcast ? place.index : broadcast & PEN_BROADCAST_COLUMN ? 0 : place.span_index;
-    load_patch(dst, pen_cb_page(PEN_MAP_OPERAND + input), index, place.p, broadcast);
+    load_fragment(dst, pen_cb_page(PEN_MAP_OPERAND + input), index, place.p, broadcast);
 }
 
-// The usual map_patch.
+// The usual map_fragment.
 PEN_INLINE void map_load_all(const pen_map_args *args, pen_dst dst, sink results, map_place place) {
     for (uint32_t input = 0; input < args->operand_count; input++)
         map_load(args, slot(dst, input), input, place);
@@ -146,32 +146,32 @@ PEN_INLINE void map_compute_page(const pen_map_args *args, const map_span *span,
     pen_tile out = pen_cb_reserve(PEN_MAP_OUT);
     uint32_t cols = pen_min(args->out.cols - col * PEN_TILE_WIDTH, count * PEN_TILE_WIDTH);
     bool folded = args->folded;
-    FOR_PATCHES (i, count, folded) {
-        patch p = find_patch(&args->out, rows, cols - i * PEN_TILE_WIDTH, folded);
+    FOR_FRAGMENTS(i, count, folded) {
+        fragment p = find_fragment(&args->out, rows, cols - i * PEN_TILE_WIDTH, folded);
         pen_dst dst = pen_dst_acquire();
         sink results = map_sink(out.layout, dst);
-        map_patch(args, dst, results, (map_place){i, col + i - span->first, p});
-        commit_patch(patch_tile(out, i, folded), dst, results, p);
+        map_fragment(args, dst, results, (map_place){i, col + i - span->first, p});
+        commit_fragment(fragment_tile(out, i, folded), dst, results, p);
         pen_dst_release();
     }
     pen_cb_push(PEN_MAP_OUT);
 }
 
-// For the math thread: takes the plain patches off the start of a span.
-PEN_OUTLINE void map_plain_patches(const pen_map_args *args, map_span *span, uint32_t rows) {
+// For the math thread: takes the plain fragments off the start of a span.
+PEN_OUTLINE void map_plain_fragments(const pen_map_args *args, map_span *span, uint32_t rows) {
     uint32_t cols = pen_min(args->out.cols, span->end * PEN_TILE_WIDTH) - span->first * PEN_TILE_WIDTH;
     uint32_t operands = args->operand_count, broadcasts = 0;
-    patch p = find_patch(&args->out, rows, cols, args->folded);
+    fragment p = find_fragment(&args->out, rows, cols, args->folded);
     for (uint32_t input = 0; input < operands; input++) {
         if (!is_plain_operand(&args->operands[input].tiles, p.folded, args->operands[input].broadcast))
             return;
         broadcasts |= args->operands[input].broadcast << 2 * input;
     }
-    uint32_t count = count_plain_patches(p, cols);
+    uint32_t count = count_plain_fragments(p, cols);
     pen_layout layout = args->out.layout;
     span->first += count * (p.cols / PEN_TILE_WIDTH);
     pen_dst dst = first_half();
-    for (; count; count--, dst = commit_half(dst)) {
+    for (; count; count--) {
         acquire_half();
 #pragma nounroll
         for (uint32_t input = 0; input < operands; input++)
@@ -179,6 +179,7 @@ PEN_OUTLINE void map_plain_patches(const pen_map_args *args, map_span *span, uin
         map_results(args, dst, map_sink(layout, dst), p.rows);
         zero_plain_padding(dst, map_sink(layout, dst), p);
         round_to_block_float(dst, p.rows, layout);
+        dst = commit_half(dst);
     }
     end_halves(dst);
 }
@@ -190,7 +191,7 @@ PEN_COMPUTE void map_compute(const pen_map_args *args) {
     FOR_SPANS (span, args) {
         uint32_t rows = pen_real_rows(&args->out, span.row);
         if (PEN_IS_MATH && !args->whole_dest && !args->half_tiles)
-            map_plain_patches(args, &span, rows);
+            map_plain_fragments(args, &span, rows);
         FOR_PAGES (col, count, span.first, span.end, args->page_tiles) {
             for (uint32_t input = 0; PEN_IS_UNPACK && input < args->operand_count; input++) {
                 if (holds_pages && map_turns_page(&span, input, col))

@@ -6,7 +6,7 @@ static const pen_vreg x = PEN_PAIR, other = PEN_T1_PAIR;
 enum { VALUES, ANGLES };
 
 PEN_INLINE sink map_sink(pen_layout layout, pen_dst dst) {
-    return patch_sink(layout, dst);
+    return fragment_sink(layout, dst);
 }
 
 // The SFPU loads even and odd columns apart, so neighbours meet in one lane.
@@ -62,7 +62,7 @@ PEN_INLINE void turn_halves(const pen_map_args *args, pen_dst dst, sink results,
     }
 }
 
-PEN_INLINE void map_patch(const pen_map_args *args, pen_dst dst, sink results, map_place place) {
+PEN_INLINE void map_fragment(const pen_map_args *args, pen_dst dst, sink results, map_place place) {
     if (args->half_tiles)
         turn_halves(args, dst, results, place);
     else

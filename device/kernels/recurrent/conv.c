@@ -1,7 +1,7 @@
 // Causal depthwise convolution. A core takes up to 1,024 channels of a run of rows, and slides a window of as many
 // rows as there are taps down them.
 #include "device/kernels/recurrent/conv.h"
-#include "device/kernels/common/patch.h"
+#include "device/kernels/common/fragment.h"
 #include "device/kernels/common/routine.h"
 
 typedef struct {
@@ -74,21 +74,21 @@ PEN_INLINE void add_products(pen_dst sums, uint32_t rows, bool starts) {
     }
 }
 
-PEN_INLINE void convolve_row(const pen_conv_args *args, patch p) {
+PEN_INLINE void convolve_row(const pen_conv_args *args, fragment p) {
     pen_tile out = pen_cb_reserve(PEN_CONV_OUT);
     pen_dst dst = pen_dst_acquire();
     if (args->bias.layout)
-        load_patch(dst, pen_cb_wait(PEN_CONV_BIAS), 0, p, 0);
+        load_fragment(dst, pen_cb_wait(PEN_CONV_BIAS), 0, p, 0);
     for (uint32_t tap = 0; tap < args->weight.rows; tap++) {
-        load_patch(slot(dst, 1), pen_cb_peek(PEN_CONV_WINDOW, tap), 0, p, 0);
-        load_patch(slot(dst, 2), pen_cb_peek(PEN_CONV_WEIGHT, tap), 0, p, 0);
+        load_fragment(slot(dst, 1), pen_cb_peek(PEN_CONV_WINDOW, tap), 0, p, 0);
+        load_fragment(slot(dst, 2), pen_cb_peek(PEN_CONV_WEIGHT, tap), 0, p, 0);
         if (PEN_IS_MATH)
             add_products(dst, p.rows, !tap && !args->bias.layout);
     }
     pen_cb_pop(PEN_CONV_WINDOW);
     if (PEN_IS_MATH && args->activation.words)
         routine_run(&args->activation, PEN_CONV_ROUTINE, dst, p.rows, in_place());
-    pack_patch(patch_tile(out, 0, true), dst, p);
+    pack_fragment(fragment_tile(out, 0, true), dst, p);
     pen_cb_push(PEN_CONV_OUT);
 }
 
@@ -98,7 +98,7 @@ PEN_COMPUTE void conv_compute(const pen_conv_args *args) {
     PEN_FOR_MY_ITEMS (item, pen_conv_pieces(args)) {
         piece p = find_piece(args, item);
         for (uint32_t row = p.first; row < p.end; row++)
-            convolve_row(args, find_patch(&args->out, 1, args->out.cols - p.col * PEN_TILE_WIDTH, true));
+            convolve_row(args, find_fragment(&args->out, 1, args->out.cols - p.col * PEN_TILE_WIDTH, true));
         for (uint32_t row = 0; row < history(args); row++)
             pen_cb_pop(PEN_CONV_WINDOW);
         for (uint32_t tap = 0; tap < args->weight.rows; tap++)

@@ -6,7 +6,7 @@
 #include "hw/protocol.h"
 
 enum { PEN_CONV_ROUTINE, PEN_CONV_WINDOW, PEN_CONV_WEIGHT, PEN_CONV_BIAS, PEN_CONV_OUT, PEN_CONV_CARRY };
-enum { PEN_CONV_PAGE_TILES = PEN_TILE_WIDTH }; // one folded patch
+enum { PEN_CONV_PAGE_TILES = PEN_TILE_WIDTH }; // one folded fragment
 enum { PEN_CONV_DEST_TILES = 4 };
 
 typedef struct {

@@ -2,7 +2,7 @@
 // from the first token to the last. Each row of it meets one element of the key and of the query, which the math
 // thread reads from L1 and hands to the SFPU as constants.
 #include "device/kernels/recurrent/delta.h"
-#include "device/kernels/common/patch.h"
+#include "device/kernels/common/fragment.h"
 
 typedef struct {
     uint32_t first_row, end_row; // of the tokens
@@ -221,7 +221,7 @@ PEN_INLINE void load_state_tile(pen_dst tile, bool is_fresh) {
     }
 }
 
-PEN_INLINE void pack_state_tile(pen_dst tile, patch p) {
+PEN_INLINE void pack_state_tile(pen_dst tile, fragment p) {
     pen_tile out = pen_cb_reserve(PEN_DELTA_NEW_STATE);
     pen_dst dst = pen_dst_acquire();
     if (PEN_IS_MATH)
@@ -229,7 +229,7 @@ PEN_INLINE void pack_state_tile(pen_dst tile, patch p) {
             pen_sfpu_load_group(tile + pen_group_at(row));
             pen_sfpu_store_group(dst + pen_group_at(row));
         }
-    pack_patch(out, dst, p);
+    pack_fragment(out, dst, p);
     pen_cb_push(PEN_DELTA_NEW_STATE);
 }
 
@@ -248,12 +248,12 @@ PEN_COMPUTE void delta_compute(const pen_delta_args *args) {
             pen_cb_pop(PEN_DELTA_VALUE);
             if (PEN_IS_MATH)
                 take_token(args, dst, p.head % PEN_TILE_WIDTH);
-            pack_patch(out, dst, find_patch(&args->out, 1, cols, false));
+            pack_fragment(out, dst, find_fragment(&args->out, 1, cols, false));
             pen_cb_push(PEN_DELTA_OUT);
         }
         for (uint32_t i = 0; i < key_tiles; i++)
             pack_state_tile(slot(pen_dst_scratch(), i),
-                            find_patch(&args->state, pen_real_rows(&args->state, i), cols, false));
+                            find_fragment(&args->state, pen_real_rows(&args->state, i), cols, false));
     }
 }
 

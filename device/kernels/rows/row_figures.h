@@ -2,7 +2,7 @@
 //
 // Each group of 4 rows has a pair of vectors in Dest: the centre, and the total that becomes the figure. The summary is
 // one such pair for all the groups, with a lane of each row for each group, so that merging costs the same for 32 rows
-// as for 4. Folded patches are all one row, and every lane of their summary has it.
+// as for 4. Folded fragments are all one row, and every lane of their summary has it.
 #ifndef PEN_KERNELS_ROW_FIGURES_H
 #define PEN_KERNELS_ROW_FIGURES_H
 
@@ -55,7 +55,7 @@ PEN_INLINE void store_in_groups(pen_dst place, uint32_t rows, pen_vreg value) {
         pen_sfpu_store(place, value);
 }
 
-// The groups of other patches are collected as eight, however few are real.
+// The groups of other fragments are collected as eight, however few are real.
 PEN_INLINE void clear_groups(uint32_t options, pen_dst place, uint32_t rows, bool largest) {
     set_neutral(PEN_V0, largest);
     if (options & PEN_ROW_FOLDED) {
@@ -67,7 +67,7 @@ PEN_INLINE void clear_groups(uint32_t options, pen_dst place, uint32_t rows, boo
         pen_sfpu_store(place + pen_group_at(row), PEN_V0);
 }
 
-// For folded patches: gives every lane of PEN_V0 the sum or the maximum of all the groups' lanes.
+// For folded fragments: gives every lane of PEN_V0 the sum or the maximum of all the groups' lanes.
 PEN_INLINE void reduce_groups(pen_dst place, uint32_t rows, bool largest) {
     set_neutral(PEN_V0, largest);
     PEN_FOR_GROUPS_OF (0, rows) {
@@ -158,8 +158,8 @@ PEN_INLINE pen_dst load_summaries(const pen_row_args *args, uint32_t round) {
     pen_tile all = summaries_page(round);
     uint32_t tiles = args->parts * PEN_ROW_SUMMARY_TILES;
     pen_dst dst = pen_dst_acquire();
-    FOR_PATCHES (i, tiles, true)
-        load_patch(slot(dst, i / PEN_TILE_WIDTH), all, i, find_patch(NULL, 1, (tiles - i) * PEN_TILE_WIDTH, true), 0);
+    FOR_FRAGMENTS(i, tiles, true)
+    load_fragment(slot(dst, i / PEN_TILE_WIDTH), all, i, find_fragment(NULL, 1, (tiles - i) * PEN_TILE_WIDTH, true), 0);
     return dst;
 }
 

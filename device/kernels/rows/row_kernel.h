@@ -9,7 +9,7 @@
 
 static const pen_vreg x = PEN_PAIR;
 
-// All run on the math thread. This adds the terms of the patch at `dst` to TOTALS.
+// All run on the math thread. This adds the terms of the fragment at `dst` to TOTALS.
 PEN_INLINE void row_add_terms(uint32_t options, pen_dst dst, uint32_t rows);
 
 // Turns the values in x into what the figure multiplies, and may overwrite any other register but PEN_V2. The rows'
@@ -32,16 +32,16 @@ PEN_INLINE void take_off(pen_dst centre) {
     pen_sfpu_sub(x, x, PEN_T0);
 }
 
-PEN_INLINE patch row_patch(const pen_row_args *args, uint32_t options, uint32_t rows, uint32_t col) {
-    return find_patch(&args->out, rows, args->head_cols - col * PEN_TILE_WIDTH, options & PEN_ROW_FOLDED);
+PEN_INLINE fragment row_fragment(const pen_row_args *args, uint32_t options, uint32_t rows, uint32_t col) {
+    return find_fragment(&args->out, rows, args->head_cols - col * PEN_TILE_WIDTH, options & PEN_ROW_FOLDED);
 }
 
-// What holds for a core's part of every line. The math thread takes `count` plain patches first, and the rest of the
+// What holds for a core's part of every line. The math thread takes `count` plain fragments first, and the rest of the
 // part then begins at `rest`.
 typedef struct {
     uint32_t count, rest;
-    uint32_t cut_patches, cut_cols; // 1 if the last of those has padding, and then its real columns
-    uint32_t folded_rows;           // of Dest, that the first patch fills
+    uint32_t cut_fragments, cut_cols; // 1 if the last of those has padding, and then its real columns
+    uint32_t folded_rows;             // of Dest, that the first fragment fills
     uint32_t pages;
 } part_plan;
 
@@ -50,22 +50,22 @@ PEN_INLINE uint32_t affine_broadcast(const pen_row_args *args, uint32_t options)
 }
 
 PEN_INLINE part_plan plan_part(const pen_row_args *args, uint32_t options, const stretch *s) {
-    patch first = row_patch(args, options, 1, s->first);
+    fragment first = row_fragment(args, options, 1, s->first);
     bool is_plain = PEN_IS_MATH && is_plain_operand(&args->in, first.folded, 0);
     FOR_AFFINE (cb, options)
         is_plain &= is_plain_operand(&args->affine[cb - PEN_ROW_WEIGHT], first.folded, PEN_BROADCAST_ROW);
     uint32_t cols = pen_min(args->head_cols, s->end * PEN_TILE_WIDTH) - s->first * PEN_TILE_WIDTH;
-    uint32_t count = is_plain ? count_plain_patches(first, cols) : 0;
+    uint32_t count = is_plain ? count_plain_fragments(first, cols) : 0;
     uint32_t cut_cols = is_plain && !first.folded && first.height == PEN_TILE_WIDTH ? cols % PEN_TILE_WIDTH : 0;
     return (part_plan){.count = count + !!cut_cols,
                        .rest = cut_cols ? s->end : s->first + count * (first.cols / PEN_TILE_WIDTH),
-                       .cut_patches = !!cut_cols,
+                       .cut_fragments = !!cut_cols,
                        .cut_cols = cut_cols,
                        .folded_rows = first.rows,
                        .pages = pen_div_up(s->end - s->first, args->page_tiles)};
 }
 
-// The rows of Dest that any of a line's patches fills.
+// The rows of Dest that any of a line's fragments fills.
 PEN_INLINE uint32_t filled_rows(const pen_row_args *args, uint32_t options, const part_plan *plan, const stretch *s) {
     return options & PEN_ROW_FOLDED ? plan->folded_rows : pen_real_rows(&args->in, s->row);
 }
@@ -86,7 +86,7 @@ PEN_INLINE void neutralize_columns(uint32_t options, pen_dst pass, pen_dst dst, 
         }
 }
 
-PEN_OUTLINE void neutralize_padding(uint32_t options, pen_dst pass, pen_dst dst, patch p) {
+PEN_OUTLINE void neutralize_padding(uint32_t options, pen_dst pass, pen_dst dst, fragment p) {
     if (!p.folded) {
         neutralize_columns(options, pass, dst, p.rows, p.cols);
         return;
@@ -148,7 +148,7 @@ PEN_INLINE void add_squares(uint32_t options, pen_dst dst, uint32_t rows) {
     }
 }
 
-PEN_INLINE void gather_patch(uint32_t options, pen_dst pass, pen_dst dst, uint32_t rows) {
+PEN_INLINE void gather_fragment(uint32_t options, pen_dst pass, pen_dst dst, uint32_t rows) {
     pen_sfpu_begin();
     if (pass == TOTALS)
         row_add_terms(options, dst, rows);
@@ -156,23 +156,28 @@ PEN_INLINE void gather_patch(uint32_t options, pen_dst pass, pen_dst dst, uint32
         gather_values(options, pass, dst, rows);
 }
 
-PEN_INLINE void measure_plain_patch(uint32_t options, pen_dst pass, const part_plan *plan, pen_dst dst, uint32_t rows,
-                                    bool is_cut) {
+PEN_INLINE void measure_plain_fragment(uint32_t options, pen_dst pass, const part_plan *plan, pen_dst dst,
+                                       uint32_t rows, bool is_cut) {
     load_plain(dst, 0);
     if (__builtin_expect(is_cut, false))
         neutralize_columns(options, pass, dst, PEN_TILE_WIDTH, plan->cut_cols);
-    gather_patch(options, pass, dst, rows);
+    gather_fragment(options, pass, dst, rows);
 }
 
-PEN_INLINE void measure_plain_patches(uint32_t options, pen_dst pass, const part_plan *plan, uint32_t rows) {
-    uint32_t cut_patches = plan->cut_patches;
+PEN_INLINE void measure_plain_fragments(uint32_t options, pen_dst pass, const part_plan *plan, uint32_t rows) {
+    uint32_t cut_fragments = plan->cut_fragments;
     if (pass == TOTALS && options & PEN_ROW_KEEPS_TERMS) {
-        FOR_HALVES (dst, plan->count)
-            measure_plain_patch(options, pass, plan, dst, rows, dst_left == cut_patches);
+        pen_dst dst = first_half();
+        for (uint32_t left = plan->count; left; left--) {
+            acquire_half();
+            measure_plain_fragment(options, pass, plan, dst, rows, left == cut_fragments);
+            dst = commit_half(dst);
+        }
+        end_halves(dst);
         return;
     }
     for (uint32_t dst = pen_dst_acquire(), left = plan->count; left; left--)
-        measure_plain_patch(options, pass, plan, dst, rows, left == cut_patches);
+        measure_plain_fragment(options, pass, plan, dst, rows, left == cut_fragments);
 }
 
 // A resident part begins `page` pages into its buffer.
@@ -183,21 +188,21 @@ PEN_INLINE void measure(const pen_row_args *args, uint32_t options, const part_p
     if (PEN_IS_MATH)
         clear_groups(options, pass, rows, takes_largest(options, pass));
     if (PEN_IS_MATH && plan->count)
-        measure_plain_patches(options, pass, plan, rows);
+        measure_plain_fragments(options, pass, plan, rows);
     FOR_PAGES (col, count, plan->rest, s->end, args->page_tiles) {
         pen_tile in = pen_cb_peek(PEN_ROW_IN, keeps_values ? page++ : 0);
         pen_tile terms = keeps_terms ? pen_cb_reserve(PEN_ROW_TERMS) : in;
-        FOR_PATCHES (i, count, folded) {
-            patch p = row_patch(args, options, rows, col + i);
+        FOR_FRAGMENTS(i, count, folded) {
+            fragment p = row_fragment(args, options, rows, col + i);
             pen_dst dst = pen_dst_acquire();
-            load_patch(dst, in, i, p, 0);
-            if (PEN_IS_MATH && patch_is_cut(p))
+            load_fragment(dst, in, i, p, 0);
+            if (PEN_IS_MATH && fragment_is_cut(p))
                 neutralize_padding(options, pass, dst, p);
             if (PEN_IS_MATH)
-                gather_patch(options, pass, dst, p.rows);
+                gather_fragment(options, pass, dst, p.rows);
             if (keeps_terms) {
                 pen_dst_commit();
-                pen_pack_tile(patch_tile(terms, i, folded), dst);
+                pen_pack_tile(fragment_tile(terms, i, folded), dst);
                 release_dest();
             }
         }
@@ -229,7 +234,7 @@ PEN_INLINE void record_rounding(void) {
 }
 
 // The weight and the bias are in the slots after `dst`.
-PEN_INLINE void scale_patch(uint32_t options, sink results, pen_dst dst, uint32_t rows) {
+PEN_INLINE void scale_fragment(uint32_t options, sink results, pen_dst dst, uint32_t rows) {
     const pen_vreg figure = PEN_V2, weight = PEN_T0_PAIR, bias = PEN_T1_PAIR;
     pen_sfpu_begin();
     PEN_FOR_GROUPS_OF (dst, rows) {
@@ -262,22 +267,27 @@ PEN_INLINE sink row_sink(pen_layout layout, pen_dst dst) {
 }
 
 // `broadcast` is for the weight and the bias.
-PEN_INLINE void scale_plain_patches(uint32_t options, pen_layout layout, uint32_t broadcast, const part_plan *plan,
-                                    patch p) {
-    uint32_t cut_patches = plan->cut_patches;
-    FOR_HALVES (dst, plan->count) {
+PEN_INLINE void scale_plain_fragments(uint32_t options, pen_layout layout, uint32_t broadcast, const part_plan *plan,
+                                      fragment p) {
+    uint32_t cut_fragments = plan->cut_fragments;
+    pen_dst dst = first_half();
+    for (uint32_t left = plan->count; left; left--) {
+        acquire_half();
         if (options & PEN_ROW_KEEPS_TERMS)
             pen_await_direct_load();
         else
             load_plain(dst, 0);
         FOR_AFFINE (cb, options)
             load_plain(slot(dst, 1 + cb - PEN_ROW_WEIGHT), broadcast);
-        scale_patch(options, row_sink(layout, dst), dst, p.rows);
+        scale_fragment(options, row_sink(layout, dst), dst, p.rows);
         zero_plain_padding(dst, row_sink(layout, dst), p);
-        if (__builtin_expect(dst_left == cut_patches, false))
+        if (__builtin_expect(left == cut_fragments, false))
             pen_sfpu_fill_padding(dst + row_sink(layout, dst).distance, PEN_TILE_WIDTH, PEN_TILE_WIDTH, plan->cut_cols,
                                   PEN_ZERO);
+        round_to_block_float(dst, p.rows, layout);
+        dst = commit_half(dst);
     }
+    end_halves(dst);
 }
 
 // The usual case has loops with no choices in them.
@@ -285,13 +295,13 @@ PEN_INLINE bool is_usual(uint32_t options, pen_layout layout) {
     return PEN_LAYOUT_FORMAT(layout) == PEN_DATA_BF16 && (options & ROW_AT_TIMES) == ROW_AT_TIMES;
 }
 
-PEN_OUTLINE void transform_plain_patches(const pen_row_args *args, const part_plan *plan, uint32_t rows) {
+PEN_OUTLINE void transform_plain_fragments(const pen_row_args *args, const part_plan *plan, uint32_t rows) {
     uint32_t options = row_options(args), broadcast = affine_broadcast(args, options);
-    patch p = {.rows = rows, .folded = options & PEN_ROW_FOLDED};
+    fragment p = {.rows = rows, .folded = options & PEN_ROW_FOLDED};
     if (is_usual(options, args->out.layout))
-        scale_plain_patches(ROW_ALWAYS | ROW_AT_TIMES, PEN_LAYOUT(PEN_DATA_BF16, 0, 0), broadcast, plan, p);
+        scale_plain_fragments(ROW_ALWAYS | ROW_AT_TIMES, PEN_LAYOUT(PEN_DATA_BF16, 0, 0), broadcast, plan, p);
     else
-        scale_plain_patches(options, args->out.layout, broadcast, plan, p);
+        scale_plain_fragments(options, args->out.layout, broadcast, plan, p);
 }
 
 PEN_INLINE void transform(const pen_row_args *args, uint32_t options, const part_plan *plan, const stretch *s,
@@ -299,24 +309,24 @@ PEN_INLINE void transform(const pen_row_args *args, uint32_t options, const part
     uint32_t source = options & PEN_ROW_KEEPS_TERMS ? PEN_ROW_TERMS : PEN_ROW_IN;
     bool folded = options & PEN_ROW_FOLDED, resident = options & PEN_ROW_RESIDENT;
     if (PEN_IS_MATH && plan->count)
-        transform_plain_patches(args, plan, rows);
+        transform_plain_fragments(args, plan, rows);
     FOR_PAGES (col, count, plan->rest, s->end, args->page_tiles) {
         pen_tile in = pen_cb_wait(source), out = pen_cb_reserve(PEN_ROW_OUT);
         FOR_AFFINE (cb, options)
             pen_cb_wait(cb);
-        FOR_PATCHES (i, count, folded) {
-            patch p = row_patch(args, options, rows, col + i);
+        FOR_FRAGMENTS(i, count, folded) {
+            fragment p = row_fragment(args, options, rows, col + i);
             pen_dst dst = pen_dst_acquire();
             sink results = row_sink(out.layout, dst);
-            load_patch(dst, in, i, p, 0);
+            load_fragment(dst, in, i, p, 0);
             FOR_AFFINE (cb, options)
-                load_patch(slot(dst, 1 + cb - PEN_ROW_WEIGHT), pen_cb_page(cb), resident ? col + i - s->first : i, p,
-                           affine_broadcast(args, options));
+                load_fragment(slot(dst, 1 + cb - PEN_ROW_WEIGHT), pen_cb_page(cb), resident ? col + i - s->first : i, p,
+                              affine_broadcast(args, options));
             if (PEN_IS_MATH && is_usual(options, out.layout))
-                scale_patch(ROW_ALWAYS | ROW_AT_TIMES, (sink){results.distance, true}, dst, p.rows);
+                scale_fragment(ROW_ALWAYS | ROW_AT_TIMES, (sink){results.distance, true}, dst, p.rows);
             else if (PEN_IS_MATH)
-                scale_patch(options, results, dst, p.rows);
-            commit_patch(patch_tile(out, i, folded), dst, results, p);
+                scale_fragment(options, results, dst, p.rows);
+            commit_fragment(fragment_tile(out, i, folded), dst, results, p);
             release_dest();
         }
         pen_cb_pop(source);
@@ -336,7 +346,7 @@ PEN_INLINE void pack_figures(const pen_row_args *args, uint32_t rows) {
             pen_sfpu_copy(PEN_V0, PEN_V1);
             store_results(results, at);
         }
-    commit_patch(out, dst, results, find_patch(&args->out, rows, 1, false));
+    commit_fragment(out, dst, results, find_fragment(&args->out, rows, 1, false));
     release_dest();
     pen_cb_push(PEN_ROW_OUT);
 }

@@ -2,7 +2,7 @@
 #ifndef PEN_KERNELS_ROW_MOVER_H
 #define PEN_KERNELS_ROW_MOVER_H
 
-#include "device/kernels/common/patch.h"
+#include "device/kernels/common/fragment.h"
 #include "device/kernels/common/stream.h"
 #include "device/kernels/rows/row.h"
 

@@ -76,9 +76,14 @@ static division divide_integers(pen_sfpu_code *c, pen_format type, value a, valu
     return (division){if_no_bit(c, b, bits(c, 0), d.quotient), if_no_bit(c, b, bits(c, 0), d.remainder)};
 }
 
-// C's fmod, exactly: long division of the significands, 11 bits to a round, for as many rounds as the exponents could
-// differ by. A digit times 12 bits of the divisor is exact, and so is what remains.
-static value truncated_remainder(pen_sfpu_code *c, value a, value b) {
+// What a remainder is multiplied by while it is in use. By a tiny divisor it would otherwise be flushed to zero.
+static value remainder_scale(pen_sfpu_code *c, value b) {
+    return if_above(c, number(c, 0x1p-100f), magnitude(c, b), number(c, 0x1p24f), number(c, 1));
+}
+
+// C's fmod times `scale`, exactly: long division of the significands, 11 bits to a round, for as many rounds as the
+// exponents could differ by. A digit times 12 bits of the divisor is exact, and so is what remains.
+static value truncated_remainder(pen_sfpu_code *c, value a, value b, value scale) {
     enum { DIGIT_BITS = 11 };
     value a_size = magnitude(c, settle(c, a)), b_size = magnitude(c, settle(c, b));
     value divisor = with_exponent(c, b_size, 0), reciprocal = pen_build_plain_reciprocal(c, divisor);
@@ -95,8 +100,8 @@ static value truncated_remainder(pen_sfpu_code *c, value a, value b) {
         rest = mul(c, rest, int_add(c, step, number(c, 1)));
     }
     rest = comparable(c, rest);
-    rest = mul(c, if_sign(c, rest, add(c, rest, divisor), rest), power_of(c, b_size));
-    rest = with_sign_of(c, if_above(c, b_size, a_size, a_size, rest), a);
+    rest = mul(c, if_sign(c, rest, add(c, rest, divisor), rest), mul(c, power_of(c, b_size), scale));
+    rest = with_sign_of(c, if_above(c, b_size, a_size, mul(c, a_size, scale), rest), a);
     rest = if_no_bit(c, b_size, number(c, NAN), if_above(c, a_size, bits(c, EXPONENT_BITS - 1), number(c, NAN), rest));
     return keep_nan(c, b_size, rest);
 }
@@ -109,17 +114,19 @@ static value overshoots(pen_sfpu_code *c, value rest, value b) {
 PEN_ROUTINE(remainder) {
     if (type != PEN_FP32)
         return divide_integers(c, type, x[0], x[1]).remainder;
-    value rest = truncated_remainder(c, x[0], x[1]);
-    return with_sign_of(c, add(c, rest, bit_and(c, overshoots(c, rest, x[1]), x[1])), x[1]);
+    value scale = remainder_scale(c, x[1]), rest = truncated_remainder(c, x[0], x[1], scale);
+    rest = mad(c, bit_and(c, overshoots(c, rest, x[1]), x[1]), scale, rest);
+    return with_sign_of(c, mul(c, rest, int_sub(c, number(c, 0x1p127f), scale)), x[1]); // 1 / scale
 }
 
 // As Python's: the quotient of what is left once the remainder is taken off.
 PEN_ROUTINE(floor_divide) {
     if (type != PEN_FP32)
         return divide_integers(c, type, x[0], x[1]).quotient;
-    value is_by_zero = bit_not(c, has_bits(c, power_of(c, x[1]))), rest = truncated_remainder(c, x[0], x[1]);
-    rest = if_any_bit(c, is_by_zero, number(c, 0), rest);
-    value quotient = BUILD(round, type, BUILD(divide, type, sub(c, x[0], rest), x[1]));
+    value scale = remainder_scale(c, x[1]);
+    value rest = if_no_bit(c, power_of(c, x[1]), number(c, 0), truncated_remainder(c, x[0], x[1], scale));
+    value quotient = BUILD(divide, type, mad(c, x[0], scale, negate(c, rest)), mul(c, x[1], scale));
+    quotient = BUILD(round, type, quotient);
     quotient = sub(c, quotient, bit_and(c, overshoots(c, rest, x[1]), number(c, 1)));
     return with_sign_of(c, quotient, bit_xor(c, x[0], x[1]));
 }

@@ -133,5 +133,6 @@ PEN_ROUTINE(log1p) {
     value sum = add(c, x[0], number(c, 1)), lost = sub(c, x[0], add(c, sum, number(c, -1)));
     pen_split_float split = pen_build_split(c, sum);
     value inverse_power = greater(c, int_sub(c, number(c, 1), split.exponent_bits), number(c, 0));
-    return logarithm(c, sum, split.exponent, mad(c, lost, inverse_power, add(c, split.significand, number(c, -1))));
+    value f = mad(c, lost, inverse_power, add(c, split.significand, number(c, -1)));
+    return with_sign_of(c, logarithm(c, sum, split.exponent, f), x[0]);
 }

@@ -1,10 +1,13 @@
 #include "ops/expression/routine.h"
 
+#include <stdatomic.h>
+
 #include "ops/expression/assemble.h"
 #include "ops/expression/lower.h"
 #include "ops/op.h"
 
-// An eager caller records the same few expressions again and again, so each thread keeps the words of the short ones.
+// An eager caller records the same few expressions again and again, so the words of the short ones are kept. A thread
+// that finds the cache in use does without it, and so none ever waits.
 enum { CACHE_ENTRIES = 32, CACHED_TERMS = 12, CACHED_WORDS = 192 };
 
 typedef struct {
@@ -18,7 +21,8 @@ typedef struct {
     uint32_t words[CACHED_WORDS];
 } cache_entry;
 
-static _Thread_local cache_entry cache[CACHE_ENTRIES];
+static cache_entry cache[CACHE_ENTRIES];
+static atomic_flag cache_in_use = ATOMIC_FLAG_INIT;
 
 // NULL if the expression is too long.
 static cache_entry *find_entry(const pen_expression *expression, pen_routine_site site, cache_key *key) {
@@ -73,28 +77,37 @@ static pen_status place(pen_steps *steps, const pen_assembly *assembly, pen_rout
     return PEN_OK;
 }
 
-pen_status pen_routine_at(pen_steps *steps, const pen_expression *expression, pen_routine_site site,
-                          pen_routine *routine, pen_buffer *buffer, uint32_t *cycles, pen_error *err) {
+// As compile. `words` has room for CACHED_WORDS, and is where those of a cached routine are put.
+static pen_status recall_or_compile(const pen_expression *expression, pen_routine_site site, uint32_t *words,
+                                    pen_assembly *assembly, pen_error *err) {
     cache_key key;
     cache_entry *entry = find_entry(expression, site, &key);
+    if (!entry || atomic_flag_test_and_set(&cache_in_use))
+        return compile(expression, site, assembly, err);
+    pen_status status = PEN_OK;
     // NOLINTNEXTLINE(bugprone-suspicious-memory-comparison): constants are told apart by their bits
-    bool is_cached = entry && memcmp(&entry->key, &key, sizeof key) == 0;
-    pen_assembly assembly;
-    if (is_cached)
-        assembly = entry->assembly;
-    else
-        PEN_TRY(compile(expression, site, &assembly, err));
-    if (!is_cached && entry && assembly.words.count <= CACHED_WORDS) {
+    if (memcmp(&entry->key, &key, sizeof key) == 0) {
+        *assembly = entry->assembly;
+        assembly->words.items = memcpy(words, entry->words, assembly->words.count * sizeof *words);
+    } else if ((status = compile(expression, site, assembly, err)) == PEN_OK && assembly->words.count <= CACHED_WORDS) {
         entry->key = key;
-        entry->assembly = assembly;
-        entry->assembly.words.items =
-            memcpy(entry->words, assembly.words.items, assembly.words.count * sizeof(uint32_t));
+        entry->assembly = *assembly;
+        memcpy(entry->words, assembly->words.items, assembly->words.count * sizeof *words);
     }
+    atomic_flag_clear(&cache_in_use);
+    return status;
+}
+
+pen_status pen_routine_at(pen_steps *steps, const pen_expression *expression, pen_routine_site site,
+                          pen_routine *routine, pen_buffer *buffer, uint32_t *cycles, pen_error *err) {
+    uint32_t words[CACHED_WORDS];
+    pen_assembly assembly;
+    PEN_TRY(recall_or_compile(expression, site, words, &assembly, err));
     pen_status status = place(steps, &assembly, site, routine, err);
-    *buffer = pen_op_scratch(assembly.words.count * sizeof(uint32_t));
+    *buffer = pen_op_scratch(assembly.words.count * sizeof *words);
     if (cycles)
         *cycles = assembly.cycles;
-    if (!is_cached)
+    if (assembly.words.items != words)
         free(assembly.words.items);
     return status;
 }
