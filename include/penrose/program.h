@@ -6,6 +6,7 @@
 #define PENROSE_PROGRAM_H
 
 #include <stdbool.h>
+#include <stdio.h>
 
 #include "penrose/device.h"
 
@@ -32,6 +33,10 @@ PEN_API void pen_program_set_optimized(pen_program *program, bool optimized);
 
 // Compiles it now, unless that has been done, and not at its next run.
 PEN_API pen_status pen_program_compile(pen_program *program, pen_error *err);
+
+// Compiles it, and prints each node with its steps, the layout and memory of its tensors, and an estimate of its time.
+// With PENROSE_PRINT_GRAPHS=1, every program does so on standard error.
+PEN_API pen_status pen_program_print(pen_program *program, FILE *to, pen_error *err);
 
 // How many steps it compiles to, or 0 if that fails; and the name of one's kernel, or NULL past the last.
 PEN_API size_t pen_program_steps(const pen_program *program);

@@ -52,6 +52,10 @@ PEN_API pen_status pen_tensor_columns(pen_tensor *tensor, size_t first, size_t c
 // The memory lasts as long as any view or program uses it.
 PEN_API void pen_tensor_free(pen_tensor *tensor);
 
+// Makes any further write to its memory an error. A program then computes only once what depends on such tensors alone,
+// as a weight's transpose does.
+PEN_API void pen_tensor_freeze(pen_tensor *tensor);
+
 // Once `infer` is 0, `order` is never PEN_STORE_AUTO here.
 PEN_API const pen_tensor_spec *pen_tensor_describe(const pen_tensor *tensor);
 

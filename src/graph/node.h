@@ -15,36 +15,39 @@
 #include "graph/ops/recurrent.h"
 #include "graph/ops/rows.h"
 
-// The op's kernel takes its first input as plain rows, and would stage any other.
-enum { PEN_WANTS_ROWS = 1 };
+enum {
+    PEN_WANTS_ROWS = 1,      // its kernel takes the first input as plain rows, and would stage any other
+    PEN_READS_SOME_ROWS = 2, // of a table or a cache, so that an input's size says little of its time
+};
 
 // Each row has the op's name, its rule in graph/infer.h for the shapes and formats of its results, and its traits.
 // clang-format off
-#define PEN_OPS(OP)                                       \
-    OP(launch,           nothing,        0)               \
-    OP(empty,            nothing,        0)               \
-    OP(matmul,           product,        0)               \
-    OP(elementwise,      broadcast,      0)               \
-    OP(rms_norm,         like_input,     0)               \
-    OP(rms_norm_heads,   like_input,     0)               \
-    OP(layer_norm,       like_input,     0)               \
-    OP(softmax,          like_input,     0)               \
-    OP(masked_softmax,   like_input,     0)               \
-    OP(reduce,           row_values,     0)               \
-    OP(top_k,            top_k,          PEN_WANTS_ROWS)  \
-    OP(argmax,           row_indices,    PEN_WANTS_ROWS)  \
-    OP(sample,           row_indices,    PEN_WANTS_ROWS)  \
-    OP(copy,             copy,           0)               \
-    OP(view,             view,           0)               \
-    OP(embedding,        embedding,      0)               \
-    OP(take_rows,        take_rows,      0)               \
-    OP(put_rows,         nothing,        0)               \
-    OP(rope,             like_input,     0)               \
-    OP(rope_halves,      like_input,     0)               \
-    OP(cache_append,     nothing,        0)               \
-    OP(attention,        like_input,     0)               \
-    OP(attention_apart,  like_input,     0)               \
-    OP(causal_conv1d,    like_input,     PEN_WANTS_ROWS)  \
+#define PEN_OPS(OP)                                           \
+    OP(launch,           nothing,        0)                   \
+    OP(empty,            nothing,        0)                   \
+    OP(clear_padding,    nothing,        0)                   \
+    OP(matmul,           product,        0)                   \
+    OP(elementwise,      broadcast,      0)                   \
+    OP(rms_norm,         like_input,     0)                   \
+    OP(rms_norm_heads,   like_input,     0)                   \
+    OP(layer_norm,       like_input,     0)                   \
+    OP(softmax,          like_input,     0)                   \
+    OP(masked_softmax,   like_input,     0)                   \
+    OP(reduce,           row_values,     0)                   \
+    OP(top_k,            top_k,          PEN_WANTS_ROWS)      \
+    OP(argmax,           row_indices,    PEN_WANTS_ROWS)      \
+    OP(sample,           row_indices,    PEN_WANTS_ROWS)      \
+    OP(copy,             copy,           0)                   \
+    OP(view,             view,           0)                   \
+    OP(embedding,        embedding,      PEN_READS_SOME_ROWS) \
+    OP(take_rows,        take_rows,      PEN_READS_SOME_ROWS) \
+    OP(put_rows,         nothing,        0)                   \
+    OP(rope,             like_input,     0)                   \
+    OP(rope_halves,      like_input,     0)                   \
+    OP(cache_append,     nothing,        0)                   \
+    OP(attention,        like_input,     PEN_READS_SOME_ROWS) \
+    OP(attention_apart,  like_input,     PEN_READS_SOME_ROWS) \
+    OP(causal_conv1d,    like_input,     PEN_WANTS_ROWS)      \
     OP(gated_delta_rule, like_input,     PEN_WANTS_ROWS)
 // clang-format on
 

@@ -5,6 +5,18 @@
 #include "graph/node.h"
 #include "runtime/run.h"
 
+typedef enum { PEN_NEEDS_NOTHING, PEN_NEEDS_ZEROS_IF_DEFINED, PEN_NEEDS_ZEROS } pen_padding_need;
+typedef enum { PEN_PADDING_AS_FOUND, PEN_PADDING_ZEROS, PEN_PADDING_DIRTY } pen_padding_state;
+
+// What a run does with a storage that it shares with the caller.
+typedef struct {
+    const pen_tensor *tensor;
+    bool writes;    // an op does, or a caller's kernel may
+    bool ops_write; // an op does
+    pen_padding_need needs;
+    pen_padding_state leaves;
+} pen_use;
+
 struct pen_program {
     pen_device *device;
     PEN_ARRAY(pen_node) nodes;     // each holds its tensors
@@ -13,7 +25,12 @@ struct pen_program {
 
     bool compiled;     // `steps` are those of the nodes
     uint32_t pool_top; // of the callers' tensors in L1, when it was compiled
-    pen_steps steps;
+    pen_steps prologue, steps;
+    bool has_folded;                // the prologue, which computes constants, has run
+    PEN_ARRAY(pen_tensor *) values; // the compiler's own tensors
+    PEN_ARRAY(pen_use) uses;
+    pen_range arena;   // of DRAM, for the values that L1 has no room for
+    uint32_t l1_bytes; // the most that the others take of L1's pool at once
 
     bool submitted; // and not yet waited for
     pen_run run;
@@ -21,5 +38,12 @@ struct pen_program {
 
 // Runs the node's lowering in checking mode.
 pen_status pen_node_check(pen_device *device, const pen_node *node, pen_error *err);
+
+// A node with an empty tensor is never added as it is.
+bool pen_node_has_empty_tensor(const pen_node *node);
+pen_status pen_program_append_empty(pen_program *program, const pen_node *node, pen_error *err);
+
+// Frees all that compiling made. No run may be under way.
+void pen_program_forget_steps(pen_program *program);
 
 #endif

@@ -10,6 +10,7 @@ pen_status pen_program_create(pen_device *device, pen_program **program, pen_err
         return pen_fail_no_memory(err);
     created->device = pen_device_hold(device);
     created->optimized = true;
+    pen_steps_init(&created->prologue, device);
     pen_steps_init(&created->steps, device);
     *program = created;
     return PEN_OK;
@@ -27,8 +28,7 @@ static void drop_nodes(pen_program *program, size_t kept) {
 
 void pen_program_clear(pen_program *program) {
     pen_program_wait(program, NULL);
-    pen_steps_clear(&program->steps);
-    program->compiled = false;
+    pen_program_forget_steps(program);
     drop_nodes(program, 0);
     while (program->bound.count)
         pen_tensor_free(program->bound.items[--program->bound.count]);
@@ -38,10 +38,13 @@ void pen_program_free(pen_program *program) {
     if (!program)
         return;
     pen_program_clear(program);
+    pen_steps_destroy(&program->prologue);
     pen_steps_destroy(&program->steps);
     pen_device_let_go(program->device);
     free(program->nodes.items);
     free(program->bound.items);
+    free(program->values.items);
+    free(program->uses.items);
     free(program);
 }
 
@@ -64,6 +67,8 @@ static pen_status check_tensors(const pen_program *program, const pen_node *node
         const pen_tensor *tensor = node->tensors[i];
         if (tensor && tensor->device != program->device)
             return pen_fail(err, PEN_ERR_ARGUMENT, "a tensor is on another device than the program");
+        if (tensor && tensor->storage->frozen && i < PEN_NODE_FIRST_INPUT)
+            return pen_fail(err, PEN_ERR_ARGUMENT, "%s: the output is frozen", pen_ops[node->kind].name);
         if (tensor && tensor->spec.infer && i >= PEN_NODE_OUTPUTS)
             return pen_fail(err, PEN_ERR_ARGUMENT, "%s: an operand is still to get its shape or format from an op",
                             pen_ops[node->kind].name);
@@ -120,7 +125,7 @@ pen_status pen_program_append(pen_program *program, const pen_node *node, pen_er
         given[i] = node->out[i] ? node->out[i]->spec : (pen_tensor_spec){0};
     pen_status status = infer_outputs(node, given, err);
     if (status == PEN_OK)
-        status = add_node(program, node, err);
+        status = (pen_node_has_empty_tensor(node) ? pen_program_append_empty : add_node)(program, node, err);
     for (uint32_t i = 0; status != PEN_OK && i < PEN_NODE_OUTPUTS; i++)
         if (given[i].infer)
             node->out[i]->spec = given[i];

@@ -1,5 +1,6 @@
 // Running a program.
 #include "graph/program.h"
+#include "ops/op.h"
 #include "penrose/debug.h"
 
 size_t pen_program_steps(const pen_program *program) {
@@ -11,23 +12,70 @@ const char *pen_program_step_name(const pen_program *program, size_t step) {
     return step < pen_program_steps(program) ? pen_steps_name(steps, steps->visible.items[step]) : NULL;
 }
 
+static pen_status check_use(const pen_use *use, pen_error *err) {
+    const pen_storage *storage = use->tensor->storage;
+    if (use->ops_write && storage->frozen)
+        return pen_fail(err, PEN_ERR_ARGUMENT, "the program writes a %s tensor that is frozen",
+                        PEN_SHAPE_OF(use->tensor));
+    if (!use->writes && storage->awaited && !storage->defined)
+        return pen_fail(err, PEN_ERR_ARGUMENT,
+                        "a %s operand has no values yet: the program that computes it has not run",
+                        PEN_SHAPE_OF(use->tensor));
+    return PEN_OK;
+}
+
+static bool must_clear_padding(const pen_use *use) {
+    const pen_storage *storage = use->tensor->storage;
+    return storage->padding_is_dirty && use->needs >= (storage->defined ? PEN_NEEDS_ZEROS_IF_DEFINED : PEN_NEEDS_ZEROS);
+}
+
+// Checks the shared tensors, and clears what padding the program would find dirty (compiler/padding.c).
+static pen_status prepare_tensors(const pen_program *program, pen_steps *clearing, pen_error *err) {
+    const pen_use *uses = program->uses.items;
+    for (size_t i = 0; i < program->uses.count; i++) {
+        PEN_TRY(check_use(&uses[i], err));
+        if (must_clear_padding(&uses[i]))
+            PEN_TRY(pen_lower_clear_padding(clearing, uses[i].tensor, err));
+    }
+    if (!clearing->list.count)
+        return PEN_OK;
+    PEN_TRY(pen_steps_run(clearing, err));
+    for (size_t i = 0; i < program->uses.count; i++)
+        uses[i].tensor->storage->padding_is_dirty &= !must_clear_padding(&uses[i]);
+    return PEN_OK;
+}
+
+// If the run has failed, a tensor that it writes may be left in any state.
+static void note_effects(const pen_program *program, bool has_failed) {
+    for (const pen_use *use = program->uses.items; use < program->uses.items + program->uses.count; use++) {
+        pen_storage *storage = use->tensor->storage;
+        if (has_failed) {
+            storage->padding_is_dirty |= use->writes && pen_tiles_have_padding(&storage->tiles);
+            continue;
+        }
+        storage->last_run = program->device->runs;
+        storage->defined |= use->writes;
+        if (use->leaves != PEN_PADDING_AS_FOUND)
+            storage->padding_is_dirty = use->leaves == PEN_PADDING_DIRTY;
+    }
+}
+
 static pen_status submit(pen_program *program, const uint32_t *variables, size_t variable_count, bool timed,
                          pen_error *err) {
     PEN_TRY(pen_program_wait(program, err));
     PEN_TRY(pen_program_compile(program, err));
+    pen_steps clearing;
+    pen_steps_init(&clearing, program->device);
+    pen_status status = prepare_tensors(program, &clearing, err);
+    pen_steps_destroy(&clearing);
+    PEN_TRY(status);
+    if (!program->has_folded && program->prologue.list.count)
+        PEN_TRY(pen_steps_run(&program->prologue, err));
+    program->has_folded = true;
     PEN_TRY(pen_run_submit(&program->run, &program->steps, variables, variable_count, timed, err));
     program->submitted = true;
     program->device->runs++;
-    for (const pen_node *node = program->nodes.items; node < program->nodes.items + program->nodes.count; node++)
-        for (uint32_t i = 0; i < PEN_NODE_TENSORS; i++)
-            if (node->tensors[i]) {
-                node->tensors[i]->storage->last_run = program->device->runs;
-                node->tensors[i]->storage->defined |= i < PEN_NODE_FIRST_INPUT;
-            }
-    for (size_t i = 0; i < program->bound.count; i++) {
-        program->bound.items[i]->storage->last_run = program->device->runs;
-        program->bound.items[i]->storage->defined = true;
-    }
+    note_effects(program, false);
     return PEN_OK;
 }
 
@@ -35,7 +83,10 @@ static pen_status wait_for(pen_program *program, uint64_t *cycles, pen_error *er
     if (!program->submitted)
         return PEN_OK;
     program->submitted = false;
-    return pen_run_wait(&program->run, cycles, err);
+    pen_status status = pen_run_wait(&program->run, cycles, err);
+    if (status != PEN_OK)
+        note_effects(program, true);
+    return status;
 }
 
 pen_status pen_program_submit(pen_program *program, const uint32_t *variables, size_t variable_count, pen_error *err) {

@@ -16,4 +16,7 @@ pen_status pen_lower_take_rows(pen_steps *steps, pen_tensor *out, const pen_tens
 pen_status pen_lower_put_rows(pen_steps *steps, pen_tensor *table, const pen_tensor *in, const pen_tensor *indices,
                               pen_error *err);
 
+// Of the tensor's whole storage.
+pen_status pen_lower_clear_padding(pen_steps *steps, const pen_tensor *tensor, pen_error *err);
+
 #endif

@@ -24,6 +24,15 @@ pen_strided pen_strided_transposed(const pen_tensor_spec *spec) {
     return swapped;
 }
 
+pen_strided pen_strided_broadcast(const pen_tensor_spec *spec, const pen_tensor_spec *shape) {
+    pen_strided whole = pen_strided_of(spec), view = pen_strided_of(shape);
+    for (uint32_t back = 1; back <= view.rank; back++) {
+        bool repeats = back > whole.rank || whole.shape[whole.rank - back] == 1;
+        view.strides[view.rank - back] = repeats ? 0 : whole.strides[whole.rank - back];
+    }
+    return view;
+}
+
 // Adds an innermost dimension. False if there is no room for it.
 static bool append(pen_strided *view, size_t extent, size_t stride) {
     if (extent == 1)

@@ -9,6 +9,9 @@
 pen_strided pen_strided_of(const pen_tensor_spec *spec);
 pen_strided pen_strided_transposed(const pen_tensor_spec *spec);
 
+// A tensor repeated to a shape that it broadcasts to.
+pen_strided pen_strided_broadcast(const pen_tensor_spec *spec, const pen_tensor_spec *shape);
+
 // The same values in the same order, with no dimension of 1, and with dimensions that continue one another joined.
 pen_strided pen_strided_simplified(const pen_strided *view);
 

@@ -24,7 +24,10 @@ static bool begin(report *r, const pen_steps *steps, uint32_t step, pen_status s
 }
 
 static void name_step(const report *r) {
-    fprintf(r->to, ", in step %u (%s)", r->steps->list.items[r->step].number, pen_steps_name(r->steps, r->step));
+    const pen_recorded_step *step = &r->steps->list.items[r->step];
+    fprintf(r->to, ", in step %u (%s)", step->number, step->kernel->image.name);
+    if (step->op && strcmp(step->op, step->kernel->image.name) != 0)
+        fprintf(r->to, " of %s", step->op);
 }
 
 // The code area is the same in every tile.

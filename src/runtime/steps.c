@@ -209,7 +209,7 @@ pen_status pen_steps_add(pen_steps *steps, const pen_launch *launch, pen_error *
     if (!lists_kernel(steps->kernels.items, steps->kernels.count, launch->kernel))
         steps->kernels.items[steps->kernels.count++] = pen_kernel_hold(launch->kernel);
     pen_recorded_step *recorded = &steps->list.items[steps->list.count];
-    *recorded = (pen_recorded_step){launch->kernel, steps->visible.count, steps->hiding};
+    *recorded = (pen_recorded_step){launch->kernel, steps->op, steps->visible.count, steps->hiding};
     memcpy(recorded->step, &step, sizeof step);
     if (!steps->hiding)
         steps->visible.items[steps->visible.count++] = steps->list.count;

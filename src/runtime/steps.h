@@ -7,6 +7,7 @@
 
 typedef struct {
     pen_kernel *kernel;
+    const char *op;                 // that it belongs to, for messages; may be NULL
     uint32_t number;                // what users call it; a hidden step has the number of the next one that is not
     bool hidden;                    // the library's housekeeping between users' kernels, which is not counted
     uint8_t step[sizeof(pen_step)]; // a pen_step but for its entries; bytes, since malloc cannot align one
@@ -27,6 +28,7 @@ typedef struct pen_steps {
     // Ops only check their operands: nothing is recorded, and temporaries get no memory. A costly planner may be
     // skipped.
     bool checking;
+    const char *op;        // of the steps being added
     bool hiding;           // the steps being added are hidden
     uint32_t buffer_bytes; // of each tile's L1 that the buffers of the next step may take
 

@@ -264,6 +264,10 @@ void pen_tensor_free(pen_tensor *tensor) {
     free(tensor);
 }
 
+void pen_tensor_freeze(pen_tensor *tensor) {
+    tensor->storage->frozen = true;
+}
+
 const pen_tensor_spec *pen_tensor_describe(const pen_tensor *tensor) {
     return &tensor->spec;
 }

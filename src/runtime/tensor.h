@@ -16,6 +16,7 @@ typedef struct {
     bool kernels_may_write;  // some op or user's kernel has been recorded that does
     bool awaited;            // a recorded op will give it its first values
     bool defined;            // the host or a run has written it
+    bool frozen;             // it may not be written again
     bool padding_is_dirty;   // the padding of its tiles may hold something other than zeros
     pen_magnitude magnitude; // of what the host has written
     uint64_t last_run;       // the device's `runs` when a run last used it

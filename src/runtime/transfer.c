@@ -169,10 +169,14 @@ static pen_status prepare(const pen_tensor *tensor, movement how, pen_error *err
         return pen_fail(err, PEN_ERR_ARGUMENT,
                         "a %s tensor has no values yet: the program that computes it has not run",
                         pen_tensor_shape_text(tensor).text);
+    if (how != READ && storage->frozen)
+        return pen_fail(err, PEN_ERR_ARGUMENT, "a %s tensor is frozen, and cannot be written",
+                        pen_tensor_shape_text(tensor).text);
     PEN_TRY(pen_tensor_place(tensor, err));
     if (storage->last_run == device->runs)
         pen_device_finish(device);
     storage->defined |= how != READ;
+    storage->padding_is_dirty |= how == WRITE_READY && pen_tiles_have_padding(&storage->tiles);
     return PEN_OK;
 }
 

@@ -59,8 +59,8 @@ static void kernels_print_and_dump(void **state) {
                  "(2,2) reader: -5000000000 1 123456789ab -2.62 1e+100    2\n"
                  "(2,2) reader: two\n(2,2) reader: lines 0x1234\n"
                  "(2,2) reader: (a string that is not in L1)\n"
-                 "(2,2) reader: page 0x35000: 00000000 00000001 ");
-    expect_heard(" 0000003f\n(2,2) reader: page 0x35100: 00000040 00000041\n");
+                 "(2,2) reader: page 0x45000: 00000000 00000001 ");
+    expect_heard(" 0000003f\n(2,2) reader: page 0x45100: 00000040 00000041\n");
 }
 
 static void a_full_log_loses_nothing(void **state) {

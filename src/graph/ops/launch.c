@@ -1,4 +1,4 @@
-// The nodes that run a caller's own kernel, or none.
+// The nodes that run a caller's own kernel, that tidy up after one, or that run none.
 #include <string.h>
 
 #include "graph/program.h"
@@ -34,6 +34,10 @@ pen_status pen_emit_launch(pen_steps *steps, const pen_node *node, pen_error *er
     pen_launch launch = node->launch.launch;
     launch.arguments = node->launch.arguments;
     return pen_steps_add(steps, &launch, err);
+}
+
+pen_status pen_emit_clear_padding(pen_steps *steps, const pen_node *node, pen_error *err) {
+    return pen_lower_clear_padding(steps, node->state[0], err);
 }
 
 pen_status pen_empty_op(pen_program *program, pen_error *err) {

@@ -124,18 +124,17 @@ pen_status pen_slice(pen_program *program, pen_tensor *out, const pen_tensor *in
 pen_status pen_broadcast(pen_program *program, pen_tensor *out, const pen_tensor *in, const int64_t *shape,
                          uint32_t rank, pen_error *err) {
     PEN_TRY(check_rank("broadcast", rank, err));
-    pen_strided whole = pen_strided_of(&in->spec), view = {rank};
-    bool fits = rank >= whole.rank;
-    for (uint32_t back = 0; back < rank; back++) {
-        size_t extent = pen_op_extent(in, back);
-        view.shape[rank - 1 - back] = shape[rank - 1 - back];
-        view.strides[rank - 1 - back] = extent == 1 ? 0 : whole.strides[whole.rank - 1 - back];
-        fits &= shape[rank - 1 - back] >= 0 && (extent == 1 || extent == view.shape[rank - 1 - back]);
+    pen_tensor wanted = {.spec = {rank}};
+    bool fits = rank >= in->spec.rank;
+    for (uint32_t i = 0; i < rank; i++) {
+        wanted.spec.shape[i] = shape[i];
+        fits &= shape[i] >= 0;
     }
-    pen_tensor_spec wanted = shape_of(&view);
+    fits &= pen_op_broadcasts_from(in, &wanted, PEN_COLUMNS);
+    pen_strided view = pen_strided_broadcast(&in->spec, &wanted.spec);
     if (!fits)
         return pen_fail(err, PEN_ERR_ARGUMENT, "broadcast: %s does not broadcast to %s", PEN_SHAPE_OF(in),
-                        pen_spec_shape_text(&wanted).text);
+                        PEN_SHAPE_OF(&wanted));
     return add_view("broadcast", program, out, in, &view, err);
 }
 

@@ -1,0 +1,61 @@
+// Which nodes need only run once, and the order in which each value is stored.
+#include "graph/compiler/passes.h"
+
+// Only the ops that prepare weights are folded, and only if that takes no more memory than their inputs do.
+static bool can_fold(const pen_graph *graph, const pen_node *node) {
+    if (node->kind != PEN_NODE_view && node->kind != PEN_NODE_copy && node->kind != PEN_NODE_elementwise)
+        return false;
+    uint64_t input_values = 0;
+    PEN_FOR_INPUTS (slot, node) {
+        if (!pen_facts_of(graph, *slot)->is_constant)
+            return false;
+        input_values += pen_spec_values(&(*slot)->spec);
+    }
+    return pen_facts_of(graph, node->out[0])->is_value && pen_spec_values(&node->out[0]->spec) <= input_values;
+}
+
+void pen_fold_constants(pen_graph *graph) {
+    for (size_t i = 0; i < graph->facts.count; i++) {
+        pen_facts *facts = graph->facts.items[i];
+        const pen_storage *storage = facts->tensor->storage;
+        facts->is_constant =
+            !facts->is_value && !facts->is_written && storage->defined && (facts->is_private || storage->frozen);
+    }
+    PEN_FOR_INSTRUCTIONS (at, graph) {
+        at->is_folded = can_fold(graph, &at->node);
+        if (at->is_folded)
+            pen_facts_of(graph, at->node.out[0])->is_constant = true;
+    }
+}
+
+// The order that a node would rather find an input in. PEN_STORE_AUTO if any will do.
+static pen_storage_order wanted_order(const pen_node *node, uint32_t input) {
+    if (pen_ops[node->kind].traits & PEN_WANTS_ROWS && input == 0)
+        return PEN_STORE_ROWS;
+    if (node->kind == PEN_NODE_matmul && input == PEN_MATMUL_RIGHT_INPUT && node->in[input]->tiles.batches == 1)
+        return PEN_STORE_TILE_COLUMNS;
+    return PEN_STORE_AUTO;
+}
+
+// A copy costs the same into any order, so its result takes the one that all its readers want. A value's `scratch` has
+// a bit for each order that some reader does.
+void pen_choose_layouts(pen_graph *graph) {
+    for (size_t i = 0; i < graph->facts.count; i++)
+        graph->facts.items[i]->scratch = 0;
+    PEN_FOR_INSTRUCTIONS (at, graph)
+        for (uint32_t i = 0; i < PEN_NODE_INPUTS; i++)
+            if (at->node.in[i])
+                pen_facts_of(graph, at->node.in[i])->scratch |= 1u << wanted_order(&at->node, i);
+    PEN_FOR_INSTRUCTIONS (at, graph) {
+        pen_tensor *out = at->node.out[0];
+        if (at->node.kind != PEN_NODE_view && !at->is_folded)
+            continue;
+        const pen_facts *facts = pen_facts_of(graph, out);
+        pen_tensor_spec spec = out->spec;
+        spec.order = facts->scratch == 1u << PEN_STORE_ROWS ? PEN_STORE_ROWS : spec.order;
+        if (facts->scratch == 1u << PEN_STORE_TILE_COLUMNS && at->is_folded)
+            spec.order = PEN_STORE_TILE_COLUMNS;
+        if (facts->is_value && out->storage->references == 1)
+            pen_tensor_redeclare(out, &spec, NULL); // a format that has no such order keeps its own
+    }
+}

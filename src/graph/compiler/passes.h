@@ -1,0 +1,44 @@
+// The compiler's passes, in the order in which compile.c runs them.
+#ifndef PEN_GRAPH_COMPILER_PASSES_H
+#define PEN_GRAPH_COMPILER_PASSES_H
+
+#include <stdio.h>
+
+#include "graph/compiler/graph.h"
+
+// values.c: copies the program's nodes. If it is optimised, results that the caller cannot read become values, and dead
+// nodes go.
+void pen_build_graph(pen_graph *graph);
+
+// views.c: a chain of views becomes one.
+void pen_compose_views(pen_graph *graph);
+
+// Patterns, which match ops as they were recorded.
+void pen_match_row_ops(pen_graph *graph);
+void pen_match_attention(pen_graph *graph);
+
+// views.c: a view that the tiles can serve as they lie becomes a window, and its node goes.
+void pen_share_views(pen_graph *graph);
+
+// fuse.c: element-wise nodes join one another, and then the matmul before them.
+void pen_fuse_expressions(pen_graph *graph);
+void pen_fuse_epilogues(pen_graph *graph);
+
+// layouts.c: which nodes need only run once, and the order in which each value is stored.
+void pen_fold_constants(pen_graph *graph);
+void pen_choose_layouts(pen_graph *graph);
+
+// memory.c: gives memory to the shared tensors that the nodes name, and takes it from those that nothing needs.
+pen_status pen_place_shared(pen_graph *graph, pen_error *err);
+
+// padding.c: clears the padding that the caller's kernels may have written, and notes how a run uses each shared
+// tensor.
+void pen_guard_padding(pen_graph *graph);
+
+// memory.c: places the values by their lifetimes, in L1 if `uses_l1` and there is room, and else in DRAM.
+pen_status pen_plan_memory(pen_graph *graph, bool uses_l1, pen_error *err);
+
+// listing.c
+void pen_print_graph(const pen_graph *graph, FILE *to);
+
+#endif
