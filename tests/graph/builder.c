@@ -11,6 +11,7 @@ void graph_begin(pen_device *device, pen_format format, uint64_t seed, bool opti
     graph.device = device;
     graph.format = format;
     graph.seed = seed;
+    graph.least_scale = 0;
     graph.count = open_count = 0;
     EXPECT_OK(pen_program_create(device, &graph.program, &err));
     pen_program_set_optimized(graph.program, optimized);
@@ -107,7 +108,7 @@ float *download(const pen_tensor *tensor) {
 }
 
 static void expect_close(const float *found, const float *expected, size_t count, double tolerance, uint64_t seed) {
-    double largest = 1e-3;
+    double largest = graph.least_scale;
     for (size_t i = 0; i < count; i++)
         largest = fmax(largest, fabsf(expected[i]));
     for (size_t i = 0; i < count; i++)

@@ -13,6 +13,7 @@ typedef struct {
     pen_program *program;
     pen_format format; // of inputs
     uint64_t seed;
+    double least_scale; // of the values whose rounding reaches a result, which may itself be smaller
     pen_error err;
     pen_tensor *tensors[MOST_TENSORS];
     bool kept[MOST_TENSORS];

@@ -142,6 +142,7 @@ static void record(void) {
                                                           linear,      linear,      row_op};
     size_t batches = 1 + draw(3), rows = draw_extent(), cols = draw_extent();
     pool_count = 0;
+    graph.least_scale = 1;
     pool[pool_count++] = INPUT(1, batches, rows, cols);
     for (size_t i = 0; i < NODES; i++) {
         pen_tensor *x = pick(), *made = makers[draw(sizeof makers / sizeof *makers)](x);
@@ -153,19 +154,19 @@ static void record(void) {
 
 static void check_seeds(uint64_t first, uint64_t end) {
     for (uint64_t seed = first; seed < end; seed++)
-        expect_same_optimized(record, seed % 2 ? PEN_BF16 : PEN_FP32, seed, seed % 2 ? 0.06 : 1e-4);
+        expect_same_optimized(record, seed % 2 ? PEN_BF16 : PEN_FP32, seed, seed % 2 ? 0.04 : 2e-5);
 }
 
 static void some_graphs(void **state) {
     (void)state;
-    check_seeds(0, 8);
+    check_seeds(0, 6);
 }
 
 // PENROSE_GRAPHS asks for a longer trial.
 static void many_graphs(void **state) {
     (void)state;
     const char *count = getenv("PENROSE_GRAPHS");
-    check_seeds(8, count ? strtoul(count, NULL, 10) : 150);
+    check_seeds(6, count ? strtoul(count, NULL, 10) : 150);
 }
 
 static void boards_agree(void **state) {

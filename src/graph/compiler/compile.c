@@ -14,10 +14,8 @@ void pen_program_forget_steps(pen_program *program) {
 
 static void optimize(pen_graph *graph) {
     static void (*const passes[])(pen_graph *) = {
-        pen_compose_views,
-        pen_share_views,
-        pen_fold_constants,
-        pen_choose_layouts,
+        pen_compose_views,    pen_share_views,    pen_match_row_ops,  pen_match_matmuls,
+        pen_fuse_expressions, pen_fuse_epilogues, pen_fold_constants, pen_choose_layouts,
     };
     for (size_t i = 0; i < PEN_COUNT(passes) && !graph->out_of_memory; i++)
         passes[i](graph);
@@ -81,7 +79,8 @@ static pen_status compile(pen_program *program, FILE *listing, pen_error *err) {
 
 pen_status pen_program_compile(pen_program *program, pen_error *err) {
     PEN_TRY(pen_device_check(program->device, err));
-    if (program->compiled && pen_heap_top(&program->device->pool) <= program->pool_top && pen_steps_are_current(&program->steps))
+    if (program->compiled && pen_heap_top(&program->device->pool) <= program->pool_top &&
+        pen_steps_are_current(&program->steps))
         return PEN_OK;
     const char *prints = getenv("PENROSE_PRINT_GRAPHS");
     return compile(program, prints && *prints && *prints != '0' ? stderr : NULL, err);

@@ -15,16 +15,17 @@ static bool can_fold(const pen_graph *graph, const pen_node *node) {
 }
 
 void pen_fold_constants(pen_graph *graph) {
-    for (size_t i = 0; i < graph->facts.count; i++) {
-        pen_facts *facts = graph->facts.items[i];
-        const pen_storage *storage = facts->tensor->storage;
-        facts->is_constant =
-            !facts->is_value && !facts->is_written && storage->defined && (facts->is_private || storage->frozen);
-    }
     PEN_FOR_INSTRUCTIONS (at, graph) {
         at->is_folded = can_fold(graph, &at->node);
-        if (at->is_folded)
-            pen_facts_of(graph, at->node.out[0])->is_constant = true;
+        if (!at->is_folded)
+            continue;
+        pen_facts_of(graph, at->node.out[0])->is_constant = true;
+        // What the host knows of a weight's values holds for their rearrangement too.
+        const pen_tensor *in = at->node.in[0], *out = at->node.out[0];
+        if (at->node.kind == PEN_NODE_view && out->spec.format == in->spec.format) {
+            out->storage->kernels_may_write = in->storage->kernels_may_write;
+            out->storage->magnitude = in->storage->magnitude;
+        }
     }
 }
 

@@ -7,6 +7,7 @@
 #define BANK_BYTES_PER_MICROSECOND 56e3
 #define TILE_BYTES_PER_MICROSECOND 20e3
 #define TILE_FLOPS_PER_MICROSECOND 4.9e6 // for one fidelity pass
+#define IEEE_PASSES 160                  // that take as long as fp32 products on the SFPU
 
 static double bytes_of(const pen_tensor *tensor) {
     const pen_tiles *tiles = &tensor->tiles;
@@ -17,7 +18,12 @@ static double count_flops(const pen_node *node) {
     if (node->kind != PEN_NODE_matmul)
         return 0;
     pen_fidelity fidelity = node->matmul.options.fidelity;
+    pen_format left = node->in[0]->spec.format, right = node->in[1]->spec.format;
     double passes = fidelity >= PEN_LOFI && fidelity <= PEN_HIFI4 ? fidelity : PEN_HIFI4;
+    if (fidelity == PEN_FIDELITY_WEIGHTS)
+        passes = right == PEN_BFP4 ? PEN_LOFI : right == PEN_BFP8 ? PEN_HIFI2 : PEN_HIFI4;
+    if (fidelity == PEN_FIDELITY_IEEE || (fidelity == PEN_FIDELITY_FULL && (left == PEN_FP32 || right == PEN_FP32)))
+        passes = IEEE_PASSES;
     return 2.0 * (double)pen_spec_values(&node->out[0]->spec) * node->in[0]->tiles.cols * passes;
 }
 
@@ -60,7 +66,13 @@ static void print_node(const pen_graph *graph, const pen_node *node, FILE *to) {
         print_tensor(graph, *slot, to);
         separator = ", ";
     }
-    fputs(")\n", to);
+    const pen_expression *expression = node->kind == PEN_NODE_elementwise ? &node->elementwise.expression
+                                       : node->kind == PEN_NODE_matmul    ? &node->matmul.epilogue
+                                                                          : NULL;
+    char text[256] = "";
+    if (expression && expression->term_count)
+        pen_expression_print(expression, text, sizeof text);
+    fprintf(to, ")%s%s\n", *text ? ": " : "", text);
 }
 
 void pen_print_graph(const pen_graph *graph, FILE *to) {

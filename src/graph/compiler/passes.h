@@ -13,14 +13,15 @@ void pen_build_graph(pen_graph *graph);
 // views.c: a chain of views becomes one.
 void pen_compose_views(pen_graph *graph);
 
-// Patterns, which match ops as they were recorded.
-void pen_match_row_ops(pen_graph *graph);
-void pen_match_attention(pen_graph *graph);
-
 // views.c: a view that the tiles can serve as they lie becomes a window, and its node goes.
 void pen_share_views(pen_graph *graph);
 
-// fuse.c: element-wise nodes join one another, and then the matmul before them.
+// Patterns, which match ops as they were recorded: match_rows.c, match_attention.c and fuse_matmul.c.
+void pen_match_row_ops(pen_graph *graph);
+void pen_match_attention(pen_graph *graph);
+void pen_match_matmuls(pen_graph *graph);
+
+// Element-wise nodes join one another (fuse_expressions.c), and then the matmul before them (fuse_matmul.c).
 void pen_fuse_expressions(pen_graph *graph);
 void pen_fuse_epilogues(pen_graph *graph);
 

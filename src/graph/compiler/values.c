@@ -119,6 +119,10 @@ void pen_build_graph(pen_graph *graph) {
     free(renamed);
     if (!graph->out_of_memory)
         remove_dead_nodes(graph);
-    for (size_t i = 0; i < graph->facts.count; i++)
-        graph->facts.items[i]->replacement = NULL;
+    for (size_t i = 0; i < graph->facts.count; i++) {
+        pen_facts *facts = graph->facts.items[i];
+        const pen_storage *storage = facts->tensor->storage;
+        facts->is_constant = !facts->is_written && storage->defined && (facts->is_private || storage->frozen);
+        facts->replacement = NULL;
+    }
 }

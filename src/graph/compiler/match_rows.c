@@ -1,0 +1,119 @@
+// Norms and softmax that were written out of their parts:
+//
+//     x * rsqrt(mean(x * x) + epsilon), or x / sqrt(...)    rms_norm(x)
+//     rms_norm(x - mean(x))                                 layer_norm(x)
+//     norm(x) * weight, layer_norm(x) + bias                the same norm, with its weight or bias
+//     e / sum(e), where e = exp(x - max(x))                 softmax(x)
+#include "graph/compiler/calls.h"
+#include "graph/compiler/passes.h"
+#include "ops/op.h"
+
+enum { WEIGHT = 1, BIAS };
+
+// Each of these gives the x of which `value` is that function, or NULL. `root` is the node that would then read x.
+
+static const pen_tensor *reduced(const pen_graph *graph, const pen_tensor *value, pen_reduction reduction,
+                                 const pen_instruction *root) {
+    const pen_instruction *at = pen_graph_producer(graph, value, PEN_NODE_reduce);
+    bool is_it = at && at->node.rows.reduction == reduction && pen_is_plain_float(value);
+    return is_it && pen_graph_can_delay(graph, at, root) ? at->node.in[0] : NULL;
+}
+
+static const pen_tensor *applied(const pen_graph *graph, const pen_tensor *value, pen_function function,
+                                 const pen_instruction *root) {
+    pen_call call;
+    return pen_call_of(graph, value, root, &call) && call.function == function ? call.operands[0].tensor : NULL;
+}
+
+static const pen_tensor *squared(const pen_graph *graph, const pen_tensor *value, const pen_instruction *root) {
+    pen_call call;
+    if (!pen_call_of(graph, value, root, &call))
+        return NULL;
+    const pen_operand *x = &call.operands[0], *other = &call.operands[1];
+    bool is_square = call.function == PEN_MULTIPLY ? other->tensor == x->tensor
+                                                   : call.function == PEN_POW && !other->tensor && other->scalar == 2;
+    return is_square ? x->tensor : NULL;
+}
+
+// x less its rows' means, or their maxima.
+static const pen_tensor *shifted(const pen_graph *graph, const pen_tensor *value, pen_reduction reduction,
+                                 const pen_instruction *root) {
+    pen_call call;
+    if (!pen_call_of(graph, value, root, &call) || !pen_call_is_binary(&call, PEN_SUBTRACT))
+        return NULL;
+    const pen_tensor *x = call.operands[0].tensor;
+    return reduced(graph, call.operands[1].tensor, reduction, root) == x ? x : NULL;
+}
+
+// `variance` is mean(x * x) + epsilon, where the two x may each have been centred by a node of its own.
+static bool make_rms_norm(pen_graph *graph, pen_instruction *root, const pen_tensor *x, const pen_tensor *variance) {
+    pen_call call;
+    pen_affine sum;
+    if (!pen_call_of(graph, variance, root, &call) || !pen_call_is_affine(&call, &sum) || sum.factor != 1)
+        return false;
+    const pen_tensor *measured = squared(graph, reduced(graph, sum.tensor, PEN_MEAN, root), root);
+    const pen_tensor *uncentred = shifted(graph, x, PEN_MEAN, root);
+    if (measured != x && (!uncentred || shifted(graph, measured, PEN_MEAN, root) != uncentred))
+        return false;
+    pen_node norm = {PEN_NODE_rms_norm, .out = {root->node.out[0]}, .in = {x}, .rows.epsilon = (float)sum.offset};
+    return pen_graph_try(graph, root, &norm);
+}
+
+static void match_rms_norm(pen_graph *graph, const pen_call *call) {
+    const pen_tensor *a = call->operands[0].tensor, *b = call->operands[1].tensor;
+    if (pen_call_is_binary(call, PEN_DIVIDE))
+        make_rms_norm(graph, call->at, a, applied(graph, b, PEN_SQRT, call->at));
+    else if (pen_call_is_binary(call, PEN_MULTIPLY) &&
+             !make_rms_norm(graph, call->at, a, applied(graph, b, PEN_RSQRT, call->at)))
+        make_rms_norm(graph, call->at, b, applied(graph, a, PEN_RSQRT, call->at));
+}
+
+static void match_layer_norm(pen_graph *graph, pen_instruction *at) {
+    pen_node norm = at->node;
+    norm.kind = PEN_NODE_layer_norm;
+    norm.in[0] = shifted(graph, at->node.in[0], PEN_MEAN, at);
+    if (norm.in[0])
+        pen_graph_try(graph, at, &norm);
+}
+
+static bool take_vector(pen_graph *graph, pen_instruction *root, const pen_tensor *normed, const pen_tensor *vector,
+                        uint32_t input) {
+    const pen_instruction *at = pen_graph_sole_producer(graph, normed, PEN_NODE_layer_norm);
+    if (!at && input == WEIGHT)
+        at = pen_graph_sole_producer(graph, normed, PEN_NODE_rms_norm);
+    if (!at || at->node.in[input] || at->node.in[BIAS] || !pen_is_plain_float(normed) ||
+        !pen_graph_can_delay(graph, at, root))
+        return false;
+    pen_node norm = at->node;
+    norm.out[0] = root->node.out[0];
+    norm.in[input] = vector;
+    return pen_graph_try(graph, root, &norm);
+}
+
+static void match_weight_or_bias(pen_graph *graph, const pen_call *call) {
+    const pen_tensor *a = call->operands[0].tensor, *b = call->operands[1].tensor;
+    uint32_t input = pen_call_is_binary(call, PEN_MULTIPLY) ? WEIGHT : pen_call_is_binary(call, PEN_ADD) ? BIAS : 0;
+    if (input && !take_vector(graph, call->at, a, b, input))
+        take_vector(graph, call->at, b, a, input);
+}
+
+static void match_softmax(pen_graph *graph, const pen_call *call) {
+    const pen_tensor *terms = call->operands[0].tensor;
+    if (!pen_call_is_binary(call, PEN_DIVIDE) || reduced(graph, call->operands[1].tensor, PEN_SUM, call->at) != terms)
+        return;
+    const pen_tensor *x = shifted(graph, applied(graph, terms, PEN_EXP, call->at), PEN_MAXIMUM, call->at);
+    if (x)
+        pen_graph_try(graph, call->at, &(pen_node){PEN_NODE_softmax, .out = {call->at->node.out[0]}, .in = {x}});
+}
+
+void pen_match_row_ops(pen_graph *graph) {
+    static void (*const matchers[])(pen_graph *, const pen_call *) = {match_rms_norm, match_weight_or_bias,
+                                                                      match_softmax};
+    PEN_FOR_INSTRUCTIONS (at, graph) {
+        pen_call call;
+        for (size_t i = 0; i < PEN_COUNT(matchers) && pen_call_at(at, &call); i++)
+            matchers[i](graph, &call);
+        if (at->node.kind == PEN_NODE_rms_norm)
+            match_layer_norm(graph, at);
+    }
+}
