@@ -123,10 +123,15 @@ static pen_tensix_result enter_mop_expander(pen_tensix *tensix, pen_tensix_threa
         configure_mop(mop, &mop->mask_hi, pen_decode_MOP_CFG(instruction).mask_hi);
         return PEN_TENSIX_DONE;
     }
-    if (instruction == mop->buffered)
+    pen_MOP fields = pen_decode_MOP(instruction);
+    if (instruction == mop->buffered) {
         mop->left.next = mop->buffer;
-    else
+    } else if (fields.type == PEN_MOP_LOOPS && (fields.mask_lo || fields.count1)) {
+        PEN_FAIL_UNSUPPORTED(tensix, "loop counts in the instruction, which override the configured ones");
+        return report(tensix, thread, instruction);
+    } else {
         pen_mop_start(mop, instruction);
+    }
     return finish_mop(tensix, thread);
 }
 

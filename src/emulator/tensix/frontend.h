@@ -10,7 +10,8 @@
 
 enum {
     PEN_QUEUE_ENTRIES = 128,
-    PEN_MOP_BUFFER = 272, // holds the longest round of a MOP: a start, 254 inner instructions and two ends
+    PEN_MOP_MAX_COUNT = 1023,                   // of either loop; Wormhole's counts have 7 bits, and Blackhole's 10
+    PEN_MOP_BUFFER = 2 * PEN_MOP_MAX_COUNT + 3, // the longest round: a start, two instructions a count, and two ends
 };
 
 // Writes to the MOP configuration queue up with the instructions, so that each MOP sees those that came before it.
@@ -50,8 +51,8 @@ typedef struct {
     uint32_t single; // the instruction in `replay.left`, when that is no replay
     uint32_t head, tail;
     pen_replay_expander replay;
-    pen_mop_expander mop;
     pen_queued queue[PEN_QUEUE_ENTRIES];
+    pen_mop_expander mop;
 } pen_frontend;
 
 // NULL if no page documents it.

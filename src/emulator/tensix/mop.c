@@ -2,7 +2,7 @@
 #include "emulator/tensix/frontend.h"
 #include "hw/tensix_isa.h"
 
-enum { COUNT_MASK = 127, MASK_BITS = 32, LONGEST_MASKED_ROUND = 5, ROUNDS_OF_EMPTY_LOOP = 129 };
+enum { COUNT_MASK = PEN_MOP_MAX_COUNT, MASK_BITS = 32, LONGEST_MASKED_ROUND = 5 };
 
 static bool is_nop(uint32_t instruction) {
     return pen_opcode(instruction) == PEN_OP_NOP;
@@ -29,7 +29,12 @@ static unsigned inner_count(const uint32_t *config) {
 static unsigned outer_count(const uint32_t *config) {
     unsigned count = config[PEN_MOP_OUTER_COUNT] & COUNT_MASK;
     bool only_ends = is_nop(config[PEN_MOP_START]) && !inner_count(config) && !is_nop(config[PEN_MOP_END0]);
-    return count == 1 && only_ends ? ROUNDS_OF_EMPTY_LOOP : count; // a hardware bug
+    if (!only_ends)
+        return count;
+    // Two hardware bugs.
+    if (is_nop(config[PEN_MOP_END1]))
+        return count + 1;
+    return count == 1 ? count + COUNT_MASK + 1 : count;
 }
 
 static uint32_t *loops_round(const pen_mop_expander *mop, uint32_t *out) {

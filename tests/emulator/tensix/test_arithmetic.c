@@ -11,6 +11,8 @@ typedef struct {
     pen_src_bank a, b;
     pen_dest want, got;
     pen_multiply_cache cache;
+    bool directed; // the operands then have these exponents, or just less
+    int a_exponent, b_exponent;
 } bench;
 
 static pen_matrix_job random_job(uint64_t *seed, bench *on, bool awkward) {
@@ -26,6 +28,13 @@ static pen_matrix_job random_job(uint64_t *seed, bench *on, bool awkward) {
         .rows = PEN_BLOCK_ROWS,
     };
     datum_style a = random_style(seed, awkward), b = random_style(seed, awkward), dest = random_style(seed, true);
+    if (on->directed) {
+        a.centre = a.highest = on->a_exponent;
+        b.centre = b.highest = on->b_exponent;
+        a.spread = b.spread = (int)(bits >> 48 & 1);
+        dest.centre = PEN_MAX(a.centre, b.centre);
+        dest.spread = 16;
+    }
     if (bits & 8) // near the products, or above them as far as the adder reaches
         dest.centre = a.centre + b.centre - 127 + (int)(bits >> 40 & 31);
     fill_bank(seed, &on->a, job.a_row, PEN_FACE_ROWS, &a);
@@ -113,11 +122,64 @@ static void copies_as_defined(void **state) {
     run_trials(copy_trial);
 }
 
+// The ends of the range, where the low part of a mantissa is a denormal on the host, and where rows become awkward.
+static bool is_edge(int exponent) {
+    return exponent <= 2 || exponent == 5 || exponent == 8 || exponent == 11 || exponent == 127 ||
+           exponent == PEN_AWKWARD_EXPONENT - 1 || exponent >= 254;
+}
+
+// Beside an edge: another, an exponent that a sum must align, or one whose product underflows or overflows in a phase.
+static bool is_edge_pair(int a, int b) {
+    enum { REACH = 15 };
+    int product = a + b - 127;
+    return (is_edge(a) && is_edge(b)) ||
+           ((is_edge(a) || is_edge(b)) && (abs(a - b) < REACH || abs(product) < REACH || abs(product - 255) < REACH));
+}
+
+// With PENROSE_TRIALS set, every pair of exponents.
+static void run_edges(void (*run)(bench *on, pen_simd_level level, unsigned trial), int lowest, int highest) {
+    static bench on = {.directed = true};
+    bool all = getenv("PENROSE_TRIALS");
+    unsigned trial = 0;
+    for (pen_simd_level level = PEN_SIMD_BASE; level <= pen_simd_best(); level++)
+        for (on.a_exponent = lowest; on.a_exponent <= highest; on.a_exponent++)
+            for (on.b_exponent = lowest; on.b_exponent <= highest; on.b_exponent++)
+                if (all || is_edge_pair(on.a_exponent, on.b_exponent))
+                    run(&on, level, trial++);
+}
+
+static void multiplies_at_the_edges(void **state) {
+    (void)state;
+    run_edges(multiply_trial, 1, PEN_AWKWARD_EXPONENT - 1);
+}
+
+static void combines_elements_at_the_edges(void **state) {
+    (void)state;
+    run_edges(elements_trial, 0, 255);
+}
+
+// The vector MVMUL is given only rows that are not marked so.
+static void rows_are_awkward_from_the_first_datum_out_of_range(void **state) {
+    (void)state;
+    static pen_src_bank bank;
+    const uint32_t least = 1 << 23, limit = PEN_AWKWARD_EXPONENT << 23, last_bit = PEN_DATUM_BITS & -PEN_DATUM_BITS;
+    const uint32_t ordinary[] = {0, least, limit - last_bit}, awkward[] = {last_bit, least - last_bit, limit};
+    for (unsigned i = 0; i < 2 * PEN_COUNT(ordinary); i++) {
+        uint32_t sign = i % 2 ? PEN_SIGN_BIT : 0;
+        pen_src_write(&bank, 0, (uint32_t[PEN_ROW_DATUMS]){[5] = sign | ordinary[i / 2]});
+        pen_src_write(&bank, 1, (uint32_t[PEN_ROW_DATUMS]){[15] = sign | awkward[i / 2]});
+        assert_int_equal(bank.awkward, 1 << 1);
+    }
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(multiplies_as_defined),
         cmocka_unit_test(combines_elements_as_defined),
         cmocka_unit_test(copies_as_defined),
+        cmocka_unit_test(multiplies_at_the_edges),
+        cmocka_unit_test(combines_elements_at_the_edges),
+        cmocka_unit_test(rows_are_awkward_from_the_first_datum_out_of_range),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

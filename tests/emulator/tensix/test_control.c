@@ -23,22 +23,35 @@ static void set_mop(rig *on, const uint32_t words[PEN_MOP_WORDS]) {
 static void expands_the_longest_mop_across_stalls(void **state) {
     rig *on = *state;
     uint32_t wait = PEN_INSN(SEMWAIT, .sems = 1, .conditions = PEN_WHILE_ZERO), take = PEN_INSN(SEMGET, .sems = 1);
-    set_mop(on, (uint32_t[]){127, 127, wait, take, count_by(7), count_by(1), count_by(2), count_by(50), count_by(3)});
+    enum { MOST = 1023, A_ROUND = MOST + (MOST - 1) * 2 + 3 + 7 };
+    set_mop(on, (uint32_t[]){MOST, MOST, wait, take, count_by(7), count_by(1), count_by(2), count_by(50), count_by(3)});
     PUSH(on, 0, MOP, .type = PEN_MOP_LOOPS);
     set_mop(on, (uint32_t[PEN_MOP_WORDS]){0}); // too late to matter
-    for (unsigned round = 0; round < 127; round++) {
-        assert_int_equal(gpr(on, COUNTER), round * (127 + 126 * 2 + 3 + 7));
+    for (unsigned round = 0; round < MOST; round++) {
+        assert_int_equal(gpr(on, COUNTER), round * A_ROUND);
         PUSH(on, 1, SEMPOST, .sems = 1);
     }
-    assert_int_equal(gpr(on, COUNTER), 127 * (127 + 126 * 2 + 3 + 7) + 50 - 3);
+    assert_int_equal(gpr(on, COUNTER), MOST * A_ROUND + 50 - 3);
 }
 
-static void a_mop_of_only_ends_runs_129_times(void **state) {
+static void a_mop_of_only_ends_runs_too_often(void **state) {
     rig *on = *state;
     uint32_t nop = PEN_INSN(NOP);
-    set_mop(on, (uint32_t[]){1, 0, nop, count_by(1), nop, nop, nop, nop, nop});
-    PUSH(on, 0, MOP, .type = PEN_MOP_LOOPS);
-    assert_int_equal(gpr(on, COUNTER), 129);
+    const struct {
+        uint32_t outer, second_end, rounds;
+    } cases[] = {{1, count_by(0), 1025}, {2, count_by(0), 2}, {1, nop, 2}, {5, nop, 6}};
+    for (size_t i = 0; i < PEN_COUNT(cases); i++) {
+        set_gpr(on, COUNTER, 0);
+        set_mop(on, (uint32_t[]){cases[i].outer, 0, nop, count_by(1), cases[i].second_end, nop, nop, nop, nop});
+        PUSH(on, 0, MOP, .type = PEN_MOP_LOOPS);
+        assert_int_equal(gpr(on, COUNTER), cases[i].rounds);
+    }
+}
+
+static void loop_counts_in_a_mop_instruction_are_refused(void **state) {
+    rig *on = *state;
+    PUSH(on, 0, MOP, .type = PEN_MOP_LOOPS, .mask_lo = 3);
+    rig_expect_fault(on, "override the configured ones");
 }
 
 static void a_replay_of_zero_means_64_and_wraps(void **state) {
@@ -212,7 +225,8 @@ static void moves_single_rows(void **state) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         RIG_TEST(expands_the_longest_mop_across_stalls),
-        RIG_TEST(a_mop_of_only_ends_runs_129_times),
+        RIG_TEST(a_mop_of_only_ends_runs_too_often),
+        RIG_TEST(loop_counts_in_a_mop_instruction_are_refused),
         RIG_TEST(a_replay_of_zero_means_64_and_wraps),
         RIG_TEST(a_stall_is_described_and_the_queue_is_bounded),
         RIG_TEST(a_reset_leaves_what_has_passed_the_mop_expander),

@@ -1,5 +1,6 @@
 // The unpackers' vector routines against the plain conversion, at every level that the host has.
 #include "emulator/tensix/unpack/unpack.h"
+#include "tests/emulator/edges.h"
 #include "tests/emulator/tensix/operands.h"
 #include "tests/support/test.h"
 
@@ -67,6 +68,58 @@ static void converts_as_defined(void **state) {
     }
 }
 
+// One datum among zeros, so that it alone decides whether the rows are ordinary, awkward or refused.
+static pen_rows_outcome check_lone_datum(pen_unpack_rows routine, pen_unpack_format format, uint32_t bits,
+                                         uint8_t exponent, unsigned place) {
+    enum { ROWS = 2 };
+    static pen_src_bank want;
+    _Alignas(64) pen_row16 high[ROWS], low[ROWS] = {0};
+    uint32_t words[ROWS * PEN_ROW_DATUMS] = {0}, datums[PEN_ROW_DATUMS] = {0};
+    uint8_t exponents[ROWS + PEN_UNPACK_OVERREAD] = {exponent, exponent};
+    unsigned width = pen_format_bits(format.in), row = place / PEN_ROW_DATUMS % ROWS, column = place % PEN_ROW_DATUMS;
+    unsigned first_bit = (row * PEN_ROW_DATUMS + column) * width;
+    words[first_bit / 32] = bits << first_bit % 32;
+    pen_rows_outcome outcome = routine((const uint8_t *)words, exponents, ROWS, high, low);
+    if (outcome == PEN_ROWS_REFUSED)
+        return outcome;
+    datums[column] = pen_unpack_datum(format, bits, exponent);
+    pen_src_write(&want, 0, datums);
+    if (memcmp(want.high, high[row], sizeof *high) != 0 || memcmp(want.low, low[row], sizeof *low) != 0 ||
+        (outcome == PEN_ROWS_AWKWARD) != (want.awkward != 0))
+        fail_msg("0x%x with the exponent %u, from format %u to %u", bits, exponent, format.in, format.out);
+    return outcome;
+}
+
+static void check_every_block_code(pen_unpack_rows routine, pen_data_format format) {
+    unsigned codes = 1U << pen_format_bits(format);
+    for (unsigned exponent = 0; exponent <= UINT8_MAX; exponent++) {
+        for (unsigned code = 0; code < codes; code++) {
+            bool ordinary = code == 0 || (code != codes / 2 && exponent >= 7 && exponent < PEN_AWKWARD_EXPONENT);
+            pen_rows_outcome outcome = check_lone_datum(routine, (pen_unpack_format){.in = format, .out = format}, code,
+                                                        exponent, code + exponent);
+            assert_int_equal(outcome, ordinary ? PEN_ROWS_ORDINARY : PEN_ROWS_REFUSED);
+        }
+    }
+}
+
+static void converts_every_code_and_edge(void **state) {
+    (void)state;
+    const pen_unpack_routines *routines;
+    FOR_EACH_LEVEL(routines) {
+        check_every_block_code(PEN_SIMD_PICK(pen_unpack_blocks, level)->bfp8, PEN_DATA_BFP8);
+        check_every_block_code(PEN_SIMD_PICK(pen_unpack_blocks, level)->bfp4, PEN_DATA_BFP4);
+        for (uint32_t bits = 0; bits <= UINT16_MAX; bits++)
+            check_lone_datum(routines->bf16, (pen_unpack_format){.in = PEN_DATA_BF16, .out = PEN_DATA_BF16}, bits, 0,
+                             bits % 37);
+        for (uint32_t i = 0; i < EDGE_F32S; i++) {
+            check_lone_datum(routines->fp32_to_bf16, (pen_unpack_format){.in = PEN_DATA_FP32, .out = PEN_DATA_BF16},
+                             edge_f32(i), 0, i % 37);
+            check_lone_datum(routines->fp32_to_tf32, (pen_unpack_format){.in = PEN_DATA_FP32, .out = PEN_DATA_TF32},
+                             edge_f32(i), 0, i % 37);
+        }
+    }
+}
+
 static void lays_out_dest(void **state) {
     (void)state;
     const pen_unpack_routines *routines;
@@ -96,6 +149,7 @@ static void transposes(void **state) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(converts_as_defined),
+        cmocka_unit_test(converts_every_code_and_edge),
         cmocka_unit_test(lays_out_dest),
         cmocka_unit_test(transposes),
     };

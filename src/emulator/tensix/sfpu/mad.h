@@ -77,14 +77,15 @@ PEN_INLINE bool host_multiply(lanes *result, terms t) {
 }
 
 #ifdef PEN_HAS_FUSED_MAD
-// A step of Horner's rule, which meets the conditions of host_any_mad and is cheaper to recognise: the product is at
-// most half of c. No input passes 2^32 and c is at least 2^-60, so a denormal factor cannot matter.
+// A step of Horner's rule, which meets the conditions of host_any_mad and is cheaper to recognise: the product is less
+// than half of c. Equal is not enough, since the exact product may lie above the rounded one. No input passes 2^32 and
+// c is above 2^-60, so a denormal factor cannot matter.
 PEN_INLINE bool host_small_mad(lanes *result, terms t) {
     vu32 greatest = {0}, checks = {0};
     EACH_PART(i) {
         vu32 a = magnitude(t.a[i]), b = magnitude(t.b[i]), c = magnitude(t.c[i]);
         vu32 product = pen_max_u32((vu32)((vf32)a * (vf32)b), pen_splat32((PEN_F32_BIAS - 61) * BINADE));
-        checks |= c - BINADE - product;
+        checks |= c - (BINADE + 1) - product;
         greatest = pen_max_u32(greatest, pen_max_u32(pen_max_u32(a, b), c));
         result->part[i] = (vu32)pen_fused_mad((vf32)t.a[i], (vf32)b_of(t, i), (vf32)c_of(t, i));
     }

@@ -1,4 +1,5 @@
 // PACR on a coprocessor by itself.
+#include "tests/emulator/edges.h"
 #include "tests/emulator/tensix/pack/plain.h"
 #include "tests/emulator/tensix/sfpu/rig.h"
 
@@ -46,7 +47,7 @@ static void random_row(uint32_t *datums, uint64_t *seed) {
         datums[i] = (near & ~spread) | (awkward_f32(seed) & spread);
 }
 
-static void check_against_plain(rig *r, plain_setting setting, uint64_t *seed) {
+static void check_against_plain(rig *r, plain_setting setting, const uint32_t *values) {
     set_formats(r, setting.wide, setting.from, setting.to);
     rig_configure(r, PEN_CFG_PACK_L1_ACC, setting.accumulate);
     rig_configure(r, PEN_CFG_RELU_MODE, setting.relu_mode);
@@ -58,8 +59,7 @@ static void check_against_plain(rig *r, plain_setting setting, uint64_t *seed) {
         memset(wanted, 0, PEN_L1_UNIT);
     for (unsigned row = 0; row < ROWS; row++) {
         uint32_t datums[PEN_ROW_DATUMS];
-        random_row(datums, seed);
-        pen_dest_write(&r->tensix->dest, row, setting.wide, datums);
+        pen_dest_write(&r->tensix->dest, row, setting.wide, values + row * PEN_ROW_DATUMS);
         pen_dest_read(&r->tensix->dest, row, setting.wide, datums);
         plain_pack(setting, datums, data + row * row_bytes, wanted + row);
     }
@@ -71,40 +71,78 @@ static void check_against_plain(rig *r, plain_setting setting, uint64_t *seed) {
                      r->l1[OUTPUT + i], wanted[i]);
 }
 
-static void check_all_outputs(rig *r, bool wide, pen_data_format from, uint64_t *seed) {
+static void check_random_values(rig *r, plain_setting setting, uint64_t *seed) {
+    for (unsigned round = 0; round < ROUNDS; round++) {
+        uint32_t random = (uint32_t)test_random(seed), values[ROWS * PEN_ROW_DATUMS];
+        for (unsigned row = 0; row < ROWS; row++)
+            random_row(values + row * PEN_ROW_DATUMS, seed);
+        setting.accumulate = plain_bits(setting.to) >= 16 && round % 4;
+        setting.relu_mode = random % 2 ? random / 2 % 4 : 0;
+        setting.relu_threshold = 0x3000 + random / 8 % 0x2000;
+        check_against_plain(r, setting, values);
+    }
+}
+
+// Every 16-bit datum, or every edge of a 32-bit one, in rows that span several exponents. The adders are the host's, so
+// each value then gets an addend that cancels it, nearly does, or lies about its last bit.
+// The suite takes one block of rows in four; with PENROSE_TRIALS set, all.
+static void check_edges(rig *r, plain_setting setting, uint64_t *seed) {
+    enum { COUNT = ROWS * PEN_ROW_DATUMS, STRIDE = 67 };
+    static const uint32_t exponents_below[] = {0, 0, 0, 1, 8, 9, 24, 25};
+    bool all = getenv("PENROSE_TRIALS");
+    for (uint32_t first = 0, values[COUNT]; first < (setting.wide ? EDGE_F32S : UINT16_MAX + 1); first += COUNT) {
+        if (!all && test_random(seed) % 4)
+            continue;
+        for (uint32_t i = 0; i < COUNT; i++)
+            values[i] = setting.wide ? edge_f32(first + i) : (first + i) * STRIDE << 16;
+        setting.accumulate = false;
+        check_against_plain(r, setting, values);
+        if (plain_bits(setting.to) < 16)
+            continue;
+        for (uint32_t i = 0; i < COUNT; i++) {
+            uint32_t random = (uint32_t)test_random(seed), last_bit = setting.to == PEN_DATA_FP32 ? 1 : 1 << 16;
+            values[i] ^= random & PEN_F32_SIGN;
+            values[i] += (random / 8 % 3 - 1) * last_bit - exponents_below[random % 8] * PEN_F32_HIDDEN_BIT;
+        }
+        setting.accumulate = true;
+        check_against_plain(r, setting, values);
+    }
+}
+
+typedef void conversion_check(rig *r, plain_setting setting, uint64_t *seed);
+
+static void check_all_outputs(rig *r, bool wide, pen_data_format from, conversion_check *check, uint64_t *seed) {
     const pen_data_format outputs[] = {PEN_DATA_FP32, PEN_DATA_BF16, PEN_DATA_FP16,  PEN_DATA_FP8,  PEN_DATA_BFP8,
                                        PEN_DATA_BFP4, PEN_DATA_BFP2, PEN_DATA_BFP8A, PEN_DATA_BFP4A};
     for (size_t i = 0; i < PEN_COUNT(outputs); i++) {
         // Through fp16 to a longer exponent, 32-bit values are cut twice, which the plain definition leaves out.
-        if (wide && from == PEN_DATA_FP16 && outputs[i] != PEN_DATA_FP16 && outputs[i] != PEN_DATA_FP8)
-            continue;
-        for (unsigned round = 0; round < ROUNDS; round++) {
-            uint32_t random = (uint32_t)test_random(seed);
-            check_against_plain(r,
-                                (plain_setting){.wide = wide,
-                                                .from = from,
-                                                .to = outputs[i],
-                                                .accumulate = plain_bits(outputs[i]) >= 16 && round % 4,
-                                                .relu_mode = random % 2 ? random / 2 % 4 : 0,
-                                                .relu_threshold = 0x3000 + random / 8 % 0x2000},
-                                seed);
-        }
+        if (!wide || from != PEN_DATA_FP16 || outputs[i] == PEN_DATA_FP16 || outputs[i] == PEN_DATA_FP8)
+            check(r, (plain_setting){.wide = wide, .from = from, .to = outputs[i]}, seed);
     }
 }
 
-static void test_float_conversions_match_their_definitions(void **state) {
-    (void)state;
+static void check_all_conversions(conversion_check *check) {
     const pen_data_format from_32[] = {PEN_DATA_FP32, PEN_DATA_TF32, PEN_DATA_BF16, PEN_DATA_BFP8, PEN_DATA_FP16};
     const pen_data_format from_16[] = {PEN_DATA_BF16, PEN_DATA_BFP8, PEN_DATA_FP16, PEN_DATA_BFP8A};
     EACH_LEVEL(level) {
         rig *r = packer_rig(level);
         uint64_t seed = level;
         for (size_t i = 0; i < PEN_COUNT(from_32); i++)
-            check_all_outputs(r, true, from_32[i], &seed);
+            check_all_outputs(r, true, from_32[i], check, &seed);
         for (size_t i = 0; i < PEN_COUNT(from_16); i++)
-            check_all_outputs(r, false, from_16[i], &seed);
+            check_all_outputs(r, false, from_16[i], check, &seed);
         rig_free(r);
     }
+}
+
+static void test_float_conversions_match_their_definitions(void **state) {
+    (void)state;
+    check_all_conversions(check_random_values);
+}
+
+static void test_float_conversions_at_their_edges(void **state) {
+    (void)state;
+    check_all_conversions(check_edges);
 }
 
 static void test_integers_shift_and_clamp(void **state) {
@@ -235,6 +273,7 @@ static void test_no_configuration_reaches_outside_l1(void **state) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_float_conversions_match_their_definitions),
+        cmocka_unit_test(test_float_conversions_at_their_edges),
         cmocka_unit_test(test_integers_shift_and_clamp),
         cmocka_unit_test(test_a_block_never_rounds_into_its_sign),
         cmocka_unit_test(test_interfaces_and_strides_pick_rows),

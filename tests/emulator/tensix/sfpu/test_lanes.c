@@ -1,5 +1,6 @@
 // The SFPU's instructions on its registers, on every vector level.
 #include "emulator/tensix/sfpu/schedule.h"
+#include "tests/emulator/edges.h"
 #include "tests/emulator/tensix/sfpu/plain.h"
 #include "tests/emulator/tensix/sfpu/rig.h"
 
@@ -70,6 +71,46 @@ static void test_lanewise_instructions_match_their_definitions(void **state) {
             checked += check_against_plain(r, random_instruction(&seed));
         }
         assert_true(checked > ROUNDS / 4);
+        rig_free(r);
+    }
+}
+
+// The tables read register 3.
+static void check_on_values(rig *r, uint32_t instruction, uint32_t (*value)(uint32_t), uint32_t count) {
+    uint64_t seed = instruction;
+    set_flags(r->sfpu, PEN_SFPU_ALL_LANES);
+    for (uint32_t first = 0; first < count; first += PEN_SFPU_LANES) {
+        if (first % 1024 == 0)
+            scramble(r->sfpu, &seed);
+        EACH_LANE(lane) r->sfpu->lreg[3][lane] = value(first + lane);
+        assert_true(check_against_plain(r, instruction));
+    }
+}
+
+static uint32_t any_bf16(uint32_t index) {
+    return index << 16 | (index * 0x9e37 & UINT16_MAX);
+}
+
+// These use the host's conversions and division, or integer comparisons of floats, in place of the chip's logic.
+static void test_conversions_and_tables_at_their_edges(void **state) {
+    (void)state;
+    EACH_LEVEL(level) {
+        rig *r = rig_new(level);
+        for (unsigned mod = 0; mod < 8; mod++) {
+            unsigned rounding = (mod + level) % 3;
+            check_on_values(r, PEN_INSN(SFPSTOCHRND, .vc = 3, .vb = 1, .mod1 = mod), edge_f32, EDGE_F32S);
+            if (rounding != PEN_SFPSTOCHRND_NEAREST)
+                check_on_values(r, PEN_INSN(SFPSTOCHRND, .vc = 3, .vb = 1, .mod1 = mod, .rounding = rounding), edge_f32,
+                                EDGE_F32S);
+        }
+        for (unsigned mod = 0; mod < 4; mod++)
+            check_on_values(r, PEN_INSN(SFPCAST, .vc = 3, .mod1 = mod), edge_f32, EDGE_F32S);
+        for (unsigned mod = 0; mod < 3; mod++)
+            check_on_values(r, PEN_INSN(SFPARECIP, .vc = 3, .mod1 = mod), any_bf16, UINT16_MAX + 1);
+        const unsigned tables[] = {0, PEN_SFPLUTFP32_FP16_6_ENTRIES_TO_3, PEN_SFPLUTFP32_FP16_6_ENTRIES_TO_4};
+        for (size_t i = 0; i < PEN_COUNT(tables); i++)
+            check_on_values(r, PEN_INSN(SFPLUTFP32, .vd = 7, .mod1 = tables[i]), edge_f32, EDGE_F32S);
+        check_on_values(r, PEN_INSN(SFPLZ, .vc = 3), edge_f32, EDGE_F32S);
         rig_free(r);
     }
 }
@@ -202,6 +243,7 @@ static void test_any_stream_gives_the_same_bits_on_every_level(void **state) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_lanewise_instructions_match_their_definitions),
+        cmocka_unit_test(test_conversions_and_tables_at_their_edges),
         cmocka_unit_test(test_rounding_steps_the_prng_unseen),
         cmocka_unit_test(test_moves_between_lanes),
         cmocka_unit_test(test_swap_sorts_and_carries_indices),
