@@ -132,6 +132,10 @@ typedef struct {
 // PEN_ERR_DEADLOCK where the device can tell that nothing will ever move.
 PEN_API pen_status pen_chip_wait(pen_chip *chip, const pen_wait *wait, uint32_t *value, pen_error *err);
 
+// The chip's own time, from an arbitrary start, for deadlines that suit every device. It is the host's time, except on
+// the emulator, where it is a rough estimate of what a card would have taken.
+PEN_API double pen_chip_seconds(pen_chip *chip);
+
 // What one RISC-V core that is out of reset is doing.
 typedef struct {
     pen_xy tile;

@@ -18,7 +18,8 @@ PEN_API const pen_chip_info *pen_device_describe(const pen_device *device);
 // The chip under the device, for direct access.
 PEN_API pen_chip *pen_device_chip(pen_device *device);
 
-// How long one step of a program may take: 120 s, or PENROSE_TIMEOUT seconds, unless set here.
+// How long one step of a program may take: 120 s, or PENROSE_TIMEOUT seconds, unless set here. This is the chip's own
+// time (pen_chip_seconds), so the emulator takes as long as it needs for what a card would finish in time.
 PEN_API void pen_device_set_timeout(pen_device *device, uint32_t milliseconds);
 
 // While `*cancel` is not 0, programs stop and fail with PEN_ERR_CANCELLED. A signal handler may set it. NULL for none.

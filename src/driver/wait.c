@@ -22,6 +22,10 @@ pen_status pen_poll_again(pen_chip *chip, pen_poll *poll, const char *awaited, p
     return chip->transport->ops->advance(chip->transport, poll->round++, &poll->idle, err);
 }
 
+double pen_chip_seconds(pen_chip *chip) {
+    return chip->transport->ops->seconds ? chip->transport->ops->seconds(chip->transport) : pen_seconds();
+}
+
 size_t pen_chip_cores(pen_chip *chip, pen_core_state states[PEN_MAX_CORES]) {
     return chip->transport->ops->cores ? chip->transport->ops->cores(chip->transport, states) : 0;
 }

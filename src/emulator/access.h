@@ -46,6 +46,9 @@ void pen_report_tensix(pen_tile *tile, unsigned thread, uint32_t pc, const char 
 
 #define pen_fault(who, kind, ...) (pen_report(who, kind, __VA_ARGS__), PEN_ACCESS_FAULT)
 
+// Likewise stops the agent's core, with PEN_ERR_MEMORY: the host has refused the emulator memory for `purpose`.
+pen_access pen_fault_no_memory(const pen_agent *who, const char *purpose) __attribute__((cold));
+
 // Words that several host threads may touch at once. On x86 these are plain moves.
 typedef uint32_t __attribute__((may_alias)) pen_word;
 

@@ -3,6 +3,7 @@
 
 #include <errno.h>
 #include <fenv.h>
+#include <math.h>
 #include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -11,6 +12,7 @@
 #include <xmmintrin.h>
 #endif
 
+#include "base/clock.h"
 #include "base/error.h"
 
 enum {
@@ -22,6 +24,8 @@ enum {
     MIN_PATIENCE = 1 << 10,
     MAX_PATIENCE = 1 << 20,
 };
+
+#define CYCLES_PER_SECOND (PEN_AI_CLOCK_BUSY_MHZ * 1e6)
 
 static pen_status count_threads(unsigned asked, unsigned *threads, pen_error *err) {
     const char *setting = getenv("PENROSE_THREADS");
@@ -53,14 +57,13 @@ static uint8_t *carve(uint8_t **cursor, size_t bytes) {
 
 static pen_status map_chip(pen_emu **mapped, uint8_t **l1, pen_error *err) {
     const size_t tiles_bytes = PEN_TILES * sizeof(pen_tile), l1_bytes = (size_t)PEN_TILES * L1_STRIDE;
-    const size_t dram_bytes = PEN_GRID_BANKS * PEN_BANK_STRIDE, tensix_bytes = PEN_TILES * pen_tensix_bytes();
-    const size_t slack = (size_t)5 * HUGE_PAGE_BYTES;
-    size_t bytes =
-        sizeof(pen_emu) + tiles_bytes + sizeof(pen_code_arena) + l1_bytes + tensix_bytes + dram_bytes + slack;
+    const size_t tensix_bytes = PEN_TILES * pen_tensix_bytes();
+    const size_t slack = (size_t)4 * HUGE_PAGE_BYTES;
+    size_t bytes = sizeof(pen_emu) + tiles_bytes + sizeof(pen_code_arena) + l1_bytes + tensix_bytes + slack;
     pen_emu *emu = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
     if (emu == MAP_FAILED)
-        return pen_fail(err, PEN_ERR_MEMORY, "cannot reserve %zu GiB of address space for the emulated chip: %s",
-                        bytes >> 30, strerror(errno));
+        return pen_fail(err, PEN_ERR_MEMORY, "cannot reserve %zu MiB of address space for the emulated chip: %s",
+                        bytes >> 20, strerror(errno));
     madvise(emu, bytes, MADV_NOHUGEPAGE);
     uint8_t *cursor = (uint8_t *)(emu + 1);
     emu->mapped_bytes = bytes;
@@ -68,7 +71,6 @@ static pen_status map_chip(pen_emu **mapped, uint8_t **l1, pen_error *err) {
     pen_code_cache_open(&emu->code, (pen_code_arena *)carve(&cursor, sizeof(pen_code_arena)));
     *l1 = carve(&cursor, l1_bytes);
     emu->next_tensix = carve(&cursor, tensix_bytes);
-    emu->dram = carve(&cursor, dram_bytes);
     madvise(emu->next_tensix, (size_t)(cursor - emu->next_tensix), MADV_HUGEPAGE);
     *mapped = emu;
     return PEN_OK;
@@ -117,6 +119,7 @@ void pen_emu_close(pen_emu *emu) {
     for (pen_observer *observer; (observer = emu->observers) != NULL; observer->close(observer))
         emu->observers = observer->next;
     pen_code_cache_close(&emu->code);
+    pen_banks_close(&emu->dram);
     munmap(emu, emu->mapped_bytes);
 }
 
@@ -162,7 +165,7 @@ static pen_status take_finding(pen_emu *emu, pen_error *err) {
         return PEN_OK;
     emu->finding_count = 0;
     pen_gdb_halt(emu->gdb, emu->finding.message);
-    return pen_fail(err, PEN_ERR_DEVICE, "%s", emu->finding.message);
+    return pen_fail(err, emu->finding.status, "%s", emu->finding.message);
 }
 
 // Resets and debug reads let the coprocessor catch up, so even these may compute.
@@ -198,23 +201,56 @@ static void clear_code_cache(pen_emu *emu) {
     pen_code_cache_clear(&emu->code);
 }
 
-pen_status pen_emu_clock(pen_emu *emu, uint32_t cycles, bool *idle, pen_error *err) {
-    if (pen_code_cache_is_full(&emu->code))
-        clear_code_cache(emu);
+static void begin_clock_call(pen_emu *emu, uint32_t cycles) {
     emu->clock_calls++;
     emu->clock_cycles = cycles;
     emu->patience = emu->host_wrote ? MIN_PATIENCE : PEN_MIN(2 * emu->patience, MAX_PATIENCE);
     emu->host_wrote = false;
     // Fuel for a jump in every cycle of every core. Even the least patience covers one cycle.
     int64_t cores = cycles > 1 ? count_live_cores(emu) : 0;
+    emu->fuel_left = PEN_MAX(emu->patience, cycles * cores);
+    pen_scheduler_end_naps(&emu->scheduler);
+    if (!emu->timing)
+        pen_chip_time_begin_call(&emu->time, emu->tiles, cycles, emu->fuel_left / emu->scheduler.threads);
+}
+
+// The cycle model keeps tiles in step, so none can lead. There, cores that only loop are charged the host's time.
+static bool run_timed(pen_emu *emu, pen_budget *budget) {
+    uint64_t before = pen_timing_clock(emu->timing, &emu->host);
+    double began = pen_seconds();
+    bool nothing_left = pen_timing_run(emu->timing, budget);
+    uint64_t cycles = pen_timing_clock(emu->timing, &emu->host) - before;
+    if (budget->cut_short && !pen_tiles_have_worked(emu->tiles))
+        cycles = PEN_MAX(cycles, (uint64_t)((pen_seconds() - began) * CYCLES_PER_SECOND));
+    emu->time.cycles += cycles;
+    return nothing_left;
+}
+
+pen_status pen_emu_clock_for(pen_emu *emu, uint32_t cycles, double host_seconds, bool *idle, pen_error *err) {
+    if (pen_code_cache_is_full(&emu->code))
+        clear_code_cache(emu);
+    // Going on where the last call was cut short keeps the order of events independent of the host's speed.
+    if (emu->fuel_left <= 0 || emu->host_wrote)
+        begin_clock_call(emu, cycles);
+    pen_budget budget = {.fuel = emu->fuel_left, .deadline = INFINITY};
+    if (isfinite(host_seconds))
+        budget.deadline = pen_seconds() + host_seconds;
     float_mode mode = use_default_floats();
-    int64_t fuel = PEN_MAX(emu->patience, cycles * cores);
-    bool nothing_left = emu->timing ? pen_timing_run(emu->timing, fuel) : pen_scheduler_run(emu, fuel);
+    bool nothing_left = emu->timing ? run_timed(emu, &budget) : pen_scheduler_run(emu, &budget);
     restore_floats(mode);
+    emu->fuel_left = budget.cut_short ? budget.fuel : 0;
     PEN_TRY(take_finding(emu, err));
     if (idle)
         *idle = nothing_left;
     return PEN_OK;
+}
+
+pen_status pen_emu_clock(pen_emu *emu, uint32_t cycles, bool *idle, pen_error *err) {
+    return pen_emu_clock_for(emu, cycles, INFINITY, idle, err);
+}
+
+double pen_emu_seconds(const pen_emu *emu) {
+    return (double)pen_chip_time_now(&emu->time, emu->tiles) / CYCLES_PER_SECOND;
 }
 
 static void describe_core(const pen_core *core, pen_emu_core_state *state) {

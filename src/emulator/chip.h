@@ -5,6 +5,8 @@
 #include "base/arith.h"
 #include "emulator/board.h"
 #include "emulator/check/check.h"
+#include "emulator/chip_time.h"
+#include "emulator/dram/dram.h"
 #include "emulator/gdb/gdb.h"
 #include "emulator/noc/node.h"
 #include "emulator/observer.h"
@@ -13,8 +15,6 @@
 #include "emulator/timing/timing.h"
 #include "hw/arc.h"
 #include "hw/pcie.h"
-
-#define PEN_BANK_STRIDE PEN_BANK_BYTES
 
 enum { PEN_DMA_WORDS = 0x40, PEN_IATU_WORDS = PEN_IATU_LIMIT_HIGH / 4 + 1 };
 
@@ -55,7 +55,6 @@ struct pen_emu {
     pen_board board;
     pen_code_cache code;
     pen_tile *tiles;
-    uint8_t *dram;
     uint8_t *next_tensix; // tiles take their coprocessors from here on first use, so that an idle chip holds none
     size_t mapped_bytes;
 
@@ -64,12 +63,15 @@ struct pen_emu {
     pen_emu_semihosting semihosting;
     uint32_t clock_calls, clock_cycles; // the number of calls, and what the latest asked for
     int64_t patience;                   // the fuel that a clock call may burn beyond that
+    int64_t fuel_left;                  // of a clock call that ran out of the host's time, and that the next continues
     bool host_wrote;                    // to a tile, since the last call
     bool requests_by_request;           // a NoC write to an NIU is being served
 
     unsigned finding_count; // since the host was last told of one; the first is kept
     pen_error finding;
 
+    pen_chip_time time;
+    pen_banks dram;
     pen_pcie pcie;
     pen_arc arc;
     pen_ethernet ethernet[PEN_ETHERNET_TILES];

@@ -48,6 +48,12 @@ pen_status pen_emu_write(pen_emu *emu, uint64_t address, const void *data, size_
 // it, until that core is reset.
 pen_status pen_emu_clock(pen_emu *emu, uint32_t cycles, bool *idle, pen_error *err);
 
+// The same, but it also returns once about `host_seconds` have passed. The next call then goes on with those cycles.
+pen_status pen_emu_clock_for(pen_emu *emu, uint32_t cycles, double host_seconds, bool *idle, pen_error *err);
+
+// Roughly how long a card would have taken for all that the chip has done. It is for deadlines, not for measurements.
+double pen_emu_seconds(const pen_emu *emu);
+
 // For a host that cannot say when it waits, to follow each clock call. Under PENROSE_CHECK=1, fails with
 // PEN_ERR_DEADLOCK once the host has polled an idle chip for a second without writing to it.
 pen_status pen_emu_watch_host(pen_emu *emu, bool idle, pen_error *err);

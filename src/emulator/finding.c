@@ -39,6 +39,15 @@ void pen_report(const pen_agent *who, const char *kind, const char *format, ...)
     pen_error_set(&who->emu->finding, PEN_ERR_DEVICE, "%s: %s: %s", kind, culprit, message);
 }
 
+pen_access pen_fault_no_memory(const pen_agent *who, const char *purpose) {
+    if (who->core)
+        who->core->state = PEN_CORE_FAULTED;
+    if (pen_finding_begin(who->emu))
+        pen_error_set(&who->emu->finding, PEN_ERR_MEMORY,
+                      "the host has no more memory or address space (see ulimit -v) for %s", purpose);
+    return PEN_ACCESS_FAULT;
+}
+
 void pen_report_tensix(pen_tile *tile, unsigned thread, uint32_t pc, const char *kind, const char *message) {
     pen_emu *emu = tile->agent.emu;
     if (pen_finding_begin(emu))

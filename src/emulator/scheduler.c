@@ -84,10 +84,18 @@ static bool claim(pen_scheduler *scheduler, pen_worker *worker) {
 }
 
 static int64_t run_claimed(pen_emu *emu, unsigned row, unsigned x) {
-    pen_turn turn = pen_tile_run(&emu->tiles[pen_tile_index(x, row)]);
+    pen_tile *tile = &emu->tiles[pen_tile_index(x, row)];
+    pen_turn turn;
+    int64_t fuel = 0;
+    do {
+        turn = pen_tile_run(tile);
+        fuel += turn.fuel;
+        pen_chip_time_count(&emu->time, tile, turn);
+    } while (pen_chip_time_leads(&emu->time, tile, turn) && !pen_shared_load(&emu->scheduler.stop) &&
+             pen_seconds() < emu->scheduler.deadline);
     pen_scheduler_signal(&emu->scheduler, row, (uint32_t)turn.unfinished << x);
     __atomic_fetch_sub(&emu->scheduler.rows[row].tiles, 1ULL << (x + RUNNING_SHIFT), __ATOMIC_SEQ_CST);
-    return turn.fuel;
+    return fuel;
 }
 
 // Workers.
@@ -106,7 +114,8 @@ static void wake_one(pen_scheduler *scheduler) {
 }
 
 static void burn(pen_scheduler *scheduler, int64_t fuel) {
-    if (__atomic_sub_fetch(&scheduler->fuel, fuel, __ATOMIC_RELAXED) <= 0)
+    if (__atomic_sub_fetch(&scheduler->fuel, fuel, __ATOMIC_RELAXED) <= 0 ||
+        (fuel >= REPORT_FUEL && pen_seconds() > scheduler->deadline))
         pen_shared_store(&scheduler->stop, true);
 }
 
@@ -298,16 +307,24 @@ static void run_waiting_tiles(pen_emu *emu) {
     }
 }
 
-bool pen_scheduler_run(pen_emu *emu, int64_t fuel) {
-    pen_scheduler *scheduler = &emu->scheduler;
+void pen_scheduler_end_naps(pen_scheduler *scheduler) {
     for (unsigned row = 0; row < PEN_GRID_ROWS; row++) {
         pen_scheduler_signal(scheduler, row, scheduler->rows[row].napping);
         scheduler->rows[row].napping = 0;
     }
-    scheduler->fuel = fuel;
-    while (find_backlog(scheduler).last) {
+}
+
+bool pen_scheduler_run(pen_emu *emu, pen_budget *budget) {
+    pen_scheduler *scheduler = &emu->scheduler;
+    scheduler->fuel = budget->fuel;
+    scheduler->deadline = budget->deadline;
+    for (bool first = true; find_backlog(scheduler).last; first = false) {
         if (scheduler->fuel <= 0 || emu->finding_count > 0)
             return false;
+        if (!first && pen_seconds() > budget->deadline) {
+            *budget = (pen_budget){scheduler->fuel, budget->deadline, .cut_short = true};
+            return false;
+        }
         pen_shared_store(&scheduler->stop, false);
         if (work(&scheduler->workers[0]) && !scheduler->stop) {
             share_work(scheduler);

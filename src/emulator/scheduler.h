@@ -40,6 +40,7 @@ typedef struct {
     unsigned threads, started; // wanted and existing, the calling thread included
     unsigned process;          // the fork generation in which they exist
     uint64_t asleep;           // mask of workers
+    double deadline;           // of this clock call
 
     _Alignas(PEN_CACHE_LINE) unsigned active; // workers that may hold a tile; at 0, none may join
     int64_t fuel;                             // left in this clock call
@@ -49,8 +50,15 @@ typedef struct {
 void pen_scheduler_init(pen_emu *emu, unsigned threads);
 void pen_scheduler_finish(pen_scheduler *scheduler);
 
-// Runs tiles until none is ready, a fault is reported or `fuel` is burnt. True if nothing is left to run.
-bool pen_scheduler_run(pen_emu *emu, int64_t fuel);
+// What a clock call may spend.
+typedef struct {
+    int64_t fuel;    // afterwards, what is left
+    double deadline; // by pen_seconds
+    bool cut_short;  // by the deadline
+} pen_budget;
+
+// Runs tiles until none is ready, a fault is reported or the budget is spent. True if nothing is left to run.
+bool pen_scheduler_run(pen_emu *emu, pen_budget *budget);
 
 // To stand between a write to other tiles and whatever must follow it: pen_code_written and pen_scheduler_signal.
 static inline void pen_scheduler_publish(const pen_scheduler *scheduler) {
@@ -70,5 +78,6 @@ pen_access pen_scheduler_be_alone(const pen_agent *who);
 
 // Signals a tile at the start of the next clock call.
 void pen_scheduler_nap(pen_tile *tile);
+void pen_scheduler_end_naps(pen_scheduler *scheduler);
 
 #endif

@@ -1,7 +1,6 @@
 #include "runtime/run.h"
 
 #include "base/arith.h"
-#include "base/clock.h"
 #include "runtime/events.h"
 #include "runtime/firmware.h"
 #include "runtime/report.h"
@@ -21,7 +20,7 @@ typedef struct {
 // Ends with PEN_OK if the submission ended, even badly, and early if a kernel has failed.
 static pen_status watch(monitor *r, bool *finished, pen_error *err) {
     pen_device *device = r->device;
-    double step_began = pen_seconds();
+    double step_began = pen_chip_seconds(device->chip);
     bool logged = false;
     for (uint32_t step = 0, now;; step = now) {
         uint32_t wait_ms = PEN_MIN(device->timeout_ms, logged ? BUSY_MS : r->logs ? LOGGING_MS : QUIET_MS);
@@ -35,8 +34,8 @@ static pen_status watch(monitor *r, bool *finished, pen_error *err) {
             return status;
         PEN_TRY(pen_firmware_step(device, &now, err));
         if (now > step)
-            step_began = pen_seconds();
-        else if ((pen_seconds() - step_began) * 1e3 >= device->timeout_ms)
+            step_began = pen_chip_seconds(device->chip);
+        else if ((pen_chip_seconds(device->chip) - step_began) * 1e3 >= device->timeout_ms)
             return PEN_ERR_TIMEOUT;
     }
 }

@@ -9,6 +9,7 @@
 #include "emulator/emulator.h"
 
 enum { CYCLES_PER_ROUND = 1 << 16 };
+#define LONGEST_ROUND_SECONDS 0.02 // between rounds the caller sees its deadline, and a request to cancel
 
 typedef struct {
     pen_simulated sim;
@@ -30,7 +31,11 @@ static pen_status bus_write(pen_simulated *sim, uint64_t address, const void *da
 
 static pen_status advance(pen_transport *transport, uint64_t round, bool *idle, pen_error *err) {
     (void)round;
-    return pen_emu_clock(((emu_transport *)transport)->emu, CYCLES_PER_ROUND, idle, err);
+    return pen_emu_clock_for(((emu_transport *)transport)->emu, CYCLES_PER_ROUND, LONGEST_ROUND_SECONDS, idle, err);
+}
+
+static double read_seconds(pen_transport *transport) {
+    return pen_emu_seconds(((emu_transport *)transport)->emu);
 }
 
 static size_t list_cores(pen_transport *transport, pen_core_state states[PEN_MAX_CORES]) {
@@ -67,8 +72,9 @@ static pen_status open_board(const char *name, pen_emu **emu, pen_error *err) {
 }
 
 pen_status pen_open_emu(const char *board, pen_transport **transport, pen_error *err) {
-    static const pen_transport_ops ops = {PEN_SIMULATED_OPS, .advance = advance,         .cores = list_cores,
-                                          .load = read_load, .watch_spans = watch_spans, .close = close_emu};
+    static const pen_transport_ops ops = {PEN_SIMULATED_OPS,   .advance = advance, .seconds = read_seconds,
+                                          .cores = list_cores, .load = read_load,  .watch_spans = watch_spans,
+                                          .close = close_emu};
     static const pen_bus bus = {config_read, bus_read, bus_write};
     pen_emu *emu;
     PEN_TRY(open_board(board, &emu, err));

@@ -19,6 +19,9 @@ typedef struct {
     // Lets a little time pass, for the `round`-th time in one wait. Sets `*idle` if it knows that nothing can move.
     pen_status (*advance)(pen_transport *transport, uint64_t round, bool *idle, pen_error *err);
 
+    // The chip's own time. NULL where that passes as the host's does.
+    double (*seconds)(pen_transport *transport);
+
     // Opens whole pages to the chip. PEN_ERR_MEMORY means that larger pages might do.
     pen_status (*pin)(pen_transport *transport, void *data, size_t bytes, uint64_t *noc_address, pen_error *err);
     void (*unpin)(pen_transport *transport, void *data, size_t bytes);

@@ -14,33 +14,46 @@ enum { LAST_TIME = 1 << 30, MAX_CORES_SHOWN = 16 }; // no turn of a tile takes a
 #define DEADLOCK_SECONDS 1.0
 #define LONGEST_PAUSE_SECONDS 0.25 // a host that is away for longer is not waiting meanwhile
 
-// Takes the levels from `finest` on out of `times`, which may be NULL, from `*used` on.
-static pen_shadow take_shadow(pen_time *times, size_t *used, size_t bytes, pen_shadow_level finest) {
+// Takes the levels from `finest` on out of `times`, from `*used` on, for `bytes` from the address `first`. With no
+// `times`, it only counts.
+static pen_shadow take_shadow(pen_time *times, size_t *used, uint32_t first, size_t bytes, pen_shadow_level finest) {
     pen_shadow shadow = {0};
     for (pen_shadow_level level = finest; level < PEN_SHADOW_LEVELS; level++) {
-        shadow.levels[level] = times ? times + *used : NULL;
+        uintptr_t skipped = (first >> PEN_SHADOW_SHIFT(level)) * sizeof *times;
+        shadow.levels[level] = times ? (pen_time *)((uintptr_t)(times + *used) - skipped) : NULL;
         *used += (bytes >> PEN_SHADOW_SHIFT(level)) + PEN_SHADOW_FAN; // apart in the host's caches
     }
     return shadow;
 }
 
-// Deals out the shadows, and returns how many times they take.
-static size_t lay_out(pen_memory_check *memories, pen_time *times) {
+// These two return how many times the shadows take.
+static size_t lay_out_l1(pen_shadows *l1, pen_time *times) {
     size_t used = 0;
-    for (unsigned index = 0; index < PEN_MEMORIES; index++) {
-        pen_memory_check memory = {0};
-        if (index < PEN_TILES) {
-            memory.writes = take_shadow(times, &used, PEN_L1_BYTES, PEN_BY_BYTE);
-            for (pen_reader reader = 0; reader < PEN_READERS; reader++)
-                memory.reads[reader] = take_shadow(times, &used, PEN_L1_BYTES, PEN_BY_GRANULE);
-        } else {
-            memory.writes = take_shadow(times, &used, PEN_BANK_BYTES, PEN_BY_GRANULE);
-            memory.reads[PEN_READS_BY_PACKETS] = take_shadow(times, &used, PEN_BANK_BYTES, PEN_BY_BLOCK);
-        }
-        if (memories)
-            memories[index] = memory;
+    for (unsigned tile = 0; tile < PEN_TILES; tile++) {
+        pen_shadows shadows = {.writes = take_shadow(times, &used, 0, PEN_L1_BYTES, PEN_BY_BYTE)};
+        for (pen_reader reader = 0; reader < PEN_READERS; reader++)
+            shadows.reads[reader] = take_shadow(times, &used, 0, PEN_L1_BYTES, PEN_BY_GRANULE);
+        if (l1)
+            l1[tile] = shadows;
     }
     return used;
+}
+
+static size_t lay_out_segment(pen_bank_segment *segment, uint32_t first) {
+    size_t used = 0;
+    segment->shadows.writes = take_shadow(segment->times, &used, first, PEN_SEGMENT_BYTES, PEN_BY_GRANULE);
+    segment->shadows.reads[PEN_READS_BY_PACKETS] =
+        take_shadow(segment->times, &used, first, PEN_SEGMENT_BYTES, PEN_BY_BLOCK);
+    return used;
+}
+
+bool pen_check_need_segment(pen_checker *checker, unsigned bank, uint32_t address) {
+    pen_bank_segment *segment = &checker->segments[bank][address / PEN_SEGMENT_BYTES];
+    if (segment->times)
+        return true;
+    segment->times = calloc(lay_out_segment(segment, 0), sizeof(pen_time));
+    lay_out_segment(segment, address - address % PEN_SEGMENT_BYTES);
+    return segment->times != NULL;
 }
 
 static void start_order(pen_order *order) {
@@ -68,7 +81,11 @@ static bool on_turn(pen_observer *self, pen_tile *tile) {
 }
 
 static void on_close(pen_observer *self) {
-    munmap(self, ((pen_checker *)self)->mapped_bytes);
+    pen_checker *checker = (pen_checker *)self;
+    for (unsigned bank = 0; bank < PEN_GRID_BANKS; bank++)
+        for (unsigned i = 0; i < PEN_BANK_SEGMENTS; i++)
+            free(checker->segments[bank][i].times);
+    munmap(checker, checker->mapped_bytes);
 }
 
 pen_status pen_checker_open(pen_emu *emu, pen_error *err) {
@@ -76,15 +93,15 @@ pen_status pen_checker_open(pen_emu *emu, pen_error *err) {
     PEN_TRY(pen_read_switch("PENROSE_CHECK", &wanted, err));
     if (!wanted)
         return PEN_OK;
-    size_t bytes = sizeof(pen_checker) + lay_out(NULL, NULL) * sizeof(pen_time);
+    size_t bytes = sizeof(pen_checker) + lay_out_l1(NULL, NULL) * sizeof(pen_time);
     pen_checker *checker =
         mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
     if (checker == MAP_FAILED)
-        return pen_fail(err, PEN_ERR_MEMORY, "cannot reserve %zu GiB of address space for the checker: %s", bytes >> 30,
+        return pen_fail(err, PEN_ERR_MEMORY, "cannot reserve %zu MiB of address space for the checker: %s", bytes >> 20,
                         strerror(errno));
     madvise(checker, bytes, MADV_NOHUGEPAGE);
     madvise(checker, sizeof *checker, MADV_HUGEPAGE);
-    lay_out(checker->memories, (pen_time *)(checker + 1));
+    lay_out_l1(checker->l1, (pen_time *)(checker + 1));
     checker->emu = emu;
     checker->mapped_bytes = bytes;
     start_order(&checker->order);

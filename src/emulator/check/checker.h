@@ -84,8 +84,20 @@ typedef struct {
 
 typedef enum { PEN_READS_BY_CORES, PEN_READS_BY_UNPACKERS, PEN_READS_BY_PACKETS, PEN_READERS } pen_reader;
 
+// DRAM has only the shadow of reads by packets, by whole blocks.
 typedef struct {
-    pen_shadow writes, reads[PEN_READERS]; // DRAM has only that of packets, by whole blocks
+    pen_shadow writes, reads[PEN_READERS];
+} pen_shadows;
+
+// A bank's shadows are made a segment at a time, when a packet first touches the segment.
+enum { PEN_SEGMENT_BYTES = 16 << 20, PEN_BANK_SEGMENTS = PEN_BANK_BYTES / PEN_SEGMENT_BYTES };
+
+typedef struct {
+    pen_shadows shadows;
+    pen_time *times; // that they lie in; NULL until then
+} pen_bank_segment;
+
+typedef struct {
     uint32_t arrival_count;
     pen_arrival arrivals[PEN_ARRIVALS];
 } pen_memory_check;
@@ -195,6 +207,8 @@ struct pen_checker {
     bool host_polled;                    // since the last clock call
     pen_time dram_mix[PEN_NOC_COUNT][2]; // the latest write to DRAM, and the latest long read
     double stuck_seconds, stuck_at;
+    pen_shadows l1[PEN_TILES];
+    pen_bank_segment segments[PEN_GRID_BANKS][PEN_BANK_SEGMENTS];
     pen_memory_check memories[PEN_MEMORIES];
     pen_load_site load_sites[PEN_LOAD_SITES];
     pen_order order;
@@ -240,6 +254,9 @@ static inline void pen_check_settle(pen_checker *checker) {
 static inline bool pen_check_is_packet(const pen_record *access) {
     return access->use >= PEN_USE_SEND;
 }
+
+// Makes the shadows of the segment of DRAM around `address`, if it has none yet. False if the host has no room.
+bool pen_check_need_segment(pen_checker *checker, unsigned bank, uint32_t address);
 
 // memory.c
 

@@ -27,7 +27,7 @@ static uint32_t bytes_of(const pen_rv_op *op) {
 
 static __attribute__((cold)) void report_stale(pen_checker *checker, pen_actor actor, uint32_t pc, uint32_t address,
                                                const char *cache, const char *remedy) {
-    pen_time time = pen_shadow_get(&checker->memories[actor.tile].writes, address, 1);
+    pen_time time = pen_shadow_get(&checker->l1[actor.tile].writes, address, 1);
     const pen_record *write = &checker->records[time % PEN_RECORDS];
     bool is_known = time > PEN_BY_HOST && write->time == time;
     pen_report_hazard(checker, actor, pc, is_known ? write->actor : (pen_actor){.lane = PEN_LANES},
@@ -168,7 +168,7 @@ static inline void access_l1(pen_checker *checker, pen_actor actor, pen_core *co
         pen_order_publish(&checker->order, actor);
         pen_check_write(checker, record_access(checker, actor, op, address, PEN_USE_AMO));
     } else {
-        if (caches->fenced || caches->store == pen_shadow_get(&checker->memories[actor.tile].writes, address, 1))
+        if (caches->fenced || caches->store == pen_shadow_get(&checker->l1[actor.tile].writes, address, 1))
             caches->store = PEN_NEVER;
         if (!(core->csrs[0] & PEN_CSR_CFG0_NO_DATA_CACHE))
             load_through_cache(checker, caches, core, op, address);

@@ -5,6 +5,12 @@
 // A packet this short may carry a flag. L1 takes 16 bytes at once (ISA: NoC/Ordering), and a read may fetch a flit.
 enum { FLAG_BYTES = 16, FETCHED_FLAG_BYTES = PEN_NOC_FLIT_BYTES };
 
+static const pen_shadows *shadows_of(const pen_checker *checker, const pen_record *access) {
+    if (access->memory < PEN_TILES)
+        return &checker->l1[access->memory];
+    return &checker->segments[access->memory - PEN_TILES][access->address / PEN_SEGMENT_BYTES].shadows;
+}
+
 static bool may_be_flag(const pen_record *access) {
     switch (access->use) {
     case PEN_USE_LOAD: return !access->is_data;
@@ -83,7 +89,7 @@ static inline void note_value(pen_checker *checker, pen_record *write, pen_time 
 
 // Whatever follows a long write follows the reads before it too, so these are forgotten.
 void pen_check_write(pen_checker *checker, pen_record *write) {
-    const pen_memory_check *memory = &checker->memories[write->memory];
+    const pen_shadows *memory = shadows_of(checker, write);
     if (may_be_flag(write))
         note_value(checker, write, pen_shadow_get(&memory->writes, write->address, 1));
     check_against(checker, &memory->writes, write);
@@ -98,7 +104,7 @@ void pen_check_write(pen_checker *checker, pen_record *write) {
 }
 
 void pen_check_store(pen_checker *checker, pen_record *store) {
-    const pen_memory_check *memory = &checker->memories[store->memory];
+    const pen_shadows *memory = &checker->l1[store->memory];
     uint32_t address = store->address, bytes = store->bytes;
     pen_time written = pen_shadow_get(&memory->writes, address, bytes);
     pen_time read = PEN_MAX(pen_shadow_get(&memory->reads[PEN_READS_BY_UNPACKERS], address, 1),
@@ -118,7 +124,7 @@ void pen_check_store(pen_checker *checker, pen_record *store) {
 
 // A packet may carry padding that nothing has written, but not that alone.
 void pen_check_read(pen_checker *checker, const pen_record *read) {
-    const pen_memory_check *memory = &checker->memories[read->memory];
+    const pen_shadows *memory = shadows_of(checker, read);
     pen_time checked = PEN_NEVER;
     for (uint32_t at = read->address, end = at + read->bytes; at < end;) {
         uint32_t start = at;
@@ -152,7 +158,7 @@ static bool has_slept_on(const pen_core *core, uint32_t address) {
 // A packet's data arrives in order, so one of its words tells nothing of the later flits. They get a record that is
 // younger than the sighting.
 static void leave_rest_on_its_way(pen_checker *checker, const pen_record *write, uint32_t seen) {
-    const pen_shadow *writes = &checker->memories[write->memory].writes;
+    const pen_shadow *writes = &checker->l1[write->memory].writes;
     uint32_t at = seen + PEN_NOC_FLIT_BYTES, end = write->address + write->bytes;
     if (write->use != PEN_USE_DELIVER || at >= end)
         return;
@@ -184,7 +190,7 @@ static __attribute__((noinline)) void check_news(pen_checker *checker, const pen
     pen_actor actor = load->actor;
     bool written = false; // a compiler may load padding along with a narrow member
     for (uint32_t at = load->address, end = at + load->bytes; at < end;) {
-        pen_time time = pen_shadow_next(&checker->memories[actor.tile].writes, &at, end);
+        pen_time time = pen_shadow_next(&checker->l1[actor.tile].writes, &at, end);
         written |= time != PEN_NEVER;
         pen_record *write = find_write(checker, time, load);
         if (!write || write->acquired >> actor.lane & 1)
@@ -214,7 +220,7 @@ static inline bool loads_data(pen_checker *checker, const pen_core *core, const 
 
 void pen_check_load(pen_checker *checker, const pen_core *core, const pen_rv_op *op, pen_record *load) {
     load->is_data = loads_data(checker, core, op, load->address);
-    const pen_memory_check *memory = &checker->memories[load->memory];
+    const pen_shadows *memory = &checker->l1[load->memory];
     pen_time written = pen_shadow_get(&memory->writes, load->address, load->bytes);
     const pen_record *write = pen_check_find(checker, written);
     if (written <= PEN_NEVER || (write && !(write->acquired >> core->risc & 1)))
@@ -225,8 +231,7 @@ void pen_check_load(pen_checker *checker, const pen_core *core, const pen_rv_op 
 // An atomic that finds data, and not a flag, is left to be checked as a write, unless it polls.
 void pen_check_amo_reads(pen_checker *checker, const pen_core *core, const pen_rv_op *op, uint32_t address) {
     pen_actor actor = pen_check_actor(core);
-    const pen_record *write =
-        pen_check_find(checker, pen_shadow_get(&checker->memories[actor.tile].writes, address, 1));
+    const pen_record *write = pen_check_find(checker, pen_shadow_get(&checker->l1[actor.tile].writes, address, 1));
     if (write && (may_be_flag(write) || pen_probe_purpose(core, op, address).tested))
         pen_check_acquire(checker, actor, write->time);
 }

@@ -76,17 +76,37 @@ pen_record *pen_check_record_part(pen_checker *checker, const pen_record *access
                             .noc = access->noc, .memory = (uint8_t)memory);
 }
 
-// Returns its time.
-static pen_time access_memory(pen_checker *checker, const pen_record *access, pen_use use, unsigned memory,
-                              uint64_t address) {
-    if (!lies_within(address, access->bytes, memory < PEN_TILES ? PEN_L1_BYTES : PEN_BANK_USABLE_BYTES))
-        return PEN_NEVER;
-    pen_record *record = pen_check_record_part(checker, access, use, memory, (uint32_t)address);
-    if (use == PEN_USE_SEND || use == PEN_USE_FETCH)
+static pen_time check_access(pen_checker *checker, pen_record *record) {
+    if (record->use == PEN_USE_SEND || record->use == PEN_USE_FETCH)
         pen_check_read(checker, record);
     else
         pen_check_write(checker, record);
     return record->time;
+}
+
+// These two return the time of the last access.
+static pen_time access_l1(pen_checker *checker, const pen_record *access, pen_use use, unsigned tile,
+                          uint64_t address) {
+    if (!lies_within(address, access->bytes, PEN_L1_BYTES))
+        return PEN_NEVER;
+    return check_access(checker, pen_check_record_part(checker, access, use, tile, (uint32_t)address));
+}
+
+static pen_time access_dram(pen_checker *checker, const pen_packet *packet, const pen_record *access) {
+    pen_time time = PEN_NEVER;
+    if (!lies_within(packet->address, access->bytes, PEN_BANK_USABLE_BYTES))
+        return time;
+    for (uint32_t at = (uint32_t)packet->address, end = at + access->bytes; at < end;) {
+        if (!pen_check_need_segment(checker, packet->node.index, at)) {
+            pen_fault_no_memory(packet->who, "the checker");
+            break;
+        }
+        pen_record *part = pen_check_record_part(checker, access, access->use, PEN_TILES + packet->node.index, at);
+        part->bytes = PEN_MIN(end - at, PEN_SEGMENT_BYTES - at % PEN_SEGMENT_BYTES);
+        at += part->bytes;
+        time = check_access(checker, part);
+    }
+    return time;
 }
 
 static pen_time access_tile(pen_checker *checker, const pen_packet *packet, const pen_record *access, unsigned tile) {
@@ -94,7 +114,7 @@ static pen_time access_tile(pen_checker *checker, const pen_packet *packet, cons
         // A multicast that loops back onto its source changes nothing there.
         if (access->use == PEN_USE_DELIVER && tile == access->actor.tile && packet->address == packet->own_address)
             return PEN_NEVER;
-        return access_memory(checker, access, access->use, tile, packet->address);
+        return access_l1(checker, access, access->use, tile, packet->address);
     }
     pen_time *signal = pen_check_signal(checker, tile, (uint32_t)packet->address);
     if (packet->kind == PEN_PACKET_READ) {
@@ -116,7 +136,7 @@ static pen_time access_far_end(pen_checker *checker, const pen_packet *packet, c
     if (packet->control & PEN_NOC_CMD_MULTICAST || packet->node.kind == PEN_GRID_TENSIX)
         return time;
     if (packet->node.kind == PEN_GRID_DRAM)
-        return access_memory(checker, access, access->use, PEN_TILES + packet->node.index, packet->address);
+        return access_dram(checker, packet, access);
     // The host may have signalled through its own memory since the last clock call.
     if (packet->kind == PEN_PACKET_READ && checker->host_memory_call != checker->emu->clock_calls) {
         checker->host_memory_call = checker->emu->clock_calls;
@@ -137,7 +157,7 @@ static void check_host(pen_checker *checker, const pen_packet *packet) {
         return;
     PEN_FOR_EACH_BIT (row, packet->receivers.rows)
         PEN_FOR_EACH_BIT (x, pen_receivers_in_row(&packet->receivers, row))
-            pen_shadow_fill(&checker->memories[pen_tile_index(x, row)].writes, (uint32_t)packet->address, packet->bytes,
+            pen_shadow_fill(&checker->l1[pen_tile_index(x, row)].writes, (uint32_t)packet->address, packet->bytes,
                             PEN_BY_HOST);
 }
 
@@ -189,14 +209,14 @@ void pen_check_packet(pen_observer *self, const pen_packet *packet) {
     if (packet->kind != PEN_PACKET_READ)
         pen_order_send(&checker->order, sender, packet->noc);
     if (packet->kind == PEN_PACKET_WRITE && !(packet->control & PEN_NOC_CMD_INLINE))
-        access_memory(checker, access, PEN_USE_SEND, sender.tile, packet->own_address);
+        access_l1(checker, access, PEN_USE_SEND, sender.tile, packet->own_address);
     pen_time far = access_far_end(checker, packet, access);
     if (checker->emu->board.fault == PEN_BOARD_REPORTED_HANGS && !(packet->control & PEN_NOC_CMD_MULTICAST) &&
         packet->node.kind == PEN_GRID_DRAM)
         check_dram_mix(checker, packet, far);
     access->previous = packet->kind == PEN_PACKET_ATOMIC ? far : PEN_NEVER;
     if (packet->kind != PEN_PACKET_WRITE && flight_of(niu, niu->sent)->responses)
-        access_memory(checker, access, PEN_USE_LAND, sender.tile, packet->own_address);
+        access_l1(checker, access, PEN_USE_LAND, sender.tile, packet->own_address);
     if (!core)
         pen_check_settle(checker);
 }

@@ -151,10 +151,8 @@ static pen_access read_tensix(const pen_agent *who, pen_tile *tile, uint64_t add
 
 // All tiles.
 
-static pen_access find_dram(const pen_agent *who, pen_node node, uint64_t address, size_t bytes, uint8_t **memory) {
-    PEN_ACCESS_TRY(pen_check_range(who, "a DRAM bank's memory", address, bytes, PEN_BANK_USABLE_BYTES));
-    *memory = who->emu->dram + node.index * PEN_BANK_STRIDE + address;
-    return PEN_ACCESS_DONE;
+static pen_access check_in_bank(const pen_agent *who, uint64_t address, size_t bytes) {
+    return pen_check_range(who, "a DRAM bank's memory", address, bytes, PEN_BANK_USABLE_BYTES);
 }
 
 // The tiles that only management software talks to.
@@ -173,9 +171,8 @@ pen_access pen_node_read(const pen_agent *who, pen_node node, uint64_t address, 
         return read_tensix(who, &who->emu->tiles[node.index], address, data, bytes);
     if (node.kind != PEN_GRID_DRAM)
         return access_other(who, node, &(pen_transfer){.address = address, .bytes = bytes, .into = data});
-    uint8_t *memory;
-    PEN_ACCESS_TRY(find_dram(who, node, address, bytes, &memory));
-    memcpy(data, memory, bytes);
+    PEN_ACCESS_TRY(check_in_bank(who, address, bytes));
+    pen_banks_read(&who->emu->dram, node.index, address, data, bytes);
     return PEN_ACCESS_DONE;
 }
 
@@ -186,8 +183,8 @@ pen_access pen_node_write(const pen_agent *who, pen_node node, uint64_t address,
     }
     if (node.kind != PEN_GRID_DRAM)
         return access_other(who, node, &(pen_transfer){.address = address, .bytes = bytes, .from = data});
-    uint8_t *memory;
-    PEN_ACCESS_TRY(find_dram(who, node, address, bytes, &memory));
-    memcpy(memory, data, bytes);
+    PEN_ACCESS_TRY(check_in_bank(who, address, bytes));
+    if (!pen_banks_write(&who->emu->dram, node.index, address, data, bytes))
+        return pen_fault_no_memory(who, "the emulated chip's DRAM");
     return PEN_ACCESS_DONE;
 }

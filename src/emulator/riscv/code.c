@@ -114,7 +114,7 @@ void pen_code_expect_new(pen_code_map *map) {
 }
 
 bool pen_code_cache_is_full(const pen_code_cache *cache) {
-    return cache->count == PEN_CODE_CACHE_PAGES;
+    return cache->count == PEN_CODE_CACHE_PAGES || pen_translator_is_full(&cache->translator);
 }
 
 void pen_code_cache_clear(pen_code_cache *cache) {

@@ -11,8 +11,9 @@
 enum { GUEST = X86_BX, LOCAL = X86_BP, SHOWN = X86_R12, L1 = X86_R13, MAP = X86_R14, ARENA = X86_R15 };
 enum { MIDDLE_REGISTER = 16 };
 
-enum { MAX_INSTRUCTION_BYTES = 208 }; // in either part of the text
-#define PART_BYTES ((size_t)(PEN_CODE_CACHE_PAGES + 1) * (PEN_CODE_PAGE_WORDS + 1) * MAX_INSTRUCTION_BYTES)
+// The text has a hot part and a cold one. Most pages take a sixth of the most that one can.
+enum { PART_BYTES = 32 << 20, MAX_INSTRUCTION_BYTES = 208 };
+enum { MAX_PAGE_BYTES = (PEN_CODE_PAGE_WORDS + 1) * MAX_INSTRUCTION_BYTES };
 
 // One page's translation under way.
 typedef struct {
@@ -364,6 +365,11 @@ static void translate_op(job *j, const pen_rv_op *op) {
     }
 }
 
+bool pen_translator_is_full(const pen_translator *translator) {
+    const uint8_t *text = translator->text;
+    return text && PEN_MAX(translator->hot - text, translator->cold - text - PART_BYTES) > PART_BYTES - MAX_PAGE_BYTES;
+}
+
 void pen_translate(pen_translator *translator, pen_code_page *page) {
     job j = {.hot = translator->hot,
              .cold = translator->cold,
@@ -418,7 +424,7 @@ void pen_translator_open(pen_translator *translator) {
     const char *setting = getenv("PENROSE_TRANSLATE");
     if (setting && strcmp(setting, "0") == 0)
         return;
-    void *text = mmap(NULL, 2 * PART_BYTES, PROT_READ | PROT_WRITE | PROT_EXEC,
+    void *text = mmap(NULL, (size_t)2 * PART_BYTES, PROT_READ | PROT_WRITE | PROT_EXEC,
                       MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
     if (text == MAP_FAILED)
         return;
@@ -429,5 +435,5 @@ void pen_translator_open(pen_translator *translator) {
 
 void pen_translator_close(pen_translator *translator) {
     if (translator->text)
-        munmap(translator->text, 2 * PART_BYTES);
+        munmap(translator->text, (size_t)2 * PART_BYTES);
 }

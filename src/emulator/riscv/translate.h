@@ -22,7 +22,9 @@ void pen_translator_close(pen_translator *translator);
 // Forgets all pages.
 void pen_translator_clear(pen_translator *translator);
 
-// Fills in the page's entries. There is room for as many pages as the code cache holds.
+bool pen_translator_is_full(const pen_translator *translator);
+
+// Fills in the page's entries. The translator must not be full.
 void pen_translate(pen_translator *translator, pen_code_page *page);
 
 #endif

@@ -26,6 +26,13 @@ typedef struct {
     uint64_t allowance; // how much further waiting cores may move it in that call
 } pen_wall_clock;
 
+// See chip_time.h.
+typedef struct {
+    uint64_t cycles;
+    uint32_t turns_awake; // since all its cores last slept
+    uint32_t work;        // a sum of counters, when it was last looked at
+} pen_tile_time;
+
 enum { PEN_DEBUGGERS = 4, PEN_DEBUGGER_WORDS = 5 }; // NCRISC has none
 enum { PEN_DEBUG_WORDS = (PEN_DEST_CG_CTRL - PEN_DEBUG_BASE) / 4 + 1 };
 #define PEN_DEBUG_REGISTER(tile, address) ((tile)->debug[((address)-PEN_DEBUG_BASE) / 4])
@@ -38,6 +45,7 @@ struct pen_tile {
     uint8_t paused;     // by the debug interface
     uint8_t row;
     pen_grid_xy noc0, translated;
+    pen_tile_time time;
 
     pen_core cores[PEN_RISC_COUNT];
     pen_niu nius[PEN_NOC_COUNT];

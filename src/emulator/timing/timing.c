@@ -1,6 +1,7 @@
 // Giving cores their turns in order of modelled time.
 #include <sys/mman.h>
 
+#include "base/clock.h"
 #include "base/error.h"
 #include "emulator/timing/model.h"
 
@@ -62,14 +63,18 @@ static void take_signals(pen_timing *timing, bool from_host) {
     }
 }
 
-bool pen_timing_run(pen_timing *timing, int64_t fuel) {
+bool pen_timing_run(pen_timing *timing, pen_budget *budget) {
+    enum { ALARMS_PER_CLOCK_READ = 256 };
     take_signals(timing, true);
     pen_alarm *alarm;
-    for (timing->fuel = fuel; timing->fuel > 0 && !timing->emu->finding_count; timing->fuel--) {
-        if (!(alarm = pen_calendar_take(&timing->calendar)))
+    unsigned rung = 0;
+    for (timing->fuel = budget->fuel; timing->fuel > 0 && !timing->emu->finding_count; timing->fuel--) {
+        budget->cut_short = ++rung % ALARMS_PER_CLOCK_READ == 0 && pen_seconds() > budget->deadline;
+        if (budget->cut_short || !(alarm = pen_calendar_take(&timing->calendar)))
             break;
         alarm->ring(timing, alarm);
     }
+    budget->fuel = timing->fuel;
     take_signals(timing, false);
     return timing->calendar.count == 0;
 }

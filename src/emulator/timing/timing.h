@@ -3,7 +3,7 @@
 #ifndef PEN_EMULATOR_TIMING_H
 #define PEN_EMULATOR_TIMING_H
 
-#include "emulator/access.h"
+#include "emulator/scheduler.h"
 
 typedef struct pen_timing pen_timing;
 
@@ -11,7 +11,7 @@ typedef struct pen_timing pen_timing;
 pen_status pen_timing_open(pen_emu *emu, bool wanted, pen_error *err);
 
 // Stands in for pen_scheduler_run.
-bool pen_timing_run(pen_timing *timing, int64_t fuel);
+bool pen_timing_run(pen_timing *timing, pen_budget *budget);
 
 // The wall clock, as `who` sees it.
 uint64_t pen_timing_clock(pen_timing *timing, const pen_agent *who);
