@@ -1,4 +1,4 @@
-// An emulated Blackhole, seen from the PCIe line: configuration space, BAR accesses, host memory and a clock.
+// An emulated Blackhole, seen from the PCIe link: configuration space, BAR accesses, host memory and a clock.
 // Chips are independent of each other; each is used from one host thread at a time.
 #ifndef PEN_EMULATOR_H
 #define PEN_EMULATOR_H

@@ -3,7 +3,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "emulator/chip.h"
+#include "emulator/chip/chip.h"
 
 // Ethernet tiles are given as plain routers, so that clients load no firmware onto cores that would not run it.
 static pen_grid_kind kind_shown_at(unsigned x, unsigned y) {

@@ -47,7 +47,7 @@ static size_t lay_out_segment(pen_bank_segment *segment, uint32_t first) {
     return used;
 }
 
-bool pen_check_need_segment(pen_checker *checker, unsigned bank, uint32_t address) {
+bool pen_check_need_segment(pen_hazard_checker *checker, unsigned bank, uint32_t address) {
     pen_bank_segment *segment = &checker->segments[bank][address / PEN_SEGMENT_BYTES];
     if (segment->times)
         return true;
@@ -58,73 +58,27 @@ bool pen_check_need_segment(pen_checker *checker, unsigned bank, uint32_t addres
 
 static void start_order(pen_order *order) {
     order->now = order->settled = PEN_BY_HOST;
-    order->news = PEN_SIMD_PICK(pen_news, pen_simd_best());
+    order->routines = PEN_SIMD_PICK(pen_vector_clock, pen_simd_best());
 }
 
 // Before the numbers run out, they start again with everything taken to have finished. The shadows keep their times,
 // which then name no access, or one that is compared by its addresses.
-static void restart_time(pen_checker *checker) {
+static void restart_time(pen_hazard_checker *checker) {
     memset(&checker->order, 0, sizeof checker->order);
     memset(checker->records, 0, sizeof checker->records);
     memset(checker->tiles, 0, sizeof checker->tiles);
     start_order(&checker->order);
     for (unsigned index = 0; index < PEN_MEMORIES; index++)
-        memset(checker->memories[index].arrivals, 0, sizeof checker->memories->arrivals);
+        memset(checker->arrived[index].arrivals, 0, sizeof checker->arrived->arrivals);
 }
 
 static bool on_turn(pen_observer *self, pen_tile *tile) {
     (void)tile;
-    pen_checker *checker = (pen_checker *)self;
+    pen_hazard_checker *checker = (pen_hazard_checker *)self;
     if (checker->order.now > LAST_TIME)
         restart_time(checker);
     return true;
 }
-
-static void on_close(pen_observer *self) {
-    pen_checker *checker = (pen_checker *)self;
-    for (unsigned bank = 0; bank < PEN_GRID_BANKS; bank++)
-        for (unsigned i = 0; i < PEN_BANK_SEGMENTS; i++)
-            free(checker->segments[bank][i].times);
-    munmap(checker, checker->mapped_bytes);
-}
-
-pen_status pen_checker_open(pen_emu *emu, pen_error *err) {
-    bool wanted = false;
-    PEN_TRY(pen_read_switch("PENROSE_CHECK", &wanted, err));
-    if (!wanted)
-        return PEN_OK;
-    size_t bytes = sizeof(pen_checker) + lay_out_l1(NULL, NULL) * sizeof(pen_time);
-    pen_checker *checker =
-        mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
-    if (checker == MAP_FAILED)
-        return pen_fail(err, PEN_ERR_MEMORY, "cannot reserve %zu MiB of address space for the checker: %s", bytes >> 20,
-                        strerror(errno));
-    madvise(checker, bytes, MADV_NOHUGEPAGE);
-    madvise(checker, sizeof *checker, MADV_HUGEPAGE);
-    lay_out_l1(checker->l1, (pen_time *)(checker + 1));
-    checker->emu = emu;
-    checker->mapped_bytes = bytes;
-    start_order(&checker->order);
-    checker->observer = (pen_observer){
-        .close = on_close,
-        .skips_repeats = true,
-        .turn = on_turn,
-        .fetched = pen_check_fetched,
-        .starting = pen_check_starting,
-        .retired = pen_check_retired,
-        .executing = pen_check_executing,
-        .executed = pen_check_executed,
-        .unit_accessed = pen_check_unit_accessed,
-        .packet = pen_check_packet,
-        .reset = pen_check_reset,
-        .icache_invalidated = pen_check_icache_invalidated,
-    };
-    pen_observer_add(emu, &checker->observer);
-    emu->checker = checker;
-    return PEN_OK;
-}
-
-// Deadlock.
 
 static bool has_finished(const pen_emu_core_state *core) {
     return strstr(core->waiting_for, "a reset") == core->waiting_for;
@@ -144,15 +98,59 @@ static pen_status fail_deadlock(pen_emu *emu, pen_error *err) {
                     waiting, waiting == 1 ? "core waits" : "cores wait", details);
 }
 
-pen_status pen_emu_watch_host(pen_emu *emu, bool idle, pen_error *err) {
-    pen_checker *checker = emu->checker;
-    if (checker && !idle)
+static pen_status on_host_clocked(pen_observer *self, bool idle, pen_error *err) {
+    pen_hazard_checker *checker = (pen_hazard_checker *)self;
+    if (!idle)
         checker->stuck_seconds = 0;
-    if (!checker || !idle || !checker->host_polled)
+    if (!idle || !checker->host_polled)
         return PEN_OK;
     double now = pen_seconds();
     checker->stuck_seconds += PEN_MIN(now - checker->stuck_at, LONGEST_PAUSE_SECONDS);
     checker->stuck_at = now;
     checker->host_polled = false;
-    return checker->stuck_seconds < DEADLOCK_SECONDS ? PEN_OK : fail_deadlock(emu, err);
+    return checker->stuck_seconds < DEADLOCK_SECONDS ? PEN_OK : fail_deadlock(checker->emu, err);
+}
+
+static void on_close(pen_observer *self) {
+    pen_hazard_checker *checker = (pen_hazard_checker *)self;
+    for (unsigned bank = 0; bank < PEN_GRID_BANKS; bank++)
+        for (unsigned i = 0; i < PEN_BANK_SEGMENTS; i++)
+            free(checker->segments[bank][i].times);
+    munmap(checker, checker->mapped_bytes);
+}
+
+pen_status pen_hazard_checker_open(pen_emu *emu, pen_error *err) {
+    bool wanted = false;
+    PEN_TRY(pen_read_switch("PENROSE_CHECK", &wanted, err));
+    if (!wanted)
+        return PEN_OK;
+    size_t bytes = sizeof(pen_hazard_checker) + lay_out_l1(NULL, NULL) * sizeof(pen_time);
+    pen_hazard_checker *checker =
+        mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    if (checker == MAP_FAILED)
+        return pen_fail(err, PEN_ERR_MEMORY, "cannot reserve %zu MiB of address space for the checker: %s", bytes >> 20,
+                        strerror(errno));
+    madvise(checker, bytes, MADV_NOHUGEPAGE);
+    madvise(checker, sizeof *checker, MADV_HUGEPAGE);
+    lay_out_l1(checker->l1, (pen_time *)(checker + 1));
+    checker->emu = emu;
+    checker->mapped_bytes = bytes;
+    start_order(&checker->order);
+    checker->observer = (pen_observer){
+        .close = on_close,
+        .skips_repeats = true,
+        .turn = on_turn,
+        .host_clocked = on_host_clocked,
+        .fetched = pen_check_fetched,
+        .starting = pen_check_starting,
+        .retired = pen_check_retired,
+        .executing = pen_check_executing,
+        .executed = pen_check_executed,
+        .unit_accessed = pen_check_unit_accessed,
+        .packet = pen_check_packet,
+        .reset = pen_check_reset,
+        .icache_invalidated = pen_check_icache_invalidated,
+    };
+    pen_emu_add_observer(emu, &checker->observer);
+    return PEN_OK;
 }

@@ -43,7 +43,8 @@ static unsigned state_of(const pen_tensix_thread *thread) {
     return pen_config_get(thread->settings, PEN_THD_STATE_ID);
 }
 
-static __attribute__((cold)) void report_change(pen_checker *checker, const change *c, const pen_unit_work *use) {
+static __attribute__((cold)) void report_change(pen_hazard_checker *checker, const change *c,
+                                                const pen_unit_work *use) {
     if (c->actor.lane >= PEN_LANE_THREAD)
         pen_report_instruction(checker, c->actor.tile, use, "changes configuration word", c->word,
                                "may still be using");
@@ -53,7 +54,7 @@ static __attribute__((cold)) void report_change(pen_checker *checker, const chan
                           pen_tensix_instruction_name(use->instruction));
 }
 
-static void check_change(pen_checker *checker, const change *c) {
+static void check_change(pen_hazard_checker *checker, const change *c) {
     pen_config_client *clients = checker->tiles[c->actor.tile].tensix.clients[c->state];
     for (unsigned i = 0; i < PEN_COUNT(fields); i++) {
         if (PEN_CFG_WORD(fields[i].field) != c->word || !(c->bits & PEN_CFG_MASK(fields[i].field)))
@@ -72,7 +73,7 @@ static void check_change(pen_checker *checker, const change *c) {
 
 // A core's stores.
 
-void pen_check_config_storing(pen_checker *checker, const pen_core *core, uint32_t address, uint32_t value) {
+void pen_check_config_storing(pen_hazard_checker *checker, const pen_core *core, uint32_t address, uint32_t value) {
     const pen_tensix *tensix = core->agent.tile->tensix;
     uint32_t index = (address - PEN_TENSIX_CFG_BASE) / sizeof value;
     if (index >= PEN_CFG_STATES * PEN_CFG_WORDS)
@@ -120,7 +121,8 @@ static unsigned client_of(const pen_tensix_thread *thread, const pen_unit_work *
 }
 
 // ISA: WRCFG and CFGSHIFTMASK, "Instruction scheduling"; MemoryOrdering.
-static void check_use(pen_checker *checker, uint8_t tile, const pen_tensix_check *tensix, pen_config_client *client) {
+static void check_use(pen_hazard_checker *checker, uint8_t tile, const pen_tensix_check *tensix,
+                      pen_config_client *client) {
     const pen_unit_work *running = &tensix->running, *before = &tensix->threads[running->thread].previous;
     pen_actor user = pen_check_thread(tile, running->thread);
     unsigned opcode = pen_opcode(before->instruction);
@@ -143,11 +145,11 @@ static void check_use(pen_checker *checker, uint8_t tile, const pen_tensix_check
     client->changers = client->under_way = 0;
 }
 
-void pen_check_config_ends(pen_checker *checker, const pen_tile *tile, pen_tensix_check *tensix) {
+void pen_check_config_ends(pen_hazard_checker *checker, const pen_tile *tile, pen_tensix_check *tensix) {
     pen_unit_work *running = &tensix->running;
     const pen_tensix_thread *thread = &tile->tensix->threads[running->thread];
     unsigned opcode = pen_opcode(running->instruction), first = words_written(running->instruction);
-    uint8_t index = pen_check_index(tile);
+    uint8_t index = tile->index;
     if (opcode == PEN_OP_UNPACR || opcode == PEN_OP_PACR)
         check_use(checker, index, tensix, &tensix->clients[state_of(thread)][client_of(thread, running)]);
     if (first < PEN_CFG_WORDS)

@@ -1,6 +1,7 @@
 // The RISC-V cores' accesses, and their caches, which nothing keeps coherent (ISA: MemoryOrdering, InstructionCache).
 #include "emulator/check/checker.h"
 #include "emulator/check/probe.h"
+#include "emulator/riscv/memory.h"
 
 static bool is_amo(const pen_rv_op *op) {
     return op->opcode >= PEN_RV_AMOADD_W && op->opcode <= PEN_RV_AMOSWAP_W;
@@ -25,8 +26,8 @@ static uint32_t bytes_of(const pen_rv_op *op) {
 
 // Caches.
 
-static __attribute__((cold)) void report_stale(pen_checker *checker, pen_actor actor, uint32_t pc, uint32_t address,
-                                               const char *cache, const char *remedy) {
+static __attribute__((cold)) void report_stale(pen_hazard_checker *checker, pen_actor actor, uint32_t pc,
+                                               uint32_t address, const char *cache, const char *remedy) {
     pen_time time = pen_shadow_get(&checker->l1[actor.tile].writes, address, 1);
     const pen_record *write = &checker->records[time % PEN_RECORDS];
     bool is_known = time > PEN_BY_HOST && write->time == time;
@@ -37,9 +38,9 @@ static __attribute__((cold)) void report_stale(pen_checker *checker, pen_actor a
 }
 
 void pen_check_fetched(pen_observer *self, pen_core *core) {
-    pen_checker *checker = (pen_checker *)self;
+    pen_hazard_checker *checker = (pen_hazard_checker *)self;
     pen_actor actor = pen_check_actor(core);
-    uint32_t pc = core->pc, word = *(const pen_word *)(core->agent.tile->l1 + pc);
+    uint32_t pc = core->pc, word = *(const pen_word *)(core->l1 + pc);
     pen_tile_check *state = &checker->tiles[actor.tile];
     if (state->started >> actor.lane & 1) {
         state->started &= ~(1U << actor.lane);
@@ -70,10 +71,10 @@ static void empty_data_cache(pen_caches *caches) {
 }
 
 // The old value of a flag only delays a wait that has a fence.
-static __attribute__((noinline)) void check_changed_line(pen_checker *checker, const pen_core *core,
+static __attribute__((noinline)) void check_changed_line(pen_hazard_checker *checker, const pen_core *core,
                                                          const pen_rv_op *op, uint32_t address, const uint8_t *line) {
     uint32_t end = address + bytes_of(op), at = address;
-    while (at < end && line[at % PEN_DATA_LINE_BYTES] == core->agent.tile->l1[at])
+    while (at < end && line[at % PEN_DATA_LINE_BYTES] == core->l1[at])
         at++;
     if (at == end)
         return;
@@ -85,9 +86,9 @@ static __attribute__((noinline)) void check_changed_line(pen_checker *checker, c
     }
 }
 
-static inline void load_through_cache(pen_checker *checker, pen_caches *caches, const pen_core *core,
+static inline void load_through_cache(pen_hazard_checker *checker, pen_caches *caches, const pen_core *core,
                                       const pen_rv_op *op, uint32_t address) {
-    const uint8_t *now = core->agent.tile->l1 + address - address % PEN_DATA_LINE_BYTES;
+    const uint8_t *now = core->l1 + address - address % PEN_DATA_LINE_BYTES;
     unsigned line = find_line(caches, address);
     if (line == PEN_DATA_LINES) {
         line = caches->lines_filled++ % PEN_DATA_LINES;
@@ -100,17 +101,17 @@ static inline void load_through_cache(pen_checker *checker, pen_caches *caches, 
 
 void pen_check_icache_invalidated(pen_observer *self, pen_tile *tile, uint32_t core_mask) {
     static const uint8_t cores[PEN_RISC_COUNT] = {PEN_BRISC, PEN_TRISC0, PEN_TRISC1, PEN_TRISC2, PEN_NCRISC};
-    pen_caches *caches = ((pen_checker *)self)->tiles[pen_check_index(tile)].caches;
+    pen_caches *caches = ((pen_hazard_checker *)self)->tiles[tile->index].caches;
     PEN_FOR_EACH_BIT (bit, core_mask)
         memset(caches[cores[bit]].instructions, 0, sizeof caches->instructions);
 }
 
 void pen_check_reset(pen_observer *self, pen_tile *tile, uint32_t entered, uint32_t left) {
-    pen_checker *checker = (pen_checker *)self;
-    pen_tile_check *state = &checker->tiles[pen_check_index(tile)];
+    pen_hazard_checker *checker = (pen_hazard_checker *)self;
+    pen_tile_check *state = &checker->tiles[tile->index];
     for (pen_risc risc = 0; risc < PEN_RISC_COUNT; risc++) {
         if (entered & PEN_SOFT_RESET_BIT(risc))
-            pen_check_release(checker, (pen_actor){pen_check_index(tile), risc}, &state->other_signal);
+            pen_check_release(checker, (pen_actor){tile->index, risc}, &state->other_signal);
         if (left & PEN_SOFT_RESET_BIT(risc)) {
             memset(&state->caches[risc], 0, sizeof state->caches[risc]);
             state->started |= 1U << risc;
@@ -123,13 +124,13 @@ void pen_check_reset(pen_observer *self, pen_tile *tile, uint32_t entered, uint3
 
 #define SIGNALLING INT32_MAX
 
-static void mark_store(pen_checker *checker, const pen_caches *caches, pen_time ends) {
+static void mark_store(pen_hazard_checker *checker, const pen_caches *caches, pen_time ends) {
     pen_record *store = pen_check_find(checker, caches->store);
     if (store)
         store->ends = ends;
 }
 
-bool pen_check_is_overtaken(const pen_checker *checker, const pen_record *store, const pen_record *later) {
+bool pen_check_is_overtaken(const pen_hazard_checker *checker, const pen_record *store, const pen_record *later) {
     const pen_order *order = &checker->order;
     if (later->actor.tile == store->actor.tile && later->actor.lane == store->actor.lane)
         return store->ends == SIGNALLING;
@@ -143,13 +144,13 @@ static bool may_signal(uint32_t address) {
 
 // Accesses.
 
-static inline pen_record *record_access(pen_checker *checker, pen_actor actor, const pen_rv_op *op, uint32_t address,
-                                        pen_use use) {
+static inline pen_record *record_access(pen_hazard_checker *checker, pen_actor actor, const pen_rv_op *op,
+                                        uint32_t address, pen_use use) {
     return PEN_CHECK_RECORD(checker, .pc = op->pc, .address = address, .bytes = bytes_of(op), .actor = actor,
                             .use = use, .memory = actor.tile);
 }
 
-static inline void access_l1(pen_checker *checker, pen_actor actor, pen_core *core, const pen_rv_op *op,
+static inline void access_l1(pen_hazard_checker *checker, pen_actor actor, pen_core *core, const pen_rv_op *op,
                              uint32_t address) {
     pen_caches *caches = &checker->tiles[actor.tile].caches[actor.lane];
     if (is_store(op)) {
@@ -177,7 +178,7 @@ static inline void access_l1(pen_checker *checker, pen_actor actor, pen_core *co
 }
 
 // A core that ran far ahead would have finished before the others looked, and so seem to be in order with them.
-static void access_register(pen_checker *checker, pen_actor actor, pen_core *core, const pen_rv_op *op,
+static void access_register(pen_hazard_checker *checker, pen_actor actor, pen_core *core, const pen_rv_op *op,
                             uint32_t address) {
     if (pen_niu_owns(address)) {
         if (!is_store(op))
@@ -193,11 +194,11 @@ static void access_register(pen_checker *checker, pen_actor actor, pen_core *cor
 }
 
 static bool is_register(const pen_core *core, uint32_t address) {
-    return address >= PEN_L1_BYTES && address != PEN_NO_ADDRESS && address - PEN_LOCAL_BASE >= core->local_bytes;
+    return address >= PEN_L1_BYTES && address != PEN_NO_ADDRESS && !pen_core_is_local(core, address);
 }
 
 void pen_check_starting(pen_observer *self, pen_core *core, const pen_rv_op *op, uint32_t address) {
-    pen_checker *checker = (pen_checker *)self;
+    pen_hazard_checker *checker = (pen_hazard_checker *)self;
     if (!is_store(op) || !is_register(core, address))
         return;
     pen_actor actor = pen_check_actor(core);
@@ -212,7 +213,7 @@ void pen_check_starting(pen_observer *self, pen_core *core, const pen_rv_op *op,
 }
 
 void pen_check_retired(pen_observer *self, pen_core *core, const pen_rv_op *op, uint32_t address) {
-    pen_checker *checker = (pen_checker *)self;
+    pen_hazard_checker *checker = (pen_hazard_checker *)self;
     pen_actor actor = pen_check_actor(core);
     pen_caches *caches = &checker->tiles[actor.tile].caches[actor.lane];
     if (address < PEN_L1_BYTES) {

@@ -5,7 +5,7 @@
 // A packet this short may carry a flag. L1 takes 16 bytes at once (ISA: NoC/Ordering), and a read may fetch a flit.
 enum { FLAG_BYTES = 16, FETCHED_FLAG_BYTES = PEN_NOC_FLIT_BYTES };
 
-static const pen_shadows *shadows_of(const pen_checker *checker, const pen_record *access) {
+static const pen_shadows *shadows_of(const pen_hazard_checker *checker, const pen_record *access) {
     if (access->memory < PEN_TILES)
         return &checker->l1[access->memory];
     return &checker->segments[access->memory - PEN_TILES][access->address / PEN_SEGMENT_BYTES].shadows;
@@ -23,7 +23,7 @@ static bool may_be_flag(const pen_record *access) {
     }
 }
 
-static bool is_ordered(pen_checker *checker, const pen_record *earlier, const pen_record *later) {
+static bool is_ordered(pen_hazard_checker *checker, const pen_record *earlier, const pen_record *later) {
     if (pen_check_is_packet(earlier))
         return pen_check_packet_is_done(checker, earlier, later);
     if (PEN_UNLIKELY(earlier->ends) && pen_check_is_overtaken(checker, earlier, later))
@@ -32,7 +32,7 @@ static bool is_ordered(pen_checker *checker, const pen_record *earlier, const pe
 }
 
 // The access at `time`, unless it has finished or lies beside `later` in the same granule.
-static pen_record *find_overlapping(pen_checker *checker, pen_time time, const pen_record *later) {
+static pen_record *find_overlapping(pen_hazard_checker *checker, pen_time time, const pen_record *later) {
     pen_record *earlier = pen_check_find(checker, time);
     bool overlaps = earlier && earlier->memory == later->memory && earlier->address < later->address + later->bytes &&
                     later->address < earlier->address + earlier->bytes;
@@ -45,7 +45,7 @@ static bool is_read(const pen_record *access) {
 }
 
 // Once times have started again, an old one in a shadow of writes may be that of a read.
-static pen_record *find_write(pen_checker *checker, pen_time time, const pen_record *read) {
+static pen_record *find_write(pen_hazard_checker *checker, pen_time time, const pen_record *read) {
     pen_record *write = find_overlapping(checker, time, read);
     return write && !is_read(write) ? write : NULL;
 }
@@ -53,9 +53,9 @@ static pen_record *find_write(pen_checker *checker, pen_time time, const pen_rec
 // Writes.
 
 // Whether a program may well leave the two in any order.
-static bool is_harmless(const pen_checker *checker, const pen_record *earlier, const pen_record *write) {
+static bool is_harmless(const pen_hazard_checker *checker, const pen_record *earlier, const pen_record *write) {
     if (earlier->use == PEN_USE_LOAD && earlier->actor.lane < PEN_RISC_COUNT) {
-        const pen_core *core = &checker->emu->tiles[earlier->actor.tile].cores[earlier->actor.lane];
+        const pen_core *core = &checker->emu->array.tiles[earlier->actor.tile].cores[earlier->actor.lane];
         return pen_probe_is_polling(core, earlier->pc, earlier->address);
     }
     // Responses that nobody wants go to one place, and benchmarks repeat a transfer.
@@ -63,7 +63,7 @@ static bool is_harmless(const pen_checker *checker, const pen_record *earlier, c
 }
 
 // True if the shadow has any time there.
-static bool check_against(pen_checker *checker, const pen_shadow *shadow, const pen_record *write) {
+static bool check_against(pen_hazard_checker *checker, const pen_shadow *shadow, const pen_record *write) {
     pen_time checked = PEN_NEVER;
     for (uint32_t at = write->address, end = at + write->bytes; at < end;) {
         pen_time time = pen_shadow_next(shadow, &at, end);
@@ -79,16 +79,16 @@ static bool check_against(pen_checker *checker, const pen_shadow *shadow, const 
 }
 
 // A seeded chip shows a packet before its data has moved.
-static inline void note_value(pen_checker *checker, pen_record *write, pen_time previous) {
+static inline void note_value(pen_hazard_checker *checker, pen_record *write, pen_time previous) {
     write->previous = previous;
     write->has_value = write->bytes >= sizeof write->value && write->address % sizeof write->value == 0 &&
-                       write->memory < PEN_TILES && !(pen_check_is_packet(write) && checker->emu->shuffler);
+                       write->memory < PEN_TILES && !(pen_check_is_packet(write) && checker->emu->bus.reorderer);
     if (write->has_value)
-        write->value = *(const pen_word *)(checker->emu->tiles[write->memory].l1 + write->address);
+        write->value = *(const pen_word *)(checker->emu->array.tiles[write->memory].l1 + write->address);
 }
 
 // Whatever follows a long write follows the reads before it too, so these are forgotten.
-void pen_check_write(pen_checker *checker, pen_record *write) {
+void pen_check_write(pen_hazard_checker *checker, pen_record *write) {
     const pen_shadows *memory = shadows_of(checker, write);
     if (may_be_flag(write))
         note_value(checker, write, pen_shadow_get(&memory->writes, write->address, 1));
@@ -103,7 +103,7 @@ void pen_check_write(pen_checker *checker, pen_record *write) {
     pen_shadow_fill(&memory->writes, write->address, write->bytes, write->time);
 }
 
-void pen_check_store(pen_checker *checker, pen_record *store) {
+void pen_check_store(pen_hazard_checker *checker, pen_record *store) {
     const pen_shadows *memory = &checker->l1[store->memory];
     uint32_t address = store->address, bytes = store->bytes;
     pen_time written = pen_shadow_get(&memory->writes, address, bytes);
@@ -123,7 +123,7 @@ void pen_check_store(pen_checker *checker, pen_record *store) {
 // Reads.
 
 // A packet may carry padding that nothing has written, but not that alone.
-void pen_check_read(pen_checker *checker, const pen_record *read) {
+void pen_check_read(pen_hazard_checker *checker, const pen_record *read) {
     const pen_shadows *memory = shadows_of(checker, read);
     pen_time checked = PEN_NEVER;
     for (uint32_t at = read->address, end = at + read->bytes; at < end;) {
@@ -157,7 +157,7 @@ static bool has_slept_on(const pen_core *core, uint32_t address) {
 
 // A packet's data arrives in order, so one of its words tells nothing of the later flits. They get a record that is
 // younger than the sighting.
-static void leave_rest_on_its_way(pen_checker *checker, const pen_record *write, uint32_t seen) {
+static void leave_rest_on_its_way(pen_hazard_checker *checker, const pen_record *write, uint32_t seen) {
     const pen_shadow *writes = &checker->l1[write->memory].writes;
     uint32_t at = seen + PEN_NOC_FLIT_BYTES, end = write->address + write->bytes;
     if (write->use != PEN_USE_DELIVER || at >= end)
@@ -169,7 +169,7 @@ static void leave_rest_on_its_way(pen_checker *checker, const pen_record *write,
 }
 
 // A load that nothing orders after a write is a race, unless it is there to wait for that write.
-static void check_unordered_load(pen_checker *checker, const pen_core *core, const pen_rv_op *op,
+static void check_unordered_load(pen_hazard_checker *checker, const pen_core *core, const pen_rv_op *op,
                                  const pen_record *write, const pen_record *load) {
     pen_load_purpose purpose = {.polled = has_slept_on(core, load->address)};
     if (!purpose.polled)
@@ -185,8 +185,8 @@ static void check_unordered_load(pen_checker *checker, const pen_core *core, con
         pen_report_race(checker, write, load);
 }
 
-static __attribute__((noinline)) void check_news(pen_checker *checker, const pen_core *core, const pen_rv_op *op,
-                                                 const pen_record *load) {
+static __attribute__((noinline)) void check_unseen_writes(pen_hazard_checker *checker, const pen_core *core,
+                                                          const pen_rv_op *op, const pen_record *load) {
     pen_actor actor = load->actor;
     bool written = false; // a compiler may load padding along with a narrow member
     for (uint32_t at = load->address, end = at + load->bytes; at < end;) {
@@ -208,7 +208,8 @@ static __attribute__((noinline)) void check_news(pen_checker *checker, const pen
         pen_report_uninitialised(checker, load, load->address);
 }
 
-static inline bool loads_data(pen_checker *checker, const pen_core *core, const pen_rv_op *op, uint32_t address) {
+static inline bool loads_data(pen_hazard_checker *checker, const pen_core *core, const pen_rv_op *op,
+                              uint32_t address) {
     uint32_t mark = pen_shown_mark(op);
     pen_load_site *site = &checker->load_sites[op->pc / 4 % PEN_LOAD_SITES];
     if (PEN_UNLIKELY(site->mark != mark || site->pc != op->pc)) {
@@ -218,18 +219,18 @@ static inline bool loads_data(pen_checker *checker, const pen_core *core, const 
     return site->is_data;
 }
 
-void pen_check_load(pen_checker *checker, const pen_core *core, const pen_rv_op *op, pen_record *load) {
+void pen_check_load(pen_hazard_checker *checker, const pen_core *core, const pen_rv_op *op, pen_record *load) {
     load->is_data = loads_data(checker, core, op, load->address);
     const pen_shadows *memory = &checker->l1[load->memory];
     pen_time written = pen_shadow_get(&memory->writes, load->address, load->bytes);
     const pen_record *write = pen_check_find(checker, written);
     if (written <= PEN_NEVER || (write && !(write->acquired >> core->risc & 1)))
-        check_news(checker, core, op, load);
+        check_unseen_writes(checker, core, op, load);
     pen_shadow_set(&memory->reads[PEN_READS_BY_CORES], load->address, load->bytes, load->time);
 }
 
 // An atomic that finds data, and not a flag, is left to be checked as a write, unless it polls.
-void pen_check_amo_reads(pen_checker *checker, const pen_core *core, const pen_rv_op *op, uint32_t address) {
+void pen_check_amo_reads(pen_hazard_checker *checker, const pen_core *core, const pen_rv_op *op, uint32_t address) {
     pen_actor actor = pen_check_actor(core);
     const pen_record *write = pen_check_find(checker, pen_shadow_get(&checker->l1[actor.tile].writes, address, 1));
     if (write && (may_be_flag(write) || pen_probe_purpose(core, op, address).tested))

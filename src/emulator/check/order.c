@@ -21,8 +21,8 @@ static const pen_view *view_at(const pen_view_history *history, pen_time time) {
     return &history->views[slot_at(history->times, history->last, PEN_VIEW_HISTORY, time)];
 }
 
-static const pen_news *news_at(const pen_news_history *history, pen_time time) {
-    return &history->news[slot_at(history->times, history->last, PEN_NEWS_HISTORY, time)];
+static const pen_vector_clock *clock_at(const pen_clock_history *history, pen_time time) {
+    return &history->clocks[slot_at(history->times, history->last, PEN_CLOCK_HISTORY, time)];
 }
 
 static pen_view *add_view(pen_view_history *history, const pen_view *view, pen_time time) {
@@ -51,9 +51,9 @@ void pen_order_catch_up(pen_order *order, pen_actor actor, unsigned lane) {
 
 static void send_view(pen_order *order, pen_actor sender, unsigned noc, const pen_view *view, pen_time time) {
     pen_view_history *sent = &order->tiles[sender.tile].sent[noc];
-    pen_view *pooled = add_view(sent, &sent->views[sent->last % PEN_VIEW_HISTORY], order->now);
-    join(pooled->lanes, view->lanes, PEN_LANES);
-    pooled->lanes[sender.lane] = PEN_MAX(pooled->lanes[sender.lane], time);
+    pen_view *merged = add_view(sent, &sent->views[sent->last % PEN_VIEW_HISTORY], order->now);
+    join(merged->lanes, view->lanes, PEN_LANES);
+    merged->lanes[sender.lane] = PEN_MAX(merged->lanes[sender.lane], time);
 }
 
 void pen_order_send(pen_order *order, pen_actor sender, unsigned noc) {
@@ -61,26 +61,26 @@ void pen_order_send(pen_order *order, pen_actor sender, unsigned noc) {
 }
 
 // Packets that are received at one time share an entry.
-static pen_news *open_news(pen_news_history *heard, pen_time now) {
-    heard->last += heard->times[heard->last % PEN_NEWS_HISTORY] != now;
-    heard->times[heard->last % PEN_NEWS_HISTORY] = now;
-    return &heard->news[heard->last % PEN_NEWS_HISTORY];
+static pen_vector_clock *open_clock(pen_clock_history *received, pen_time now) {
+    received->last += received->times[received->last % PEN_CLOCK_HISTORY] != now;
+    received->times[received->last % PEN_CLOCK_HISTORY] = now;
+    return &received->clocks[received->last % PEN_CLOCK_HISTORY];
 }
 
 void pen_order_receive(pen_order *order, pen_actor actor, unsigned tile, unsigned noc, pen_time time) {
-    pen_news_history *heard = &order->tiles[actor.tile].heard[noc];
+    pen_clock_history *received = &order->tiles[actor.tile].received[noc];
     const pen_tile_order *sender = &order->tiles[tile];
-    const pen_news *own = &heard->news[heard->last % PEN_NEWS_HISTORY], *told[PEN_NOC_COUNT];
+    const pen_vector_clock *own = &received->clocks[received->last % PEN_CLOCK_HISTORY], *senders[PEN_NOC_COUNT];
     unsigned niu = tile * PEN_NOC_COUNT + noc;
     if (own->nius[niu] < time) {
-        const pen_time *when = &view_at(&sender->sent[noc], time)->lanes[PEN_LANE_HEARD];
+        const pen_time *when = &view_at(&sender->sent[noc], time)->lanes[PEN_LANE_RECEIVED];
         for (unsigned by = 0; by < PEN_NOC_COUNT; by++)
-            told[by] = when[by] > order->settled ? news_at(&sender->heard[by], when[by]) : own;
-        pen_news *news = open_news(heard, order->now);
-        order->news->pool(news, own, told);
-        news->nius[niu] = PEN_MAX(news->nius[niu], time);
+            senders[by] = when[by] > order->settled ? clock_at(&sender->received[by], when[by]) : own;
+        pen_vector_clock *clock = open_clock(received, order->now);
+        order->routines->merge(clock, own, senders);
+        clock->nius[niu] = PEN_MAX(clock->nius[niu], time);
     }
-    pen_order_advance(order, actor, PEN_LANE_HEARD + noc, heard->times[heard->last % PEN_NEWS_HISTORY]);
+    pen_order_advance(order, actor, PEN_LANE_RECEIVED + noc, received->times[received->last % PEN_CLOCK_HISTORY]);
 }
 
 void pen_order_follow(pen_order *order, pen_actor actor, pen_actor source, pen_time time) {
@@ -94,13 +94,13 @@ void pen_order_follow(pen_order *order, pen_actor actor, pen_actor source, pen_t
     }
 }
 
-bool pen_order_has_heard(const pen_order *order, pen_actor actor, pen_actor source, pen_time time) {
+bool pen_order_knows_by_noc(const pen_order *order, pen_actor actor, pen_actor source, pen_time time) {
     const pen_tile_order *own = &order->tiles[actor.tile];
     for (unsigned by = 0; by < PEN_NOC_COUNT; by++) {
-        pen_time when = own->views[actor.lane].lanes[PEN_LANE_HEARD + by];
+        pen_time when = own->views[actor.lane].lanes[PEN_LANE_RECEIVED + by];
         if (when < time)
             continue;
-        const pen_time *latest = &news_at(&own->heard[by], when)->nius[source.tile * PEN_NOC_COUNT];
+        const pen_time *latest = &clock_at(&own->received[by], when)->nius[source.tile * PEN_NOC_COUNT];
         for (unsigned noc = 0; noc < PEN_NOC_COUNT; noc++)
             if (latest[noc] >= time &&
                 view_at(&order->tiles[source.tile].sent[noc], latest[noc])->lanes[source.lane] >= time)

@@ -1,8 +1,9 @@
 // What has happened before what, whatever the speeds of the cores and the NoC.
 //
-// Events are numbered in the order that the emulator ran them. A tile has lanes, within each of which events are in
-// order, and a view holds the latest time of each lane that is known to have passed. What a tile has learnt from others
-// is pooled for each NoC, and has a lane too, so that views stay small.
+// This is happens-before by vector clocks, in two levels. Events are numbered in the order that the emulator ran them.
+// A lane is a part of a tile whose events are in order: a core, a Tensix thread or a unit. A lane's view is its vector
+// clock over the lanes of its own tile. What a tile has learnt from other tiles is merged into one pen_vector_clock for
+// each NoC, which counts as a lane too, so that views stay small.
 //
 // Histories are short. Where one has run out, a later view stands in: that can hide a race, but not invent one.
 #ifndef PEN_EMULATOR_CHECK_ORDER_H
@@ -12,7 +13,7 @@
 
 #include "base/arith.h"
 #include "base/simd.h"
-#include "emulator/board.h"
+#include "emulator/bus/board.h"
 #include "hw/tensix_modes.h"
 #include "hw/tile.h"
 
@@ -27,14 +28,14 @@ enum {
     PEN_LANE_PACKER = PEN_LANE_UNPACKER + 2,
     PEN_LANE_MATRIX,
     PEN_LANE_SFPU,
-    PEN_LANE_HEARD, // over NoC 0, and then NoC 1
+    PEN_LANE_RECEIVED, // over NoC 0, and then NoC 1
     PEN_LANES = 16,
 
     PEN_ISSUERS = PEN_LANE_UNPACKER, // the lanes that run instructions
     PEN_ACTORS = PEN_LANE_MATRIX,    // those that have a view
 };
 
-enum { PEN_VIEW_HISTORY = 64, PEN_NEWS_HISTORY = 16, PEN_NIUS = PEN_TILES * PEN_NOC_COUNT };
+enum { PEN_VIEW_HISTORY = 64, PEN_CLOCK_HISTORY = 16, PEN_NIUS = PEN_TILES * PEN_NOC_COUNT };
 
 typedef struct {
     _Alignas(64) pen_time lanes[PEN_LANES];
@@ -46,35 +47,36 @@ typedef struct {
     pen_view views[PEN_VIEW_HISTORY];
 } pen_view_history;
 
-// For each NIU, the time of the latest packet from it that has been heard of.
+// For each NIU, the time of its latest packet that a tile knows of, directly or through other tiles.
 typedef struct {
     _Alignas(64) pen_time nius[PEN_NIUS];
-} pen_news;
+} pen_vector_clock;
 
 typedef struct {
     // Takes the latest of three times for each NIU. `into` may be any of them.
-    void (*pool)(pen_news *into, const pen_news *own, const pen_news *const told[PEN_NOC_COUNT]);
-} pen_news_routines;
-PEN_SIMD_DECLARE(pen_news_routines, pen_news);
+    void (*merge)(pen_vector_clock *into, const pen_vector_clock *own,
+                  const pen_vector_clock *const senders[PEN_NOC_COUNT]);
+} pen_vector_clock_routines;
+PEN_SIMD_DECLARE(pen_vector_clock_routines, pen_vector_clock);
 
 typedef struct {
     uint32_t last;
-    pen_time times[PEN_NEWS_HISTORY];
-    pen_news news[PEN_NEWS_HISTORY];
-} pen_news_history;
+    pen_time times[PEN_CLOCK_HISTORY];
+    pen_vector_clock clocks[PEN_CLOCK_HISTORY];
+} pen_clock_history;
 
 typedef struct {
     pen_view views[PEN_ACTORS];
     uint32_t changed; // mask of the views that their history lacks
     pen_view_history published[PEN_ACTORS];
     pen_view_history sent[PEN_NOC_COUNT]; // all that the senders of packets knew
-    pen_news_history heard[PEN_NOC_COUNT];
+    pen_clock_history received[PEN_NOC_COUNT];
 } pen_tile_order;
 
 typedef struct {
     pen_time now;
     pen_time settled; // everything up to here is taken to have finished
-    const pen_news_routines *news;
+    const pen_vector_clock_routines *routines;
     pen_tile_order tiles[PEN_TILES];
 } pen_order;
 
@@ -117,7 +119,7 @@ void pen_order_follow(pen_order *order, pen_actor actor, pen_actor source, pen_t
 void pen_order_send(pen_order *order, pen_actor sender, unsigned noc);
 void pen_order_receive(pen_order *order, pen_actor actor, unsigned tile, unsigned noc, pen_time time);
 
-bool pen_order_has_heard(const pen_order *order, pen_actor actor, pen_actor source, pen_time time);
+bool pen_order_knows_by_noc(const pen_order *order, pen_actor actor, pen_actor source, pen_time time);
 
 // Whether `actor` knows that `source` has reached `time`.
 static inline bool pen_order_knows(const pen_order *order, pen_actor actor, pen_actor source, pen_time time) {
@@ -126,7 +128,7 @@ static inline bool pen_order_knows(const pen_order *order, pen_actor actor, pen_
     if (actor.tile == source.tile &&
         (actor.lane == source.lane || order->tiles[actor.tile].views[actor.lane].lanes[source.lane] >= time))
         return true;
-    return pen_order_has_heard(order, actor, source, time);
+    return pen_order_knows_by_noc(order, actor, source, time);
 }
 
 #endif

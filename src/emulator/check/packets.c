@@ -5,7 +5,7 @@
 
 enum { STATIC_CHANNELS = 8 };
 
-static pen_niu_check *niu_of(pen_checker *checker, const pen_record *access) {
+static pen_niu_check *niu_of(pen_hazard_checker *checker, const pen_record *access) {
     return &checker->tiles[access->actor.tile].nius[access->noc];
 }
 
@@ -69,14 +69,14 @@ static bool lies_within(uint64_t address, uint32_t bytes, uint64_t limit) {
     return bytes > 0 && address < limit && bytes <= limit - address;
 }
 
-pen_record *pen_check_record_part(pen_checker *checker, const pen_record *access, pen_use use, unsigned memory,
+pen_record *pen_check_record_part(pen_hazard_checker *checker, const pen_record *access, pen_use use, unsigned memory,
                                   uint32_t address) {
     return PEN_CHECK_RECORD(checker, .previous = access->previous, .pc = access->pc, .address = address,
                             .bytes = access->bytes, .flight = access->flight, .actor = access->actor, .use = use,
                             .noc = access->noc, .memory = (uint8_t)memory);
 }
 
-static pen_time check_access(pen_checker *checker, pen_record *record) {
+static pen_time check_access(pen_hazard_checker *checker, pen_record *record) {
     if (record->use == PEN_USE_SEND || record->use == PEN_USE_FETCH)
         pen_check_read(checker, record);
     else
@@ -85,14 +85,14 @@ static pen_time check_access(pen_checker *checker, pen_record *record) {
 }
 
 // These two return the time of the last access.
-static pen_time access_l1(pen_checker *checker, const pen_record *access, pen_use use, unsigned tile,
+static pen_time access_l1(pen_hazard_checker *checker, const pen_record *access, pen_use use, unsigned tile,
                           uint64_t address) {
     if (!lies_within(address, access->bytes, PEN_L1_BYTES))
         return PEN_NEVER;
     return check_access(checker, pen_check_record_part(checker, access, use, tile, (uint32_t)address));
 }
 
-static pen_time access_dram(pen_checker *checker, const pen_packet *packet, const pen_record *access) {
+static pen_time access_dram(pen_hazard_checker *checker, const pen_packet *packet, const pen_record *access) {
     pen_time time = PEN_NEVER;
     if (!lies_within(packet->address, access->bytes, PEN_BANK_USABLE_BYTES))
         return time;
@@ -109,7 +109,8 @@ static pen_time access_dram(pen_checker *checker, const pen_packet *packet, cons
     return time;
 }
 
-static pen_time access_tile(pen_checker *checker, const pen_packet *packet, const pen_record *access, unsigned tile) {
+static pen_time access_tile(pen_hazard_checker *checker, const pen_packet *packet, const pen_record *access,
+                            unsigned tile) {
     if (packet->address < PEN_LOCAL_BASE) {
         // A multicast that loops back onto its source changes nothing there.
         if (access->use == PEN_USE_DELIVER && tile == access->actor.tile && packet->address == packet->own_address)
@@ -128,7 +129,7 @@ static pen_time access_tile(pen_checker *checker, const pen_packet *packet, cons
 }
 
 // Returns the time of the last access.
-static pen_time access_far_end(pen_checker *checker, const pen_packet *packet, const pen_record *access) {
+static pen_time access_far_end(pen_hazard_checker *checker, const pen_packet *packet, const pen_record *access) {
     pen_time time = PEN_NEVER;
     PEN_FOR_EACH_BIT (row, packet->receivers.rows)
         PEN_FOR_EACH_BIT (x, pen_receivers_in_row(&packet->receivers, row))
@@ -138,15 +139,15 @@ static pen_time access_far_end(pen_checker *checker, const pen_packet *packet, c
     if (packet->node.kind == PEN_GRID_DRAM)
         return access_dram(checker, packet, access);
     // The host may have signalled through its own memory since the last clock call.
-    if (packet->kind == PEN_PACKET_READ && checker->host_memory_call != checker->emu->clock_calls) {
-        checker->host_memory_call = checker->emu->clock_calls;
+    if (packet->kind == PEN_PACKET_READ && checker->host_memory_call != checker->emu->array.clock_calls) {
+        checker->host_memory_call = checker->emu->array.clock_calls;
         checker->order.settled = flight_of(niu_of(checker, access), access->flight)->time - 1;
     }
     return PEN_NEVER;
 }
 
 // The host is slow, and may have timed its write by anything, so all that came before is taken to have finished.
-static void check_host(pen_checker *checker, const pen_packet *packet) {
+static void check_host(pen_hazard_checker *checker, const pen_packet *packet) {
     if (packet->kind == PEN_PACKET_READ) {
         checker->host_polled = true;
         return;
@@ -162,7 +163,7 @@ static void check_host(pen_checker *checker, const pen_packet *packet) {
 }
 
 // ISA: NoC/MemoryMap, NOC_CMD_VC_LINKED.
-static void check_link(pen_checker *checker, pen_niu_check *niu, const pen_record *request) {
+static void check_link(pen_hazard_checker *checker, pen_niu_check *niu, const pen_record *request) {
     const pen_flight *before = flight_of(niu, request->flight - 1);
     const pen_record *linked = pen_check_find(checker, before->time);
     if (linked && before->far_end != flight_of(niu, request->flight)->far_end)
@@ -172,7 +173,7 @@ static void check_link(pen_checker *checker, pen_niu_check *niu, const pen_recor
 }
 
 // tt-metal 52270. The vendor's kernels have long done this, so it is a finding only on a board that is given the fault.
-static void check_dram_mix(pen_checker *checker, const pen_packet *packet, pen_time time) {
+static void check_dram_mix(pen_hazard_checker *checker, const pen_packet *packet, pen_time time) {
     bool reads = packet->kind == PEN_PACKET_READ;
     const pen_record *access = pen_check_find(checker, time);
     if (!access || (reads && packet->bytes <= PEN_NOC_SAFE_DRAM_READ_BYTES))
@@ -188,7 +189,7 @@ static void check_dram_mix(pen_checker *checker, const pen_packet *packet, pen_t
 void pen_check_packet(pen_observer *self, const pen_packet *packet) {
     static const pen_use far_uses[] = {
         [PEN_PACKET_READ] = PEN_USE_FETCH, [PEN_PACKET_WRITE] = PEN_USE_DELIVER, [PEN_PACKET_ATOMIC] = PEN_USE_ATOMIC};
-    pen_checker *checker = (pen_checker *)self;
+    pen_hazard_checker *checker = (pen_hazard_checker *)self;
     if (!packet->tile) {
         check_host(checker, packet);
         return;
@@ -196,7 +197,7 @@ void pen_check_packet(pen_observer *self, const pen_packet *packet) {
     pen_core *core = packet->who->tile == packet->tile ? packet->who->core : NULL;
     if (!core) // the NIU was started from outside its tile
         pen_check_settle(checker);
-    pen_actor sender = {pen_check_index(packet->tile), core ? core->risc : PEN_BRISC};
+    pen_actor sender = {packet->tile->index, core ? core->risc : PEN_BRISC};
     pen_niu_check *niu = &checker->tiles[sender.tile].nius[packet->noc];
     pen_record *access =
         PEN_CHECK_RECORD(checker, .pc = core ? core->pc : 0, .bytes = packet->bytes, .flight = niu->sent + 1,
@@ -211,7 +212,7 @@ void pen_check_packet(pen_observer *self, const pen_packet *packet) {
     if (packet->kind == PEN_PACKET_WRITE && !(packet->control & PEN_NOC_CMD_INLINE))
         access_l1(checker, access, PEN_USE_SEND, sender.tile, packet->own_address);
     pen_time far = access_far_end(checker, packet, access);
-    if (checker->emu->board.fault == PEN_BOARD_REPORTED_HANGS && !(packet->control & PEN_NOC_CMD_MULTICAST) &&
+    if (checker->emu->bus.board.fault == PEN_BOARD_REPORTED_HANGS && !(packet->control & PEN_NOC_CMD_MULTICAST) &&
         packet->node.kind == PEN_GRID_DRAM)
         check_dram_mix(checker, packet, far);
     access->previous = packet->kind == PEN_PACKET_ATOMIC ? far : PEN_NEVER;
@@ -224,7 +225,7 @@ void pen_check_packet(pen_observer *self, const pen_packet *packet) {
 // Knowing.
 
 // A write to a register can overtake one to L1, even in the same channel.
-void pen_check_packet_seen(pen_checker *checker, const pen_record *write, pen_actor witness) {
+void pen_check_packet_seen(pen_hazard_checker *checker, const pen_record *write, pen_actor witness) {
     pen_niu_check *niu = niu_of(checker, write);
     bool is_kept = niu->sent - write->flight < PEN_FLIGHTS;
     pen_flight *flight = flight_of(niu, write->flight);
@@ -236,7 +237,7 @@ void pen_check_packet_seen(pen_checker *checker, const pen_record *write, pen_ac
     pen_order_receive(&checker->order, witness, write->actor.tile, write->noc, is_kept ? flight->time : write->time);
     if (!is_kept || (write->memory < PEN_TILES && write->address >= PEN_L1_BYTES))
         return;
-    pen_memory_check *memory = &checker->memories[write->memory];
+    pen_arrivals *memory = &checker->arrived[write->memory];
     pen_arrival *arrival = &memory->arrivals[memory->arrival_count++ % PEN_ARRIVALS];
     uint32_t *forgotten = &checker->tiles[arrival->tile].nius[arrival->noc].forgotten;
     if (arrival->time > checker->order.settled)
@@ -245,15 +246,15 @@ void pen_check_packet_seen(pen_checker *checker, const pen_record *write, pen_ac
         (pen_arrival){flight->channel, write->flight, checker->order.now, witness, write->actor.tile, write->noc};
 }
 
-static bool knows_of_wait(const pen_checker *checker, pen_actor actor, unsigned tile, const pen_time *times) {
+static bool knows_of_wait(const pen_hazard_checker *checker, pen_actor actor, unsigned tile, const pen_time *times) {
     for (unsigned lane = 0; lane < PEN_ISSUERS; lane++)
         if (times[lane] && pen_order_knows(&checker->order, actor, (pen_actor){tile, lane}, times[lane]))
             return true;
     return false;
 }
 
-static bool knows_of_arrival(const pen_checker *checker, pen_actor actor, const pen_record *packet, uint32_t channel,
-                             const pen_memory_check *memory) {
+static bool knows_of_arrival(const pen_hazard_checker *checker, pen_actor actor, const pen_record *packet,
+                             uint32_t channel, const pen_arrivals *memory) {
     for (unsigned age = 1; age <= PEN_MIN(memory->arrival_count, PEN_ARRIVALS); age++) {
         const pen_arrival *arrival = &memory->arrivals[(memory->arrival_count - age) % PEN_ARRIVALS];
         if (arrival->time < packet->time)
@@ -266,7 +267,7 @@ static bool knows_of_arrival(const pen_checker *checker, pen_actor actor, const 
     return false;
 }
 
-bool pen_check_packet_is_done(pen_checker *checker, const pen_record *earlier, const pen_record *later) {
+bool pen_check_packet_is_done(pen_hazard_checker *checker, const pen_record *earlier, const pen_record *later) {
     pen_niu_check *niu = niu_of(checker, earlier);
     const pen_flight *flight = flight_of(niu, earlier->flight);
     if (niu->sent - earlier->flight >= PEN_FLIGHTS ||
@@ -279,10 +280,10 @@ bool pen_check_packet_is_done(pen_checker *checker, const pen_record *earlier, c
     if (follows || earlier->flight <= niu->forgotten)
         return true;
     if (earlier->use != PEN_USE_SEND)
-        return knows_of_arrival(checker, later->actor, earlier, flight->channel, &checker->memories[earlier->memory]);
+        return knows_of_arrival(checker, later->actor, earlier, flight->channel, &checker->arrived[earlier->memory]);
     bool left = knows_of_wait(checker, later->actor, earlier->actor.tile, flight->left);
     for (unsigned memory = 0; !left && memory < PEN_MEMORIES; memory++)
-        left = knows_of_arrival(checker, later->actor, earlier, flight->channel, &checker->memories[memory]);
+        left = knows_of_arrival(checker, later->actor, earlier, flight->channel, &checker->arrived[memory]);
     return left;
 }
 
@@ -309,7 +310,7 @@ static void note_once(pen_time *known, pen_time time) {
 }
 
 // Packets from `first` to `last` that move the counter have done so, and are behind the others of their channel.
-static void complete(pen_checker *checker, pen_niu_check *niu, unsigned lane, unsigned counter, uint32_t first,
+static void complete(pen_hazard_checker *checker, pen_niu_check *niu, unsigned lane, unsigned counter, uint32_t first,
                      uint32_t last) {
     pen_time now = pen_order_tick(&checker->order);
     bool arrived = counter < PEN_NIU_MST_WRITE_REQS_OUTGOING;
@@ -337,7 +338,7 @@ static bool can_be_passed(pen_niu_check *niu, unsigned counter, uint32_t number)
     return false;
 }
 
-void pen_check_niu_load(pen_checker *checker, pen_actor actor, const pen_core *core, const pen_rv_op *op,
+void pen_check_niu_load(pen_hazard_checker *checker, pen_actor actor, const pen_core *core, const pen_rv_op *op,
                         uint32_t address) {
     pen_niu_check *niu = &checker->tiles[actor.tile].nius[pen_niu_noc(address)];
     unsigned counter = (address % PEN_NIU_STRIDE - PEN_NIU_COUNTERS) / 4;
@@ -366,7 +367,7 @@ void pen_check_niu_load(pen_checker *checker, pen_actor actor, const pen_core *c
 }
 
 // ISA: NoC/MemoryMap, NOC_CMD_CTRL.
-void pen_check_niu_store(pen_checker *checker, const pen_core *core, uint32_t address) {
+void pen_check_niu_store(pen_hazard_checker *checker, const pen_core *core, uint32_t address) {
     pen_actor actor = pen_check_actor(core);
     unsigned noc = pen_niu_noc(address), initiator = pen_niu_initiator(address);
     const pen_record *request = pen_check_find(checker, checker->tiles[actor.tile].nius[noc].busy[initiator]);

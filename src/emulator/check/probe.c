@@ -1,7 +1,7 @@
 #include "emulator/check/probe.h"
 
-#include "emulator/chip.h"
-#include "emulator/riscv/integer.h"
+#include "emulator/riscv/memory.h"
+#include "emulator/tile/registers.h"
 
 enum { PATH_STEPS = 96, SEARCH_STEPS = 4 * PATH_STEPS, MAX_STORES = 12, CACHE_LINES = 4, RESULT_REGISTER = 10 };
 
@@ -28,9 +28,8 @@ static path start_path(const pen_core *core) {
 static bool fetch(const pen_core *core, path *p, pen_rv_op *op) {
     if (p->steps++ == PATH_STEPS || p->pc % 4 || p->pc >= PEN_L1_BYTES)
         return false;
-    const pen_tile *tile = core->agent.tile;
-    const pen_rv_op *decoded = pen_code_find(core->agent.emu->code.arena, &tile->code, p->pc);
-    *op = decoded ? *decoded : pen_rv_decode(*(const pen_word *)(tile->l1 + p->pc), p->pc);
+    const pen_rv_op *decoded = pen_code_find(core->code_cache->arena, core->code, p->pc);
+    *op = decoded ? *decoded : pen_rv_decode(pen_ram_load(core->l1 + p->pc, 4), p->pc);
     return true;
 }
 
@@ -57,10 +56,9 @@ static uint32_t peek(const pen_core *core, const path *p, uint32_t address, bool
     *tainted = index < p->store_count && p->stores[index].tainted;
     if (index < p->store_count)
         return p->stores[index].value;
-    if (address < PEN_L1_BYTES)
-        return *(const pen_word *)(core->agent.tile->l1 + address);
-    if (address - PEN_LOCAL_BASE < core->local_bytes)
-        return *(const pen_word *)(core->local + (address - PEN_LOCAL_BASE));
+    uint8_t *place;
+    if (pen_core_find_ram(core, address, 4, &place))
+        return pen_ram_load(place, 4);
     const pen_word *counter = pen_registers_counter(core->agent.tile, address);
     return counter ? *counter : 0;
 }
@@ -70,7 +68,7 @@ static void store(const pen_core *core, path *p, const pen_rv_op *op, unsigned b
     uint32_t address = p->x[op->rs1] + op->imm, aligned = address - address % 4;
     unsigned index = find_store(p, aligned);
     p->used |= is_tainted(p, op->rs2);
-    if ((address - PEN_LOCAL_BASE >= core->local_bytes && op->rs1 != PEN_RV_SP) || index == MAX_STORES) {
+    if ((!pen_core_is_local(core, address) && op->rs1 != PEN_RV_SP) || index == MAX_STORES) {
         p->had_effect = true;
         return;
     }

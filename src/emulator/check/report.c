@@ -23,17 +23,17 @@ static __attribute__((format(printf, 1, 2))) phrase say(const char *format, ...)
     return said;
 }
 
-static phrase name_actor(const pen_checker *checker, pen_actor actor, uint32_t pc) {
+static phrase name_actor(const pen_hazard_checker *checker, pen_actor actor, uint32_t pc) {
     static const char *const parts[PEN_ACTORS - PEN_LANE_THREAD] = {
         "Tensix thread 0", "Tensix thread 1", "Tensix thread 2", "unpacker 0", "unpacker 1", "packer"};
     if (actor.lane >= PEN_ACTORS)
         return say("the host");
-    pen_grid_xy at = checker->emu->tiles[actor.tile].translated;
+    pen_grid_xy at = checker->emu->array.tiles[actor.tile].translated;
     return say("core (%u,%u) %s, pc 0x%x", at.x, at.y,
                actor.lane < PEN_RISC_COUNT ? pen_risc_name(actor.lane) : parts[actor.lane - PEN_LANE_THREAD], pc);
 }
 
-static phrase name_access(const pen_checker *checker, const pen_record *access) {
+static phrase name_access(const pen_hazard_checker *checker, const pen_record *access) {
     static const char *const uses[] = {
         [PEN_USE_LOAD] = "a load from",       [PEN_USE_STORE] = "a store to",      [PEN_USE_AMO] = "an atomic on",
         [PEN_USE_UNPACK] = "an unpack from",  [PEN_USE_PACK] = "a pack to",        [PEN_USE_SEND] = "a NoC write from",
@@ -44,7 +44,7 @@ static phrase name_access(const pen_checker *checker, const pen_record *access) 
     if (access->memory >= PEN_TILES) {
         memory = say("DRAM bank %u", access->memory - PEN_TILES);
     } else if (access->memory != access->actor.tile) {
-        pen_grid_xy at = checker->emu->tiles[access->memory].translated;
+        pen_grid_xy at = checker->emu->array.tiles[access->memory].translated;
         memory = say("the L1 of (%u,%u)", at.x, at.y);
     }
     return say("%s %u byte%s of %s at 0x%x", uses[access->use], access->bytes, access->bytes == 1 ? "" : "s",
@@ -81,25 +81,25 @@ static const char *name_remedy(const pen_record *earlier) {
 }
 
 // One hazard tends to bring others, and the program is stopped before it has finished what it started.
-static pen_error *begin(pen_checker *checker) {
+static pen_error *begin(pen_hazard_checker *checker) {
     pen_check_settle(checker);
-    return pen_finding_begin(checker->emu);
+    return pen_finding_begin(&checker->emu->bus);
 }
 
-void pen_report_race(pen_checker *checker, const pen_record *earlier, const pen_record *later) {
+void pen_report_race(pen_hazard_checker *checker, const pen_record *earlier, const pen_record *later) {
     pen_error_set(begin(checker), PEN_ERR_DEVICE, "race: %s: %s %s\n  the other access: %s: %s\n  to order them, %s",
                   name_actor(checker, later->actor, later->pc).text, name_access(checker, later).text,
                   name_cause(earlier), name_actor(checker, earlier->actor, earlier->pc).text,
                   name_access(checker, earlier).text, name_remedy(earlier));
 }
 
-void pen_report_uninitialised(pen_checker *checker, const pen_record *read, uint32_t address) {
+void pen_report_uninitialised(pen_hazard_checker *checker, const pen_record *read, uint32_t address) {
     pen_error_set(begin(checker), PEN_ERR_DEVICE,
                   "undefined: %s: %s takes uninitialised data: nothing has written 0x%x",
                   name_actor(checker, read->actor, read->pc).text, name_access(checker, read).text, address);
 }
 
-void pen_report_hazard(pen_checker *checker, pen_actor actor, uint32_t pc, pen_actor other, uint32_t other_pc,
+void pen_report_hazard(pen_hazard_checker *checker, pen_actor actor, uint32_t pc, pen_actor other, uint32_t other_pc,
                        const char *other_did, const char *format, ...) {
     va_list arguments;
     va_start(arguments, format);
@@ -110,8 +110,8 @@ void pen_report_hazard(pen_checker *checker, pen_actor actor, uint32_t pc, pen_a
                   other_did);
 }
 
-void pen_report_instruction(pen_checker *checker, uint8_t tile, const pen_unit_work *earlier, const char *problem,
-                            unsigned number, const char *reason) {
+void pen_report_instruction(pen_hazard_checker *checker, uint8_t tile, const pen_unit_work *earlier,
+                            const char *problem, unsigned number, const char *reason) {
     const pen_unit_work *later = &checker->tiles[tile].tensix.running;
     const char *name = pen_tensix_instruction_name(earlier->instruction);
     pen_report_hazard(checker, pen_check_thread(tile, later->thread), later->pc,

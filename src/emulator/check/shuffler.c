@@ -6,7 +6,7 @@
 
 #include "base/error.h"
 #include "emulator/check/check.h"
-#include "emulator/chip.h"
+#include "emulator/chip/chip.h"
 
 enum {
     MAX_HELD = 32,
@@ -35,14 +35,14 @@ typedef struct {
     uint32_t pace, burst_left;
 } core_speed;
 
-struct pen_shuffler {
+typedef struct {
     pen_observer observer;
     pen_emu *emu;
     uint64_t random;
     unsigned held; // in all queues
     held_queue queues[PEN_TILES][PEN_NOC_COUNT];
     core_speed speeds[PEN_TILES][PEN_RISC_COUNT];
-};
+} pen_shuffler;
 
 // SplitMix64.
 static uint32_t draw(pen_shuffler *shuffler, uint32_t limit) {
@@ -57,7 +57,7 @@ static uint32_t draw(pen_shuffler *shuffler, uint32_t limit) {
 static void on_retired(pen_observer *self, pen_core *core, const pen_rv_op *op, uint32_t address) {
     (void)op, (void)address;
     pen_shuffler *shuffler = (pen_shuffler *)self;
-    core_speed *speed = &shuffler->speeds[core->agent.tile - shuffler->emu->tiles][core->risc];
+    core_speed *speed = &shuffler->speeds[core->agent.tile->index][core->risc];
     if (speed->burst_left-- > 0)
         return;
     if (speed->pace == 0 || draw(shuffler, BURSTS_PER_PACE) == 0)
@@ -99,11 +99,11 @@ static void count_under_way(pen_niu *niu, const held_request *request, uint32_t 
 }
 
 static held_queue *queue_of(pen_shuffler *shuffler, const pen_tile *tile, unsigned noc) {
-    return &shuffler->queues[tile - shuffler->emu->tiles][noc];
+    return &shuffler->queues[tile->index][noc];
 }
 
 static void signal_tile(pen_tile *tile) {
-    pen_scheduler_signal(&tile->agent.emu->scheduler, tile->row, 1U << tile->noc0.x);
+    pen_signal_tiles(&tile->agent.bus->signals, tile->row, 1U << tile->noc0.x);
 }
 
 // The core has moved on, so a stand-in gives a fault the pc that sent the request.
@@ -113,9 +113,10 @@ static void deliver(pen_shuffler *shuffler, pen_tile *tile, unsigned noc, unsign
     memmove(&queue->requests[index], &queue->requests[index + 1], (--queue->count - index) * sizeof request);
     shuffler->held--;
     count_under_way(&tile->nius[noc], &request, UINT32_MAX);
-    pen_core sender = {.risc = request.risc, .pc = request.pc, .agent = {shuffler->emu, tile, &sender}};
+    pen_core sender = {.risc = request.risc, .pc = request.pc, .agent = tile->agent};
+    sender.agent.core = &sender;
     pen_core *core = &tile->cores[request.risc];
-    if (pen_niu_carry_out(&sender.agent, tile, noc, request.registers) && core->state != PEN_CORE_IN_RESET)
+    if (pen_niu_carry_out(&sender.agent, &tile->nius[noc], request.registers) && core->state != PEN_CORE_IN_RESET)
         core->state = PEN_CORE_FAULTED;
 }
 
@@ -134,7 +135,7 @@ static bool is_due(const held_queue *queue, unsigned index) {
 static bool on_turn(pen_observer *self, pen_tile *tile) {
     pen_shuffler *shuffler = (pen_shuffler *)self;
     if (draw(shuffler, TURNS_PER_THROTTLE) == 0)
-        pen_arc_toggle_throttle(shuffler->emu);
+        pen_arc_toggle_throttle(&shuffler->emu->arc);
     if (draw(shuffler, TURNS_PER_SKIP) == 0)
         return false;
     for (unsigned noc = 0; noc < PEN_NOC_COUNT; noc++) {
@@ -156,25 +157,27 @@ static void on_packet(pen_observer *self, const pen_packet *packet) {
     pen_shuffler *shuffler = (pen_shuffler *)self;
     for (unsigned index = 0; !packet->tile && shuffler->held > 0 && index < PEN_TILES; index++)
         for (unsigned noc = 0; noc < PEN_NOC_COUNT; noc++)
-            deliver_all(shuffler, &shuffler->emu->tiles[index], noc);
+            deliver_all(shuffler, &shuffler->emu->array.tiles[index], noc);
 }
 
 // A transfer that the NIU splits changes the initiator's registers as it goes.
 static bool can_be_held(const pen_agent *who, const pen_tile *tile, const uint32_t *registers) {
     uint32_t control = registers[PEN_NOC_CTRL / 4];
     bool has_length = !(control & (PEN_NOC_CMD_ATOMIC | PEN_NOC_CMD_INLINE | PEN_NOC_CMD_BYTE_ENABLE));
-    return who->core && who->tile == tile && !who->emu->requests_by_request &&
+    return who->core && who->tile == tile && !tile->array->serves_niu_write &&
            !(has_length && registers[PEN_NOC_AT_LEN_BE / 4] > PEN_NOC_BURST_BYTES);
 }
 
-pen_access pen_shuffler_send(const pen_agent *who, pen_tile *tile, unsigned noc, unsigned initiator) {
-    pen_shuffler *shuffler = who->emu->shuffler;
+static pen_access on_send(pen_observer *self, const pen_agent *who, pen_niu *niu, unsigned initiator) {
+    pen_shuffler *shuffler = (pen_shuffler *)self;
+    pen_tile *tile = niu->owner.agent->tile;
+    unsigned noc = niu->noc;
     held_queue *queue = queue_of(shuffler, tile, noc);
     uint32_t *registers = tile->nius[noc].requests[initiator];
-    pen_niu_announce(who, tile, noc, initiator);
+    pen_niu_announce(who, niu, initiator);
     if (!can_be_held(who, tile, registers)) {
         deliver_all(shuffler, tile, noc);
-        return pen_niu_carry_out(who, tile, noc, registers);
+        return pen_niu_carry_out(who, niu, registers);
     }
     if (queue->count == MAX_HELD)
         deliver(shuffler, tile, noc, 0);
@@ -203,11 +206,14 @@ pen_status pen_shuffler_open(pen_emu *emu, pen_error *err) {
     pen_shuffler *shuffler = calloc(1, sizeof *shuffler);
     if (!shuffler)
         return pen_fail_no_memory(err);
-    shuffler->observer = (pen_observer){
-        .close = on_close, .skips_repeats = true, .turn = on_turn, .retired = on_retired, .packet = on_packet};
+    shuffler->observer = (pen_observer){.close = on_close,
+                                        .skips_repeats = true,
+                                        .turn = on_turn,
+                                        .retired = on_retired,
+                                        .packet = on_packet,
+                                        .send = on_send};
     shuffler->emu = emu;
     shuffler->random = seed;
-    pen_observer_add(emu, &shuffler->observer);
-    emu->shuffler = shuffler;
+    pen_emu_add_observer(emu, &shuffler->observer);
     return PEN_OK;
 }

@@ -12,7 +12,7 @@ static bool builds_on_previous(const pen_record *write) {
     return write->use != PEN_USE_STORE && (write->use != PEN_USE_DELIVER || write->address >= PEN_L1_BYTES);
 }
 
-void pen_check_acquire(pen_checker *checker, pen_actor actor, pen_time time) {
+void pen_check_acquire(pen_hazard_checker *checker, pen_actor actor, pen_time time) {
     bool ticked = false;
     for (pen_record *write; (write = pen_check_find(checker, time)) != NULL;) {
         unsigned mark = write->memory == actor.tile                                          ? 1U << actor.lane
@@ -35,7 +35,7 @@ void pen_check_acquire(pen_checker *checker, pen_actor actor, pen_time time) {
 
 // A producer that has run far ahead would seem to be in order with all that follows. But where an earlier value would
 // have served the core just as well, it might have seen that one, so it learns nothing from the later writes.
-void pen_check_acquire_word(pen_checker *checker, const pen_core *core, const pen_rv_op *load, uint32_t address,
+void pen_check_acquire_word(pen_hazard_checker *checker, const pen_core *core, const pen_rv_op *load, uint32_t address,
                             pen_time time) {
     const pen_record *write = load->opcode == PEN_RV_LW ? pen_check_find(checker, time) : NULL;
     for (unsigned spare = 0; write && !(write->acquired >> core->risc & 1) && spare < MAX_SPARE_WRITES; spare++) {
@@ -48,7 +48,7 @@ void pen_check_acquire_word(pen_checker *checker, const pen_core *core, const pe
     pen_check_acquire(checker, pen_check_actor(core), time);
 }
 
-void pen_check_release(pen_checker *checker, pen_actor actor, pen_time *signal) {
+void pen_check_release(pen_hazard_checker *checker, pen_actor actor, pen_time *signal) {
     pen_order_publish(&checker->order, actor);
     *signal =
         PEN_CHECK_RECORD(checker, .previous = *signal, .actor = actor, .use = PEN_USE_AMO, .memory = actor.tile)->time;
@@ -61,20 +61,21 @@ static uint32_t changed_by_write(uint32_t address) {
     return is_update ? address - PEN_STREAM_SPACE_UPDATE + PEN_STREAM_SPACE_AVAILABLE : address;
 }
 
-static const pen_word *stream_word(const pen_checker *checker, unsigned tile, uint32_t address) {
-    return pen_is_stream(address) ? pen_registers_counter(&checker->emu->tiles[tile], changed_by_write(address)) : NULL;
+static const pen_word *stream_word(const pen_hazard_checker *checker, unsigned tile, uint32_t address) {
+    return pen_is_stream(address) ? pen_registers_counter(&checker->emu->array.tiles[tile], changed_by_write(address))
+                                  : NULL;
 }
 
-pen_time *pen_check_signal(pen_checker *checker, unsigned tile, uint32_t address) {
+pen_time *pen_check_signal(pen_hazard_checker *checker, unsigned tile, uint32_t address) {
     const pen_word *word = stream_word(checker, tile, address);
     if (!word)
         return &checker->tiles[tile].other_signal;
-    const pen_stream *streams = checker->emu->tiles[tile].streams,
-                     *stream = pen_stream_at(&checker->emu->tiles[tile], address);
+    const pen_stream *streams = checker->emu->array.tiles[tile].streams,
+                     *stream = pen_stream_at(&checker->emu->array.tiles[tile], address);
     return &checker->tiles[tile].stream_signals[stream - streams][word - (const pen_word *)stream];
 }
 
-void pen_check_register_writing(pen_checker *checker, pen_actor actor, uint32_t address) {
+void pen_check_register_writing(pen_hazard_checker *checker, pen_actor actor, uint32_t address) {
     pen_time *signal = pen_check_signal(checker, actor.tile, address);
     const pen_word *word = stream_word(checker, actor.tile, address);
     pen_record *before = word ? pen_check_find(checker, *signal) : NULL;
@@ -87,7 +88,7 @@ void pen_check_register_writing(pen_checker *checker, pen_actor actor, uint32_t 
 }
 
 // A write to a stream's size sets its space too.
-void pen_check_register_read(pen_checker *checker, pen_actor actor, const pen_core *core, const pen_rv_op *load,
+void pen_check_register_read(pen_hazard_checker *checker, pen_actor actor, const pen_core *core, const pen_rv_op *load,
                              uint32_t address) {
     if (pen_is_stream(address) && address % PEN_STREAM_STRIDE == PEN_STREAM_SPACE_AVAILABLE) {
         uint32_t size = address - PEN_STREAM_SPACE_AVAILABLE + PEN_STREAM_BUF_SIZE;

@@ -30,7 +30,7 @@ static unsigned slow_result(pen_sfpu_op op) {
     return op.mod & PEN_SFPMAD_INDIRECT_VD || op.vd >= PEN_LREG_GENERAL_COUNT ? 0 : 1U << op.vd;
 }
 
-static void check_sfpu(pen_checker *checker, uint8_t tile, const pen_unit_work *before, uint32_t instruction) {
+static void check_sfpu(pen_hazard_checker *checker, uint8_t tile, const pen_unit_work *before, uint32_t instruction) {
     if (before->lane != PEN_LANE_SFPU || pen_sfpu_unit_of(pen_opcode(before->instruction)) != PEN_SFPU_MAD)
         return;
     unsigned missed = unguarded_reads(pen_sfpu_decode_any(instruction));
@@ -72,7 +72,8 @@ static uint64_t gprs_loaded(uint32_t instruction) {
     }
 }
 
-static void check_gprs(pen_checker *checker, uint8_t tile, pen_thread_check *thread, const pen_unit_work *running) {
+static void check_gprs(pen_hazard_checker *checker, uint8_t tile, pen_thread_check *thread,
+                       const pen_unit_work *running) {
     if (thread->executed - thread->load_at > LOAD_GAP)
         thread->loading = 0;
     uint64_t read = gprs_read(running->instruction), loaded = gprs_loaded(running->instruction);
@@ -91,7 +92,7 @@ static void check_gprs(pen_checker *checker, uint8_t tile, pen_thread_check *thr
     }
 }
 
-void pen_check_spacing(pen_checker *checker, uint8_t tile, pen_tensix_check *tensix) {
+void pen_check_spacing(pen_hazard_checker *checker, uint8_t tile, pen_tensix_check *tensix) {
     const pen_unit_work *running = &tensix->running;
     pen_thread_check *thread = &tensix->threads[running->thread];
     if (running->lane == PEN_LANE_SFPU)

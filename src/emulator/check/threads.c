@@ -30,7 +30,7 @@ enum { DEFAULT_WAIT = PEN_WAIT_THCON | PEN_WAIT_UNPACKER0 | PEN_WAIT_UNPACKER1 |
 _Static_assert((int)PEN_PUSHES > PEN_QUEUE_ENTRIES, "every queued instruction has its push");
 
 // `actor` waits for the units in `lanes` to finish what the thread gave them.
-static void drain(pen_checker *checker, pen_actor actor, pen_thread_check *thread, uint32_t lanes) {
+static void drain(pen_hazard_checker *checker, pen_actor actor, pen_thread_check *thread, uint32_t lanes) {
     PEN_FOR_EACH_BIT (lane, lanes & thread->working) {
         if (lane < PEN_ACTORS)
             pen_order_catch_up(&checker->order, actor, lane);
@@ -42,7 +42,8 @@ static void drain(pen_checker *checker, pen_actor actor, pen_thread_check *threa
         thread->loading = 0;
 }
 
-static void end_stall(pen_checker *checker, pen_actor actor, pen_tensix_check *tensix, pen_thread_check *thread) {
+static void end_stall(pen_hazard_checker *checker, pen_actor actor, pen_tensix_check *tensix,
+                      pen_thread_check *thread) {
     uint32_t wait = thread->stall_wait;
     drain(checker, actor, thread,
           !!(wait & PEN_WAIT_UNPACKER0) << PEN_LANE_UNPACKER |
@@ -61,7 +62,8 @@ static void end_stall(pen_checker *checker, pen_actor actor, pen_tensix_check *t
 
 // Instructions.
 
-static void follow_push(pen_checker *checker, pen_actor actor, pen_thread_check *thread, const pen_frontend *frontend) {
+static void follow_push(pen_hazard_checker *checker, pen_actor actor, pen_thread_check *thread,
+                        const pen_frontend *frontend) {
     uint32_t count = thread->pushed + (frontend->busy ? frontend->head - frontend->tail : 1);
     if (count == thread->followed)
         return;
@@ -73,8 +75,8 @@ static void follow_push(pen_checker *checker, pen_actor actor, pen_thread_check 
 }
 
 void pen_check_executing(pen_observer *self, pen_tile *tile, unsigned thread, uint32_t instruction) {
-    pen_checker *checker = (pen_checker *)self;
-    pen_actor actor = pen_check_thread(pen_check_index(tile), thread);
+    pen_hazard_checker *checker = (pen_hazard_checker *)self;
+    pen_actor actor = pen_check_thread(tile->index, thread);
     pen_tensix_check *tensix = &checker->tiles[actor.tile].tensix;
     pen_thread_check *state = &tensix->threads[thread];
     const pen_frontend *frontend = &tile->tensix->threads[thread].frontend;
@@ -96,15 +98,16 @@ void pen_check_executing(pen_observer *self, pen_tile *tile, unsigned thread, ui
     pen_check_config_starts(tile, tensix);
 }
 
-static pen_record *record_access(pen_checker *checker, uint8_t tile, uint32_t address, uint32_t bytes, pen_use use) {
+static pen_record *record_access(pen_hazard_checker *checker, uint8_t tile, uint32_t address, uint32_t bytes,
+                                 pen_use use) {
     const pen_unit_work *running = &checker->tiles[tile].tensix.running;
     return PEN_CHECK_RECORD(checker, .pc = running->pc, .address = address, .bytes = bytes,
                             .actor = {tile, running->lane}, .use = use, .memory = tile);
 }
 
 void pen_check_unit_accessed(pen_observer *self, pen_tile *tile, uint32_t address, uint32_t bytes, bool writes) {
-    pen_checker *checker = (pen_checker *)self;
-    uint8_t index = pen_check_index(tile);
+    pen_hazard_checker *checker = (pen_hazard_checker *)self;
+    uint8_t index = tile->index;
     const pen_unit_work *running = &checker->tiles[index].tensix.running;
     pen_actor actor = {index, running->lane};
     if (pen_niu_owns(address)) {
@@ -130,7 +133,7 @@ void pen_check_unit_accessed(pen_observer *self, pen_tile *tile, uint32_t addres
     }
 }
 
-static void acquire_all_but(pen_checker *checker, pen_actor actor, pen_time signal, int latest) {
+static void acquire_all_but(pen_hazard_checker *checker, pen_actor actor, pen_time signal, int latest) {
     for (const pen_record *write; latest-- > 0 && (write = pen_check_find(checker, signal)) != NULL;)
         signal = write->previous;
     pen_check_acquire(checker, actor, signal);
@@ -138,8 +141,8 @@ static void acquire_all_but(pen_checker *checker, pen_actor actor, pen_time sign
 
 // A wait would have ended without the posts or gets that took the semaphore past its condition, so it learns nothing
 // from them.
-static void await_semaphores(pen_checker *checker, pen_actor actor, pen_SEMWAIT wait) {
-    const pen_sync_unit *sync = &checker->emu->tiles[actor.tile].tensix->sync;
+static void await_semaphores(pen_hazard_checker *checker, pen_actor actor, pen_SEMWAIT wait) {
+    const pen_sync_unit *sync = &checker->emu->array.tiles[actor.tile].tensix->sync;
     PEN_FOR_EACH_BIT (index, wait.sems) {
         const pen_semaphore_check *semaphore = &checker->tiles[actor.tile].tensix.semaphores[index];
         pen_check_acquire(checker, actor, semaphore->inits);
@@ -150,7 +153,7 @@ static void await_semaphores(pen_checker *checker, pen_actor actor, pen_SEMWAIT 
     }
 }
 
-static void synchronise(pen_checker *checker, pen_actor actor, pen_tensix_check *tensix, uint32_t instruction) {
+static void synchronise(pen_hazard_checker *checker, pen_actor actor, pen_tensix_check *tensix, uint32_t instruction) {
     pen_thread_check *thread = &tensix->threads[actor.lane - PEN_LANE_THREAD];
     unsigned opcode = pen_opcode(instruction);
     switch (opcode) {
@@ -190,8 +193,8 @@ static bool hands_bank_over(uint32_t instruction) {
 }
 
 void pen_check_executed(pen_observer *self, pen_tile *tile, unsigned thread, uint32_t instruction) {
-    pen_checker *checker = (pen_checker *)self;
-    pen_actor actor = pen_check_thread(pen_check_index(tile), thread);
+    pen_hazard_checker *checker = (pen_hazard_checker *)self;
+    pen_actor actor = pen_check_thread(tile->index, thread);
     pen_tensix_check *tensix = &checker->tiles[actor.tile].tensix;
     pen_thread_check *state = &tensix->threads[thread];
     uint8_t lane = tensix->running.lane;
@@ -226,14 +229,14 @@ static unsigned thread_at(pen_actor core, uint32_t offset) {
 }
 
 // The thread whose queue a store goes to, if any.
-static pen_thread_check *queue_at(pen_checker *checker, pen_actor core, uint32_t address) {
+static pen_thread_check *queue_at(pen_hazard_checker *checker, pen_actor core, uint32_t address) {
     uint32_t offset = address - PEN_INSTRN_BUF_BASE;
     if (offset >= PEN_TENSIX_THREADS * PEN_THREAD_STRIDE && address - PEN_MOP_CFG_BASE >= PEN_MOP_WORDS * 4)
         return NULL;
     return &checker->tiles[core.tile].tensix.threads[thread_at(core, offset)];
 }
 
-static pen_semaphore_check *semaphore_at(pen_checker *checker, pen_actor core, uint32_t address) {
+static pen_semaphore_check *semaphore_at(pen_hazard_checker *checker, pen_actor core, uint32_t address) {
     uint32_t index = (address - PEN_PC_BUF_BASE - PEN_PC_BUF_SEMAPHORES) / 4;
     return index < PEN_TENSIX_SEMAPHORES ? &checker->tiles[core.tile].tensix.semaphores[index] : NULL;
 }
@@ -243,7 +246,7 @@ static bool is_done_check(uint32_t address) {
 }
 
 // The expander reads its configuration as it goes (ISA: MOPExpander).
-static void check_mop(pen_checker *checker, const pen_core *core, pen_thread_check *thread, uint32_t address,
+static void check_mop(pen_hazard_checker *checker, const pen_core *core, pen_thread_check *thread, uint32_t address,
                       uint32_t value) {
     uint32_t word = (address - PEN_MOP_CFG_BASE) / sizeof value;
     if (word >= PEN_MOP_WORDS) {
@@ -262,7 +265,7 @@ static void check_mop(pen_checker *checker, const pen_core *core, pen_thread_che
             "a store changes word %u of the MOP configuration, with no wait for an earlier MOP to be expanded", word);
 }
 
-void pen_check_tensix_storing(pen_checker *checker, const pen_core *core, uint32_t address, uint32_t value) {
+void pen_check_tensix_storing(pen_hazard_checker *checker, const pen_core *core, uint32_t address, uint32_t value) {
     pen_actor actor = pen_check_actor(core);
     pen_semaphore_check *semaphore = semaphore_at(checker, actor, address);
     pen_thread_check *thread = queue_at(checker, actor, address);
@@ -279,7 +282,7 @@ void pen_check_tensix_storing(pen_checker *checker, const pen_core *core, uint32
     }
 }
 
-static void await_thread(pen_checker *checker, pen_actor core, unsigned thread) {
+static void await_thread(pen_hazard_checker *checker, pen_actor core, unsigned thread) {
     pen_actor actor = pen_check_thread(core.tile, thread);
     pen_thread_check *state = &checker->tiles[core.tile].tensix.threads[thread];
     drain(checker, actor, state, UINT32_MAX);
@@ -287,7 +290,7 @@ static void await_thread(pen_checker *checker, pen_actor core, unsigned thread) 
     pen_order_catch_up(&checker->order, core, actor.lane);
 }
 
-void pen_check_tensix_accessed(pen_checker *checker, pen_actor core, uint32_t address, bool stored) {
+void pen_check_tensix_accessed(pen_hazard_checker *checker, pen_actor core, uint32_t address, bool stored) {
     if (stored) {
         pen_thread_check *thread = queue_at(checker, core, address);
         if (thread)

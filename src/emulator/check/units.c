@@ -7,7 +7,7 @@
 enum { SFPLOAD_GAP = 3 }; // instructions that must come between a write by the matrix unit and an SFPLOAD of it
 
 typedef struct {
-    pen_checker *checker;
+    pen_hazard_checker *checker;
     uint8_t tile;
     pen_tensix_check *state;
     const pen_tensix *tensix;
@@ -91,7 +91,7 @@ static void clear_dest(const scene *s, pen_ZEROACC fields) {
     for (unsigned first = fields.where % 2 * count % PEN_DEST_BLOCKS, i = 0; i < count; i++)
         use_block(s, first + i, true);
     const pen_pack_plan *packed = &s->tensix->packer.plan;
-    if (s->checker->emu->board.fault != PEN_BOARD_REPORTED_HANGS || fields.mode != PEN_ZEROACC_HALF ||
+    if (s->checker->emu->bus.board.fault != PEN_BOARD_REPORTED_HANGS || fields.mode != PEN_ZEROACC_HALF ||
         !packed->block_float || packed->wide)
         return;
     for (unsigned block = 0; block < PEN_DEST_BLOCKS; block++)
@@ -128,9 +128,9 @@ void pen_check_unit_starts(const pen_tile *tile, pen_tensix_check *tensix) {
         tensix->pack_counters = thread->adc[PEN_ADC_OF_PACKER][0];
 }
 
-void pen_check_unit_ends(pen_checker *checker, const pen_tile *tile, pen_tensix_check *tensix) {
+void pen_check_unit_ends(pen_hazard_checker *checker, const pen_tile *tile, pen_tensix_check *tensix) {
     const pen_unit_work *running = &tensix->running;
-    const scene s = {checker, pen_check_index(tile), tensix, tile->tensix, &tile->tensix->threads[running->thread]};
+    const scene s = {checker, tile->index, tensix, tile->tensix, &tile->tensix->threads[running->thread]};
     uint32_t instruction = running->instruction;
     switch (pen_opcode(instruction)) {
     case PEN_OP_MVMUL ... PEN_OP_GAPOOL:

@@ -23,7 +23,7 @@ static pen_core *selected_core(pen_gdb *gdb) {
 static void wake(pen_gdb *gdb, pen_core *core) {
     if (core->state == PEN_CORE_ASLEEP)
         core->state = PEN_CORE_RUNNING;
-    pen_scheduler_signal(&gdb->emu->scheduler, gdb->tile->row, 1U << gdb->tile->noc0.x);
+    pen_signal_tiles(&gdb->emu->bus.signals, gdb->tile->row, 1U << gdb->tile->noc0.x);
 }
 
 // Registers and memory.
@@ -207,9 +207,9 @@ static bool select_tile(pen_gdb *gdb, const char *text) {
     unsigned long x = strtoul(text, &end, 10), y = strtoul(end, &end, 10);
     if (*end || x >= PEN_COORD_LIMIT || y >= PEN_COORD_LIMIT)
         return false;
-    pen_node node = pen_board_node(&gdb->emu->board, 0, PEN_NOC_XY(x, y));
+    pen_node node = pen_board_node(&gdb->emu->bus.board, 0, PEN_NOC_XY(x, y));
     if (node.kind == PEN_GRID_TENSIX)
-        gdb->tile = &gdb->emu->tiles[node.index];
+        gdb->tile = &gdb->emu->array.tiles[node.index];
     return node.kind == PEN_GRID_TENSIX;
 }
 

@@ -3,14 +3,9 @@
 #ifndef PEN_EMULATOR_GDB_H
 #define PEN_EMULATOR_GDB_H
 
-#include "emulator/access.h"
-
-typedef struct pen_gdb pen_gdb;
+#include "emulator/emulator.h"
 
 // If PENROSE_GDB is set, waits for a debugger on that port of the loopback interface, and serves it until it continues.
 pen_status pen_gdb_open(pen_emu *emu, pen_error *err);
-
-// Shows the debugger, if there is one, why the host is about to give up, and serves it until it continues.
-void pen_gdb_halt(pen_gdb *gdb, const char *message);
 
 #endif

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "base/error.h"
+#include "emulator/gdb/gdb.h"
 
 enum { TURNS_PER_LOOK = 256 }; // for Ctrl-C
 
@@ -69,8 +70,10 @@ static bool on_turn(pen_observer *self, pen_tile *tile) {
     return true;
 }
 
-void pen_gdb_halt(pen_gdb *gdb, const char *message) {
-    if (!gdb || gdb->halted)
+// Shows the debugger why the host is about to give up, and serves it until it continues.
+static void on_failing(pen_observer *self, const char *message) {
+    pen_gdb *gdb = (pen_gdb *)self;
+    if (gdb->halted)
         return;
     gdb->halted = true;
     pen_risc risc = gdb->stopped;
@@ -106,13 +109,16 @@ pen_status pen_gdb_open(pen_emu *emu, pen_error *err) {
         free(gdb);
         return status;
     }
-    gdb->observer = (pen_observer){
-        .close = on_close, .turn = on_turn, .retired = on_retired, .packet = on_packet, .reset = on_reset};
+    gdb->observer = (pen_observer){.close = on_close,
+                                   .turn = on_turn,
+                                   .retired = on_retired,
+                                   .packet = on_packet,
+                                   .reset = on_reset,
+                                   .failing = on_failing};
     gdb->emu = emu;
-    gdb->tile = &emu->tiles[pen_board_node(&emu->board, 0, PEN_NOC_XY(1, PEN_GRID_FIRST_ROW_Y)).index];
+    gdb->tile = &emu->array.tiles[pen_board_node(&emu->bus.board, 0, PEN_NOC_XY(1, PEN_GRID_FIRST_ROW_Y)).index];
     gdb->signal = PEN_GDB_SIGTRAP;
-    pen_observer_add(emu, &gdb->observer);
-    emu->gdb = gdb;
+    pen_emu_add_observer(emu, &gdb->observer);
     pen_gdb_serve(gdb);
     return PEN_OK;
 }

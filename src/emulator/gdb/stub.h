@@ -2,13 +2,13 @@
 #ifndef PEN_EMULATOR_GDB_STUB_H
 #define PEN_EMULATOR_GDB_STUB_H
 
-#include "emulator/chip.h"
+#include "emulator/chip/chip.h"
 #include "emulator/gdb/images.h"
 
 enum { PEN_GDB_BREAKPOINTS = 256 };
 enum { PEN_GDB_SIGINT = 2, PEN_GDB_SIGTRAP = 5, PEN_GDB_SIGABRT = 6 };
 
-struct pen_gdb {
+typedef struct {
     pen_observer observer;
     pen_emu *emu;
     pen_tile *tile;
@@ -22,7 +22,7 @@ struct pen_gdb {
     bool halted; // and no core has run since
     pen_gdb_images images;
     pen_gdb_link link;
-};
+} pen_gdb;
 
 // Answers GDB until it resumes the chip or leaves.
 void pen_gdb_serve(pen_gdb *gdb);

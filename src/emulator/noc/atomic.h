@@ -2,7 +2,7 @@
 #ifndef PEN_EMULATOR_NOC_ATOMIC_H
 #define PEN_EMULATOR_NOC_ATOMIC_H
 
-#include "emulator/access.h"
+#include "emulator/bus/access.h"
 
 enum { PEN_ATOMIC_BYTES = 16 }; // an atomic acts within one aligned unit of this size
 

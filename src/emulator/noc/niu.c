@@ -1,7 +1,5 @@
 #include "emulator/noc/niu.h"
 
-#include "emulator/chip.h"
-
 enum {
     OTHER_COLUMNS = 1 << PEN_GRID_WEST_DRAM_X | 1 << PEN_GRID_ARC_X | 1 << PEN_GRID_EAST_DRAM_X,
     OTHER_ROWS = (1 << PEN_GRID_FIRST_ROW_Y) - 1,
@@ -14,7 +12,10 @@ static uint32_t node_id(unsigned noc, pen_grid_xy noc0) {
            (noc ? 0 : ROUTES_X_FIRST);
 }
 
-void pen_niu_init(pen_niu *niu, unsigned noc, pen_grid_xy noc0, pen_grid_xy translated) {
+void pen_niu_init(pen_niu *niu, pen_niu_owner owner, unsigned noc, pen_grid_xy noc0, pen_grid_xy translated) {
+    niu->owner = owner;
+    niu->noc0 = noc0;
+    niu->noc = (uint8_t)noc;
     niu->node_id = node_id(noc, noc0);
     niu->logical_id = PEN_NOC_XY(translated.x, translated.y);
     PEN_NIU_CONFIG(niu, PEN_NOC_ROUTER_CFG_1) = OTHER_COLUMNS;
@@ -44,25 +45,26 @@ static pen_access configure(const pen_agent *who, pen_niu *niu, uint32_t offset,
     return PEN_ACCESS_DONE;
 }
 
-static pen_access send(const pen_agent *who, pen_tile *tile, unsigned noc, unsigned initiator) {
-    if (PEN_UNLIKELY(who->emu->shuffler))
-        return pen_shuffler_send(who, tile, noc, initiator);
-    return pen_niu_carry_out(who, tile, noc, tile->nius[noc].requests[initiator]);
+static pen_access send(const pen_agent *who, pen_niu *niu, unsigned initiator) {
+    pen_observer *reorderer = who->bus->reorderer;
+    if (PEN_UNLIKELY(reorderer))
+        return reorderer->send(reorderer, who, niu, initiator);
+    return pen_niu_carry_out(who, niu, niu->requests[initiator]);
 }
 
-pen_access pen_niu_write(const pen_agent *who, pen_tile *tile, uint32_t address, uint32_t value) {
+pen_access pen_niu_write(const pen_agent *who, pen_niu nius[PEN_NOC_COUNT], uint32_t address, uint32_t value) {
     unsigned noc = pen_niu_noc(address);
     if (pen_niu_request_offset(address) == PEN_NOC_CMD_CTRL)
-        return value & 1 ? send(who, tile, noc, pen_niu_initiator(address)) : PEN_ACCESS_DONE;
-    uint32_t offset = address % PEN_NIU_STRIDE, *plain = pen_niu_request_register(tile->nius, address);
+        return value & 1 ? send(who, &nius[noc], pen_niu_initiator(address)) : PEN_ACCESS_DONE;
+    uint32_t offset = address % PEN_NIU_STRIDE, *plain = pen_niu_request_register(nius, address);
     if (plain) {
         *plain = value;
     } else if (offset == PEN_NOC_CLEAR_OUTSTANDING) {
         for (unsigned id = 0; id < PEN_NOC_TRANSACTION_IDS; id++)
             if (value >> id & 1)
-                tile->nius[noc].counters[PEN_NIU_MST_REQS_OUTSTANDING + id] = 0;
+                nius[noc].counters[PEN_NIU_MST_REQS_OUTSTANDING + id] = 0;
     } else if (offset >= PEN_NIU_CFG_0 && offset <= PEN_NOC_ROUTER_CFG_4) {
-        return configure(who, &tile->nius[noc], offset, value);
+        return configure(who, &nius[noc], offset, value);
     } else {
         return pen_fault(who, PEN_UNSUPPORTED, "a write to NIU register 0x%x", address);
     }

@@ -2,7 +2,8 @@
 #ifndef PEN_EMULATOR_NOC_NIU_H
 #define PEN_EMULATOR_NOC_NIU_H
 
-#include "emulator/access.h"
+#include "emulator/bus/observer.h"
+#include "emulator/riscv/code.h"
 #include "hw/grid.h"
 #include "hw/noc.h"
 
@@ -12,12 +13,22 @@ enum {
     PEN_NIU_OUTSTANDING_MASK = 0xFF,
 };
 
+// The tile that an NIU is in.
 typedef struct {
+    const pen_agent *agent;
+    uint8_t *l1;
+    pen_code_map *code;
+} pen_niu_owner;
+
+struct pen_niu {
     uint32_t requests[PEN_NOC_INITIATORS][PEN_REQUEST_WORDS];
     uint32_t counters[PEN_NIU_MST_COUNTERS];
     uint32_t config[PEN_NIU_CONFIG_WORDS];
     uint32_t node_id, logical_id;
-} __attribute__((aligned(64))) pen_niu;
+    pen_niu_owner owner;
+    pen_grid_xy noc0;
+    uint8_t noc;
+} __attribute__((aligned(64)));
 
 #define PEN_NIU_CONFIG(niu, offset) ((niu)->config[((offset)-PEN_NIU_CFG_0) / 4])
 #define PEN_NIU_INITIATOR_BITS ((PEN_NOC_INITIATORS - 1) * PEN_NOC_INITIATOR_STRIDE)
@@ -58,17 +69,21 @@ static inline const pen_word *pen_niu_status_register(const pen_niu nius[PEN_NOC
     return &nius[pen_niu_noc(address)].counters[offset / 4];
 }
 
-void pen_niu_init(pen_niu *niu, unsigned noc, pen_grid_xy noc0, pen_grid_xy translated);
+void pen_niu_init(pen_niu *niu, pen_niu_owner owner, unsigned noc, pen_grid_xy noc0, pen_grid_xy translated);
 
 // Any readable register, or NULL.
 const pen_word *pen_niu_register(pen_niu nius[PEN_NOC_COUNT], uint32_t address);
 
-pen_access pen_niu_write(const pen_agent *who, pen_tile *tile, uint32_t address, uint32_t value);
+pen_access pen_niu_write(const pen_agent *who, pen_niu nius[PEN_NOC_COUNT], uint32_t address, uint32_t value);
 
 // Carries out the request that `registers`, an initiator's or a copy of them, describe.
-pen_access pen_niu_carry_out(const pen_agent *who, pen_tile *tile, unsigned noc, uint32_t *registers);
+pen_access pen_niu_carry_out(const pen_agent *who, pen_niu *niu, uint32_t *registers);
 
 // Tells the observers of a seeded chip about a request, before it is carried out.
-void pen_niu_announce(const pen_agent *who, pen_tile *tile, unsigned noc, unsigned initiator);
+void pen_niu_announce(const pen_agent *who, pen_niu *niu, unsigned initiator);
+
+// The two registers that software reads in the NIU of a tile that is not Tensix.
+pen_access pen_niu_serve_identity(const pen_agent *who, unsigned noc, pen_grid_xy noc0, uint64_t offset,
+                                  const pen_transfer *transfer);
 
 #endif

@@ -1,12 +1,11 @@
 // What each kind of request does, and the counters that it moves (BlackholeA0/NoC/MemoryMap, Counters, Alignment).
-#include "emulator/chip.h"
-#include "emulator/noc/atomic.h"
+#include "emulator/noc/niu.h"
 
 enum { TAG_TO_OVERLAY = 1 << 6, TAG_HEADER_STORE = 1 << 9 };
 
 typedef struct {
     const pen_agent *who;
-    pen_tile *tile;
+    pen_niu *niu;
     unsigned noc;
     uint32_t control;
     uint32_t *registers, *counters;
@@ -46,8 +45,8 @@ static bool is_acknowledged(const request *r) {
 // The end of a request that is in the sender's own L1.
 static inline pen_access find_own_l1(const request *r, end which, uint64_t address, uint32_t bytes) {
     uint32_t xy = xy_of(r, which);
-    pen_node node = pen_board_node(&r->who->emu->board, r->noc, xy);
-    if (node.kind != PEN_GRID_TENSIX || &r->who->emu->tiles[node.index] != r->tile)
+    pen_node node = pen_board_node(&r->who->bus->board, r->noc, xy);
+    if (node.kind != PEN_GRID_TENSIX || node.noc0.x != r->niu->noc0.x || node.noc0.y != r->niu->noc0.y)
         return pen_fault(r->who, PEN_UNSUPPORTED, "a request whose response goes to (%u,%u), not to its sender",
                          PEN_NOC_X(xy), PEN_NOC_Y(xy));
     return pen_check_range(r->who, "the sender's L1", address, bytes, PEN_L1_BYTES);
@@ -66,12 +65,12 @@ static pen_access find_multicast_receivers(const request *r, end which, pen_rece
     if (REGISTER(r, PEN_NOC_BRCST_EXCLUDE))
         return pen_fault(r->who, PEN_UNSUPPORTED, "a multicast with NOC_BRCST_EXCLUDE set");
     PEN_ACCESS_TRY(pen_node_find_rectangle(r->who, r->noc, xy_of(r, which), receivers));
-    const pen_niu *niu = &r->tile->nius[r->noc];
+    const pen_niu *niu = r->niu;
     receivers->xs &= ~PEN_NIU_CONFIG(niu, PEN_NOC_ROUTER_CFG_1);
     receivers->rows &= ~(PEN_NIU_CONFIG(niu, PEN_NOC_ROUTER_CFG_3) >> PEN_GRID_FIRST_ROW_Y);
     if (!(r->control & PEN_NOC_CMD_MULTICAST_TO_SELF)) {
-        receivers->except_xs = 1U << r->tile->noc0.x;
-        receivers->except_row = r->tile->row;
+        receivers->except_xs = 1U << niu->owner.agent->x;
+        receivers->except_row = niu->owner.agent->row;
     }
     return PEN_ACCESS_DONE;
 }
@@ -108,9 +107,9 @@ static void complete_write(const request *r, uint32_t receivers, uint32_t bytes)
 // `far` is the end that is not the sender's.
 __attribute__((noinline, cold)) static void tell_observers(const request *r, pen_packet packet, end far) {
     packet.who = r->who;
-    packet.tile = r->tile;
+    packet.tile = r->niu->owner.agent->tile;
     packet.noc = r->noc;
-    packet.initiator = (unsigned)(r->registers - r->tile->nius[r->noc].requests[0]) / PEN_REQUEST_WORDS;
+    packet.initiator = (unsigned)(r->registers - r->niu->requests[0]) / PEN_REQUEST_WORDS;
     packet.id = id_of(r);
     packet.control = r->control;
     packet.own_address = REGISTER(r, far == TARG ? RET : TARG);
@@ -123,13 +122,13 @@ __attribute__((noinline, cold)) static void tell_observers(const request *r, pen
     }
     if (r->control & PEN_NOC_CMD_MULTICAST)
         find_multicast_receivers(r, far, &packet.receivers);
-    else if ((packet.node = pen_board_node(&r->who->emu->board, r->noc, xy_of(r, far))).kind == PEN_GRID_TENSIX)
+    else if ((packet.node = pen_board_node(&r->who->bus->board, r->noc, xy_of(r, far))).kind == PEN_GRID_TENSIX)
         packet.receivers = pen_receivers_of(packet.node);
-    PEN_OBSERVE(r->who->emu, packet, &packet);
+    PEN_OBSERVE(r->who->bus, packet, &packet);
 }
 
 static inline void observe(const request *r, pen_packet_kind kind, end far, uint32_t bytes) {
-    if (PEN_UNLIKELY(r->who->emu->observers) && !r->announced)
+    if (PEN_UNLIKELY(r->who->bus->observers) && !r->announced)
         tell_observers(r, (pen_packet){.kind = kind, .bytes = bytes}, far);
 }
 
@@ -142,8 +141,8 @@ static pen_access read_packet(const request *r, uint32_t bytes) {
         PEN_ACCESS_TRY(check_congruent(r, PEN_NOC_DRAM_READ_ALIGN));
     else if (node.kind != PEN_GRID_PCIE) // ttsim takes any alignment from the host
         PEN_ACCESS_TRY(check_congruent(r, from >= PEN_LOCAL_BASE ? 4 : PEN_NOC_ALIGN));
-    PEN_ACCESS_TRY(pen_node_read(r->who, node, from, r->tile->l1 + to, bytes));
-    pen_code_written(&r->tile->code, (uint32_t)to, bytes);
+    PEN_ACCESS_TRY(pen_node_access(r->who, node, &(pen_transfer){from, bytes, .into = r->niu->owner.l1 + to}));
+    pen_code_written(r->niu->owner.code, (uint32_t)to, bytes);
     observe(r, PEN_PACKET_READ, TARG, bytes);
 
     r->counters[PEN_NIU_MST_RD_REQ_STARTED]++;
@@ -165,7 +164,7 @@ static pen_access deliver(const request *r, end which, uint64_t address, const v
     pen_node node;
     PEN_ACCESS_TRY(pen_node_find(r->who, r->noc, xy_of(r, which), &node));
     *count = 1;
-    return pen_node_write(r->who, node, address, data, bytes);
+    return pen_node_access(r->who, node, &(pen_transfer){address, bytes, .from = data});
 }
 
 static pen_access write_packet(const request *r, uint32_t bytes) {
@@ -173,7 +172,7 @@ static pen_access write_packet(const request *r, uint32_t bytes) {
     PEN_ACCESS_TRY(find_own_l1(r, TARG, from, bytes));
     PEN_ACCESS_TRY(check_congruent(r, PEN_NOC_ALIGN));
     uint32_t receivers;
-    PEN_ACCESS_TRY(deliver(r, RET, address_of(r, RET), r->tile->l1 + from, bytes, &receivers));
+    PEN_ACCESS_TRY(deliver(r, RET, address_of(r, RET), r->niu->owner.l1 + from, bytes, &receivers));
     observe(r, PEN_PACKET_WRITE, RET, bytes);
     complete_write(r, receivers, bytes);
     return PEN_ACCESS_DONE;
@@ -216,7 +215,7 @@ static pen_access write_inline(const request *r) {
 
 static pen_access write_enabled_bytes(const request *r) {
     uint64_t from = address_of(r, TARG), to = address_of(r, RET);
-    if (to >= PEN_LOCAL_BASE && pen_board_node(&r->who->emu->board, r->noc, xy_of(r, RET)).kind == PEN_GRID_TENSIX)
+    if (to >= PEN_LOCAL_BASE && pen_board_node(&r->who->bus->board, r->noc, xy_of(r, RET)).kind == PEN_GRID_TENSIX)
         return write_packet(r, 4); // registers ignore the mask
     from -= from % PEN_NOC_ALIGN;
     to -= to % PEN_NOC_ALIGN;
@@ -224,7 +223,7 @@ static pen_access write_enabled_bytes(const request *r) {
     uint32_t bytes = enabled_span(r), receivers;
     PEN_ACCESS_TRY(find_own_l1(r, TARG, from, bytes));
     uint8_t data[PEN_NOC_FLIT_BYTES];
-    memcpy(data, r->tile->l1 + from, bytes);
+    memcpy(data, r->niu->owner.l1 + from, bytes);
     do { // a run of enabled bytes at a time, so that whole words arrive whole
         uint32_t first = mask ? (uint32_t)__builtin_ctzll(mask) : 0, last = first;
         for (; last < bytes && mask >> last & 1; last++)
@@ -257,19 +256,12 @@ static pen_access atomic(const request *r) {
         PEN_ACCESS_TRY(find_own_l1(r, RET, result, 4));
     PEN_ACCESS_TRY(pen_check_register(r->who, target % 4 ? target : result, 4));
 
-    pen_emu *emu = r->who->emu;
-    uint32_t count = 0, old = 0;
-    PEN_FOR_EACH_BIT (row, receivers.rows) {
-        PEN_FOR_EACH_BIT (x, pen_receivers_in_row(&receivers, row)) {
-            PEN_ACCESS_TRY(pen_noc_atomic(r->who, emu->tiles[pen_tile_index(x, row)].l1, (uint32_t)target,
-                                          REGISTER(r, PEN_NOC_AT_LEN_BE), REGISTER(r, PEN_NOC_AT_DATA), &old));
-            count++;
-        }
-    }
-    pen_receivers_notify(emu, &receivers, (uint32_t)target, 4);
+    pen_atomic operation = {(uint32_t)target, REGISTER(r, PEN_NOC_AT_LEN_BE), REGISTER(r, PEN_NOC_AT_DATA), 0};
+    PEN_ACCESS_TRY(pen_receivers_atomic(r->who, &receivers, &operation));
+    uint32_t count = pen_receivers_count(&receivers);
     if (is_acknowledged(r) && count > 0) {
-        pen_shared_store((pen_word *)(r->tile->l1 + result), old);
-        pen_code_written(&r->tile->code, (uint32_t)result, 4);
+        pen_shared_store((pen_word *)(r->niu->owner.l1 + result), operation.old);
+        pen_code_written(r->niu->owner.code, (uint32_t)result, 4);
     }
     observe(r, PEN_PACKET_ATOMIC, TARG, 4);
     r->counters[PEN_NIU_MST_NONPOSTED_ATOMIC_STARTED] += is_acknowledged(r);
@@ -278,13 +270,12 @@ static pen_access atomic(const request *r) {
     return PEN_ACCESS_DONE;
 }
 
-static request request_in(const pen_agent *who, pen_tile *tile, unsigned noc, uint32_t *registers) {
-    return (request){
-        who, tile, noc, registers[PEN_NOC_CTRL / 4], registers, tile->nius[noc].counters, who->emu->shuffler};
+static request request_in(const pen_agent *who, pen_niu *niu, uint32_t *registers) {
+    return (request){who, niu, niu->noc, registers[PEN_NOC_CTRL / 4], registers, niu->counters, who->bus->reorderer};
 }
 
-void pen_niu_announce(const pen_agent *who, pen_tile *tile, unsigned noc, unsigned initiator) {
-    const request r = request_in(who, tile, noc, tile->nius[noc].requests[initiator]);
+void pen_niu_announce(const pen_agent *who, pen_niu *niu, unsigned initiator) {
+    const request r = request_in(who, niu, niu->requests[initiator]);
     pen_packet packet = {.kind = PEN_PACKET_WRITE, .bytes = REGISTER(&r, PEN_NOC_AT_LEN_BE)};
     if (!(r.control & PEN_NOC_CMD_WRITE))
         packet.kind = r.control & PEN_NOC_CMD_ATOMIC ? PEN_PACKET_ATOMIC : PEN_PACKET_READ;
@@ -295,8 +286,8 @@ void pen_niu_announce(const pen_agent *who, pen_tile *tile, unsigned noc, unsign
     tell_observers(&r, packet, packet.kind == PEN_PACKET_WRITE && !(r.control & PEN_NOC_CMD_INLINE) ? RET : TARG);
 }
 
-pen_access pen_niu_carry_out(const pen_agent *who, pen_tile *tile, unsigned noc, uint32_t *registers) {
-    const request r = request_in(who, tile, noc, registers);
+pen_access pen_niu_carry_out(const pen_agent *who, pen_niu *niu, uint32_t *registers) {
+    const request r = request_in(who, niu, registers);
     uint32_t control = r.control;
     if (REGISTER(&r, PEN_NOC_PACKET_TAG) & (TAG_TO_OVERLAY | TAG_HEADER_STORE))
         return pen_fault(who, PEN_UNSUPPORTED, "NOC_PACKET_TAG 0x%x", REGISTER(&r, PEN_NOC_PACKET_TAG));

@@ -6,10 +6,10 @@
 
 enum { MAX_TIMES_MAPPED = 64 };
 
-void pen_code_cache_open(pen_code_cache *cache, pen_code_arena *arena) {
+void pen_code_cache_open(pen_code_cache *cache, pen_code_arena *arena, const pen_core_port *port) {
     cache->arena = (uint8_t *)arena;
     pthread_mutex_init(&cache->adding, NULL);
-    pen_translator_open(&cache->translator);
+    pen_translator_open(&cache->translator, port);
 }
 
 void pen_code_cache_close(pen_code_cache *cache) {

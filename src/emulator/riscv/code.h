@@ -7,7 +7,7 @@
 #include <stdbool.h>
 #include <stddef.h>
 
-#include "emulator/access.h"
+#include "emulator/bus/access.h"
 #include "emulator/riscv/decode.h"
 #include "emulator/riscv/translate.h"
 #include "hw/tile.h"
@@ -38,24 +38,24 @@ typedef struct {
 } pen_code_arena;
 
 // A chip's decoded pages. Any thread may add one; none changes or goes until the cache is cleared.
-typedef struct {
+struct pen_code_cache {
     uint8_t *arena; // a pen_code_arena
     pen_translator translator;
     _Alignas(64) pthread_mutex_t adding;
     size_t count;
-} pen_code_cache;
+};
 
-// `arena` is zero.
-void pen_code_cache_open(pen_code_cache *cache, pen_code_arena *arena);
+// `arena` is zero. `port` is that of all the cores.
+void pen_code_cache_open(pen_code_cache *cache, pen_code_arena *arena, const pen_core_port *port);
 void pen_code_cache_close(pen_code_cache *cache);
 
 // A tile's view of them.
-typedef struct {
+struct pen_code_map {
     uint32_t start, end;            // of the addresses that have been mapped
     bool churned;                   // some page has been mapped more than once
     uint32_t ops[PEN_CODE_PAGES];   // where in the arena a page's instructions are, or 0
     uint8_t mapped[PEN_CODE_PAGES]; // how often, since the instruction caches were last invalidated
-} pen_code_map;
+};
 
 static inline bool pen_code_is_mapped(const pen_code_map *map, uint32_t address) {
     return pen_shared_load(&map->ops[address / PEN_CODE_PAGE_BYTES]) != 0;

@@ -1,12 +1,12 @@
-// One baby RISC-V core. step.c defines every instruction, one at a time and under observation; run.c drives the fast
-// paths for the common ones; sleep.c finds polling loops.
+// One baby RISC-V core. step.c defines every instruction, run.c drives the fast paths for the common ones, and sleep.c
+// finds polling loops. memory.h is its way to RAM, and a pen_core_port its way to everything else in its tile.
 #ifndef PEN_EMULATOR_RISCV_CORE_H
 #define PEN_EMULATOR_RISCV_CORE_H
 
 #include <stdbool.h>
 #include <stddef.h>
 
-#include "emulator/access.h"
+#include "emulator/bus/access.h"
 #include "emulator/riscv/decode.h"
 #include "hw/tile.h"
 
@@ -20,7 +20,7 @@ enum {
 
 enum { PEN_MAX_WATCHES = 8, PEN_MAX_LOCAL_WRITES = 16, PEN_RECENT_INSTRUCTIONS = 512 };
 
-typedef enum { PEN_CORE_IN_RESET, PEN_CORE_RUNNING, PEN_CORE_ASLEEP, PEN_CORE_FAULTED } pen_core_state;
+typedef enum { PEN_CORE_IN_RESET, PEN_CORE_RUNNING, PEN_CORE_ASLEEP, PEN_CORE_FAULTED } pen_core_status;
 
 // A host word whose change may let a core go on.
 typedef struct {
@@ -29,9 +29,41 @@ typedef struct {
     uint32_t address; // that the core was accessing
 } pen_watch;
 
+// Why a fast path returns. With any but the first, the core's pc is up to date.
+typedef enum {
+    PEN_GO_ON,         // to the next instruction
+    PEN_STOP_TO_FETCH, // the pc is not mapped
+    PEN_STOP_TO_STEP,  // the instruction at the pc needs pen_core_step
+    PEN_STOP_TO_SLEEP, // the core is out of fuel, or at the top of a polling loop
+    PEN_STOP_FOR_NOW,  // it is blocked, or no longer running
+} pen_stop;
+
+// Does an instruction for a fast path, or leaves it to pen_core_step.
+typedef pen_stop pen_fast_handler(pen_core *core, const pen_rv_op *op, uint32_t address);
+
+// What a core needs from its tile.
+typedef struct {
+    // An aligned access that is not for RAM. `watch` gets a word that must change before the same load can give another
+    // value, or NULL if the load had an effect.
+    pen_access (*load)(const pen_agent *who, uint32_t address, unsigned bytes, uint32_t *value, pen_watch *watch);
+    pen_access (*store)(const pen_agent *who, uint32_t address, unsigned bytes, uint32_t value);
+
+    // The same for an lw and an sw on a fast path; and an inline Tensix instruction, whose `address` is not used.
+    pen_fast_handler *fast_load, *fast_store, *fast_push;
+
+    // The two halves of the cycle CSR.
+    pen_access (*read_clock)(const pen_agent *who, pen_tile *tile, uint32_t *value);
+    uint32_t (*clock_high)(const pen_agent *who, const pen_tile *tile);
+
+    pen_access (*ecall)(pen_core *core);
+} pen_core_port;
+
+typedef struct pen_code_cache pen_code_cache;
+typedef struct pen_code_map pen_code_map;
+
 struct pen_core {
     // What the tile's scheduler reads comes first, to share a cache line.
-    uint8_t state; // a pen_core_state
+    uint8_t state; // a pen_core_status
     uint8_t risc;  // a pen_risc
     uint8_t watch_count;
     bool gives_way; // an observer wants the others to run before its next instruction
@@ -41,13 +73,18 @@ struct pen_core {
     pen_watch watches[PEN_MAX_WATCHES];
 
     pen_agent agent;
-    uint8_t *local;
+    uint8_t *local, *l1;
+    pen_code_map *code; // of its tile
+    pen_code_cache *code_cache;
+    const pen_core_port *port;
     uint32_t *shown;                  // marks of the instructions that observers have seen it fetch lately
     uint32_t x[PEN_RV_REGISTERS + 1]; // the last is PEN_RV_SINK
     uint32_t f[PEN_RV_REGISTERS];
     uint32_t csrs[PEN_CSR_LAST_CUSTOM - PEN_CSR_CFG0 + 1];
-    uint32_t clock_step; // how far its last read moved the wall clock
-    uint64_t clock_site; // the pc and return address of that read
+    uint32_t clock_step;      // how far its last read moved the wall clock
+    uint64_t clock_site;      // the pc and return address of that read
+    uint32_t clock_call;      // the clock call in which `clock_allowance` was set
+    uint32_t clock_allowance; // how much further it may move the wall clock in that call, by waiting
 } __attribute__((aligned(64)));
 
 static inline unsigned pen_shown_index(uint32_t pc) {
@@ -103,8 +140,5 @@ static inline bool pen_core_should_wake(const pen_core *core) {
             return true;
     return false;
 }
-
-// Words for what a core that is not running waits for.
-void pen_core_describe_wait(const pen_core *core, char *text, size_t capacity);
 
 #endif

@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "emulator/access.h"
+#include "emulator/bus/access.h"
 #include "hw/tile.h"
 
 enum { MAX_LOOP_SEARCH = 48 }; // instructions, over all paths

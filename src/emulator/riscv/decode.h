@@ -21,7 +21,7 @@ enum {
 // More than a core ever has, so that the jump ends its run.
 #define PEN_RV_POLL_FUEL (1 << 24)
 
-typedef struct {
+typedef struct pen_rv_op {
     uint8_t opcode, rd, rs1, rs2;
     uint32_t imm; // with the pc added for auipc, jal and branches; of PEN_RV_TENSIX, the Tensix instruction
     uint32_t pc;

@@ -2,7 +2,7 @@
 #include "emulator/riscv/float.h"
 
 #include "base/arith.h"
-#include "emulator/fma.h"
+#include "emulator/common/fma.h"
 
 #define QUIET_BIT (PEN_F32_HIDDEN_BIT >> 1)
 

@@ -5,7 +5,7 @@
 #include <stdint.h>
 
 #include "base/arith.h"
-#include "emulator/access.h"
+#include "emulator/bus/access.h"
 #include "hw/riscv.h"
 
 static inline uint32_t pen_rotate_right(uint32_t a, uint32_t bits) {

@@ -1,13 +1,6 @@
 // The portable fast path: a threaded interpreter over decoded pages.
-#include "emulator/chip.h"
-#include "emulator/riscv/integer.h"
-
-// Whether an access is aligned and within `limit` bytes, in one comparison.
-static inline bool fits(uint32_t offset, uint32_t bytes, uint32_t limit) {
-    return pen_rotate_right(offset, bytes / 2) < limit / bytes;
-}
-
-#define AS(type, pointer) ((type __attribute__((may_alias)) *)(pointer))
+#include "emulator/riscv/fast.h"
+#include "emulator/riscv/memory.h"
 
 // clang-format off
 #define DISPATCH() goto *handlers[op->opcode]
@@ -28,7 +21,7 @@ static inline bool fits(uint32_t offset, uint32_t bytes, uint32_t limit) {
         DISPATCH();                                                 \
     } while (0)
 
-#define CHECK_TARGET(target) if (PEN_UNLIKELY(!fits(target, 4, PEN_L1_BYTES))) goto step
+#define CHECK_TARGET(target) if (PEN_UNLIKELY(!pen_access_fits(target, 4, PEN_L1_BYTES))) goto step
 
 #define REGISTER_FORM(name, value) do_##name: x[op->rd] = pen_rv_compute_##name(x[op->rs1], x[op->rs2]); NEXT();
 #define IMMEDIATE_FORM(name, value) do_##name: x[op->rd] = pen_rv_compute_##name(x[op->rs1], op->imm); NEXT();
@@ -42,36 +35,28 @@ static inline bool fits(uint32_t offset, uint32_t bytes, uint32_t limit) {
         CHECK_TARGET(address);                                      \
         JUMP(address);
 
-#define LOAD(name, type)                                                                \
-    do_##name:                                                                          \
-        address = x[op->rs1] + op->imm;                                                 \
-        if (fits(address, sizeof(type), PEN_L1_BYTES)) {                                \
-            x[op->rd] = (uint32_t)pen_shared_load(AS(type, l1 + address));              \
-            NEXT();                                                                     \
-        }                                                                               \
-        if (fits(address - PEN_LOCAL_BASE, sizeof(type), core->local_bytes)) {          \
-            x[op->rd] = (uint32_t)*AS(type, core->local + (address - PEN_LOCAL_BASE));  \
-            NEXT();                                                                     \
-        }                                                                               \
-        if (sizeof(type) == 4 && address % 4 == 0)                                      \
-            HAND_OVER(pen_fast_load);                                                   \
+#define LOAD(name, type)                                                            \
+    do_##name:                                                                      \
+        address = x[op->rs1] + op->imm;                                             \
+        if (PEN_LIKELY(pen_core_find_ram(core, address, sizeof(type), &place))) {   \
+            x[op->rd] = (uint32_t)(type)pen_ram_load(place, sizeof(type));          \
+            NEXT();                                                                 \
+        }                                                                           \
+        if (sizeof(type) == 4 && address % 4 == 0)                                  \
+            HAND_OVER(core->port->fast_load);                                       \
         goto step;
 
-#define STORE(name, type)                                                                   \
-    do_##name:                                                                              \
-        address = x[op->rs1] + op->imm;                                                     \
-        if (fits(address - PEN_LOCAL_BASE, sizeof(type), core->local_bytes)) {              \
-            *AS(type, core->local + (address - PEN_LOCAL_BASE)) = (type)x[op->rs2];         \
-            NEXT();                                                                         \
-        }                                                                                   \
-        if (fits(address, sizeof(type), PEN_L1_BYTES)) {                                    \
-            if (PEN_UNLIKELY(pen_code_is_mapped(code, address)))                            \
-                goto step;                                                                  \
-            pen_shared_store(AS(type, l1 + address), (type)x[op->rs2]);                     \
-            NEXT();                                                                         \
-        }                                                                                   \
-        if (sizeof(type) == 4 && address % 4 == 0)                                          \
-            HAND_OVER(pen_fast_store);                                                      \
+#define STORE(name, type)                                                           \
+    do_##name:                                                                      \
+        address = x[op->rs1] + op->imm;                                             \
+        if (PEN_LIKELY(pen_core_find_ram(core, address, sizeof(type), &place))) {   \
+            if (PEN_UNLIKELY(pen_core_holds_code(core, address)))                   \
+                goto step;                                                          \
+            pen_ram_store(place, sizeof(type), x[op->rs2]);                         \
+            NEXT();                                                                 \
+        }                                                                           \
+        if (sizeof(type) == 4 && address % 4 == 0)                                  \
+            HAND_OVER(core->port->fast_store);                                      \
         goto step;
 
 #define HANDLER(name, detail) [PEN_RV_##name] = &&do_##name,
@@ -87,12 +72,11 @@ pen_stop pen_interpret(pen_core *core, const pen_rv_op *op) {
         [PEN_RV_AMOADD_W ... PEN_RV_FMV_W_X] = &&step,
         [PEN_RV_UNKNOWN] = &&step,
     };
-    pen_tile *const tile = core->agent.tile;
-    const pen_code_map *const code = &tile->code;
-    const uint8_t *const arena = core->agent.emu->code.arena;
-    uint8_t *const l1 = tile->l1;
+    const pen_code_map *const code = core->code;
+    const uint8_t *const arena = core->code_cache->arena;
     uint32_t *const x = core->x;
     uint32_t address = 0;
+    uint8_t *place;
     pen_stop reason;
     DISPATCH();
 
@@ -124,7 +108,7 @@ do_FENCE:
     NEXT();
 
 do_TENSIX:
-    HAND_OVER(pen_fast_push);
+    HAND_OVER(core->port->fast_push);
 
 step:
     STOP(PEN_STOP_TO_STEP, op->pc);

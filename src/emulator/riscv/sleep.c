@@ -1,9 +1,9 @@
 // A core whose loop reads unchanged memory and ends where it began would repeat for ever, so it need not run until one
 // of those words changes. That is checked by running the loop once, whatever its shape.
-#include <stdio.h>
 #include <string.h>
 
-#include "emulator/chip.h"
+#include "emulator/bus/bus.h"
+#include "emulator/riscv/core.h"
 
 enum { MAX_LOOP_INSTRUCTIONS = 96 };
 
@@ -33,7 +33,7 @@ void pen_core_try_to_sleep(pen_core *core) {
         if (core->pc != start)
             continue;
         if (memcmp(before, core->x, sizeof before) == 0 && local_ram_is_as_before(&trace)) {
-            if (core->agent.emu->shuffler)
+            if (core->agent.bus->reorderer)
                 go_round_to(core, lowest, &trace);
             for (unsigned i = 0; i < trace.watch_count; i++)
                 core->watches[i] = trace.watches[i];
@@ -50,25 +50,4 @@ pen_access pen_core_block(pen_core *core, uint32_t address, const pen_word *word
     core->watch_count = 1;
     core->state = PEN_CORE_ASLEEP;
     return PEN_ACCESS_BLOCKED;
-}
-
-static int describe_watch(const pen_core *core, const pen_watch *watch, char *text, size_t capacity) {
-    const char *place = watch->address < PEN_L1_BYTES ? "L1" : pen_registers_name(watch->address);
-    if (watch->word == &core->agent.tile->events || watch->word == &core->agent.emu->clock_calls)
-        return snprintf(text, capacity, "%s at 0x%x", place, watch->address);
-    return snprintf(text, capacity, "%s at 0x%x (now 0x%x)", place, watch->address, watch->value);
-}
-
-void pen_core_describe_wait(const pen_core *core, char *text, size_t capacity) {
-    if (core->state == PEN_CORE_FAULTED || core->watch_count == 0) {
-        snprintf(text, capacity,
-                 core->state == PEN_CORE_FAULTED ? "a reset, after a fault" : "a reset, in an endless loop");
-        return;
-    }
-    size_t length = 0;
-    for (unsigned i = 0; i < core->watch_count && length < capacity; i++) {
-        length += (size_t)snprintf(text + length, capacity - length, "%s", i ? " or " : "");
-        if (length < capacity)
-            length += (size_t)describe_watch(core, &core->watches[i], text + length, capacity - length);
-    }
 }

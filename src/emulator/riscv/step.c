@@ -1,7 +1,6 @@
-// The definition of each instruction. Every access passes through load, store or atomic here, where it can be observed.
+// The definition of each instruction. It runs them one at a time, and can trace their accesses.
 #include <string.h>
 
-#include "emulator/chip.h"
 #include "emulator/riscv/float.h"
 #include "emulator/riscv/integer.h"
 #include "emulator/riscv/stepping.h"
@@ -24,70 +23,57 @@ static void trace_read(pen_trace *trace, pen_watch watch) {
         trace->had_effect = true;
 }
 
-// The word around `offset`, and its value.
-static pen_watch read_word(const uint8_t *memory, uint32_t offset, uint32_t address) {
-    const pen_word *word = (const pen_word *)memory + offset / 4;
-    return (pen_watch){word, pen_shared_load(word), address};
-}
-
-static bool is_local(const pen_core *core, uint32_t address) {
-    return address - PEN_LOCAL_BASE < core->local_bytes;
-}
-
 static pen_access check_alignment(pen_core *core, uint32_t address, unsigned bytes) {
     if (address & (bytes - 1))
         return pen_fault(&core->agent, PEN_MISALIGNED, "a %u-byte access at 0x%x", bytes, address);
     return PEN_ACCESS_DONE;
 }
 
+// The word around `place`, and its value.
+static pen_watch watch_ram(const uint8_t *place, uint32_t address) {
+    const pen_word *word = (const pen_word *)(place - address % 4);
+    return (pen_watch){word, pen_shared_load(word), address};
+}
+
 // Leaves the bytes in the low end of `value`.
 static inline pen_access load(pen_core *core, uint32_t address, unsigned bytes, uint32_t *value, pen_trace *trace) {
-    PEN_ACCESS_TRY(check_alignment(core, address, bytes));
+    uint8_t *place;
     pen_watch seen;
-    if (address < PEN_L1_BYTES) {
-        seen = read_word(core->agent.tile->l1, address, address);
-        trace_read(trace, seen);
-    } else if (is_local(core, address)) {
-        seen = read_word(core->local, address - PEN_LOCAL_BASE, address);
+    if (pen_core_find_ram(core, address, bytes, &place)) {
+        seen = watch_ram(place, address);
+        *value = seen.value >> address % 4 * 8;
+        if (address >= PEN_L1_BYTES) // only the core itself changes its local RAM
+            return PEN_ACCESS_DONE;
     } else {
-        PEN_ACCESS_TRY(pen_registers_load(&core->agent, address, bytes, value, &seen));
-        trace_read(trace, seen);
-        return PEN_ACCESS_DONE;
+        PEN_ACCESS_TRY(check_alignment(core, address, bytes));
+        PEN_ACCESS_TRY(core->port->load(&core->agent, address, bytes, value, &seen));
     }
-    *value = seen.value >> address % 4 * 8;
+    trace_read(trace, seen);
     return PEN_ACCESS_DONE;
 }
 
 // A write that changes nothing is as good as a read.
-static void note_l1_write(pen_core *core, pen_watch before, bool changed, pen_trace *trace) {
-    if (changed) {
-        pen_code_written(&core->agent.tile->code, before.address, 1);
+static void trace_l1_write(pen_trace *trace, pen_watch before, bool changed) {
+    if (changed)
         trace->had_effect = true;
-    } else {
+    else
         trace_read(trace, before);
-    }
 }
 
 static pen_access store(pen_core *core, uint32_t address, unsigned bytes, uint32_t value, pen_trace *trace) {
-    PEN_ACCESS_TRY(check_alignment(core, address, bytes));
-    if (address < PEN_L1_BYTES) {
-        uint8_t *l1 = core->agent.tile->l1;
-        pen_watch before = read_word(l1, address, address);
-        bool changes = ((before.value >> address % 4 * 8) ^ value) << (32 - 8 * bytes) != 0;
-        if (changes)
-            pen_store_in_order(l1 + address, (const uint8_t *)&value, bytes);
-        note_l1_write(core, before, changes, trace);
-        return PEN_ACCESS_DONE;
+    uint8_t *place;
+    if (!pen_core_find_ram(core, address, bytes, &place)) {
+        PEN_ACCESS_TRY(check_alignment(core, address, bytes));
+        trace->had_effect = true;
+        return core->port->store(&core->agent, address, bytes, value);
     }
-    if (is_local(core, address)) {
-        uint32_t offset = address - PEN_LOCAL_BASE;
-        trace_add(trace, trace->local_writes, &trace->local_count, PEN_MAX_LOCAL_WRITES,
-                  read_word(core->local, offset, address));
-        memcpy(core->local + offset, &value, bytes);
-        return PEN_ACCESS_DONE;
-    }
-    trace->had_effect = true;
-    return pen_registers_store(&core->agent, address, bytes, value);
+    pen_watch before = watch_ram(place, address);
+    bool changed = pen_core_store_ram(core, address, place, bytes, value);
+    if (address < PEN_L1_BYTES)
+        trace_l1_write(trace, before, changed);
+    else
+        trace_add(trace, trace->local_writes, &trace->local_count, PEN_MAX_LOCAL_WRITES, before);
+    return PEN_ACCESS_DONE;
 }
 
 pen_access pen_core_load_word(pen_core *core, uint32_t address, uint32_t *value, pen_trace *trace) {
@@ -104,12 +90,14 @@ static pen_access atomic(pen_core *core, const pen_rv_op *op, pen_trace *trace) 
     PEN_ACCESS_TRY(check_alignment(core, address, 4));
     if (address >= PEN_L1_BYTES)
         return pen_fault(&core->agent, PEN_UNDEFINED, "an atomic at 0x%x, which is not in L1", address);
-    pen_word *word = (pen_word *)(core->agent.tile->l1 + address);
+    pen_word *word = (pen_word *)(core->l1 + address);
     uint32_t old = pen_shared_load(word), next;
     do
         next = pen_rv_amo(op->opcode, old, core->x[op->rs2]);
     while (!pen_shared_replace(word, &old, next));
-    note_l1_write(core, (pen_watch){word, old, address}, next != old, trace);
+    if (next != old)
+        pen_code_written(core->code, address, sizeof next);
+    trace_l1_write(trace, (pen_watch){word, old, address}, next != old);
     core->x[op->rd] = old;
     return PEN_ACCESS_DONE;
 }
@@ -120,9 +108,9 @@ static pen_access read_csr(pen_core *core, uint32_t csr, uint32_t *value) {
     case PEN_CSR_MISA: *value = PEN_CSR_MISA_VALUE; break;
     case PEN_CSR_MHARTID: *value = 0; break;
     case PEN_CSR_MCYCLE:
-    case PEN_CSR_CYCLE: return pen_wall_clock_read(&core->agent, core->agent.tile, value);
+    case PEN_CSR_CYCLE: return core->port->read_clock(&core->agent, core->agent.tile, value);
     case PEN_CSR_MCYCLEH:
-    case PEN_CSR_CYCLEH: *value = pen_wall_clock_high(&core->agent, core->agent.tile); break;
+    case PEN_CSR_CYCLEH: *value = core->port->clock_high(&core->agent, core->agent.tile); break;
     case PEN_CSR_CFG0 ... PEN_CSR_LAST_CUSTOM: *value = core->csrs[csr - PEN_CSR_CFG0]; break;
     default: return pen_fault(&core->agent, PEN_UNSUPPORTED, "CSR 0x%x", csr);
     }
@@ -159,8 +147,8 @@ static pen_access execute_rare(pen_core *core, const pen_rv_op *op, pen_trace *t
     case PEN_RV_FSW: return pen_core_store_word(core, core->x[op->rs1] + op->imm, core->f[op->rs2], trace);
     case PEN_RV_FMADD_S ... PEN_RV_FMV_W_X: compute_float(core, op); return PEN_ACCESS_DONE;
     case PEN_RV_CSRRW ... PEN_RV_CSRRCI: return access_csr(core, op);
-    case PEN_RV_TENSIX: return pen_registers_store(&core->agent, PEN_INSTRN_BUF_BASE, 4, op->imm);
-    case PEN_RV_ECALL: return pen_semihost(core);
+    case PEN_RV_TENSIX: return core->port->store(&core->agent, PEN_INSTRN_BUF_BASE, 4, op->imm);
+    case PEN_RV_ECALL: return core->port->ecall(core);
     case PEN_RV_EBREAK: return pen_fault(&core->agent, PEN_UNSUPPORTED, "ebreak, with no debugger to resume the core");
     default:
         if (pen_rv_is_unlisted(op->imm))
@@ -225,21 +213,19 @@ pen_access pen_core_execute(pen_core *core, const pen_rv_op *op, pen_trace *trac
 const pen_rv_op *pen_core_fetch(pen_core *core) {
     if (pen_rotate_right(core->pc, 2) >= PEN_L1_BYTES / 4)
         return NULL;
-    pen_tile *tile = core->agent.tile;
-    pen_code_cache *cache = &core->agent.emu->code;
-    const pen_rv_op *op = pen_code_find(cache->arena, &tile->code, core->pc);
-    return op ? op : pen_code_load(cache, &tile->code, tile->l1, core->pc);
+    const pen_rv_op *op = pen_code_find(core->code_cache->arena, core->code, core->pc);
+    return op ? op : pen_code_load(core->code_cache, core->code, core->l1, core->pc);
 }
 
 static pen_access observe_and_execute(pen_core *core, const pen_rv_op *op, pen_trace *trace) {
-    const pen_emu *emu = core->agent.emu;
-    uint32_t address = emu->observers ? pen_core_address_of(core, op) : PEN_NO_ADDRESS;
-    for (pen_observer *observer = emu->observers; PEN_UNLIKELY(observer); observer = observer->next)
+    const pen_emu_bus *bus = core->agent.bus;
+    uint32_t address = bus->observers ? pen_core_address_of(core, op) : PEN_NO_ADDRESS;
+    for (pen_observer *observer = bus->observers; PEN_UNLIKELY(observer); observer = observer->next)
         if (observer->holds && observer->holds(observer, core, op, address))
             return PEN_ACCESS_BLOCKED;
-    PEN_OBSERVE(emu, starting, core, op, address);
+    PEN_OBSERVE(bus, starting, core, op, address);
     PEN_ACCESS_TRY(execute(core, op, trace));
-    PEN_OBSERVE(emu, retired, core, op, address);
+    PEN_OBSERVE(bus, retired, core, op, address);
     return PEN_ACCESS_DONE;
 }
 
@@ -249,11 +235,11 @@ static inline bool was_shown(const pen_core *core, const pen_rv_op *op) {
 
 static inline void show_fetch(pen_core *core, uint32_t mark) {
     core->shown[pen_shown_index(core->pc)] = mark;
-    PEN_OBSERVE(core->agent.emu, fetched, core);
+    PEN_OBSERVE(core->agent.bus, fetched, core);
 }
 
 static inline pen_access fetch_and_execute(pen_core *core, const pen_rv_op *op, pen_trace *trace) {
-    if (PEN_UNLIKELY(core->agent.emu->observers) && !was_shown(core, op))
+    if (PEN_UNLIKELY(core->agent.bus->observers) && !was_shown(core, op))
         show_fetch(core, pen_shown_mark(op));
     return observe_and_execute(core, op, trace);
 }
@@ -263,7 +249,7 @@ static pen_access decode_and_execute(pen_core *core, pen_trace *trace) {
         return pen_fault(&core->agent, PEN_MISALIGNED, "the pc is not a multiple of 4");
     if (core->pc >= PEN_L1_BYTES)
         return pen_fault(&core->agent, PEN_BAD_ADDRESS, "the pc is not in L1");
-    pen_rv_op op = pen_rv_decode(read_word(core->agent.tile->l1, core->pc, core->pc).value, core->pc);
+    pen_rv_op op = pen_rv_decode(pen_ram_load(core->l1 + core->pc, 4), core->pc);
     show_fetch(core, 0);
     return observe_and_execute(core, &op, trace);
 }
@@ -276,20 +262,20 @@ pen_access pen_core_step(pen_core *core, pen_trace *trace) {
 
 static inline bool is_private(const pen_core *core, const pen_rv_op *op) {
     uint32_t address = pen_core_address_of(core, op);
-    return address == PEN_NO_ADDRESS ? op->opcode != PEN_RV_FENCE : is_local(core, address);
+    return address == PEN_NO_ADDRESS ? op->opcode != PEN_RV_FENCE : pen_core_is_local(core, address);
 }
 
 bool pen_core_step_observed(pen_core *core) {
-    const pen_emu *emu = core->agent.emu;
-    if (emu->observers->step && !emu->observers->next)
-        return emu->observers->step(emu->observers, core);
+    const pen_emu_bus *bus = core->agent.bus;
+    if (bus->observers->step && !bus->observers->next)
+        return bus->observers->step(bus->observers, core);
     pen_trace ignored;
     const pen_rv_op *op = NULL;
     while (core->fuel > 0) {
         pen_trace_start(&ignored);
         core->fuel--;
         op = pen_core_fetch_after(core, op);
-        if (op && emu->skips_repeats && was_shown(core, op) && is_private(core, op)) {
+        if (op && bus->skips_repeats && was_shown(core, op) && is_private(core, op)) {
             if (execute(core, op, &ignored) != PEN_ACCESS_DONE)
                 return false;
         } else {

@@ -2,13 +2,13 @@
 #ifndef PEN_EMULATOR_RISCV_STEPPING_H
 #define PEN_EMULATOR_RISCV_STEPPING_H
 
-#include "emulator/chip.h"
-#include "emulator/riscv/integer.h"
+#include "emulator/bus/observer.h"
+#include "emulator/riscv/memory.h"
 
 // pen_core_fetch, but quick if the instruction follows `last`, which may be NULL.
 static inline const pen_rv_op *pen_core_fetch_after(pen_core *core, const pen_rv_op *last) {
-    bool follows = last && last[1].opcode != PEN_RV_PAGE_END && last[1].pc == core->pc &&
-                   pen_code_is_mapped(&core->agent.tile->code, core->pc);
+    bool follows =
+        last && last[1].opcode != PEN_RV_PAGE_END && last[1].pc == core->pc && pen_code_is_mapped(core->code, core->pc);
     return follows ? last + 1 : pen_core_fetch(core);
 }
 

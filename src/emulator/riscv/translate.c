@@ -3,7 +3,8 @@
 #include <stdlib.h>
 #include <sys/mman.h>
 
-#include "emulator/chip.h"
+#include "emulator/bus/observer.h"
+#include "emulator/riscv/code.h"
 #include "emulator/riscv/integer.h"
 #include "emulator/riscv/x86.h"
 
@@ -20,6 +21,7 @@ typedef struct {
     uint8_t *hot, *cold;
     const uint8_t *exit;
     const pen_code_page *page;
+    const pen_core_port *port;
     bool observed;
     uint8_t *near_jumps[PEN_CODE_PAGE_WORDS + 1]; // the end of each instruction's jump within the page, or NULL
 } job;
@@ -51,9 +53,8 @@ static const uint8_t *cold_stop(job *j, pen_stop reason, uint32_t pc) {
     return start;
 }
 
-// Calls one of fast.h's functions, with the address in AX, and leaves the flags equal if it says to go on.
-static void call_fast(uint8_t **at, pen_stop (*function)(pen_core *, const pen_rv_op *, uint32_t),
-                      const pen_rv_op *op) {
+// Calls a handler, with the address in AX, and leaves the flags equal if it says to go on.
+static void call_fast(uint8_t **at, pen_fast_handler *function, const pen_rv_op *op) {
     x86_emit(at, X86_LOAD, X86_DX, x86_register(X86_AX));
     x86_emit(at, X86_WIDE | X86_LEA, X86_DI, CORE_FIELD(state));
     x86_constant(at, X86_SI, (uintptr_t)op);
@@ -228,7 +229,7 @@ static void translate_access(job *j, const pen_rv_op *op, unsigned bytes, unsign
     x86_jump(&j->cold, X86_ALWAYS, j->hot);
     if (bytes == 4) {
         x86_aim(not_ram, j->cold);
-        call_fast(&j->cold, j->observed ? pen_fast_observed : is_store ? pen_fast_store : pen_fast_load, op);
+        call_fast(&j->cold, j->observed ? pen_fast_observed : is_store ? j->port->fast_store : j->port->fast_load, op);
         x86_jump(&j->cold, X86_EQUAL, j->hot);
         x86_jump(&j->cold, X86_ALWAYS, j->exit);
     }
@@ -324,7 +325,7 @@ static void translate_fence(job *j, const pen_rv_op *op) {
 static void translate_push(job *j, const pen_rv_op *op) {
     if (j->observed)
         x86_constant(&j->hot, X86_AX, PEN_INSTRN_BUF_BASE);
-    call_fast(&j->hot, j->observed ? pen_fast_observed : pen_fast_push, op);
+    call_fast(&j->hot, j->observed ? pen_fast_observed : j->port->fast_push, op);
     x86_jump(&j->hot, X86_NOT_EQUAL, j->exit);
 }
 
@@ -375,6 +376,7 @@ void pen_translate(pen_translator *translator, pen_code_page *page) {
              .cold = translator->cold,
              .exit = translator->exit,
              .page = page,
+             .port = translator->port,
              .observed = translator->observed};
     for (unsigned i = 0; i < PEN_COUNT(page->ops); i++) {
         page->entries[i] = j.hot;
@@ -402,11 +404,11 @@ void pen_translator_clear(pen_translator *translator) {
     x86_emit(&at, X86_WIDE | X86_LEA, GUEST, x86_at(X86_DI, offsetof(pen_core, x[MIDDLE_REGISTER])));
     load_pointer(&at, LOCAL, X86_DI, offsetof(pen_core, local));
     load_pointer(&at, SHOWN, X86_DI, offsetof(pen_core, shown));
-    load_pointer(&at, MAP, X86_DI, offsetof(pen_core, agent.tile));
-    load_pointer(&at, L1, MAP, offsetof(pen_tile, l1));
-    x86_emit(&at, X86_WIDE | X86_LEA, MAP, x86_at(MAP, offsetof(pen_tile, code.ops)));
-    load_pointer(&at, ARENA, X86_DI, offsetof(pen_core, agent.emu));
-    load_pointer(&at, ARENA, ARENA, offsetof(pen_emu, code.arena));
+    load_pointer(&at, L1, X86_DI, offsetof(pen_core, l1));
+    load_pointer(&at, MAP, X86_DI, offsetof(pen_core, code));
+    x86_emit(&at, X86_WIDE | X86_LEA, MAP, x86_at(MAP, offsetof(pen_code_map, ops)));
+    load_pointer(&at, ARENA, X86_DI, offsetof(pen_core, code_cache));
+    load_pointer(&at, ARENA, ARENA, offsetof(pen_code_cache, arena));
     x86_emit(&at, X86_INDIRECT, X86_JUMP, x86_register(X86_SI));
 
     translator->exit = at;
@@ -417,8 +419,8 @@ void pen_translator_clear(pen_translator *translator) {
     translator->cold = translator->text + PART_BYTES;
 }
 
-void pen_translator_open(pen_translator *translator) {
-    *translator = (pen_translator){0};
+void pen_translator_open(pen_translator *translator, const pen_core_port *port) {
+    *translator = (pen_translator){.port = port};
 // The thread sanitizer cannot see the loads of translated code, by which a tile acquires what another has sent it.
 #if defined(__x86_64__) && !defined(__SANITIZE_THREAD__)
     const char *setting = getenv("PENROSE_TRANSLATE");

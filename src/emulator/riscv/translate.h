@@ -11,12 +11,13 @@ typedef struct {
     uint8_t *text;       // NULL if there is no translation
     uint8_t *hot, *cold; // where the next page's usual and unusual paths go
     const uint8_t *exit;
+    const pen_core_port *port;
     bool observed; // by observers that skip repeats
     pen_stop (*enter)(pen_core *core, const uint8_t *entry);
 } pen_translator;
 
 // Leaves `text` NULL on another host, where executable memory is refused, and under PENROSE_TRANSLATE=0.
-void pen_translator_open(pen_translator *translator);
+void pen_translator_open(pen_translator *translator, const pen_core_port *port);
 void pen_translator_close(pen_translator *translator);
 
 // Forgets all pages.

@@ -24,7 +24,7 @@ static pen_tensix_result unmapped(pen_tensix *tensix) {
     return PEN_FAIL_BAD_ADDRESS(tensix, "nothing there answers this core");
 }
 
-static pen_tensix_result move_word(pen_access *access, uint32_t *word) {
+static pen_tensix_result move_word(pen_aperture_access *access, uint32_t *word) {
     if (access->store)
         *word = access->value;
     else
@@ -33,24 +33,25 @@ static pen_tensix_result move_word(pen_access *access, uint32_t *word) {
 }
 
 // Auto TTSync, coarsely: the access waits for every earlier instruction, not only those that use the same resource.
-static bool must_follow_instructions(const pen_access *access, unsigned tracked) {
+static bool must_follow_instructions(const pen_aperture_access *access, unsigned tracked) {
     const pen_tensix_thread *thread = access->thread;
     unsigned needed = tracked | TRACK_INSTRUCTIONS;
     return thread && thread->frontend.busy && (pen_config_get(thread->settings, PEN_THD_TRISC_SYNC) & needed) == needed;
 }
 
-static pen_tensix_result queue(pen_tensix *tensix, pen_tensix_thread *thread, const pen_access *access, unsigned kind) {
+static pen_tensix_result queue(pen_tensix *tensix, pen_tensix_thread *thread, const pen_aperture_access *access,
+                               unsigned kind) {
     bool queued = pen_tensix_enqueue(tensix, thread, (pen_queued){access->value, access->pc, kind});
     return queued ? PEN_TENSIX_DONE : PEN_TENSIX_BLOCKED;
 }
 
-static pen_tensix_result access_mop_config(pen_tensix *tensix, pen_access *access) {
+static pen_tensix_result access_mop_config(pen_tensix *tensix, pen_aperture_access *access) {
     if (!access->thread || !access->store)
         return unmapped(tensix);
     return queue(tensix, access->thread, access, access->offset / WORD);
 }
 
-static pen_tensix_result access_instruction_buffer(pen_tensix *tensix, pen_access *access) {
+static pen_tensix_result access_instruction_buffer(pen_tensix *tensix, pen_aperture_access *access) {
     unsigned index = access->offset / PEN_THREAD_STRIDE;
     if (!access->store || (access->thread && index))
         return unmapped(tensix);
@@ -60,7 +61,7 @@ static pen_tensix_result access_instruction_buffer(pen_tensix *tensix, pen_acces
 }
 
 // BRISC sees the registers of all three threads in a row.
-static pen_tensix_result access_gprs(pen_tensix *tensix, pen_access *access) {
+static pen_tensix_result access_gprs(pen_tensix *tensix, pen_aperture_access *access) {
     unsigned index = access->offset / WORD / PEN_TENSIX_GPRS;
     if (index >= (access->thread ? 1 : PEN_TENSIX_THREADS))
         return unmapped(tensix);
@@ -76,7 +77,7 @@ static pen_tensix_result await_idle(pen_tensix *tensix, const pen_tensix_thread 
     return tensix->sfpu.busy ? pen_sfpu_drain(tensix, thread) : PEN_TENSIX_DONE;
 }
 
-static pen_tensix_result feed_pc_buf(pen_tensix *tensix, pen_tensix_thread *thread, const pen_access *access) {
+static pen_tensix_result feed_pc_buf(pen_tensix *tensix, pen_tensix_thread *thread, const pen_aperture_access *access) {
     pen_pc_buf *buf = &thread->pc_buf;
     if (!access->store)
         return buf->reader_waits ? await_idle(tensix, thread) : PEN_TENSIX_BLOCKED;
@@ -87,7 +88,7 @@ static pen_tensix_result feed_pc_buf(pen_tensix *tensix, pen_tensix_thread *thre
     return PEN_TENSIX_DONE;
 }
 
-static pen_tensix_result pop_pc_buf(pen_tensix *tensix, pen_pc_buf *buf, pen_access *access) {
+static pen_tensix_result pop_pc_buf(pen_tensix *tensix, pen_pc_buf *buf, pen_aperture_access *access) {
     tensix->progressed |= !buf->reader_waits; // BRISC may be waiting for room, or for this very wait
     buf->reader_waits = buf->head == buf->tail;
     if (buf->reader_waits)
@@ -95,7 +96,7 @@ static pen_tensix_result pop_pc_buf(pen_tensix *tensix, pen_pc_buf *buf, pen_acc
     return move_word(access, &buf->words[buf->head++ % PEN_PC_BUF_ENTRIES]);
 }
 
-static pen_tensix_result access_semaphore(pen_tensix *tensix, unsigned index, pen_access *access) {
+static pen_tensix_result access_semaphore(pen_tensix *tensix, unsigned index, pen_aperture_access *access) {
     if (!access->store) {
         access->value = tensix->sync.value[index];
         return PEN_TENSIX_DONE;
@@ -107,7 +108,7 @@ static pen_tensix_result access_semaphore(pen_tensix *tensix, unsigned index, pe
     return PEN_TENSIX_DONE;
 }
 
-static pen_tensix_result access_pc_buf(pen_tensix *tensix, pen_access *access) {
+static pen_tensix_result access_pc_buf(pen_tensix *tensix, pen_aperture_access *access) {
     pen_tensix_thread *thread = access->thread;
     if (!thread)
         return feed_pc_buf(tensix, &tensix->threads[access->offset / PEN_THREAD_STRIDE], access);
@@ -140,7 +141,7 @@ bool pen_tensix_debug_config(pen_tensix *tensix, uint32_t index, uint32_t *value
     return read_config(tensix, index, value);
 }
 
-static pen_tensix_result access_config(pen_tensix *tensix, pen_access *access) {
+static pen_tensix_result access_config(pen_tensix *tensix, pen_aperture_access *access) {
     unsigned word = access->offset / WORD;
     if (must_follow_instructions(access, TRACK_CONFIG))
         return PEN_TENSIX_BLOCKED;
@@ -160,7 +161,7 @@ static pen_tensix_result access_config(pen_tensix *tensix, pen_access *access) {
 
 typedef struct {
     uint32_t base, bytes;
-    pen_tensix_result (*access)(pen_tensix *tensix, pen_access *access);
+    pen_tensix_result (*access)(pen_tensix *tensix, pen_aperture_access *access);
     bool narrow_loads, narrow_stores;
 } aperture;
 
@@ -173,7 +174,7 @@ static const aperture apertures[] = {
     {.base = PEN_MOP_CFG_BASE, .bytes = PEN_MOP_WORDS * WORD, .access = access_mop_config},
     {.base = PEN_DEST_BASE,
      .bytes = DEST_BYTES,
-     .access = pen_access_dest,
+     .access = pen_aperture_access_dest,
      .narrow_loads = true,
      .narrow_stores = true},
 };
@@ -191,7 +192,8 @@ bool pen_tensix_owns(uint32_t address) {
     return find_aperture(address);
 }
 
-static inline pen_tensix_result route(pen_tensix *tensix, unsigned core, uint32_t address, pen_access *access) {
+static inline pen_tensix_result route(pen_tensix *tensix, unsigned core, uint32_t address,
+                                      pen_aperture_access *access) {
     const aperture *found = find_aperture(address);
     if (!found || core == PEN_NCRISC)
         return unmapped(tensix);
@@ -207,7 +209,7 @@ static inline pen_tensix_result route(pen_tensix *tensix, unsigned core, uint32_
 }
 
 __attribute__((cold)) static void report(pen_tensix *tensix, unsigned core, uint32_t address,
-                                         const pen_access *access) {
+                                         const pen_aperture_access *access) {
     char message[2 * PEN_FAULT_BYTES];
     snprintf(message, sizeof message, "%s's %u-byte %s 0x%08x: %s", pen_risc_name(core), access->bytes,
              access->store ? "store to" : "load from", address, tensix->fault);
@@ -215,7 +217,7 @@ __attribute__((cold)) static void report(pen_tensix *tensix, unsigned core, uint
     tensix->port.fault(tensix->port.tile, thread, access->pc, tensix->fault_kind, message);
 }
 
-static pen_tensix_result perform(pen_tensix *tensix, unsigned core, uint32_t address, pen_access *access) {
+static pen_tensix_result perform(pen_tensix *tensix, unsigned core, uint32_t address, pen_aperture_access *access) {
     pen_tensix_result result = route(tensix, core, address, access);
     if (result == PEN_TENSIX_FAULT)
         report(tensix, core, address, access);
@@ -224,7 +226,7 @@ static pen_tensix_result perform(pen_tensix *tensix, unsigned core, uint32_t add
 
 pen_tensix_result pen_tensix_load(pen_tensix *tensix, unsigned core, uint32_t pc, uint32_t address, unsigned bytes,
                                   uint32_t *value) {
-    pen_access access = {.pc = pc, .bytes = bytes};
+    pen_aperture_access access = {.pc = pc, .bytes = bytes};
     PEN_TENSIX_TRY(perform(tensix, core, address, &access));
     *value = access.value;
     return PEN_TENSIX_DONE;
@@ -232,5 +234,6 @@ pen_tensix_result pen_tensix_load(pen_tensix *tensix, unsigned core, uint32_t pc
 
 pen_tensix_result pen_tensix_store(pen_tensix *tensix, unsigned core, uint32_t pc, uint32_t address, unsigned bytes,
                                    uint32_t value) {
-    return perform(tensix, core, address, &(pen_access){.pc = pc, .bytes = bytes, .store = true, .value = value});
+    return perform(tensix, core, address,
+                   &(pen_aperture_access){.pc = pc, .bytes = bytes, .store = true, .value = value});
 }

@@ -8,8 +8,8 @@ typedef struct {
     pen_tensix_thread *thread; // the TRISC's own; NULL for BRISC
     uint32_t pc, offset, bytes, value;
     bool store;
-} pen_access;
+} pen_aperture_access;
 
-pen_tensix_result pen_access_dest(pen_tensix *tensix, pen_access *access);
+pen_tensix_result pen_aperture_access_dest(pen_tensix *tensix, pen_aperture_access *access);
 
 #endif

@@ -33,7 +33,7 @@ static uint32_t convert(unsigned mode, uint32_t value, bool store) {
     }
 }
 
-pen_tensix_result pen_access_dest(pen_tensix *tensix, pen_access *access) {
+pen_tensix_result pen_aperture_access_dest(pen_tensix *tensix, pen_aperture_access *access) {
     const pen_tensix_thread *thread = access->thread;
     if (!thread)
         return PEN_FAIL_BAD_ADDRESS(tensix, "only the TRISCs can reach Dest");

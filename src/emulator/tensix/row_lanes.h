@@ -13,9 +13,9 @@
 #define PEN_VEC_BYTES 32
 #endif
 
-#include "emulator/bits.h"
+#include "emulator/common/bits.h"
+#include "emulator/common/vector_ops.h"
 #include "emulator/tensix/src.h"
-#include "emulator/vector_ops.h"
 
 enum { VECTOR_ROWS = PEN_VEC_BYTES > 32 ? 2 : 1, HALVES = 2, ROW_HALVES = HALVES / VECTOR_ROWS };
 

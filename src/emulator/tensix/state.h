@@ -7,7 +7,7 @@
 #define PEN_EMULATOR_TENSIX_STATE_H
 
 #include "base/simd.h"
-#include "emulator/bits.h"
+#include "emulator/common/bits.h"
 #include "emulator/tensix/counters.h"
 #include "emulator/tensix/dest.h"
 #include "emulator/tensix/frontend.h"

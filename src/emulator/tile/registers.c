@@ -1,7 +1,5 @@
 #include "emulator/tile/registers.h"
 
-#include "emulator/chip.h"
-
 enum { BLOCK_BYTES = 0x1000 }; // of the TDMA, debug and interrupt controller's registers
 
 static bool is_mailbox(uint32_t address) {
@@ -130,7 +128,7 @@ static void write_local_alias(pen_tile *tile, uint32_t address, uint32_t value) 
 
 pen_access pen_registers_write(const pen_agent *who, pen_tile *tile, uint32_t address, uint32_t value) {
     if (pen_niu_owns(address))
-        return pen_niu_write(who, tile, address, value);
+        return pen_niu_write(who, tile->nius, address, value);
     if (pen_stream_write(tile, address, value))
         return PEN_ACCESS_DONE;
     if (is_plain(address))

@@ -4,8 +4,9 @@
 
 #include "emulator/tile/tile.h"
 
-// An aligned access by a core of the tile. `watch` gets a word that must change before the same load can give another
-// value, or NULL if the load had an effect.
+extern const pen_core_port pen_tile_core_port;
+
+// The `load` and `store` of that port.
 pen_access pen_registers_load(const pen_agent *who, uint32_t address, unsigned bytes, uint32_t *value,
                               pen_watch *watch);
 pen_access pen_registers_store(const pen_agent *who, uint32_t address, unsigned bytes, uint32_t value);
@@ -56,5 +57,8 @@ pen_access pen_debugger_control(const pen_agent *who, pen_tile *tile, uint32_t c
 // The two halves of the wall clock.
 uint32_t pen_wall_clock_high(const pen_agent *who, const pen_tile *tile);
 pen_access pen_wall_clock_read(const pen_agent *who, pen_tile *tile, uint32_t *value);
+
+// An ecall.
+pen_access pen_semihost(pen_core *core);
 
 #endif

@@ -1,6 +1,7 @@
 #include "emulator/tile/tile.h"
 
-#include "emulator/chip.h"
+#include "emulator/tile/array.h"
+#include "emulator/tile/registers.h"
 
 enum {
     ROUND_FUEL = 4,
@@ -8,70 +9,17 @@ enum {
     TURN_FUEL = 4 * PEN_FUEL_QUANTUM, // long enough to repay loading the tile's state into the host's caches
 };
 
-void pen_tile_init(pen_tile *tile, pen_emu *emu, pen_grid_xy noc0, uint8_t *l1) {
-    tile->agent = (pen_agent){.emu = emu, .tile = tile};
+void pen_tile_init(pen_tile *tile, pen_tile_array *array, pen_grid_xy noc0, uint8_t *l1) {
+    tile->array = array;
     tile->l1 = l1;
     tile->noc0 = noc0;
     tile->row = noc0.y - PEN_GRID_FIRST_ROW_Y;
-    tile->translated = pen_grid_to_translated(emu->board.harvest, noc0);
+    tile->index = (uint8_t)pen_tile_index(noc0.x, tile->row);
+    tile->agent = (pen_agent){.bus = array->bus, .tile = tile, .row = tile->row, .x = noc0.x};
+    tile->translated = pen_grid_to_translated(array->bus->board.harvest, noc0);
     PEN_DEBUG_REGISTER(tile, PEN_SOFT_RESET) = PEN_SOFT_RESET_ALL_RISCS;
     for (unsigned noc = 0; noc < PEN_NOC_COUNT; noc++)
-        pen_niu_init(&tile->nius[noc], noc, noc0, tile->translated);
-}
-
-// The coprocessor's port.
-
-static void on_l1_written(void *context, uint32_t address, uint32_t bytes) {
-    pen_code_written(&((pen_tile *)context)->code, address, bytes);
-}
-
-// It cannot be made to wait for its turn alone, so of the registers that the NoC sees it has only the streams.
-static bool on_store_register(void *context, uint32_t address, uint32_t value) {
-    pen_tile *tile = context;
-    PEN_OBSERVE(tile->agent.emu, unit_accessed, tile, address, sizeof value, true);
-    pen_timing *timing = tile->agent.emu->timing;
-    return (timing && pen_timing_defer_store(timing, tile, address, value)) || pen_stream_write(tile, address, value);
-}
-
-static bool on_load_register(void *context, uint32_t address, uint32_t *value) {
-    pen_tile *tile = context;
-    PEN_OBSERVE(tile->agent.emu, unit_accessed, tile, address, sizeof *value, false);
-    const pen_word *word = pen_registers_counter(tile, address);
-    if (word)
-        *value = pen_shared_load(word);
-    return word != NULL;
-}
-
-static void on_invalidate_icache(void *context, uint32_t core_mask) {
-    pen_tile *tile = context;
-    if (core_mask)
-        pen_code_expect_new(&tile->code);
-    if (tile->agent.emu->observers)
-        memset(tile->shown, 0, sizeof tile->shown);
-    PEN_OBSERVE(tile->agent.emu, icache_invalidated, tile, core_mask);
-}
-
-static void on_fault(void *context, unsigned thread, uint32_t pc, const char *kind, const char *message) {
-    pen_report_tensix(context, thread, pc, kind, message);
-}
-
-void pen_tile_need_tensix(pen_tile *tile) {
-    if (tile->tensix)
-        return;
-    pen_emu *emu = tile->agent.emu;
-    pen_tensix_port port = {
-        .tile = tile,
-        .l1 = tile->l1,
-        .l1_written = on_l1_written,
-        .store_register = on_store_register,
-        .load_register = on_load_register,
-        .invalidate_icache = on_invalidate_icache,
-        .fault = on_fault,
-        .spoils_first_unpack = emu->board.fault == PEN_BOARD_BAD_FIRST_UNPACK,
-    };
-    if (emu->observers)
-        pen_observer_connect(&port);
-    tile->tensix = pen_tensix_init(__atomic_fetch_add(&emu->next_tensix, pen_tensix_bytes(), __ATOMIC_RELAXED), port);
+        pen_niu_init(&tile->nius[noc], (pen_niu_owner){&tile->agent, l1, &tile->code}, noc, noc0, tile->translated);
 }
 
 static bool run_tensix(pen_tile *tile) {
@@ -97,13 +45,18 @@ static void start_core(pen_tile *tile, pen_risc risc) {
         .risc = risc,
         .pc = reset_pc(tile, risc),
         .local_bytes = PEN_LOCAL_BYTES(risc),
-        .agent = {tile->agent.emu, tile, core},
+        .agent = tile->agent,
         .local = tile->local[risc],
+        .l1 = tile->l1,
+        .code = &tile->code,
+        .code_cache = &tile->array->code,
+        .port = &pen_tile_core_port,
         .shown = tile->shown[risc],
     };
+    core->agent.core = core;
     if (!(PEN_DEBUG_REGISTER(tile, PEN_DISABLE_RESET) & PEN_KEEP_LOCAL_BIT(risc)))
         memset(core->local, 0, core->local_bytes);
-    if (tile->agent.emu->observers)
+    if (tile->agent.bus->observers)
         memset(tile->shown[risc], 0, sizeof tile->shown[risc]);
     tile->live |= 1U << risc;
     pen_code_expect_new(&tile->code);
@@ -132,7 +85,7 @@ void pen_tile_soft_reset(pen_tile *tile, uint32_t value) {
         if (left & PEN_SOFT_RESET_BIT(risc))
             start_core(tile, risc);
     }
-    PEN_OBSERVE(tile->agent.emu, reset, tile, entered, left);
+    PEN_OBSERVE(tile->agent.bus, reset, tile, entered, left);
 }
 
 // Turns. Nothing within a tile wakes anything: each round, the sleepers' words are compared.
@@ -153,8 +106,15 @@ static bool run_cores(pen_tile *tile, pen_turn *turn) {
     return moved;
 }
 
+static bool observers_allow_turn(pen_tile *tile) {
+    for (pen_observer *observer = tile->agent.bus->observers; observer; observer = observer->next)
+        if (observer->turn && !observer->turn(observer, tile))
+            return false;
+    return true;
+}
+
 pen_turn pen_tile_run(pen_tile *tile) {
-    if (PEN_UNLIKELY(tile->agent.emu->observers) && !pen_observers_allow_turn(tile))
+    if (PEN_UNLIKELY(tile->agent.bus->observers) && !observers_allow_turn(tile))
         return (pen_turn){.fuel = ROUND_FUEL, .unfinished = true};
     pen_turn turn = {.fuel = ROUND_FUEL};
     run_cores(tile, &turn);

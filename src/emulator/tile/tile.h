@@ -3,6 +3,7 @@
 #ifndef PEN_EMULATOR_TILE_H
 #define PEN_EMULATOR_TILE_H
 
+#include "emulator/emulator.h"
 #include "emulator/noc/niu.h"
 #include "emulator/riscv/code.h"
 #include "emulator/riscv/core.h"
@@ -22,11 +23,9 @@ typedef struct {
 typedef struct {
     uint64_t cycles;
     uint32_t latched_high;
-    uint32_t call;      // the clock call in which `allowance` was set
-    uint64_t allowance; // how much further waiting cores may move it in that call
 } pen_wall_clock;
 
-// See chip_time.h.
+// See chip/chip_time.h.
 typedef struct {
     uint64_t cycles;
     uint32_t turns_awake; // since all its cores last slept
@@ -37,6 +36,8 @@ enum { PEN_DEBUGGERS = 4, PEN_DEBUGGER_WORDS = 5 }; // NCRISC has none
 enum { PEN_DEBUG_WORDS = (PEN_DEST_CG_CTRL - PEN_DEBUG_BASE) / 4 + 1 };
 #define PEN_DEBUG_REGISTER(tile, address) ((tile)->debug[((address)-PEN_DEBUG_BASE) / 4])
 
+typedef struct pen_tile_array pen_tile_array;
+
 struct pen_tile {
     pen_agent agent;    // of the coprocessor
     pen_tensix *tensix; // NULL until first used
@@ -44,8 +45,10 @@ struct pen_tile {
     uint8_t live;       // mask of the cores that are out of reset
     uint8_t paused;     // by the debug interface
     uint8_t row;
-    pen_grid_xy noc0, translated;
+    uint8_t index; // by pen_tile_index
     pen_tile_time time;
+    pen_grid_xy noc0, translated;
+    pen_tile_array *array;
 
     pen_core cores[PEN_RISC_COUNT];
     pen_niu nius[PEN_NOC_COUNT];
@@ -63,7 +66,7 @@ struct pen_tile {
 };
 
 // `tile` and `l1` are zero.
-void pen_tile_init(pen_tile *tile, pen_emu *emu, pen_grid_xy noc0, uint8_t *l1);
+void pen_tile_init(pen_tile *tile, pen_tile_array *array, pen_grid_xy noc0, uint8_t *l1);
 
 typedef struct {
     int32_t fuel;    // burnt
@@ -77,5 +80,11 @@ void pen_tile_soft_reset(pen_tile *tile, uint32_t value);
 
 // Makes the coprocessor if this is its first use.
 void pen_tile_need_tensix(pen_tile *tile);
+
+// Words for what a core that is not running waits for.
+void pen_core_describe_wait(const pen_core *core, char *text, size_t capacity);
+
+// What one of the tile's cores that is out of reset is doing.
+void pen_tile_describe_core(const pen_tile *tile, pen_risc risc, pen_emu_core_state *state);
 
 #endif

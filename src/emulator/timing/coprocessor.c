@@ -283,7 +283,8 @@ static void make_store(pen_timing *timing, pen_alarm *alarm) {
     pen_timing_wake(timing, tile);
 }
 
-bool pen_timing_defer_store(pen_timing *timing, pen_tile *tile, uint32_t address, uint32_t value) {
+static bool defer_store(pen_observer *self, pen_tile *tile, uint32_t address, uint32_t value) {
+    pen_timing *timing = (pen_timing *)self;
     pen_stream *stream = pen_stream_at(tile, address), before = *stream;
     bool is_valid = pen_stream_write(tile, address, value);
     *stream = before;
@@ -349,6 +350,7 @@ static void executed(pen_observer *self, pen_tile *tile, unsigned index, uint32_
 }
 
 void pen_coprocessor_init(pen_timing *timing) {
+    timing->observer.defer_store = defer_store;
     timing->observer.executing = executing;
     timing->observer.executed = executed;
     timing->observer.unit_accessed = unit_accessed;

@@ -6,7 +6,7 @@
 #ifndef PEN_EMULATOR_TIMING_MODEL_H
 #define PEN_EMULATOR_TIMING_MODEL_H
 
-#include "emulator/chip.h"
+#include "emulator/chip/chip.h"
 #include "emulator/tensix/state.h"
 #include "emulator/timing/network.h"
 
@@ -120,11 +120,16 @@ struct pen_timing {
 };
 
 static inline pen_timed_tile *pen_timed_tile_of(pen_timing *timing, const pen_tile *tile) {
-    return &timing->tiles[tile - timing->emu->tiles];
+    return &timing->tiles[tile->index];
 }
 
 static inline void pen_delay_until(uint64_t *time, uint64_t least) {
     *time = PEN_MAX(*time, least);
+}
+
+// NULL unless the chip runs under the model.
+static inline pen_timing *pen_timing_of(const pen_emu *emu) {
+    return (pen_timing *)emu->bus.timer;
 }
 
 // timing.c

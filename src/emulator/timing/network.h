@@ -4,7 +4,7 @@
 #ifndef PEN_EMULATOR_TIMING_NETWORK_H
 #define PEN_EMULATOR_TIMING_NETWORK_H
 
-#include "emulator/observer.h"
+#include "emulator/bus/observer.h"
 #include "emulator/timing/calendar.h"
 #include "emulator/timing/l1.h"
 

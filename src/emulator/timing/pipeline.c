@@ -50,10 +50,6 @@ static pen_rv_traits traits_of(pen_rv_opcode opcode) {
     };
 }
 
-static bool is_local(const pen_timed_core *timed, uint32_t address) {
-    return address - PEN_LOCAL_BASE < timed->core->local_bytes;
-}
-
 static bool is_coprocessor(uint32_t address) {
     return address >= PEN_MOP_CFG_BASE && address - PEN_MAILBOX_BASE >= PEN_MAILBOX_COUNT * PEN_MAILBOX_STRIDE;
 }
@@ -108,7 +104,7 @@ SPECIALIZED bool must_wait(pen_timing *timing, pen_timed_core *timed, const pen_
     bool is_shared = false;
     if (traits.kind == DIVIDE) {
         timed->busy = divide_cycles(core, op);
-    } else if (traits.kind >= LOAD && !is_local(timed, address)) {
+    } else if (traits.kind >= LOAD && !pen_core_is_local(timed->core, address)) {
         is_shared = !is_coprocessor(address);
         if (is_shared)
             lead = lead_for(timed, traits.kind, address);
@@ -153,7 +149,7 @@ static uint32_t load_from_l1(pen_timed_core *timed, uint32_t address) {
 
 // Returns when the value is there.
 SPECIALIZED uint64_t load(pen_timed_core *timed, uint32_t address) {
-    if (is_local(timed, address))
+    if (pen_core_is_local(timed->core, address))
         return timed->start + PEN_T_LOAD_LOCAL;
     if (address < PEN_L1_BYTES) {
         if (line_of(address) == timed->store_line)
@@ -186,7 +182,7 @@ static void store_to_l1(pen_timed_core *timed, uint32_t address) {
 }
 
 SPECIALIZED void store(pen_timed_core *timed, uint32_t address) {
-    if (is_local(timed, address))
+    if (pen_core_is_local(timed->core, address))
         return;
     if (is_coprocessor(address)) {
         pen_timed_thread *thread = pen_pushed_to(timed, address);
@@ -321,29 +317,18 @@ SPECIALIZED bool run_push(pen_timing *timing, pen_timed_core *timed, const pen_r
     return core->state == PEN_CORE_RUNNING;
 }
 
-// Where an aligned access to L1 or local RAM goes, or else NULL.
-SPECIALIZED uint8_t *find_ram(const pen_timed_core *timed, uint32_t address, unsigned bytes) {
-    if (address % bytes)
-        return NULL;
-    if (is_local(timed, address))
-        return timed->core->local + (address - PEN_LOCAL_BASE);
-    return address < PEN_L1_BYTES ? timed->core->agent.tile->l1 + address : NULL;
-}
-
 SPECIALIZED bool run_store(pen_timing *timing, pen_timed_core *timed, const pen_rv_op *op, unsigned bytes) {
     pen_core *core = timed->core;
     uint32_t address = core->x[op->rs1] + op->imm;
     if (bytes == sizeof(pen_word) && address == PEN_INSTRN_BUF_BASE)
         return run_push(timing, timed, op, PEN_RV_SW, core->x[op->rs2]);
-    uint8_t *place = find_ram(timed, address, bytes);
-    if (!place)
+    uint8_t *place;
+    if (!pen_core_find_ram(core, address, bytes, &place))
         return run_any(timing, timed, op);
     pen_rv_traits traits = integer_traits(timing, PEN_RV_SW);
     if (must_wait(timing, timed, op, traits, address))
         return false;
-    if (address < PEN_L1_BYTES && memcmp(place, &core->x[op->rs2], bytes) != 0)
-        pen_code_written(&core->agent.tile->code, address, bytes);
-    memcpy(place, &core->x[op->rs2], bytes);
+    pen_core_store_ram(core, address, place, bytes, core->x[op->rs2]);
     core->pc += 4;
     retire(timed, op, traits, address);
     return true;
@@ -362,15 +347,14 @@ SPECIALIZED bool run_branch(pen_timing *timing, pen_timed_core *timed, const pen
 #define REGISTER_FORM(name, value) COMPUTE(name, x[op->rs2])
 #define IMMEDIATE_FORM(name, value) COMPUTE(name, op->imm)
 #define BOTH_FORMS(name, immediate, value) REGISTER_FORM(name, value) IMMEDIATE_FORM(immediate, value)
-#define LOAD_FORM(name, type)                                                                  \
-    case PEN_RV_##name: {                                                                      \
-        uint32_t address = x[op->rs1] + op->imm;                                               \
-        const uint8_t *place = find_ram(timed, address, sizeof(type));                         \
-        type value;                                                                            \
-        if (!place)                                                                            \
-            return run_any(timing, timed, op);                                                 \
-        memcpy(&value, place, sizeof value);                                                   \
-        return run_simple(timing, timed, op, PEN_RV_LW, address, &x[op->rd], (uint32_t)value); \
+#define LOAD_FORM(name, type)                                                        \
+    case PEN_RV_##name: {                                                            \
+        uint32_t address = x[op->rs1] + op->imm;                                     \
+        uint8_t *place;                                                              \
+        if (!pen_core_find_ram(timed->core, address, sizeof(type), &place))          \
+            return run_any(timing, timed, op);                                       \
+        uint32_t value = (uint32_t)(type)pen_ram_load(place, sizeof(type));          \
+        return run_simple(timing, timed, op, PEN_RV_LW, address, &x[op->rd], value); \
     }
 #define BRANCH(name, condition) \
     case PEN_RV_##name: return run_branch(timing, timed, op, pen_rv_compute_##name(x[op->rs1], x[op->rs2]));

@@ -17,7 +17,7 @@ void pen_spans_add(pen_timing *timing, pen_grid_xy at, pen_load_part part, uint6
 }
 
 void pen_emu_watch_spans(pen_emu *emu, pen_span_watcher *watcher, void *context) {
-    pen_timing *timing = emu->timing;
+    pen_timing *timing = pen_timing_of(emu);
     if (!timing)
         return;
     for (unsigned place = 0; place < PEN_GRID_HEIGHT * PEN_GRID_WIDTH; place++) {

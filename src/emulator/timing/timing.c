@@ -4,6 +4,7 @@
 #include "base/clock.h"
 #include "base/error.h"
 #include "emulator/timing/model.h"
+#include "emulator/timing/timing.h"
 
 // A polling loop that the decoder does not recognise never burns a whole quantum here, so it is looked for this often.
 enum { TURNS_PER_LOOK = 32 };
@@ -56,19 +57,20 @@ static void take_turn(pen_timing *timing, pen_alarm *alarm) {
 // The model wakes the receivers of packets itself, so only the host's signals count.
 static void take_signals(pen_timing *timing, bool from_host) {
     for (unsigned row = 0; row < PEN_GRID_ROWS; row++) {
-        uint64_t *signalled = &timing->emu->scheduler.rows[row].tiles;
+        uint64_t *signalled = &timing->emu->bus.signals.rows[row].tiles;
         PEN_FOR_EACH_BIT (x, from_host ? (uint32_t)*signalled : 0)
             settle(timing, &timing->tiles[pen_tile_index(x, row)]);
         *signalled = 0;
     }
 }
 
-bool pen_timing_run(pen_timing *timing, pen_budget *budget) {
+static bool run(pen_observer *self, pen_budget *budget) {
+    pen_timing *timing = (pen_timing *)self;
     enum { ALARMS_PER_CLOCK_READ = 256 };
     take_signals(timing, true);
     pen_alarm *alarm;
     unsigned rung = 0;
-    for (timing->fuel = budget->fuel; timing->fuel > 0 && !timing->emu->finding_count; timing->fuel--) {
+    for (timing->fuel = budget->fuel; timing->fuel > 0 && !timing->emu->bus.finding_count; timing->fuel--) {
         budget->cut_short = ++rung % ALARMS_PER_CLOCK_READ == 0 && pen_seconds() > budget->deadline;
         if (budget->cut_short || !(alarm = pen_calendar_take(&timing->calendar)))
             break;
@@ -79,15 +81,17 @@ bool pen_timing_run(pen_timing *timing, pen_budget *budget) {
     return timing->calendar.count == 0;
 }
 
-uint64_t pen_timing_clock(pen_timing *timing, const pen_agent *who) {
+static uint64_t read_clock(pen_observer *self, const pen_agent *who) {
+    pen_timing *timing = (pen_timing *)self;
     return who->core ? pen_timed_tile_of(timing, who->tile)->cores[who->core->risc].start : timing->calendar.now;
 }
 
 bool pen_emu_load(const pen_emu *emu, pen_load *load) {
-    if (!emu->timing)
+    pen_timing *timing = pen_timing_of(emu);
+    if (!timing)
         return false;
-    pen_network *network = &emu->timing->network;
-    *load = emu->timing->load;
+    pen_network *network = &timing->network;
+    *load = timing->load;
     for (pen_grid_xy at = {0}; at.y < PEN_GRID_HEIGHT; at.y++) {
         for (at.x = 0; at.x < PEN_GRID_WIDTH; at.x++) {
             uint64_t *parts = load->cycles[at.y][at.x];
@@ -127,7 +131,7 @@ pen_status pen_timing_open(pen_emu *emu, bool wanted, pen_error *err) {
     PEN_TRY(pen_read_switch("PENROSE_TIMING", &wanted, err));
     if (!wanted)
         return PEN_OK;
-    if (emu->shuffler)
+    if (emu->bus.reorderer)
         return pen_fail(err, PEN_ERR_ARGUMENT,
                         "a chip cannot be both timed and seeded: each decides the order of events");
     pen_timing *timing =
@@ -136,6 +140,8 @@ pen_status pen_timing_open(pen_emu *emu, bool wanted, pen_error *err) {
         return pen_fail_no_memory(err);
     timing->observer = (pen_observer){
         .close = close_model,
+        .run = run,
+        .clock = read_clock,
         .packet = pen_endpoint_send,
         .reset = on_reset,
         .icache_invalidated = on_icache_invalidated,
@@ -144,7 +150,7 @@ pen_status pen_timing_open(pen_emu *emu, bool wanted, pen_error *err) {
     timing->calendar.now = 1;
     for (unsigned i = 0; i < PEN_TILES; i++) {
         pen_timed_tile *tile = &timing->tiles[i];
-        tile->tile = &emu->tiles[i];
+        tile->tile = &emu->array.tiles[i];
         tile->load = timing->load.cycles[tile->tile->noc0.y][tile->tile->noc0.x];
         for (pen_risc risc = 0; risc < PEN_RISC_COUNT; risc++)
             tile->cores[risc] = (pen_timed_core){
@@ -156,7 +162,6 @@ pen_status pen_timing_open(pen_emu *emu, bool wanted, pen_error *err) {
     for (pen_timed_tile *tile = timing->tiles; tile < timing->tiles + PEN_TILES; tile++)
         for (unsigned noc = 0; noc < PEN_NOC_COUNT && pen_grid_kind_at(tile->tile->noc0) == PEN_GRID_TENSIX; noc++)
             pen_station_at(&timing->network, noc, tile->tile->noc0)->l1 = &tile->l1;
-    pen_observer_add(emu, &timing->observer);
-    emu->timing = timing;
+    pen_emu_add_observer(emu, &timing->observer);
     return PEN_OK;
 }

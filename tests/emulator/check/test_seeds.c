@@ -4,7 +4,17 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "hw/arc.h"
+
 enum { SEEDS = 40, PAYLOAD = 5 };
+
+// A seeded board's firmware writes to these words, which BRISC's code must jump over.
+static program past_the_firmwares_words(void) {
+    program p = {0};
+    emit(&p, PEN_RV_JAL, ZERO, 0, 0, PEN_ARC_L1_END / sizeof *p.words);
+    p.count = PEN_ARC_L1_END / sizeof *p.words;
+    return p;
+}
 
 // Returns a mask of the seeds under which the receiver saw the payload.
 static uint64_t send_payload(uint32_t flag_channel) {
@@ -13,7 +23,7 @@ static uint64_t send_payload(uint32_t flag_channel) {
         char text[16];
         snprintf(text, sizeof text, "%u", seed);
         pen_emu *emu = open_scene("0", text);
-        program sender = {0}, receiver = {0};
+        program sender = past_the_firmwares_words(), receiver = sender;
         poke(emu, FIRST, LAST_WORD, PAYLOAD);
         emit_send(&sender, 0, (request){0, WRITE | VC(1), FIRST, SECOND, DATA, DATA, BUFFER_BYTES});
         emit_send(&sender, 0, (request){0, WRITE | VC(flag_channel), FIRST, SECOND, ONE, FLAG, 4});

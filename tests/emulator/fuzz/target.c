@@ -2,7 +2,7 @@
 #include <sanitizer/asan_interface.h>
 #include <stdlib.h>
 
-#include "emulator/chip.h"
+#include "emulator/chip/chip.h"
 #include "fuzz.h"
 
 enum { MAX_POLLS = 4, MAX_ACTIONS = 200, MAX_STATES = 8, FENCE_BYTES = 32 << 10 };
@@ -49,7 +49,7 @@ static bool write_host(void *context, uint64_t address, const void *data, uint32
 // A chip is one mapping, within which the address sanitizer knows no bounds. This gives it the unused bytes after the
 // L1 of the tile that runs most of the code.
 static void set_fence(bool closed) {
-    const uint8_t *end = emu->tiles[pen_tile_index(tile_at(0).x, 0)].l1 + PEN_L1_BYTES;
+    const uint8_t *end = emu->array.tiles[pen_tile_index(tile_at(0).x, 0)].l1 + PEN_L1_BYTES;
     if (closed)
         ASAN_POISON_MEMORY_REGION(end, FENCE_BYTES);
     else

@@ -1,7 +1,7 @@
 // Packers/FormatConversion.md lists the conversions. Settings that it does not describe are refused.
 #include "emulator/tensix/pack/plan.h"
 
-#include "emulator/fma.h"
+#include "emulator/common/fma.h"
 
 #define GET(name) pen_config_get(config, PEN_CFG_##name)
 

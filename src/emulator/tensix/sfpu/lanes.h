@@ -3,7 +3,7 @@
 #define PEN_EMULATOR_SFPU_LANES_H
 
 #include "base/arith.h"
-#include "emulator/fma.h"
+#include "emulator/common/fma.h"
 #include "emulator/tensix/sfpu/narrow_floats.h"
 #include "emulator/tensix/sfpu/sfpu.h"
 #include "hw/tensix_isa.h"

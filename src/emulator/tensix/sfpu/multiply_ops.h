@@ -115,9 +115,9 @@ PEN_INLINE vu32 widen_lut16(vu32 x) {
 
 typedef struct {
     lanes slope, x, offset;
-} line;
+} lut_terms;
 
-static void finish_lut(pen_sfpu *sfpu, pen_sfpu_op op, const line *l) {
+static void finish_lut(pen_sfpu *sfpu, pen_sfpu_op op, const lut_terms *l) {
     const terms t = {l->slope.part, l->x.part, l->offset.part, 0};
     lanes result;
     if (!host_any_mad(&result, t))
@@ -128,7 +128,7 @@ static void finish_lut(pen_sfpu *sfpu, pen_sfpu_op op, const line *l) {
 }
 
 static void run_SFPLUT(pen_sfpu *sfpu, pen_sfpu_op op) {
-    line l;
+    lut_terms l;
     EACH_PART_ROLLED(i) {
         l.x.part[i] = magnitude(read_part(sfpu, LUT_INPUT, i));
         vu32 entry = lut_entry(sfpu, LUT_SLOPES, i, l.x.part[i]);
@@ -139,7 +139,7 @@ static void run_SFPLUT(pen_sfpu *sfpu, pen_sfpu_op op) {
 }
 
 static void run_SFPLUTFP32(pen_sfpu *sfpu, pen_sfpu_op op) {
-    line l;
+    lut_terms l;
     EACH_PART_ROLLED(i) {
         vu32 x = magnitude(read_part(sfpu, LUT_INPUT, i));
         vu32 slope = lut_entry(sfpu, LUT_SLOPES, i, x), offset = lut_entry(sfpu, LUT_OFFSETS, i, x);

@@ -3,8 +3,8 @@
 #ifndef PEN_EMULATOR_NARROW_FLOATS_H
 #define PEN_EMULATOR_NARROW_FLOATS_H
 
-#include "emulator/fma.h"
-#include "emulator/vector_ops.h"
+#include "emulator/common/fma.h"
+#include "emulator/common/vector_ops.h"
 
 #define PEN_TOP_HALF 0xffff0000U
 #define PEN_F16_EXPONENT 0x7c000000U

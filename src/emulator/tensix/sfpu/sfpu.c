@@ -3,7 +3,7 @@
 
 #include <string.h>
 
-#include "emulator/fma.h"
+#include "emulator/common/fma.h"
 
 enum { MACRO_MISC_MASK = 0xfff, IMM16_MASK = 0xffff, PRNG_WARM_UP_STEPS = 32, PRNG_STEPS_WORTH_A_JUMP = 1000 };
 

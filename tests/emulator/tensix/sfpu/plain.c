@@ -4,7 +4,7 @@
 #include <stdlib.h>
 
 #include "base/arith.h"
-#include "emulator/fma.h"
+#include "emulator/common/fma.h"
 #include "hw/tensix_isa.h"
 
 #define SIGN PEN_F32_SIGN

@@ -5,7 +5,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "emulator/fma.h"
+#include "emulator/common/fma.h"
 #include "emulator/tensix/state.h"
 #include "hw/tile.h"
 #include "tests/support/test.h"
