@@ -172,6 +172,35 @@ static void host_memory_is_reached_on_the_calling_thread(void **state) {
     pen_emu_close(emu);
 }
 
+// The vendor's runtime turns them off when it opens a chip.
+static void an_ethernet_tiles_interrupts_can_only_be_off(void **state) {
+    (void)state;
+    const uint32_t tile = PEN_NOC_XY(20, 25), modes = 0xFFB14020, on = 1;
+    pen_emu *emu = open_chip("p150-140", 1);
+    for (uint32_t i = 0; i < 5; i++)
+        poke(emu, tile, modes + 4 * i, 0);
+    EXPECT_ERROR(try_write(emu, tile, modes, &on, sizeof on, &err), PEN_ERR_DEVICE, "interrupts are not emulated");
+    pen_emu_close(emu);
+}
+
+static void dram_reads_as_zeros_and_keeps_what_crosses_its_chunks(void **state) {
+    (void)state;
+    enum { CHUNK_BYTES = 2 << 20 };
+    pen_emu *emu = open_chip("p150-140", 1);
+    pen_error error;
+    poke(emu, FIRST, DATA + 60, 7);
+    poke(emu, FIRST, DATA + 64, 8);
+    assert_int_equal(peek(emu, BANK, CHUNK_BYTES), 0);
+    request write = {0, PEN_NOC_CMD_WRITE, FIRST, BANK, DATA, CHUNK_BYTES - 64, 128};
+    assert_int_equal(try_request(emu, FIRST, write, &error), PEN_OK);
+    request read = {0, PEN_NOC_CMD_READ, BANK, SECOND, CHUNK_BYTES - 64, DATA, 128};
+    assert_int_equal(try_request(emu, SECOND, read, &error), PEN_OK);
+    assert_int_equal(peek(emu, BANK, CHUNK_BYTES), 8);
+    assert_int_equal(peek(emu, SECOND, DATA + 60), 7);
+    assert_int_equal(peek(emu, SECOND, DATA + 64), 8);
+    pen_emu_close(emu);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(bad_options_are_refused),
@@ -180,6 +209,8 @@ int main(void) {
         cmocka_unit_test(chips_open_together_share_nothing),
         cmocka_unit_test(a_forked_child_has_its_own_chip_and_threads),
         cmocka_unit_test(host_memory_is_reached_on_the_calling_thread),
+        cmocka_unit_test(an_ethernet_tiles_interrupts_can_only_be_off),
+        cmocka_unit_test(dram_reads_as_zeros_and_keeps_what_crosses_its_chunks),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -1,6 +1,9 @@
 // The RISC-V cores: what ttsim cannot witness. Each test runs on translated code and on the interpreter.
 #include <stdlib.h>
 
+#include "hw/tensix_config.h"
+#include "hw/tensix_isa.h"
+#include "hw/tensix_modes.h"
 #include "rig.h"
 
 static int open_one(void **state) {
@@ -179,6 +182,53 @@ static void a_wait_for_the_wall_clock_skips_ahead(void **state) {
     assert_int_equal(peek(*state, FAR, RESULT), peek(*state, FIRST, RESULT));
 }
 
+static void two_cores_that_poll_the_wall_clock_both_advance(void **state) {
+    program endless = {0}, waiter = {0};
+    emit_load(&endless, T1, PEN_WALL_CLOCK_LOW);
+    emit(&endless, PEN_RV_JAL, ZERO, 0, 0, 0);
+    emit_constant(&waiter, A0, 100);
+    uint32_t top = waiter.count;
+    emit_load(&waiter, T1, PEN_WALL_CLOCK_LOW);
+    emit(&waiter, PEN_RV_ADDI, A0, A0, 0, -1U);
+    emit(&waiter, PEN_RV_BNE, 0, A0, ZERO, top);
+    emit_store_constant(&waiter, RESULT, 1);
+    start(*state, FIRST, PEN_BRISC, &endless);
+    start(*state, FIRST, PEN_TRISC2, &waiter);
+    for (unsigned call = 0; call < 100; call++)
+        EXPECT_OK(pen_emu_clock(*state, 10, NULL, &err));
+    assert_int_equal(peek(*state, FIRST, RESULT), 1);
+}
+
+// In each round TRISC1 waits for the other two, changes a bit of the configuration, and releases them to read it.
+static void a_mailbox_orders_the_configuration_before_it(void **state) {
+    enum { ROUNDS = 16 };
+    const uint32_t word = PEN_CFG_WORD(PEN_CFG_PACK_READ_32B);
+    const pen_risc readers[] = {PEN_TRISC0, PEN_TRISC2};
+    program writer = {0};
+    for (uint32_t round = 0; round < ROUNDS; round++) {
+        for (size_t i = 0; i < PEN_COUNT(readers); i++)
+            emit_load(&writer, A0, PEN_MAILBOX(readers[i]));
+        emit_store_constant(&writer, PEN_INSTRN_BUF_BASE, PEN_INSN(RMWCIB0, .index = word, .value = round, .mask = 1));
+        emit_load(&writer, A0, PEN_PC_BUF_BASE + PEN_PC_BUF_TENSIX_SYNC);
+        for (size_t i = 0; i < PEN_COUNT(readers); i++)
+            emit_store(&writer, PEN_MAILBOX(readers[i]), ZERO);
+    }
+    start(*state, FIRST, PEN_TRISC1, &writer);
+    for (size_t i = 0; i < PEN_COUNT(readers); i++) {
+        program reader = {0};
+        for (uint32_t round = 0; round < ROUNDS; round++) {
+            emit_store(&reader, PEN_MAILBOX(PEN_TRISC1), ZERO);
+            emit_load(&reader, ZERO, PEN_MAILBOX(PEN_TRISC1));
+            emit_load(&reader, A0, PEN_TENSIX_CFG_BASE + 4 * word);
+            emit_store(&reader, DATA + 4 * (i * ROUNDS + round), A0);
+        }
+        start(*state, FIRST, readers[i], &reader);
+    }
+    settle(*state);
+    for (uint32_t i = 0; i < PEN_COUNT(readers) * ROUNDS; i++)
+        assert_int_equal(peek(*state, FIRST, DATA + 4 * i), i % 2);
+}
+
 static void a_core_has_four_words_in_its_mailboxes(void **state) {
     program sender = {0}, receiver = {0};
     for (uint32_t i = 1; i <= PEN_MAILBOX_DEPTH + 1; i++) {
@@ -287,6 +337,8 @@ int main(void) {
         ON_A_CHIP(code_is_what_l1_holds),
         ON_A_CHIP(code_may_outgrow_its_cache),
         ON_A_CHIP(a_wait_for_the_wall_clock_skips_ahead),
+        ON_A_CHIP(two_cores_that_poll_the_wall_clock_both_advance),
+        ON_A_CHIP(a_mailbox_orders_the_configuration_before_it),
         ON_A_CHIP(a_core_has_four_words_in_its_mailboxes),
         ON_A_CHIP(reset_clears_registers_and_local_ram_unless_told_not_to),
         ON_A_CHIP(grevi_moves_bit_i_to_i_xor_its_operand),

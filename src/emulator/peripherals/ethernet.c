@@ -10,7 +10,8 @@ enum { PORT_DOWN = 2, VERSION_1_6_0 = 0x010600 };
 
 #define RESET_PC(core) (0xFFB14000U + 8 * (core))
 #define RESET_BIT(core) (1U << (11 + (core)))
-enum { CORES = 2 };
+#define INTERRUPT_MODES 0xFFB14020U
+enum { CORES = 2, INTERRUPTS = 5 };
 
 static void boot(pen_ethernet *tile) {
     tile->booted = true;
@@ -47,6 +48,12 @@ static pen_access serve(void *tiles, const pen_agent *who, pen_node node, const 
     if (address == RESET_PC(0) || address == RESET_PC(1)) {
         pen_transfer_copy(transfer, &tile->reset_pcs[address == RESET_PC(1)]);
         return PEN_ACCESS_DONE;
+    }
+    if (address - INTERRUPT_MODES < INTERRUPTS * sizeof(uint32_t)) {
+        uint32_t mode = 0; // off
+        pen_transfer_copy(transfer, &mode);
+        return mode ? pen_fault(who, PEN_UNSUPPORTED, "an Ethernet tile's interrupts are not emulated")
+                    : PEN_ACCESS_DONE;
     }
     if (address != PEN_SOFT_RESET)
         return pen_fault(who, PEN_UNSUPPORTED, "address 0x%llx of an Ethernet tile", (unsigned long long)address);

@@ -15,10 +15,25 @@ static uint32_t swap_sign_form(uint32_t value, uint32_t sign, bool store) {
     return sign | (-value & (sign - 1));
 }
 
+// Dest holds an 8-bit integer as an fp16 with a fixed exponent.
+static uint32_t convert_int8(bool is_signed, uint32_t value, bool store) {
+    enum { BYTE_SIGN = 0x80, SIGN = 0x8000, MAGNITUDE_SHIFT = 5, EXPONENT = 16 };
+    if (!store) {
+        uint32_t raw = PEN_DEST_TO_RAW(value), magnitude = raw >> MAGNITUDE_SHIFT & (is_signed ? INT8_MAX : UINT8_MAX);
+        return is_signed && raw & SIGN ? (uint8_t)-magnitude : magnitude;
+    }
+    uint32_t raw = value << MAGNITUDE_SHIFT | (value ? EXPONENT : 0);
+    if (is_signed && value & BYTE_SIGN) // the hardware leaves the top bit of the magnitude set
+        raw = SIGN | (swap_sign_form(value, BYTE_SIGN, true) << MAGNITUDE_SHIFT) | EXPONENT;
+    return PEN_DEST_FROM_RAW(raw);
+}
+
 // Between what a TRISC sees and what is stored, in either direction.
 static uint32_t convert(unsigned mode, uint32_t value, bool store) {
 #define RAW(x) (store ? PEN_DEST_FROM_RAW(x) : PEN_DEST_TO_RAW(x))
     unsigned type = mode >> TYPE_SHIFT;
+    if (type == AS_INT8)
+        return convert_int8(!(mode & (NO_SWIZZLE | UNSIGNED)), value, store);
     if (mode & NO_SWIZZLE)
         return type <= AS_INT32 ? RAW(value >> 16) << 16 | (value & UINT16_MAX) : RAW(value);
     switch (type) {
@@ -42,12 +57,12 @@ pen_tensix_result pen_aperture_access_dest(pen_tensix *tensix, pen_aperture_acce
     if (type >= TYPES)
         return PEN_FAIL_UNDEFINED(tensix, "RISC_DEST_ACCESS_CTRL selects format %u, which is reserved", type);
     bool wide = type <= AS_INT32;
-    if (type == AS_INT8 || access->bytes != (wide ? sizeof(uint32_t) : sizeof(uint16_t)))
-        return PEN_FAIL_UNSUPPORTED(tensix, "only single 16- and 32-bit datums of Dest can be accessed");
+    if (access->bytes != (wide ? sizeof(uint32_t) : type == AS_INT8 ? sizeof(uint8_t) : sizeof(uint16_t)))
+        return PEN_FAIL_UNSUPPORTED(tensix, "Dest can be accessed only one whole datum at a time");
     unsigned index = access->offset / access->bytes, row = index / PEN_ROW_DATUMS, column = index % PEN_ROW_DATUMS;
     unsigned shift = wide ? 0 : 16;
     if (access->store) {
-        uint32_t value = convert(mode, access->value & UINT32_MAX >> shift, true);
+        uint32_t value = convert(mode, access->value & UINT32_MAX >> (32 - 8 * access->bytes), true);
         pen_dest_write_datum(&tensix->dest, row, wide, column, value << shift);
     } else {
         uint32_t datums[PEN_ROW_DATUMS];

@@ -203,6 +203,49 @@ static void a_trisc_sees_dest_in_both_views(void **state) {
     assert_int_equal(low, 0x5678);
 }
 
+// The expected bits are those of Store8 and Load8 on the ISA page Dst.
+static void a_trisc_stores_bytes_to_dest(void **state) {
+    enum { AS_INT8 = 5 << 2, UNSIGNED = 2, AS_RAW_16_BITS = 4 << 2 | 1, DATUM = 19 };
+    rig *on = *state;
+    const struct {
+        uint32_t mode, byte, raw, loaded;
+    } cases[] = {
+        {AS_INT8, 0, 0, 0},
+        {AS_INT8, 5, 5 << 5 | 16, 5},
+        {AS_INT8, 0xFB, 0x8000 | 0x85 << 5 | 16, 0xFB},
+        {AS_INT8, 0x80, 0x8000 | 0xFF << 5 | 16, 0x81},
+        {AS_INT8 | UNSIGNED, 0xFB, 0xFB << 5 | 16, 0xFB},
+    };
+    for (size_t i = 0; i < PEN_COUNT(cases); i++) {
+        uint32_t loaded, raw;
+        rig_configure(on, PEN_CFG_RISC_DEST_ACCESS, cases[i].mode);
+        pen_tensix_store(on->tensix, PEN_TRISC0, 0, PEN_DEST_BASE + DATUM, 1, cases[i].byte | 0x1200);
+        pen_tensix_load(on->tensix, PEN_TRISC0, 0, PEN_DEST_BASE + DATUM, 1, &loaded);
+        rig_configure(on, PEN_CFG_RISC_DEST_ACCESS, AS_RAW_16_BITS);
+        pen_tensix_load(on->tensix, PEN_TRISC0, 0, PEN_DEST_BASE + 2 * DATUM, 2, &raw);
+        assert_int_equal(on->faults, 0);
+        assert_int_equal(loaded, cases[i].loaded);
+        assert_int_equal(raw, cases[i].raw);
+    }
+}
+
+static void an_unpacker_clears_both_banks_if_it_has_both(void **state) {
+    const uint32_t clear_both_of_srcb = 0x43800011;
+    rig *on = *state;
+    pen_src_bank *banks = on->tensix->src[PEN_SRCB].banks;
+    for (unsigned bank = 0; bank < PEN_SRC_BANKS; bank++)
+        pen_src_fill(&banks[bank], PEN_DATUM_BITS);
+    rig_push(on, 0, clear_both_of_srcb);
+    for (unsigned bank = 0; bank < PEN_SRC_BANKS; bank++) {
+        uint32_t datums[PEN_ROW_DATUMS];
+        pen_src_read(&banks[bank], PEN_SRC_ROWS - 1, datums);
+        assert_int_equal(datums[0], 0);
+    }
+    PUSH(on, 0, SETDVALID, .flip = PEN_SRC_B);
+    rig_push(on, 0, clear_both_of_srcb | PEN_INSN(UNPACR_NOP, .wait_like_unpacr = 1));
+    rig_expect_fault(on, "may still be reading one");
+}
+
 // Single rows go from Dest to SrcB, turn, and come back, which the fields' one-row modes allow.
 static void moves_single_rows(void **state) {
     rig *on = *state;
@@ -236,6 +279,8 @@ int main(void) {
         RIG_TEST(configuration_has_two_states_and_a_reset),
         RIG_TEST(brisc_feeds_and_awaits_a_trisc),
         RIG_TEST(a_trisc_sees_dest_in_both_views),
+        RIG_TEST(a_trisc_stores_bytes_to_dest),
+        RIG_TEST(an_unpacker_clears_both_banks_if_it_has_both),
         RIG_TEST(moves_single_rows),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

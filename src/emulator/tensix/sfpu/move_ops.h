@@ -55,16 +55,12 @@ static void exchange(pen_sfpu *sfpu, unsigned first, unsigned second, uint32_t m
 }
 
 static void swap_any(pen_sfpu *sfpu, pen_sfpu_op op) {
-    static const uint32_t vd_takes_minimum[] = {
-        [PEN_SFPSWAP_MIN_TO_VD] = 0xffffffff,
-        [PEN_SFPSWAP_MIN_ROWS_01] = 0x0000ffff,
-        [PEN_SFPSWAP_MIN_ROWS_02] = 0x00ff00ff,
-        [PEN_SFPSWAP_MIN_ROWS_03] = 0xff0000ff,
-        [PEN_SFPSWAP_MIN_ROW_0] = 0x000000ff,
-        [PEN_SFPSWAP_MIN_ROW_1] = 0x0000ff00,
-        [PEN_SFPSWAP_MIN_ROW_2] = 0x00ff0000,
-        [PEN_SFPSWAP_MIN_ROW_3] = 0xff000000,
-        [PEN_SFPSWAP_MAX_TO_VD] = 0,
+    // Every mode past these puts the maximum in VD, as PEN_SFPSWAP_MAX_TO_VD does.
+    static const uint32_t vd_takes_minimum[16] = {
+        [PEN_SFPSWAP_MIN_TO_VD] = 0xffffffff,   [PEN_SFPSWAP_MIN_ROWS_01] = 0x0000ffff,
+        [PEN_SFPSWAP_MIN_ROWS_02] = 0x00ff00ff, [PEN_SFPSWAP_MIN_ROWS_03] = 0xff0000ff,
+        [PEN_SFPSWAP_MIN_ROW_0] = 0x000000ff,   [PEN_SFPSWAP_MIN_ROW_1] = 0x0000ff00,
+        [PEN_SFPSWAP_MIN_ROW_2] = 0x00ff0000,   [PEN_SFPSWAP_MIN_ROW_3] = 0xff000000,
     };
     uint32_t swapped = sfpu->enabled;
     if (op.mod != PEN_SFPSWAP_ALWAYS) {

@@ -254,15 +254,20 @@ static pen_tensix_result unpacr_nop(pen_tensix *tensix, pen_tensix_thread *threa
     if (fields.mode == PEN_UNPACR_NOP_DELAY && !fields.flip)
         return PEN_TENSIX_DONE;
     unsigned highest_value = unpacker == PEN_SRCA ? PEN_CLEAR_TO_NEGATIVE_INF : PEN_CLEAR_TO_ZERO;
-    if (fields.mode != PEN_UNPACR_NOP_CLEAR || fields.value > highest_value || fields.both_banks || fields.one_format ||
+    if (fields.mode != PEN_UNPACR_NOP_CLEAR || fields.value > highest_value || fields.one_format ||
         fields.clear_count || fields.stream)
-        return PEN_FAIL_UNSUPPORTED(tensix, "only clearing one bank to zero, or one of SrcA to -Inf, is emulated");
+        return PEN_FAIL_UNSUPPORTED(tensix, "only clearing to zero, or SrcA to -Inf, is emulated");
     pen_src *src = &tensix->src[unpacker];
     PEN_TENSIX_TRY(
         pen_tensix_await_room(tensix, thread, unpacker, fields.wait_like_unpacr ? src->of_unpacker : src->of_matrix));
     if (fields.flip && src->of_unpacker->valid)
         return PEN_FAIL_UNDEFINED(tensix, "the bank that it hands over is already the matrix unit's");
+    pen_src_bank *other = pen_src_other(src, src->of_unpacker);
+    if (fields.both_banks && (other->valid || src->of_unpacker->valid)) // it has waited for only one
+        return PEN_FAIL_UNDEFINED(tensix, "it clears both banks, and the matrix unit may still be reading one");
     pen_src_fill(src->of_unpacker, fields.value ? PEN_DATUM_BITS : 0);
+    if (fields.both_banks)
+        pen_src_fill(other, fields.value ? PEN_DATUM_BITS : 0);
     if (fields.flip)
         hand_over(tensix, src, pen_config_get(thread->config, PEN_CFG_SECTION(PEN_CFG_UNPACK_OUT_FORMAT, unpacker)));
     return PEN_TENSIX_DONE;

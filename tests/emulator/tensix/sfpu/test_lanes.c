@@ -166,6 +166,8 @@ static void test_swap_sorts_and_carries_indices(void **state) {
         number_lanes(r->sfpu);
         RUN(r, SFPSWAP, .vc = 0, .vd = 1, .mod1 = PEN_SFPSWAP_MIN_ROW_2);
         EXPECT_LANES(r, 1, lane / 8 == 2 ? lane : 100 + lane);
+        RUN(r, SFPSWAP, .vc = 1, .vd = 0, .mod1 = 15); // as any mode past the named ones, the maximum to VD
+        EXPECT_LANES(r, 0, 100 + lane);
         RUN(r, SFPCONFIG, .vd = PEN_SFPU_CONFIG_LANE, .imm16 = 1 << PEN_SFPU_LANE_DEST_INDEX, .mod1 = 1);
         RUN(r, SFPSWAP, .vc = 3, .vd = 2, .mod1 = PEN_SFPSWAP_MAX_TO_VD);
         EXPECT_LANES(r, 2, 300 + lane);
