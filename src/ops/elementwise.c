@@ -12,9 +12,8 @@ enum { HALF_DEST_TILES = 4 };
 // With all of Dest, the SFPU waits while the results are packed. So half of it is tried first.
 static pen_status add_routine(pen_steps *steps, const pen_expression *expression, pen_format format, pen_map_args *args,
                               pen_map_work *work, pen_error *err) {
-    uint32_t unused = PEN_MAP_OPERANDS - args->operand_count;
-    pen_routine_site site = {format, HALF_DEST_TILES, (uint32_t *)(args->operands + args->operand_count),
-                             unused * sizeof *args->operands / sizeof(uint32_t)};
+    uint32_t used = args->operand_count * sizeof *args->operands / sizeof *args->words;
+    pen_routine_site site = {format, HALF_DEST_TILES, args->words + used, PEN_MAP_WORDS - used};
     pen_status status = args->operand_count > HALF_DEST_TILES ? PEN_ERR_UNSUPPORTED
                                                               : pen_routine_at(steps, expression, site, &args->routine,
                                                                                &work->buffer, &work->cycles, err);

@@ -11,17 +11,22 @@
 
 _Static_assert((int)PEN_ROUTINE_ADDR_MOD == (int)PEN_ADDR_MOD_NONE, "host and device must agree");
 
+// The first half of routine_fetch. The mover then waits for its reads, and pushes the buffer.
+PEN_INLINE void routine_request(const pen_routine *routine, uint32_t cb) {
+    pen_noc_read(pen_cb_page(cb).address, PEN_SELF->bank_xy[0], routine->address, routine->words * sizeof(uint32_t));
+}
+
 PEN_FUNCTION void routine_fetch(const pen_routine *routine, uint32_t cb) {
-    uint32_t to = pen_cb_page(cb).address, bytes = routine->words * sizeof(uint32_t);
-    if (!bytes)
+    if (!routine->words)
         return;
     if (routine->is_inline) {
         const uint32_t *from = (const uint32_t *)((const uint8_t *)routine + routine->address);
 #pragma nounroll
-        for (uint32_t end = to + bytes; to != end; to += sizeof(uint32_t))
+        for (uint32_t to = pen_cb_page(cb).address, end = to + routine->words * sizeof *from; to != end;
+             to += sizeof *from)
             PEN_WORD(to) = *from++;
     } else {
-        pen_noc_read(to, PEN_SELF->bank_xy[0], routine->address, bytes);
+        routine_request(routine, cb);
         pen_wait_reads();
     }
     pen_cb_push(cb);

@@ -6,8 +6,8 @@ PEN_INLINE sink map_sink(pen_layout layout, pen_dst dst) {
     return sink_over(layout, dst);
 }
 
-PEN_INLINE void map_results(const pen_map_args *args, pen_dst dst, sink results, uint32_t rows) {
-    routine_run(&args->routine, PEN_MAP_ROUTINE, dst, rows, results);
+PEN_INLINE void map_results(routine_entries routine, pen_dst dst, sink results, uint32_t rows) {
+    routine_apply(routine, dst, rows, results);
 }
 
 PEN_INLINE void map_fragment(const pen_map_args *args, pen_dst dst, sink results, map_place place) {

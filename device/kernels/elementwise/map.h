@@ -8,6 +8,7 @@
 // The buffers. Operand i has the buffer PEN_MAP_OPERAND + i.
 enum { PEN_MAP_ROUTINE, PEN_MAP_OUT, PEN_MAP_OPERAND };
 enum { PEN_MAP_OPERANDS = PEN_BUFFERS - PEN_MAP_OPERAND, PEN_MAP_BATCH_RANK = 6 };
+enum { PEN_MAP_WORDS = (PEN_ARGUMENT_BYTES - 96) / sizeof(uint32_t) };
 
 // An operand with fewer rows or columns of tiles than the output repeats.
 typedef struct {
@@ -25,7 +26,10 @@ typedef struct {
     uint32_t span_units, page_tiles;
     uint32_t half_tiles; // of a head that RoPE pairs by halves; else 0
     pen_routine routine;
-    pen_map_operand operands[PEN_MAP_OPERANDS]; // a short routine's words take the place of those that are not used
+    union {
+        pen_map_operand operands[PEN_MAP_OPERANDS];
+        uint32_t words[PEN_MAP_WORDS]; // a short routine follows the last operand
+    };
 } pen_map_args;
 
 static inline uint32_t pen_map_units(const pen_map_args *args) {

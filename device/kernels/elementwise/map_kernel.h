@@ -21,7 +21,7 @@ PEN_INLINE sink map_sink(pen_layout layout, pen_dst dst);
 // Both store the results for the first slot of an acquired half of Dest. The first runs on all three threads. The
 // second runs on the math thread, once each operand is in its slot.
 PEN_INLINE void map_fragment(const pen_map_args *args, pen_dst dst, sink results, map_place place);
-PEN_INLINE void map_results(const pen_map_args *args, pen_dst dst, sink results, uint32_t rows);
+PEN_INLINE void map_results(routine_entries routine, pen_dst dst, sink results, uint32_t rows);
 
 PEN_INLINE void map_load(const pen_map_args *args, pen_dst dst, uint32_t input, map_place place) {
     uint32_t broadcast = args->operands[input].broadcast;
@@ -34,7 +34,7 @@ PEN_INLINE void map_load_all(const pen_map_args *args, pen_dst dst, sink results
     for (uint32_t input = 0; input < args->operand_count; input++)
         map_load(args, slot(dst, input), input, place);
     if (PEN_IS_MATH)
-        map_results(args, dst, results, place.p.rows);
+        map_results(routine_find(&args->routine, PEN_MAP_ROUTINE), dst, results, place.p.rows);
 }
 
 // Columns count tiles.
@@ -116,21 +116,33 @@ PEN_INLINE void map_read_operand(const pen_map_args *args, const map_span *span,
     }
 }
 
-// The step starts early: the cores find their first span and take in the routine while the step before still runs.
-PEN_INLINE void map_await_turn(bool *has_turn) {
-    if (*has_turn)
-        return;
-    if (PEN_IS_READER)
-        pen_await_buffers();
-    pen_await_turn();
-    *has_turn = true;
+// In an early step, the cores find their first span and take in the routine while the step before still runs.
+PEN_INLINE bool map_is_early(void) {
+    return PEN_SELF->step->flags & PEN_STEP_EARLY;
 }
 
+PEN_INLINE void map_deliver_routine(bool *is_awaited) {
+    if (!*is_awaited)
+        return;
+    pen_wait_reads();
+    pen_cb_push(PEN_MAP_ROUTINE);
+    *is_awaited = false;
+}
+
+// A routine in DRAM is the reader's to fetch, since it must not queue behind the operands.
 PEN_READER void map_read(const pen_map_args *args) {
-    bool has_turn = false;
+    bool awaits_turn = map_is_early(), awaits_routine = args->routine.words && !args->routine.is_inline;
+    if (awaits_turn)
+        pen_await_buffers();
+    if (awaits_routine)
+        routine_request(&args->routine, PEN_MAP_ROUTINE);
     FOR_SPANS (span, args)
         FOR_PAGES (col, count, span.first, span.end, args->page_tiles) {
-            map_await_turn(&has_turn);
+            if (awaits_turn) {
+                map_deliver_routine(&awaits_routine);
+                pen_await_turn();
+                awaits_turn = false;
+            }
             for (uint32_t input = 0; input < args->operand_count; input++)
                 if (map_turns_page(&span, input, col))
                     map_read_operand(args, &span, input, col, count);
@@ -138,7 +150,9 @@ PEN_READER void map_read(const pen_map_args *args) {
             for (uint32_t input = 0; input < args->operand_count; input++)
                 if (map_turns_page(&span, input, col))
                     pen_cb_push(PEN_MAP_OPERAND + input);
+            map_deliver_routine(&awaits_routine);
         }
+    map_deliver_routine(&awaits_routine);
 }
 
 PEN_INLINE void map_compute_page(const pen_map_args *args, const map_span *span, uint32_t rows, uint32_t col,
@@ -146,7 +160,7 @@ PEN_INLINE void map_compute_page(const pen_map_args *args, const map_span *span,
     pen_tile out = pen_cb_reserve(PEN_MAP_OUT);
     uint32_t cols = pen_min(args->out.cols - col * PEN_TILE_WIDTH, count * PEN_TILE_WIDTH);
     bool folded = args->folded;
-    FOR_FRAGMENTS(i, count, folded) {
+    FOR_FRAGMENTS (i, count, folded) {
         fragment p = find_fragment(&args->out, rows, cols - i * PEN_TILE_WIDTH, folded);
         pen_dst dst = pen_dst_acquire();
         sink results = map_sink(out.layout, dst);
@@ -170,15 +184,19 @@ PEN_OUTLINE void map_plain_fragments(const pen_map_args *args, map_span *span, u
     uint32_t count = count_plain_fragments(p, cols);
     pen_layout layout = args->out.layout;
     span->first += count * (p.cols / PEN_TILE_WIDTH);
+    routine_entries routine = routine_find(&args->routine, PEN_MAP_ROUTINE);
+    bool needs_finish = (p.rows < PEN_TILE_WIDTH && !p.folded) || is_block_float(layout);
     pen_dst dst = first_half();
     for (; count; count--) {
         acquire_half();
 #pragma nounroll
         for (uint32_t input = 0; input < operands; input++)
             load_plain(slot(dst, input), broadcasts >> 2 * input & PEN_BROADCAST_SCALAR);
-        map_results(args, dst, map_sink(layout, dst), p.rows);
-        zero_plain_padding(dst, map_sink(layout, dst), p);
-        round_to_block_float(dst, p.rows, layout);
+        map_results(routine, dst, map_sink(layout, dst), p.rows);
+        if (__builtin_expect(needs_finish, false)) {
+            zero_plain_padding(dst, map_sink(layout, dst), p);
+            round_to_block_float(dst, p.rows, layout);
+        }
         dst = commit_half(dst);
     }
     end_halves(dst);
@@ -205,13 +223,13 @@ PEN_COMPUTE void map_compute(const pen_map_args *args) {
 }
 
 PEN_WRITER void map_write(const pen_map_args *args) {
-    routine_fetch(&args->routine, PEN_MAP_ROUTINE);
-    bool has_turn = false;
+    if (args->routine.is_inline)
+        routine_fetch(&args->routine, PEN_MAP_ROUTINE);
+    if (map_is_early())
+        pen_await_turn();
     FOR_SPANS (span, args)
-        FOR_PAGES (col, count, span.first, span.end, args->page_tiles) {
-            map_await_turn(&has_turn);
+        FOR_PAGES (col, count, span.first, span.end, args->page_tiles)
             stream_out(PEN_MAP_OUT, &args->out, span.row, col, count);
-        }
 }
 
 #endif

@@ -10,8 +10,8 @@ PEN_INLINE sink map_sink(pen_layout layout, pen_dst dst) {
 }
 
 // The SFPU loads even and odd columns apart, so neighbours meet in one lane.
-PEN_INLINE void map_results(const pen_map_args *args, pen_dst dst, sink results, uint32_t rows) {
-    (void)args;
+PEN_INLINE void map_results(routine_entries routine, pen_dst dst, sink results, uint32_t rows) {
+    (void)routine;
     const pen_vreg values = PEN_T0_PAIR, even = pen_side(values, 0), odd = pen_side(values, 1);
     const pen_vreg cosine = pen_side(other, 0), sine = pen_side(other, 1);
     pen_sfpu_begin();

@@ -104,5 +104,10 @@ value pen_lower_terms(pen_sfpu_code *code, const pen_expression *expression, pen
     value result = input_as(&l, only_converts ? last->inputs[0] : expression->term_count - 1, format);
     if (format == PEN_BOOL)
         return pen_build_conversion(code, result, PEN_BOOL, PEN_FP32);
+    // An approximation lies on a tie only by chance, so there half a unit is simply added: 1 instruction and not 4.
+    bool is_approximate = last->kind == PEN_TERM_FUNCTION && routines[last->function].types == PEN_ON_FLOATS &&
+                          last->function != PEN_DIVIDE;
+    if (format == PEN_BF16 && is_approximate && node_of(code, result)->facts & PEN_IS_SETTLED)
+        return int_add(code, result, bits(code, 0x8000));
     return format == PEN_BF16 ? pen_build_bf16_rounding(code, result) : result;
 }
