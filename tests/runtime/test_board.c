@@ -52,8 +52,9 @@ static void compute(bool softmax, outcome *result) {
     uint64_t seed = 1, start;
     for (size_t i = 0; i < PEN_COUNT(result->values); i++)
         result->values[i] = (float)(test_random(&seed) % 64) / 16;
-    const pen_matrix matrix = {result->values, PEN_FP32, SIDE, SIDE, SIDE, 1};
-    const pen_tensor_spec spec = {PEN_SHAPE(SIDE, SIDE), .format = softmax ? PEN_BF16 : PEN_BFP8};
+    size_t cols = softmax ? 2 * SIDE : SIDE, rows = PEN_COUNT(result->values) / cols; // several tiles for each core
+    const pen_matrix matrix = {result->values, PEN_FP32, rows, cols, (ptrdiff_t)cols, 1};
+    const pen_tensor_spec spec = {PEN_SHAPE(rows, cols), .format = softmax ? PEN_BF16 : PEN_BFP8};
     const pen_matmul_options options = {.fidelity = PEN_HIFI2, .bf16_sums = true, .cores = 1};
     pen_tensor *in, *out;
     pen_program *program;

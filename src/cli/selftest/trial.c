@@ -104,6 +104,7 @@ static pen_status time_trial(pen_device *device, const selftest_case *test, tria
                              double *cycles, pen_error *err) {
     double once = 0, often = 0;
     PEN_TRY(prepare_trial(device, test, job, err));
+    pen_program_set_optimized(job->program, false); // the repeats are not to be merged or dropped
     PEN_TRY(least_cycles(device, job->program, runs, &once, err));
     for (uint32_t i = 0; i < repeats; i++)
         PEN_TRY(test->record(job->program, job->tensors, test, err));
