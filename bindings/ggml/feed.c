@@ -110,7 +110,7 @@ static pen_status fill(const pg_feed_request *request, const pen_matrix *matrix,
             list_angles(request, (float)integer_at(request, row % request->served[2], 0, 0), values);
         else
             for (int64_t col = 0; col < request->ne[0]; col++)
-                values[col] = mask_at(request, row, col) == 0 ? 0 : PEN_HIDDEN_SCORE;
+                values[col] = mask_at(request, row, col);
     }
     return PEN_OK;
 }

@@ -7,7 +7,7 @@
 typedef enum {
     PG_FEED_ROWS,   // indices into a batch of matrices, as uint32 indices into all their rows
     PG_FEED_ANGLES, // positions, as the cosines and sines that pen_rope takes
-    PG_FEED_MASK,   // a mask, as the position of its first row if it is causal, and else with no infinities
+    PG_FEED_MASK,   // a mask, as the position of its first row if it is causal, and else as a tensor
 } pg_feed_kind;
 
 // Requests are compared by their bytes, so that all layers share one feed.

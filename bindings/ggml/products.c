@@ -6,7 +6,8 @@
 enum { WIDEST_HEAD = 256 };           // pen_attention's limit
 enum { SCALE, ALIBI_BIAS, SOFT_CAP }; // attention's parameters
 
-#define LEAST_SCALE 0x1p-16f // at which PEN_HIDDEN_SCORE still leaves a key no weight
+#define LEAST_SCALE 0x1p-100f // pen_attention's limits
+#define MOST_SCALE 0x1p100f
 
 // ggml multiplies each matrix of `shared` with a run of neighbouring matrices of `own`, in both batch dimensions.
 // With each of them split in two, that is NumPy's broadcasting.
@@ -131,7 +132,7 @@ static bool suits_one_step(const ggml_tensor *node, attention a) {
     int64_t width = a.keys->ne[0], tokens = a.queries->ne[1];
     return node->ne[3] == 1 && width % PEN_TILE == 0 && width <= WIDEST_HEAD && a.values->ne[0] == width &&
            a.mask->ne[1] == tokens && a.mask->ne[0] % PEN_TILE == 0 && tokens <= a.mask->ne[0] &&
-           scale >= LEAST_SCALE && isfinite(scale);
+           scale >= LEAST_SCALE && scale <= MOST_SCALE;
 }
 
 // False, with nothing recorded, if pen_attention_apart cannot do this node.

@@ -45,8 +45,7 @@ enum {
     OP(rope,             like_input,     0)                   \
     OP(rope_halves,      like_input,     0)                   \
     OP(cache_append,     nothing,        0)                   \
-    OP(attention,        like_input,     PEN_READS_SOME_ROWS) \
-    OP(attention_apart,  like_input,     PEN_READS_SOME_ROWS) \
+    OP(attention,        attention,      PEN_READS_SOME_ROWS) \
     OP(causal_conv1d,    like_input,     PEN_WANTS_ROWS)      \
     OP(gated_delta_rule, like_input,     PEN_WANTS_ROWS)
 // clang-format on
@@ -85,6 +84,10 @@ typedef struct {
         pen_rows_attributes rows;
     };
 } pen_node;
+
+// An attention node from its spec, and back. With a token, the keys and the values are its state.
+pen_node pen_attention_node(pen_tensor *out, const pen_attention_spec *spec);
+pen_attention_spec pen_attention_spec_of(const pen_node *node);
 
 typedef pen_status pen_emitter(pen_steps *steps, const pen_node *node, pen_error *err);
 

@@ -11,9 +11,48 @@ pen_status pen_lower_rope_halves(pen_steps *steps, pen_tensor *out, const pen_te
                                  pen_error *err);
 pen_status pen_lower_cache_append(pen_steps *steps, pen_tensor *cache, const pen_tensor *keys_and_values,
                                   pen_number position, pen_error *err);
-pen_status pen_lower_attention(pen_steps *steps, pen_tensor *out, const pen_tensor *queries, const pen_tensor *cache,
-                               pen_number position, float scale, pen_error *err);
-pen_status pen_lower_attention_apart(pen_steps *steps, pen_tensor *out, const pen_tensor *queries,
-                                     const pen_attention_inputs *inputs, pen_error *err);
+
+// Checks a cache, and that `rows` are whole heads that could fit in it.
+pen_status pen_check_cache(const char *op, const pen_tensor *cache, const pen_tensor *rows, pen_error *err);
+
+// What the step for one query of one sequence can do first. Each is one row, in fp32 or bf16, with heads of whole
+// tiles.
+typedef struct {
+    const pen_tensor *keys, *values; // are appended to the attention's keys and values
+    const pen_tensor *angles;        // optional: pen_rope of the queries and of the new keys, which stay as they are
+    const pen_tensor *indices;       // optional: the row to write, as for pen_put_rows; else it is the position's
+} pen_attention_token;
+
+// Every form of attention.
+typedef struct {
+    const pen_tensor *queries, *keys;
+    const pen_tensor *values; // NULL if `keys` is a cache
+    const pen_tensor *mask;   // optional: floats that broadcast to [batches..., heads, queries, keys]
+    uint32_t heads;           // of queries, side by side in a row; 0 for [batches..., heads, rows, width]
+    float scale;
+    bool causal;
+    bool needs_key; // a query that sees no key fails the run, where a plain softmax would give NaN; else it gives zeros
+    pen_number position;           // of the first query, if causal
+    uint32_t first_key, key_count; // rows of the keys: a multiple of 32, and 0 for all after that
+    pen_attention_token token;     // all NULL if there is none
+} pen_attention_spec;
+
+typedef struct {
+    uint32_t batches, heads, key_heads;
+    uint32_t queries, keys;
+    uint32_t width, value_width;
+} pen_attention_shape;
+
+// Checks that the tensors fit together, in whatever formats they are.
+pen_status pen_attention_find_shape(const pen_attention_spec *spec, pen_attention_shape *shape, pen_error *err);
+
+// The shape and the format that the result has unless the caller chooses them.
+pen_tensor_spec pen_attention_result(const pen_attention_spec *spec, const pen_attention_shape *shape);
+
+// Fails for what the kernels do not take: keys or values in fp32, heads over 256 wide, or a scale that is not positive.
+pen_status pen_attention_check_fused(const pen_attention_spec *spec, const pen_attention_shape *shape, pen_error *err);
+
+// One step, and others for tensors that need staging. It refuses a token that the one step cannot take.
+pen_status pen_lower_attention(pen_steps *steps, pen_tensor *out, const pen_attention_spec *spec, pen_error *err);
 
 #endif

@@ -36,7 +36,15 @@ from .ops import (
     sum,
     topk,
 )
-from .sequence import attention, attention_apart, cache_append, causal_conv1d, gated_delta_rule, rope
+from .sequence import (
+    attention,
+    attention_apart,
+    cache_append,
+    causal_conv1d,
+    gated_delta_rule,
+    rope,
+    scaled_dot_product_attention,
+)
 from .shards import Operand, Piece, Plan
 from .tensor import Tensor
 
@@ -83,6 +91,7 @@ __all__ = [
     "rsqrt",
     "sample",
     "scale",
+    "scaled_dot_product_attention",
     "sigmoid",
     "silu",
     "softmax",

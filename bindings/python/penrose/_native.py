@@ -175,6 +175,10 @@ class Sampling(ctypes.Structure):
     ]
 
 
+class AttentionOptions(ctypes.Structure):
+    _fields_ = [("mask", c_void_p), ("scale", c_float), ("causal", c_bool), ("heads", c_uint32)]
+
+
 class AttentionInputs(ctypes.Structure):
     _fields_ = [
         ("keys", c_void_p),

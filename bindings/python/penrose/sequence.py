@@ -3,7 +3,7 @@
 import math
 from ctypes import byref, c_float
 
-from ._native import AttentionInputs, ConvOptions, DeltaInputs, unsigned
+from ._native import AttentionInputs, AttentionOptions, ConvOptions, DeltaInputs, unsigned
 from .handle import Variable, number, optional, pointer
 from .ops import function_code, result_format, run
 from .tensor import Tensor
@@ -49,12 +49,38 @@ def attention_apart(
 ) -> Tensor:
     """Attention over bf16 matrices of [context, key heads x `width`], whose sequence starts at row `first`.
 
-    It is causal, as `attention` is, unless there is a mask. That is added to the scores before the scale.
+    It is causal, as `attention` is, unless there is a mask, whose last dimension is then the number of keys.
+    Floats are added to the scores after the scale, and bools are true where a query sees a key.
     """
     width, first = unsigned("a head's width", width), unsigned("the first row", first)
     scale = 1 / math.sqrt(width or 1) if scale is None else scale
     inputs = AttentionInputs(pointer(keys), pointer(values), width, first, scale, number(position), optional(mask))
     return run("pen_attention_apart", queries, byref(inputs), format=format)
+
+
+def scaled_dot_product_attention(
+    query: Tensor,
+    key: Tensor,
+    value: Tensor,
+    attn_mask: Tensor | None = None,
+    *,
+    is_causal: bool = False,
+    scale: float | None = None,
+    heads: int | None = None,
+    format: str | None = None,
+) -> Tensor:
+    """PyTorch's, over [batches..., heads, rows, width]; neighbouring query heads may share a key head.
+
+    With `heads`, the tensors are [batches..., rows, heads x width], as projections give them.
+    """
+    count = unsigned("the number of heads", heads or 0)
+    query_cols, key_cols, value_cols = (x.shape[-1] if x.ndim else 1 for x in (query, key, value))
+    scale = 1 / math.sqrt(query_cols // (count or 1) or 1) if scale is None else scale
+    options = AttentionOptions(optional(attn_mask), scale, is_causal, count)
+    shape = (*query.shape[:-1], query_cols * value_cols // (key_cols or 1))
+    format = format or ("fp32" if "fp32" in (key.format, value.format) else None)
+    arguments = pointer(key), pointer(value), byref(options)
+    return run("pen_scaled_dot_product_attention", query, *arguments, format=format, shape=shape)
 
 
 def causal_conv1d(

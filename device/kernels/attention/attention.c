@@ -1,159 +1,210 @@
-// Causal grouped-query attention over a KV cache. The softmax runs along with the keys, a block at a time, so L1 use
-// does not grow with the context. Scores, weights and the output stay in Dest from the first block to the last.
-#include "device/kernels/attention/attention_mover.h"
+// Attention for many queries. The softmax runs along with the keys, so L1 use does not grow with their number.
+//
+// A stage (stages.h) scores one query block against a few tiles of keys. While the SFPU turns those scores into
+// weights, the matrix unit adds the stage before to the weighted sums, and scores the next. Dest, in tiles of 16 rows:
+//
+//     | weighted sums | scores, then mask | scores, then mask | notes |
+#include "device/kernels/attention/exact_scores.h"
+#include "device/kernels/attention/masks.h"
+#include "device/kernels/attention/movers.h"
 
-// The scratch half of Dest holds a block's scores, and then for each group of rows two vectors: minus the largest
-// scaled score so far, and each lane's share of the sum of the weights.
-PEN_INLINE pen_dst tile(pen_dst first, uint32_t index) {
-    return pen_dst_at(first, PEN_ATTENTION_ROWS, index);
-}
-PEN_INLINE pen_dst scores(uint32_t index) {
-    return tile(pen_dst_scratch(), index);
-}
-PEN_INLINE pen_dst running_shift(uint32_t row) {
-    return scores(PEN_ATTENTION_KEY_TILES) + row;
-}
-PEN_INLINE pen_dst running_sum(uint32_t row) {
-    return running_shift(row) + PEN_SFPU_ODD_COLUMNS;
-}
+enum { SUMS = 0, DEST_HALF_TILES = NOTES / HALF_TILE };
+enum { SUMS_ADDED = FIRST_FREE_SEMAPHORE };
 
-#define FOR_ROW_VECTORS(at, first, count, row)                                                                  \
-    for (uint32_t at##_tile = 0; at##_tile < (count); at##_tile++)                                              \
-        for (uint32_t at##_vector = 0, at;                                                                      \
-             at = tile(first, at##_tile) + (row) + pen_vector_at(at##_vector), at##_vector < PEN_GROUP_VECTORS; \
-             at##_vector++)
+// The keys of one stage.
+typedef struct {
+    uint32_t first_key, tiles;
+    uint32_t rows;   // of the query block; 0 for no stage
+    bool is_last;    // for that block
+    pen_tile values; // of its first key
+} key_block;
 
-// Gives the keys that lie after a query's own position the score -infinity.
-PEN_INLINE void mask_later_keys(piece p, uint32_t row, uint32_t first_key, uint32_t count) {
-    int32_t visible = p.position + (p.rows_are_heads ? 0 : row) + 1 - first_key;
-    if (visible >= (int32_t)(count * PEN_TILE_WIDTH))
-        return;
-    pen_sfpu_set(PEN_V0, -__builtin_inff());
-    if (p.rows_are_heads)
-        pen_sfpu_copy(PEN_V1, PEN_ZERO);
-    else
-        pen_sfpu_lane_rows(PEN_V1);
-    pen_sfpu_lane_columns(PEN_V2);
-    pen_sfpu_subtract_from(PEN_V1, PEN_V2);
-    FOR_ROW_VECTORS (at, scores(0), count, row)
-        pen_sfpu_store_from(at, PEN_V0, PEN_V1, visible - at_tile * PEN_TILE_WIDTH - pen_vector_column(at_vector));
-}
+typedef struct {
+    const pen_attention_problem *problem;
+    stages stages;
+    horizon horizon;
+    uint32_t block_tiles; // the most keys in a stage
+    key_block pending;    // the stage before, whose weights have yet to be added to the sums
+    bool has_bad_keys;    // these two are of the span
+    uint32_t bad_keys[PEN_ATTENTION_SPAN_TILES];
+} pipeline;
 
-PEN_INLINE void scale_rows(pen_dst out, uint32_t head_tiles, uint32_t row, pen_vreg factor) {
-    FOR_ROW_VECTORS (at, out, head_tiles, row) {
-        pen_sfpu_load(PEN_V1, at);
-        pen_sfpu_mul(PEN_V1, PEN_V1, factor);
-        pen_sfpu_store(at, PEN_V1);
-    }
-}
-
-// Turns a group's scores into weights, and brings its earlier sums to the new largest score.
-PEN_INLINE void weigh_group(const pen_attention_args *args, pen_dst out, uint32_t row, uint32_t count, bool first) {
-    const pen_vreg x = PEN_V0, scale = PEN_V2, shift = PEN_V3, sum = PEN_V4;
-    pen_sfpu_set(shift, -__builtin_inff());
-    FOR_ROW_VECTORS (at, scores(0), count, row) {
-        pen_sfpu_load(x, at);
-        pen_sfpu_order(x, shift);
-    }
-    pen_sfpu_row_max(shift);
-    pen_sfpu_set(scale, args->scale);
-    pen_sfpu_msub(shift, shift, scale, PEN_ZERO);
-    if (first) {
-        pen_sfpu_copy(sum, PEN_ZERO);
-    } else {
-        pen_sfpu_load(x, running_shift(row));
-        pen_sfpu_copy(PEN_V1, x);
-        pen_sfpu_order(shift, PEN_V1);
-        pen_sfpu_sub(x, shift, x);
-        pen_sfpu_exp2(x);
-        pen_sfpu_load(sum, running_sum(row));
-        pen_sfpu_mul(sum, sum, x);
-        scale_rows(out, pen_tiles_across(&args->cache), row, x);
-    }
-    FOR_ROW_VECTORS (at, scores(0), count, row) {
-        pen_sfpu_load(x, at);
-        pen_sfpu_mad(x, x, scale, shift);
-        pen_sfpu_exp2(x);
-        pen_sfpu_round_bf16(x); // the sum must be of the weights as the matrix unit will see them
-        pen_sfpu_add(sum, sum, x);
-        pen_sfpu_store(at, x);
-    }
-    pen_sfpu_store(running_shift(row), shift);
-    pen_sfpu_store(running_sum(row), sum);
-}
-
-PEN_INLINE void start_scores(const pen_attention_args *args, piece p, uint32_t count) {
-    if (!args->mask.layout) {
-        pen_dst_clear(scores(0), PEN_ATTENTION_ROWS, count);
-        return;
-    }
-    pen_tile mask = pen_cb_wait(PEN_ATTENTION_MASK);
-    for (uint32_t i = 0; i < count; i++)
-        pen_load_broadcast(scores(i), PEN_ATTENTION_ROWS, pen_tile_at(mask, i),
-                           p.rows_are_heads ? PEN_BROADCAST_ROW : 0);
-    pen_cb_pop(PEN_ATTENTION_MASK);
-}
-
-enum { ALL_PASSES = 4 };
-
-PEN_FUNCTION void attend_block(const pen_attention_args *args, piece p, pen_dst out, uint32_t first, uint32_t count) {
-    uint32_t head_tiles = pen_tiles_across(&args->cache);
-    pen_block keys = {pen_cb_wait(PEN_ATTENTION_CACHE), head_tiles, count, 1, head_tiles, true};
-    start_scores(args, p, count);
-    pen_matmul_init(p.rows, ALL_PASSES, true);
-    pen_matmul(scores(0), pen_cb_page(PEN_ATTENTION_QUERY), &keys);
-    pen_cb_pop(PEN_ATTENTION_CACHE);
-    if (PEN_IS_MATH) {
-        pen_sfpu_begin();
-        PEN_FOR_GROUPS (row, p.rows) {
-            if (!args->mask.layout)
-                mask_later_keys(p, row, first * PEN_TILE_WIDTH, count);
-            weigh_group(args, out, row, count, first == 0);
-        }
-    }
-    pen_block values = {pen_cb_wait(PEN_ATTENTION_CACHE), count, head_tiles, head_tiles, 1, false};
-    pen_matmul_init(p.rows, ALL_PASSES, false);
-    pen_matmul_from_dest(out, scores(0), p.rows, &values);
-    pen_cb_pop(PEN_ATTENTION_CACHE);
-}
-
-PEN_INLINE void divide_by_sums(pen_dst out, uint32_t head_tiles, uint32_t rows) {
-    pen_sfpu_begin();
+// Divides the sums of a query block by their weights, and packs them.
+PEN_INLINE void finish_query_block(const pen_attention_problem *problem, uint32_t rows) {
     PEN_FOR_GROUPS (row, rows) {
-        pen_sfpu_load(PEN_V0, running_sum(row));
-        pen_sfpu_row_sum(PEN_V0);
-        pen_sfpu_reciprocal(PEN_V0);
-        scale_rows(out, head_tiles, row, PEN_V0);
+        invert_sum(STATES + row, RUN_ALARM, problem->needs_key);
+        scale_sums(SUMS + row, problem->value_tiles);
     }
+    for (uint32_t i = 0; rows < PEN_ATTENTION_ROWS && i < problem->value_tiles; i++)
+        pen_sfpu_fill_padding(SUMS + i * HALF_TILE, PEN_ATTENTION_ROWS, rows, PEN_TILE_WIDTH, PEN_ZERO);
+    pen_tile page = pen_cb_reserve(PEN_ATTENTION_OUT);
+    begin_packing();
+    for (uint32_t i = 0; i < problem->value_tiles; i++)
+        pen_pack_tile(pen_tile_at(page, i), SUMS + i * HALF_TILE);
+    pen_cb_push(PEN_ATTENTION_OUT);
 }
 
-PEN_INLINE void attend(const pen_attention_args *args, piece p, uint32_t head_tiles) {
-    pen_cb_wait(PEN_ATTENTION_QUERY);
-    pen_dst out = pen_dst_acquire();
-    FOR_KEY_BLOCKS (first, count, p.key_tiles)
-        attend_block(args, p, out, first, count);
-    pen_cb_pop(PEN_ATTENTION_QUERY);
-    if (PEN_IS_MATH)
-        divide_by_sums(out, head_tiles, p.rows);
-    for (uint32_t i = 0; i < head_tiles && !p.rows_are_heads; i++)
-        pen_zero_padding(tile(out, i), PEN_ATTENTION_ROWS, p.rows, PEN_TILE_WIDTH);
-    pen_pack_page(PEN_ATTENTION_OUT, out, head_tiles);
+// Each thread's share of the pending stage's end. The math thread has waited for its weights, which are at `weights`.
+PEN_FUNCTION void add_pending(pipeline *p, pen_dst weights) {
+    const key_block *block = &p->pending;
+    if (!block->rows)
+        return;
+    if (PEN_IS_PACK) {
+        await_semaphore(SUMS_ADDED);
+        if (block->is_last)
+            finish_query_block(p->problem, block->rows);
+    } else {
+        if (!block->first_key)
+            pen_dst_clear(SUMS, PEN_ATTENTION_ROWS, p->problem->value_tiles);
+        pen_matmul_init(block->rows, WEIGHT_PASSES, false);
+        add_weighted_values(SUMS, weights, block->rows, block->tiles, block->values, p->problem->value_tiles);
+        if (PEN_IS_MATH)
+            pen_tensix_post(SUMS_ADDED, PEN_WAIT_MATRIX);
+    }
+    p->pending.rows = 0;
+}
+
+PEN_INLINE void drain(pipeline *p) {
+    await_last_stage(&p->stages);
+    add_pending(p, p->stages.other);
+}
+
+PEN_INLINE pen_dst mask_place(const pipeline *p) {
+    return p->stages.buffer + p->block_tiles * HALF_TILE;
+}
+
+// Masks the scores of a group of rows, which starts with the query `query`.
+PEN_INLINE void mask_scores(const pipeline *p, const key_block *keys, uint32_t row, uint32_t query) {
+    const pen_attention_problem *problem = p->problem;
+    pen_dst scores = p->stages.buffer + row;
+    const uint32_t *bad_keys = p->bad_keys;
+    if (p->has_bad_keys) {
+        bad_keys += keys->first_key / PEN_TILE_WIDTH % problem->span_tiles;
+        mark_bad_keys(scores, keys->tiles, bad_keys, false);
+    }
+    if (has_mask(problem)) {
+        bool is_one_row = PEN_LAYOUT_HEIGHT(problem->mask.tiles.layout) == 1;
+        if (is_one_row && !row)
+            spread_mask(mask_place(p), keys->tiles);
+        add_mask(scores, mask_place(p) + (is_one_row ? 0 : row), is_one_row, keys->tiles, problem->scale);
+    }
+    if (problem->causal)
+        hide_keys_from(scores, keys->tiles, p->horizon.position + query + 1 - keys->first_key, true);
+    hide_keys_from(scores, keys->tiles, p->horizon.keys - keys->first_key, false);
+    if (p->has_bad_keys)
+        mark_bad_keys(scores, keys->tiles, bad_keys, true);
+}
+
+// The pack thread's work in a stage. It finds the maxima first, while the matrix unit is at work on the sums.
+PEN_INLINE void softmax_stage(pipeline *p, const key_block *keys, uint32_t first_query) {
+    const pen_attention_problem *problem = p->problem;
+    pen_dst scores = p->stages.buffer;
+    PEN_FOR_GROUPS (row, keys->rows) {
+        mask_scores(p, keys, row, first_query + row);
+        find_row_max(scores + row, keys->tiles);
+        pen_sfpu_store(NEWEST_MAX + row, PEN_V3);
+    }
+    add_pending(p, 0);
+    PEN_FOR_GROUPS (row, keys->rows) {
+        pen_sfpu_load(PEN_V3, NEWEST_MAX + row);
+        if (keys->first_key)
+            raise_max(STATES + row, SUMS + row, problem->value_tiles, problem->power_scale);
+        else
+            start_state(STATES + row);
+    }
+    prepare_weights(problem->power_scale);
+    PEN_FOR_GROUPS (row, keys->rows)
+        weigh_scores(scores + row, keys->tiles, STATES + row);
+}
+
+// Takes the query block at the front of its buffer through a span. `split` is as for add_scores.
+PEN_INLINE void attend_block(pipeline *p, query_block block, uint32_t span_key, uint32_t split) {
+    const pen_attention_problem *problem = p->problem;
+    uint32_t tiles = tiles_in_span(problem, span_key, block.keys), width = problem->key_tiles;
+    pen_tile queries = pen_cb_page(PEN_ATTENTION_QUERIES), keys = pen_cb_page(PEN_ATTENTION_SPANS);
+    pen_tile values = pen_cb_page_ahead(PEN_ATTENTION_SPANS, 1);
+    if (split)
+        drain(p);
+    for (uint32_t left = split; left; left &= left - 1)
+        split_queries(&p->stages, pen_tile_at(queries, __builtin_ctz(left)));
+    for (uint32_t first = 0; first < tiles; first += p->block_tiles) {
+        key_block stage = {span_key + first * PEN_TILE_WIDTH, pen_min(tiles - first, p->block_tiles), block.rows, false,
+                           pen_tile_at(values, first * problem->value_tiles)};
+        stage.is_last = stage.first_key + stage.tiles * PEN_TILE_WIDTH >= block.keys;
+        if (!PEN_IS_PACK) {
+            pen_dst_clear(p->stages.buffer, PEN_ATTENTION_ROWS, stage.tiles);
+            pen_matmul_init(block.rows, SCORE_PASSES, true);
+            add_scores(p->stages.buffer, queries, split, pen_tile_at(keys, first * width), stage.tiles, width);
+            if (has_mask(problem))
+                load_mask(&p->stages, mask_place(p), pen_tile_at(pen_cb_wait(PEN_ATTENTION_MASK), first), stage.tiles);
+        }
+        hand_over_stage();
+        if (PEN_IS_PACK)
+            softmax_stage(p, &stage, block.first_row);
+        end_stage(&p->stages);
+        add_pending(p, p->stages.buffer);
+        p->pending = stage;
+    }
+    if (has_mask(problem))
+        pen_cb_pop(PEN_ATTENTION_MASK);
+    for (uint32_t left = split; left; left &= left - 1)
+        pen_cb_pop(PEN_ATTENTION_SPLIT_QUERIES);
+    if (p->pending.is_last)
+        pen_cb_pop(PEN_ATTENTION_QUERIES);
+}
+
+PEN_INLINE void attend_span(const pen_attention_args *args, pipeline *p, const job *j, uint32_t span_key) {
+    const pen_attention_problem *problem = p->problem;
+    uint32_t count = pen_min(p->horizon.keys - span_key, problem->span_tiles * PEN_TILE_WIDTH);
+    survey found = survey_span(args, &p->stages, count, j->blocks);
+    p->has_bad_keys = found.has_bad_keys;
+    if (PEN_IS_PACK && found.has_bad_keys)
+        find_bad_keys(problem, pen_cb_page(PEN_ATTENTION_SPANS), pen_cb_page_ahead(PEN_ATTENTION_SPANS, 1),
+                      pen_div_up(count, PEN_TILE_WIDTH), p->bad_keys);
+    uint32_t split = share_verdict(&p->stages, found.tiles_to_split);
+    for (uint32_t i = 0; i < j->blocks; i++, split >>= problem->key_tiles)
+        attend_block(p, find_query_block(args, p->horizon, j, i), span_key, split & ((1u << problem->key_tiles) - 1));
+    drain(p);
+}
+
+// The tiles of scores that share a buffer of so many half tiles with their mask.
+PEN_INLINE uint32_t count_block_tiles(const pen_attention_problem *problem, uint32_t buffer_tiles) {
+    if (!has_mask(problem))
+        return buffer_tiles;
+    return PEN_LAYOUT_HEIGHT(problem->mask.tiles.layout) == 1 ? buffer_tiles * 2 / 3 : buffer_tiles / 2;
 }
 
 PEN_COMPUTE void attention_compute(const pen_attention_args *args) {
-    pen_compute_init((pen_compute_options){.scratch = true});
-    uint32_t head_tiles = pen_tiles_across(&args->cache);
-    FOR_MY_JOBS (job, args) {
-        piece p;
-        find_piece(args, job, &p);
-        if (p.exists)
-            attend(args, p, head_tiles);
-        // The keys and values that only others of the team need.
-        uint32_t spare =
-            pen_div_up(p.team_tiles, PEN_ATTENTION_KEY_TILES) - pen_div_up(p.key_tiles, PEN_ATTENTION_KEY_TILES);
-        for (uint32_t page = 0; page < 2 * spare; page++) {
-            pen_cb_wait(PEN_ATTENTION_CACHE);
-            pen_cb_pop(PEN_ATTENTION_CACHE);
+    pipeline p;
+    const pen_attention_problem *problem = p.problem = &args->problem;
+    uint32_t buffer_tiles = (DEST_HALF_TILES - problem->value_tiles) / 2;
+    p.stages = open_stages(problem->value_tiles * HALF_TILE, (problem->value_tiles + buffer_tiles) * HALF_TILE);
+    p.horizon = find_horizon(problem, problem->queries.tiles.rows);
+    p.block_tiles = count_block_tiles(problem, buffer_tiles);
+    p.pending.rows = 0;
+    hand_over_stage();
+    if (PEN_IS_PACK) {
+        open_softmax();
+        for (pen_dst at = NOTES; at < NOTES + HALF_TILE; at += PEN_SFPU_ODD_COLUMNS)
+            pen_sfpu_store(at, PEN_ZERO);
+    }
+    end_stage(&p.stages);
+    FOR_MY_JOBS (index, args) {
+        job j;
+        find_job(args, p.horizon, index, &j);
+        uint32_t my_keys = j.blocks ? find_query_block(args, p.horizon, &j, j.blocks - 1).keys : 0;
+        FOR_SPANS (span_key, problem, j) {
+            if (span_key < my_keys)
+                attend_span(args, &p, &j, span_key);
+            else // only others of the team need it
+                pen_cb_peek(PEN_ATTENTION_SPANS, 1);
+            pop_and_follow(PEN_ATTENTION_SPANS);
+            pop_and_follow(PEN_ATTENTION_SPANS);
         }
+    }
+    close_stages(&p.stages);
+    if (PEN_IS_PACK) {
+        close_softmax();
+        fail_on_alarm(RUN_ALARM, pen_cb_page(PEN_ATTENTION_READBACK).address);
     }
 }

@@ -153,6 +153,16 @@ def test_attention_over_rows_that_were_put_in_place(device):
     close(penrose.attention_apart(q, keys, values, 32, mask=mask, first=32), softmax(scores) @ v.numpy(), 2e-2)
 
 
+def test_scaled_dot_product_attention_in_both_forms(device):
+    q, k, v = (device.tensor(normal(2, 3, 7, 20 + i)[..., :20], "bf16") for i in range(3))
+    shown = np.arange(7) != 2
+    scores = q.numpy() @ k.numpy().swapaxes(-1, -2) / math.sqrt(20) + np.where(shown, 0, -np.inf)
+    expected, mask = softmax(scores) @ v.numpy(), device.tensor(np.where(shown, 0, -np.inf))
+    close(penrose.scaled_dot_product_attention(q, k, v, mask), expected, 2e-2)
+    q, k, v = (device.tensor(x.numpy().swapaxes(1, 2).reshape(2, 7, 60), "bf16") for x in (q, k, v))
+    close(penrose.scaled_dot_product_attention(q, k, v, mask, heads=3), expected.swapaxes(1, 2).reshape(2, 7, 60), 2e-2)
+
+
 def test_tensors_in_l1(device):
     array, free = normal(3, 200), device.free_bytes
     x = device.tensor(array, "fp32", memory="l1")

@@ -1,0 +1,99 @@
+// What hides keys from queries: an additive mask, the causal rule and the end of the keys. As in softmax.h, the pack
+// thread works on a group of 4 rows of scores.
+#ifndef PEN_KERNELS_ATTENTION_MASKS_H
+#define PEN_KERNELS_ATTENTION_MASKS_H
+
+#include "device/kernels/attention/softmax.h"
+
+// A load writes 8 rows of each face, so two tiles of a one-row mask share half a tile of Dest.
+PEN_INLINE pen_dst mask_tile_at(pen_dst first, uint32_t index, bool is_one_row) {
+    return first + (is_one_row ? index / 2 * HALF_TILE + index % 2 * PEN_MATRIX_ROWS : index * HALF_TILE);
+}
+
+// All three threads call it.
+PEN_INLINE void load_mask(stages *s, pen_dst to, pen_tile first, uint32_t tiles) {
+    prepare_load(s, first.layout);
+    for (uint32_t i = 0; i < tiles; i++)
+        pen_load_tile(mask_tile_at(to, i, pen_tile_height(first) == 1), pen_tile_at(first, i));
+}
+
+// Copies a one-row mask to all 4 rows of a group.
+PEN_INLINE void spread_mask(pen_dst mask, uint32_t tiles) {
+#pragma nounroll
+    for (uint32_t i = 0; i < tiles; i++) {
+        set_dest_offset(mask_tile_at(mask, i, true));
+        pen_sfpu_load_group(0);
+        pen_sfpu_transpose_rows();
+        pen_sfpu_spread_rows();
+        pen_sfpu_store_group(0);
+    }
+    set_dest_offset(0);
+}
+
+// scores = scores * scale + mask.
+PEN_INLINE void add_mask(pen_dst scores, pen_dst mask, bool is_one_row, uint32_t tiles, float scale) {
+    const pen_vreg added = (pen_vreg)PEN_PAIR_OF(PEN_V4, PEN_T0), factor = PEN_T1;
+    pen_sfpu_set(factor, scale);
+#pragma nounroll
+    for (uint32_t i = 0; i < tiles; i++, scores += HALF_TILE) {
+        set_dest_offset(mask_tile_at(mask, i, is_one_row));
+        pen_sfpu_load(SECOND_PAIR, 0);
+        pen_sfpu_load(added, PEN_FACE_ROWS);
+        set_dest_offset(scores);
+        pen_sfpu_load(PEN_PAIR, 0);
+        pen_sfpu_mad(SECOND_PAIR, PEN_PAIR, factor, SECOND_PAIR);
+        pen_sfpu_load(PEN_PAIR, PEN_FACE_ROWS);
+        pen_sfpu_mad(added, PEN_PAIR, factor, added);
+        pen_sfpu_store(0, SECOND_PAIR);
+        pen_sfpu_store(PEN_FACE_ROWS, added);
+    }
+    set_dest_offset(0);
+}
+
+// Gives -infinity to all but the first `visible` scores of each row. With `staircase`, each row after the group's first
+// sees one more.
+PEN_INLINE void hide_keys_from(pen_dst scores, uint32_t tiles, int32_t visible, bool staircase) {
+    if (visible >= (int32_t)(tiles * PEN_TILE_WIDTH))
+        return;
+    const pen_vreg hidden = PEN_V0, index = PEN_V1;
+    pen_sfpu_set(hidden, -__builtin_inff());
+    if (staircase)
+        pen_sfpu_lane_rows(index);
+    else
+        pen_sfpu_copy(index, PEN_ZERO);
+    pen_sfpu_lane_columns(PEN_V2);
+    pen_sfpu_subtract_from(index, PEN_V2);
+#pragma nounroll
+    for (uint32_t face = visible > 0 ? visible / PEN_FACE_WIDTH : 0; face < 2 * tiles; face++)
+        PEN_FOR_SIDES (side, PEN_PAIR) {
+            pen_sfpu_if_at_least(index, visible - face * PEN_FACE_WIDTH - side, PEN_T2);
+            pen_sfpu_store(scores + face * PEN_FACE_ROWS + side * PEN_SFPU_ODD_COLUMNS, hidden);
+            pen_sfpu_end_if();
+        }
+}
+
+// `bad_keys` has a bit for each key that holds NaN or infinity (see nonfinite.h). Before the masks, such a key's score
+// becomes 0, so that -infinity hides it. After them it becomes +infinity unless it is hidden, and that fails the run.
+PEN_OUTLINE void mark_bad_keys(pen_dst scores, uint32_t tiles, const uint32_t *bad_keys, bool after_masks) {
+    const pen_vreg mark = PEN_V0, columns = PEN_V1, bits = PEN_V2, shift = PEN_V3, score = PEN_V4;
+    pen_sfpu_set(mark, after_masks ? __builtin_inff() : 0);
+    pen_sfpu_lane_columns(columns);
+    for (uint32_t i = 0; i < tiles; i++)
+        for (uint32_t vector = 0; bad_keys[i] && vector < PEN_GROUP_VECTORS; vector++) {
+            pen_dst at = scores + i * HALF_TILE + pen_vector_at(vector);
+            pen_sfpu_load(score, at);
+            pen_sfpu_set(PEN_T2, after_masks ? -__builtin_inff() : __builtin_nanf(""));
+            PEN_PUSH(SFPXOR, .vd = score, .vc = PEN_T2);
+            pen_sfpu_set_bits(bits, bad_keys[i]);
+            pen_sfpu_set_16_bits(PEN_T2, PEN_SFPLOADI_UINT16, PEN_TILE_WIDTH - 1 - pen_vector_column(vector));
+            pen_sfpu_copy(shift, columns);
+            pen_sfpu_subtract_from(shift, PEN_T2);
+            PEN_PUSH(SFPSHFT, .vd = bits, .vc = shift); // each lane's bit becomes its sign
+            pen_sfpu_if(bits, PEN_SFPSETCC_NEGATIVE);
+            pen_sfpu_if(score, PEN_SFPSETCC_NONZERO);
+            pen_sfpu_store(at, mark);
+            pen_sfpu_end_if();
+        }
+}
+
+#endif

@@ -1,0 +1,49 @@
+// Finding a head's tiles, and the keys that queries can see.
+#ifndef PEN_KERNELS_ATTENTION_OPERANDS_H
+#define PEN_KERNELS_ATTENTION_OPERANDS_H
+
+#include "device/kernels/attention/attention.h"
+#include "device/lib/kernel.h"
+
+// The first tile of a head's matrix.
+typedef struct {
+    uint32_t row, col;
+} corner;
+
+PEN_INLINE corner find_head(const pen_heads_operand *operand, uint32_t batch, uint32_t head, uint32_t head_tiles) {
+    return (corner){batch * operand->batch_rows + head * operand->head_rows,
+                    operand->head_rows ? 0 : head * head_tiles};
+}
+
+PEN_INLINE bool has_mask(const pen_attention_problem *problem) {
+    return problem->mask.tiles.layout;
+}
+
+PEN_INLINE bool is_fp32(pen_layout layout) {
+    return PEN_LAYOUT_FORMAT(layout) == PEN_DATA_FP32;
+}
+
+// The position of the first of `queries` queries, and the keys that the last can see.
+typedef struct {
+    uint32_t position, keys;
+} horizon;
+
+PEN_INLINE horizon find_horizon(const pen_attention_problem *problem, uint32_t queries) {
+    if (!problem->causal)
+        return (horizon){problem->key_count, problem->key_count};
+    uint32_t position = pen_evaluate(problem->position);
+    if (problem->in_cache && (position >= problem->key_count || queries > problem->key_count - position)) {
+        pen_kernel_fail("the queries reach past the cache from position", position);
+        position = 0;
+    }
+    return (horizon){position, pen_min(position + queries, problem->key_count)};
+}
+
+// Starts to read `count` rows of a head's tiles, from its row `first` on.
+PEN_INLINE void read_head_rows(pen_tile to, const pen_heads_operand *operand, corner head, uint32_t head_tiles,
+                               uint32_t first, uint32_t count) {
+    for (uint32_t row = head.row + first; count; count--, row++, to = pen_tile_at(to, head_tiles))
+        pen_move_tiles(true, to, &operand->tiles, row, head.col, head_tiles, PEN_ALONG_ROW);
+}
+
+#endif

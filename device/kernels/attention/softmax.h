@@ -1,0 +1,170 @@
+// The online softmax, on the pack thread. Each function works on a group of 4 rows. A group's scores and its weighted
+// sums lie in tiles of 16 rows, one after another, and its state is a pair of vectors:
+//
+//     even columns: the largest score so far, in every lane of its row
+//     odd columns:  each lane's share of the sum of the weights
+#ifndef PEN_KERNELS_ATTENTION_SOFTMAX_H
+#define PEN_KERNELS_ATTENTION_SOFTMAX_H
+
+#include "device/kernels/attention/stages.h"
+
+enum { RUNNING_MAX = 0, RUNNING_SUM = PEN_SFPU_ODD_COLUMNS };
+
+#define SECOND_PAIR ((pen_vreg)PEN_PAIR_OF(PEN_V2, PEN_V3))
+
+// The least that a maximum can be. It is finite, so that a hidden score less the maximum is -infinity and not NaN.
+PEN_INLINE void set_lowest(pen_vreg to) {
+    pen_sfpu_set(to, -__FLT_MAX__);
+}
+
+// A weight is a constant times 2^x, for x <= 0, within 0.15%. The constant cancels in the division by the sum.
+//
+// x is rounded to a 16-bit integer in steps of 1/512, which saturates where the weight underflows. Shifted into a
+// float, it gives 2^n g, with g = 1 + the fraction of x. A cubic in g corrects that: (g + a) ((g + a + b)^2 + c).
+#define WEIGHT_A (-4.71875f)
+#define WEIGHT_B 3.703125f
+#define WEIGHT_C 2.6283311f
+enum { WEIGHT_FRACTION_BITS = 9, WEIGHT_INSTRUCTIONS = 28 };
+
+static const pen_vreg weight_max = PEN_V4, weight_sum = PEN_T0, weight_scale = PEN_T1, weight_two = PEN_T2;
+
+// It overwrites PEN_V0.
+PEN_INLINE void set_constant(pen_vreg constant, float value) {
+    pen_sfpu_set(PEN_V0, value);
+    PEN_PUSH(SFPCONFIG, .vd = constant);
+}
+
+// Records the instructions that weigh one pair of vectors. PEN_MINUS_ONE is theirs until close_softmax.
+PEN_INLINE void open_softmax(void) {
+    const pen_vreg x = PEN_PAIR, g = SECOND_PAIR, c = PEN_MINUS_ONE;
+    set_constant(c, WEIGHT_C);
+    pen_replay_record(0, WEIGHT_INSTRUCTIONS);
+    pen_sfpu_load(x, 0);
+    pen_sfpu_sub(x, x, weight_max);
+    pen_sfpu_mul(x, x, weight_scale);
+    PEN_FOR_SIDES (side, x)
+        PEN_PUSH(SFPSTOCHRND, .vd = pen_side(x, side), .vc = pen_side(x, side), .vb = pen_side(x, side),
+                 .mod1 = PEN_SFPSTOCHRND_FP32_TO_UINT16);
+    pen_sfpu_shift(x, x, 23 - WEIGHT_FRACTION_BITS);
+    pen_sfpu_subtract_from(x, weight_two);
+    PEN_SFPU_PUSH(SFPSETEXP, g, x, .imm8 = 127, .mod1 = PEN_SFPSET_IMM);
+    pen_sfpu_add_short(g, WEIGHT_A);
+    pen_sfpu_mul(x, x, g);
+    pen_sfpu_add_short(g, WEIGHT_B);
+    pen_sfpu_mad(g, g, g, c);
+    pen_sfpu_mul(x, x, g);
+    PEN_FOR_SIDES (side, x) {
+        pen_sfpu_add(weight_sum, weight_sum, pen_side(x, side));
+        pen_sfpu_store(side * PEN_SFPU_ODD_COLUMNS, pen_side(x, side));
+    }
+}
+
+PEN_INLINE void close_softmax(void) {
+    set_constant(PEN_MINUS_ONE, -1);
+}
+
+// Leaves each row's largest score in PEN_V3.
+PEN_INLINE void find_row_max(pen_dst scores, uint32_t tiles) {
+    set_lowest(SECOND_PAIR);
+#pragma nounroll
+    for (; tiles; tiles--, scores += HALF_TILE) {
+        set_dest_offset(scores);
+        PEN_FOR_GROUP_PAIRS (at) {
+            pen_sfpu_load(PEN_PAIR, at);
+            pen_sfpu_order(PEN_PAIR, SECOND_PAIR);
+        }
+    }
+    set_dest_offset(0);
+    pen_sfpu_order(PEN_V2, PEN_V3);
+    pen_sfpu_row_max(PEN_V3);
+}
+
+// Multiplies a group's weighted sums by PEN_V4.
+PEN_INLINE void scale_sums(pen_dst sums, uint32_t tiles) {
+#pragma nounroll
+    for (; tiles; tiles--, sums += HALF_TILE) {
+        set_dest_offset(sums);
+        pen_sfpu_load_group(0);
+        pen_sfpu_mul(PEN_PAIR, PEN_PAIR, PEN_V4);
+        pen_sfpu_mul(SECOND_PAIR, SECOND_PAIR, PEN_V4);
+        pen_sfpu_store_group(0);
+    }
+    set_dest_offset(0);
+}
+
+// Replaces a maximum in PEN_V4 by the factor that brings its weights to the larger one in PEN_V3.
+PEN_INLINE void find_correction(float power_scale) {
+    pen_sfpu_sub(PEN_V4, PEN_V4, PEN_V3);
+    pen_sfpu_set(PEN_V0, power_scale);
+    pen_sfpu_mul(PEN_V4, PEN_V4, PEN_V0);
+    pen_sfpu_exp2(PEN_V4);
+}
+
+// The next two take the new maximum in PEN_V3. The first starts a state.
+PEN_INLINE void start_state(pen_dst state) {
+    pen_sfpu_store(state + RUNNING_MAX, PEN_V3);
+    pen_sfpu_store(state + RUNNING_SUM, PEN_ZERO);
+}
+
+// Brings the state and the weighted sums to the larger of the two maxima.
+PEN_INLINE void raise_max(pen_dst state, pen_dst sums, uint32_t sum_tiles, float power_scale) {
+    const pen_vreg factor = PEN_V4;
+    pen_sfpu_load(factor, state + RUNNING_MAX);
+    pen_sfpu_copy(PEN_V0, factor);
+    pen_sfpu_order(PEN_V0, PEN_V3);
+    pen_sfpu_store(state + RUNNING_MAX, PEN_V3);
+    find_correction(power_scale);
+    pen_sfpu_load(PEN_V0, state + RUNNING_SUM);
+    pen_sfpu_mul(PEN_V0, PEN_V0, factor);
+    pen_sfpu_store(state + RUNNING_SUM, PEN_V0);
+    scale_sums(sums, sum_tiles);
+}
+
+// Before weigh_scores; it holds until another function uses the SFPU.
+PEN_INLINE void prepare_weights(float power_scale) {
+    pen_sfpu_set(weight_scale, power_scale);
+    pen_sfpu_mul_short(weight_scale, 1 << WEIGHT_FRACTION_BITS);
+    pen_sfpu_set(weight_two, 2);
+}
+
+// Turns scores into weights, and adds them to the state's sum.
+PEN_INLINE void weigh_scores(pen_dst scores, uint32_t tiles, pen_dst state) {
+    pen_sfpu_load(weight_max, state + RUNNING_MAX);
+    pen_sfpu_load(weight_sum, state + RUNNING_SUM);
+#pragma nounroll
+    for (uint32_t faces = 2 * tiles; faces; faces--, scores += PEN_FACE_ROWS) {
+        set_dest_offset(scores);
+        pen_replay(0, WEIGHT_INSTRUCTIONS);
+    }
+    set_dest_offset(0);
+    pen_sfpu_store(state + RUNNING_SUM, weight_sum);
+}
+
+// Leaves in PEN_V4 what the weighted sums must be multiplied by: 0 for a row that saw no key. The vector at `alarm`
+// becomes NaN if a visible score was NaN or +infinity, and with `needs_key` also for such a row.
+PEN_INLINE void invert_sum(pen_dst state, pen_dst alarm, bool needs_key) {
+    pen_sfpu_load(PEN_PAIR, state);
+    pen_sfpu_load(PEN_V2, alarm);
+    pen_sfpu_row_sum(PEN_V1);
+    pen_sfpu_mad(PEN_V2, PEN_V0, PEN_ZERO, PEN_V2);
+    pen_sfpu_copy(PEN_V4, PEN_V1);
+    pen_sfpu_invert(PEN_V4, true);
+    if (needs_key)
+        pen_sfpu_mad(PEN_V2, PEN_V4, PEN_ZERO, PEN_V2);
+    pen_sfpu_store(alarm, PEN_V2);
+    pen_sfpu_if(PEN_V1, PEN_SFPSETCC_ZERO);
+    pen_sfpu_copy(PEN_V4, PEN_ZERO);
+    pen_sfpu_end_if();
+}
+
+// Three passes leave out only the product of both operands' lowest bits, which is below the weights' own error.
+enum { SCORE_PASSES = 4, WEIGHT_PASSES = 3 };
+
+// Adds `tiles` tiles of weights times the values in `page` to the weighted sums. All three threads call it.
+PEN_INLINE void add_weighted_values(pen_dst sums, pen_dst weights, uint32_t rows, uint32_t tiles, pen_tile page,
+                                    uint32_t value_tiles) {
+    pen_block values = {page, tiles, value_tiles, value_tiles, 1, false};
+    pen_matmul_from_dest(sums, weights, rows, &values);
+}
+
+#endif

@@ -1,0 +1,111 @@
+#include "ops/attention/plan.h"
+
+#include "hw/tensix_modes.h"
+#include "ops/op.h"
+
+extern const pen_image pen_image_attention, pen_image_attention_decode;
+
+static pen_layout with_height(pen_layout full, uint32_t height) {
+    return PEN_LAYOUT(PEN_LAYOUT_FORMAT(full), height, PEN_LAYOUT_BYTES(full) / PEN_TILE * height);
+}
+
+// Modelled cycles, roughly: they only have to rank the plans.
+static uint64_t estimate_cycles(const pen_attention_args *args, uint32_t teams) {
+    enum { SURVEY_TILE = 35, SPAN = 800, SCORE_TILE = 330, QUERY_BLOCK = 500 };
+    enum { CORE_BYTES = 50, DRAM_BYTES = 360, L1_BYTES = 1500 }; // in a cycle
+    const pen_attention_problem *problem = &args->problem;
+    uint64_t tiles = pen_ceil_div(problem->key_count, PEN_TILE), jobs = pen_attention_jobs(args);
+    uint64_t read = tiles * (problem->key_tiles + problem->value_tiles),
+             spans = pen_ceil_div(tiles, problem->span_tiles);
+    uint64_t bytes = read * PEN_LAYOUT_BYTES(problem->keys.tiles.layout);
+    uint64_t work = read * SURVEY_TILE + spans * SPAN + args->core_blocks * (tiles * SCORE_TILE + QUERY_BLOCK);
+    uint64_t wait = PEN_MAX(bytes / CORE_BYTES,
+                            bytes * PEN_MIN(teams, jobs) / (problem->keys.tiles.l1_tiles ? L1_BYTES : DRAM_BYTES));
+    return wait / spans + pen_ceil_div(jobs, teams) * PEN_MAX(work, wait);
+}
+
+// Sets the sizes of the teams and of the jobs that finish first, and returns the teams' cores.
+static pen_rect choose_teams(const pen_chip_info *info, pen_attention_args *args, uint32_t most_blocks) {
+    uint32_t blocks = pen_attention_query_blocks(&args->problem);
+    pen_attention_args tried = *args;
+    pen_rect best = {0};
+    uint64_t least = UINT64_MAX;
+    for (tried.team = 1; tried.team <= PEN_MIN(info->rows, blocks); tried.team++)
+        for (tried.core_blocks = 1; tried.core_blocks <= PEN_MIN(most_blocks, pen_ceil_div(blocks, tried.team));
+             tried.core_blocks++) {
+            uint32_t jobs = pen_attention_jobs(&tried), columns = PEN_MIN(jobs, info->columns);
+            uint32_t stacked = PEN_MIN(pen_ceil_div(jobs, columns), info->rows / tried.team);
+            uint64_t cycles = estimate_cycles(&tried, columns * stacked);
+            if (cycles < least) {
+                best = (pen_rect){0, 0, columns, stacked * tried.team};
+                *args = tried;
+                least = cycles;
+            }
+        }
+    return best;
+}
+
+// The rounding within the matrix unit gives a scaled score an error of about 2^-11 of the root of its sum of squared
+// products. Up to this root, that is lost in the op's bound.
+static const float largest_root = 5;
+
+pen_status pen_record_attention(pen_steps *steps, const pen_attention_problem *problem, pen_error *err) {
+    enum { PAGE_TILES = 32, MOST_BLOCKS = 12 };
+    uint32_t widest = PEN_MAX(problem->key_tiles, problem->value_tiles);
+    uint32_t tiles = pen_ceil_div(problem->key_count, PEN_TILE);
+    uint32_t span = PEN_MIN(PEN_MIN(PAGE_TILES / widest, PEN_ATTENTION_SPAN_TILES), tiles);
+    float root = largest_root / problem->scale;
+    pen_attention_args args = {*problem, .largest_squares = fminf(root * root, 0x1p127f)};
+    args.problem.span_tiles = span;
+    uint32_t most_blocks = tiles > span ? 1 : PEN_MIN(PEN_ATTENTION_QUERY_TILES / problem->key_tiles, MOST_BLOCKS);
+    pen_rect cores = choose_teams(&steps->device->info, &args, most_blocks);
+    pen_layout out = with_height(problem->out.tiles.layout, PEN_ATTENTION_ROWS), mask = problem->mask.tiles.layout;
+    pen_launch launch = {
+        .cores = cores,
+        .buffers = {[PEN_ATTENTION_QUERIES] = {with_height(problem->queries.tiles.layout, PEN_ATTENTION_ROWS),
+                                               problem->key_tiles, 2 * args.core_blocks},
+                    [PEN_ATTENTION_SPANS] = {problem->keys.tiles.layout, span * widest, 4},
+                    [PEN_ATTENTION_OUT] = {out, problem->value_tiles, 2},
+                    [PEN_ATTENTION_SPLIT_QUERIES] = {pen_layout_of(PEN_BF16, PEN_ATTENTION_ROWS),
+                                                     PEN_ATTENTION_SUM_TERMS + 1, problem->key_tiles},
+                    [PEN_ATTENTION_READBACK] = pen_op_scratch(PEN_ATTENTION_READBACK_BYTES),
+                    [PEN_ATTENTION_ZEROS] = {out, 1, 1}},
+        PEN_ARGUMENTS(args)};
+    // With a page for each block of two jobs, a one-row mask never holds back the next job's keys.
+    if (mask)
+        launch.buffers[PEN_ATTENTION_MASK] = PEN_LAYOUT_HEIGHT(mask) == 1
+                                                 ? (pen_buffer){mask, span, 2 * args.core_blocks}
+                                                 : (pen_buffer){with_height(mask, PEN_ATTENTION_ROWS), span, 2};
+    return pen_op_record(steps, &pen_image_attention, launch, err);
+}
+
+pen_status pen_record_decode(pen_steps *steps, pen_decode_args *args, pen_error *err) {
+    // Every card has CARD_CORES, so the parts, on which the result's bits depend, are the same on all.
+    enum { PAGE_TILES = 16, LEAST_SPAN = 4, MOST_PARTS = 16, CARD_CORES = 96 };
+    pen_attention_problem *problem = &args->problem;
+    const pen_chip_info *info = &steps->device->info;
+    uint32_t cores = info->columns * info->rows, widest = PEN_MAX(problem->key_tiles, problem->value_tiles);
+    uint32_t span = problem->span_tiles = PEN_MIN(PEN_MAX(PAGE_TILES / widest, LEAST_SPAN), PEN_DECODE_SPAN_TILES);
+    args->head_sets = pen_ceil_div(problem->group, PEN_DECODE_HEADS);
+    args->parts = 1;
+    uint32_t sets = pen_decode_jobs(args);
+    if (args->new_keys.layout && sets > PEN_MIN(cores, CARD_CORES))
+        return pen_fail(err, PEN_ERR_UNSUPPORTED, "attention: %u sets of heads are too many to append a token", sets);
+    uint32_t worthwhile = pen_ceil_div(problem->key_count, (uint64_t)PEN_DECODE_PART_TILES * PEN_TILE);
+    args->parts = PEN_MAX(PEN_MIN(PEN_MIN(PEN_MIN(cores, CARD_CORES) / sets, MOST_PARTS), worthwhile), 1);
+    uint32_t terms = PEN_LAYOUT_FORMAT(problem->queries.tiles.layout) == PEN_DATA_FP32 ? 2 : 1;
+    pen_launch launch = {
+        .cores = pen_op_cores_for(steps, pen_decode_jobs(args)),
+        .buffers = {[PEN_DECODE_ROWS] = pen_op_scratch(PEN_DECODE_ROWS_BYTES),
+                    [PEN_DECODE_SPLIT_QUERIES] = {problem->keys.tiles.layout, terms * problem->key_tiles, 1},
+                    [PEN_DECODE_KEYS] = {problem->keys.tiles.layout, span * problem->key_tiles, 2},
+                    [PEN_DECODE_VALUES] = {problem->values.tiles.layout, span * problem->value_tiles, 2},
+                    [PEN_DECODE_OUT] = pen_op_scratch(PEN_DECODE_OUT_BYTES),
+                    [PEN_DECODE_TOKEN] = pen_op_scratch(PEN_DECODE_TOKEN_BYTES)},
+        PEN_ARGUMENTS(*args)};
+    if (args->parts > 1)
+        launch.buffers[PEN_DECODE_PARTS] = pen_op_scratch((uint64_t)(args->parts - 1) * PEN_DECODE_OUT_BYTES);
+    if (problem->mask.tiles.layout)
+        launch.buffers[PEN_DECODE_MASK] = (pen_buffer){problem->mask.tiles.layout, span, 2};
+    return pen_op_record(steps, &pen_image_attention_decode, launch, err);
+}
