@@ -92,12 +92,12 @@ static pen_status time_feed(pen_model *model, uint32_t position, const uint32_t 
     return PEN_OK;
 }
 
-// With `warm_up`, each time is that of a second run, which has no kernels to load.
+// Each time is that of a second run: the first also loads kernels, and does what compiling a pass leaves to the chip.
 static pen_status time_layers(pen_model *model, uint32_t layers, const pen_model_workload *work, const uint32_t *tokens,
-                              bool warm_up, pen_model_times *times, pen_error *err) {
+                              pen_model_times *times, pen_error *err) {
     *times = (pen_model_times){.layers_run = layers, .default_context = model->default_context};
     use_layers(model, layers);
-    for (unsigned run = 0; run <= warm_up; run++) {
+    for (unsigned run = 0; run < 2; run++) {
         PEN_TRY(time_feed(model, work->position, tokens, 1, &times->token_seconds, err));
         if (work->prompt_tokens)
             PEN_TRY(time_feed(model, 0, tokens, work->prompt_tokens, &times->prompt_seconds, err));
@@ -109,10 +109,10 @@ static pen_status time_model(pen_model *model, const pen_model_workload *work, c
                              pen_model_times *times, pen_error *err) {
     uint32_t layers = model->config.layers, period = period_of(model), repeats = layers / period;
     if (work->all_layers || repeats <= FEW_REPEATS + 1)
-        return time_layers(model, layers, work, tokens, true, times, err);
+        return time_layers(model, layers, work, tokens, times, err);
     pen_model_times one;
-    PEN_TRY(time_layers(model, period, work, tokens, true, &one, err));
-    PEN_TRY(time_layers(model, FEW_REPEATS * period, work, tokens, false, times, err));
+    PEN_TRY(time_layers(model, period, work, tokens, &one, err));
+    PEN_TRY(time_layers(model, FEW_REPEATS * period, work, tokens, times, err));
     double further = (double)(repeats - FEW_REPEATS) / (FEW_REPEATS - 1);
     times->token_seconds += further * (times->token_seconds - one.token_seconds);
     times->prompt_seconds += further * (times->prompt_seconds - one.prompt_seconds);

@@ -18,10 +18,12 @@ PEN_INLINE void run(const stream_args *args) {
     uint32_t local = pen_cb_page(0).address + PEN_NOC * PEN_NOC_BURST_BYTES, banks = PEN_SELF->banks;
     uint32_t bank = choice == EACH_BANK ? index % banks : choice, start = PEN_WORD(PEN_WALL_CLOCK_LOW);
     for (uint32_t i = 0, in_block = 0; i < args->count; i++) {
-        if (reads)
-            pen_noc_read(local, args->bank_xy[PEN_NOC][bank], SPARE_DRAM, args->bytes);
+        uint32_t xy = args->bank_xy[PEN_NOC][bank];
+        if (reads) // not by pen_noc_read, which may split a request
+            PEN_SELF->reads += pen_noc_send(PEN_FOR_READS, PEN_NOC_TARG_ADDR_HI, xy, SPARE_DRAM, local, args->bytes);
         else
-            pen_noc_write(args->bank_xy[PEN_NOC][bank], 2u * SPARE_DRAM, local, args->bytes);
+            PEN_SELF->acks +=
+                pen_noc_send(PEN_FOR_WRITES, PEN_NOC_RET_ADDR_HI, xy, local, 2u * SPARE_DRAM, args->bytes);
         if (choice == EACH_BANK && ++bank == banks)
             bank = 0;
         if (++in_block == args->block) {
