@@ -169,8 +169,9 @@ typedef struct {
 
 enum { PEN_MAX_HOST_BUFFERS = 16 }; // at a time, for each chip
 
-// PEN_ERR_UNSUPPORTED on a device that cannot reach the host. An earlier program's kernels may still hold addresses,
-// so stop all tiles before the first call. Closing the chip frees what remains.
+// PEN_ERR_UNSUPPORTED on a device that cannot reach the host. PEN_ERR_DEVICE while any tile runs what an earlier
+// process started, since its kernels may hold the addresses that a new buffer gets. Closing the chip frees what
+// remains.
 PEN_API pen_status pen_host_alloc(pen_chip *chip, size_t bytes, pen_host_buffer *buffer, pen_error *err);
 PEN_API void pen_host_free(pen_chip *chip, const pen_host_buffer *buffer);
 

@@ -54,6 +54,7 @@ pen_status pen_dram_read(pen_chip *chip, uint32_t bank, uint64_t address, void *
 // Reads the register back, so that the change has landed before any access through another window.
 static pen_status set_soft_reset(pen_chip *chip, pen_xy tile, uint32_t held, pen_error *err) {
     PEN_TRY(pen_register_write(chip, tile, PEN_SOFT_RESET, held, err));
+    chip->tiles_taken[tile.y - PEN_GRID_FIRST_ROW_Y] |= 1u << pen_grid_x_column(tile.x);
     return pen_register_read(chip, tile, PEN_SOFT_RESET, &held, err);
 }
 
@@ -98,6 +99,23 @@ pen_status pen_tile_running(pen_chip *chip, pen_xy tile, uint32_t *cores, pen_er
     for (pen_risc risc = PEN_BRISC; risc < PEN_RISC_COUNT; risc++)
         if (!(held & PEN_SOFT_RESET_BIT(risc)))
             *cores |= 1u << risc;
+    return PEN_OK;
+}
+
+pen_status pen_check_no_strangers(pen_chip *chip, pen_error *err) {
+    const pen_chip_info *info = &chip->info;
+    for (uint32_t row = 0; row < info->rows; row++)
+        for (uint32_t column = 0; column < info->columns; column++) {
+            pen_xy tile = {info->column_x[column], info->row_y[row]};
+            uint32_t running = 0;
+            if (!(chip->tiles_taken[row] >> column & 1))
+                PEN_TRY(pen_tile_running(chip, tile, &running, err));
+            if (running)
+                return pen_fail(err, PEN_ERR_DEVICE,
+                                "tile (%d,%d) still runs an earlier program, which could write to a new host buffer; "
+                                "stop it first, as pen_chip_recover does",
+                                tile.x, tile.y);
+        }
     return PEN_OK;
 }
 

@@ -21,6 +21,7 @@ struct pen_chip {
     pen_harvest harvest;
     pen_window_aim aims[PEN_WINDOWS];
     uint32_t tag_addresses[PEN_TAG_LIMIT]; // in ARC's memory; 0 for a tag that the firmware lacks
+    uint16_t tiles_taken[PEN_GRID_ROWS];   // by column: those that this handle has stopped or started
     bool clock_raised;                     // by our own message, and so ours to lower
     struct {
         void *data;
@@ -46,6 +47,9 @@ pen_status pen_memory_write(pen_chip *chip, pen_target target, const void *data,
 
 pen_status pen_register_read(pen_chip *chip, pen_xy tile, uint32_t address, uint32_t *value, pen_error *err);
 pen_status pen_register_write(pen_chip *chip, pen_xy tile, uint32_t address, uint32_t value, pen_error *err);
+
+// access.c. Fails if any tile runs code that this handle did not start.
+pen_status pen_check_no_strangers(pen_chip *chip, pen_error *err);
 
 // wait.c. Paces a polling loop: while (!done) PEN_TRY(pen_poll_again(...)).
 

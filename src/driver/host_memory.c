@@ -53,6 +53,7 @@ pen_status pen_host_alloc(pen_chip *chip, size_t bytes, pen_host_buffer *buffer,
     size_t slot = find_slot(chip, NULL);
     if (slot == PEN_MAX_HOST_BUFFERS)
         return pen_fail(err, PEN_ERR_RANGE, "a chip can reach only %d host buffers at a time", PEN_MAX_HOST_BUFFERS);
+    PEN_TRY(pen_check_no_strangers(chip, err));
     uint64_t noc_address;
     PEN_TRY(map_and_pin(chip, slot, bytes, &noc_address, err));
     *buffer = (pen_host_buffer){.data = chip->host_buffers[slot].data,

@@ -151,6 +151,20 @@ static void scattered_pages_get_a_remedy(void **state) {
     EXPECT_ERROR(pen_host_alloc(chip, 1 << 20, &host, &err), PEN_ERR_MEMORY, "turn the IOMMU on");
 }
 
+static void no_buffer_is_given_under_an_earlier_programs_kernels(void **state) {
+    (void)state;
+    enum { JUMP_TO_SELF = 0x6f };
+    pen_host_buffer host;
+    EXPECT_OK(try_open("card:0", &err));
+    EXPECT_OK(pen_l1_write(chip, tile, 0, &(uint32_t){JUMP_TO_SELF}, sizeof(uint32_t), &err));
+    EXPECT_OK(pen_tile_start(chip, tile, (uint32_t[4]){0}, &err));
+    EXPECT_OK(pen_host_alloc(chip, 1, &host, &err));
+    EXPECT_OK(try_open("card:0", &err));
+    EXPECT_ERROR(pen_host_alloc(chip, 1, &host, &err), PEN_ERR_DEVICE, "tile (1,2) still runs an earlier program");
+    EXPECT_OK(pen_tile_stop(chip, tile, &err));
+    EXPECT_OK(pen_host_alloc(chip, 1, &host, &err));
+}
+
 static void a_removed_card_is_an_error(void **state) {
     (void)state;
     struct sigaction before, after;
@@ -321,6 +335,7 @@ int main(void) {
         HOST_TEST(every_call_may_fail),
         HOST_TEST(aims_are_remembered),
         HOST_TEST(scattered_pages_get_a_remedy),
+        HOST_TEST(no_buffer_is_given_under_an_earlier_programs_kernels),
         HOST_TEST(a_removed_card_is_an_error),
         HOST_TEST(a_later_handler_may_pass_faults_on),
         HOST_TEST(other_bus_errors_reach_their_handler),
