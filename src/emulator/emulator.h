@@ -48,7 +48,8 @@ pen_status pen_emu_write(pen_emu *emu, uint64_t address, const void *data, size_
 // it, until that core is reset.
 pen_status pen_emu_clock(pen_emu *emu, uint32_t cycles, bool *idle, pen_error *err);
 
-// The same, but it also returns once about `host_seconds` have passed. The next call then goes on with those cycles.
+// The same, but it also returns once about `host_seconds` have passed, or on an observed chip within half a second. The
+// next call then goes on with those cycles.
 pen_status pen_emu_clock_for(pen_emu *emu, uint32_t cycles, double host_seconds, bool *idle, pen_error *err);
 
 // Roughly how long a card would have taken for all that the chip has done. It is for deadlines, not for measurements.

@@ -98,6 +98,22 @@ static void begin_clock_call(pen_emu *emu, uint32_t cycles) {
                                  emu->fuel_left / emu->scheduler.threads);
 }
 
+// When the host looks at a timed or seeded chip can change what happens next, and those must repeat exactly. So an
+// observed chip returns after a fixed amount of work, and by the host's clock only if that work is very slow.
+static pen_budget budget_for(const pen_emu *emu, double host_seconds) {
+    enum { OBSERVED_FUEL = 1 << 17 };
+    const double observed_seconds = 0.5;
+    if (!isfinite(host_seconds))
+        return (pen_budget){.fuel = emu->fuel_left, .deadline = INFINITY};
+    if (!emu->bus.observers)
+        return (pen_budget){.fuel = emu->fuel_left, .deadline = pen_seconds() + host_seconds};
+    return (pen_budget){.fuel = PEN_MIN(emu->fuel_left, OBSERVED_FUEL), .deadline = pen_seconds() + observed_seconds};
+}
+
+static bool is_spent(const pen_budget *budget) {
+    return budget->cut_short || budget->fuel <= 0;
+}
+
 // The cycle model keeps tiles in step, so none can lead. There, cores that only loop are charged the host's time.
 static bool run_timed(pen_emu *emu, pen_budget *budget) {
     pen_observer *timer = emu->bus.timer;
@@ -105,7 +121,7 @@ static bool run_timed(pen_emu *emu, pen_budget *budget) {
     double began = pen_seconds();
     bool nothing_left = timer->run(timer, budget);
     uint64_t cycles = timer->clock(timer, &emu->bus.host) - before;
-    if (budget->cut_short && !pen_tiles_have_worked(emu->array.tiles))
+    if (is_spent(budget) && !pen_tiles_have_worked(emu->array.tiles))
         cycles = PEN_MAX(cycles, (uint64_t)((pen_seconds() - began) * CYCLES_PER_SECOND));
     emu->scheduler.time.cycles += cycles;
     return nothing_left;
@@ -113,16 +129,15 @@ static bool run_timed(pen_emu *emu, pen_budget *budget) {
 
 pen_status pen_emu_clock_for(pen_emu *emu, uint32_t cycles, double host_seconds, bool *idle, pen_error *err) {
     pen_tile_array_make_room_for_code(&emu->array);
-    // Going on where the last call was cut short keeps the order of events independent of the host's speed.
+    // A call that was cut short goes on, so that naps and the wall clock do not depend on the host's speed.
     if (emu->fuel_left <= 0 || emu->pcie.host_wrote)
         begin_clock_call(emu, cycles);
-    pen_budget budget = {.fuel = emu->fuel_left, .deadline = INFINITY};
-    if (isfinite(host_seconds))
-        budget.deadline = pen_seconds() + host_seconds;
+    pen_budget budget = budget_for(emu, host_seconds);
+    int64_t held_back = emu->fuel_left - budget.fuel;
     float_mode mode = use_default_floats();
     bool nothing_left = emu->bus.timer ? run_timed(emu, &budget) : pen_scheduler_run(&emu->scheduler, &budget);
     restore_floats(mode);
-    emu->fuel_left = budget.cut_short ? budget.fuel : 0;
+    emu->fuel_left = !nothing_left && is_spent(&budget) ? held_back + budget.fuel : 0;
     PEN_TRY(take_finding(emu, err));
     if (idle)
         *idle = nothing_left;

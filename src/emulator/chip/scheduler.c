@@ -306,12 +306,10 @@ bool pen_scheduler_run(pen_scheduler *scheduler, pen_budget *budget) {
     scheduler->fuel = budget->fuel;
     scheduler->deadline = budget->deadline;
     for (bool first = true; find_backlog(scheduler).last; first = false) {
-        if (scheduler->fuel <= 0 || scheduler->bus->finding_count > 0)
+        budget->fuel = scheduler->fuel;
+        budget->cut_short = !first && pen_seconds() > budget->deadline;
+        if (budget->fuel <= 0 || budget->cut_short || scheduler->bus->finding_count > 0)
             return false;
-        if (!first && pen_seconds() > budget->deadline) {
-            *budget = (pen_budget){scheduler->fuel, budget->deadline, .cut_short = true};
-            return false;
-        }
         pen_shared_store(&scheduler->signals->stop, false);
         if (work(&scheduler->workers[0]) && !scheduler->signals->stop) {
             share_work(scheduler);

@@ -258,7 +258,7 @@ static pen_access atomic(const request *r) {
 
     pen_atomic operation = {(uint32_t)target, REGISTER(r, PEN_NOC_AT_LEN_BE), REGISTER(r, PEN_NOC_AT_DATA), 0};
     PEN_ACCESS_TRY(pen_receivers_atomic(r->who, &receivers, &operation));
-    uint32_t count = pen_receivers_count(&receivers);
+    uint32_t count = r->control & PEN_NOC_CMD_MULTICAST ? pen_receivers_count(&receivers) : 1;
     if (is_acknowledged(r) && count > 0) {
         pen_shared_store((pen_word *)(r->niu->owner.l1 + result), operation.old);
         pen_code_written(r->niu->owner.code, (uint32_t)result, 4);

@@ -10,8 +10,7 @@
 
 enum {
     PEN_QUEUE_ENTRIES = 128,
-    PEN_MOP_MAX_COUNT = 1023,                   // of either loop; Wormhole's counts have 7 bits, and Blackhole's 10
-    PEN_MOP_BUFFER = 2 * PEN_MOP_MAX_COUNT + 3, // the longest round: a start, two instructions a count, and two ends
+    PEN_MOP_BUFFER = 272,
 };
 
 // Writes to the MOP configuration queue up with the instructions, so that each MOP sees those that came before it.
@@ -32,6 +31,7 @@ typedef struct {
     uint32_t mask_hi;
     uint32_t instruction;   // the MOP being expanded
     uint32_t round, rounds; // of its outer loop
+    uint32_t inner;         // where the inner loop goes on, if the round is too long for the buffer; else 0
     uint32_t buffered;      // the MOP whose whole expansion is in the buffer, or 0
     pen_span left;
     uint32_t buffer[PEN_MOP_BUFFER];
@@ -51,8 +51,8 @@ typedef struct {
     uint32_t single; // the instruction in `replay.left`, when that is no replay
     uint32_t head, tail;
     pen_replay_expander replay;
-    pen_queued queue[PEN_QUEUE_ENTRIES];
     pen_mop_expander mop;
+    pen_queued queue[PEN_QUEUE_ENTRIES];
 } pen_frontend;
 
 // NULL if no page documents it.
