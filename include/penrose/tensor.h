@@ -15,10 +15,10 @@ enum { PEN_MAX_RANK = 8 };
 
 // What lies together in DRAM.
 typedef enum {
-    PEN_STORE_AUTO,         // PEN_STORE_ROWS for matrices of one row, if their format allows; else the next
+    PEN_STORE_AUTO, // PEN_STORE_ROWS for matrices of one row, if their format allows and is not int32; else the next
     PEN_STORE_TILE_ROWS,    // rows of 32x32 tiles
     PEN_STORE_TILE_COLUMNS, // columns of 32x32 tiles: best for a matmul's weights
-    PEN_STORE_ROWS, // plain rows, padded to a multiple of 32: for an embedding's table. Not int32 or under 16 bits
+    PEN_STORE_ROWS, // plain rows, padded to a multiple of 32: for an embedding's table. Not for numbers under 16 bits
 } pen_storage_order;
 
 typedef enum {
@@ -32,7 +32,7 @@ enum { PEN_INFER_SHAPE = 1, PEN_INFER_FORMAT = 2, PEN_INFER_ALL = 3 };
 typedef struct {
     uint32_t rank;              // a vector counts as a matrix of one row, and rank 0 as one value
     size_t shape[PEN_MAX_RANK]; // each from 0 to 2^31
-    pen_format format;          // any; the ops take fp32, bf16, BFP8, BFP4 and, for indices, uint32
+    pen_format format;          // any; the ops take fp32, bf16, BFP8, BFP4, int32, uint32 and bool
     pen_storage_order order;
     pen_memory memory;
     uint32_t infer; // PEN_INFER_ flags
@@ -68,7 +68,7 @@ PEN_API pen_status pen_tensor_write_at(pen_tensor *tensor, size_t row, size_t co
                                        pen_error *err);
 
 // Copies whole strips that are already in the tensor's format, from strip `first` on, into a tensor that is one matrix.
-// By its order, a strip is a row of tiles, a column of tiles, or a plain row with its padding.
+// By its order, a strip is a row of tiles, a column of tiles, or a plain row with its padding. A bool is a bf16 there.
 PEN_API pen_status pen_tensor_write_strips(pen_tensor *tensor, size_t first, const void *strips, size_t bytes,
                                            pen_error *err);
 

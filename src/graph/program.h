@@ -15,6 +15,7 @@ typedef struct {
     bool ops_write; // an op does
     pen_padding_need needs;
     pen_padding_state leaves;
+    pen_tensor *converted; // all of an int32 storage that the caller's kernels see in sign and magnitude
 } pen_use;
 
 struct pen_program {
@@ -45,5 +46,8 @@ pen_status pen_program_append_empty(pen_program *program, const pen_node *node, 
 
 // Frees all that compiling made. No run may be under way.
 void pen_program_forget_steps(pen_program *program);
+
+// After a run that failed: returns the int32 tensors that were converted for the caller's kernels to two's complement.
+void pen_restore_bound_integers(pen_program *program);
 
 #endif

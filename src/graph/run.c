@@ -84,8 +84,10 @@ static pen_status wait_for(pen_program *program, uint64_t *cycles, pen_error *er
         return PEN_OK;
     program->submitted = false;
     pen_status status = pen_run_wait(&program->run, cycles, err);
-    if (status != PEN_OK)
+    if (status != PEN_OK) {
         note_effects(program, true);
+        pen_restore_bound_integers(program);
+    }
     return status;
 }
 

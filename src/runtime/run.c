@@ -65,7 +65,7 @@ static pen_status submit_next(pen_run *run, pen_error *err) {
     return pen_firmware_submit(device, &run->submission, err);
 }
 
-static pen_status await_submission(const pen_run *run, monitor *r, pen_error *err) {
+static pen_status await_submission(pen_run *run, monitor *r, pen_error *err) {
     pen_device *device = r->device;
     bool finished = false;
     pen_status status = watch(r, &finished, err);
@@ -80,7 +80,8 @@ static pen_status await_submission(const pen_run *run, monitor *r, pen_error *er
         status = pen_fail(err, PEN_ERR_DEVICE, "the program was stopped on the device");
     uint32_t index = 0;
     pen_firmware_step(device, &index, NULL); // a device that cannot be read has said so already
-    report(r, status, run->first + PEN_MIN(index, run->submission.steps - 1), err);
+    run->first += PEN_MIN(index, run->submission.steps - 1);
+    report(r, status, run->first, err);
     pen_firmware_recover(device, trouble);
     pen_chip_watch_spans(device->chip, NULL, NULL);
     return err->status;

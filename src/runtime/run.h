@@ -8,7 +8,7 @@
 typedef struct pen_run {
     pen_steps *steps;
     pen_submission submission; // the latest: steps that outgrow the code area take several, and a timed run one each
-    uint32_t first;            // of that submission's steps
+    uint32_t first;            // of that submission's steps; once the run has failed, the step that did
     uint64_t *cycles;          // for each step of the list, if the run is timed
     pen_error outcome;         // once it has ended
 } pen_run;

@@ -32,11 +32,7 @@ static values random_operand(uint64_t *seed, const size_t shape[4]) {
     pen_tensor_spec spec = {.rank = bits % 3 ? 4 : bits / 4 % 4};
     for (uint32_t back = 1; back <= spec.rank; back++)
         spec.shape[spec.rank - back] = bits >> 8 * back & 3 ? shape[4 - back] : 1;
-    values operand = values_random(random_form(seed, spec, true), seed, 3);
-    for (size_t i = 0; i < operand.count; i++)
-        operand.at[i] += 0.0f; // a block float's -0 reaches the SFPU as 0
-    values_upload(&operand);
-    return operand;
+    return values_random(random_form(seed, spec, true), seed, 3);
 }
 
 static void operands_broadcast(void **state) {
@@ -88,7 +84,7 @@ static void fp32_broadcasts_exactly(void **state) {
 static void check_function(pen_function function, values *out, const values *in, double absolute) {
     double *expected = calloc(out->count, sizeof *expected);
     for (size_t i = 0; i < out->count; i++)
-        expected[i] = in_range(function_reference(function, PEN_FP32, &(double){in->at[i] + 0.0f}));
+        expected[i] = in_range(function_reference(function, PEN_FP32, &(double){in->at[i]}));
     RUN(pen_apply(program, out->tensor, in->tensor, function, &err));
     values_check(out, expected, absolute);
 }
@@ -110,7 +106,7 @@ static void functions_in_every_form(void **state) {
 // Rounding must not turn a NaN into an infinity, whatever its sign and however it was made.
 static void nan_and_infinity_survive_in_bf16(void **state) {
     (void)state;
-    static const float awkward[] = {NAN, -NAN, INFINITY, -INFINITY, 0, 1, -1, 3e38f, -3e38f, 200, -200, 88.8f, -5.5f};
+    static const float awkward[] = {NAN, -NAN, INFINITY, -INFINITY, 0, -0.0f, 1, -1, 3e38f, -3e38f, 200, -200, 88.8f, -5.5f};
     values row = values_of(PEN_BF16, awkward, PEN_COUNT(awkward));
     values results = values_for_output(*pen_tensor_describe(row.tensor));
     for (pen_function function = 0; function <= PEN_TRUNC; function++)

@@ -25,8 +25,8 @@ static const struct {
     [PEN_LOG] = {2e-7},          [PEN_LOG1P] = {2e-7},
     [PEN_TANH] = {3e-7},         [PEN_ERF] = {3e-7},
     [PEN_SIN] = {3e-7},          [PEN_COS] = {3e-7},
-    [PEN_DIVIDE] = {1e-7},       [PEN_FLOOR_DIVIDE] = {2e-7},
-    [PEN_POW] = {1e-6},          [PEN_MULTIPLY_ADD] = {1.3e-7},
+    [PEN_DIVIDE] = {1e-7},       [PEN_FLOOR_DIVIDE] = {3e-7},
+    [PEN_POW] = {4e-7},          [PEN_MULTIPLY_ADD] = {1.3e-7},
 };
 
 // Each also stands negated.

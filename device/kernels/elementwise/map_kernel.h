@@ -202,8 +202,18 @@ PEN_OUTLINE void map_plain_fragments(const pen_map_args *args, map_span *span, u
     end_halves(dst);
 }
 
+// Moves to Dest make 0 of whatever has a zero exponent, -0 too, unless they are told not to (ISA: MOVA2D). Other kernels
+// rely on that.
+PEN_INLINE void keep_negative_zeros(bool keep) {
+    if (!PEN_IS_MATH)
+        return;
+    pen_stall(PEN_BLOCK_CONFIG, PEN_WAIT_MATRIX);
+    pen_config_set(PEN_CFG_ZERO_FLAG_DISABLED_SRC, keep);
+}
+
 PEN_COMPUTE void map_compute(const pen_map_args *args) {
     pen_compute_init((pen_compute_options){.whole = args->whole_dest});
+    keep_negative_zeros(true);
     routine_open(&args->routine, PEN_MAP_ROUTINE);
     bool holds_pages = false;
     FOR_SPANS (span, args) {
@@ -220,6 +230,7 @@ PEN_COMPUTE void map_compute(const pen_map_args *args) {
             map_compute_page(args, &span, rows, col, count);
         }
     }
+    keep_negative_zeros(false);
 }
 
 PEN_WRITER void map_write(const pen_map_args *args) {

@@ -30,6 +30,24 @@ static pen_status create_input(pen_device *device, const pen_tensor_spec *spec, 
     return status;
 }
 
+// Each op overwrites the last one's result, so nothing but the end can be seen.
+static pen_status record_chain(const workload *w, pen_error *err) {
+    const struct {
+        pen_function function;
+        pen_operand other;
+    } links[] = {{PEN_MULTIPLY, {.scalar = 1.5}},
+                 {PEN_ADD, {.scalar = 0.25}},
+                 {PEN_RELU},
+                 {PEN_MULTIPLY, {w->second}},
+                 {PEN_SILU},
+                 {PEN_SUBTRACT, {.scalar = 1}}};
+    for (size_t i = 0; i < PEN_COUNT(links); i++)
+        PEN_TRY(pen_elementwise(w->program, w->out, links[i].function,
+                                (pen_operand[]){{i ? w->out : w->first}, links[i].other},
+                                pen_function_arity(links[i].function), err));
+    return PEN_OK;
+}
+
 static pen_status record(const work_spec *spec, const workload *w, pen_error *err) {
     const size_t *cache = spec->second.shape;
     switch (spec->op) {
@@ -39,6 +57,8 @@ static pen_status record(const work_spec *spec, const workload *w, pen_error *er
     case WORK_RMS_NORM: return pen_rms_norm(w->program, w->out, w->first, w->second, EPSILON, err);
     case WORK_LAYER_NORM: return pen_layer_norm(w->program, w->out, w->first, w->second, w->third, EPSILON, err);
     case WORK_MULTIPLY: return pen_multiply(w->program, w->out, w->first, w->second, err);
+    case WORK_DIVIDE: return pen_divide(w->program, w->out, w->first, w->second, err);
+    case WORK_CHAIN: return record_chain(w, err);
     case WORK_APPLY: return pen_apply(w->program, w->out, w->first, spec->function, err);
     case WORK_SUM: return pen_reduce(w->program, w->out, w->first, PEN_SUM, err);
     case WORK_SOFTMAX: return pen_softmax(w->program, w->out, w->first, err);

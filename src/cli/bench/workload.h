@@ -10,6 +10,8 @@ typedef enum {
     WORK_ADD,
     WORK_MULTIPLY,
     WORK_SILU_MULTIPLY,
+    WORK_DIVIDE,
+    WORK_CHAIN, // six recorded ops: silu(relu(first * 1.5 + 0.25) * second) - 1
     WORK_APPLY,
     WORK_SUM,
     WORK_RMS_NORM,

@@ -52,6 +52,7 @@ static pen_status compile_graph(pen_graph *graph, pen_error *err) {
     if (!graph->out_of_memory) {
         PEN_TRY(pen_place_shared(graph, err));
         pen_guard_padding(graph);
+        pen_convert_bound_integers(graph);
     }
     if (graph->out_of_memory)
         return pen_fail_no_memory(err);

@@ -36,6 +36,9 @@ pen_status pen_place_shared(pen_graph *graph, pen_error *err);
 // tensor.
 void pen_guard_padding(pen_graph *graph);
 
+// integers.c: gives the caller's kernels their int32 tensors in sign and magnitude.
+void pen_convert_bound_integers(pen_graph *graph);
+
 // memory.c: places the values by their lifetimes, in L1 if `uses_l1` and there is room, and else in DRAM.
 pen_status pen_plan_memory(pen_graph *graph, bool uses_l1, pen_error *err);
 
