@@ -1,4 +1,6 @@
 // Ops written the plain way compile to few steps, and give the values that they give one by one.
+#include <math.h>
+
 #include "tests/graph/builder.h"
 #include "tests/support/emulator_only.h"
 
@@ -52,6 +54,45 @@ static void norm_whose_input_changes(void) {
     keep(OP(pen_multiply, normed, weight));
 }
 
+enum { BATCHES = 2, HEADS = 4, WIDTH = 32, HIDDEN = HEADS * WIDTH };
+
+static pen_tensor *split_heads(pen_tensor *rows, int64_t heads) {
+    return PERMUTE(RESHAPE(rows, BATCHES, -1, heads, WIDTH), 0, 2, 1, 3);
+}
+
+static void attend(pen_tensor *weights, pen_tensor *v) {
+    keep(RESHAPE(PERMUTE(OP(pen_matmul, weights, v, NULL), 0, 2, 1, 3), BATCHES, -1, HIDDEN));
+}
+
+static void plain_attention(void) {
+    pen_tensor *q = split_heads(INPUT(1, BATCHES, 50, HIDDEN), HEADS);
+    pen_tensor *k = split_heads(INPUT(1, BATCHES, 70, HIDDEN), HEADS);
+    pen_tensor *v = split_heads(INPUT(1, BATCHES, 70, HIDDEN), HEADS), *mask = INPUT(2, BATCHES, 1, 1, 70);
+    pen_tensor *scores = CALL(PEN_DIVIDE, {OP(pen_matmul, q, OP(pen_transpose, k), NULL)}, {.scalar = 5.66});
+    attend(OP(pen_softmax, OP(pen_add, scores, mask)), v);
+}
+
+// The three are columns of one matrix, whose rows run through the whole batch.
+static void attention_of_one_projection(void) {
+    pen_tensor *all = PERMUTE(RESHAPE(INPUT(1, BATCHES * 64, 3 * HIDDEN), BATCHES, 64, 3, HEADS, WIDTH), 2, 0, 3, 1, 4);
+    pen_tensor *qkv[3];
+    for (int64_t i = 0; i < 3; i++)
+        qkv[i] = RESHAPE(OP(pen_slice, all, 0, i, i + 1, 1), BATCHES, HEADS, 64, WIDTH);
+    attend(OP(pen_masked_softmax, OP(pen_matmul, qkv[0], OP(pen_transpose, qkv[1]), NULL), NULL, 0.2f), qkv[2]);
+}
+
+static pen_tensor *repeated_heads(void) {
+    pen_tensor *heads = RESHAPE(split_heads(INPUT(1, BATCHES, 40, 2 * WIDTH), 2), BATCHES, 2, 1, 40, WIDTH);
+    return RESHAPE(OP(pen_broadcast, heads, (int64_t[]){BATCHES, 2, 2, 40, WIDTH}, 5), BATCHES, HEADS, 40, WIDTH);
+}
+
+static void grouped_attention_with_hidden_keys(void) {
+    pen_tensor *q = split_heads(INPUT(1, BATCHES, 40, HIDDEN), HEADS), *k = repeated_heads(), *v = repeated_heads();
+    pen_tensor *hidden = CALL(PEN_GREATER, {INPUT(1, 40, 40)}, {.scalar = 0.5});
+    pen_tensor *scores = OP(pen_scale, OP(pen_matmul, q, OP(pen_transpose, k), NULL), 0.2f, 0);
+    attend(OP(pen_softmax, CALL(PEN_WHERE, {hidden}, {.scalar = -INFINITY}, {scores})), v);
+}
+
 typedef struct {
     void (*record)(void);
     size_t steps;
@@ -91,6 +132,9 @@ int main(void) {
         PATTERN(plain_layer_norm, 1),
         PATTERN(plain_softmax, 1),
         PATTERN(linear_with_everything, 1),
+        PATTERN(plain_attention, 1),
+        PATTERN(attention_of_one_projection, 1),
+        PATTERN(grouped_attention_with_hidden_keys, 2),
         PATTERN(norm_whose_input_changes, 3),
         cmocka_unit_test(a_cast_in_a_chain_rounds),
     };

@@ -70,6 +70,7 @@ static const struct {
     {"emulator", "The host's time for the ops", bench_emulator_table},
     {"ops", "Element-wise and row-wise ops from DRAM, by the chip's clock", bench_ops_table},
     {"matmuls", "Matrix products, by the chip's clock", NULL, bench_matmul_table},
+    {"graphs", "Programs of several ops, by the chip's clock; compiling them, by the host's", NULL, bench_graphs_table},
     {"dispatch", "From one op to the next, by the chip's clock", NULL, bench_dispatch_table},
     {"decode", "One token at position 128, with blank weights, by the chip's clock", NULL, bench_decode_table},
 };
@@ -128,6 +129,7 @@ pen_status cli_bench(int argc, char **argv, pen_error *err) {
         {"matmul", cli_bench_matmul, "Time a matrix product on the chip, which the emulator models"},
         {"ops", cli_bench_ops, "The same for element-wise ops, norms and softmax, beside their rooflines"},
         {"matmuls", bench_one, "The same for the usual products, beside their rooflines"},
+        {"graphs", bench_one, "The same for programs of several ops, with the time to compile them"},
         {"dispatch", bench_one, "The same for an op that does nothing on every core"},
         {"model", cli_bench_model, "The same for a language model, and whether it fits; it needs no weights"},
         {"decode", bench_one, "The same for a token of Llama-3.1-8B"},

@@ -1,0 +1,193 @@
+// Attention that was written out of its parts, and the splitting of heads before it:
+//
+//     softmax(q @ k.T * scale + mask) @ v      one attention node, of [batches..., heads, rows, width]
+//     attention of heads that views split      attention of rows with their heads side by side, split afterwards
+//
+// The split that the second leaves behind is undone by the view that merges the heads, so that nothing is copied.
+#include "graph/compiler/calls.h"
+#include "graph/compiler/passes.h"
+#include "ops/op.h"
+#include "ops/strided.h"
+
+// The softmax's input, as scale * product + mask.
+typedef struct {
+    const pen_instruction *product;
+    double scale;
+    const pen_tensor *mask;
+    pen_call hiding; // in place of a mask: `where`, between the scores and a constant that hides them
+} scores;
+
+static bool is_bare_product(const pen_instruction *at) {
+    return at && !at->node.in[PEN_MATMUL_ADDEND_INPUT] && !at->node.in[PEN_MATMUL_BIAS_INPUT] &&
+           !at->node.matmul.epilogue.term_count && at->node.matmul.options.fidelity != PEN_FIDELITY_IEEE;
+}
+
+// Which operand of `where` is the scores, or 0. A constant hides them if adding it would give the same constant.
+static uint32_t shown_operand(const pen_call *call) {
+    for (uint32_t i = 1; call->function == PEN_WHERE && call->operands[0].tensor && i <= 2; i++)
+        if (call->operands[i].tensor && !call->operands[3 - i].tensor && call->operands[3 - i].scalar <= -0x1p60)
+            return i;
+    return 0;
+}
+
+// `so_far` has what comes between `value` and the softmax.
+static bool find_scores(const pen_graph *graph, const pen_tensor *value, const pen_instruction *root, scores so_far,
+                        uint32_t depth, scores *found) {
+    enum { MOST_STEPS = 4 };
+    if (pen_facts_of(graph, value)->readers != 1 || !pen_is_plain_float(value) || depth > MOST_STEPS)
+        return false;
+    so_far.product = pen_graph_producer(graph, value, PEN_NODE_matmul);
+    if (so_far.product) {
+        *found = so_far;
+        return is_bare_product(so_far.product) && pen_graph_can_delay(graph, so_far.product, root);
+    }
+    pen_call call;
+    pen_affine affine;
+    if (!pen_call_of(graph, value, root, &call))
+        return false;
+    if (pen_call_is_affine(&call, &affine)) {
+        so_far.scale *= affine.factor;
+        return affine.offset == 0 && find_scores(graph, affine.tensor, root, so_far, depth + 1, found);
+    }
+    if (so_far.scale != 1 || so_far.mask || so_far.hiding.at)
+        return false;
+    for (uint32_t i = 0; pen_call_is_binary(&call, PEN_ADD) && i < 2; i++) {
+        so_far.mask = call.operands[!i].tensor;
+        if (find_scores(graph, call.operands[i].tensor, root, so_far, depth + 1, found))
+            return true;
+    }
+    uint32_t shown = shown_operand(&call);
+    so_far.hiding = call;
+    return shown && find_scores(graph, call.operands[shown].tensor, root, so_far, depth + 1, found);
+}
+
+// These two add a node before `root`, and give its value.
+
+static pen_tensor *add_transpose(pen_graph *graph, pen_instruction *root, const pen_tensor *source) {
+    pen_strided view = pen_strided_transposed(&source->spec);
+    pen_tensor_spec spec = {view.rank, .format = pen_op_element_format(source)};
+    memcpy(spec.shape, view.shape, sizeof spec.shape);
+    pen_node node = {PEN_NODE_view, .out = {pen_graph_value(graph, spec)}, .in = {source}, .layout = {view}};
+    return node.out[0] && pen_graph_insert(graph, root, &node) ? node.out[0] : NULL;
+}
+
+static pen_tensor *add_mask(pen_graph *graph, pen_instruction *root, pen_call hiding) {
+    pen_tensor_spec spec = hiding.operands[0].tensor->spec;
+    spec.format = PEN_FP32;
+    hiding.operands[shown_operand(&hiding)] = (pen_operand){.scalar = 0};
+    pen_node node = {PEN_NODE_elementwise, .out = {pen_graph_value(graph, spec)}, .elementwise = {"attention"}};
+    bool is_made = node.out[0] && pen_expression_of(PEN_WHERE, hiding.operands, 3, PEN_FP32,
+                                                    &node.elementwise.expression, node.in, NULL) == PEN_OK;
+    return is_made && pen_graph_insert(graph, root, &node) ? node.out[0] : NULL;
+}
+
+// Takes back a node from above that the pattern has not used after all.
+static void drop_if_unread(pen_graph *graph, const pen_tensor *value) {
+    const pen_facts *facts = value ? pen_facts_of(graph, value) : NULL;
+    if (facts && facts->producer && pen_graph_is_dead(graph, facts->producer))
+        pen_graph_remove(graph, facts->producer);
+}
+
+static void match_products(pen_graph *graph, pen_instruction *root) {
+    const pen_tensor *weights = root->node.in[PEN_MATMUL_LEFT_INPUT];
+    const pen_instruction *masked = pen_graph_sole_producer(graph, weights, PEN_NODE_masked_softmax);
+    const pen_instruction *softmax = masked ? masked : pen_graph_sole_producer(graph, weights, PEN_NODE_softmax);
+    if (!softmax || !is_bare_product(root) || root->node.matmul.options.transpose_right ||
+        !pen_is_plain_float(weights) || !pen_graph_can_delay(graph, softmax, root))
+        return;
+    scores found, start = {.scale = masked ? masked->node.rows.scale : 1, .mask = softmax->node.in[1]};
+    if (!find_scores(graph, softmax->node.in[0], root, start, 0, &found))
+        return;
+    const pen_node *product = &found.product->node;
+    const pen_tensor *keys = product->in[PEN_MATMUL_RIGHT_INPUT];
+    // Attention rounds its queries to bf16, which the product would not.
+    if (product->in[PEN_MATMUL_LEFT_INPUT]->spec.format == PEN_FP32 || keys->spec.rank < 2)
+        return;
+    if (!product->matmul.options.transpose_right)
+        keys = add_transpose(graph, root, keys);
+    pen_attention_spec spec = {
+        product->in[PEN_MATMUL_LEFT_INPUT],    keys,
+        root->node.in[PEN_MATMUL_RIGHT_INPUT], found.hiding.at ? add_mask(graph, root, found.hiding) : found.mask,
+        .scale = (float)found.scale,           .needs_key = !masked};
+    pen_node node = pen_attention_node(root->node.out[0], &spec);
+    pen_graph_try(graph, root, &node);
+    drop_if_unread(graph, keys);
+    drop_if_unread(graph, spec.mask);
+}
+
+// [..., heads, rows, width] as [..., rows, heads, width], or the other way round.
+static pen_strided heads_swapped(const pen_tensor_spec *spec) {
+    pen_strided plain = pen_strided_of(spec), view = plain;
+    for (uint32_t i = 0; i < 2; i++) {
+        view.shape[spec->rank - 2 - i] = plain.shape[spec->rank - 3 + i];
+        view.strides[spec->rank - 2 - i] = plain.strides[spec->rank - 3 + i];
+    }
+    return view;
+}
+
+// The shape [..., rows, heads x width].
+static pen_tensor_spec side_by_side(pen_tensor_spec spec) {
+    size_t *heads = spec.shape + --spec.rank - 2, count = heads[0];
+    heads[0] = heads[1];
+    heads[1] = count * heads[2];
+    spec.order = PEN_STORE_AUTO;
+    return spec;
+}
+
+// The rows from which a view split these heads, if they can be read where they lie. Key heads that the view only
+// repeats, for queries that share them, are taken once.
+static const pen_tensor *rows_of_heads(pen_graph *graph, const pen_tensor *heads, const pen_instruction *root,
+                                       bool may_repeat) {
+    const pen_instruction *split = pen_graph_producer(graph, heads, PEN_NODE_view);
+    if (!split || heads->spec.rank < 3 || !pen_graph_can_delay(graph, split, root) ||
+        split->node.in[0]->spec.format != heads->spec.format)
+        return NULL;
+    pen_strided swapped = heads_swapped(&heads->spec), view;
+    if (!pen_strided_compose(&split->node.layout.view, &swapped, &view))
+        return NULL;
+    pen_tensor_spec rows = side_by_side(heads->spec);
+    uint32_t repeat = view.rank - 2;
+    if (may_repeat && view.rank >= 2 && !view.strides[repeat] && view.shape[repeat + 1] == heads->tiles.cols &&
+        pen_op_extent(heads, PEN_FIRST_BATCH) % view.shape[repeat] == 0) {
+        rows.shape[rows.rank - 1] /= view.shape[repeat];
+        view.shape[repeat] = 1;
+    }
+    pen_window window;
+    return pen_strided_window(split->node.in[0], &view, &rows, &window)
+               ? pen_graph_window(graph, split->node.in[0], &window)
+               : NULL;
+}
+
+static void match_split_heads(pen_graph *graph, pen_instruction *at) {
+    pen_attention_spec spec = pen_attention_spec_of(&at->node);
+    pen_tensor *out = at->node.out[0];
+    if (spec.heads || out->spec.rank < 3 || out->spec.rank != spec.queries->spec.rank || !pen_is_plain_float(out))
+        return;
+    spec.heads = pen_op_extent(spec.queries, PEN_FIRST_BATCH);
+    spec.queries = rows_of_heads(graph, spec.queries, at, false);
+    spec.keys = rows_of_heads(graph, spec.keys, at, true);
+    spec.values = rows_of_heads(graph, spec.values, at, true);
+    pen_tensor *rows =
+        spec.queries && spec.keys && spec.values ? pen_graph_value(graph, side_by_side(out->spec)) : NULL;
+    if (!rows)
+        return;
+    pen_tensor_spec tokens = out->spec;
+    tokens.shape[tokens.rank - 3] = out->spec.shape[tokens.rank - 2];
+    tokens.shape[tokens.rank - 2] = out->spec.shape[tokens.rank - 3];
+    pen_node node = pen_attention_node(rows, &spec);
+    pen_node split = {PEN_NODE_view, .out = {out}, .in = {rows}, .layout = {heads_swapped(&tokens)}};
+    if (pen_graph_try(graph, at, &node))
+        pen_graph_insert(graph, at->next, &split);
+}
+
+void pen_match_attention(pen_graph *graph) {
+    PEN_FOR_INSTRUCTIONS (at, graph)
+        if (at->node.kind == PEN_NODE_matmul)
+            match_products(graph, at);
+    pen_compose_views(graph);
+    PEN_FOR_INSTRUCTIONS (at, graph)
+        if (at->node.kind == PEN_NODE_attention)
+            match_split_heads(graph, at);
+    pen_compose_views(graph);
+    pen_share_views(graph);
+}
