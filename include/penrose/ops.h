@@ -10,6 +10,7 @@
 #include "penrose/ops/matmul.h"
 #include "penrose/ops/ranking.h"
 #include "penrose/ops/recurrent.h"
+#include "penrose/ops/rope_angles.h"
 #include "penrose/ops/rows.h"
 
 #endif

@@ -22,14 +22,11 @@ static pen_status check_tokens(const pen_model *model, const uint32_t *tokens, s
 
 // The table grows with the text, so that a long context costs nothing until it is used.
 static pen_status extend_angles(pen_model *model, uint32_t rows, pen_error *err) {
-    float row[PEN_MAX_HEAD_DIM] = {0};
+    float row[PEN_MAX_HEAD_DIM];
     size_t width = pen_head_width(&model->config);
+    pen_rope_table table = {model->config.rope_frequencies, model->config.rotary_dim, width, .magnitude = 1};
     for (; model->angles && model->angle_rows < rows; model->angle_rows++) {
-        for (uint32_t pair = 0; pair < model->config.head_dim / 2; pair++) {
-            double angle = (float)model->angle_rows * model->config.rope_frequencies[pair]; // fp32, as in training
-            row[2 * pair] = (float)cos(angle);
-            row[2 * pair + 1] = (float)sin(angle);
-        }
+        pen_rope_angles(&table, model->angle_rows, row);
         pen_matrix matrix = {row, PEN_FP32, 1, width, (ptrdiff_t)width, 1};
         PEN_TRY(pen_tensor_write_at(model->angles, model->angle_rows, 0, &matrix, err));
     }

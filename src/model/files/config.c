@@ -107,50 +107,47 @@ static double read_positive(pen_checker *checker, const json_t *json, const char
     return pen_json_number(checker, json, key, fallback, 1e-6, 1e15);
 }
 
-// Long waves are slowed by the whole factor, short ones not at all, and those between by a blend.
-static void scale_as_llama3(pen_checker *checker, const json_t *json, const json_t *rope, pen_config *config) {
-    double factor = read_positive(checker, rope, "factor", REQUIRED);
-    double low = read_positive(checker, rope, "low_freq_factor", REQUIRED);
-    double high = read_positive(checker, rope, "high_freq_factor", REQUIRED);
+static void read_llama3_scaling(pen_checker *checker, const json_t *json, const json_t *rope, const pen_config *config,
+                                pen_rope_settings *settings) {
     const char *context_key = "original_max_position_embeddings";
-    double context =
+    settings->scaling = PEN_ROPE_LLAMA3;
+    settings->factor = read_positive(checker, rope, "factor", REQUIRED);
+    settings->few_turns = read_positive(checker, rope, "low_freq_factor", REQUIRED);
+    settings->many_turns = read_positive(checker, rope, "high_freq_factor", REQUIRED);
+    settings->trained_context =
         read_positive(checker, pen_json_get(json, context_key) ? json : rope, context_key, config->context);
-    if (high < low)
+    if (settings->many_turns < settings->few_turns)
         pen_complain(checker, PEN_ERR_FORMAT, "high_freq_factor is below low_freq_factor");
-    for (uint32_t i = 0; i < config->rotary_dim / 2; i++) {
-        double turns = context * config->rope_frequencies[i] / (2 * M_PI);
-        double kept = turns <= low ? 0 : turns >= high ? 1 : (turns - low) / (high - low);
-        config->rope_frequencies[i] *= (float)(kept + (1 - kept) / factor);
-    }
 }
 
 // Not a type of transformers: it is how a GGUF file's rope_freqs tensor gets here.
-static void scale_by_divisors(pen_checker *checker, const json_t *rope, pen_config *config) {
-    const json_t *divisors = json_object_get(rope, "divisors");
-    for (uint32_t i = 0; i < config->rotary_dim / 2; i++) {
-        double divisor = json_number_value(json_array_get(divisors, i));
-        if (divisor >= FLT_EPSILON && json_array_size(divisors) == config->rotary_dim / 2)
-            config->rope_frequencies[i] = (float)(config->rope_frequencies[i] / divisor);
-        else
-            pen_complain(checker, PEN_ERR_FORMAT, "RoPE needs %u positive divisors", config->rotary_dim / 2);
+static void read_divisors(pen_checker *checker, const json_t *rope, uint32_t count, float *divisors) {
+    const json_t *given = json_object_get(rope, "divisors");
+    for (uint32_t i = 0; i < count; i++) {
+        divisors[i] = (float)json_number_value(json_array_get(given, i));
+        if (!(divisors[i] >= FLT_EPSILON) || json_array_size(given) != count)
+            pen_complain(checker, PEN_ERR_FORMAT, "RoPE needs %u positive divisors", count);
     }
 }
 
-static void scale_rope(pen_checker *checker, const json_t *json, const json_t *rope, pen_config *config) {
+static void read_frequencies(pen_checker *checker, const json_t *json, const json_t *rope, pen_config *config) {
+    const json_t *has_base = pen_json_get(rope, "rope_theta") ? rope : json;
+    pen_rope_settings settings = {config->rotary_dim, (float)read_positive(checker, has_base, "rope_theta", 10000)};
+    float divisors[PEN_MAX_HEAD_DIM / 2];
     const char *type_key = pen_json_get(rope, "rope_type") ? "rope_type" : "type";
     const char *type = pen_json_string(checker, rope, type_key, "default");
     if (strcmp(type, "linear") == 0) {
-        float factor = (float)read_positive(checker, rope, "factor", REQUIRED);
-        for (uint32_t i = 0; i < config->rotary_dim / 2; i++)
-            config->rope_frequencies[i] /= factor;
+        settings.factor = read_positive(checker, rope, "factor", REQUIRED);
     } else if (strcmp(type, "llama3") == 0) {
-        scale_as_llama3(checker, json, rope, config);
+        read_llama3_scaling(checker, json, rope, config, &settings);
     } else if (strcmp(type, "divisors") == 0) {
-        scale_by_divisors(checker, rope, config);
+        read_divisors(checker, rope, config->rotary_dim / 2, divisors);
+        settings.divisors = divisors;
     } else if (strcmp(type, "default") != 0) {
         pen_complain(checker, PEN_ERR_UNSUPPORTED, "RoPE scaling of type %s is not supported",
                      pen_json_quote(json_object_get(rope, type_key)).text);
     }
+    pen_rope_frequencies(&settings, config->rope_frequencies);
 }
 
 static void read_rotary_dim(pen_checker *checker, const json_t *json, pen_config *config) {
@@ -173,11 +170,7 @@ static void read_rope(pen_checker *checker, const json_t *json, pen_config *conf
         pen_json_refuse(checker, json, key);
     require_flag(checker, json, "rope_interleaved", false);
     read_rotary_dim(checker, pen_json_get(rope, "partial_rotary_factor") ? rope : json, config);
-
-    float theta = (float)read_positive(checker, pen_json_get(rope, "rope_theta") ? rope : json, "rope_theta", 10000);
-    for (uint32_t i = 0; i < config->rotary_dim / 2; i++) // in single precision, as the models were trained
-        config->rope_frequencies[i] = 1 / powf(theta, (float)(2 * i) / (float)config->rotary_dim);
-    scale_rope(checker, json, rope, config);
+    read_frequencies(checker, json, rope, config);
 }
 
 // Architectures
