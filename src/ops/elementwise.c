@@ -7,21 +7,19 @@ extern const pen_image pen_image_expression;
 
 _Static_assert((int)PEN_MAX_OPERANDS == (int)PEN_MAP_OPERANDS, "the kernel must take any expression");
 
-enum { HALF_DEST_TILES = 4 };
-
 // With all of Dest, the SFPU waits while the results are packed. So half of it is tried first.
 static pen_status add_routine(pen_steps *steps, const pen_expression *expression, pen_format format, pen_map_args *args,
                               pen_map_work *work, pen_error *err) {
     uint32_t used = args->operand_count * sizeof *args->operands / sizeof *args->words;
-    pen_routine_site site = {format, HALF_DEST_TILES, args->words + used, PEN_MAP_WORDS - used};
-    pen_status status = args->operand_count > HALF_DEST_TILES ? PEN_ERR_UNSUPPORTED
-                                                              : pen_routine_at(steps, expression, site, &args->routine,
-                                                                               &work->buffer, &work->cycles, err);
+    pen_routine_site site = {format, PEN_HALF_DEST_TILES, args->words + used, PEN_MAP_WORDS - used};
+    pen_status status = args->operand_count > PEN_HALF_DEST_TILES
+                            ? PEN_ERR_UNSUPPORTED
+                            : pen_routine_at(steps, expression, site, &args->routine, &work->buffer, &work->cost, err);
     if (status != PEN_ERR_UNSUPPORTED)
         return status;
     args->whole_dest = true;
     site.dest_tiles *= 2;
-    return pen_routine_at(steps, expression, site, &args->routine, &work->buffer, &work->cycles, err);
+    return pen_routine_at(steps, expression, site, &args->routine, &work->buffer, &work->cost, err);
 }
 
 pen_status pen_lower_expression(pen_steps *steps, const char *op, pen_tensor *out, const pen_expression *expression,

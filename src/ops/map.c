@@ -69,7 +69,9 @@ pen_status pen_map_record(pen_steps *steps, const pen_image *image, pen_tensor *
     for (uint32_t i = 0; i < args->operand_count; i++)
         PEN_TRY(bind_operand(steps, out, operands[i], &args->operands[i], err));
     fold(out, args);
-    cut_rows(args, work.cycles);
+    cut_rows(args, work.cost.cycles);
+    uint32_t last_slot = (PEN_HALF_DEST_TILES << args->whole_dest) - 1;
+    args->bf16_slot = args->operand_count <= last_slot && !work.cost.spills ? last_slot : 0;
     size_t inline_bytes = args->routine.is_inline ? args->routine.words * sizeof(uint32_t) : 0;
     pen_launch launch = {
         .cores = pen_op_cores_for(steps, pen_map_units(args)),

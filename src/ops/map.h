@@ -3,12 +3,15 @@
 #define PEN_OPS_MAP_H
 
 #include "device/kernels/elementwise/map.h"
+#include "ops/expression/routine.h"
 #include "ops/op.h"
+
+enum { PEN_HALF_DEST_TILES = 4 };
 
 // What the plan needs to know of the routine, if there is one.
 typedef struct {
     pen_buffer buffer;
-    uint32_t cycles; // for two vectors
+    pen_routine_cost cost;
 } pen_map_work;
 
 // Completes `args`, which has `operand_count`, `half_tiles`, `whole_dest` and the routine, and adds the step.

@@ -68,7 +68,8 @@ static size_t edge_count(pen_format type) {
 }
 
 static double edge(pen_format type, size_t index) {
-    double size = type == PEN_FP32 ? (double)float_edges[index / 2] : (double)integer_edges[index / 2];
+    size_t which = index / 2;
+    double size = type == PEN_FP32 ? (double)float_edges[which] : (double)integer_edges[which];
     return index % 2 ? -size : size;
 }
 

@@ -15,6 +15,20 @@ PEN_INLINE void biased_exponents(pen_vreg to, pen_vreg from) {
     PEN_SFPU_PUSH(SFPEXEXP, to, from, .mod1 = PEN_SFPEXEXP_KEEP_BIAS);
 }
 
+// No multiply-add comes before these swaps and rotations, so they need none of the library's SFPNOPs.
+PEN_INLINE void find_shared_exponent(pen_vreg largest, pen_vreg x) {
+    biased_exponents(PEN_PAIR_OF(largest, PEN_T0), x);
+#pragma unroll
+    for (uint32_t distance = 1;; distance *= 2) {
+        PEN_PUSH(SFPSWAP, .vd = PEN_T0, .vc = largest, .mod1 = PEN_SFPSWAP_MIN_TO_VD);
+        if (distance == PEN_SFPU_ROW_LANES)
+            break;
+#pragma unroll
+        for (uint32_t i = 0; i < distance; i++)
+            PEN_PUSH(SFPSHFT2, .vd = PEN_T0, .vc = i ? PEN_T0 : largest, .mod1 = PEN_SFPSHFT2_ROTATE_LANES);
+    }
+}
+
 // The host aligns each significand to its block's exponent before it rounds, and loses the bits that fall off.
 PEN_INLINE void drop_unaligned_bits(pen_vreg x, pen_vreg exponent) {
     const pen_vreg places = PEN_T1_PAIR, kept = PEN_T0_PAIR;
@@ -26,18 +40,15 @@ PEN_INLINE void drop_unaligned_bits(pen_vreg x, pen_vreg exponent) {
 }
 
 // A block is a row of a face. It is scaled so that its largest value lies in [2, 4), where adding `rounder` leaves
-// multiples of one unit. A block with a NaN or an infinity becomes NaN.
+// multiples of one unit. A block of zeros is scaled by infinity, but back by 0. One with a NaN or an infinity is
+// scaled back by infinity, and so stays not finite.
 PEN_INLINE void round_blocks(pen_dst tile, uint32_t rows, float rounder, float largest) {
     const pen_vreg x = PEN_PAIR, exponent = PEN_V2, power = PEN_T2, twice_inverse = PEN_V2;
     bool is_32 = pen_dest_is_32();
     pen_sfpu_begin();
     PEN_FOR_PAIRS_OF (at, tile, rows) {
         pen_sfpu_load(x, at);
-        biased_exponents(PEN_PAIR_OF(exponent, PEN_T0), x);
-        PEN_PUSH(SFPSWAP, .vd = PEN_T0, .vc = exponent, .mod1 = PEN_SFPSWAP_MIN_TO_VD);
-        pen_sfpu_row_max(exponent);
-        pen_sfpu_set_16_bits(PEN_T0, PEN_SFPLOADI_UINT16, 1);
-        PEN_PUSH(SFPSWAP, .vd = PEN_T0, .vc = exponent, .mod1 = PEN_SFPSWAP_MIN_TO_VD);
+        find_shared_exponent(exponent, x);
         if (is_32)
             drop_unaligned_bits(x, exponent);
         PEN_SFPU_PUSH(SFPSHFT, power, exponent, .imm12 = 23, .mod1 = PEN_SFPSHFT_IMM | PEN_SFPSHFT_IMM_SHIFTS_VC);

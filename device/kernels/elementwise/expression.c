@@ -1,10 +1,6 @@
 // Any expression of up to six tensors, element by element. Each operand goes to a tile of Dest, and a routine that the
-// host has assembled computes the results over the first of them.
+// host has assembled computes the results.
 #include "device/kernels/elementwise/map_kernel.h"
-
-PEN_INLINE sink map_sink(pen_layout layout, pen_dst dst) {
-    return sink_over(layout, dst);
-}
 
 PEN_INLINE void map_results(routine_entries routine, pen_dst dst, sink results, uint32_t rows) {
     routine_apply(routine, dst, rows, results);

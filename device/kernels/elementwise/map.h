@@ -21,7 +21,8 @@ typedef struct {
     pen_tiles out;
     uint32_t batch_shape[PEN_MAP_BATCH_RANK]; // innermost first
     uint8_t operand_count, folded;
-    uint8_t whole_dest;             // the operands and the routine's spills outgrow half of it
+    uint8_t whole_dest; // the operands and the routine's spills outgrow half of it
+    uint8_t bf16_slot;  // the tile of Dest that takes bf16 results: a spare one, or else the first (sink_over)
     uint32_t unit_tiles, row_units; // cores get whole units
     uint32_t span_units, page_tiles;
     uint32_t half_tiles; // of a head that RoPE pairs by halves; else 0

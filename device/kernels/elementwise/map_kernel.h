@@ -16,8 +16,6 @@ typedef struct {
     fragment p;
 } map_place;
 
-PEN_INLINE sink map_sink(pen_layout layout, pen_dst dst);
-
 // Both store the results for the first slot of an acquired half of Dest. The first runs on all three threads. The
 // second runs on the math thread, once each operand is in its slot.
 PEN_INLINE void map_fragment(const pen_map_args *args, pen_dst dst, sink results, map_place place);
@@ -163,7 +161,7 @@ PEN_INLINE void map_compute_page(const pen_map_args *args, const map_span *span,
     FOR_FRAGMENTS (i, count, folded) {
         fragment p = find_fragment(&args->out, rows, cols - i * PEN_TILE_WIDTH, folded);
         pen_dst dst = pen_dst_acquire();
-        sink results = map_sink(out.layout, dst);
+        sink results = sink_for(out.layout, dst, slot(dst, args->bf16_slot));
         map_fragment(args, dst, results, (map_place){i, col + i - span->first, p});
         commit_fragment(fragment_tile(out, i, folded), dst, results, p);
         pen_dst_release();
@@ -174,7 +172,7 @@ PEN_INLINE void map_compute_page(const pen_map_args *args, const map_span *span,
 // For the math thread: takes the plain fragments off the start of a span.
 PEN_OUTLINE void map_plain_fragments(const pen_map_args *args, map_span *span, uint32_t rows) {
     uint32_t cols = pen_min(args->out.cols, span->end * PEN_TILE_WIDTH) - span->first * PEN_TILE_WIDTH;
-    uint32_t operands = args->operand_count, broadcasts = 0;
+    uint32_t operands = args->operand_count, bf16_slot = args->bf16_slot, broadcasts = 0;
     fragment p = find_fragment(&args->out, rows, cols, args->folded);
     for (uint32_t input = 0; input < operands; input++) {
         if (!is_plain_operand(&args->operands[input].tiles, p.folded, args->operands[input].broadcast))
@@ -188,13 +186,14 @@ PEN_OUTLINE void map_plain_fragments(const pen_map_args *args, map_span *span, u
     bool needs_finish = (p.rows < PEN_TILE_WIDTH && !p.folded) || is_block_float(layout);
     pen_dst dst = first_half();
     for (; count; count--) {
+        sink results = sink_for(layout, dst, slot(dst, bf16_slot));
         acquire_half();
 #pragma nounroll
         for (uint32_t input = 0; input < operands; input++)
             load_plain(slot(dst, input), broadcasts >> 2 * input & PEN_BROADCAST_SCALAR);
-        map_results(routine, dst, map_sink(layout, dst), p.rows);
+        map_results(routine, dst, results, p.rows);
         if (__builtin_expect(needs_finish, false)) {
-            zero_plain_padding(dst, map_sink(layout, dst), p);
+            zero_plain_padding(dst, results, p);
             round_to_block_float(dst, p.rows, layout);
         }
         dst = commit_half(dst);
@@ -202,8 +201,8 @@ PEN_OUTLINE void map_plain_fragments(const pen_map_args *args, map_span *span, u
     end_halves(dst);
 }
 
-// Moves to Dest make 0 of whatever has a zero exponent, -0 too, unless they are told not to (ISA: MOVA2D). Other kernels
-// rely on that.
+// Moves to Dest make 0 of whatever has a zero exponent, -0 too, unless they are told not to (ISA: MOVA2D). Other
+// kernels rely on that.
 PEN_INLINE void keep_negative_zeros(bool keep) {
     if (!PEN_IS_MATH)
         return;

@@ -5,10 +5,6 @@ static const pen_vreg x = PEN_PAIR, other = PEN_T1_PAIR;
 
 enum { VALUES, ANGLES };
 
-PEN_INLINE sink map_sink(pen_layout layout, pen_dst dst) {
-    return fragment_sink(layout, dst);
-}
-
 // The SFPU loads even and odd columns apart, so neighbours meet in one lane.
 PEN_INLINE void map_results(routine_entries routine, pen_dst dst, sink results, uint32_t rows) {
     (void)routine;

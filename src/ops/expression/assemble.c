@@ -39,7 +39,7 @@ typedef struct {
     side_value owners[REGISTERS];
     uint32_t locked;      // registers that the current instruction uses
     uint64_t spills_used; // a bit for each place
-    bool has_spilled, failed, out_of_memory;
+    bool failed, out_of_memory;
     uint32_t late; // the register that the last instruction has yet to write
     pen_assembly out;
 } assembler;
@@ -104,7 +104,8 @@ static void schedule_sides(assembler *a, value result, bool take_turns) {
 // Words.
 
 static void append(assembler *a, uint32_t word) {
-    if (!(a->out_of_memory |= !PEN_ARRAY_GROW(&a->out.words)))
+    a->out_of_memory |= !PEN_ARRAY_GROW(&a->out.words);
+    if (!a->out_of_memory)
         a->out.words.items[a->out.words.count++] = word;
 }
 
@@ -183,7 +184,7 @@ static void spill(assembler *a, uint32_t reg) {
     uint32_t place = __builtin_ctzll(~a->spills_used | 1ull << (MOST_SPILLS - 1));
     a->failed |= place == MOST_SPILLS - 1 || place / SIDES >= a->spill_rows.count / PEN_SFPU_ROWS;
     a->spills_used |= 1ull << place;
-    a->has_spilled = true;
+    a->out.spills = true;
     a->values[a->owners[reg]].spill = place;
     pen_SFPLOAD f = spill_fields(a, reg, place);
     emit(a, PEN_INSN(SFPSTORE, .imm10 = f.imm10, .addr_mod = f.addr_mod, .mod0 = f.mod0, .vd = reg), 1u << reg);
@@ -334,7 +335,7 @@ static void assemble_setup(assembler *a) {
             constant_register(bits_of(a->code, a->code->constants.items[i]));
     memset(a->owners, 0, sizeof a->owners);
     a->spills_used = a->late = a->out.words.count = 0;
-    a->has_spilled = a->failed = false;
+    a->out.spills = a->failed = false;
     for (uint32_t i = 0; i < a->held_count; i++) {
         load_constant(a, REGISTERS - 1 - i, bits_of(a->code, a->held[i]));
         own(a, REGISTERS - 1 - i, on_side(a, a->held[i], 0));
@@ -387,7 +388,7 @@ static bool assemble_best(assembler *a, pen_assembly *best) {
     a->held_count = 0;
     for (uint32_t cycles = NEVER;;) {
         assemble_once(a);
-        fits |= !a->failed && !a->has_spilled;
+        fits |= !a->failed && !a->out.spills;
         if (a->failed || a->out.cycles >= cycles)
             return fits;
         cycles = a->out.cycles;

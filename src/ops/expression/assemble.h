@@ -12,8 +12,9 @@ typedef struct {
 // The caller frees `words`.
 typedef struct {
     PEN_ARRAY(uint32_t) words;
-    uint32_t body;      // where that part starts
-    uint32_t cycles;    // of one call of the body
+    uint32_t body;   // where that part starts
+    uint32_t cycles; // of one call of the body
+    bool spills;
     uint8_t results[2]; // the registers that hold them after it
 } pen_assembly;
 

@@ -99,14 +99,14 @@ static pen_status recall_or_compile(const pen_expression *expression, pen_routin
 }
 
 pen_status pen_routine_at(pen_steps *steps, const pen_expression *expression, pen_routine_site site,
-                          pen_routine *routine, pen_buffer *buffer, uint32_t *cycles, pen_error *err) {
+                          pen_routine *routine, pen_buffer *buffer, pen_routine_cost *cost, pen_error *err) {
     uint32_t words[CACHED_WORDS];
     pen_assembly assembly;
     PEN_TRY(recall_or_compile(expression, site, words, &assembly, err));
     pen_status status = place(steps, &assembly, site, routine, err);
     *buffer = pen_op_scratch(assembly.words.count * sizeof *words);
-    if (cycles)
-        *cycles = assembly.cycles;
+    if (cost)
+        *cost = (pen_routine_cost){assembly.cycles, assembly.spills};
     if (assembly.words.items != words)
         free(assembly.words.items);
     return status;

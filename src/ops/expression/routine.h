@@ -15,10 +15,15 @@ typedef struct {
     uint32_t spare_count;
 } pen_routine_site;
 
-// Assembles the routine, and gives the buffer that it runs from. `*cycles`, if that is not NULL, is its time for two
-// vectors. It fails with PEN_ERR_UNSUPPORTED, and changes nothing, if it needs more tiles of Dest.
+typedef struct {
+    uint32_t cycles; // for two vectors
+    bool spills;
+} pen_routine_cost;
+
+// Assembles the routine, and gives the buffer that it runs from. `cost` may be NULL. It fails with PEN_ERR_UNSUPPORTED,
+// and changes nothing, if it needs more tiles of Dest.
 pen_status pen_routine_at(pen_steps *steps, const pen_expression *expression, pen_routine_site site,
-                          pen_routine *routine, pen_buffer *buffer, uint32_t *cycles, pen_error *err);
+                          pen_routine *routine, pen_buffer *buffer, pen_routine_cost *cost, pen_error *err);
 
 // The same for an epilogue: an expression of one operand, in a tile that is all it may use.
 static inline pen_status pen_routine_of(pen_steps *steps, const pen_expression *expression, pen_format format,

@@ -17,7 +17,8 @@ void pen_sfpu_code_destroy(pen_sfpu_code *c) {
 }
 
 value pen_sfpu_node_add(pen_sfpu_code *c, pen_sfpu_node node) {
-    if (c->out_of_memory |= !PEN_ARRAY_GROW(&c->nodes))
+    c->out_of_memory |= !PEN_ARRAY_GROW(&c->nodes);
+    if (c->out_of_memory)
         return 0;
     for (uint32_t i = 0; i < PEN_SSA_INPUTS; i++)
         if (node.inputs[i])
@@ -30,7 +31,8 @@ value pen_sfpu_constant(pen_sfpu_code *c, uint32_t pattern) {
     for (size_t i = 0; i < c->constants.count; i++)
         if (bits_of(c, c->constants.items[i]) == pattern)
             return c->constants.items[i];
-    if (c->out_of_memory |= !PEN_ARRAY_GROW(&c->constants))
+    c->out_of_memory |= !PEN_ARRAY_GROW(&c->constants);
+    if (c->out_of_memory)
         return 0;
     uint32_t size = pattern & ~SIGN_BIT;
     bool is_settled = !size || pattern == QUIET_NAN || (size >> MANTISSA_WIDTH && size <= EXPONENT_BITS);

@@ -48,7 +48,7 @@ bool pen_sfpu_code_init(pen_sfpu_code *c);
 void pen_sfpu_code_destroy(pen_sfpu_code *c);
 
 value pen_sfpu_node_add(pen_sfpu_code *c, pen_sfpu_node node);
-value pen_sfpu_constant(pen_sfpu_code *c, uint32_t bits);
+value pen_sfpu_constant(pen_sfpu_code *c, uint32_t pattern);
 value pen_sfpu_multiply_add(pen_sfpu_code *c, value a, value b, value addend);
 value pen_sfpu_select(pen_sfpu_code *c, uint32_t test, value va, value vc, value if_true, value if_false);
 value pen_sfpu_extreme(pen_sfpu_code *c, pen_ssa_kind kind, value a, value b);
