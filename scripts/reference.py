@@ -74,7 +74,7 @@ def introduction(comment: str) -> Iterator[str]:
 
 
 def section(header: Path) -> str:
-    opening, _, rest = header.read_text().partition("#ifndef")
+    opening, _, rest = header.read_text().replace("\\\n", "").partition("#ifndef")
     rows = [row(part) for part in LEFT_OUT.sub("", "#ifndef" + rest).split("\n\n") if part.strip()]
     name = header.relative_to(ROOT / "include")
     table = ["\n".join(["| Declaration | Meaning |", "|---|---|", *rows])] if rows else []

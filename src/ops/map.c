@@ -49,8 +49,11 @@ static pen_buffer operand_buffer(const pen_map_args *args, const pen_map_operand
     return pen_op_deep_stream(&operand->tiles, tiles);
 }
 
-// Takes a quarter of each stream's pages away until all fit, or have two left.
-static void fit_buffers(pen_launch *launch, uint32_t room) {
+// Takes a quarter of each stream's pages away until all fit, or have two left. Tells whether they fit.
+static bool fit_buffers(const pen_map_args *args, uint32_t room, pen_launch *launch) {
+    launch->buffers[PEN_MAP_OUT] = pen_op_deep_stream(&args->out, args->page_tiles);
+    for (uint32_t i = 0; i < args->operand_count; i++)
+        launch->buffers[PEN_MAP_OPERAND + i] = operand_buffer(args, &args->operands[i]);
     for (bool shrinks = true; shrinks && pen_launch_buffer_bytes(launch) > room;) {
         shrinks = false;
         for (pen_buffer *buffer = launch->buffers; buffer < launch->buffers + PEN_BUFFERS; buffer++)
@@ -59,6 +62,7 @@ static void fit_buffers(pen_launch *launch, uint32_t room) {
                 shrinks = true;
             }
     }
+    return pen_launch_buffer_bytes(launch) <= room;
 }
 
 pen_status pen_map_record(pen_steps *steps, const pen_image *image, pen_tensor *out, const pen_tensor *const *operands,
@@ -73,15 +77,15 @@ pen_status pen_map_record(pen_steps *steps, const pen_image *image, pen_tensor *
     uint32_t last_slot = (PEN_HALF_DEST_TILES << args->whole_dest) - 1;
     args->bf16_slot = args->operand_count <= last_slot && !work.cost.spills ? last_slot : 0;
     size_t inline_bytes = args->routine.is_inline ? args->routine.words * sizeof(uint32_t) : 0;
-    pen_launch launch = {
-        .cores = pen_op_cores_for(steps, pen_map_units(args)),
-        .buffers = {[PEN_MAP_ROUTINE] = work.buffer, [PEN_MAP_OUT] = pen_op_deep_stream(&args->out, args->page_tiles)},
-        .arguments = args,
-        .argument_bytes =
-            offsetof(pen_map_args, operands) + args->operand_count * sizeof *args->operands + inline_bytes};
-    for (uint32_t i = 0; i < args->operand_count; i++)
-        launch.buffers[PEN_MAP_OPERAND + i] = operand_buffer(args, &args->operands[i]);
-    fit_buffers(&launch, steps->buffer_bytes);
+    pen_launch launch = {.cores = pen_op_cores_for(steps, pen_map_units(args)),
+                         .buffers = {[PEN_MAP_ROUTINE] = work.buffer},
+                         .arguments = args,
+                         .argument_bytes = offsetof(pen_map_args, operands) +
+                                           args->operand_count * sizeof *args->operands + inline_bytes};
+    if (!fit_buffers(args, steps->buffer_bytes, &launch)) { // a broadcast operand's page is a whole span
+        args->span_units = args->page_tiles / args->unit_tiles;
+        fit_buffers(args, steps->buffer_bytes, &launch);
+    }
     PEN_TRY(pen_op_record(steps, image, launch, err));
     pen_steps_start_early(steps);
     return PEN_OK;

@@ -106,7 +106,8 @@ static void functions_in_every_form(void **state) {
 // Rounding must not turn a NaN into an infinity, whatever its sign and however it was made.
 static void nan_and_infinity_survive_in_bf16(void **state) {
     (void)state;
-    static const float awkward[] = {NAN, -NAN, INFINITY, -INFINITY, 0, -0.0f, 1, -1, 3e38f, -3e38f, 200, -200, 88.8f, -5.5f};
+    static const float awkward[] = {NAN, -NAN,  INFINITY, -INFINITY, 0,    -0.0f, 1,
+                                    -1,  3e38f, -3e38f,   200,       -200, 88.8f, -5.5f};
     values row = values_of(PEN_BF16, awkward, PEN_COUNT(awkward));
     values results = values_for_output(*pen_tensor_describe(row.tensor));
     for (pen_function function = 0; function <= PEN_TRUNC; function++)
@@ -244,14 +245,21 @@ static void block_floats_refuse_nan_and_infinity(void **state) {
     values in = values_all((pen_tensor_spec){PEN_SHAPE(40, 64), PEN_BF16, 0}, 1);
     values square = values_all((pen_tensor_spec){PEN_SHAPE(64, 64), PEN_BF16, 0}, 1);
     for (uint32_t round = 0; round < PACKING_OPS + 2; round++) {
-        in.at[round * 277] = round == PACKING_OPS ? -INFINITY : round > PACKING_OPS ? INFINITY : NAN;
+        static const char *const names[] = {"of copy",   "of sigmoid", "(rms_norm)", "(layer_norm)",
+                                            "(softmax)", "(rope)",     "matmul"};
+        uint32_t op = round < PACKING_OPS ? round : 0;
+        in.at[round * 277ul] = round == PACKING_OPS ? -INFINITY : round > PACKING_OPS ? INFINITY : NAN;
         values_upload(&in);
-        in.at[round * 277] = 1;
+        in.at[round * 277ul] = 1;
         values out = values_for_output((pen_tensor_spec){PEN_SHAPE(40, 64), round % 2 ? PEN_BFP8 : PEN_BFP4, 0});
         pen_program *program;
         EXPECT_OK(pen_program_create(test_device, &program, &err));
-        EXPECT_OK(record_op(round < PACKING_OPS ? round : 0, program, out.tensor, in.tensor, square.tensor, &err));
-        EXPECT_ERROR(pen_program_run(program, NULL, 0, &err), PEN_ERR_DEVICE, "NaN or infinite");
+        EXPECT_OK(record_op(op, program, out.tensor, in.tensor, square.tensor, &err));
+        pen_error failure;
+        assert_int_equal(pen_program_run(program, NULL, 0, &failure), PEN_ERR_DEVICE);
+        assert_non_null(strstr(failure.message, "NaN or infinite"));
+        if (!strstr(failure.message, names[op]))
+            fail_msg("\"%s\" does not name the op", failure.message);
         pen_program_free(program);
         values_free(&out);
     }

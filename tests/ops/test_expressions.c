@@ -152,6 +152,44 @@ static void values_spill_to_dest(void **state) {
     }
 }
 
+// Every operand is a broadcast row in the largest tiles, every term is the longest routine, and L1 is at its smallest.
+static void the_largest_expression_runs(void **state) {
+    (void)state;
+    enum { ROWS = 2, COLS = 3 };
+    elements in[PEN_MAX_OPERANDS], want = elements_create((pen_tensor_spec){PEN_SHAPE(ROWS, COLS), PEN_BF16});
+    elements got = elements_create(*pen_tensor_describe(want.tensor));
+    pen_bound_expression bound = {0};
+    uint8_t inputs[PEN_MAX_OPERANDS], power = 0;
+    for (uint32_t i = 0; i < PEN_MAX_OPERANDS; i++) {
+        in[i] = elements_create((pen_tensor_spec){PEN_SHAPE(COLS), PEN_INT32});
+        for (uint32_t j = 0; j < COLS; j++)
+            in[i].at[j] = 3 + 2 * (i + j);
+        elements_upload(&in[i]);
+        bound.operands[i] = (uintptr_t)in[i].tensor;
+        inputs[i] = pen_expression_operand(&bound.expression, i, PEN_INT32);
+    }
+    for (uint32_t i = PEN_MAX_OPERANDS; i < PEN_MAX_TERMS; i++)
+        EXPECT_OK(pen_expression_apply(&bound.expression, PEN_POW, (uint8_t[]){power, inputs[i % PEN_MAX_OPERANDS]},
+                                       &power, &err));
+    for (size_t j = 0; j < want.count; j++) {
+        double x = in[0].at[j % COLS];
+        for (uint32_t i = PEN_MAX_OPERANDS; i < PEN_MAX_TERMS; i++)
+            x = function_reference(PEN_POW, PEN_INT32, (double[]){x, in[i % PEN_MAX_OPERANDS].at[j % COLS]});
+        want.at[j] = cast_reference(x, PEN_INT32, PEN_BF16);
+    }
+    const pen_chip_info *chip = pen_device_describe(test_device);
+    pen_tensor *hog;
+    size_t pool_values = (size_t)PEN_POOL_SLOTS * PEN_POOL_SLOT_BYTES / sizeof(float);
+    pen_tensor_spec pool = {PEN_SHAPE((size_t)chip->columns * chip->rows, pool_values), PEN_FP32, PEN_STORE_ROWS,
+                            PEN_IN_L1};
+    EXPECT_OK(pen_tensor_create(test_device, &pool, &hog, &err));
+    expect_same(&bound, &got, &want);
+    pen_tensor_free(hog);
+    for (uint32_t i = 0; i < PEN_MAX_OPERANDS; i++)
+        elements_free(&in[i]);
+    elements_free(&want), elements_free(&got);
+}
+
 static pen_bound_expression sum_of(uintptr_t a, uintptr_t b, pen_format format) {
     pen_bound_expression bound = {.operands = {a, b}};
     uint8_t inputs[2], sum;
@@ -260,6 +298,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(fused_chains_give_the_bits_of_their_steps),
         cmocka_unit_test(values_spill_to_dest),
+        cmocka_unit_test(the_largest_expression_runs),
         cmocka_unit_test(substitution_merges_and_keeps_to_the_limits),
         cmocka_unit_test(types_are_promoted_as_in_pytorch),
         cmocka_unit_test(a_scalar_is_rounded_to_meet_bf16),

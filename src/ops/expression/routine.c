@@ -112,6 +112,15 @@ pen_status pen_routine_at(pen_steps *steps, const pen_expression *expression, pe
     return status;
 }
 
+pen_status pen_routine_of(pen_steps *steps, const pen_expression *expression, pen_format format, pen_routine *routine,
+                          pen_buffer *buffer, pen_error *err) {
+    pen_expression of_sums = *expression; // Dest holds more bits than a tensor in the operand's place would have
+    for (pen_term *term = of_sums.terms; term < of_sums.terms + of_sums.term_count; term++)
+        if (term->kind == PEN_TERM_OPERAND)
+            term->format = pen_value_type(term->format);
+    return pen_routine_at(steps, &of_sums, (pen_routine_site){format, 1}, routine, buffer, NULL, err);
+}
+
 pen_status pen_activation_expression(const char *op, pen_function function, pen_expression *expression,
                                      pen_error *err) {
     if (!pen_function_name(function))

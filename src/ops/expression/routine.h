@@ -26,10 +26,8 @@ pen_status pen_routine_at(pen_steps *steps, const pen_expression *expression, pe
                           pen_routine *routine, pen_buffer *buffer, pen_routine_cost *cost, pen_error *err);
 
 // The same for an epilogue: an expression of one operand, in a tile that is all it may use.
-static inline pen_status pen_routine_of(pen_steps *steps, const pen_expression *expression, pen_format format,
-                                        pen_routine *routine, pen_buffer *buffer, pen_error *err) {
-    return pen_routine_at(steps, expression, (pen_routine_site){format, 1}, routine, buffer, NULL, err);
-}
+pen_status pen_routine_of(pen_steps *steps, const pen_expression *expression, pen_format format, pen_routine *routine,
+                          pen_buffer *buffer, pen_error *err);
 
 // The expression that applies a function of one operand to an fp32. It fails, naming `op`, for any other function.
 pen_status pen_activation_expression(const char *op, pen_function function, pen_expression *expression, pen_error *err);
