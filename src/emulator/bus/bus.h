@@ -48,7 +48,7 @@ typedef struct {
 typedef struct {
     pen_access (*multicast)(void *state, const pen_agent *who, const pen_receivers *receivers, uint64_t address,
                             const void *data, size_t bytes);
-    pen_access (*atomic)(void *state, const pen_agent *who, const pen_receivers *receivers, pen_atomic *atomic);
+    pen_access (*atomic)(void *state, const pen_agent *who, pen_node node, pen_atomic *atomic);
     // Stops a core that has faulted, and puts into words which it is and where.
     void (*stop_core)(pen_core *core, char *text, size_t capacity);
 } pen_bus_tensix_ops;
@@ -114,10 +114,9 @@ static inline pen_access pen_receivers_write(const pen_agent *who, const pen_rec
     return bus->tensix.multicast(bus->devices[PEN_GRID_TENSIX].state, who, receivers, address, data, bytes);
 }
 
-static inline pen_access pen_receivers_atomic(const pen_agent *who, const pen_receivers *receivers,
-                                              pen_atomic *atomic) {
+static inline pen_access pen_node_atomic(const pen_agent *who, pen_node tensix, pen_atomic *atomic) {
     const pen_emu_bus *bus = who->bus;
-    return bus->tensix.atomic(bus->devices[PEN_GRID_TENSIX].state, who, receivers, atomic);
+    return bus->tensix.atomic(bus->devices[PEN_GRID_TENSIX].state, who, tensix, atomic);
 }
 
 // A fault unless the bytes lie below `limit` in the memory called `name`.

@@ -36,8 +36,9 @@ struct pen_observer {
     pen_observer *next;
     void (*close)(pen_observer *self);
 
-    // It need not be shown an instruction that touches only registers and local RAM, nor the start of one that
-    // touches L1. If all observers allow that, cores run translated code; otherwise they go an instruction at a time.
+    // Set if the observer can do without events for instructions that touch only registers and local RAM, and without
+    // `starting` for those that touch L1. If all can, cores run translated code; otherwise they go an instruction at a
+    // time.
     bool skips_repeats;
 
     // While it is the only observer, this stands in for pen_core_step_observed and the events that that would send.
@@ -46,8 +47,8 @@ struct pen_observer {
     // Before each turn of a tile. If false, the tile waits for its next turn.
     bool (*turn)(pen_observer *self, pen_tile *tile);
 
-    // The core is about to run the instruction at its pc. Left out if it has run that one since its instruction cache
-    // was last emptied, and no other in its place among PEN_RECENT_INSTRUCTIONS.
+    // The core is about to run the instruction at its pc. This is not repeated while the instruction stays in
+    // `core->shown`, a direct-mapped table that is emptied with the instruction cache.
     void (*fetched)(pen_observer *self, pen_core *core);
 
     // Before a RISC-V instruction starts. If true, the core's turn ends and it tries again later.
@@ -64,8 +65,8 @@ struct pen_observer {
     void (*executed)(pen_observer *self, pen_tile *tile, unsigned thread, uint32_t instruction);
     void (*unit_accessed)(pen_observer *self, pen_tile *tile, uint32_t address, uint32_t bytes, bool writes);
 
-    // After a packet's data has moved, and before it moves its NIU's counters. The host's come before the access,
-    // and so do a seeded chip's, whose addresses have not been checked by then.
+    // After a packet's data has moved, and before it moves its NIU's counters. For an access by the host, and on a
+    // seeded chip, it comes before the data moves, and the addresses may not be valid.
     void (*packet)(pen_observer *self, const pen_packet *packet);
 
     // The bits of PEN_SOFT_RESET that have been set and cleared.

@@ -29,9 +29,9 @@ typedef struct {
     uint32_t stall_block, stall_wait; // of a STALLWAIT that has not yet held anything back
     uint32_t executed;                // count of instructions
     pen_time banks_seen;
-    pen_unit_work previous; // instruction
-    uint64_t loading;       // mask of the general registers that wait for a value,
-    pen_unit_work load;     // and the latest instruction that loads one
+    pen_unit_work previous; // the instruction before the running one
+    uint64_t loading;       // mask of the general registers that wait for a value
+    pen_unit_work load;     // the latest instruction that loads such a register
     uint32_t load_at;
     struct {
         uint32_t pc, push;       // `push` counts from 1; it is 0 once the MOP is known to have been expanded
@@ -46,8 +46,8 @@ enum { PEN_WIDE_CONFIG_WORDS = 4 };
 
 typedef struct {
     pen_unit_work use;
-    uint8_t changers;  // mask of the lanes that have changed something since
-    uint8_t under_way; // and of the cores among them whose next instructions can overtake that
+    uint8_t changers;  // mask of the lanes that have changed its configuration since `use`
+    uint8_t under_way; // mask of the cores among them whose next instructions can overtake the change
     struct {
         pen_time time;
         uint32_t pc, word;
@@ -61,14 +61,14 @@ typedef struct {
     pen_time mutexes;
     pen_semaphore_check semaphores[PEN_TENSIX_SEMAPHORES];
 
-    // From before the running instruction.
+    // As these were before the running instruction changed them.
     uint32_t dest_row, config_words[PEN_WIDE_CONFIG_WORDS];
     pen_adc_channel pack_counters;
 
     pen_config_client clients[PEN_CFG_STATES][PEN_CONFIG_CLIENTS];
     pen_unit_work dest_writes[PEN_DEST_BLOCKS], dest_packs[PEN_DEST_BLOCKS];
-    uint32_t matrix_at, matrix_block;       // where the latest write by the matrix unit came in its thread, and went
-    pen_unit_work block_float_clear;        // the latest of a half of 16-bit Dest that was packed to a block float
+    uint32_t matrix_at, matrix_block; // of the matrix unit's latest write: its number in its thread, and its block
+    pen_unit_work block_float_clear;  // the latest ZEROACC of a 16-bit half that was packed to a block float
     pen_unit_work dest_unpack, sfpu_access; // the latest of each
 } pen_tensix_check;
 

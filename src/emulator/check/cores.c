@@ -177,7 +177,7 @@ static inline void access_l1(pen_hazard_checker *checker, pen_actor actor, pen_c
     }
 }
 
-// A core that ran far ahead would have finished before the others looked, and so seem to be in order with them.
+// A core gives way after it signals. Otherwise it could finish before the others looked, and seem ordered before them.
 static void access_register(pen_hazard_checker *checker, pen_actor actor, pen_core *core, const pen_rv_op *op,
                             uint32_t address) {
     if (pen_niu_owns(address)) {

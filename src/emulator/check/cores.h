@@ -12,17 +12,17 @@ enum { PEN_DATA_LINES = 4, PEN_DATA_LINE_BYTES = 16 };
 typedef struct {
     uint32_t tags[PEN_DATA_LINES]; // the last address of each line, or 0
     uint32_t lines_filled;
-    pen_time store;    // the latest to L1, until it is known to have arrived
-    bool fenced;       // since then
-    bool has_sent;     // its latest access started a packet,
-    bool loaded_since; // or else the one before a load from L1 did
+    pen_time store;    // its latest store to L1, until that is known to have arrived
+    bool fenced;       // a fence has followed that store
+    bool has_sent;     // its latest access started a packet, not counting one load from L1
+    bool loaded_since; // there has been that load
     uint8_t lines[PEN_DATA_LINES][PEN_DATA_LINE_BYTES];
     struct {
         uint32_t next_pc, word;
     } instructions[PEN_RECENT_INSTRUCTIONS];
 } pen_caches;
 
-// Whether all that puts a store before a later access is a signal that can overtake it.
+// Whether `later` is ordered after `store` only by a signal, and that signal can overtake the store.
 bool pen_check_is_overtaken(const pen_hazard_checker *checker, const pen_record *store, const pen_record *later);
 
 void pen_check_fetched(pen_observer *self, pen_core *core);

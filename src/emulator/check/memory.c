@@ -52,7 +52,7 @@ static pen_record *find_write(pen_hazard_checker *checker, pen_time time, const 
 
 // Writes.
 
-// Whether a program may well leave the two in any order.
+// Whether a correct program may leave the two accesses unordered.
 static bool is_harmless(const pen_hazard_checker *checker, const pen_record *earlier, const pen_record *write) {
     if (earlier->use == PEN_USE_LOAD && earlier->actor.lane < PEN_RISC_COUNT) {
         const pen_core *core = &checker->emu->array.tiles[earlier->actor.tile].cores[earlier->actor.lane];
@@ -87,7 +87,8 @@ static inline void note_value(pen_hazard_checker *checker, pen_record *write, pe
         write->value = *(const pen_word *)(checker->emu->array.tiles[write->memory].l1 + write->address);
 }
 
-// Whatever follows a long write follows the reads before it too, so these are forgotten.
+// An access that is ordered after a long write is also ordered after the reads before that write, so those reads are
+// forgotten.
 void pen_check_write(pen_hazard_checker *checker, pen_record *write) {
     const pen_shadows *memory = shadows_of(checker, write);
     if (may_be_flag(write))
@@ -122,7 +123,7 @@ void pen_check_store(pen_hazard_checker *checker, pen_record *store) {
 
 // Reads.
 
-// A packet may carry padding that nothing has written, but not that alone.
+// A packet may carry uninitialised padding, but not only uninitialised bytes.
 void pen_check_read(pen_hazard_checker *checker, const pen_record *read) {
     const pen_shadows *memory = shadows_of(checker, read);
     pen_time checked = PEN_NEVER;
@@ -155,8 +156,8 @@ static bool has_slept_on(const pen_core *core, uint32_t address) {
     return false;
 }
 
-// A packet's data arrives in order, so one of its words tells nothing of the later flits. They get a record that is
-// younger than the sighting.
+// A packet's data arrives in order, so seeing one word does not show that the later flits have come. Those get a new
+// record, which the load has not synchronised with.
 static void leave_rest_on_its_way(pen_hazard_checker *checker, const pen_record *write, uint32_t seen) {
     const pen_shadow *writes = &checker->l1[write->memory].writes;
     uint32_t at = seen + PEN_NOC_FLIT_BYTES, end = write->address + write->bytes;

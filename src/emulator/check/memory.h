@@ -18,7 +18,7 @@ enum { PEN_SEGMENT_BYTES = 16 << 20, PEN_BANK_SEGMENTS = PEN_BANK_BYTES / PEN_SE
 
 typedef struct {
     pen_shadows shadows;
-    pen_time *times; // that they lie in; NULL until then
+    pen_time *times; // the memory of those shadows; NULL until they are made
 } pen_bank_segment;
 
 enum { PEN_LOAD_SITES = 1 << 16 };
@@ -33,7 +33,7 @@ typedef struct {
 void pen_check_write(pen_hazard_checker *checker, pen_record *write);
 void pen_check_read(pen_hazard_checker *checker, const pen_record *read);
 
-// The same for a core's own, which are many. A load comes with its instruction.
+// The same for a core's own accesses, which are the commonest. `op` is the instruction that loads.
 void pen_check_amo_reads(pen_hazard_checker *checker, const pen_core *core, const pen_rv_op *op, uint32_t address);
 void pen_check_store(pen_hazard_checker *checker, pen_record *store);
 void pen_check_load(pen_hazard_checker *checker, const pen_core *core, const pen_rv_op *op, pen_record *load);

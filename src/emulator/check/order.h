@@ -5,7 +5,8 @@
 // clock over the lanes of its own tile. What a tile has learnt from other tiles is merged into one pen_vector_clock for
 // each NoC, which counts as a lane too, so that views stay small.
 //
-// Histories are short. Where one has run out, a later view stands in: that can hide a race, but not invent one.
+// Only the last few views of each lane are kept. For an older time a later view is used, which can hide a race but not
+// invent one.
 #ifndef PEN_EMULATOR_CHECK_ORDER_H
 #define PEN_EMULATOR_CHECK_ORDER_H
 
@@ -69,7 +70,7 @@ typedef struct {
     pen_view views[PEN_ACTORS];
     uint32_t changed; // mask of the views that their history lacks
     pen_view_history published[PEN_ACTORS];
-    pen_view_history sent[PEN_NOC_COUNT]; // all that the senders of packets knew
+    pen_view_history sent[PEN_NOC_COUNT]; // the merged views of this tile's senders, at each packet
     pen_clock_history received[PEN_NOC_COUNT];
 } pen_tile_order;
 

@@ -10,12 +10,13 @@ enum {
     PEN_ARRIVALS = 32,
 };
 
-// A packet, and the time at which each lane of its sender first knew that it had left L1, and that it had arrived.
+// A packet in flight. `left` and `landed` hold, for each lane of the sender, when that lane learnt that the data had
+// left L1, and that the packet had arrived.
 typedef struct {
     pen_time time;
     uint32_t channel;   // packets that share one stay in order
     uint32_t far_end;   // tells destinations apart
-    uint32_t responses; // that it brings
+    uint32_t responses; // how many it brings
     uint8_t kind, id;
     pen_time left[PEN_ISSUERS], landed[PEN_ISSUERS];
 } pen_flight;
@@ -24,13 +25,13 @@ typedef struct {
     uint32_t sent;                                       // the number of the latest packet, counting from 1
     uint32_t forgotten;                                  // packets up to this one are taken to have arrived
     bool linked;                                         // the next packet keeps the channel
-    uint32_t latest[PEN_NIU_MST_COUNTERS];               // packet that moves each counter
-    uint32_t awaited[PEN_ISSUERS][PEN_NIU_MST_COUNTERS]; // and that each lane has waited for there
-    pen_time busy[PEN_NOC_INITIATORS];                   // the access that started it, until it is seen to be free
+    uint32_t latest[PEN_NIU_MST_COUNTERS];               // the last packet that moves each counter
+    uint32_t awaited[PEN_ISSUERS][PEN_NIU_MST_COUNTERS]; // the last that each lane has waited for, by counter
+    pen_time busy[PEN_NOC_INITIATORS];                   // each initiator's request, until software sees it free
     pen_flight flights[PEN_FLIGHTS];
 } pen_niu_check;
 
-// At `time`, `witness` saw a packet's data, so all before it in its channel had arrived too.
+// At `time`, `witness` saw a packet's data, so the earlier packets of that virtual channel had arrived too.
 typedef struct {
     uint32_t channel, flight;
     pen_time time;
@@ -38,7 +39,7 @@ typedef struct {
     uint8_t tile, noc;
 } pen_arrival;
 
-// The latest at one memory.
+// The latest arrivals at one memory, as a ring.
 typedef struct {
     uint32_t arrival_count;
     pen_arrival arrivals[PEN_ARRIVALS];

@@ -7,7 +7,8 @@ enum { ACQUIRED_BY_SENDER = 1 << 15 };
 
 enum { MAX_SPARE_WRITES = 64 };
 
-// Whoever sees a sum has seen its terms. A register's signal may stand for several registers.
+// Whether seeing this write implies seeing the previous one: an atomic adds to the previous value, and one signal may
+// stand for several registers.
 static bool builds_on_previous(const pen_record *write) {
     return write->use != PEN_USE_STORE && (write->use != PEN_USE_DELIVER || write->address >= PEN_L1_BYTES);
 }
@@ -33,8 +34,8 @@ void pen_check_acquire(pen_hazard_checker *checker, pen_actor actor, pen_time ti
     }
 }
 
-// A producer that has run far ahead would seem to be in order with all that follows. But where an earlier value would
-// have served the core just as well, it might have seen that one, so it learns nothing from the later writes.
+// If a producer has run far ahead, acquiring its latest write would hide races. So the core acquires the earliest write
+// whose value would have made it do the same, since on a card it might have seen that value.
 void pen_check_acquire_word(pen_hazard_checker *checker, const pen_core *core, const pen_rv_op *load, uint32_t address,
                             pen_time time) {
     const pen_record *write = load->opcode == PEN_RV_LW ? pen_check_find(checker, time) : NULL;

@@ -148,7 +148,7 @@ static bool join(pen_scheduler *scheduler) {
     return false;
 }
 
-// Only active workers signal tiles, and each looks for work afterwards, so the last to leave strands none.
+// Only active workers signal tiles, and each looks for work afterwards. So no tile is left ready when the last leaves.
 static void leave(pen_scheduler *scheduler) {
     if (__atomic_sub_fetch(&scheduler->active, 1, __ATOMIC_SEQ_CST) == 0)
         wake(scheduler, 0);

@@ -235,30 +235,42 @@ static pen_access write_enabled_bytes(const request *r) {
     return PEN_ACCESS_DONE;
 }
 
-static pen_access find_atomic_receivers(const request *r, pen_receivers *receivers) {
-    if (r->control & PEN_NOC_CMD_MULTICAST)
-        return find_multicast_receivers(r, TARG, receivers);
+// These two count the tiles that the operation reaches.
+static pen_access multicast_atomic(const request *r, pen_atomic *operation, uint32_t *count) {
+    pen_receivers receivers;
+    PEN_ACCESS_TRY(find_multicast_receivers(r, TARG, &receivers));
+    PEN_FOR_EACH_BIT (row, receivers.rows) {
+        PEN_FOR_EACH_BIT (x, pen_receivers_in_row(&receivers, row)) {
+            pen_grid_xy noc0 = {(uint8_t)x, (uint8_t)(row + PEN_GRID_FIRST_ROW_Y)};
+            pen_node node = {PEN_GRID_TENSIX, (uint8_t)pen_tile_index(x, row), noc0};
+            PEN_ACCESS_TRY(pen_node_atomic(r->who, node, operation));
+            ++*count;
+        }
+    }
+    return PEN_ACCESS_DONE;
+}
+
+static pen_access unicast_atomic(const request *r, pen_atomic *operation, uint32_t *count) {
     pen_node node;
     PEN_ACCESS_TRY(pen_node_find(r->who, r->noc, xy_of(r, TARG), &node));
     if (node.kind != PEN_GRID_TENSIX)
         return pen_fault(r->who, node.kind == PEN_GRID_ETHERNET ? PEN_UNSUPPORTED : PEN_UNDEFINED,
                          "a NoC atomic on a tile that is not Tensix");
-    *receivers = pen_receivers_of(node);
-    return PEN_ACCESS_DONE;
+    *count = 1;
+    return pen_node_atomic(r->who, node, operation);
 }
 
 static pen_access atomic(const request *r) {
     uint64_t target = address_of(r, TARG), result = is_acknowledged(r) ? address_of(r, RET) : 0;
-    pen_receivers receivers;
-    PEN_ACCESS_TRY(find_atomic_receivers(r, &receivers));
     PEN_ACCESS_TRY(pen_check_range(r->who, "L1", target, 4, PEN_L1_BYTES));
     if (is_acknowledged(r))
         PEN_ACCESS_TRY(find_own_l1(r, RET, result, 4));
     PEN_ACCESS_TRY(pen_check_register(r->who, target % 4 ? target : result, 4));
 
     pen_atomic operation = {(uint32_t)target, REGISTER(r, PEN_NOC_AT_LEN_BE), REGISTER(r, PEN_NOC_AT_DATA), 0};
-    PEN_ACCESS_TRY(pen_receivers_atomic(r->who, &receivers, &operation));
-    uint32_t count = r->control & PEN_NOC_CMD_MULTICAST ? pen_receivers_count(&receivers) : 1;
+    uint32_t count = 0;
+    PEN_ACCESS_TRY(r->control & PEN_NOC_CMD_MULTICAST ? multicast_atomic(r, &operation, &count)
+                                                      : unicast_atomic(r, &operation, &count));
     if (is_acknowledged(r) && count > 0) {
         pen_shared_store((pen_word *)(r->niu->owner.l1 + result), operation.old);
         pen_code_written(r->niu->owner.code, (uint32_t)result, 4);

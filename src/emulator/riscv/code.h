@@ -79,7 +79,8 @@ static inline void pen_code_written(pen_code_map *map, uint32_t address, uint32_
         pen_code_unmap(map, address, bytes);
 }
 
-// Software has said that it loaded new code, so the writes so far were not data.
+// Software has invalidated its instruction caches. So the writes to code pages so far were new code, and do not count
+// towards the limit of a page that holds changing data.
 void pen_code_expect_new(pen_code_map *map);
 
 bool pen_code_cache_is_full(const pen_code_cache *cache);

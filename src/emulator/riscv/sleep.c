@@ -14,7 +14,8 @@ static bool local_ram_is_as_before(const pen_trace *trace) {
     return true;
 }
 
-// A seeded chip stops its cores anywhere, but those that wait in one loop should be reported at one place.
+// A seeded chip stops a core anywhere in its loop. Stepping on to the loop's top gives all such cores one pc in
+// reports.
 static void go_round_to(pen_core *core, uint32_t pc, pen_trace *trace) {
     for (unsigned steps = 0; steps < MAX_LOOP_INSTRUCTIONS && core->pc != pc; steps++)
         pen_core_step(core, trace);

@@ -19,6 +19,13 @@ static void notify(pen_tile_array *array, const pen_receivers *receivers, uint32
     }
 }
 
+// The same for one tile, which is the usual case.
+static void notify_tile(pen_tile_array *array, pen_node node, uint32_t address, uint32_t bytes) {
+    pen_signals_publish(&array->bus->signals);
+    pen_code_written(&array->tiles[node.index].code, address, bytes);
+    pen_signal_tiles(&array->bus->signals, node.noc0.y - PEN_GRID_FIRST_ROW_Y, 1U << node.noc0.x);
+}
+
 static void copy_to_l1(uint8_t *to, const uint8_t *from, size_t bytes) {
     size_t head = 0;
     if (bytes > ORDERED_TAIL_BYTES) {
@@ -54,7 +61,7 @@ static pen_access write_registers(const pen_agent *who, pen_tile *tile, uint32_t
 static pen_access multicast_to_registers(pen_tile_array *array, const pen_agent *who, const pen_receivers *receivers,
                                          uint64_t address, const void *data, size_t bytes) {
     PEN_ACCESS_TRY(prepare_register_access(who, address, bytes));
-    // Such a write can send a request in turn. The limit keeps a chain of them finite.
+    // A write to an NIU can make it send a request, which might write to an NIU too. Only one such link is allowed.
     bool may_send = pen_niu_owns((uint32_t)address);
     if (may_send && array->serves_niu_write)
         return pen_fault(who, PEN_UNSUPPORTED, "a request that another sent writes to an NIU in turn");
@@ -106,17 +113,21 @@ static pen_access serve(void *state, const pen_agent *who, pen_node node, const 
     pen_tile_array *array = state;
     if (!transfer->from)
         return read_tensix(who, &array->tiles[node.index], transfer->address, transfer->into, transfer->bytes);
-    pen_receivers one = pen_receivers_of(node);
-    return multicast(array, who, &one, transfer->address, transfer->from, transfer->bytes);
+    if (transfer->address >= PEN_L1_BYTES) {
+        pen_receivers one = pen_receivers_of(node);
+        return multicast_to_registers(array, who, &one, transfer->address, transfer->from, transfer->bytes);
+    }
+    PEN_ACCESS_TRY(pen_check_range(who, "L1", transfer->address, transfer->bytes, PEN_L1_BYTES));
+    copy_to_l1(array->tiles[node.index].l1 + transfer->address, transfer->from, transfer->bytes);
+    notify_tile(array, node, (uint32_t)transfer->address, (uint32_t)transfer->bytes);
+    return PEN_ACCESS_DONE;
 }
 
-static pen_access apply_atomic(void *state, const pen_agent *who, const pen_receivers *receivers, pen_atomic *atomic) {
+static pen_access apply_atomic(void *state, const pen_agent *who, pen_node node, pen_atomic *atomic) {
     pen_tile_array *array = state;
-    PEN_FOR_EACH_BIT (row, receivers->rows)
-        PEN_FOR_EACH_BIT (x, pen_receivers_in_row(receivers, row))
-            PEN_ACCESS_TRY(pen_noc_atomic(who, array->tiles[pen_tile_index(x, row)].l1, atomic->address, atomic->code,
-                                          atomic->data, &atomic->old));
-    notify(array, receivers, atomic->address, sizeof atomic->old);
+    PEN_ACCESS_TRY(
+        pen_noc_atomic(who, array->tiles[node.index].l1, atomic->address, atomic->code, atomic->data, &atomic->old));
+    notify_tile(array, node, atomic->address, sizeof atomic->old);
     return PEN_ACCESS_DONE;
 }
 
