@@ -154,7 +154,7 @@ typedef struct {
     uint32_t protocol;  // PEN_PROTOCOL, as it was when the kernel was built
 } pen_kernel_header;
 
-// Raise the version with any change to this file, pen_core_state or boot.h that would break a kernel built before it.
+// Raise the version with any change to this file, pen_core_locals or boot.h that would break a kernel built before it.
 #define PEN_PROTOCOL_VERSION 3u
 #define PEN_PROTOCOL (PEN_PROTOCOL_VERSION << 16 | (uint32_t)sizeof(pen_control))
 

@@ -54,9 +54,9 @@ typedef struct {
     uint32_t product_cycles; // that the matrix unit spends on a product of two tiles; see throttle.h
     pen_cursor cursors[PEN_BUFFERS];
     uint16_t bank_xy[PEN_MOST_BANKS];
-} pen_core_state;
+} pen_core_locals;
 
-#define PEN_SELF ((pen_core_state *)PEN_LOCAL_BASE)
+#define PEN_SELF ((pen_core_locals *)PEN_LOCAL_BASE)
 
 PEN_INLINE uint32_t pen_min(uint32_t a, uint32_t b) {
     return a < b ? a : b;

@@ -1,4 +1,4 @@
-// emulator/fma.c in vector lanes, step for step.
+// emulator/common/fma.c in vector lanes, step for step.
 #include "emulator/tensix/sfpu/mad.h"
 
 enum {
