@@ -8,7 +8,7 @@
 #include "hw/tensix_modes.h"
 #include "ops/elementwise.h"
 #include "ops/expression/routine.h"
-#include "ops/matmul_plan.h"
+#include "ops/matmul/plan.h"
 
 extern const pen_image pen_image_matmul, pen_image_matmul_ieee;
 
@@ -71,15 +71,13 @@ static pen_status check(const operands *of, pen_error *err) {
     return PEN_OK;
 }
 
-// One of PEN_LOFI to PEN_HIFI4, which are the numbers of passes, or PEN_FIDELITY_IEEE.
-static pen_fidelity resolve_fidelity(const operands *of) {
-    pen_format left = of->left->spec.format, right = of->right->spec.format;
-    pen_fidelity asked = of->options.fidelity;
+pen_fidelity pen_matmul_fidelity(pen_format left, pen_format right, const pen_matmul_options *options) {
+    pen_fidelity asked = options->fidelity;
     if (asked != PEN_FIDELITY_FULL && asked != PEN_FIDELITY_WEIGHTS)
         return asked;
     if (asked == PEN_FIDELITY_WEIGHTS && right != PEN_FP32)
         return right == PEN_BFP4 ? PEN_LOFI : right == PEN_BFP8 ? PEN_HIFI2 : PEN_HIFI4;
-    if ((left == PEN_FP32 || right == PEN_FP32) && !of->options.bf16_sums)
+    if ((left == PEN_FP32 || right == PEN_FP32) && !options->bf16_sums)
         return PEN_FIDELITY_IEEE;
     // Passes are left out where they would multiply by bits that a block float does not have.
     if (!pen_element_bytes(left))
@@ -184,13 +182,25 @@ static bool rounds_blocks(const operands *of) {
     return of->out->spec.format == PEN_BFP4 || (of->out->spec.format == PEN_BFP8 && !wants_speed);
 }
 
-static pen_status prepare_epilogue(pen_steps *steps, const operands *of, pen_product *product, pen_buffer *routine,
+// The epilogue's buffer, and the SFPU's cycles for each tile of the output.
+typedef struct {
+    pen_buffer buffer;
+    uint32_t cycles;
+} finish;
+
+static pen_status prepare_epilogue(pen_steps *steps, const operands *of, pen_product *product, finish *needs,
                                    pen_error *err) {
+    enum { CALL_CYCLES = 10, ROUNDING_CYCLES = 60 }; // for four rows of a face
     product->rounds_blocks = rounds_blocks(of);
     product->may_not_be_finite = of->epilogue || of->options.addend;
-    *routine = (pen_buffer){0};
-    pen_format kept = of->out->spec.format == PEN_BF16 || of->options.bf16_sums ? PEN_BF16 : PEN_FP32;
-    return of->epilogue ? pen_routine_of(steps, of->epilogue, kept, &product->epilogue, routine, err) : PEN_OK;
+    *needs = (finish){0};
+    pen_routine_site site = {of->out->spec.format == PEN_BF16 || of->options.bf16_sums ? PEN_BF16 : PEN_FP32, 1};
+    pen_routine_cost cost = {0};
+    if (of->epilogue)
+        PEN_TRY(pen_routine_at(steps, of->epilogue, site, &product->epilogue, &needs->buffer, &cost, err));
+    needs->cycles = (of->epilogue ? cost.cycles + CALL_CYCLES : 0) + (product->rounds_blocks ? ROUNDING_CYCLES : 0);
+    needs->cycles *= 2 * pen_ceil_div(PEN_MIN(of->out->tiles.rows, pen_op_height(of->out)), 4);
+    return PEN_OK;
 }
 
 // On the SFPU.
@@ -226,8 +236,8 @@ static pen_status lower_on_sfpu(pen_steps *steps, operands *of, pen_error *err) 
         PEN_TRY(pen_activation_expression("matmul", PEN_IDENTITY, &identity, err));
         of->epilogue = &identity;
     }
-    pen_buffer routine;
-    PEN_TRY(prepare_epilogue(steps, of, &args.product, &routine, err));
+    finish needs;
+    PEN_TRY(prepare_epilogue(steps, of, &args.product, &needs, err));
     args.product.may_not_be_finite = true;
 
     uint32_t depth = pen_tiles_across(&product->left);
@@ -240,7 +250,7 @@ static pen_status lower_on_sfpu(pen_steps *steps, operands *of, pen_error *err) 
         (uint64_t)pen_tiles_down_all(&product->out) * pen_ceil_div(pen_tiles_across(&product->out), args.width);
     pen_launch launch = {PEN_ARGUMENTS(args),
                          .cores = pieces < cores && !of->options.cores ? pen_op_cores_for(steps, pieces) : allowed};
-    launch.buffers[PEN_MATMUL_EPILOGUE] = routine;
+    launch.buffers[PEN_MATMUL_EPILOGUE] = needs.buffer;
     pen_buffer spread = {pen_layout_of(PEN_FP32, PEN_FACE), PEN_IEEE_ROW_PAIRS, 4};
     launch.buffers[PEN_IEEE_UPPER] = launch.buffers[PEN_IEEE_LOWER] = spread;
     launch.buffers[PEN_IEEE_LEFT] = (pen_buffer){product->left.layout, 1, PEN_IEEE_LEFT_PAGES};
@@ -273,12 +283,21 @@ static pen_status lower_on_matrix_unit(pen_steps *steps, operands *of, uint8_t p
     pen_matmul_args args = {
         .passes = passes, .dest16 = of->options.bf16_sums, .checks = checks, .transposed = of->options.transpose_right};
     PEN_TRY(bind_product(steps, of, &args.product, err));
-    pen_launch launch = {PEN_ARGUMENTS(args)};
-    PEN_TRY(prepare_epilogue(steps, of, &args.product, &launch.buffers[PEN_MATMUL_EPILOGUE], err));
     args.right_is_settled = !of->right->storage->kernels_may_write;
     if (steps->checking)
         return PEN_OK;
-    pen_matmul_find_plan(steps, of->options.cores, &args, &launch);
+    finish needs;
+    PEN_TRY(prepare_epilogue(steps, of, &args.product, &needs, err));
+    uint32_t routine_bytes = needs.buffer.pages * needs.buffer.page_tiles * PEN_LAYOUT_BYTES(needs.buffer.layout);
+    pen_matmul_problem problem = {args, .room = steps->buffer_bytes - routine_bytes, .finish_cycles = needs.cycles};
+    if (of->options.cores)
+        problem.cores = pen_op_cores(steps, of->options.cores);
+    pen_matmul_solution solution;
+    pen_matmul_solve(&steps->device->info, &problem, &solution);
+    args.plan = solution.plan;
+    pen_launch launch = {PEN_ARGUMENTS(args), .cores = solution.cores};
+    memcpy(launch.buffers, solution.buffers, sizeof launch.buffers);
+    launch.buffers[PEN_MATMUL_EPILOGUE] = needs.buffer;
     PEN_TRY(pen_op_record(steps, &pen_image_matmul, launch, err));
     pen_steps_start_early(steps);
     return PEN_OK;
@@ -299,8 +318,8 @@ static bool fits_as_epilogue(const pen_steps *steps, const operands *of) {
     pen_steps_init(&trial, steps->device);
     trial.checking = true;
     pen_product product;
-    pen_buffer routine;
-    return prepare_epilogue(&trial, of, &product, &routine, NULL) != PEN_ERR_UNSUPPORTED;
+    finish needs;
+    return prepare_epilogue(&trial, of, &product, &needs, NULL) != PEN_ERR_UNSUPPORTED;
 }
 
 static pen_status lower_in_two_steps(pen_steps *steps, const operands *of, pen_error *err) {
@@ -322,7 +341,7 @@ pen_status pen_lower_matmul(pen_steps *steps, pen_tensor *out, const pen_tensor 
         of.options.addend = of.options.bias;
         of.options.bias = NULL;
     }
-    pen_fidelity fidelity = resolve_fidelity(&of);
+    pen_fidelity fidelity = pen_matmul_fidelity(left->spec.format, right->spec.format, options);
     uint8_t checks = 0;
     if (fidelity != PEN_FIDELITY_IEEE && suits_matrix_unit(steps, left, PEN_MODERATE, PEN_MATMUL_CHECK_LEFT, &checks) &&
         suits_matrix_unit(steps, right, PEN_MODERATE, PEN_MATMUL_CHECK_RIGHT, &checks) &&

@@ -6,6 +6,9 @@
 #include "penrose/ops/matmul.h"
 #include "runtime/steps.h"
 
+// One of PEN_LOFI to PEN_HIFI4, which are the numbers of passes, or PEN_FIDELITY_IEEE.
+pen_fidelity pen_matmul_fidelity(pen_format left, pen_format right, const pen_matmul_options *options);
+
 // `epilogue` stands for the options' activation: it is an expression of the fp32 sums, or is NULL or empty. One that
 // needs more registers than the SFPU has takes a step of its own.
 pen_status pen_lower_matmul(pen_steps *steps, pen_tensor *out, const pen_tensor *left, const pen_tensor *right,

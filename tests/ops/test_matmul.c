@@ -190,6 +190,36 @@ static void sums_in_bf16(void **state) {
     VALUES_FREE(&left, &right, &bias, &out);
 }
 
+static void vectors_mean_what_they_do_in_numpy(void **state) {
+    (void)state;
+    const pen_tensor_spec cases[][4] = {
+        // left, right, addend and result
+        {{PEN_SHAPE(4)}, {PEN_SHAPE(2, 2, 4, 3)}, {PEN_SHAPE(2, 1, 1)}, {PEN_SHAPE(2, 2, 3)}},
+        {{PEN_SHAPE(2, 2, 3, 4)}, {PEN_SHAPE(4)}, {PEN_SHAPE(2, 1, 1)}, {PEN_SHAPE(2, 2, 3)}},
+        {{PEN_SHAPE(3, 4)}, {PEN_SHAPE(4)}, {PEN_SHAPE(3)}, {PEN_SHAPE(3)}},
+        {{PEN_SHAPE(4)}, {PEN_SHAPE(4, 3)}, {PEN_SHAPE(3)}, {PEN_SHAPE(3)}},
+        {{PEN_SHAPE(4)}, {PEN_SHAPE(4)}, {0}, {0}},
+    };
+    for (size_t c = 0; c < 2 * sizeof cases / sizeof *cases; c++) {
+        uint64_t seed = c;
+        pen_tensor_spec left_spec = cases[c / 2][0], right_spec = cases[c / 2][1];
+        left_spec.format = right_spec.format = c % 2 ? PEN_BF16 : PEN_FP32;
+        values left = values_all(left_spec, 1), right = values_all(right_spec, 2);
+        values addend = values_random(cases[c / 2][2], &seed, 1), out = values_for_output(cases[c / 2][3]);
+        pen_tensor_free(out.tensor);
+        pen_tensor_spec inferred = {.format = PEN_FP32, .infer = PEN_INFER_SHAPE};
+        EXPECT_OK(pen_tensor_create(test_device, &inferred, &out.tensor, &err));
+        RUN(pen_matmul(program, out.tensor, left.tensor, right.tensor, &(pen_matmul_options){addend.tensor}, &err));
+        const pen_tensor_spec *made = pen_tensor_describe(out.tensor);
+        assert_int_equal(made->rank, cases[c / 2][3].rank);
+        assert_memory_equal(made->shape, cases[c / 2][3].shape, made->rank * sizeof *made->shape);
+        values_download(&out);
+        for (size_t i = 0; i < out.count; i++)
+            assert_float_equal(out.at[i], 8 + addend.at[values_source(&addend, &out, i)], 1e-5);
+        VALUES_FREE(&left, &right, &addend, &out);
+    }
+}
+
 static void mismatches_are_refused(void **state) {
     (void)state;
     values a = values_all((pen_tensor_spec){PEN_SHAPE(3, 4), PEN_BF16, 0}, 1);
@@ -214,6 +244,7 @@ int main(void) {
         cmocka_unit_test(a_copy_after_a_matmul_overwrites),
         cmocka_unit_test(activation_of_bf16_sums),
         cmocka_unit_test(sums_in_bf16),
+        cmocka_unit_test(vectors_mean_what_they_do_in_numpy),
         cmocka_unit_test(mismatches_are_refused),
     };
     return WITNESS_RUN("tests/ops/digests/matmul.txt", tests);

@@ -34,15 +34,18 @@ PEN_FUNCTION void routine_fetch(const pen_routine *routine, uint32_t cb) {
 
 // The wait heeds no stop request, since what the buffer held before must never run. The instructions after the
 // invalidation empty the core's pipeline (ISA: InstructionCache).
-PEN_INLINE void routine_open(const pen_routine *routine, uint32_t cb) {
-    enum { TRISC1_CACHE = 1 << 2 };
-    if (!PEN_IS_MATH || !routine->words)
-        return;
+PEN_INLINE void routine_await(uint32_t cb) {
+    enum { OWN_CACHE = PEN_IS_PACK ? 1 << 3 : 1 << 2 };
     do
         pen_fence();
     while (!PEN_WORD(PEN_CB_PUSHED(cb)));
-    PEN_WORD(PEN_TENSIX_CFG_BASE + 4 * PEN_CFG_WORD(PEN_CFG_IC_INVALIDATE)) = TRISC1_CACHE;
+    PEN_WORD(PEN_TENSIX_CFG_BASE + 4 * PEN_CFG_WORD(PEN_CFG_IC_INVALIDATE)) = OWN_CACHE;
     __asm__ volatile(".rept 20\nnop\n.endr" ::: "memory");
+}
+
+PEN_INLINE void routine_open(const pen_routine *routine, uint32_t cb) {
+    if (PEN_IS_MATH && routine->words)
+        routine_await(cb);
 }
 
 // A routine in this core's registers, for a loop over tiles.

@@ -4,6 +4,7 @@
 #ifndef PEN_KERNELS_MATMUL_BACKGROUND_READS_H
 #define PEN_KERNELS_MATMUL_BACKGROUND_READS_H
 
+#include "device/kernels/common/routine.h"
 #include "device/kernels/matmul/blocks.h"
 
 typedef struct {
@@ -47,10 +48,8 @@ PEN_OUTLINE void advance(const pen_matmul_args *args, const share *mine, backgro
         return;
     }
     pen_tag_reads(BACKGROUND_TAG);
-    const pen_routine *routine = &args->product.epilogue;
     if (reads->cb == PEN_MATMUL_EPILOGUE)
-        pen_noc_read(pen_cb_page(PEN_MATMUL_EPILOGUE).address, PEN_SELF->bank_xy[0], routine->address,
-                     routine->words * sizeof(uint32_t));
+        routine_request(&args->product.epilogue, PEN_MATMUL_EPILOGUE);
     reads->under_way = reads->cb == PEN_MATMUL_EPILOGUE || read_bias(args, mine, reads->round++);
     pen_await_initiator(PEN_FOR_READS);
 }

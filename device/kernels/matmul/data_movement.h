@@ -19,10 +19,14 @@ PEN_INLINE pen_group join_group(const pen_matmul_args *args, bool is_left) {
     return pen_group_join(cores, PEN_NOC);
 }
 
+PEN_INLINE bool is_alone(const pen_group *group) {
+    return pen_group_sends(group) && !group->route.receivers;
+}
+
 // Completes the oldest page that has been started, and hands it to the compute threads.
 PEN_INLINE void end_page(pen_group *group, uint32_t cb, uint32_t number, uint32_t bytes) {
     bool sends = pen_group_sends(group);
-    if (number == 0 && (!sends || group->route.receivers))
+    if (number == 0 && !is_alone(group))
         pen_await_turn();
     if (sends) {
         pen_wait_tagged_reads(FIRST_PAGE_TAG + number % PAGES_UNDER_WAY);
@@ -69,8 +73,11 @@ PEN_INLINE void move_operand(const pen_matmul_args *args, bool is_left) {
             advance(args, &mine, &background);
         // A write that the banks are slow to take would hold back the whole group, so pages go first.
         bool may_transfer = PEN_IS_READER || started == ended;
-        if (!subblock.count && subblock.round < end && (started == ended || (may_transfer && can_transfer())))
+        if (!subblock.count && subblock.round < end && may_transfer)
             list_next_subblock(&subblock);
+        // The first addend is needed with the first page, which is about to wait for the turn in any case.
+        if (PEN_IS_READER && subblock.count && !ended && !is_alone(&group))
+            pen_await_turn();
         if (subblock.count && may_transfer && can_transfer())
             transfer_subblock(&subblock);
         if (started > ended) {

@@ -17,25 +17,28 @@ PEN_INLINE bool finishes_values(const pen_product *product) {
     return product->epilogue.words || product->rounds_blocks;
 }
 
-// For the math thread. The tile has `rows` by `cols` values that are not padding.
-PEN_INLINE void finish_tile(const pen_product *product, pen_dst tile, uint32_t rows, uint32_t cols) {
-    sink to = sink_of(product, tile);
+// The pack thread finishes tiles, so that the matrix unit can meanwhile work on the other half of Dest. It calls this
+// once, before the first. The firmware gives only the math thread its counters and address modes.
+PEN_OUTLINE void open_epilogue(const pen_product *product) {
+    pen_thread_write(PEN_CFG_SECTION(PEN_THD_DEST_INCR, PEN_ADDR_MOD_NONE), 0);
+    pen_thread_write(PEN_CFG_SECTION(PEN_THD_BIAS_INCR, PEN_ADDR_MOD_NONE), 0);
+    pen_thread_write(PEN_THD_DEST_OFFSET, 0);
+    PEN_PUSH(SETRWC, .mask = PEN_RWC_DEST);
     if (product->epilogue.words)
-        routine_run(&product->epilogue, PEN_MATMUL_EPILOGUE, tile, rows, to);
-    pen_zero_padding(tile + to.distance, PEN_LAYOUT_HEIGHT(product->out.layout), rows, cols);
-    if (product->rounds_blocks)
-        round_to_block_float(tile, rows, product->out.layout);
+        routine_await(PEN_MATMUL_EPILOGUE);
 }
 
-// As pen_pack_page, for finished tiles that lie `pitch` rows of Dest apart.
-PEN_INLINE void pack_output(const pen_product *product, pen_dst dst, uint32_t count, uint32_t pitch) {
-    pen_tile page = pen_cb_reserve(PEN_MATMUL_OUT);
-    bool copies = sink_of(product, 0).rounds;
-    pen_dst_commit();
-    for (uint32_t i = 0; i < count; i++, dst += pitch)
-        pack_results(pen_tile_at(page, i), dst, copies ? sink_of(product, dst) : (sink){0});
-    pen_dst_release();
-    pen_cb_push(PEN_MATMUL_OUT);
+// For the pack thread, after pen_dst_commit: finishes a tile that has `rows` by `cols` values, and packs it.
+PEN_OUTLINE void finish_tile(const pen_product *product, pen_tile to, pen_dst tile, uint32_t rows, uint32_t cols) {
+    sink results = sink_of(product, tile);
+    if (product->epilogue.words)
+        routine_apply(routine_find(&product->epilogue, PEN_MATMUL_EPILOGUE), tile, rows, results);
+    if (rows < pen_tile_height(to) || cols < PEN_TILE_WIDTH)
+        pen_sfpu_fill_padding(tile + results.distance, pen_tile_height(to), rows, cols, PEN_ZERO);
+    if (product->rounds_blocks)
+        round_to_block_float(tile, rows, to.layout);
+    pen_stall(PEN_BLOCK_PACKER, PEN_WAIT_SFPU);
+    pack_results(to, tile, results);
 }
 
 // For the writer, with a page of the output.

@@ -20,7 +20,7 @@ typedef struct {
     uint32_t height, subblock_rows, subblock_cols;
     uint32_t whole_depth; // of a left page that has it all; else 0
     bool keep_left, fits_dest, by_columns, transposed, has_addend, has_bias, has_verdict;
-    bool finishes_tiles, has_routine;
+    bool finishes_tiles, has_opened_epilogue, has_lent_sfpu;
     share mine;
     block b;
 } context;
@@ -59,20 +59,35 @@ PEN_INLINE void open_context(context *c, const pen_matmul_args *args) {
     // Only a row that is broadcast puts anything into the padding.
     c->finishes_tiles =
         finishes_values(product) || ((product->addend_broadcast || c->has_bias) && has_padding(&product->out));
-    c->has_routine = false;
+    c->has_opened_epilogue = c->has_lent_sfpu = false;
     c->mine = find_share(plan);
 }
 
+// The math thread lends the SFPU to the pack thread with each subblock that is to be finished. It must have it back
+// before it uses it, and before the unpacker writes to Dest.
+enum { SFPU_RETURNED = PEN_SEM_FIRST_FREE };
+
+PEN_INLINE void reclaim_sfpu(context *c) {
+    if (!PEN_IS_MATH || !c->has_lent_sfpu)
+        return;
+    pen_tensix_wait(SFPU_RETURNED, PEN_WHILE_ZERO);
+    pen_tensix_take(SFPU_RETURNED, 0);
+    c->has_lent_sfpu = false;
+}
+
 // Starts the sums from the addend.
-PEN_OUTLINE void load_addend(const context *c, pen_dst dst, uint32_t count) {
+PEN_OUTLINE void load_addend(context *c, pen_dst dst, uint32_t count) {
     uint32_t broadcast = c->args->product.addend_broadcast;
     pen_tile page = pen_cb_wait(PEN_MATMUL_ADDEND);
+    bool checks = c->height > 1 && c->args->checks & PEN_MATMUL_CHECK_ADDEND;
+    if (checks || pen_loads_directly(page.layout))
+        reclaim_sfpu(c);
     if (!broadcast)
         pen_load_tiles(dst, page, count);
     for (uint32_t i = 0; broadcast && i < count; i++)
         pen_load_spread(pen_dst_at(dst, c->height, i), c->height, pen_tile_at(page, i), broadcast);
     pen_cb_pop(PEN_MATMUL_ADDEND);
-    if (PEN_IS_MATH && c->height > 1 && c->args->checks & PEN_MATMUL_CHECK_ADDEND)
+    if (checks)
         check_addend(dst, count);
 }
 
@@ -81,19 +96,27 @@ PEN_INLINE checkers checkers_along(const pen_matmul_axis *axis, const range *min
     return axis->share_units ? (checkers){mine->group, mine->groups} : (checkers){mine->first, axis->spare_units};
 }
 
+PEN_INLINE void check_page(context *c, pen_tile page, uint32_t tiles, checkers cores, pen_dst sums) {
+    slice mine = slice_of(tiles, cores);
+    if (!mine.count)
+        return;
+    reclaim_sfpu(c);
+    check_operand(page, mine, sums);
+}
+
 // A page is checked where it is first used, and only in the first round that has its tiles.
-PEN_OUTLINE void check_pages(const context *c, subblock s, uint32_t depth) {
+PEN_OUTLINE void check_pages(context *c, subblock s, uint32_t depth) {
     const pen_matmul_args *args = c->args;
     if (s.n == 0 && c->b.first_in_row && c->height > 1 && args->checks & PEN_MATMUL_CHECK_LEFT) {
         checkers cores = checkers_along(&args->plan.cols, &c->mine.cols);
-        check_operand(pen_cb_page_ahead(PEN_MATMUL_LEFT, s.left_page), slice_of(s.rows * depth, cores), s.dst);
+        check_page(c, pen_cb_page_ahead(PEN_MATMUL_LEFT, s.left_page), s.rows * depth, cores, s.dst);
     }
     if (s.m || !(args->checks & PEN_MATMUL_CHECK_RIGHT))
         return;
     bool is_shared = args->product.right.batches == 1;
     checkers cores = is_shared ? checkers_along(&args->plan.rows, &c->mine.rows) : (checkers){0, 1};
     if (c->b.first_in_column || !is_shared)
-        check_operand(pen_cb_page_ahead(PEN_MATMUL_RIGHT, s.right_page), slice_of(s.cols * depth, cores), s.dst);
+        check_page(c, pen_cb_page_ahead(PEN_MATMUL_RIGHT, s.right_page), s.cols * depth, cores, s.dst);
 }
 
 // Adds the first row of SrcB, and zeros in SrcA, to every row of a tile: of its left faces, and then of its right ones.
@@ -133,22 +156,31 @@ PEN_OUTLINE void add_bias(const block *b, subblock s, uint32_t height) {
         pen_cb_pop(PEN_MATMUL_BIAS);
 }
 
-// For the math thread. Finding a tile's place in the output is slow, and matters only if that has padding.
-PEN_OUTLINE void finish_tiles(context *c, subblock s) {
+// Finding a tile's place in the output is slow, and matters only if that has padding.
+PEN_OUTLINE void finish_subblock(context *c, subblock s) {
     const pen_matmul_args *args = c->args;
     const pen_tiles *out = &args->product.out;
-    if (!c->has_routine) // only now, since it comes after the first pages
-        routine_open(&args->product.epilogue, PEN_MATMUL_EPILOGUE);
-    c->has_routine = true;
+    pen_tile to = pen_cb_reserve(PEN_MATMUL_OUT);
+    if (PEN_IS_PACK && !c->has_opened_epilogue) // only now, since its routine comes after the first pages
+        open_epilogue(&args->product);
+    c->has_opened_epilogue = true;
+    reclaim_sfpu(c);
+    pen_dst_commit();
+    c->has_lent_sfpu = true;
     bool pads_rows = out->rows & (c->height - 1), pads_cols = out->cols % PEN_TILE_WIDTH;
-    pen_dst tile = s.dst;
-    for (uint32_t m = s.m; m < s.m + s.rows; m++) {
+    for (uint32_t m = s.m; PEN_IS_PACK && m < s.m + s.rows; m++) {
         uint32_t rows = pads_rows ? pen_real_rows(out, in_order(&args->plan.rows, c->b.row + m)) : c->height;
-        for (uint32_t n = s.n; n < s.n + s.cols; n++, tile = pen_dst_at(tile, c->height, 1)) {
+        for (uint32_t n = s.n; n < s.n + s.cols; n++) {
             uint32_t cols = pads_cols ? pen_real_cols(out, in_order(&args->plan.cols, c->b.col + n)) : PEN_TILE_WIDTH;
-            finish_tile(&args->product, tile, rows, cols);
+            finish_tile(&args->product, to, s.dst, rows, cols);
+            to = pen_tile_at(to, 1);
+            s.dst = pen_dst_at(s.dst, c->height, 1);
         }
     }
+    if (PEN_IS_PACK)
+        pen_tensix_post(SFPU_RETURNED, PEN_WAIT_SFPU);
+    pen_dst_release();
+    pen_cb_push(PEN_MATMUL_OUT);
 }
 
 // A subblock of an empty block has the pages of one operand at most, which it must still wait for and hand back.
@@ -167,6 +199,8 @@ PEN_INLINE void compute_subblock(context *c, k_block k, subblock *s) {
     if (k.k == 0 && c->has_addend) {
         load_addend(c, s->dst, count);
     } else if (k.k && !c->fits_dest) {
+        if (pen_dest_is_32())
+            reclaim_sfpu(c);
         pen_load_tiles(s->dst, pen_cb_wait(PEN_MATMUL_PARTIAL), count);
         pen_cb_pop(PEN_MATMUL_PARTIAL);
     }
@@ -182,12 +216,10 @@ PEN_INLINE void compute_subblock(context *c, k_block k, subblock *s) {
         check_pages(c, *s, k.depth);
     if (!PEN_IS_PACK && k.is_last && c->has_bias)
         add_bias(&c->b, *s, height);
-    if (PEN_IS_MATH && k.is_last && c->finishes_tiles)
-        finish_tiles(c, *s);
-    if (k.is_last)
-        pack_output(&c->args->product, s->dst, count, pen_dst_at(0, height, 1));
-    else if (!c->fits_dest)
-        pen_pack_page(PEN_MATMUL_PARTIAL, s->dst, count);
+    if (k.is_last && c->finishes_tiles)
+        finish_subblock(c, *s);
+    else if (k.is_last || !c->fits_dest)
+        pen_pack_page(k.is_last ? PEN_MATMUL_OUT : PEN_MATMUL_PARTIAL, s->dst, count);
 }
 
 // The right pages serve every row of subblocks, and the last row hands them back. An empty block has one empty row.
@@ -235,6 +267,7 @@ PEN_COMPUTE void matmul_compute(const pen_matmul_args *args) {
             compute_k_block(&c, k, &s);
         }
     }
+    reclaim_sfpu(&c);
     if (c.has_verdict)
         close_verdict();
 }

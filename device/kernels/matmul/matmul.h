@@ -42,7 +42,7 @@ typedef struct {
 } pen_matmul_plan;
 
 enum {
-    PEN_MATMUL_MAX_PAGE_TILES = 255, // reads are counted in 8 bits while they are under way
+    PEN_MATMUL_MAX_PAGE_READS = 255, // they are counted in 8 bits while they are under way
     PEN_MATMUL_MAX_BLOCK_SIDE = 32,
 };
 

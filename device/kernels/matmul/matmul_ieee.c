@@ -225,12 +225,25 @@ PEN_FUNCTION void load_page(uint32_t cb, uint32_t count, uint32_t height, uint32
     pen_cb_pop(cb);
 }
 
+// Two pairs lie as one full tile does, which is quicker to load. The packer is idle, and so clears nothing meanwhile.
+PEN_INLINE void load_spread_rows(uint32_t cb, uint32_t pairs) {
+    pen_tile page = pen_cb_wait(cb);
+    if (pairs % 2 == 0) {
+        page.layout = PEN_LAYOUT(PEN_DATA_FP32, PEN_TILE_WIDTH, 2 * pen_tile_size(page));
+        pairs /= 2;
+    }
+    if (PEN_IS_MATH)
+        pen_await_direct_load();
+    else
+        pen_load_direct(SPREAD, page, pairs);
+    pen_cb_pop(cb);
+}
+
 PEN_INLINE void multiply_tiles(piece p) {
     load_page(PEN_MATMUL_RIGHT, p.width, PEN_TILE_WIDTH, 0);
     for (uint32_t row = 0; row < p.rows; row += PAGE_ROWS) {
         uint32_t cb = row < PEN_FACE_ROWS ? PEN_IEEE_UPPER : PEN_IEEE_LOWER, pairs = count_pairs(p, row);
-        pen_load_direct(SPREAD, pen_cb_wait(cb), pairs);
-        pen_cb_pop(cb);
+        load_spread_rows(cb, pairs);
         if (PEN_IS_MATH)
             multiply_page(SUMS + pen_group_at(row), pairs, p.width);
     }
@@ -271,14 +284,19 @@ PEN_INLINE void finish_piece(const pen_product *product, piece p) {
         add_page(PEN_MATMUL_BIAS, p, height, height > 1 ? PEN_BROADCAST_ROW : 0);
     if (product->addend.layout)
         add_page(PEN_MATMUL_ADDEND, p, height, product->addend_broadcast);
-    for (uint32_t i = 0; PEN_IS_MATH && i < p.width; i++)
-        finish_tile(product, SUMS + i * TILE_ROWS, p.rows, pen_real_cols(&product->out, p.col + i));
-    pack_output(product, SUMS, p.width, TILE_ROWS);
+    pen_tile page = pen_cb_reserve(PEN_MATMUL_OUT);
+    pen_dst_commit();
+    for (uint32_t i = 0; PEN_IS_PACK && i < p.width; i++)
+        finish_tile(product, pen_tile_at(page, i), SUMS + i * TILE_ROWS, p.rows,
+                    pen_real_cols(&product->out, p.col + i));
+    pen_dst_release();
+    pen_cb_push(PEN_MATMUL_OUT);
 }
 
 PEN_COMPUTE void matmul_ieee_compute(const pen_matmul_ieee_args *args) {
     pen_compute_init((pen_compute_options){.whole = true});
-    routine_open(&args->product.epilogue, PEN_MATMUL_EPILOGUE);
+    if (PEN_IS_PACK)
+        open_epilogue(&args->product);
     PEN_FOR_MY_ITEMS (index, count_pieces(args)) {
         piece p = find_piece(args, index);
         pen_dst_acquire();

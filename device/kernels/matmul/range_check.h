@@ -79,8 +79,6 @@ PEN_INLINE void require_below(uint32_t limit) {
 // Checks full tiles of an operand by the sums of their squares, which cannot cancel. These go to the first 8 rows of
 // `sums`, a tile that products have been added to, whose own values meanwhile wait in the SFPU's registers.
 PEN_OUTLINE void check_operand(pen_tile page, slice tiles, pen_dst sums) {
-    if (!tiles.count)
-        return;
     for (uint32_t i = 0; PEN_IS_UNPACK && i < tiles.count; i++) {
         pen_unpack_tile(PEN_UNPACKER_A, pen_tile_at(page, tiles.first + i), PEN_TO_SOURCE);
         pen_unpack_tile(PEN_UNPACKER_B, pen_tile_at(page, tiles.first + i), PEN_TO_SOURCE);

@@ -28,7 +28,9 @@ typedef struct {
     bool transpose_right;    // `right` holds the transposes of its matrices, as the weight of PyTorch's Linear does
 } pen_matmul_options;
 
-// out = activation(left x right + addend + bias), with the batch dimensions broadcast. `options` may be NULL.
+// out = activation(left x right + addend + bias), with the batch dimensions broadcast. `options` may be NULL. If
+// `out` infers its shape, vectors mean what they do in NumPy: a row on the left, a column on the right, and that
+// dimension is not in the result.
 //
 // The matrix unit cannot take NaN, nor an operand that is infinite or 2^50 or more in magnitude. If the host wrote such
 // a value, the product runs at PEN_FIDELITY_IEEE. If an op wrote it, the run fails unless that is the fidelity.

@@ -11,8 +11,12 @@
 enum { OPTION_SHAPE = CLI_LONG_OPTION, OPTION_FORMAT, OPTION_FIDELITY, OPTION_SUMS, OPTION_CORES, OPTION_L1 };
 enum { DEFAULT_SIDE = 1024 };
 
-const char *const workload_fidelities[] = {
-    [PEN_LOFI] = "lofi", [PEN_HIFI2] = "hifi2", [PEN_HIFI3] = "hifi3", [PEN_HIFI4] = "hifi4"};
+const char *const workload_fidelities[] = {[PEN_LOFI] = "lofi",
+                                           [PEN_HIFI2] = "hifi2",
+                                           [PEN_HIFI3] = "hifi3",
+                                           [PEN_HIFI4] = "hifi4",
+                                           [PEN_FIDELITY_WEIGHTS] = "weights",
+                                           [PEN_FIDELITY_IEEE] = "ieee"};
 
 void workload_set_product(work_spec *spec, size_t m, size_t k, size_t n) {
     pen_format format = spec->first.format;
@@ -29,10 +33,10 @@ static void parse_shape(struct argp_state *state, char *text, work_spec *spec) {
 }
 
 static pen_fidelity parse_fidelity(struct argp_state *state, const char *text) {
-    for (pen_fidelity fidelity = PEN_LOFI; fidelity <= PEN_HIFI4; fidelity++)
+    for (pen_fidelity fidelity = PEN_LOFI; fidelity <= PEN_FIDELITY_IEEE; fidelity++)
         if (strcmp(text, workload_fidelities[fidelity]) == 0)
             return fidelity;
-    argp_error(state, "--fidelity takes lofi, hifi2, hifi3 or hifi4, not \"%s\"", text);
+    argp_error(state, "--fidelity takes lofi, hifi2, hifi3, hifi4, weights or ieee, not \"%s\"", text);
     return PEN_HIFI4;
 }
 
@@ -46,7 +50,8 @@ static error_t parse_product(int key, char *arg, struct argp_state *state) {
         return 0;
     case OPTION_SHAPE: parse_shape(state, arg, spec); return 0;
     case OPTION_FORMAT:
-        spec->out.format = spec->first.format = spec->second.format = cli_parse_weight_format(state, "--format", arg);
+        spec->out.format = spec->first.format = spec->second.format =
+            strcmp(arg, "fp32") == 0 ? PEN_FP32 : cli_parse_weight_format(state, "--format", arg);
         return 0;
     case OPTION_FIDELITY: spec->matmul.fidelity = parse_fidelity(state, arg); return 0;
     case OPTION_SUMS:
@@ -55,6 +60,7 @@ static error_t parse_product(int key, char *arg, struct argp_state *state) {
         spec->matmul.bf16_sums = strcmp(arg, "bf16") == 0;
         return 0;
     case OPTION_CORES: spec->matmul.cores = cli_parse_count(state, "--cores", arg, 1, UINT32_MAX); return 0;
+    case ARGP_KEY_END: spec->matmul.bf16_sums &= spec->matmul.fidelity != PEN_FIDELITY_IEEE; return 0;
     case OPTION_L1: spec->first.memory = spec->out.memory = PEN_IN_L1; return 0;
     default: return ARGP_ERR_UNKNOWN;
     }
@@ -62,8 +68,9 @@ static error_t parse_product(int key, char *arg, struct argp_state *state) {
 
 static const struct argp_option product_options[] = {
     {"shape", OPTION_SHAPE, "MxKxN", 0, "An MxK matrix times a KxN one (default: 1024x1024x1024)"},
-    {"format", OPTION_FORMAT, "FORMAT", 0, "Of all three matrices: bf16 (the default), bfp8 or bfp4"},
-    {"fidelity", OPTION_FIDELITY, "NAME", 0, "lofi, hifi2, hifi3 or hifi4 (the default)"},
+    {"format", OPTION_FORMAT, "FORMAT", 0, "Of all three matrices: fp32, bf16 (the default), bfp8 or bfp4"},
+    {"fidelity", OPTION_FIDELITY, "NAME", 0,
+     "lofi, hifi2, hifi3, hifi4 (the default), weights, or ieee, which has fp32 sums"},
     {"sums", OPTION_SUMS, "FORMAT", 0,
      "bf16 (the default), as in the vendor's benchmark; or fp32, as the ops default to"},
     {"cores", OPTION_CORES, "N", 0, "Use the largest rectangle of at most N cores, and not the planner's choice"},
