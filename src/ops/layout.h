@@ -8,7 +8,6 @@
 pen_status pen_lower_copy(pen_steps *steps, pen_tensor *out, const pen_tensor *in, pen_error *err);
 pen_status pen_lower_copy_strided(pen_steps *steps, pen_tensor *out, const pen_tensor *in, const pen_strided *view,
                                   pen_error *err);
-pen_status pen_lower_reshape(pen_steps *steps, pen_tensor *out, const pen_tensor *in, pen_error *err);
 pen_status pen_lower_embedding(pen_steps *steps, pen_tensor *out, const pen_tensor *table, const pen_tensor *indices,
                                pen_error *err);
 pen_status pen_lower_take_rows(pen_steps *steps, pen_tensor *out, const pen_tensor *table, pen_number first,

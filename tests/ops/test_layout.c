@@ -62,6 +62,16 @@ static void untilize_cropped(void **state) {
     }
 }
 
+static void expect_view(values *out, const values *in, const pen_strided *view) {
+    values_collect(out);
+    for (size_t i = 0; i < out->count; i++) {
+        size_t source = view->offset;
+        for (size_t dimension = view->rank, rest = i; dimension--; rest /= view->shape[dimension])
+            source += rest % view->shape[dimension] * view->strides[dimension];
+        expect_moved(out, i, in, source);
+    }
+}
+
 static void strided_views(void **state) {
     (void)state;
     for (uint64_t round = 0; round < 24; round++) {
@@ -76,13 +86,54 @@ static void strided_views(void **state) {
         values in = random_bits(&seed, (pen_tensor_spec){PEN_SHAPE(last / cols + 1, cols)});
         values out = output_for(&seed, &in, (pen_tensor_spec){PEN_SHAPE(view.shape[1], view.shape[0] * view.shape[2])});
         RUN(pen_copy_strided(program, out.tensor, in.tensor, &view, &err));
-        values_collect(&out);
-        for (size_t i = 0; i < out.count; i++) {
-            size_t source = view.offset;
-            for (size_t dimension = 3, rest = i; dimension--; rest /= view.shape[dimension])
-                source += rest % view.shape[dimension] * view.strides[dimension];
-            expect_moved(&out, i, &in, source);
+        expect_view(&out, &in, &view);
+        VALUES_FREE(&in, &out);
+    }
+}
+
+// The same values in another shape, whose extents are products of consecutive ones of the view's.
+static pen_tensor_spec merged_shape(uint64_t *seed, const pen_strided *view) {
+    pen_tensor_spec spec = {0};
+    for (uint32_t i = 0; i < view->rank; i++)
+        if (i && test_random(seed) % 3 == 0)
+            spec.shape[spec.rank - 1] *= view->shape[i];
+        else
+            spec.shape[spec.rank++] = view->shape[i];
+    return spec;
+}
+
+// Extents that make whole tiles, halves of them, and neither.
+static pen_strided random_shape(uint64_t *seed) {
+    static const size_t extents[] = {1, 2, 3, 4, 7, 12, 16, 32, 32, 33, 48, 64, 64, 80, 197};
+    pen_strided view = {.rank = test_random(seed) % 3 + 3};
+    for (size_t i = view.rank, stride = 1; i--; stride *= view.shape[i]) {
+        do
+            view.shape[i] = extents[test_random(seed) % PEN_COUNT(extents)];
+        while (stride * view.shape[i] > 50000u >> i);
+        view.strides[i] = stride;
+    }
+    return view;
+}
+
+static void any_permutation_is_one_step(void **state) {
+    (void)state;
+    for (uint64_t round = 0; round < 100; round++) {
+        uint64_t seed = round;
+        pen_strided whole = random_shape(&seed), view = whole;
+        for (uint32_t i = 1; i < view.rank; i++) {
+            uint32_t other = test_random(&seed) % (i + 1);
+            view.shape[i] = view.shape[other], view.strides[i] = view.strides[other];
+            view.shape[other] = whole.shape[i], view.strides[other] = whole.strides[i];
         }
+        values in = values_random(random_form(&seed, merged_shape(&seed, &whole), false), &seed, 1e-38f);
+        values out = output_for(&seed, &in, merged_shape(&seed, &view));
+        pen_program *program;
+        EXPECT_OK(pen_program_create(test_device, &program, &err));
+        EXPECT_OK(pen_copy_strided(program, out.tensor, in.tensor, &view, &err));
+        assert_int_equal(pen_program_steps(program), 1);
+        EXPECT_OK(pen_program_run(program, NULL, 0, &err));
+        pen_program_free(program);
+        expect_view(&out, &in, &view);
         VALUES_FREE(&in, &out);
     }
 }
@@ -177,10 +228,15 @@ static void no_room_for_a_temporary(void **state) {
 
 int main(void) {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(no_room_for_a_temporary),    cmocka_unit_test(tilize_untilize_and_transpose),
-        cmocka_unit_test(untilize_cropped),           cmocka_unit_test(strided_views),
-        cmocka_unit_test(embedding_and_take_rows),    cmocka_unit_test(mismatches_are_refused),
-        cmocka_unit_test(put_rows_leaves_the_others), cmocka_unit_test(put_rows_checks_its_indices),
+        cmocka_unit_test(no_room_for_a_temporary),
+        cmocka_unit_test(tilize_untilize_and_transpose),
+        cmocka_unit_test(untilize_cropped),
+        cmocka_unit_test(strided_views),
+        cmocka_unit_test(embedding_and_take_rows),
+        cmocka_unit_test(mismatches_are_refused),
+        cmocka_unit_test(put_rows_leaves_the_others),
+        cmocka_unit_test(put_rows_checks_its_indices),
+        cmocka_unit_test(any_permutation_is_one_step),
     };
     return WITNESS_RUN("tests/ops/digests/layout.txt", tests);
 }
