@@ -20,6 +20,7 @@ typedef struct {
     const pen_tensor *left, *right;
     pen_matmul_options options;
     const pen_expression *epilogue; // or NULL
+    pen_matmul_joined joined[PEN_MATMUL_MOST_JOINED - 1];
 } operands;
 
 // Checks.
@@ -273,7 +274,7 @@ static bool can_be_bias(pen_steps *steps, const pen_tensor *tensor, const pen_te
 
 static pen_status lower_on_matrix_unit(pen_steps *steps, operands *of, uint8_t passes, uint8_t checks, pen_error *err) {
     const pen_tensor *addend = of->options.addend, *bias = of->options.bias;
-    if (bias && !can_be_bias(steps, bias, of->out)) {
+    if (addend && bias && !can_be_bias(steps, bias, of->out)) {
         PEN_TRY(merge_bias(steps, of, err));
         checks |= PEN_MATMUL_CHECK_ADDEND;
     } else if (addend && !bias && pen_op_height(of->out) > 1 && can_be_bias(steps, addend, of->out)) {
@@ -283,6 +284,7 @@ static pen_status lower_on_matrix_unit(pen_steps *steps, operands *of, uint8_t p
     pen_matmul_args args = {
         .passes = passes, .dest16 = of->options.bf16_sums, .checks = checks, .transposed = of->options.transpose_right};
     PEN_TRY(bind_product(steps, of, &args.product, err));
+    memcpy(args.joined, of->joined, sizeof args.joined);
     args.right_is_settled = !of->right->storage->kernels_may_write;
     if (steps->checking)
         return PEN_OK;
@@ -349,4 +351,47 @@ pen_status pen_lower_matmul(pen_steps *steps, pen_tensor *out, const pen_tensor 
         suits_matrix_unit(steps, of.options.bias, PEN_LARGE, 0, &checks))
         return lower_on_matrix_unit(steps, &of, fidelity, checks, err);
     return lower_on_sfpu(steps, &of, err);
+}
+
+// Several weights.
+
+static bool can_join(pen_steps *steps, const pen_weight *weight, const pen_weight *first, const pen_tensor *part) {
+    const pen_tiles *tiles = &weight->right->tiles, *like = &first->right->tiles;
+    if (tiles->layout != like->layout || tiles->by_column != like->by_column || tiles->batches > 1 ||
+        pen_op_height(weight->right) != PEN_TILE || pen_steps_magnitude(steps, weight->right) != PEN_MODERATE)
+        return false;
+    if (!weight->bias || !first->bias)
+        return !weight->bias && !first->bias;
+    return weight->bias->tiles.layout == first->bias->tiles.layout && can_be_bias(steps, weight->bias, part);
+}
+
+pen_status pen_lower_joined_matmuls(pen_steps *steps, pen_tensor *out, const pen_tensor *left,
+                                    const pen_weight *weights, uint32_t count, const pen_matmul_options *options,
+                                    const pen_expression *epilogue, pen_error *err) {
+    operands whole = {out, left, weights[0].right, *options, epilogue->term_count ? epilogue : NULL};
+    whole.options.bias = weights[0].bias;
+    pen_fidelity fidelity = pen_matmul_fidelity(left->spec.format, whole.right->spec.format, options);
+    uint8_t checks = 0;
+    bool joins = fidelity != PEN_FIDELITY_IEEE && fits_as_epilogue(steps, &whole) &&
+                 suits_matrix_unit(steps, left, PEN_MODERATE, PEN_MATMUL_CHECK_LEFT, &checks);
+    operands parts[PEN_MATMUL_MOST_JOINED];
+    for (uint32_t i = 0, first_col = 0; i < count; i++) {
+        const pen_tensor *right = weights[i].right, *bias = weights[i].bias;
+        pen_window window = {out->spec.rank, .tile_col = first_col};
+        memcpy(window.shape, out->spec.shape, sizeof window.shape);
+        window.shape[window.rank - 1] = options->transpose_right ? right->tiles.rows : right->tiles.cols;
+        parts[i] = (operands){NULL, left, right, *options, whole.epilogue};
+        parts[i].options.bias = bias;
+        PEN_TRY(pen_steps_window(steps, out, &window, &parts[i].out, err));
+        PEN_TRY(check(&parts[i], err));
+        joins = joins && can_join(steps, &weights[i], weights, parts[i].out);
+        if (i)
+            whole.joined[i - 1] = (pen_matmul_joined){right->tiles, bias ? bias->tiles : (pen_tiles){0}, first_col};
+        first_col += pen_tiles_across(&parts[i].out->tiles);
+    }
+    if (joins)
+        return lower_on_matrix_unit(steps, &whole, fidelity, checks, err);
+    for (uint32_t i = 0; i < count; i++)
+        PEN_TRY(pen_lower_matmul(steps, parts[i].out, left, parts[i].right, &parts[i].options, epilogue, err));
+    return PEN_OK;
 }

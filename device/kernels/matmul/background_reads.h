@@ -34,8 +34,8 @@ PEN_INLINE bool read_bias(const pen_matmul_args *args, const share *mine, uint32
     find_block(&args->plan, mine, round, &b);
     const pen_matmul_axis *cols = &args->plan.cols;
     for (uint32_t i = 0, run = cols->banks ? 1 : b.cols; b.rows && i < b.cols; i += run)
-        pen_read_tiles(pen_tile_at(pen_cb_page(PEN_MATMUL_BIAS), i), &args->product.bias, 0, in_order(cols, b.col + i),
-                       run, PEN_ALONG_ROW);
+        read_columns(args, true, pen_tile_at(pen_cb_page(PEN_MATMUL_BIAS), i).address, 0, in_order(cols, b.col + i),
+                     run);
     return b.rows && b.cols;
 }
 

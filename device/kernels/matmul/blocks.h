@@ -21,6 +21,38 @@ PEN_INLINE uint32_t extent(uint32_t start, uint32_t size, uint32_t total) {
     return start < total ? pen_min(size, total - start) : 0;
 }
 
+// The matrix of the right operand, and the bias, that a column of the output comes from.
+typedef struct {
+    const pen_tiles *right, *bias;
+    uint32_t col, run; // in those; and the columns from there to their end
+} column_source;
+
+PEN_OUTLINE column_source find_source(const pen_matmul_args *args, uint32_t col) {
+    column_source source = {&args->product.right, &args->product.bias, col, UINT32_MAX};
+    for (const pen_matmul_joined *next = args->joined; next < args->joined + PEN_MATMUL_MOST_JOINED - 1; next++) {
+        if (!next->first_col)
+            break;
+        if (col < next->first_col) {
+            source.run = next->first_col - col;
+            break;
+        }
+        source = (column_source){&next->right, &next->bias, col - next->first_col, UINT32_MAX};
+    }
+    return source;
+}
+
+// Reads `count` tiles of a row of the right operand or of the bias, from the output's column `col` on.
+PEN_OUTLINE void read_columns(const pen_matmul_args *args, bool of_bias, uint32_t to, uint32_t row, uint32_t col,
+                              uint32_t count) {
+    for (uint32_t run; count; count -= run, col += run) {
+        column_source source = find_source(args, col);
+        const pen_tiles *tensor = of_bias ? source.bias : source.right;
+        run = pen_min(count, source.run);
+        pen_read_tiles((pen_tile){to, tensor->layout}, tensor, row, source.col, run, PEN_ALONG_ROW);
+        to += run * PEN_LAYOUT_BYTES(tensor->layout);
+    }
+}
+
 // The row or column at a place in an axis's order.
 PEN_OUTLINE uint32_t in_order(const pen_matmul_axis *axis, uint32_t place) {
     uint32_t banks = axis->banks;

@@ -49,12 +49,22 @@ enum {
 // The tensors that the kernel must check, since the host does not know their values: see range_check.h.
 enum { PEN_MATMUL_CHECK_LEFT = 1, PEN_MATMUL_CHECK_RIGHT = 2, PEN_MATMUL_CHECK_ADDEND = 4 };
 
+// The right operand may be several matrices side by side, each with its bias, as a layer's Q, K and V are. They have
+// one layout and order, and no batches. The first is the product's own.
+enum { PEN_MATMUL_MOST_JOINED = 3 };
+
+typedef struct {
+    pen_tiles right, bias;
+    uint32_t first_col; // of the output; 0 if there is no such matrix
+} pen_matmul_joined;
+
 typedef struct {
     pen_product product;
     pen_matmul_plan plan;
     uint8_t passes, dest16, checks;
     uint8_t transposed;       // `product.right` holds the transpose of the right operand
     uint8_t right_is_settled; // the step before does not write it, so it can be read while that runs
+    pen_matmul_joined joined[PEN_MATMUL_MOST_JOINED - 1];
 } pen_matmul_args;
 
 // Whether a block is one subblock, so that its sums never leave Dest.

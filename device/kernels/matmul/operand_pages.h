@@ -14,7 +14,7 @@ typedef struct {
 typedef struct {
     const pen_matmul_args *args;
     const share *mine;
-    bool is_left, reads;
+    bool is_left, reads, is_joined;
     bool by_strips;       // else a page is read row by row, which is how it lies in DRAM
     bool strips_are_rows; // of the tensor
     uint32_t tile_bytes, subblock, total_depth;
@@ -53,6 +53,7 @@ PEN_INLINE void open_pages(operand_pages *p, const pen_matmul_args *args, const 
     p->mine = mine;
     p->is_left = is_left;
     p->reads = reads;
+    p->is_joined = !is_left && args->joined[0].first_col;
     p->tensor = is_left ? args->product.left : args->product.right;
     p->strips_are_rows = is_left || args->transposed;
     p->by_strips = p->strips_are_rows || p->tensor.by_column;
@@ -65,7 +66,13 @@ PEN_INLINE void open_pages(operand_pages *p, const pen_matmul_args *args, const 
 
 PEN_OUTLINE void locate_strip(const operand_pages *p, strip *s, uint32_t k) {
     const pen_tiles *tensor = &p->tensor;
-    uint32_t row = p->strips_are_rows ? s->number : k, col = p->strips_are_rows ? k : s->number;
+    uint32_t number = s->number;
+    if (p->is_joined) {
+        column_source source = find_source(p->args, number);
+        tensor = source.right;
+        number = source.col;
+    }
+    uint32_t row = p->strips_are_rows ? number : k, col = p->strips_are_rows ? k : number;
     pen_place place = pen_tiles_locate(tensor, PEN_SELF->banks, p->first_row + row, col);
     *s = (strip){s->number, PEN_SELF->bank_xy[place.bank], place.address,
                  p->strips_are_rows && tensor->by_column ? 1 : place.run};
@@ -98,10 +105,13 @@ PEN_INLINE void read_strips(operand_pages *p, uint32_t to, uint32_t count) {
 }
 
 PEN_OUTLINE void read_rows(const operand_pages *p, uint32_t to, uint32_t count) {
-    const pen_tiles *right = &p->tensor;
-    for (uint32_t i = 0; i < p->depth; i++)
-        pen_read_tiles(pen_tile_at((pen_tile){to, right->layout}, i * count), right, p->first_row + p->k + i,
-                       p->b.col + p->at, count, PEN_ALONG_ROW);
+    for (uint32_t i = 0; i < p->depth; i++, to += count * p->tile_bytes) {
+        uint32_t row = p->first_row + p->k + i, col = p->b.col + p->at;
+        if (p->is_joined)
+            read_columns(p->args, false, to, row, col, count);
+        else
+            pen_read_tiles((pen_tile){to, p->tensor.layout}, &p->tensor, row, col, count, PEN_ALONG_ROW);
+    }
 }
 
 // Takes the next page, starts reading it to `to` if this core is the one that does, and returns its bytes.

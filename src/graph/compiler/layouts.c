@@ -33,8 +33,9 @@ void pen_fold_constants(pen_graph *graph) {
 static pen_storage_order wanted_order(const pen_node *node, uint32_t input) {
     if (pen_ops[node->kind].traits & PEN_WANTS_ROWS && input == 0)
         return PEN_STORE_ROWS;
-    if (node->kind == PEN_NODE_matmul && input == PEN_MATMUL_RIGHT_INPUT && node->in[input]->tiles.batches == 1)
-        return PEN_STORE_TILE_COLUMNS;
+    for (uint32_t i = 0; node->kind == PEN_NODE_matmul && i < PEN_MATMUL_MOST_JOINED; i++)
+        if (input == pen_matmul_right_input(i) && node->in[input]->tiles.batches == 1)
+            return PEN_STORE_TILE_COLUMNS;
     return PEN_STORE_AUTO;
 }
 

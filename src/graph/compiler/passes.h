@@ -25,6 +25,9 @@ void pen_match_matmuls(pen_graph *graph);
 void pen_fuse_expressions(pen_graph *graph);
 void pen_fuse_epilogues(pen_graph *graph);
 
+// join_matmuls.c: small products of one left operand, as a layer's Q, K and V, become one.
+void pen_join_matmuls(pen_graph *graph);
+
 // layouts.c: which nodes need only run once, and the order in which each value is stored.
 void pen_fold_constants(pen_graph *graph);
 void pen_choose_layouts(pen_graph *graph);

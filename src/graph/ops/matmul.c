@@ -96,6 +96,13 @@ pen_status pen_matmul(pen_program *program, pen_tensor *out, const pen_tensor *l
 
 pen_status pen_emit_matmul(pen_steps *steps, const pen_node *node, pen_error *err) {
     pen_matmul_options options = node->matmul.options;
+    pen_weight weights[PEN_MATMUL_MOST_JOINED];
+    uint32_t count = 0;
+    for (; count < PEN_MATMUL_MOST_JOINED && node->in[pen_matmul_right_input(count)]; count++)
+        weights[count] = (pen_weight){node->in[pen_matmul_right_input(count)], node->in[pen_matmul_bias_input(count)]};
+    if (count > 1)
+        return pen_lower_joined_matmuls(steps, node->out[0], node->in[0], weights, count, &options,
+                                        &node->matmul.epilogue, err);
     options.addend = node->in[PEN_MATMUL_ADDEND_INPUT];
     options.bias = node->in[PEN_MATMUL_BIAS_INPUT];
     return pen_lower_matmul(steps, node->out[0], node->in[0], node->in[1], &options, &node->matmul.epilogue, err);

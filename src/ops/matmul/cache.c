@@ -10,7 +10,7 @@ typedef struct {
     pen_tiles left, right, out, addend, bias; // with no addresses
     pen_rect cores;
     uint32_t room, finish_cycles, enabled_columns, enabled_banks;
-    uint32_t passes, dest16, checks, transposed;
+    uint32_t passes, dest16, checks, transposed, is_joined;
 } key;
 
 typedef struct {
@@ -41,7 +41,8 @@ static key key_of(const pen_chip_info *info, const pen_matmul_problem *problem) 
                 args->passes,
                 args->dest16,
                 args->checks,
-                args->transposed};
+                args->transposed,
+                args->joined[0].first_col != 0};
     made.left.address = made.right.address = made.out.address = made.addend.address = made.bias.address = 0;
     return made;
 }

@@ -15,7 +15,7 @@ bool pen_matmul_can_order_cols(const pen_matmul_args *args) {
     const pen_tiles *right = &args->product.right;
     uint64_t bytes = (uint64_t)pen_tiles_down_all(right) * pen_tiles_across(right) * PEN_LAYOUT_BYTES(right->layout);
     return right->by_column != args->transposed && !right->l1_tiles && right->strip_pages == 1 &&
-           bytes >= LEAST_ORDERED_BYTES;
+           bytes >= LEAST_ORDERED_BYTES && !args->joined[0].first_col;
 }
 
 pen_matmul_shares pen_matmul_share_out(const pen_matmul_args *args, pen_rect cores, pen_matmul_split split,
