@@ -168,7 +168,8 @@ PEN_INLINE void pen_sfpu_exp(pen_vreg x) {
     pen_sfpu_mul(x, t1, whole);
 }
 
-// The hardware's 7-bit estimate y has the error e = 1 - x y, and y + y (e + e^2 + e^3) is right to the last bits.
+// The hardware's 7-bit estimate y has the error e = 1 - x y, and y + y (e + e^2 + e^3) is right to the last bits,
+// for an x under 2^100 in size; pen_sfpu_reciprocal takes any.
 // For 0 and infinity the estimate is right but e is NaN, which costs two more cycles unless x `is_ordinary`.
 PEN_INLINE void pen_sfpu_invert(pen_vreg x, bool is_ordinary) {
     pen_vreg estimate = pen_t0(x), error = pen_t1(x);
@@ -181,9 +182,19 @@ PEN_INLINE void pen_sfpu_invert(pen_vreg x, bool is_ordinary) {
     pen_sfpu_mad(x, x, estimate, estimate);
 }
 
-// NaN gives 0: see pen_sfpu_keep_nan.
+// Over the whole range: the significand is inverted apart from the exponent. NaN gives 0: see pen_sfpu_keep_nan.
 PEN_INLINE void pen_sfpu_reciprocal(pen_vreg x) {
-    pen_sfpu_invert(x, false);
+    PEN_FOR_SIDES (side, x) {
+        pen_vreg one = pen_side(x, side), twice_inverse_power = PEN_T2;
+        pen_sfpu_set(twice_inverse_power, __builtin_inff());
+        PEN_PUSH(SFPNOT, .vd = PEN_T0, .vc = one);
+        PEN_PUSH(SFPAND, .vd = twice_inverse_power, .vc = PEN_T0);
+        PEN_PUSH(SFPSETEXP, .vd = one, .vc = one, .mod1 = PEN_SFPSET_IMM, .imm8 = 128);
+        pen_sfpu_invert(one, true);
+        pen_sfpu_signed_mad(one, one, twice_inverse_power, PEN_ZERO, PEN_SFPMAD_NEGATE_VC);
+    }
+    if (x & PEN_IS_PAIR) // what follows expects the other side's work to lie between
+        PEN_PUSH(SFPNOP);
 }
 
 // Where x is negative, infinite or zero, replaces `root` by what IEEE 754 gives.
