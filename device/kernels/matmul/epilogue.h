@@ -5,13 +5,6 @@
 #include "device/kernels/common/routine.h"
 #include "device/kernels/matmul/product.h"
 
-// An epilogue rounds bf16 results itself, and stores them as 16 bits that the packer copies: see result.h.
-PEN_INLINE sink sink_of(const pen_product *product, pen_dst tile) {
-    if (!product->epilogue.words || PEN_LAYOUT_FORMAT(product->out.layout) != PEN_DATA_BF16)
-        return (sink){0};
-    return pen_dest_is_32() ? sink_over(product->out.layout, tile) : (sink){PEN_SFPU_UPPER_HALF, true};
-}
-
 // Whether finish_tile has more to do than to zero padding.
 PEN_INLINE bool finishes_values(const pen_product *product) {
     return product->epilogue.words || product->rounds_blocks;
@@ -28,17 +21,46 @@ PEN_OUTLINE void open_epilogue(const pen_product *product) {
         routine_await(PEN_MATMUL_EPILOGUE);
 }
 
-// For the pack thread, after pen_dst_commit: finishes a tile that has `rows` by `cols` values, and packs it.
-PEN_OUTLINE void finish_tile(const pen_product *product, pen_tile to, pen_dst tile, uint32_t rows, uint32_t cols) {
-    sink results = sink_of(product, tile);
-    if (product->epilogue.words)
-        routine_apply(routine_find(&product->epilogue, PEN_MATMUL_EPILOGUE), tile, rows, results);
-    if (rows < pen_tile_height(to) || cols < PEN_TILE_WIDTH)
-        pen_sfpu_fill_padding(tile + results.distance, pen_tile_height(to), rows, cols, PEN_ZERO);
-    if (product->rounds_blocks)
-        round_to_block_float(tile, rows, to.layout);
+// What the pack thread needs for each tile, in its registers.
+typedef struct {
+    routine_entries routine;
+    pen_layout layout;
+    bool has_routine, rounds_blocks, stores_16_bits;
+} finisher;
+
+PEN_INLINE finisher finisher_of(const pen_product *product) {
+    bool has_routine = product->epilogue.words;
+    return (finisher){routine_find(&product->epilogue, PEN_MATMUL_EPILOGUE), product->out.layout, has_routine,
+                      product->rounds_blocks, has_routine && PEN_LAYOUT_FORMAT(product->out.layout) == PEN_DATA_BF16};
+}
+
+// A routine rounds bf16 results itself, and stores them as 16 bits that the packer copies: see result.h.
+PEN_INLINE sink sink_of(const finisher *f, pen_dst tile) {
+    if (!f->stores_16_bits)
+        return (sink){0};
+    return pen_dest_is_32() ? sink_over(f->layout, tile) : (sink){PEN_SFPU_UPPER_HALF, true};
+}
+
+PEN_OUTLINE void zero_padding(pen_dst tile, uint32_t height, uint32_t rows, uint32_t cols) {
+    pen_sfpu_fill_padding(tile, height, rows, cols, PEN_ZERO);
+}
+
+// After pen_dst_commit, for a tile that has `rows` by `cols` values.
+PEN_INLINE void finish_tile(const finisher *f, pen_dst tile, uint32_t rows, uint32_t cols) {
+    sink results = sink_of(f, tile);
+    if (f->has_routine)
+        routine_apply(f->routine, tile, rows, results);
+    if (rows < PEN_LAYOUT_HEIGHT(f->layout) || cols < PEN_TILE_WIDTH)
+        zero_padding(tile + results.distance, PEN_LAYOUT_HEIGHT(f->layout), rows, cols);
+    if (f->rounds_blocks)
+        round_to_block_float(tile, rows, f->layout);
+}
+
+// The finished tiles lie `pitch` rows of Dest apart.
+PEN_INLINE void pack_finished(const finisher *f, pen_tile page, pen_dst first, uint32_t count, uint32_t pitch) {
     pen_stall(PEN_BLOCK_PACKER, PEN_WAIT_SFPU);
-    pack_results(to, tile, results);
+    for (uint32_t i = 0; i < count; i++, first += pitch)
+        pack_results(pen_tile_at(page, i), first, sink_of(f, first));
 }
 
 // For the writer, with a page of the output.

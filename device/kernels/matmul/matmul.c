@@ -156,29 +156,34 @@ PEN_OUTLINE void add_bias(const block *b, subblock s, uint32_t height) {
         pen_cb_pop(PEN_MATMUL_BIAS);
 }
 
-// Finding a tile's place in the output is slow, and matters only if that has padding.
-PEN_OUTLINE void finish_subblock(context *c, subblock s) {
+// For the pack thread. Finding a tile's place in the output is slow, and matters only if that has padding.
+PEN_INLINE void finish_tiles(const context *c, subblock s, pen_tile page) {
     const pen_matmul_args *args = c->args;
     const pen_tiles *out = &args->product.out;
-    pen_tile to = pen_cb_reserve(PEN_MATMUL_OUT);
+    finisher f = finisher_of(&args->product);
+    bool pads_rows = out->rows & (c->height - 1), pads_cols = out->cols % PEN_TILE_WIDTH;
+    uint32_t pitch = pen_dst_at(0, c->height, 1);
+    pen_dst tile = s.dst;
+    for (uint32_t m = s.m; m < s.m + s.rows; m++) {
+        uint32_t rows = pads_rows ? pen_real_rows(out, in_order(&args->plan.rows, c->b.row + m)) : c->height;
+        for (uint32_t n = s.n; n < s.n + s.cols; n++, tile += pitch)
+            finish_tile(&f, tile, rows,
+                        pads_cols ? pen_real_cols(out, in_order(&args->plan.cols, c->b.col + n)) : PEN_TILE_WIDTH);
+    }
+    pen_tensix_post(SFPU_RETURNED, PEN_WAIT_SFPU);
+    pack_finished(&f, page, s.dst, s.rows * s.cols, pitch);
+}
+
+PEN_OUTLINE void finish_subblock(context *c, subblock s) {
+    pen_tile page = pen_cb_reserve(PEN_MATMUL_OUT);
     if (PEN_IS_PACK && !c->has_opened_epilogue) // only now, since its routine comes after the first pages
-        open_epilogue(&args->product);
+        open_epilogue(&c->args->product);
     c->has_opened_epilogue = true;
     reclaim_sfpu(c);
     pen_dst_commit();
     c->has_lent_sfpu = true;
-    bool pads_rows = out->rows & (c->height - 1), pads_cols = out->cols % PEN_TILE_WIDTH;
-    for (uint32_t m = s.m; PEN_IS_PACK && m < s.m + s.rows; m++) {
-        uint32_t rows = pads_rows ? pen_real_rows(out, in_order(&args->plan.rows, c->b.row + m)) : c->height;
-        for (uint32_t n = s.n; n < s.n + s.cols; n++) {
-            uint32_t cols = pads_cols ? pen_real_cols(out, in_order(&args->plan.cols, c->b.col + n)) : PEN_TILE_WIDTH;
-            finish_tile(&args->product, to, s.dst, rows, cols);
-            to = pen_tile_at(to, 1);
-            s.dst = pen_dst_at(s.dst, c->height, 1);
-        }
-    }
     if (PEN_IS_PACK)
-        pen_tensix_post(SFPU_RETURNED, PEN_WAIT_SFPU);
+        finish_tiles(c, s, page);
     pen_dst_release();
     pen_cb_push(PEN_MATMUL_OUT);
 }

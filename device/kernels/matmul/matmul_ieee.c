@@ -286,9 +286,12 @@ PEN_INLINE void finish_piece(const pen_product *product, piece p) {
         add_page(PEN_MATMUL_ADDEND, p, height, product->addend_broadcast);
     pen_tile page = pen_cb_reserve(PEN_MATMUL_OUT);
     pen_dst_commit();
-    for (uint32_t i = 0; PEN_IS_PACK && i < p.width; i++)
-        finish_tile(product, pen_tile_at(page, i), SUMS + i * TILE_ROWS, p.rows,
-                    pen_real_cols(&product->out, p.col + i));
+    if (PEN_IS_PACK) {
+        finisher f = finisher_of(product);
+        for (uint32_t i = 0; i < p.width; i++)
+            finish_tile(&f, SUMS + i * TILE_ROWS, p.rows, pen_real_cols(&product->out, p.col + i));
+        pack_finished(&f, page, SUMS, p.width, TILE_ROWS);
+    }
     pen_dst_release();
     pen_cb_push(PEN_MATMUL_OUT);
 }
