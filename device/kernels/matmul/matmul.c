@@ -21,6 +21,8 @@ typedef struct {
     uint32_t whole_depth; // of a left page that has it all; else 0
     bool keep_left, fits_dest, by_columns, transposed, has_addend, has_bias, has_verdict;
     bool finishes_tiles, has_opened_epilogue, has_lent_sfpu;
+    bool pads_rows, pads_cols, packs_relu;
+    finisher finisher;
     share mine;
     block b;
 } context;
@@ -37,10 +39,6 @@ typedef struct {
     bool is_last;
 } k_block;
 
-PEN_INLINE bool has_padding(const pen_tiles *tiles) {
-    return tiles->rows & (PEN_LAYOUT_HEIGHT(tiles->layout) - 1) || tiles->cols % PEN_TILE_WIDTH;
-}
-
 PEN_INLINE void open_context(context *c, const pen_matmul_args *args) {
     const pen_product *product = &args->product;
     const pen_matmul_plan *plan = &args->plan;
@@ -56,9 +54,14 @@ PEN_INLINE void open_context(context *c, const pen_matmul_args *args) {
     c->has_addend = product->addend.layout;
     c->has_bias = product->bias.layout;
     c->has_verdict = pen_matmul_has_verdict(args);
+    c->pads_rows = product->out.rows & (c->height - 1);
+    c->pads_cols = product->out.cols % PEN_TILE_WIDTH;
+    c->packs_relu = args->packs_relu;
+    if (PEN_IS_PACK)
+        c->finisher = finisher_of(product);
     // Only a row that is broadcast puts anything into the padding.
     c->finishes_tiles =
-        finishes_values(product) || ((product->addend_broadcast || c->has_bias) && has_padding(&product->out));
+        finishes_values(product) || ((product->addend_broadcast || c->has_bias) && (c->pads_rows || c->pads_cols));
     c->has_opened_epilogue = c->has_lent_sfpu = false;
     c->mine = find_share(plan);
 }
@@ -157,18 +160,17 @@ PEN_OUTLINE void add_bias(const block *b, subblock s, uint32_t height) {
 }
 
 // For the pack thread. Finding a tile's place in the output is slow, and matters only if that has padding.
-PEN_INLINE void finish_tiles(const context *c, subblock s, pen_tile page) {
+PEN_OUTLINE void finish_tiles(const context *c, subblock s, pen_tile page) {
     const pen_matmul_args *args = c->args;
     const pen_tiles *out = &args->product.out;
-    finisher f = finisher_of(&args->product);
-    bool pads_rows = out->rows & (c->height - 1), pads_cols = out->cols % PEN_TILE_WIDTH;
+    finisher f = c->finisher;
     uint32_t pitch = pen_dst_at(0, c->height, 1);
     pen_dst tile = s.dst;
     for (uint32_t m = s.m; m < s.m + s.rows; m++) {
-        uint32_t rows = pads_rows ? pen_real_rows(out, in_order(&args->plan.rows, c->b.row + m)) : c->height;
+        uint32_t rows = c->pads_rows ? pen_real_rows(out, in_order(&args->plan.rows, c->b.row + m)) : c->height;
         for (uint32_t n = s.n; n < s.n + s.cols; n++, tile += pitch)
             finish_tile(&f, tile, rows,
-                        pads_cols ? pen_real_cols(out, in_order(&args->plan.cols, c->b.col + n)) : PEN_TILE_WIDTH);
+                        c->pads_cols ? pen_real_cols(out, in_order(&args->plan.cols, c->b.col + n)) : PEN_TILE_WIDTH);
     }
     pen_tensix_post(SFPU_RETURNED, PEN_WAIT_SFPU);
     pack_finished(&f, page, s.dst, s.rows * s.cols, pitch);
@@ -188,6 +190,14 @@ PEN_OUTLINE void finish_subblock(context *c, subblock s) {
     pen_cb_push(PEN_MATMUL_OUT);
 }
 
+// The packer's ReLU takes no time. It would lose a NaN, which these sums never are.
+PEN_INLINE void set_packer_relu(bool on) {
+    if (!PEN_IS_PACK)
+        return;
+    pen_stall(PEN_BLOCK_ALL, PEN_WAIT_PACKER);
+    pen_config_set(PEN_CFG_RELU_MODE, on ? PEN_PACK_RELU : PEN_PACK_NO_RELU);
+}
+
 // A subblock of an empty block has the pages of one operand at most, which it must still wait for and hand back.
 PEN_INLINE void await_pages(const subblock *s) {
     if (s->cols)
@@ -201,7 +211,7 @@ PEN_INLINE void compute_subblock(context *c, k_block k, subblock *s) {
     uint32_t height = c->height, count = s->rows * s->cols, left_step = c->whole_depth ? c->whole_depth : k.depth;
     if (k.k == 0 || !c->fits_dest)
         s->dst = pen_dst_acquire();
-    if (k.k == 0 && c->has_addend) {
+    if (!PEN_IS_PACK && k.k == 0 && c->has_addend) {
         load_addend(c, s->dst, count);
     } else if (k.k && !c->fits_dest) {
         if (pen_dest_is_32())
@@ -221,10 +231,14 @@ PEN_INLINE void compute_subblock(context *c, k_block k, subblock *s) {
         check_pages(c, *s, k.depth);
     if (!PEN_IS_PACK && k.is_last && c->has_bias)
         add_bias(&c->b, *s, height);
+    if (k.is_last && c->packs_relu)
+        set_packer_relu(true);
     if (k.is_last && c->finishes_tiles)
         finish_subblock(c, *s);
     else if (k.is_last || !c->fits_dest)
         pen_pack_page(k.is_last ? PEN_MATMUL_OUT : PEN_MATMUL_PARTIAL, s->dst, count);
+    if (k.is_last && c->packs_relu)
+        set_packer_relu(false);
 }
 
 // The right pages serve every row of subblocks, and the last row hands them back. An empty block has one empty row.
@@ -267,7 +281,8 @@ PEN_COMPUTE void matmul_compute(const pen_matmul_args *args) {
         subblock s = {0};
         find_block(&args->plan, &c.mine, round, &c.b);
         for (k_block k = {0}; k.k < total; k.k += k.depth, k.index++) {
-            k.depth = pen_matmul_k_block_depth(&args->plan, k.index, total - k.k);
+            // The pack thread has no part in K-blocks whose sums stay in Dest.
+            k.depth = PEN_IS_PACK && c.fits_dest ? total : pen_matmul_k_block_depth(&args->plan, k.index, total - k.k);
             k.is_last = k.k + k.depth == total;
             compute_k_block(&c, k, &s);
         }

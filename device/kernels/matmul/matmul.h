@@ -62,6 +62,7 @@ typedef struct {
     pen_product product;
     pen_matmul_plan plan;
     uint8_t passes, dest16, checks;
+    uint8_t packs_relu;       // in place of an epilogue that is only that
     uint8_t transposed;       // `product.right` holds the transpose of the right operand
     uint8_t right_is_settled; // the step before does not write it, so it can be read while that runs
     pen_matmul_joined joined[PEN_MATMUL_MOST_JOINED - 1];

@@ -43,6 +43,9 @@ bool pen_matmul_can_order_cols(const pen_matmul_args *args);
 pen_matmul_shares pen_matmul_share_out(const pen_matmul_args *args, pen_rect cores, pen_matmul_split split,
                                        bool orders_cols);
 
+// Where so many columns of cores start, to lie between the banks that they read.
+uint32_t pen_matmul_first_column(const pen_chip_info *info, uint32_t columns);
+
 // Places the rectangle in the grid, and orders the plan's axes by bank where the shares say so.
 void pen_matmul_place(const pen_chip_info *info, const pen_matmul_args *args, const pen_matmul_shares *shares,
                       pen_matmul_solution *solution);

@@ -42,7 +42,7 @@ static pen_harvest harvest_of(const pen_chip_info *info) {
 
 // On NoC 0 a bank's data runs east along its own row and then down a column. So the columns that read the west banks
 // should lie west of the east banks, and the others east of them.
-static uint32_t first_column(const pen_chip_info *info, uint32_t columns) {
+uint32_t pen_matmul_first_column(const pen_chip_info *info, uint32_t columns) {
     uint32_t west_banks = __builtin_popcount(info->enabled_banks % (1 << PEN_GRID_BANKS_PER_SIDE)), west_columns = 0;
     for (unsigned x = 1; x < PEN_GRID_ARC_X; x++)
         west_columns += pen_grid_column_works(harvest_of(info), x);
@@ -77,7 +77,7 @@ static void order_axis(const pen_chip_info *info, bool of_writers, uint32_t firs
 void pen_matmul_place(const pen_chip_info *info, const pen_matmul_args *args, const pen_matmul_shares *shares,
                       pen_matmul_solution *solution) {
     solution->cores = shares->cores;
-    solution->cores.column = first_column(info, shares->cores.columns);
+    solution->cores.column = pen_matmul_first_column(info, shares->cores.columns);
     const pen_tiles *left = &args->product.left, *right = &args->product.right;
     uint32_t first_right_strip = args->transposed ? right->first_tile_row : right->first_tile_col;
     if (shares->row_groups > 1 && shares->orders_rows)
