@@ -272,6 +272,11 @@ static bool can_be_bias(pen_steps *steps, const pen_tensor *tensor, const pen_te
            (pen_op_height(tensor) == 1 || pen_op_height(out) > 1) && pen_steps_magnitude(steps, tensor) == PEN_MODERATE;
 }
 
+static bool is_relu(const pen_expression *epilogue) {
+    return epilogue && epilogue->term_count == 2 && epilogue->terms[1].kind == PEN_TERM_FUNCTION &&
+           epilogue->terms[1].function == PEN_RELU;
+}
+
 static pen_status lower_on_matrix_unit(pen_steps *steps, operands *of, uint8_t passes, uint8_t checks, pen_error *err) {
     const pen_tensor *addend = of->options.addend, *bias = of->options.bias;
     if (addend && bias && !can_be_bias(steps, bias, of->out)) {
@@ -284,6 +289,8 @@ static pen_status lower_on_matrix_unit(pen_steps *steps, operands *of, uint8_t p
     pen_matmul_args args = {
         .passes = passes, .dest16 = of->options.bf16_sums, .checks = checks, .transposed = of->options.transpose_right};
     PEN_TRY(bind_product(steps, of, &args.product, err));
+    args.packs_relu = is_relu(of->epilogue) && !rounds_blocks(of);
+    of->epilogue = args.packs_relu ? NULL : of->epilogue;
     memcpy(args.joined, of->joined, sizeof args.joined);
     args.right_is_settled = !of->right->storage->kernels_may_write;
     if (steps->checking)

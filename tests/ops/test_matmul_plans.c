@@ -116,6 +116,31 @@ static void blocks_may_take_all_of_dest(void **state) {
     }
 }
 
+// The packer applies it, to the output but not to the sums that wait in L1.
+static void relu_follows_the_whole_sum(void **state) {
+    (void)state;
+    for (uint64_t round = 0; round < 4; round++) {
+        uint64_t seed = round;
+        size_t m = 200, k = 900, n = 200;
+        values left = sparse_integers((pen_tensor_spec){PEN_SHAPE(m, k), PEN_BF16}, &seed);
+        values right = sparse_integers((pen_tensor_spec){PEN_SHAPE(k, n), PEN_BF16}, &seed);
+        values bias = sparse_integers((pen_tensor_spec){PEN_SHAPE(n), PEN_BF16}, &seed);
+        pen_tensor_spec spec = {PEN_SHAPE(m, n), round & 1 ? PEN_FP32 : PEN_BF16};
+        values plain = values_for_output(spec), out = values_for_output(spec);
+        pen_matmul_options options = {round ? bias.tensor : NULL, PEN_LOFI, .bf16_sums = round & 2, .cores = 1};
+        pen_matmul_options with_relu = options;
+        with_relu.activation = PEN_RELU;
+        RUN(pen_matmul(program, out.tensor, left.tensor, right.tensor, &with_relu, &err) ||
+            pen_matmul(program, plain.tensor, left.tensor, right.tensor, &options, &err));
+        values_download(&plain);
+        expect_product(&plain, &left, &right, round ? &bias : NULL);
+        values_collect(&out);
+        for (size_t i = 0; i < out.count; i++)
+            assert_true(out.at[i] == (plain.at[i] > 0 ? plain.at[i] : 0));
+        VALUES_FREE(&left, &right, &bias, &plain, &out);
+    }
+}
+
 // Dest has only a small place for each tile of such an output, and the bias comes in full ones.
 static void an_output_of_plain_rows_takes_a_bias_in_tiles(void **state) {
     (void)state;
@@ -179,6 +204,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(every_kind_of_shape),
         cmocka_unit_test(blocks_may_take_all_of_dest),
+        cmocka_unit_test(relu_follows_the_whole_sum),
         cmocka_unit_test(an_output_of_plain_rows_takes_a_bias_in_tiles),
         cmocka_unit_test(each_operand_may_come_from_the_step_before),
         cmocka_unit_test(a_failure_ends_the_product_that_had_started_early),
