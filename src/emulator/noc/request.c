@@ -17,8 +17,10 @@ typedef enum { TARG = PEN_NOC_TARG_ADDR_LO, RET = PEN_NOC_RET_ADDR_LO } end;
 
 #define REGISTER(r, offset) ((r)->registers[(offset) / 4])
 
+// The halves have just been stored one by one. A single load of both would stall the host until its stores had drained.
 static uint64_t address_of(const request *r, end which) {
-    return REGISTER(r, which) | (uint64_t)REGISTER(r, which + PEN_NOC_TARG_ADDR_MID) << 32;
+    const volatile uint32_t *registers = r->registers;
+    return registers[which / 4] | (uint64_t)registers[(which + PEN_NOC_TARG_ADDR_MID) / 4] << 32;
 }
 
 static uint32_t xy_of(const request *r, end which) {

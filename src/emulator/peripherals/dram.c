@@ -30,40 +30,33 @@ static __attribute__((cold)) uint8_t *fill_slot(uint8_t **slot) {
     return other;
 }
 
-static size_t bytes_in_chunk(uint64_t address, size_t bytes) {
-    return PEN_MIN(bytes, CHUNK_BYTES - address % CHUNK_BYTES);
-}
-
-static void read_bank(const pen_banks *dram, unsigned bank, uint64_t address, uint8_t *data, size_t bytes) {
-    for (size_t part; bytes > 0; address += part, data += part, bytes -= part) {
-        const uint8_t *chunk = pen_shared_load(&dram->chunks[bank][address / CHUNK_BYTES]);
-        part = bytes_in_chunk(address, bytes);
-        if (chunk)
-            memcpy(data, chunk + address % CHUNK_BYTES, part);
+// A transfer that crosses chunks, or finds one that has never been written.
+static __attribute__((noinline)) pen_access serve_in_parts(uint8_t **chunks, const pen_agent *who,
+                                                           const pen_transfer *transfer) {
+    for (size_t done = 0, part; done < transfer->bytes; done += part) {
+        uint64_t address = transfer->address + done, offset = address % CHUNK_BYTES;
+        uint8_t **slot = &chunks[address / CHUNK_BYTES], *chunk = pen_shared_load(slot);
+        part = PEN_MIN(transfer->bytes - done, CHUNK_BYTES - offset);
+        if (transfer->from && !chunk && !(chunk = fill_slot(slot)))
+            return pen_fault_no_memory(who, "the emulated chip's DRAM");
+        if (transfer->from)
+            memcpy(chunk + offset, (const uint8_t *)transfer->from + done, part);
+        else if (chunk)
+            memcpy((uint8_t *)transfer->into + done, chunk + offset, part);
         else
-            memset(data, 0, part);
+            memset((uint8_t *)transfer->into + done, 0, part);
     }
-}
-
-// False if the host has no memory left.
-static bool write_bank(pen_banks *dram, unsigned bank, uint64_t address, const uint8_t *data, size_t bytes) {
-    for (size_t part; bytes > 0; address += part, data += part, bytes -= part) {
-        uint8_t **slot = &dram->chunks[bank][address / CHUNK_BYTES], *chunk = pen_shared_load(slot);
-        if (!chunk && !(chunk = fill_slot(slot)))
-            return false;
-        part = bytes_in_chunk(address, bytes);
-        memcpy(chunk + address % CHUNK_BYTES, data, part);
-    }
-    return true;
+    return PEN_ACCESS_DONE;
 }
 
 static pen_access serve(void *dram, const pen_agent *who, pen_node node, const pen_transfer *transfer) {
-    PEN_ACCESS_TRY(
-        pen_check_range(who, "a DRAM bank's memory", transfer->address, transfer->bytes, PEN_BANK_USABLE_BYTES));
-    if (!transfer->from)
-        read_bank(dram, node.index, transfer->address, transfer->into, transfer->bytes);
-    else if (!write_bank(dram, node.index, transfer->address, transfer->from, transfer->bytes))
-        return pen_fault_no_memory(who, "the emulated chip's DRAM");
+    uint64_t address = transfer->address, offset = address % CHUNK_BYTES;
+    PEN_ACCESS_TRY(pen_check_range(who, "a DRAM bank's memory", address, transfer->bytes, PEN_BANK_USABLE_BYTES));
+    uint8_t **chunks = ((pen_banks *)dram)->chunks[node.index],
+            *chunk = pen_shared_load(&chunks[address / CHUNK_BYTES]);
+    if (PEN_UNLIKELY(!chunk || offset + transfer->bytes > CHUNK_BYTES))
+        return serve_in_parts(chunks, who, transfer);
+    pen_transfer_copy(transfer, chunk + offset);
     return PEN_ACCESS_DONE;
 }
 
