@@ -1,6 +1,8 @@
 #include "emulator/chip/chip_time.h"
 
-enum { LEADER_TURNS = 32 }; // that a tile must have been awake for
+// The turns for which a leader must have been awake. Tiles that work share data, which stays in the host's caches while
+// they keep in step, so one of those leads only after seconds.
+enum { LOOPING_TURNS = 32, WORKING_TURNS = 2048 };
 
 uint64_t pen_chip_time_now(const pen_chip_time *time, const pen_tile *tiles) {
     uint64_t cycles = time->cycles;
@@ -29,8 +31,8 @@ bool pen_tiles_have_worked(pen_tile *tiles) {
     return any;
 }
 
-static const pen_tile *later(const pen_tile *leader, const pen_tile *tile) {
-    bool never_sleeps = tile->time.turns_awake >= LEADER_TURNS;
+static const pen_tile *later(const pen_tile *leader, const pen_tile *tile, uint32_t turns) {
+    bool never_sleeps = tile->time.turns_awake >= turns;
     return never_sleeps && (!leader || tile->time.cycles > leader->time.cycles) ? tile : leader;
 }
 
@@ -38,12 +40,12 @@ static const pen_tile *later(const pen_tile *leader, const pen_tile *tile) {
 static const pen_tile *choose_leader(pen_tile *tiles) {
     const pen_tile *of_all = NULL, *of_workers = NULL;
     for (unsigned i = 0; i < PEN_TILES; i++)
-        of_all = later(of_all, &tiles[i]);
+        of_all = later(of_all, &tiles[i], LOOPING_TURNS);
     bool any_worked = false;
     for (unsigned i = 0; of_all && i < PEN_TILES; i++) {
         if (has_worked(&tiles[i])) {
             any_worked = true;
-            of_workers = later(of_workers, &tiles[i]);
+            of_workers = later(of_workers, &tiles[i], WORKING_TURNS);
         }
     }
     return any_worked ? of_workers : of_all;
