@@ -15,10 +15,10 @@ pen_status pen_lower_cache_append(pen_steps *steps, pen_tensor *cache, const pen
 // Checks a cache, and that `rows` are whole heads that could fit in it.
 pen_status pen_check_cache(const char *op, const pen_tensor *cache, const pen_tensor *rows, pen_error *err);
 
-// What the step for one query of one sequence can do first. Each is one row, in fp32 or bf16, with heads of whole
+// What the step for one query of one sequence can do first. Each is one row with heads of whole
 // tiles.
 typedef struct {
-    const pen_tensor *keys, *values; // are appended to the attention's keys and values
+    const pen_tensor *keys, *values; // in the queries' format; they are appended
     const pen_tensor *angles;        // optional: pen_rope of the queries and of the new keys, which stay as they are
     const pen_tensor *indices;       // optional: the row to write, as for pen_put_rows; else it is the position's
 } pen_attention_token;

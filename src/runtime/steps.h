@@ -23,6 +23,8 @@ typedef struct {
     pen_magnitude magnitude;
 } pen_assumption;
 
+enum { PEN_MOST_WRITTEN = 6 }; // tensors, by one op
+
 typedef struct pen_steps {
     pen_device *device;
     // Ops only check their operands: nothing is recorded, and temporaries get no memory. A costly planner may be
@@ -31,6 +33,7 @@ typedef struct pen_steps {
     const char *op;        // of the steps being added
     bool hiding;           // the steps being added are hidden
     uint32_t buffer_bytes; // of each tile's L1 that the buffers of the next step may take
+    const pen_storage *last_written[PEN_MOST_WRITTEN]; // by the last op that added any step
 
     PEN_ARRAY(pen_recorded_step) list;
     PEN_ARRAY(uint32_t) visible;         // for each number, its place in the list
@@ -77,6 +80,14 @@ pen_status pen_steps_add(pen_steps *steps, const pen_launch *launch, pen_error *
 // Makes the last step an early one (hw/protocol.h), unless it follows a caller's kernel. The ops' kernels never touch
 // another tile's buffers once that tile has finished, but a caller's may.
 void pen_steps_start_early(pen_steps *steps);
+
+// Whether the last op leaves the tensor as it is, so that an early step may read it before its turn.
+static inline bool pen_steps_last_op_keeps(const pen_steps *steps, const pen_tensor *tensor) {
+    for (size_t i = 0; i < PEN_MOST_WRITTEN; i++)
+        if (steps->last_written[i] == tensor->storage)
+            return false;
+    return true;
+}
 
 // The name of the kernel at a place in the list.
 static inline const char *pen_steps_name(const pen_steps *steps, size_t index) {

@@ -84,12 +84,8 @@ enum {
     PEN_DECODE_HEADS = 4,      // query heads in a job: a row of the SFPU's lanes for each
     PEN_DECODE_SPAN_TILES = 8, // the most
     PEN_DECODE_PART_TILES = 8, // the fewest that are worth a core
-    // Places in the page of PEN_DECODE_ROWS, which the queries start, and its size.
-    PEN_DECODE_KEY_AT = 4096,
-    PEN_DECODE_VALUE_AT = PEN_DECODE_KEY_AT + 1024,
-    PEN_DECODE_ANGLES_AT = PEN_DECODE_VALUE_AT + 1024,
-    PEN_DECODE_ROWS_BYTES = PEN_DECODE_ANGLES_AT + 1024,
-    // The same for PEN_DECODE_TOKEN, which starts with the new key and value in bf16.
+    PEN_DECODE_ROWS_BYTES = 7168, // the new key and value, the queries and the angles
+    // Places in the page of PEN_DECODE_TOKEN, which starts with the new key and value in bf16, and its size.
     PEN_DECODE_READBACK_AT = 1024,
     PEN_DECODE_INDEX_AT = PEN_DECODE_READBACK_AT + PEN_ATTENTION_READBACK_BYTES,
     PEN_DECODE_TOKEN_BYTES = PEN_DECODE_INDEX_AT + 256,
@@ -99,12 +95,13 @@ enum {
 // Each of the four tensors is all zeros if it is absent. With new keys or several parts, each job has its own core.
 typedef struct {
     pen_attention_problem problem;
-    pen_tiles new_keys, new_values; // one row, which is appended
+    pen_tiles new_keys, new_values; // one row in the queries' format, which is appended
     pen_tiles angles;               // by which the queries and the new keys are rotated
     pen_tiles indices;              // has the row to write, in place of the position
     uint32_t first_key;             // the row, as the index counts, of the first key
     uint32_t head_sets;             // sets of PEN_DECODE_HEADS that a group of query heads makes
     uint32_t parts;                 // the most cores among which the keys are split
+    uint32_t keys_are_settled; // the step before does not write the keys or the values
 } pen_decode_args;
 
 static inline uint32_t pen_decode_jobs(const pen_decode_args *args) {

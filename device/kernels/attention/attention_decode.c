@@ -14,7 +14,8 @@ enum {
     SCORES = SUMS + PEN_MATRIX_ROWS,
     STATE = SCORES + PEN_SFPU_ROWS,
     RUN_ALARM = STATE + HALF_TILE,     // fails the run
-    SPAN_ALARM = RUN_ALARM + HALF_TILE // the span has bad keys, which a mask may hide
+    SPAN_ALARM = RUN_ALARM + HALF_TILE, // the span has bad keys, which a mask may hide
+    LANE_MASK = SPAN_ALARM + HALF_TILE,
 };
 enum { WEIGHTS_READY = FIRST_FREE_SEMAPHORE };
 
@@ -23,39 +24,58 @@ PEN_INLINE uint32_t readback_address(void) {
     return pen_cb_page(PEN_DECODE_TOKEN).address + PEN_DECODE_READBACK_AT;
 }
 
-// The queries are split in the other buffer, so the next stage waits for this one.
-PEN_INLINE void start_job(const pen_decode_args *args, stages *s, const job *j, bool is_first) {
-    await_last_stage(s);
-    if (!PEN_IS_PACK)
-        load_rows(args, s, j->heads);
+// An empty stage, after which the pack thread may use Dest.
+PEN_INLINE stages open_decode(void) {
+    stages s = open_stages(0, BUFFER_TILES * FULL_TILE);
     hand_over_stage();
     if (PEN_IS_PACK) {
-        if (args->new_keys.layout)
-            make_token(args, s->buffer);
-        if (is_first)
-            pen_sfpu_store(RUN_ALARM, PEN_ZERO);
-        split_queries(args, s->buffer, s->other, j->heads, RUN_ALARM);
+        open_softmax();
+        make_lane_mask(LANE_MASK);
+        pen_sfpu_store(RUN_ALARM, PEN_ZERO);
+    }
+    end_stage(&s);
+    return s;
+}
+
+// The queries are split in the other buffer, so the next stage must wait for this one.
+PEN_INLINE void start_job(const pen_decode_args *args, stages *s, const job *j) {
+    uint32_t sum_faces = count_chunks(args->problem.value_tiles) * 2 * CHUNK_TILES, width = args->problem.key_tiles;
+    bool appends = args->new_keys.layout;
+    await_last_stage(s);
+    token_rows rows = load_rows(args, s, j->heads);
+    hand_over_stage();
+    if (PEN_IS_PACK) {
+        if (appends)
+            make_token(&rows);
+        split_queries(&rows, j->heads, width, s->other, LANE_MASK, RUN_ALARM);
     }
     end_stage(s);
     await_last_stage(s);
     if (PEN_IS_PACK) {
         pen_sfpu_copy(PEN_PAIR, PEN_ZERO);
-        for (uint32_t face = 0; face < count_chunks(args->problem.value_tiles) * 2 * CHUNK_TILES; face++)
+        for (uint32_t face = 0; face < sum_faces; face++)
             pen_sfpu_store(SUMS + face * PEN_FACE_ROWS, PEN_PAIR);
     }
 }
 
 // Leaves the scores of `tiles` tiles of keys at SCORES.
 PEN_INLINE void score_span(const pen_attention_problem *problem, stages *s, uint32_t heads, uint32_t tiles) {
-    uint32_t width = problem->key_tiles;
+    uint32_t width = problem->key_tiles, terms = count_query_terms(problem);
     pen_matmul_init(heads * PEN_ATTENTION_SUM_TERMS, SCORE_PASSES, true);
-    pen_tile queries = pen_cb_wait(PEN_DECODE_SPLIT_QUERIES), keys = pen_cb_wait(PEN_DECODE_KEYS);
+    pen_tile queries = pen_cb_page(PEN_DECODE_SPLIT_QUERIES), keys = pen_cb_page(PEN_DECODE_KEYS);
+    pen_block block = {keys, width, BUFFER_TILES, 1, width, true};
     for (uint32_t first = 0, count; first < tiles; first += count) {
-        count = pen_min(tiles - first, BUFFER_TILES);
-        pen_block block = {pen_tile_at(keys, first * width), width, count, 1, width, true};
+        count = block.width = pen_min(tiles - first, BUFFER_TILES);
+        block.first = pen_tile_at(keys, first * width);
         pen_dst_clear(s->buffer, PEN_TILE_WIDTH, count);
-        for (uint32_t term = 0; !PEN_IS_PACK && term < count_query_terms(problem); term++)
-            pen_matmul(s->buffer, pen_tile_at(queries, term * width), &block);
+        if (!first || count < BUFFER_TILES)
+            pen_matmul_expect(queries.layout, &block);
+        if (!first) {
+            pen_cb_wait(PEN_DECODE_KEYS);
+            pen_cb_wait(PEN_DECODE_SPLIT_QUERIES);
+        }
+        for (uint32_t term = 0; !PEN_IS_PACK && term < terms; term++)
+            pen_matmul_row(s->buffer, pen_tile_at(queries, term * width), &block);
         hand_over_stage();
         if (PEN_IS_PACK)
             fold_scores(SCORES + first * HALF_TILE, s->buffer, count, heads);
@@ -191,9 +211,8 @@ PEN_INLINE void merge_part(const pen_attention_problem *problem, pen_dst part) {
 PEN_OUTLINE void merge_parts(const pen_attention_problem *problem, stages *s, uint32_t parts) {
     uint32_t address = pen_cb_wait(PEN_DECODE_PARTS).address, count = part_bytes(problem) / sizeof(float);
     for (; parts > 1; parts--, address += part_bytes(problem)) {
-        for (uint32_t done = 0; !PEN_IS_PACK && done < count; done += TILE_VALUES)
-            load_values(s, s->buffer + done / PEN_FACE_WIDTH, address + done * sizeof(float), PART_LAYOUT,
-                        pen_min(count - done, TILE_VALUES));
+        if (!PEN_IS_PACK)
+            load_values(s, s->buffer, address, PART_LAYOUT, count);
         hand_over_stage();
         if (PEN_IS_PACK)
             merge_part(problem, s->buffer);
@@ -249,12 +268,9 @@ PEN_COMPUTE void attention_decode_compute(const pen_decode_args *args) {
     PEN_FOR_MY_ITEMS (index, pen_decode_jobs(args)) {
         if (!find_job(args, index, &j))
             continue;
-        if (!has_started) {
-            s = open_stages(0, BUFFER_TILES * FULL_TILE);
-            if (PEN_IS_PACK)
-                open_softmax();
-        }
-        start_job(args, &s, &j, !has_started);
+        if (!has_started)
+            s = open_decode();
+        start_job(args, &s, &j);
         has_started = true;
         FOR_SPANS (first_key, problem, &j)
             attend_span(problem, &s, &j, first_key);

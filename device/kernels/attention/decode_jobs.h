@@ -56,6 +56,22 @@ PEN_INLINE uint32_t count_chunks(uint32_t head_tiles) {
     return (head_tiles + 1) / CHUNK_TILES;
 }
 
+// Where a job's rows start, in values. The new key and value come first, if there are any.
+typedef struct {
+    uint32_t value, queries, angles, end;
+} row_places;
+
+PEN_INLINE row_places place_rows(const pen_decode_args *args, uint32_t heads) {
+    uint32_t width = count_chunks(args->problem.key_tiles) * CHUNK_VALUES;
+    uint32_t queries = args->new_keys.layout ? width + count_chunks(args->problem.value_tiles) * CHUNK_VALUES : 0;
+    uint32_t angles = queries + heads * width;
+    return (row_places){width, queries, angles, angles + (args->angles.layout ? width : 0)};
+}
+
+PEN_INLINE uint32_t value_bytes(pen_layout layout) {
+    return sizeof(uint16_t) << is_fp32(layout);
+}
+
 // A part's result is a tile of 4 rows of fp32 for each tile of its weighted sums, and one more for its softmax state.
 #define PART_LAYOUT PEN_LAYOUT(PEN_DATA_FP32, PEN_SFPU_ROWS, PEN_SFPU_ROWS *PEN_TILE_WIDTH * sizeof(float))
 

@@ -1,6 +1,9 @@
-// The reader of attention_decode.c, which brings the keys and the mask; and its writer, which brings the token's rows
-// and the values, and writes the result. Each puts the token into the page that it has read, and the writer
-// then appends it to the tensors.
+// The reader of attention_decode.c, which brings the token's rows, the keys and the mask; and its writer, which brings
+// the values and writes the result. Each puts the token into the page that it has read, and the writer then appends it
+// to the tensors.
+//
+// The step is short, so both do what they can while the step before still runs: they work out addresses, and read the
+// first span.
 #ifndef PEN_KERNELS_ATTENTION_DECODE_MOVERS_H
 #define PEN_KERNELS_ATTENTION_DECODE_MOVERS_H
 
@@ -16,22 +19,55 @@ PEN_INLINE uint32_t job_core_xy(uint32_t index) {
     return pen_tile_xy(cores.column + index % cores.columns, cores.row + index / cores.columns);
 }
 
+// Transfers whose addresses have been worked out: at most one for each tile of a job's rows.
+typedef struct {
+    uint32_t count;
+    struct {
+        uint32_t local, xy, remote, bytes;
+    } items[(PEN_DECODE_HEADS + 3) * PEN_ATTENTION_HEAD_TILES];
+} transfers;
+
+// Adds those between `heads` heads of a tensor's row and L1, where each head has whole chunks.
+PEN_OUTLINE void plan_heads(transfers *plan, uint32_t address, const pen_tiles *tensor, corner first,
+                            uint32_t head_rows, uint32_t heads, uint32_t head_tiles) {
+    uint32_t size = PEN_LAYOUT_BYTES(tensor->layout);
+    if (!head_rows && head_tiles % CHUNK_TILES == 0) {
+        head_tiles *= heads;
+        heads = 1;
+    }
+    for (; heads; heads--, first.row += head_rows, first.col += head_rows ? 0 : head_tiles) {
+        for (uint32_t done = 0, run; done < head_tiles; done += run, address += run * size) {
+            pen_place place = pen_tiles_locate(tensor, PEN_SELF->banks, first.row, first.col + done);
+            run = pen_min(head_tiles - done, place.run);
+            plan->items[plan->count++] =
+                (typeof(*plan->items)){address, PEN_SELF->bank_xy[place.bank], place.address, run * size};
+        }
+        if (head_tiles % CHUNK_TILES) {
+            if (PEN_IS_READER)
+                pen_zero_tiles((pen_tile){address, tensor->layout}, 1);
+            address += size;
+        }
+    }
+}
+
 // The keys, or the values.
 typedef struct {
     const pen_heads_operand *operand;
+    corner head;
     uint32_t cb, head_tiles;
     uint32_t token_at; // of the new row, in the page of PEN_DECODE_TOKEN
 } stream;
 
-PEN_INLINE stream stream_of(const pen_attention_problem *problem, bool keys) {
-    if (keys)
-        return (stream){&problem->keys, PEN_DECODE_KEYS, problem->key_tiles, 0};
-    return (stream){&problem->values, PEN_DECODE_VALUES, problem->value_tiles, PEN_DECODE_READBACK_AT / 2};
+PEN_INLINE stream stream_of(const pen_attention_problem *problem, const job *j, bool keys) {
+    const pen_heads_operand *operand = keys ? &problem->keys : &problem->values;
+    uint32_t tiles = keys ? problem->key_tiles : problem->value_tiles;
+    return (stream){operand, find_head(operand, j->batch, j->key_head, tiles), keys ? PEN_DECODE_KEYS : PEN_DECODE_VALUES,
+                    tiles, keys ? 0 : count_chunks(problem->key_tiles) * CHUNK_VALUES * sizeof(uint16_t)};
 }
 
 // Both movers read the one page that the pack thread makes, and neither pops it.
-PEN_INLINE pen_tile await_new_row(stream s) {
-    return (pen_tile){pen_cb_wait(PEN_DECODE_TOKEN).address + s.token_at, BF16_ROW_LAYOUT};
+PEN_INLINE pen_tile await_new_row(const stream *s) {
+    return (pen_tile){pen_cb_wait(PEN_DECODE_TOKEN).address + s->token_at, BF16_ROW_LAYOUT};
 }
 
 PEN_INLINE uint32_t index_address(void) {
@@ -59,33 +95,41 @@ PEN_INLINE void append_token(const pen_decode_args *args, const job *j, uint32_t
     pen_wait_at_least(pen_semaphore(TILE_READ), 2 * args->head_sets - 1);
 #pragma nounroll
     for (uint32_t keys = 0; keys < 2; keys++) {
-        stream s = stream_of(&args->problem, keys);
-        corner head = find_head(s.operand, j->batch, j->key_head, s.head_tiles);
-        pen_write_row(&s.operand->tiles, head.row + row / PEN_TILE_WIDTH - args->first_key / PEN_TILE_WIDTH, head.col,
-                      row % PEN_TILE_WIDTH, await_new_row(s), 0, s.head_tiles);
+        stream s = stream_of(&args->problem, j, keys);
+        pen_write_row(&s.operand->tiles, s.head.row + row / PEN_TILE_WIDTH - args->first_key / PEN_TILE_WIDTH,
+                      s.head.col, row % PEN_TILE_WIDTH, await_new_row(&s), 0, s.head_tiles);
     }
 }
 
-PEN_INLINE void bring_spans(const pen_decode_args *args, const job *j) {
+PEN_OUTLINE void start_span(const stream *s, uint32_t first_key, uint32_t keys) {
+    read_head_rows(pen_cb_reserve(s->cb), s->operand, s->head, s->head_tiles, first_key / PEN_TILE_WIDTH,
+                   pen_div_up(keys, PEN_TILE_WIDTH));
+}
+
+// Before this step's turn.
+PEN_INLINE void prefetch_span(const pen_decode_args *args, const job *j, const stream *s) {
+    if (args->keys_are_settled)
+        start_span(s, j->first_key, keys_in_span(&args->problem, j, j->first_key));
+}
+
+PEN_INLINE void bring_spans(const pen_decode_args *args, const job *j, const stream *s) {
     const pen_attention_problem *problem = &args->problem;
-    stream s = stream_of(problem, PEN_IS_READER);
-    corner head = find_head(s.operand, j->batch, j->key_head, s.head_tiles);
     bool appends = args->new_keys.layout, brings_mask = PEN_IS_READER && has_mask(problem);
     if (args->indices.layout)
         pen_read_tiles((pen_tile){index_address(), args->indices.layout}, &args->indices, 0, 0, 1, PEN_ALONG_ROW);
     FOR_SPANS (first_key, problem, j) {
-        uint32_t keys = keys_in_span(problem, j, first_key), tiles = pen_div_up(keys, PEN_TILE_WIDTH);
-        pen_tile page = pen_cb_reserve(s.cb);
-        read_head_rows(page, s.operand, head, s.head_tiles, first_key / PEN_TILE_WIDTH, tiles);
+        uint32_t keys = keys_in_span(problem, j, first_key);
+        if (first_key != j->first_key || !args->keys_are_settled)
+            start_span(s, first_key, keys);
         if (brings_mask)
             pen_read_tiles(pen_cb_reserve(PEN_DECODE_MASK), &problem->mask.tiles, j->batch * problem->mask.batch_rows,
-                           first_key / PEN_TILE_WIDTH, tiles, PEN_ALONG_ROW);
+                           first_key / PEN_TILE_WIDTH, pen_div_up(keys, PEN_TILE_WIDTH), PEN_ALONG_ROW);
         pen_wait_reads();
         uint32_t row = appends ? find_new_key(args) - first_key : keys;
         if (row < keys)
-            pen_copy_row(pen_tile_at(page, row / PEN_TILE_WIDTH * s.head_tiles), row % PEN_TILE_WIDTH, await_new_row(s),
-                         0, s.head_tiles);
-        pen_cb_push(s.cb);
+            pen_copy_row(pen_tile_at(pen_cb_page(s->cb), row / PEN_TILE_WIDTH * s->head_tiles), row % PEN_TILE_WIDTH,
+                         await_new_row(s), 0, s->head_tiles);
+        pen_cb_push(s->cb);
         if (brings_mask)
             pen_cb_push(PEN_DECODE_MASK);
     }
@@ -97,44 +141,46 @@ PEN_INLINE void bring_spans(const pen_decode_args *args, const job *j) {
         append_token(args, j, key);
 }
 
-PEN_READER void attention_decode_read(const pen_decode_args *args) {
-    job j;
-    PEN_FOR_MY_ITEMS (index, pen_decode_jobs(args))
-        if (find_job(args, index, &j))
-            bring_spans(args, &j);
-}
-
-// Moves `heads` heads of a row between a tensor and L1, where each has whole chunks.
-PEN_OUTLINE void move_heads(bool read, uint32_t address, const pen_tiles *tensor, corner first, uint32_t head_rows,
-                            uint32_t heads, uint32_t head_tiles) {
-    pen_tile at = {address, tensor->layout};
-    if (!head_rows && head_tiles % CHUNK_TILES == 0) {
-        head_tiles *= heads;
-        heads = 1;
-    }
-    for (; heads; heads--, at = pen_tile_at(at, count_chunks(head_tiles) * CHUNK_TILES)) {
-        pen_move_tiles(read, at, tensor, first.row, first.col, head_tiles, PEN_ALONG_ROW);
-        if (read && head_tiles % CHUNK_TILES)
-            pen_zero_tiles(pen_tile_at(at, head_tiles), 1);
-        first.row += head_rows;
-        first.col += head_rows ? 0 : head_tiles;
-    }
-}
-
-PEN_INLINE void bring_rows(const pen_decode_args *args, const job *j) {
+PEN_INLINE void plan_rows(transfers *plan, const pen_decode_args *args, const job *j) {
     const pen_attention_problem *problem = &args->problem;
     uint32_t page = pen_cb_reserve(PEN_DECODE_ROWS).address, width = problem->key_tiles;
-    move_heads(true, page, &problem->queries.tiles, find_head(&problem->queries, j->batch, j->first_head, width),
-               problem->queries.head_rows, j->heads, width);
+    uint32_t bytes = value_bytes(problem->queries.tiles.layout);
+    row_places at = place_rows(args, j->heads);
+    plan->count = 0;
     if (args->new_keys.layout) {
-        move_heads(true, page + PEN_DECODE_KEY_AT, &args->new_keys, (corner){0, j->key_head * width}, 0, 1, width);
-        move_heads(true, page + PEN_DECODE_VALUE_AT, &args->new_values, (corner){0, j->key_head * problem->value_tiles},
-                   0, 1, problem->value_tiles);
+        plan_heads(plan, page, &args->new_keys, (corner){0, j->key_head * width}, 0, 1, width);
+        plan_heads(plan, page + at.value * bytes, &args->new_values, (corner){0, j->key_head * problem->value_tiles}, 0,
+                   1, problem->value_tiles);
     }
+    plan_heads(plan, page + at.queries * bytes, &problem->queries.tiles,
+               find_head(&problem->queries, j->batch, j->first_head, width), problem->queries.head_rows, j->heads, width);
     if (args->angles.layout)
-        move_heads(true, page + PEN_DECODE_ANGLES_AT, &args->angles, (corner){0, 0}, 0, 1, width);
-    pen_wait_reads();
+        plan_heads(plan, page + at.angles * bytes, &args->angles, (corner){0, 0}, 0, 1, width);
+}
+
+PEN_INLINE void bring_rows(const transfers *plan) {
+    enum { ROWS_TAG = 1 };
+    pen_tag_reads(ROWS_TAG);
+    pen_await_turn();
+    for (uint32_t i = 0; i < plan->count; i++)
+        pen_noc_read(plan->items[i].local, plan->items[i].xy, plan->items[i].remote, plan->items[i].bytes);
+    pen_tag_reads(0);
+    pen_wait_tagged_reads(ROWS_TAG);
     pen_cb_push(PEN_DECODE_ROWS);
+}
+
+PEN_READER void attention_decode_read(const pen_decode_args *args) {
+    job j;
+    transfers rows;
+    PEN_FOR_MY_ITEMS (index, pen_decode_jobs(args))
+        if (find_job(args, index, &j)) {
+            stream keys = stream_of(&args->problem, &j, true);
+            pen_await_buffers();
+            prefetch_span(args, &j, &keys);
+            plan_rows(&rows, args, &j);
+            bring_rows(&rows);
+            bring_spans(args, &j, &keys);
+        }
 }
 
 // The first part's core gathers the others, and writes the result.
@@ -147,13 +193,18 @@ PEN_INLINE void write_result(const pen_decode_args *args, const job *j) {
         pen_noc_add(xy, pen_semaphore(PARTS_SENT), 1); // it follows the write, in the same virtual channel
         return;
     }
+    transfers plan;
+    plan.count = 0;
+    plan_heads(&plan, pen_cb_page(PEN_DECODE_OUT).address, &problem->out.tiles,
+               find_head(&problem->out, j->batch, j->first_head, problem->value_tiles), problem->out.head_rows, j->heads,
+               problem->value_tiles);
     if (j->parts > 1) {
         pen_wait_at_least(pen_semaphore(PARTS_SENT), j->parts - 1);
         pen_cb_push(PEN_DECODE_PARTS);
     }
-    corner first = find_head(&problem->out, j->batch, j->first_head, problem->value_tiles);
-    move_heads(false, pen_cb_wait(PEN_DECODE_OUT).address, &problem->out.tiles, first, problem->out.head_rows, j->heads,
-               problem->value_tiles);
+    pen_cb_wait(PEN_DECODE_OUT);
+    for (uint32_t i = 0; i < plan.count; i++)
+        pen_noc_write(plan.items[i].xy, plan.items[i].remote, plan.items[i].local, plan.items[i].bytes);
     pen_wait_sent();
     pen_cb_pop(PEN_DECODE_OUT);
 }
@@ -162,8 +213,10 @@ PEN_WRITER void attention_decode_write(const pen_decode_args *args) {
     job j;
     PEN_FOR_MY_ITEMS (index, pen_decode_jobs(args))
         if (find_job(args, index, &j)) {
-            bring_rows(args, &j);
-            bring_spans(args, &j);
+            stream values = stream_of(&args->problem, &j, false);
+            prefetch_span(args, &j, &values);
+            await_turn_and_check(&args->problem, 1);
+            bring_spans(args, &j, &values);
             write_result(args, &j);
         }
 }

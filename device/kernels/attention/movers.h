@@ -84,6 +84,8 @@ PEN_READER void attention_read(const pen_attention_args *args) {
     FOR_MY_JOBS (index, args) {
         job j;
         find_job(args, h, index, &j);
+        pen_await_buffers();
+        pen_await_turn();
         FOR_SPANS (first_key, problem, j) {
             uint32_t tiles = tiles_in_span(problem, first_key, h.keys);
             bring_span(&r, &problem->keys, &j, problem->key_tiles, first_key, tiles);
@@ -145,6 +147,7 @@ PEN_WRITER void attention_write(const pen_attention_args *args) {
     bool has_zeros = false;
     FOR_MY_JOBS (index, args) {
         find_job(args, h, index, &j);
+        await_turn_and_check(&args->problem, args->problem.queries.tiles.rows);
         read_queries(args, h, &j);
         write_results(args, h, &before, &has_zeros);
         before = j;

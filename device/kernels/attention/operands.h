@@ -28,15 +28,25 @@ typedef struct {
     uint32_t position, keys;
 } horizon;
 
+PEN_INLINE bool is_past_cache(const pen_attention_problem *problem, uint32_t position, uint32_t queries) {
+    return problem->in_cache && (position >= problem->key_count || queries > problem->key_count - position);
+}
+
 PEN_INLINE horizon find_horizon(const pen_attention_problem *problem, uint32_t queries) {
     if (!problem->causal)
         return (horizon){problem->key_count, problem->key_count};
     uint32_t position = pen_evaluate(problem->position);
-    if (problem->in_cache && (position >= problem->key_count || queries > problem->key_count - position)) {
-        pen_kernel_fail("the queries reach past the cache from position", position);
-        position = 0;
-    }
+    position = is_past_cache(problem, position, queries) ? 0 : position;
     return (horizon){position, pen_min(position + queries, problem->key_count)};
+}
+
+// Both kernels start early (hw/protocol.h). Their writers call this in place of pen_await_turn.
+PEN_INLINE void await_turn_and_check(const pen_attention_problem *problem, uint32_t queries) {
+    uint32_t position = pen_evaluate(problem->position);
+    bool fails = problem->causal && is_past_cache(problem, position, queries);
+    pen_await_turn();
+    if (fails)
+        pen_kernel_fail("the queries reach past the cache from position", position);
 }
 
 // Starts to read `count` rows of a head's tiles, from its row `first` on.

@@ -78,7 +78,8 @@ static pen_status bind_token(pen_steps *steps, const pen_attention_spec *spec, c
                              pen_decode_args *args, pen_error *err) {
     const pen_attention_token *token = &spec->token;
     const pen_tensor *indices = token->indices;
-    if (shape->batches > 1 || shape->width % PEN_TILE || shape->value_width % PEN_TILE || !token->values ||
+    pen_format format = spec->queries->spec.format;
+    if (shape->batches > 1 || shape->width % PEN_TILE || shape->value_width % PEN_TILE || !token->values || token->keys->spec.format != format || token->values->spec.format != format ||
         !is_bf16_tiles(spec->keys) || !is_bf16_tiles(spec->values) ||
         (spec->values && pen_op_overlap(spec->keys, spec->values)) ||
         (indices ? !pen_op_is_vector(indices, 1) || indices->spec.format != PEN_UINT32 || pen_op_height(indices) != 1
@@ -129,6 +130,7 @@ pen_status pen_lower_attention(pen_steps *steps, pen_tensor *out, const pen_atte
     pen_decode_args args = {describe(spec, &shape)};
     pen_attention_problem *problem = &args.problem;
     PEN_TRY(pen_op_number("attention", spec->position, &problem->position, err));
+    size_t first_step = steps->list.count;
     bool decodes = shape.queries == 1 && (!spec->mask || pen_op_extent(spec->mask, PEN_FIRST_BATCH) == 1);
     if (spec->token.keys && !decodes)
         return pen_fail(err, PEN_ERR_UNSUPPORTED, "attention: only the step for one query can append a token");
@@ -137,6 +139,8 @@ pen_status pen_lower_attention(pen_steps *steps, pen_tensor *out, const pen_atte
     if (spec->mask)
         PEN_TRY(bind_mask(steps, spec, &shape, &problem->mask, err));
     PEN_TRY(bind_keys(steps, spec, &shape, problem, err));
+    args.keys_are_settled = steps->list.count == first_step && pen_steps_last_op_keeps(steps, spec->keys) &&
+                            (!spec->values || pen_steps_last_op_keeps(steps, spec->values));
 
     uint32_t height = decodes ? 1 : PEN_TILE, heads = spec->heads ? 0 : shape.heads;
     pen_tensor *padded, *staged;

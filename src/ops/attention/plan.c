@@ -9,6 +9,17 @@ static pen_layout with_height(pen_layout full, uint32_t height) {
     return PEN_LAYOUT(PEN_LAYOUT_FORMAT(full), height, PEN_LAYOUT_BYTES(full) / PEN_TILE * height);
 }
 
+// The first tile is the dispatcher, which would start late and hold back the next step, so it is left out if it can be.
+static pen_status record_early(pen_steps *steps, const pen_image *image, pen_launch launch, pen_error *err) {
+    if (launch.cores.rows < steps->device->info.rows)
+        launch.cores.row = 1;
+    else if (launch.cores.columns < steps->device->info.columns)
+        launch.cores.column = 1;
+    PEN_TRY(pen_op_record(steps, image, launch, err));
+    pen_steps_start_early(steps);
+    return PEN_OK;
+}
+
 // Modelled cycles, roughly: they only have to rank the plans.
 static uint64_t estimate_cycles(const pen_attention_args *args, uint32_t teams) {
     enum { SURVEY_TILE = 35, SPAN = 800, SCORE_TILE = 330, QUERY_BLOCK = 500 };
@@ -76,7 +87,7 @@ pen_status pen_record_attention(pen_steps *steps, const pen_attention_problem *p
         launch.buffers[PEN_ATTENTION_MASK] = PEN_LAYOUT_HEIGHT(mask) == 1
                                                  ? (pen_buffer){mask, span, 2 * args.core_blocks}
                                                  : (pen_buffer){with_height(mask, PEN_ATTENTION_ROWS), span, 2};
-    return pen_op_record(steps, &pen_image_attention, launch, err);
+    return record_early(steps, &pen_image_attention, launch, err);
 }
 
 pen_status pen_record_decode(pen_steps *steps, pen_decode_args *args, pen_error *err) {
@@ -107,5 +118,5 @@ pen_status pen_record_decode(pen_steps *steps, pen_decode_args *args, pen_error 
         launch.buffers[PEN_DECODE_PARTS] = pen_op_scratch((uint64_t)(args->parts - 1) * PEN_DECODE_OUT_BYTES);
     if (problem->mask.tiles.layout)
         launch.buffers[PEN_DECODE_MASK] = (pen_buffer){problem->mask.tiles.layout, span, 2};
-    return pen_op_record(steps, &pen_image_attention_decode, launch, err);
+    return record_early(steps, &pen_image_attention_decode, launch, err);
 }
