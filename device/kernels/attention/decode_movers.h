@@ -101,26 +101,31 @@ PEN_INLINE void append_token(const pen_decode_args *args, const job *j, uint32_t
     }
 }
 
-PEN_OUTLINE void start_span(const stream *s, uint32_t first_key, uint32_t keys) {
-    read_head_rows(pen_cb_reserve(s->cb), s->operand, s->head, s->head_tiles, first_key / PEN_TILE_WIDTH,
-                   pen_div_up(keys, PEN_TILE_WIDTH));
+// Starts to read a span's rows of tiles, from `done` on. With `until_turn` it stops once the step has its turn. Returns
+// how many have been started.
+PEN_OUTLINE uint32_t start_span(const stream *s, uint32_t first_key, uint32_t keys, uint32_t done, bool until_turn) {
+    pen_tile page = pen_cb_reserve(s->cb);
+    const pen_tiles tensor = s->operand->tiles;
+    for (; done * PEN_TILE_WIDTH < keys && !(until_turn && (pen_fence(), pen_has_turn())); done++)
+        pen_move_tiles(true, pen_tile_at(page, done * s->head_tiles), &tensor,
+                       s->head.row + first_key / PEN_TILE_WIDTH + done, s->head.col, s->head_tiles, PEN_ALONG_ROW);
+    return done;
 }
 
-// Before this step's turn.
-PEN_INLINE void prefetch_span(const pen_decode_args *args, const job *j, const stream *s) {
-    if (args->keys_are_settled)
-        start_span(s, j->first_key, keys_in_span(&args->problem, j, j->first_key));
+PEN_INLINE uint32_t prefetch_span(const pen_decode_args *args, const job *j, const stream *s) {
+    if (!args->keys_are_settled)
+        return 0;
+    return start_span(s, j->first_key, keys_in_span(&args->problem, j, j->first_key), 0, true);
 }
 
-PEN_INLINE void bring_spans(const pen_decode_args *args, const job *j, const stream *s) {
+PEN_INLINE void bring_spans(const pen_decode_args *args, const job *j, const stream *s, uint32_t prefetched) {
     const pen_attention_problem *problem = &args->problem;
     bool appends = args->new_keys.layout, brings_mask = PEN_IS_READER && has_mask(problem);
     if (args->indices.layout)
         pen_read_tiles((pen_tile){index_address(), args->indices.layout}, &args->indices, 0, 0, 1, PEN_ALONG_ROW);
     FOR_SPANS (first_key, problem, j) {
         uint32_t keys = keys_in_span(problem, j, first_key);
-        if (first_key != j->first_key || !args->keys_are_settled)
-            start_span(s, first_key, keys);
+        start_span(s, first_key, keys, first_key == j->first_key ? prefetched : 0, false);
         if (brings_mask)
             pen_read_tiles(pen_cb_reserve(PEN_DECODE_MASK), &problem->mask.tiles, j->batch * problem->mask.batch_rows,
                            first_key / PEN_TILE_WIDTH, pen_div_up(keys, PEN_TILE_WIDTH), PEN_ALONG_ROW);
@@ -176,10 +181,10 @@ PEN_READER void attention_decode_read(const pen_decode_args *args) {
         if (find_job(args, index, &j)) {
             stream keys = stream_of(&args->problem, &j, true);
             pen_await_buffers();
-            prefetch_span(args, &j, &keys);
             plan_rows(&rows, args, &j);
+            uint32_t prefetched = prefetch_span(args, &j, &keys);
             bring_rows(&rows);
-            bring_spans(args, &j, &keys);
+            bring_spans(args, &j, &keys, prefetched);
         }
 }
 
@@ -214,9 +219,9 @@ PEN_WRITER void attention_decode_write(const pen_decode_args *args) {
     PEN_FOR_MY_ITEMS (index, pen_decode_jobs(args))
         if (find_job(args, index, &j)) {
             stream values = stream_of(&args->problem, &j, false);
-            prefetch_span(args, &j, &values);
+            uint32_t prefetched = prefetch_span(args, &j, &values);
             await_turn_and_check(&args->problem, 1);
-            bring_spans(args, &j, &values);
+            bring_spans(args, &j, &values, prefetched);
             write_result(args, &j);
         }
 }
