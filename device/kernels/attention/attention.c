@@ -29,92 +29,126 @@ typedef struct {
     uint32_t bad_keys[PEN_ATTENTION_SPAN_TILES];
 } pipeline;
 
-// Divides the sums of a query block by their weights, and packs them.
-PEN_INLINE void finish_query_block(const pen_attention_problem *problem, uint32_t rows) {
-    PEN_FOR_GROUPS (row, rows) {
-        invert_sum(STATES + row, RUN_ALARM, problem->needs_key);
-        scale_sums(SUMS + row, problem->value_tiles);
+// The pack thread's work on the weighted sums has two parts. The first leaves each group's factor at FACTORS: 1 over
+// the sum of the weights if the pending stage was a query block's last, and else the correction to a new maximum. The
+// second waits for the matrix unit, and so comes as late as it can.
+
+PEN_INLINE void invert_sums(const pipeline *p) {
+    const bool needs_key = p->problem->needs_key;
+    PEN_FOR_GROUPS (row, p->pending.rows) {
+        invert_sum(STATES + row, RUN_ALARM, needs_key);
+        pen_sfpu_store(FACTORS + row, PEN_V4);
     }
-    for (uint32_t i = 0; rows < PEN_ATTENTION_ROWS && i < problem->value_tiles; i++)
+}
+
+PEN_INLINE void apply_factors(uint32_t rows, uint32_t tiles) {
+    PEN_FOR_GROUPS (row, rows) {
+        pen_sfpu_load(PEN_V4, FACTORS + row);
+        scale_sums(SUMS + row, tiles);
+    }
+}
+
+// Packs the result of the query block that has ended, or else corrects `corrected_rows` rows of sums.
+PEN_OUTLINE void update_sums(pipeline *p, uint32_t corrected_rows) {
+    const uint32_t rows = p->pending.rows, tiles = p->problem->value_tiles;
+    const bool has_ended = rows && p->pending.is_last;
+    if (rows)
+        await_semaphore(SUMS_ADDED);
+    p->pending.rows = 0;
+    apply_factors(has_ended ? rows : corrected_rows, tiles);
+    if (!has_ended)
+        return;
+    for (uint32_t i = 0; rows < PEN_ATTENTION_ROWS && i < tiles; i++)
         pen_sfpu_fill_padding(SUMS + i * HALF_TILE, PEN_ATTENTION_ROWS, rows, PEN_TILE_WIDTH, PEN_ZERO);
     pen_tile page = pen_cb_reserve(PEN_ATTENTION_OUT);
     begin_packing();
-    for (uint32_t i = 0; i < problem->value_tiles; i++)
+    for (uint32_t i = 0; i < tiles; i++)
         pen_pack_tile(pen_tile_at(page, i), SUMS + i * HALF_TILE);
     pen_cb_push(PEN_ATTENTION_OUT);
 }
 
-// Each thread's share of the pending stage's end. The math thread has waited for its weights, which are at `weights`.
-PEN_FUNCTION void add_pending(pipeline *p, pen_dst weights) {
+// The math and unpack threads add the pending stage's weights, which are ready at `weights`, times its values.
+PEN_OUTLINE void add_pending(pipeline *p, pen_dst weights) {
     const key_block *block = &p->pending;
     if (!block->rows)
         return;
-    if (PEN_IS_PACK) {
-        await_semaphore(SUMS_ADDED);
-        if (block->is_last)
-            finish_query_block(p->problem, block->rows);
-    } else {
-        if (!block->first_key)
-            pen_dst_clear(SUMS, PEN_ATTENTION_ROWS, p->problem->value_tiles);
-        pen_matmul_init(block->rows, WEIGHT_PASSES, false);
-        add_weighted_values(SUMS, weights, block->rows, block->tiles, block->values, p->problem->value_tiles);
-        if (PEN_IS_MATH)
-            pen_tensix_post(SUMS_ADDED, PEN_WAIT_MATRIX);
-    }
+    if (!block->first_key)
+        pen_dst_clear(SUMS, PEN_ATTENTION_ROWS, p->problem->value_tiles);
+    pen_matmul_init(block->rows, WEIGHT_PASSES, false);
+    add_weighted_values(SUMS, weights, block->rows, block->tiles, block->values, p->problem->value_tiles);
+    if (PEN_IS_MATH)
+        pen_tensix_post(SUMS_ADDED, PEN_WAIT_MATRIX);
     p->pending.rows = 0;
 }
 
-PEN_INLINE void drain(pipeline *p) {
-    await_last_stage(&p->stages);
-    add_pending(p, p->stages.other);
+// Ends the pending stage, in one that has no scores of its own.
+PEN_FUNCTION void drain(pipeline *p) {
+    hand_over_stage();
+    if (PEN_IS_PACK) {
+        if (p->pending.is_last)
+            invert_sums(p);
+        update_sums(p, 0);
+    }
+    end_stage(&p->stages);
+    if (!PEN_IS_PACK)
+        add_pending(p, p->stages.buffer);
 }
 
 PEN_INLINE pen_dst mask_place(const pipeline *p) {
     return p->stages.buffer + p->block_tiles * HALF_TILE;
 }
 
-// Masks the scores of a group of rows, which starts with the query `query`.
-PEN_INLINE void mask_scores(const pipeline *p, const key_block *keys, uint32_t row, uint32_t query) {
-    const pen_attention_problem *problem = p->problem;
-    pen_dst scores = p->stages.buffer + row;
-    const uint32_t *bad_keys = p->bad_keys;
-    if (p->has_bad_keys) {
-        bad_keys += keys->first_key / PEN_TILE_WIDTH % problem->span_tiles;
-        mark_bad_keys(scores, keys->tiles, bad_keys, false);
-    }
-    if (has_mask(problem)) {
-        bool is_one_row = PEN_LAYOUT_HEIGHT(problem->mask.tiles.layout) == 1;
-        if (is_one_row && !row)
-            spread_mask(mask_place(p), keys->tiles);
-        add_mask(scores, mask_place(p) + (is_one_row ? 0 : row), is_one_row, keys->tiles, problem->scale);
-    }
-    if (problem->causal)
-        hide_keys_from(scores, keys->tiles, p->horizon.position + query + 1 - keys->first_key, true);
-    hide_keys_from(scores, keys->tiles, p->horizon.keys - keys->first_key, false);
-    if (p->has_bad_keys)
-        mark_bad_keys(scores, keys->tiles, bad_keys, true);
+PEN_OUTLINE void mark_bad_keys_of_block(const pipeline *p, const key_block *keys, bool after_masks) {
+    const uint32_t *bad_keys = p->bad_keys + keys->first_key / PEN_TILE_WIDTH % p->problem->span_tiles;
+    PEN_FOR_GROUPS (row, keys->rows)
+        mark_bad_keys(p->stages.buffer + row, keys->tiles, bad_keys, after_masks);
 }
 
-// The pack thread's work in a stage. It finds the maxima first, while the matrix unit is at work on the sums.
-PEN_INLINE void softmax_stage(pipeline *p, const key_block *keys, uint32_t first_query) {
+PEN_INLINE void mask_scores(const pipeline *p, const key_block *keys, uint32_t first_query) {
     const pen_attention_problem *problem = p->problem;
     pen_dst scores = p->stages.buffer;
-    PEN_FOR_GROUPS (row, keys->rows) {
-        mask_scores(p, keys, row, first_query + row);
-        find_row_max(scores + row, keys->tiles);
-        pen_sfpu_store(NEWEST_MAX + row, PEN_V3);
-    }
-    add_pending(p, 0);
-    PEN_FOR_GROUPS (row, keys->rows) {
-        pen_sfpu_load(PEN_V3, NEWEST_MAX + row);
-        if (keys->first_key)
-            raise_max(STATES + row, SUMS + row, problem->value_tiles, problem->power_scale);
-        else
+    int32_t real = p->horizon.keys - keys->first_key, earlier = p->horizon.position + first_query + 1 - keys->first_key;
+    if (p->has_bad_keys)
+        mark_bad_keys_of_block(p, keys, false);
+    if (PEN_LAYOUT_HEIGHT(problem->mask.tiles.layout) == 1)
+        add_mask(scores, keys->rows, keys->tiles, mask_place(p), true, problem->scale);
+    else if (has_mask(problem))
+        add_mask(scores, keys->rows, keys->tiles, mask_place(p), false, problem->scale);
+    if (real < (int32_t)(keys->tiles * PEN_TILE_WIDTH))
+        PEN_FOR_GROUPS (row, keys->rows)
+            hide_keys_from(scores + row, keys->tiles, real, false);
+    if (problem->causal && earlier < (int32_t)(keys->tiles * PEN_TILE_WIDTH))
+        PEN_FOR_GROUPS (row, keys->rows)
+            hide_keys_from(scores + row, keys->tiles, earlier + row, true);
+    if (p->has_bad_keys)
+        mark_bad_keys_of_block(p, keys, true);
+}
+
+// The pack thread's work in a stage.
+PEN_INLINE void softmax_stage(pipeline *p, const key_block *keys, uint32_t first_query) {
+    const pen_dst scores = p->stages.buffer;
+    const uint32_t rows = keys->rows, tiles = keys->tiles, is_first = !keys->first_key;
+    const uint32_t early_rows = pen_min(rows, PEN_ATTENTION_ROWS / 2);
+    const float power_scale = p->problem->power_scale;
+    if (is_first)
+        invert_sums(p);
+    mask_scores(p, keys, first_query);
+    PEN_FOR_GROUPS (row, rows) {
+        find_row_max(scores + row, tiles);
+        if (is_first) {
             start_state(STATES + row);
+        } else {
+            raise_max(STATES + row, power_scale);
+            pen_sfpu_store(FACTORS + row, PEN_V4);
+        }
     }
-    prepare_weights(problem->power_scale);
-    PEN_FOR_GROUPS (row, keys->rows)
-        weigh_scores(scores + row, keys->tiles, STATES + row);
+    prepare_weights(power_scale);
+    PEN_FOR_GROUPS (row, early_rows)
+        weigh_scores(scores + row, tiles, STATES + row);
+    update_sums(p, is_first ? 0 : rows);
+    prepare_weights(power_scale);
+    for (uint32_t row = PEN_ATTENTION_ROWS / 2; row < rows; row += PEN_SFPU_ROWS)
+        weigh_scores(scores + row, tiles, STATES + row);
 }
 
 // Takes the query block at the front of its buffer through a span. `split` is as for add_scores.
@@ -142,7 +176,8 @@ PEN_INLINE void attend_block(pipeline *p, query_block block, uint32_t span_key, 
         if (PEN_IS_PACK)
             softmax_stage(p, &stage, block.first_row);
         end_stage(&p->stages);
-        add_pending(p, p->stages.buffer);
+        if (!PEN_IS_PACK)
+            add_pending(p, p->stages.buffer);
         p->pending = stage;
     }
     if (has_mask(problem))
@@ -161,7 +196,7 @@ PEN_INLINE void attend_span(const pen_attention_args *args, pipeline *p, const j
     if (PEN_IS_PACK && found.has_bad_keys)
         find_bad_keys(problem, pen_cb_page(PEN_ATTENTION_SPANS), pen_cb_page_ahead(PEN_ATTENTION_SPANS, 1),
                       pen_div_up(count, PEN_TILE_WIDTH), p->bad_keys);
-    uint32_t split = share_verdict(&p->stages, found.tiles_to_split);
+    uint32_t split = found.tiles_to_split;
     for (uint32_t i = 0; i < j->blocks; i++, split >>= problem->key_tiles)
         attend_block(p, find_query_block(args, p->horizon, j, i), span_key, split & ((1u << problem->key_tiles) - 1));
     drain(p);
@@ -174,14 +209,16 @@ PEN_INLINE uint32_t count_block_tiles(const pen_attention_problem *problem, uint
     return PEN_LAYOUT_HEIGHT(problem->mask.tiles.layout) == 1 ? buffer_tiles * 2 / 3 : buffer_tiles / 2;
 }
 
-PEN_COMPUTE void attention_compute(const pen_attention_args *args) {
+PEN_COMPUTE void attention_compute(const pen_attention_args *given) {
+    pen_attention_args copy, *args = &copy;
+    copy_arguments(args, given, sizeof copy);
     pipeline p;
     const pen_attention_problem *problem = p.problem = &args->problem;
     uint32_t buffer_tiles = (DEST_HALF_TILES - problem->value_tiles) / 2;
     p.stages = open_stages(problem->value_tiles * HALF_TILE, (problem->value_tiles + buffer_tiles) * HALF_TILE);
     p.horizon = find_horizon(problem, problem->queries.tiles.rows);
     p.block_tiles = count_block_tiles(problem, buffer_tiles);
-    p.pending.rows = 0;
+    p.pending = (key_block){0};
     hand_over_stage();
     if (PEN_IS_PACK) {
         open_softmax();

@@ -15,7 +15,8 @@ typedef struct {
 } pen_heads_operand;
 
 typedef struct {
-    pen_heads_operand queries, keys, values, out;
+    _Alignas(PEN_NOC_ALIGN) pen_heads_operand queries; // so that the arguments are whole lines of L1
+    pen_heads_operand keys, values, out;
     pen_heads_operand mask;         // additive; all zeros if there is none
     uint32_t batches, key_heads;    //
     uint32_t group;                 // query heads that share a key head
@@ -81,9 +82,9 @@ enum {
 };
 
 enum {
-    PEN_DECODE_HEADS = 4,      // query heads in a job: a row of the SFPU's lanes for each
-    PEN_DECODE_SPAN_TILES = 8, // the most
-    PEN_DECODE_PART_TILES = 8, // the fewest that are worth a core
+    PEN_DECODE_HEADS = 4,         // query heads in a job: a row of the SFPU's lanes for each
+    PEN_DECODE_SPAN_TILES = 8,    // the most
+    PEN_DECODE_PART_TILES = 8,    // the fewest that are worth a core
     PEN_DECODE_ROWS_BYTES = 7168, // the new key and value, the queries and the angles
     // Places in the page of PEN_DECODE_TOKEN, which starts with the new key and value in bf16, and its size.
     PEN_DECODE_READBACK_AT = 1024,
@@ -101,7 +102,7 @@ typedef struct {
     uint32_t first_key;             // the row, as the index counts, of the first key
     uint32_t head_sets;             // sets of PEN_DECODE_HEADS that a group of query heads makes
     uint32_t parts;                 // the most cores among which the keys are split
-    uint32_t keys_are_settled; // the step before does not write the keys or the values
+    uint32_t keys_are_settled;      // the step before does not write the keys or the values
 } pen_decode_args;
 
 static inline uint32_t pen_decode_jobs(const pen_decode_args *args) {

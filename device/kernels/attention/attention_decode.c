@@ -13,7 +13,7 @@ enum {
     SUMS = PEN_DEST32_HALF_ROWS,
     SCORES = SUMS + PEN_MATRIX_ROWS,
     STATE = SCORES + PEN_SFPU_ROWS,
-    RUN_ALARM = STATE + HALF_TILE,     // fails the run
+    RUN_ALARM = STATE + HALF_TILE,      // fails the run
     SPAN_ALARM = RUN_ALARM + HALF_TILE, // the span has bad keys, which a mask may hide
     LANE_MASK = SPAN_ALARM + HALF_TILE,
 };
@@ -113,10 +113,12 @@ PEN_INLINE void watch_squares(pen_dst buffer, uint32_t count, pen_dst alarm) {
 // The pack thread turns the span's masked scores into weights.
 PEN_INLINE void weigh_span(const pen_attention_problem *problem, uint32_t tiles, bool is_first) {
     find_row_max(SCORES, tiles);
-    if (is_first)
+    if (is_first) {
         start_state(STATE);
-    else
-        raise_max(STATE, SUMS, problem->value_tiles, problem->power_scale);
+    } else {
+        raise_max(STATE, problem->power_scale);
+        scale_sums(SUMS, problem->value_tiles);
+    }
     prepare_weights(problem->power_scale);
     weigh_scores(SCORES, tiles, STATE);
     pen_tensix_post(WEIGHTS_READY, PEN_WAIT_SFPU);
@@ -142,8 +144,7 @@ PEN_OUTLINE void mask_span(const pen_attention_problem *problem, stages *s, uint
     pen_cb_pop(PEN_DECODE_MASK);
     hand_over_stage();
     if (PEN_IS_PACK) {
-        spread_mask(s->buffer, tiles);
-        add_mask(SCORES, s->buffer, true, tiles, problem->scale);
+        add_mask(SCORES, PEN_SFPU_ROWS, tiles, s->buffer, true, problem->scale);
         hide_keys_from(SCORES, tiles, count, false);
         if (has_bad_keys)
             mark_bad_keys(SCORES, tiles, bad_keys, true);
@@ -192,7 +193,8 @@ PEN_INLINE void merge_part(const pen_attention_problem *problem, pen_dst part) {
     pen_dst state = part + faces * PEN_SFPU_ROWS;
     pen_sfpu_load(PEN_V3, state + RUNNING_MAX);
     watch(RUN_ALARM, PEN_V3);
-    raise_max(STATE, SUMS, problem->value_tiles, problem->power_scale);
+    raise_max(STATE, problem->power_scale);
+    scale_sums(SUMS, problem->value_tiles);
     pen_sfpu_load(PEN_V3, STATE + RUNNING_MAX);
     pen_sfpu_load(factor, state + RUNNING_MAX);
     find_correction(problem->power_scale);
@@ -260,7 +262,9 @@ PEN_INLINE void finish_job(const pen_attention_problem *problem, stages *s, cons
     end_stage(s);
 }
 
-PEN_COMPUTE void attention_decode_compute(const pen_decode_args *args) {
+PEN_COMPUTE void attention_decode_compute(const pen_decode_args *given) {
+    pen_decode_args copy, *args = &copy;
+    copy_arguments(args, given, sizeof copy);
     const pen_attention_problem *problem = &args->problem;
     job j;
     stages s;

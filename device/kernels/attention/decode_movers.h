@@ -61,8 +61,9 @@ typedef struct {
 PEN_INLINE stream stream_of(const pen_attention_problem *problem, const job *j, bool keys) {
     const pen_heads_operand *operand = keys ? &problem->keys : &problem->values;
     uint32_t tiles = keys ? problem->key_tiles : problem->value_tiles;
-    return (stream){operand, find_head(operand, j->batch, j->key_head, tiles), keys ? PEN_DECODE_KEYS : PEN_DECODE_VALUES,
-                    tiles, keys ? 0 : count_chunks(problem->key_tiles) * CHUNK_VALUES * sizeof(uint16_t)};
+    return (stream){operand, find_head(operand, j->batch, j->key_head, tiles),
+                    keys ? PEN_DECODE_KEYS : PEN_DECODE_VALUES, tiles,
+                    keys ? 0 : count_chunks(problem->key_tiles) * CHUNK_VALUES * sizeof(uint16_t)};
 }
 
 // Both movers read the one page that the pack thread makes, and neither pops it.
@@ -158,7 +159,8 @@ PEN_INLINE void plan_rows(transfers *plan, const pen_decode_args *args, const jo
                    1, problem->value_tiles);
     }
     plan_heads(plan, page + at.queries * bytes, &problem->queries.tiles,
-               find_head(&problem->queries, j->batch, j->first_head, width), problem->queries.head_rows, j->heads, width);
+               find_head(&problem->queries, j->batch, j->first_head, width), problem->queries.head_rows, j->heads,
+               width);
     if (args->angles.layout)
         plan_heads(plan, page + at.angles * bytes, &args->angles, (corner){0, 0}, 0, 1, width);
 }
@@ -174,7 +176,9 @@ PEN_INLINE void bring_rows(const transfers *plan) {
     pen_cb_push(PEN_DECODE_ROWS);
 }
 
-PEN_READER void attention_decode_read(const pen_decode_args *args) {
+PEN_READER void attention_decode_read(const pen_decode_args *given) {
+    pen_decode_args copy, *args = &copy;
+    copy_arguments(args, given, sizeof copy);
     job j;
     transfers rows;
     PEN_FOR_MY_ITEMS (index, pen_decode_jobs(args))
@@ -201,8 +205,8 @@ PEN_INLINE void write_result(const pen_decode_args *args, const job *j) {
     transfers plan;
     plan.count = 0;
     plan_heads(&plan, pen_cb_page(PEN_DECODE_OUT).address, &problem->out.tiles,
-               find_head(&problem->out, j->batch, j->first_head, problem->value_tiles), problem->out.head_rows, j->heads,
-               problem->value_tiles);
+               find_head(&problem->out, j->batch, j->first_head, problem->value_tiles), problem->out.head_rows,
+               j->heads, problem->value_tiles);
     if (j->parts > 1) {
         pen_wait_at_least(pen_semaphore(PARTS_SENT), j->parts - 1);
         pen_cb_push(PEN_DECODE_PARTS);
@@ -214,7 +218,9 @@ PEN_INLINE void write_result(const pen_decode_args *args, const job *j) {
     pen_cb_pop(PEN_DECODE_OUT);
 }
 
-PEN_WRITER void attention_decode_write(const pen_decode_args *args) {
+PEN_WRITER void attention_decode_write(const pen_decode_args *given) {
+    pen_decode_args copy, *args = &copy;
+    copy_arguments(args, given, sizeof copy);
     job j;
     PEN_FOR_MY_ITEMS (index, pen_decode_jobs(args))
         if (find_job(args, index, &j)) {

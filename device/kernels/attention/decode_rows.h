@@ -107,8 +107,8 @@ PEN_INLINE void make_token(const token_rows *rows) {
     pen_cb_push(PEN_DECODE_TOKEN);
 }
 
-// Spreads the even or the odd columns of a chunk, in PEN_V0, over 4 rows each of two full tiles, from the thread's offset
-// on. The vector at `lane_mask` is 1 where a row keeps a column, and else 0.
+// Spreads the even or the odd columns of a chunk, in PEN_V0, over 4 rows each of two full tiles, from the thread's
+// offset on. The vector at `lane_mask` is 1 where a row keeps a column, and else 0.
 PEN_INLINE void split_side(pen_dst lane_mask, uint32_t side) {
     pen_sfpu_spread_rows();
     pen_sfpu_load(PEN_V4, lane_mask);

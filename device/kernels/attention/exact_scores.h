@@ -9,12 +9,12 @@
 
 #include "device/kernels/attention/nonfinite.h"
 
-// The last half tile of Dest. The right face has the four groups' softmax states. In the left face, the odd columns
-// keep the groups' newest maxima for a moment, except during a survey.
+// The last half tile of Dest. Its right face has the four groups' softmax states. The odd columns of its left face have
+// their factors (attention.c), except during a survey.
 enum {
     NOTES = 2 * PEN_DEST32_HALF_ROWS - HALF_TILE,
     STATES = NOTES + PEN_FACE_ROWS,
-    NEWEST_MAX = NOTES + PEN_SFPU_ODD_COLUMNS,
+    FACTORS = NOTES + PEN_SFPU_ODD_COLUMNS,
     RUN_ALARM = NOTES,                                  // fails the run
     SPAN_ALARM = NOTES + PEN_SFPU_ROWS,                 // the span has bad keys
     TILES_TO_SPLIT = SPAN_ALARM + PEN_SFPU_ODD_COLUMNS, // a bit for each tile of this core's query blocks
@@ -24,11 +24,15 @@ enum {
 // Added to the place of a load or a store, it keeps all 32 bits.
 #define AS_INTEGER (PEN_INSN(SFPLOAD, .mod0 = PEN_SFPU_FMT_INT32) & PEN_OPERAND_BITS)
 
-// One stage, over `count` tiles whose first `rows` rows count. With `of_keys` it raises KEY_SQUARES to the mean of the
-// squares that share a place, which for up to 4 tiles is within a factor of 4 of the largest.
-PEN_FUNCTION void survey_tiles(stages *s, pen_tile first, uint32_t count, uint32_t step, uint32_t rows, bool of_keys) {
+// A stage of the survey begins here, with the squares of `count` tiles that are `step` apart.
+PEN_INLINE void square_tiles(const stages *s, pen_tile first, uint32_t count, uint32_t step) {
     pen_dst_clear(s->buffer, PEN_TILE_WIDTH, 1);
     add_squares(s->buffer, first, count, step);
+}
+
+// Hands the stage over, and watches their first `rows` rows. With `of_keys` it raises KEY_SQUARES to the mean of the
+// squares that share a place, which for up to 4 tiles is within a factor of 4 of the largest.
+PEN_FUNCTION void judge_squares(const stages *s, uint32_t count, uint32_t rows, bool of_keys) {
     hand_over_stage();
     if (PEN_IS_PACK) {
         find_column_max(s->buffer, rows);
@@ -40,7 +44,6 @@ PEN_FUNCTION void survey_tiles(stages *s, pen_tile first, uint32_t count, uint32
             pen_sfpu_store(KEY_SQUARES, PEN_V1);
         }
     }
-    end_stage(s);
 }
 
 // Sets a bit of TILES_TO_SPLIT if any row's sum of squared products with KEY_SQUARES may exceed `limit`, or is NaN.
@@ -80,11 +83,11 @@ PEN_INLINE void load_queries(stages *s, pen_tile tile) {
 
 typedef struct {
     uint32_t tiles_to_split; // bit `key_tiles * block + column`
-    bool has_bad_keys;
+    bool has_bad_keys;       // only the pack thread learns this
 } survey;
 
 // Surveys a span of `count` keys for the `blocks` query blocks at the front of their buffer. Whatever lies after those
-// keys has no part in the outcome, which only the pack thread learns.
+// keys has no part in the outcome.
 PEN_INLINE survey survey_span(const pen_attention_args *args, stages *s, uint32_t count, uint32_t blocks) {
     enum { MOST_TILES = 4 };
     uint32_t width = args->problem.key_tiles, whole = count / PEN_TILE_WIDTH, rest = count % PEN_TILE_WIDTH;
@@ -96,11 +99,12 @@ PEN_INLINE survey survey_span(const pen_attention_args *args, stages *s, uint32_
     for (uint32_t col = 0; col < width; col++) {
         if (PEN_IS_PACK)
             pen_sfpu_store(KEY_SQUARES, PEN_ZERO);
-        for (uint32_t row = 0; row < whole; row += MOST_TILES)
-            survey_tiles(s, pen_tile_at(keys, row * width + col), pen_min(whole - row, MOST_TILES), width,
-                         PEN_TILE_WIDTH, true);
-        if (rest)
-            survey_tiles(s, pen_tile_at(keys, whole * width + col), 1, 1, rest, true);
+        for (uint32_t row = 0, tiles; row * PEN_TILE_WIDTH < count; row += tiles) {
+            tiles = row < whole ? pen_min(whole - row, MOST_TILES) : 1;
+            square_tiles(s, pen_tile_at(keys, row * width + col), tiles, width);
+            judge_squares(s, tiles, row < whole ? PEN_TILE_WIDTH : rest, true);
+            end_stage(s);
+        }
         for (uint32_t block = 0; block < blocks; block++) {
             load_queries(s, pen_tile_at(pen_cb_peek(PEN_ATTENTION_QUERIES, block), col));
             if (PEN_IS_PACK)
@@ -110,14 +114,19 @@ PEN_INLINE survey survey_span(const pen_attention_args *args, stages *s, uint32_
     }
     pen_tile values = pen_cb_peek(PEN_ATTENTION_SPANS, 1);
     width = args->problem.value_tiles;
-    if (whole)
-        survey_tiles(s, values, whole * width, 1, PEN_TILE_WIDTH, false);
-    if (rest)
-        survey_tiles(s, pen_tile_at(values, whole * width), width, 1, rest, false);
-    readback found = {0, 0};
-    if (PEN_IS_PACK)
-        found = read_alarm(SPAN_ALARM, pen_cb_page(PEN_ATTENTION_READBACK).address);
-    return (survey){found.odd, found.even != 0};
+    if (whole && rest) {
+        square_tiles(s, pen_tile_at(values, whole * width), width, 1);
+        judge_squares(s, 0, rest, false);
+        end_stage(s);
+    }
+    // The verdict on the queries is read back while the values are squared.
+    square_tiles(s, values, (whole ? whole : 1) * width, 1);
+    uint32_t l1 = pen_cb_page(PEN_ATTENTION_READBACK).address;
+    uint32_t tiles_to_split = share_verdict(s, PEN_IS_PACK ? read_back(SPAN_ALARM, l1).odd : 0);
+    judge_squares(s, 0, whole ? PEN_TILE_WIDTH : rest, false);
+    survey found = {tiles_to_split, PEN_IS_PACK && read_alarm(SPAN_ALARM, l1).even};
+    end_stage(s);
+    return found;
 }
 
 // The 8 tiles are bf16. For fp32 queries a ninth has what that leaves out, which is too small to need splitting.

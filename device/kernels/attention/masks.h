@@ -17,35 +17,35 @@ PEN_INLINE void load_mask(stages *s, pen_dst to, pen_tile first, uint32_t tiles)
         pen_load_tile(mask_tile_at(to, i, pen_tile_height(first) == 1), pen_tile_at(first, i));
 }
 
-// Copies a one-row mask to all 4 rows of a group.
-PEN_INLINE void spread_mask(pen_dst mask, uint32_t tiles) {
-#pragma nounroll
-    for (uint32_t i = 0; i < tiles; i++) {
-        set_dest_offset(mask_tile_at(mask, i, true));
-        pen_sfpu_load_group(0);
-        pen_sfpu_transpose_rows();
-        pen_sfpu_spread_rows();
-        pen_sfpu_store_group(0);
-    }
-    set_dest_offset(0);
-}
-
-// scores = scores * scale + mask.
-PEN_INLINE void add_mask(pen_dst scores, pen_dst mask, bool is_one_row, uint32_t tiles, float scale) {
-    const pen_vreg added = (pen_vreg)PEN_PAIR_OF(PEN_V4, PEN_T0), factor = PEN_T1;
+// scores = scores * scale + mask, for all groups of `rows` rows.
+PEN_INLINE void add_mask(pen_dst scores, uint32_t rows, uint32_t tiles, pen_dst mask, bool is_one_row, float scale) {
+    const pen_vreg x = (pen_vreg)PEN_PAIR_OF(PEN_V4, PEN_T0), factor = PEN_T2;
     pen_sfpu_set(factor, scale);
 #pragma nounroll
     for (uint32_t i = 0; i < tiles; i++, scores += HALF_TILE) {
-        set_dest_offset(mask_tile_at(mask, i, is_one_row));
-        pen_sfpu_load(SECOND_PAIR, 0);
-        pen_sfpu_load(added, PEN_FACE_ROWS);
-        set_dest_offset(scores);
-        pen_sfpu_load(PEN_PAIR, 0);
-        pen_sfpu_mad(SECOND_PAIR, PEN_PAIR, factor, SECOND_PAIR);
-        pen_sfpu_load(PEN_PAIR, PEN_FACE_ROWS);
-        pen_sfpu_mad(added, PEN_PAIR, factor, added);
-        pen_sfpu_store(0, SECOND_PAIR);
-        pen_sfpu_store(PEN_FACE_ROWS, added);
+        pen_dst mask_tile = mask_tile_at(mask, i, is_one_row);
+        if (is_one_row) { // two transpositions, which leave `factor` as it was
+            set_dest_offset(mask_tile);
+            pen_sfpu_load_group(0);
+            pen_sfpu_transpose_rows();
+            pen_sfpu_spread_rows();
+        }
+#pragma unroll
+        for (uint32_t row = 0; row < PEN_FACE_ROWS; row += PEN_SFPU_ROWS) {
+            if (row && row >= rows)
+                continue;
+            if (!is_one_row) {
+                set_dest_offset(mask_tile);
+                pen_sfpu_load_group(row);
+            }
+            if (!is_one_row || !row)
+                set_dest_offset(scores);
+            PEN_FOR_GROUP_PAIRS (at) {
+                pen_sfpu_load(x, row + at);
+                pen_sfpu_mad(x, x, factor, at ? SECOND_PAIR : PEN_PAIR);
+                pen_sfpu_store(row + at, x);
+            }
+        }
     }
     set_dest_offset(0);
 }

@@ -48,13 +48,21 @@ PEN_FUNCTION void bring_span(relay *r, const pen_heads_operand *operand, const j
     uint32_t under_way = r->bytes > 0, tag = r->tag % 2 + 1;
     PEN_WAIT_UNTIL(pen_cb_free_pages(PEN_ATTENTION_SPANS) > under_way);
     pen_tile page = pen_cb_page_ahead(PEN_ATTENTION_SPANS, under_way);
+    corner head = find_head(operand, j->batch, j->key_head, head_tiles);
+    bool is_in_l1 = operand->tiles.l1_tiles;
     pen_tag_reads(tag);
-    read_head_rows(page, operand, find_head(operand, j->batch, j->key_head, head_tiles), head_tiles,
-                   first_key / PEN_TILE_WIDTH, tiles);
+    for (uint32_t i = 0; i < tiles; i++) {
+        if (is_in_l1) // with more under way from every core to every other, the NoC jams
+            pen_wait_reads();
+        pen_move_tiles(true, pen_tile_at(page, i * head_tiles), &operand->tiles,
+                       head.row + first_key / PEN_TILE_WIDTH + i, head.col, head_tiles, PEN_ALONG_ROW);
+    }
     pen_tag_reads(0);
     hand_on_page(r);
     r->tag = tag;
     r->bytes = tiles * head_tiles * pen_tile_size(page);
+    if (is_in_l1)
+        hand_on_page(r);
 }
 
 // A page for each query block that sees any of the span.
@@ -76,10 +84,13 @@ PEN_INLINE void bring_masks(const pen_attention_args *args, horizon h, const job
     }
 }
 
-PEN_READER void attention_read(const pen_attention_args *args) {
+PEN_READER void attention_read(const pen_attention_args *given) {
+    pen_attention_args copy, *args = &copy;
+    copy_arguments(args, given, sizeof copy);
     const pen_attention_problem *problem = &args->problem;
     pen_rect team = {PEN_CONTROL->board.column, PEN_CONTROL->board.row - pen_core_row() % args->team, 1, args->team};
     relay r = {pen_group_join(team, 0), 0, 0};
+    bool is_first = true;
     horizon h = find_horizon(problem, problem->queries.tiles.rows);
     FOR_MY_JOBS (index, args) {
         job j;
@@ -94,6 +105,11 @@ PEN_READER void attention_read(const pen_attention_args *args) {
                 hand_on_page(&r);
                 bring_masks(args, h, &j, first_key);
             }
+            if (is_first && j.blocks) { // reading ahead now would hold back every core's first queries
+                hand_on_page(&r);
+                PEN_WAIT_UNTIL(PEN_WORD(PEN_CB_PUSHED(PEN_ATTENTION_QUERIES)));
+            }
+            is_first = false;
         }
     }
     hand_on_page(&r);
@@ -141,13 +157,17 @@ PEN_FUNCTION void write_results(const pen_attention_args *args, horizon h, const
 }
 
 // The queries come a job ahead.
-PEN_WRITER void attention_write(const pen_attention_args *args) {
+PEN_WRITER void attention_write(const pen_attention_args *given) {
+    pen_attention_args copy, *args = &copy;
+    copy_arguments(args, given, sizeof copy);
     horizon h = find_horizon(&args->problem, args->problem.queries.tiles.rows);
     job before = {0}, j;
     bool has_zeros = false;
     FOR_MY_JOBS (index, args) {
         find_job(args, h, index, &j);
         await_turn_and_check(&args->problem, args->problem.queries.tiles.rows);
+        if (before.blocks > 1) // there is time until its last block ends
+            pen_cb_wait(PEN_ATTENTION_OUT);
         read_queries(args, h, &j);
         write_results(args, h, &before, &has_zeros);
         before = j;

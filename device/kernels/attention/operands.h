@@ -5,6 +5,16 @@
 #include "device/kernels/attention/attention.h"
 #include "device/lib/kernel.h"
 
+// A load from L1 takes 8 cycles after each fence, and one from the core's own memory 2. So each core first copies its
+// arguments, while the step before still runs.
+PEN_OUTLINE void copy_arguments(void *to, const void *from, uint32_t bytes) {
+    typedef struct __attribute__((may_alias)) {
+        uint32_t words[PEN_L1_UNIT / sizeof(uint32_t)];
+    } line;
+    for (uint32_t i = 0; i < bytes / sizeof(line); i++)
+        ((line *)to)[i] = ((const line *)from)[i];
+}
+
 // The first tile of a head's matrix.
 typedef struct {
     uint32_t row, col;
@@ -47,13 +57,6 @@ PEN_INLINE void await_turn_and_check(const pen_attention_problem *problem, uint3
     pen_await_turn();
     if (fails)
         pen_kernel_fail("the queries reach past the cache from position", position);
-}
-
-// Starts to read `count` rows of a head's tiles, from its row `first` on.
-PEN_INLINE void read_head_rows(pen_tile to, const pen_heads_operand *operand, corner head, uint32_t head_tiles,
-                               uint32_t first, uint32_t count) {
-    for (uint32_t row = head.row + first; count; count--, row++, to = pen_tile_at(to, head_tiles))
-        pen_move_tiles(true, to, &operand->tiles, row, head.col, head_tiles, PEN_ALONG_ROW);
 }
 
 #endif

@@ -24,7 +24,11 @@ PEN_INLINE void set_lowest(pen_vreg to) {
 #define WEIGHT_A (-4.71875f)
 #define WEIGHT_B 3.703125f
 #define WEIGHT_C 2.6283311f
-enum { WEIGHT_FRACTION_BITS = 9, WEIGHT_INSTRUCTIONS = 28 };
+enum { WEIGHT_FRACTION_BITS = 9 };
+
+// The replay buffer has the two inner loops, each for the 4 rows of one face. Their last access to Dest moves its
+// counter to the next face.
+enum { WEIGHT_SLOTS = 28, MAX_SLOTS = 4, NEXT_FACE = 0 };
 
 static const pen_vreg weight_max = PEN_V4, weight_sum = PEN_T0, weight_scale = PEN_T1, weight_two = PEN_T2;
 
@@ -34,11 +38,16 @@ PEN_INLINE void set_constant(pen_vreg constant, float value) {
     PEN_PUSH(SFPCONFIG, .vd = constant);
 }
 
-// Records the instructions that weigh one pair of vectors. PEN_MINUS_ONE is theirs until close_softmax.
+// Records the loops. PEN_MINUS_ONE is theirs until close_softmax.
 PEN_INLINE void open_softmax(void) {
     const pen_vreg x = PEN_PAIR, g = SECOND_PAIR, c = PEN_MINUS_ONE;
     set_constant(c, WEIGHT_C);
-    pen_replay_record(0, WEIGHT_INSTRUCTIONS);
+    set_address_mode(NEXT_FACE, PEN_FACE_ROWS);
+    pen_replay_record(WEIGHT_SLOTS, MAX_SLOTS);
+    pen_sfpu_load(PEN_V0, 0);
+    PEN_PUSH(SFPLOAD, .vd = PEN_V1, .imm10 = PEN_SFPU_ODD_COLUMNS, .addr_mod = NEXT_FACE);
+    pen_sfpu_order(PEN_PAIR, SECOND_PAIR);
+    pen_replay_record(0, WEIGHT_SLOTS);
     pen_sfpu_load(x, 0);
     pen_sfpu_sub(x, x, weight_max);
     pen_sfpu_mul(x, x, weight_scale);
@@ -55,7 +64,8 @@ PEN_INLINE void open_softmax(void) {
     pen_sfpu_mul(x, x, g);
     PEN_FOR_SIDES (side, x) {
         pen_sfpu_add(weight_sum, weight_sum, pen_side(x, side));
-        pen_sfpu_store(side * PEN_SFPU_ODD_COLUMNS, pen_side(x, side));
+        PEN_PUSH(SFPSTORE, .vd = pen_side(x, side), .imm10 = side * PEN_SFPU_ODD_COLUMNS,
+                 .addr_mod = side ? NEXT_FACE : PEN_ADDR_MOD_NONE);
     }
 }
 
@@ -63,20 +73,30 @@ PEN_INLINE void close_softmax(void) {
     set_constant(PEN_MINUS_ONE, -1);
 }
 
-// Leaves each row's largest score in PEN_V3.
-PEN_INLINE void find_row_max(pen_dst scores, uint32_t tiles) {
-    set_lowest(SECOND_PAIR);
+// Runs one of the recorded loops over a group's `tiles` tiles.
+PEN_INLINE void replay_tiles(pen_dst first, uint32_t tiles, uint32_t slot, uint32_t slots) {
+    set_dest_offset(first);
 #pragma nounroll
-    for (; tiles; tiles--, scores += HALF_TILE) {
-        set_dest_offset(scores);
-        PEN_FOR_GROUP_PAIRS (at) {
-            pen_sfpu_load(PEN_PAIR, at);
-            pen_sfpu_order(PEN_PAIR, SECOND_PAIR);
-        }
-    }
+    do {
+        pen_replay(slot, slots);
+        pen_replay(slot, slots);
+    } while (--tiles);
+    PEN_PUSH(SETRWC, .mask = PEN_RWC_DEST);
     set_dest_offset(0);
-    pen_sfpu_order(PEN_V2, PEN_V3);
-    pen_sfpu_row_max(PEN_V3);
+}
+
+// Leaves each row's largest score in PEN_V3. With no multiply-add among them, the instructions need no cycles between.
+PEN_INLINE void find_row_max(pen_dst scores, uint32_t tiles) {
+    set_lowest(PEN_V2);
+    pen_sfpu_copy(PEN_V3, PEN_V2);
+    replay_tiles(scores, tiles, WEIGHT_SLOTS, MAX_SLOTS);
+#pragma unroll
+    for (uint32_t distance = 0; distance < PEN_SFPU_ROW_LANES; distance = distance ? 2 * distance : 1) {
+#pragma unroll
+        for (uint32_t i = 0; i < distance; i++)
+            PEN_PUSH(SFPSHFT2, .vd = PEN_V2, .vc = i ? PEN_V2 : PEN_V3, .mod1 = PEN_SFPSHFT2_ROTATE_LANES);
+        PEN_PUSH(SFPSWAP, .vd = PEN_V2, .vc = PEN_V3, .mod1 = PEN_SFPSWAP_MIN_TO_VD);
+    }
 }
 
 // Multiplies a group's weighted sums by PEN_V4.
@@ -106,8 +126,8 @@ PEN_INLINE void start_state(pen_dst state) {
     pen_sfpu_store(state + RUNNING_SUM, PEN_ZERO);
 }
 
-// Brings the state and the weighted sums to the larger of the two maxima.
-PEN_INLINE void raise_max(pen_dst state, pen_dst sums, uint32_t sum_tiles, float power_scale) {
+// Brings the state to the larger of the two maxima, and leaves in PEN_V4 the factor for its weighted sums.
+PEN_INLINE void raise_max(pen_dst state, float power_scale) {
     const pen_vreg factor = PEN_V4;
     pen_sfpu_load(factor, state + RUNNING_MAX);
     pen_sfpu_copy(PEN_V0, factor);
@@ -117,7 +137,6 @@ PEN_INLINE void raise_max(pen_dst state, pen_dst sums, uint32_t sum_tiles, float
     pen_sfpu_load(PEN_V0, state + RUNNING_SUM);
     pen_sfpu_mul(PEN_V0, PEN_V0, factor);
     pen_sfpu_store(state + RUNNING_SUM, PEN_V0);
-    scale_sums(sums, sum_tiles);
 }
 
 // Before weigh_scores; it holds until another function uses the SFPU.
@@ -131,12 +150,7 @@ PEN_INLINE void prepare_weights(float power_scale) {
 PEN_INLINE void weigh_scores(pen_dst scores, uint32_t tiles, pen_dst state) {
     pen_sfpu_load(weight_max, state + RUNNING_MAX);
     pen_sfpu_load(weight_sum, state + RUNNING_SUM);
-#pragma nounroll
-    for (uint32_t faces = 2 * tiles; faces; faces--, scores += PEN_FACE_ROWS) {
-        set_dest_offset(scores);
-        pen_replay(0, WEIGHT_INSTRUCTIONS);
-    }
-    set_dest_offset(0);
+    replay_tiles(scores, tiles, 0, WEIGHT_SLOTS);
     pen_sfpu_store(state + RUNNING_SUM, weight_sum);
 }
 
@@ -160,7 +174,7 @@ PEN_INLINE void invert_sum(pen_dst state, pen_dst alarm, bool needs_key) {
 // Three passes leave out only the product of both operands' lowest bits, which is below the weights' own error.
 enum { SCORE_PASSES = 4, WEIGHT_PASSES = 3 };
 
-// Adds `tiles` tiles of weights times the values in `page` to the weighted sums. All three threads call it.
+// Adds `tiles` tiles of weights times the values in `page` to the weighted sums, for the math and unpack threads.
 PEN_INLINE void add_weighted_values(pen_dst sums, pen_dst weights, uint32_t rows, uint32_t tiles, pen_tile page,
                                     uint32_t value_tiles) {
     pen_block values = {page, tiles, value_tiles, value_tiles, 1, false};

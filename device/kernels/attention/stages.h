@@ -55,7 +55,8 @@ PEN_INLINE void end_stage(stages *s) {
     s->is_busy = true;
 }
 
-// 32-bit values go from the unpacker straight to Dest, which the SFPU must not use meanwhile.
+// 32-bit values go from the unpacker straight to Dest, which the SFPU must not use meanwhile. So whatever the
+// pack thread does between two stages must be followed by a stage with no such load.
 PEN_INLINE void prepare_load(stages *s, pen_layout layout) {
     if (pen_loads_directly(layout))
         await_last_stage(s);
@@ -73,14 +74,19 @@ PEN_INLINE void set_source_b_format(bool tf32) {
     pen_thread_write(PEN_THD_DISABLE_IMPLIED_SRCB_FORMAT, tf32);
 }
 
+// An instruction with this address mode then moves Dest's counter on by `rows`, and no other.
+PEN_INLINE void set_address_mode(uint32_t mode, uint32_t rows) {
+    pen_matmul_move(mode, 0, 0);
+    pen_thread_write(PEN_CFG_SECTION(PEN_THD_DEST_INCR, mode), PEN_CFG_PLACE(PEN_THD_DEST_INCR, rows));
+    pen_thread_write(PEN_CFG_SECTION(PEN_THD_BIAS_INCR, mode), 0);
+}
+
 PEN_INLINE stages open_stages(pen_dst first, pen_dst second) {
     pen_compute_init((pen_compute_options){0});
     if (PEN_IS_MATH)
         set_source_b_format(true);
     if (PEN_IS_PACK) { // booting prepares only the math thread for the SFPU
-        pen_matmul_move(PEN_ADDR_MOD_NONE, 0, 0);
-        pen_thread_write(PEN_CFG_SECTION(PEN_THD_DEST_INCR, PEN_ADDR_MOD_NONE), 0);
-        pen_thread_write(PEN_CFG_SECTION(PEN_THD_BIAS_INCR, PEN_ADDR_MOD_NONE), 0);
+        set_address_mode(PEN_ADDR_MOD_NONE, 0);
         PEN_PUSH(SETRWC, .mask = PEN_RWC_ALL);
     }
     return (stages){first, second, false, 0};

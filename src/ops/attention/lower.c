@@ -79,9 +79,9 @@ static pen_status bind_token(pen_steps *steps, const pen_attention_spec *spec, c
     const pen_attention_token *token = &spec->token;
     const pen_tensor *indices = token->indices;
     pen_format format = spec->queries->spec.format;
-    if (shape->batches > 1 || shape->width % PEN_TILE || shape->value_width % PEN_TILE || !token->values || token->keys->spec.format != format || token->values->spec.format != format ||
-        !is_bf16_tiles(spec->keys) || !is_bf16_tiles(spec->values) ||
-        (spec->values && pen_op_overlap(spec->keys, spec->values)) ||
+    if (shape->batches > 1 || shape->width % PEN_TILE || shape->value_width % PEN_TILE || !token->values ||
+        token->keys->spec.format != format || token->values->spec.format != format || !is_bf16_tiles(spec->keys) ||
+        !is_bf16_tiles(spec->values) || (spec->values && pen_op_overlap(spec->keys, spec->values)) ||
         (indices ? !pen_op_is_vector(indices, 1) || indices->spec.format != PEN_UINT32 || pen_op_height(indices) != 1
                  : !spec->causal))
         return pen_fail(err, PEN_ERR_UNSUPPORTED, "attention: the step cannot append this token");
