@@ -30,9 +30,9 @@ typedef struct pen_steps {
     // Ops only check their operands: nothing is recorded, and temporaries get no memory. A costly planner may be
     // skipped.
     bool checking;
-    const char *op;        // of the steps being added
-    bool hiding;           // the steps being added are hidden
-    uint32_t buffer_bytes; // of each tile's L1 that the buffers of the next step may take
+    const char *op;                                    // of the steps being added
+    bool hiding;                                       // the steps being added are hidden
+    uint32_t buffer_bytes;                             // of each tile's L1 that the buffers of the next step may take
     const pen_storage *last_written[PEN_MOST_WRITTEN]; // by the last op that added any step
 
     PEN_ARRAY(pen_recorded_step) list;

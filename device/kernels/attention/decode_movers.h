@@ -1,15 +1,14 @@
-// The reader of attention_decode.c, which brings the token's rows, the keys and the mask; and its writer, which brings
-// the values and writes the result. Each puts the token into the page that it has read, and the writer then appends it
-// to the tensors.
+// The reader of attention_decode.c, which brings the keys, the values and the mask, and puts the token into those
+// pages; and its writer, which brings the token's rows, appends the token to the tensors, and writes the result.
 //
-// The step is short, so both do what they can while the step before still runs: they work out addresses, and read the
-// first span.
+// The step is short, so both do what they can while the step before still runs: the reader starts on the first span,
+// and the writer works out addresses.
 #ifndef PEN_KERNELS_ATTENTION_DECODE_MOVERS_H
 #define PEN_KERNELS_ATTENTION_DECODE_MOVERS_H
 
 #include "device/kernels/attention/decode_jobs.h"
 
-// The step's semaphores. The first counts the movers that have read the tile which the token goes into.
+// The step's semaphores. The first counts the readers that have read the tile which the token goes into.
 enum { TILE_READ, PARTS_SENT };
 
 #define BF16_ROW_LAYOUT PEN_LAYOUT(PEN_DATA_BF16, 1, PEN_TILE_WIDTH * sizeof(uint16_t))
@@ -27,9 +26,10 @@ typedef struct {
     } items[(PEN_DECODE_HEADS + 3) * PEN_ATTENTION_HEAD_TILES];
 } transfers;
 
-// Adds those between `heads` heads of a tensor's row and L1, where each head has whole chunks.
+// Adds those between `heads` heads of a tensor's row and L1, where each head has whole chunks. With `pads`, it
+// fills those with zeros.
 PEN_OUTLINE void plan_heads(transfers *plan, uint32_t address, const pen_tiles *tensor, corner first,
-                            uint32_t head_rows, uint32_t heads, uint32_t head_tiles) {
+                            uint32_t head_rows, uint32_t heads, uint32_t head_tiles, bool pads) {
     uint32_t size = PEN_LAYOUT_BYTES(tensor->layout);
     if (!head_rows && head_tiles % CHUNK_TILES == 0) {
         head_tiles *= heads;
@@ -43,7 +43,7 @@ PEN_OUTLINE void plan_heads(transfers *plan, uint32_t address, const pen_tiles *
                 (typeof(*plan->items)){address, PEN_SELF->bank_xy[place.bank], place.address, run * size};
         }
         if (head_tiles % CHUNK_TILES) {
-            if (PEN_IS_READER)
+            if (pads)
                 pen_zero_tiles((pen_tile){address, tensor->layout}, 1);
             address += size;
         }
@@ -82,114 +82,117 @@ PEN_INLINE uint32_t find_new_key(const pen_decode_args *args) {
     return PEN_WORD(index_address()) - args->first_key;
 }
 
-// The last set's writer appends the token, once every other mover has read the tile that it goes into.
-PEN_INLINE void append_token(const pen_decode_args *args, const job *j, uint32_t key) {
-    uint32_t later_sets = args->head_sets - 1 - j->set, row = key + args->first_key;
-    if (PEN_IS_READER || later_sets) {
-        pen_noc_add(job_core_xy(pen_core_index() + later_sets * args->parts), pen_semaphore(TILE_READ), 1);
-        return;
+// The part that reads the new key's tile appends the token, or the first part if none does.
+PEN_INLINE bool holds_new_key(const job *j, uint32_t key) {
+    uint32_t tile_key = key & -PEN_TILE_WIDTH;
+    return tile_key < j->all_keys ? tile_key >= j->first_key && tile_key < j->end_key : j->part == 0;
+}
+
+PEN_INLINE void read_index(const pen_decode_args *args) {
+    if (args->indices.layout)
+        pen_read_tiles((pen_tile){index_address(), args->indices.layout}, &args->indices, 0, 0, 1, PEN_ALONG_ROW);
+}
+
+// The reads carry their buffer's number as their tag.
+PEN_OUTLINE void start_span(const stream *s, uint32_t first_key, uint32_t keys) {
+    pen_tile page = pen_cb_reserve(s->cb);
+    const pen_tiles tensor = s->operand->tiles;
+    const uint32_t first = s->head.row + first_key / PEN_TILE_WIDTH, col = s->head.col, width = s->head_tiles;
+    pen_tag_reads(s->cb);
+    for (uint32_t row = first; (row - first) * PEN_TILE_WIDTH < keys; row++, page = pen_tile_at(page, width))
+        pen_move_tiles(true, page, &tensor, row, col, width, PEN_ALONG_ROW);
+}
+
+PEN_OUTLINE void end_span(const pen_decode_args *args, const stream *s, uint32_t first_key, uint32_t keys) {
+    pen_wait_tagged_reads(s->cb);
+    uint32_t row = args->new_keys.layout ? find_new_key(args) - first_key : keys;
+    if (row < keys)
+        pen_copy_row(pen_tile_at(pen_cb_page(s->cb), row / PEN_TILE_WIDTH * s->head_tiles), row % PEN_TILE_WIDTH,
+                     await_new_row(s), 0, s->head_tiles);
+    pen_cb_push(s->cb);
+}
+
+PEN_INLINE void bring_spans(const pen_decode_args *args, const job *j) {
+    const pen_attention_problem *problem = &args->problem;
+    const stream streams[] = {stream_of(problem, j, true), stream_of(problem, j, false)};
+    pen_await_buffers();
+    if (!args->keys_are_settled)
+        pen_await_turn();
+    FOR_SPANS (first_key, problem, j) {
+        uint32_t keys = keys_in_span(problem, j, first_key);
+        start_span(&streams[0], first_key, keys);
+        start_span(&streams[1], first_key, keys);
+        pen_await_turn();
+        if (first_key == j->first_key && args->indices.layout) {
+            read_index(args);
+            pen_wait_reads();
+        }
+        if (has_mask(problem)) // with the values' tag
+            pen_read_tiles(pen_cb_reserve(PEN_DECODE_MASK), &problem->mask.tiles, j->batch * problem->mask.batch_rows,
+                           first_key / PEN_TILE_WIDTH, pen_div_up(keys, PEN_TILE_WIDTH), PEN_ALONG_ROW);
+        end_span(args, &streams[0], first_key, keys);
+        end_span(args, &streams[1], first_key, keys);
+        if (has_mask(problem))
+            pen_cb_push(PEN_DECODE_MASK);
     }
+    pen_tag_reads(0);
+    if (args->new_keys.layout && holds_new_key(j, find_new_key(args)))
+        pen_noc_add(job_core_xy(pen_core_index() + (args->head_sets - 1 - j->set) * args->parts),
+                    pen_semaphore(TILE_READ), 1);
+}
+
+PEN_READER void attention_decode_read(const pen_decode_args *args) {
+    job j;
+    PEN_FOR_MY_ITEMS (index, pen_decode_jobs(args))
+        if (find_job(args, index, &j))
+            bring_spans(args, &j);
+}
+
+PEN_INLINE void bring_rows(const pen_decode_args *args, const job *j) {
+    const pen_attention_problem *problem = &args->problem;
+    uint32_t page = pen_cb_reserve(PEN_DECODE_ROWS).address, width = problem->key_tiles;
+    uint32_t bytes = value_bytes(problem->queries.tiles.layout);
+    row_places at = place_rows(args, j->heads);
+    transfers plan;
+    plan.count = 0;
+    if (args->new_keys.layout) {
+        plan_heads(&plan, page, &args->new_keys, (corner){0, j->key_head * width}, 0, 1, width, true);
+        plan_heads(&plan, page + at.value * bytes, &args->new_values, (corner){0, j->key_head * problem->value_tiles},
+                   0, 1, problem->value_tiles, true);
+    }
+    plan_heads(&plan, page + at.queries * bytes, &problem->queries.tiles,
+               find_head(&problem->queries, j->batch, j->first_head, width), problem->queries.head_rows, j->heads,
+               width, true);
+    if (args->angles.layout)
+        plan_heads(&plan, page + at.angles * bytes, &args->angles, (corner){0, 0}, 0, 1, width, true);
+    await_turn_and_check(problem, 1);
+    for (uint32_t i = 0; i < plan.count; i++)
+        pen_noc_read(plan.items[i].local, plan.items[i].xy, plan.items[i].remote, plan.items[i].bytes);
+    pen_wait_reads();
+    pen_cb_push(PEN_DECODE_ROWS);
+}
+
+// The last set's writer appends the token, once every set has read the tile that it goes into.
+PEN_INLINE void append_token(const pen_decode_args *args, const job *j) {
+    read_index(args);
+    pen_wait_reads();
+    uint32_t key = find_new_key(args), row = key + args->first_key;
+    if (!holds_new_key(j, key))
+        return;
     if (row >= args->problem.keys.tiles.rows) {
         pen_kernel_fail("the cache has no row", row);
         return;
     }
-    pen_wait_at_least(pen_semaphore(TILE_READ), 2 * args->head_sets - 1);
+    pen_wait_at_least(pen_semaphore(TILE_READ), args->head_sets);
+    pen_cb_wait(PEN_DECODE_TOKEN);
+    if (pen_stop_requested()) // the waits may have given up, and the cache must not get what is not the token
+        return;
 #pragma nounroll
     for (uint32_t keys = 0; keys < 2; keys++) {
         stream s = stream_of(&args->problem, j, keys);
         pen_write_row(&s.operand->tiles, s.head.row + row / PEN_TILE_WIDTH - args->first_key / PEN_TILE_WIDTH,
                       s.head.col, row % PEN_TILE_WIDTH, await_new_row(&s), 0, s.head_tiles);
     }
-}
-
-// Starts to read a span's rows of tiles, from `done` on. With `until_turn` it stops once the step has its turn. Returns
-// how many have been started.
-PEN_OUTLINE uint32_t start_span(const stream *s, uint32_t first_key, uint32_t keys, uint32_t done, bool until_turn) {
-    pen_tile page = pen_cb_reserve(s->cb);
-    const pen_tiles tensor = s->operand->tiles;
-    for (; done * PEN_TILE_WIDTH < keys && !(until_turn && (pen_fence(), pen_has_turn())); done++)
-        pen_move_tiles(true, pen_tile_at(page, done * s->head_tiles), &tensor,
-                       s->head.row + first_key / PEN_TILE_WIDTH + done, s->head.col, s->head_tiles, PEN_ALONG_ROW);
-    return done;
-}
-
-PEN_INLINE uint32_t prefetch_span(const pen_decode_args *args, const job *j, const stream *s) {
-    if (!args->keys_are_settled)
-        return 0;
-    return start_span(s, j->first_key, keys_in_span(&args->problem, j, j->first_key), 0, true);
-}
-
-PEN_INLINE void bring_spans(const pen_decode_args *args, const job *j, const stream *s, uint32_t prefetched) {
-    const pen_attention_problem *problem = &args->problem;
-    bool appends = args->new_keys.layout, brings_mask = PEN_IS_READER && has_mask(problem);
-    if (args->indices.layout)
-        pen_read_tiles((pen_tile){index_address(), args->indices.layout}, &args->indices, 0, 0, 1, PEN_ALONG_ROW);
-    FOR_SPANS (first_key, problem, j) {
-        uint32_t keys = keys_in_span(problem, j, first_key);
-        start_span(s, first_key, keys, first_key == j->first_key ? prefetched : 0, false);
-        if (brings_mask)
-            pen_read_tiles(pen_cb_reserve(PEN_DECODE_MASK), &problem->mask.tiles, j->batch * problem->mask.batch_rows,
-                           first_key / PEN_TILE_WIDTH, pen_div_up(keys, PEN_TILE_WIDTH), PEN_ALONG_ROW);
-        pen_wait_reads();
-        uint32_t row = appends ? find_new_key(args) - first_key : keys;
-        if (row < keys)
-            pen_copy_row(pen_tile_at(pen_cb_page(s->cb), row / PEN_TILE_WIDTH * s->head_tiles), row % PEN_TILE_WIDTH,
-                         await_new_row(s), 0, s->head_tiles);
-        pen_cb_push(s->cb);
-        if (brings_mask)
-            pen_cb_push(PEN_DECODE_MASK);
-    }
-    if (!appends)
-        return;
-    // The part that has read the row's tile appends it, or the first if none has.
-    uint32_t key = find_new_key(args), tile_key = key & -PEN_TILE_WIDTH;
-    if (tile_key < j->all_keys ? tile_key >= j->first_key && tile_key < j->end_key : j->part == 0)
-        append_token(args, j, key);
-}
-
-PEN_INLINE void plan_rows(transfers *plan, const pen_decode_args *args, const job *j) {
-    const pen_attention_problem *problem = &args->problem;
-    uint32_t page = pen_cb_reserve(PEN_DECODE_ROWS).address, width = problem->key_tiles;
-    uint32_t bytes = value_bytes(problem->queries.tiles.layout);
-    row_places at = place_rows(args, j->heads);
-    plan->count = 0;
-    if (args->new_keys.layout) {
-        plan_heads(plan, page, &args->new_keys, (corner){0, j->key_head * width}, 0, 1, width);
-        plan_heads(plan, page + at.value * bytes, &args->new_values, (corner){0, j->key_head * problem->value_tiles}, 0,
-                   1, problem->value_tiles);
-    }
-    plan_heads(plan, page + at.queries * bytes, &problem->queries.tiles,
-               find_head(&problem->queries, j->batch, j->first_head, width), problem->queries.head_rows, j->heads,
-               width);
-    if (args->angles.layout)
-        plan_heads(plan, page + at.angles * bytes, &args->angles, (corner){0, 0}, 0, 1, width);
-}
-
-PEN_INLINE void bring_rows(const transfers *plan) {
-    enum { ROWS_TAG = 1 };
-    pen_tag_reads(ROWS_TAG);
-    pen_await_turn();
-    for (uint32_t i = 0; i < plan->count; i++)
-        pen_noc_read(plan->items[i].local, plan->items[i].xy, plan->items[i].remote, plan->items[i].bytes);
-    pen_tag_reads(0);
-    pen_wait_tagged_reads(ROWS_TAG);
-    pen_cb_push(PEN_DECODE_ROWS);
-}
-
-PEN_READER void attention_decode_read(const pen_decode_args *given) {
-    pen_decode_args copy, *args = &copy;
-    copy_arguments(args, given, sizeof copy);
-    job j;
-    transfers rows;
-    PEN_FOR_MY_ITEMS (index, pen_decode_jobs(args))
-        if (find_job(args, index, &j)) {
-            stream keys = stream_of(&args->problem, &j, true);
-            pen_await_buffers();
-            plan_rows(&rows, args, &j);
-            uint32_t prefetched = prefetch_span(args, &j, &keys);
-            bring_rows(&rows);
-            bring_spans(args, &j, &keys, prefetched);
-        }
 }
 
 // The first part's core gathers the others, and writes the result.
@@ -206,7 +209,7 @@ PEN_INLINE void write_result(const pen_decode_args *args, const job *j) {
     plan.count = 0;
     plan_heads(&plan, pen_cb_page(PEN_DECODE_OUT).address, &problem->out.tiles,
                find_head(&problem->out, j->batch, j->first_head, problem->value_tiles), problem->out.head_rows,
-               j->heads, problem->value_tiles);
+               j->heads, problem->value_tiles, false);
     if (j->parts > 1) {
         pen_wait_at_least(pen_semaphore(PARTS_SENT), j->parts - 1);
         pen_cb_push(PEN_DECODE_PARTS);
@@ -218,16 +221,13 @@ PEN_INLINE void write_result(const pen_decode_args *args, const job *j) {
     pen_cb_pop(PEN_DECODE_OUT);
 }
 
-PEN_WRITER void attention_decode_write(const pen_decode_args *given) {
-    pen_decode_args copy, *args = &copy;
-    copy_arguments(args, given, sizeof copy);
+PEN_WRITER void attention_decode_write(const pen_decode_args *args) {
     job j;
     PEN_FOR_MY_ITEMS (index, pen_decode_jobs(args))
         if (find_job(args, index, &j)) {
-            stream values = stream_of(&args->problem, &j, false);
-            uint32_t prefetched = prefetch_span(args, &j, &values);
-            await_turn_and_check(&args->problem, 1);
-            bring_spans(args, &j, &values, prefetched);
+            bring_rows(args, &j);
+            if (args->new_keys.layout && j.set == args->head_sets - 1)
+                append_token(args, &j);
             write_result(args, &j);
         }
 }

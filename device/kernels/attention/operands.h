@@ -5,8 +5,8 @@
 #include "device/kernels/attention/attention.h"
 #include "device/lib/kernel.h"
 
-// A load from L1 takes 8 cycles after each fence, and one from the core's own memory 2. So each core first copies its
-// arguments, while the step before still runs.
+// A load from L1 takes 8 cycles after each fence, and one from the core's own memory 2. So a core that uses them
+// often first copies its arguments, while the step before still runs.
 PEN_OUTLINE void copy_arguments(void *to, const void *from, uint32_t bytes) {
     typedef struct __attribute__((may_alias)) {
         uint32_t words[PEN_L1_UNIT / sizeof(uint32_t)];

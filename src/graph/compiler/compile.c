@@ -41,7 +41,8 @@ static pen_status emit(pen_graph *graph, bool uses_l1, pen_error *err) {
         PEN_TRY(pen_ops[at->node.kind].emit(steps, &at->node, err));
         pen_steps_end_op(steps);
         at->step_count = steps->list.count - before;
-        _Static_assert((int)PEN_MOST_WRITTEN == (int)PEN_NODE_FIRST_INPUT, "the steps must know all that a node writes");
+        _Static_assert((int)PEN_MOST_WRITTEN == (int)PEN_NODE_FIRST_INPUT,
+                       "the steps must know all that a node writes");
         for (uint32_t i = 0; at->step_count && i < PEN_MOST_WRITTEN; i++)
             steps->last_written[i] = at->node.tensors[i] ? at->node.tensors[i]->storage : NULL;
     }
