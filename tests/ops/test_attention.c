@@ -398,7 +398,92 @@ static void fp32_keeps_its_precision(void **state) {
         problem p = {2, 4, 2, 9, 37, 20, 12, .by_head = i, .causal = i, PEN_FP32, PEN_FP32};
         p = make_problem(p, &seed, 2, 1);
         p.mask = values_random((pen_tensor_spec){PEN_SHAPE(2, 1, 1, 37), PEN_FP32}, &seed, 1);
-        check_within(&p, false, 0.01);
+        check_within(&p, false, 2e-5);
+        free_problem(&p);
+    }
+}
+
+// Several jobs for each core, teams, and keys that are split among cores.
+static void results_do_not_depend_on_the_board(void **state) {
+    (void)state;
+    const problem shapes[] = {{2, 6, 2, 150, 150, 32, .causal = true, BF16}, {1, 10, 2, 1, 1100, 64, BF16}};
+    const char *boards[] = {"emu:p100", "emu:p150-140"};
+    pen_device *usual = test_device;
+    for (size_t i = 0; i < PEN_COUNT(shapes); i++) {
+        values outs[3];
+        for (size_t board = 0; board < 3; board++) {
+            if (board)
+                EXPECT_OK(pen_device_open(boards[board - 1], &test_device, &err));
+            uint64_t seed = 11;
+            problem p = make_problem(shapes[i], &seed, 2.5f, 1.5f); // some tiles are split, and some not
+            outs[board] = output_for(&p);
+            EXPECT_OK(run_problem(&p, outs[board].tensor, false, &err));
+            values_collect(&outs[board]);
+            assert_memory_equal(outs[board].at, outs[0].at, outs[0].count * sizeof(float));
+            if (board)
+                pen_device_close(test_device);
+            else
+                check(&p, false);
+            test_device = usual;
+            free_problem(&p);
+        }
+        VALUES_FREE(&outs[0], &outs[1], &outs[2]);
+    }
+}
+
+// More jobs than cores in both kernels, one batch of keys for all, and the result in the queries' place.
+static void many_sequences_may_share_their_keys(void **state) {
+    (void)state;
+    uint64_t seed = 12;
+    for (size_t rows = 1; rows < 4; rows += 2) {
+        problem p = make_problem((problem){130, 1, 1, rows, 5, 32, BF16}, &seed, 2, 1), one = p;
+        one.k = values_random((pen_tensor_spec){PEN_SHAPE(5, 32), PEN_BF16}, &seed, 1);
+        one.v = one.k;
+        for (size_t i = 0; i < p.k.count; i++)
+            p.k.at[i] = p.v.at[i] = one.k.at[i % one.k.count];
+        values_upload(&p.k), values_upload(&p.v);
+        check(&p, false);
+        values out = output_for(&p);
+        EXPECT_OK(run_problem(&p, out.tensor, false, &err) || run_problem(&one, p.q.tensor, false, &err));
+        values_download(&out), values_download(&p.q);
+        assert_memory_equal(p.q.at, out.at, out.count * sizeof(float));
+        VALUES_FREE(&out, &one.k);
+        free_problem(&p);
+    }
+}
+
+static void shapes_that_do_not_fit_are_refused(void **state) {
+    (void)state;
+    uint64_t seed = 13;
+    problem p = make_problem((problem){2, 3, 1, 4, 5, 32, BF16}, &seed, 1, 1);
+    values out = output_for(&p);
+    pen_tensor *q = p.q.tensor, *k = p.k.tensor, *v = p.v.tensor;
+    const struct {
+        pen_tensor *out, *keys;
+        pen_attention_options options;
+        const char *words;
+    } cases[] = {
+        {out.tensor, k, {NULL, 1, .heads = 5}, "do not fit together as 5 heads"},
+        {out.tensor, q, {NULL, 1, .heads = 3}, "do not fit together"},
+        {out.tensor, k, {q, 1, .heads = 3}, "a 2x4x96 mask does not broadcast"},
+        {out.tensor, k, {NULL, NAN, .heads = 3}, "the scale is nan"},
+        {v, k, {NULL, 1, .heads = 3}, "the output is 2x5x32, and not 2x4x96"},
+    };
+    for (size_t i = 0; i < PEN_COUNT(cases); i++)
+        REFUSED(PEN_ERR_ARGUMENT, cases[i].words,
+                pen_scaled_dot_product_attention(program, cases[i].out, q, cases[i].keys, v, &cases[i].options, &err));
+    values_free(&out);
+    free_problem(&p);
+}
+
+// The kernels take neither, so these become products.
+static void any_scale_and_width_will_do(void **state) {
+    (void)state;
+    uint64_t seed = 14;
+    for (size_t width = 8; width < 400; width += 260) {
+        problem p = make_problem((problem){1, 2, 1, 3, 7, width, .causal = true, BF16}, &seed, 1, 1);
+        p.scale *= width == 8 ? -1 : 1;
+        check(&p, false);
         free_problem(&p);
     }
 }
@@ -515,6 +600,10 @@ int main(void) {
         cmocka_unit_test(a_mask_gives_the_number_of_keys),
         cmocka_unit_test(nan_and_infinity_fail_the_run_unless_hidden),
         cmocka_unit_test(fp32_keeps_its_precision),
+        cmocka_unit_test(results_do_not_depend_on_the_board),
+        cmocka_unit_test(many_sequences_may_share_their_keys),
+        cmocka_unit_test(shapes_that_do_not_fit_are_refused),
+        cmocka_unit_test(any_scale_and_width_will_do),
         cmocka_unit_test(random_problems_match_the_definition),
         cmocka_unit_test(a_token_in_one_step_gives_the_same_bits),
     };

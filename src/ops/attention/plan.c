@@ -22,7 +22,7 @@ static pen_status record_early(pen_steps *steps, const pen_image *image, pen_lau
 
 // Modelled cycles, roughly: they only have to rank the plans.
 static uint64_t estimate_cycles(const pen_attention_args *args, uint32_t teams) {
-    enum { SURVEY_TILE = 35, SPAN = 800, SCORE_TILE = 330, QUERY_BLOCK = 500 };
+    enum { SURVEY_TILE = 45, SPAN = 2000, SCORE_TILE = 310, QUERY_BLOCK = 600 };
     enum { CORE_BYTES = 50, DRAM_BYTES = 360, L1_BYTES = 1500 }; // in a cycle
     const pen_attention_problem *problem = &args->problem;
     uint64_t tiles = pen_ceil_div(problem->key_count, PEN_TILE), jobs = pen_attention_jobs(args);
@@ -57,16 +57,19 @@ static pen_rect choose_teams(const pen_chip_info *info, pen_attention_args *args
 }
 
 // The rounding within the matrix unit gives a scaled score an error of about 2^-11 of the root of its sum of squared
-// products. Up to this root, that is lost in the op's bound.
-static const float largest_root = 5;
+// products. Up to a sum that the tiles of a head share, that is lost in the op's bound.
+static float largest_squares(const pen_attention_problem *problem) {
+    const float of_head = 50;
+    float of_tile = of_head / (float)PEN_MAX(problem->key_tiles, 2);
+    return fminf(of_tile / problem->scale / problem->scale, 0x1p127f);
+}
 
 pen_status pen_record_attention(pen_steps *steps, const pen_attention_problem *problem, pen_error *err) {
     enum { PAGE_TILES = 32, MOST_BLOCKS = 12 };
     uint32_t widest = PEN_MAX(problem->key_tiles, problem->value_tiles);
     uint32_t tiles = pen_ceil_div(problem->key_count, PEN_TILE);
     uint32_t span = PEN_MIN(PEN_MIN(PAGE_TILES / widest, PEN_ATTENTION_SPAN_TILES), tiles);
-    float root = largest_root / problem->scale;
-    pen_attention_args args = {*problem, .largest_squares = fminf(root * root, 0x1p127f)};
+    pen_attention_args args = {*problem, .largest_squares = largest_squares(problem)};
     args.problem.span_tiles = span;
     uint32_t most_blocks = tiles > span ? 1 : PEN_MIN(PEN_ATTENTION_QUERY_TILES / problem->key_tiles, MOST_BLOCKS);
     pen_rect cores = choose_teams(&steps->device->info, &args, most_blocks);
