@@ -157,10 +157,11 @@ PEN_INLINE void attend_block(pipeline *p, query_block block, uint32_t span_key, 
     uint32_t tiles = tiles_in_span(problem, span_key, block.keys), width = problem->key_tiles;
     pen_tile queries = pen_cb_page(PEN_ATTENTION_QUERIES), keys = pen_cb_page(PEN_ATTENTION_SPANS);
     pen_tile values = pen_cb_page_ahead(PEN_ATTENTION_SPANS, 1);
-    if (split)
-        drain(p);
-    for (uint32_t left = split; left; left &= left - 1)
+    for (uint32_t left = split; left; left &= left - 1) {
         split_queries(&p->stages, pen_tile_at(queries, __builtin_ctz(left)));
+        if (!PEN_IS_PACK)
+            add_pending(p, p->stages.buffer);
+    }
     for (uint32_t first = 0; first < tiles; first += p->block_tiles) {
         key_block stage = {span_key + first * PEN_TILE_WIDTH, pen_min(tiles - first, p->block_tiles), block.rows, false,
                            pen_tile_at(values, first * problem->value_tiles)};

@@ -15,7 +15,8 @@ bench_table bench_emulator_table, bench_formats_table, bench_ops_table;
 // The same for one that goes by the chip's clock.
 typedef pen_status bench_chip_table(pen_device *device, json_t *rows, pen_error *err);
 
-bench_chip_table bench_decode_table, bench_dispatch_table, bench_graphs_table, bench_matmul_table;
+bench_chip_table bench_attention_table, bench_decode_table, bench_dispatch_table, bench_graphs_table,
+    bench_matmul_table;
 
 typedef struct {
     void *own; // the input of the benchmark's own parser

@@ -50,6 +50,7 @@ static pen_status record_chain(const workload *w, pen_error *err) {
 
 static pen_status record(const work_spec *spec, const workload *w, pen_error *err) {
     const size_t *cache = spec->second.shape;
+    pen_attention_options attention = spec->attention;
     switch (spec->op) {
     case WORK_MATMUL: return pen_matmul(w->program, w->out, w->first, w->second, &spec->matmul, err);
     case WORK_ADD: return pen_add(w->program, w->out, w->first, w->second, err);
@@ -62,6 +63,9 @@ static pen_status record(const work_spec *spec, const workload *w, pen_error *er
     case WORK_APPLY: return pen_apply(w->program, w->out, w->first, spec->function, err);
     case WORK_SUM: return pen_reduce(w->program, w->out, w->first, PEN_SUM, err);
     case WORK_SOFTMAX: return pen_softmax(w->program, w->out, w->first, err);
+    case WORK_DOT_PRODUCT_ATTENTION:
+        attention.mask = w->mask;
+        return pen_scaled_dot_product_attention(w->program, w->out, w->first, w->second, w->third, &attention, err);
     default:
         return pen_attention(w->program, w->out, w->first, w->second, (pen_number){cache[1] - spec->first.shape[0]},
                              1 / sqrtf((float)cache[2]), err);
@@ -75,6 +79,7 @@ pen_status workload_open(pen_device *device, const work_spec *spec, workload *wo
     PEN_TRY(create_input(device, &spec->first, &work->first, err));
     PEN_TRY(create_input(device, &spec->second, &work->second, err));
     PEN_TRY(create_input(device, &spec->third, &work->third, err));
+    PEN_TRY(create_input(device, &spec->mask, &work->mask, err));
     return record(spec, work, err);
 }
 
@@ -84,6 +89,7 @@ void workload_close(workload *work) {
     pen_tensor_free(work->first);
     pen_tensor_free(work->second);
     pen_tensor_free(work->third);
+    pen_tensor_free(work->mask);
 }
 
 pen_status workload_run(void *work, pen_error *err) {

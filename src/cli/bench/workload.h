@@ -17,7 +17,8 @@ typedef enum {
     WORK_RMS_NORM,
     WORK_LAYER_NORM,
     WORK_SOFTMAX,
-    WORK_ATTENTION,
+    WORK_ATTENTION,             // over a cache
+    WORK_DOT_PRODUCT_ATTENTION, // of queries, keys and values
 } work_op;
 
 typedef struct {
@@ -27,11 +28,13 @@ typedef struct {
     pen_matmul_options matmul;
     pen_tensor_spec third;
     pen_function function;
+    pen_attention_options attention; // but for the mask
+    pen_tensor_spec mask;
 } work_spec;
 
 typedef struct {
     pen_program *program;
-    pen_tensor *out, *first, *second, *third;
+    pen_tensor *out, *first, *second, *third, *mask;
 } workload;
 
 // A child parser for a product's --shape, --format and --fidelity; its input is a work_spec.
