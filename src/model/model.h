@@ -42,8 +42,8 @@ typedef struct {
     void (*load)(pen_loader *loader, pen_model *model);
     // Records the layers, and returns the last one's output: a row for each token.
     pen_tensor *(*layers)(pen_pass *pass, const pen_model *model);
-    // Records the way from some of those rows to their logits.
-    void (*head)(pen_pass *pass, const pen_model *model, pen_tensor *logits, pen_tensor *hidden);
+    // Records its kind of norm, which comes before the output layer too.
+    pen_tensor *(*normalize)(pen_pass *pass, const pen_tensor *x, pen_norm norm);
     // Its layers sum up the past in a state, so the only position that it can go back to, or retry, is 0.
     bool recurrent;
 } pen_arch;

@@ -1,86 +1,73 @@
 #include "model/pass.h"
 
-static pen_tensor *create(pen_pass *pass, pen_tensor_spec spec) {
-    pen_tensor *tensor = NULL;
+static const pen_matmul_options by_weights = {.fidelity = PEN_FIDELITY_WEIGHTS};
+
+void pen_pass_add_result(pen_pass *pass, pen_tensor_spec spec) {
     if (pass->status == PEN_OK)
-        pass->status = pen_tensor_list_add(&pass->tensors, pass->model->device, spec, &tensor, pass->err);
-    return tensor;
+        pass->status = pen_tensor_list_add(&pass->results, pass->model->device, spec, &pass->newest, pass->err);
 }
 
-// A single row goes to L1 while there is room, where it does not queue behind the weights.
-static pen_tensor *create_rows(pen_pass *pass, uint32_t cols, pen_format format) {
-    pen_tensor_spec spec = {PEN_SHAPE(pass->rows, cols), format, .memory = PEN_IN_L1};
-    pen_tensor *tensor;
-    if (pass->rows == 1 && pen_tensor_list_add(&pass->tensors, pass->model->device, spec, &tensor, NULL) == PEN_OK)
-        return tensor;
-    spec.memory = PEN_IN_DRAM;
-    return create(pass, spec);
+pen_tensor *pen_pass_add(pen_pass *pass, const pen_tensor *a, const pen_tensor *b) {
+    return PEN_RESULT(pass, pen_add, a, b);
 }
 
-pen_tensor *pen_pass_tensor(pen_pass *pass, uint32_t cols) {
-    return create_rows(pass, cols, PEN_BF16);
+pen_tensor *pen_pass_columns(pen_pass *pass, const pen_tensor *in, uint32_t first, uint32_t count) {
+    return PEN_RESULT(pass, pen_slice, in, -1, first, first + count, 1);
 }
 
-pen_tensor *pen_pass_fp32_tensor(pen_pass *pass, uint32_t cols) {
-    return create_rows(pass, cols, PEN_FP32);
+pen_tensor *pen_pass_embed(pen_pass *pass, const pen_tensor *table) {
+    return PEN_RESULT(pass, pen_embedding, table, pass->tokens);
 }
 
-pen_tensor *pen_pass_columns(pen_pass *pass, pen_tensor *tensor, uint32_t first, uint32_t count) {
-    pen_tensor *view = NULL;
-    if (pass->status == PEN_OK)
-        pass->status = PEN_ARRAY_GROW(&pass->tensors) ? pen_tensor_columns(tensor, first, count, &view, pass->err)
-                                                      : pen_fail_no_memory(pass->err);
-    if (view)
-        pass->tensors.items[pass->tensors.count++] = view;
-    return view;
+static pen_tensor *take_rows(pen_pass *pass, const pen_tensor *table, pen_number first, uint32_t count) {
+    pen_tensor_spec rows = {PEN_SHAPE(count, pen_tensor_describe(table)->shape[1]), .infer = PEN_INFER_FORMAT};
+    return PEN_RESULT_AS(pass, rows, pen_take_rows, table, first);
 }
 
-static void multiply(pen_pass *pass, pen_tensor *out, const pen_tensor *in, const pen_tensor *weight,
-                     const pen_tensor *addend, pen_function activation) {
-    PEN_DO(pass, pen_matmul, out, in, weight,
-           (&(pen_matmul_options){.addend = addend, .fidelity = PEN_FIDELITY_WEIGHTS, .activation = activation}));
+pen_tensor *pen_pass_at_positions(pen_pass *pass, const pen_tensor *table) {
+    return table ? take_rows(pass, table, PEN_POSITION, pass->rows) : NULL;
 }
 
-void pen_pass_linear(pen_pass *pass, pen_tensor *out, const pen_tensor *in, pen_linear linear) {
-    multiply(pass, out, in, linear.weight, linear.bias, PEN_IDENTITY);
+pen_tensor *pen_pass_linear_as(pen_pass *pass, const pen_tensor *in, pen_linear linear, pen_format format) {
+    pen_tensor_spec spec = {.format = format, .infer = PEN_INFER_SHAPE};
+    pen_tensor *product = PEN_RESULT_AS(pass, spec, pen_matmul, in, linear.weight, &by_weights);
+    return linear.bias ? pen_pass_add(pass, product, linear.bias) : product;
 }
 
-void pen_pass_activate(pen_pass *pass, pen_tensor *out, const pen_tensor *in, pen_linear linear,
-                       pen_function function) {
-    multiply(pass, out, in, linear.weight, linear.bias, function);
+pen_tensor *pen_pass_linear(pen_pass *pass, const pen_tensor *in, pen_linear linear) {
+    return pen_pass_linear_as(pass, in, linear, PEN_BF16);
 }
 
-void pen_pass_add_linear(pen_pass *pass, pen_tensor *sum, const pen_tensor *in, pen_linear linear) {
-    multiply(pass, sum, in, linear.weight, sum, PEN_IDENTITY);
-    if (linear.bias)
-        PEN_DO(pass, pen_add, sum, sum, linear.bias);
+// A draw goes by the position that it fills, however the tokens before were fed.
+static void sample(pen_pass *pass, const pen_model *model) {
+    pen_sampling sampling = {.temperature = {0, PEN_VARIABLE(PEN_PASS_TEMPERATURE)},
+                             .top_k = {0, PEN_VARIABLE(PEN_PASS_TOP_K)},
+                             .top_p = {0, PEN_VARIABLE(PEN_PASS_TOP_P)},
+                             .seed = {0, PEN_VARIABLE(PEN_PASS_SEED)},
+                             .draw = {pass->rows, PEN_VARIABLE(PEN_PASS_POSITION)},
+                             .min_p = {0, PEN_VARIABLE(PEN_PASS_MIN_P)},
+                             .repetition_penalty = {0, PEN_VARIABLE(PEN_PASS_PENALTY)},
+                             .seen = model->history.seen};
+    PEN_DO(pass, pen_sample, model->next, model->logits, &sampling);
 }
 
-static void record(pen_pass *pass) {
-    const pen_model *model = pass->model;
-    pass->tokens = create(pass, (pen_tensor_spec){PEN_SHAPE(pass->rows), PEN_UINT32});
-    pen_tensor *hidden = model->arch->layers(pass, model);
-    if (pass->kind == PEN_PASS_ALL_LOGITS) {
-        pass->logits = create(pass, (pen_tensor_spec){PEN_SHAPE(pass->rows, model->config.vocabulary), PEN_FP32});
-        model->arch->head(pass, model, pass->logits, hidden);
-    } else if (pass->kind == PEN_PASS_NEXT_TOKEN) {
-        if (pass->rows > 1) {
-            pen_tensor *last = create(pass, (pen_tensor_spec){PEN_SHAPE(model->config.hidden), PEN_BF16});
-            PEN_DO(pass, pen_take_rows, last, hidden, (pen_number){pass->rows - 1});
-            hidden = last;
-        }
-        model->arch->head(pass, model, model->logits, hidden);
-        // A draw goes by the position that it fills, however the tokens before were fed.
-        pen_sampling sampling = {.temperature = {0, PEN_VARIABLE(PEN_PASS_TEMPERATURE)},
-                                 .top_k = {0, PEN_VARIABLE(PEN_PASS_TOP_K)},
-                                 .top_p = {0, PEN_VARIABLE(PEN_PASS_TOP_P)},
-                                 .seed = {0, PEN_VARIABLE(PEN_PASS_SEED)},
-                                 .draw = {pass->rows, PEN_VARIABLE(PEN_PASS_POSITION)},
-                                 .min_p = {0, PEN_VARIABLE(PEN_PASS_MIN_P)},
-                                 .repetition_penalty = {0, PEN_VARIABLE(PEN_PASS_PENALTY)},
-                                 .seen = model->history.seen};
-        PEN_DO(pass, pen_sample, model->next, model->logits, &sampling);
-    }
+static pen_status record(pen_pass *pass, const pen_model *model, pen_error *err) {
+    pen_tensor_spec tokens = {PEN_SHAPE(pass->rows), PEN_UINT32};
+    pen_tensor_spec logits = {PEN_SHAPE(pass->rows, model->config.vocabulary), PEN_FP32};
+    PEN_TRY(pen_program_create(model->device, &pass->program, err));
+    PEN_TRY(pen_tensor_create(model->device, &tokens, &pass->tokens, err));
+    if (pass->kind == PEN_PASS_ALL_LOGITS)
+        PEN_TRY(pen_tensor_create(model->device, &logits, &pass->logits, err));
+    pen_tensor *x = model->arch->layers(pass, model);
+    if (pass->status != PEN_OK || pass->kind == PEN_PASS_CACHE_ONLY)
+        return pass->status;
+    if (pass->kind == PEN_PASS_NEXT_TOKEN && pass->rows > 1)
+        x = take_rows(pass, x, (pen_number){pass->rows - 1}, 1);
+    x = model->arch->normalize(pass, x, model->final_norm);
+    PEN_DO(pass, pen_matmul, pass->logits ? pass->logits : model->logits, x, model->head.weight, &by_weights);
+    if (pass->kind == PEN_PASS_NEXT_TOKEN)
+        sample(pass, model);
+    return pass->status;
 }
 
 pen_status pen_pass_record(pen_model *model, pen_pass_kind kind, uint32_t rows, pen_pass **pass, pen_error *err) {
@@ -88,10 +75,10 @@ pen_status pen_pass_record(pen_model *model, pen_pass_kind kind, uint32_t rows, 
     if (!made)
         return pen_fail_no_memory(err);
     *made = (pen_pass){.model = model, .kind = kind, .rows = rows, .err = err};
-    made->status = pen_program_create(model->device, &made->program, err);
-    record(made);
-    made->err = NULL;
-    pen_status status = made->status;
+    pen_status status = record(made, model, err);
+    pen_tensor_list_free(&made->results);
+    if (status == PEN_OK) // now, so that a lack of memory shows when the model is opened
+        status = pen_program_compile(made->program, err);
     if (status == PEN_OK)
         *pass = made;
     else
@@ -117,6 +104,7 @@ void pen_pass_free(pen_pass *pass) {
     if (!pass)
         return;
     pen_program_free(pass->program);
-    pen_tensor_list_free(&pass->tensors);
+    pen_tensor_free(pass->tokens);
+    pen_tensor_free(pass->logits);
     free(pass);
 }

@@ -1,5 +1,7 @@
-// One forward pass over a fixed number of tokens, recorded once and run at any position. After a failure the calls do
-// nothing, so an architecture need not check each.
+// One forward pass over a fixed number of tokens, recorded once and run at any position.
+//
+// Each op gives a new tensor, with a row for each token. All are freed when the recording ends, so fusion and memory
+// are left to the compiler. After a failure the calls do nothing, so an architecture need not check each.
 #ifndef PEN_MODEL_PASS_H
 #define PEN_MODEL_PASS_H
 
@@ -16,9 +18,12 @@ struct pen_pass {
     pen_pass_kind kind;
     uint32_t rows;
     pen_program *program;
-    pen_tensor_list tensors;
     pen_tensor *tokens, *logits;
-    pen_status status; // of the recording
+
+    // While it is being recorded.
+    pen_tensor_list results;
+    pen_tensor *newest; // of the results
+    pen_status status;
     pen_error *err;
 };
 
@@ -39,18 +44,26 @@ pen_status pen_pass_record(pen_model *model, pen_pass_kind kind, uint32_t rows, 
 pen_status pen_pass_run(pen_pass *pass, const uint32_t *tokens, uint32_t position, pen_sampler sampler, pen_error *err);
 void pen_pass_free(pen_pass *pass);
 
-// Records an op of penrose/ops.h: PEN_DO(pass, pen_add, out, a, b).
+// Records an op of penrose/ops.h: PEN_DO(pass, pen_cache_append, cache, rows, position). No operand may record an op.
 #define PEN_DO(pass, op, ...) \
     ((void)((pass)->status == PEN_OK && ((pass)->status = op((pass)->program, __VA_ARGS__, (pass)->err))))
 
-// Activations, in bf16 or fp32, with a row for each token; and a view of some of their columns.
-pen_tensor *pen_pass_tensor(pen_pass *pass, uint32_t cols);
-pen_tensor *pen_pass_fp32_tensor(pen_pass *pass, uint32_t cols);
-pen_tensor *pen_pass_columns(pen_pass *pass, pen_tensor *tensor, uint32_t first, uint32_t count);
+// The same with a new tensor as the op's output, which it gives: sum = PEN_RESULT(pass, pen_add, a, b).
+#define PEN_RESULT(pass, op, ...) PEN_RESULT_AS(pass, ((pen_tensor_spec){.infer = PEN_INFER_ALL}), op, __VA_ARGS__)
+#define PEN_RESULT_AS(pass, spec, op, ...) \
+    (pen_pass_add_result(pass, spec), PEN_DO(pass, op, (pass)->newest, __VA_ARGS__), (pass)->newest)
 
-// out = linear(in), out = function(linear(in)), and sum += linear(in).
-void pen_pass_linear(pen_pass *pass, pen_tensor *out, const pen_tensor *in, pen_linear linear);
-void pen_pass_activate(pen_pass *pass, pen_tensor *out, const pen_tensor *in, pen_linear linear, pen_function function);
-void pen_pass_add_linear(pen_pass *pass, pen_tensor *sum, const pen_tensor *in, pen_linear linear);
+void pen_pass_add_result(pen_pass *pass, pen_tensor_spec spec);
+
+pen_tensor *pen_pass_add(pen_pass *pass, const pen_tensor *a, const pen_tensor *b);
+pen_tensor *pen_pass_columns(pen_pass *pass, const pen_tensor *in, uint32_t first, uint32_t count);
+
+// The rows of a table for the pass's tokens; and for their positions, or NULL if there is no table.
+pen_tensor *pen_pass_embed(pen_pass *pass, const pen_tensor *table);
+pen_tensor *pen_pass_at_positions(pen_pass *pass, const pen_tensor *table);
+
+// in x weight + bias, in bf16 or in a given format.
+pen_tensor *pen_pass_linear(pen_pass *pass, const pen_tensor *in, pen_linear linear);
+pen_tensor *pen_pass_linear_as(pen_pass *pass, const pen_tensor *in, pen_linear linear, pen_format format);
 
 #endif

@@ -9,7 +9,9 @@ pen_status pen_lower_rope(pen_steps *steps, pen_tensor *out, const pen_tensor *i
                           pen_error *err);
 pen_status pen_lower_rope_halves(pen_steps *steps, pen_tensor *out, const pen_tensor *in, const pen_tensor *angles,
                                  pen_error *err);
-pen_status pen_lower_cache_append(pen_steps *steps, pen_tensor *cache, const pen_tensor *keys_and_values,
+
+// Without `values`, they follow the keys in the same rows.
+pen_status pen_lower_cache_append(pen_steps *steps, pen_tensor *cache, const pen_tensor *keys, const pen_tensor *values,
                                   pen_number position, pen_error *err);
 
 // Checks a cache, and that `rows` are whole heads that could fit in it.

@@ -14,7 +14,8 @@ PEN_INLINE uint32_t heads_in_row(const pen_cache_append_args *args) {
 PEN_READER void cache_append_read(const pen_cache_append_args *args) {
     uint32_t heads = heads_in_row(args), head_tiles = pen_tiles_across(&args->cache);
     PEN_FOR_MY_ITEMS (item, items(args))
-        pen_fill_page(PEN_APPEND_HEADS, &args->from, item / heads, item % heads * head_tiles, head_tiles);
+        pen_fill_page(PEN_APPEND_HEADS, item % heads < heads / 2 ? &args->from : &args->values, item / heads,
+                      item % (heads / 2) * head_tiles, head_tiles);
 }
 
 PEN_WRITER void cache_append_write(const pen_cache_append_args *args) {

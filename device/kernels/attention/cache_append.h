@@ -7,7 +7,7 @@
 enum { PEN_APPEND_HEADS };
 
 typedef struct {
-    pen_tiles from, cache;
+    pen_tiles from, values, cache; // `from` starts with the keys; `values` has its rows and its layout
     pen_dynamic position;
 } pen_cache_append_args;
 

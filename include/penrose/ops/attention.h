@@ -40,6 +40,10 @@ PEN_API pen_status pen_scaled_dot_product_attention(pen_program *program, pen_te
 PEN_API pen_status pen_cache_append(pen_program *program, pen_tensor *cache, const pen_tensor *keys_and_values,
                                     pen_number position, pen_error *err);
 
+// The same from two tensors.
+PEN_API pen_status pen_cache_append_apart(pen_program *program, pen_tensor *cache, const pen_tensor *keys,
+                                          const pen_tensor *values, pen_number position, pen_error *err);
+
 // Row i of `queries` attends to the cache up to and including `position` + i. The rest of the cache may hold anything.
 // Neighbouring query heads share a key head. A head is at most 256 wide, and the scale is positive.
 PEN_API pen_status pen_attention(pen_program *program, pen_tensor *out, const pen_tensor *queries,

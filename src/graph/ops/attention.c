@@ -23,14 +23,19 @@ pen_status pen_emit_rope_halves(pen_steps *steps, const pen_node *node, pen_erro
     return pen_lower_rope_halves(steps, node->out[0], node->in[0], node->in[1], err);
 }
 
-pen_status pen_cache_append(pen_program *program, pen_tensor *cache, const pen_tensor *keys_and_values,
-                            pen_number position, pen_error *err) {
-    pen_node node = {PEN_NODE_cache_append, .state = {cache}, .in = {keys_and_values}, .attention = {position}};
+pen_status pen_cache_append_apart(pen_program *program, pen_tensor *cache, const pen_tensor *keys,
+                                  const pen_tensor *values, pen_number position, pen_error *err) {
+    pen_node node = {PEN_NODE_cache_append, .state = {cache}, .in = {keys, values}, .attention = {position}};
     return pen_program_append(program, &node, err);
 }
 
+pen_status pen_cache_append(pen_program *program, pen_tensor *cache, const pen_tensor *keys_and_values,
+                            pen_number position, pen_error *err) {
+    return pen_cache_append_apart(program, cache, keys_and_values, NULL, position, err);
+}
+
 pen_status pen_emit_cache_append(pen_steps *steps, const pen_node *node, pen_error *err) {
-    return pen_lower_cache_append(steps, node->state[0], node->in[0], node->attention.position, err);
+    return pen_lower_cache_append(steps, node->state[0], node->in[0], node->in[1], node->attention.position, err);
 }
 
 // An attention node's inputs. Those that are its state are NULL here.

@@ -1,4 +1,4 @@
-// Parts of a layer that several architectures have. Their tensors serve every layer of a pass.
+// Parts of a layer that several architectures have.
 #ifndef PEN_MODEL_ARCH_BLOCKS_H
 #define PEN_MODEL_ARCH_BLOCKS_H
 
@@ -12,31 +12,14 @@ pen_features pen_rotary_heads(const pen_config *config, uint32_t heads);
 // One such head, not padded: the weight of a norm that comes before RoPE.
 pen_features pen_rotary_norm(const pen_config *config);
 
-typedef struct {
-    pen_tensor *qkv;                    // what the layer's projection fills
-    pen_tensor *q, *k, *qk, *kv, *gate; // views of it
-    pen_tensor *angles, *out;
-} pen_attention_block;
+pen_tensor *pen_rms_normalize(pen_pass *pass, const pen_tensor *x, pen_norm norm);
 
-// If `gated`, a gate for each query follows the values.
-pen_attention_block pen_attention_begin(pen_pass *pass, bool gated);
+// From the layer's queries, keys and values, side by side: the heads' norms where the layer has them, RoPE unless
+// `angles` is NULL, the KV cache, and attention.
+pen_tensor *pen_attend(pen_pass *pass, const pen_tensor *qkv, const pen_tensor *angles, const pen_layer *layer);
 
-// From `qkv` to `out`: the heads' norms and RoPE where the model has them, the KV cache, and attention.
-void pen_attend(pen_pass *pass, const pen_attention_block *block, const pen_layer *layer);
-
-// Llama's MLP.
-typedef struct {
-    pen_tensor *gate_up, *gate, *up, *gated;
-} pen_gated_mlp;
-
+// Llama's MLP: down(silu(gate(x)) * up(x)).
 void pen_gated_mlp_load(pen_loader *loader, const pen_config *config, pen_layer *layer);
-pen_gated_mlp pen_gated_mlp_begin(pen_pass *pass);
-
-// sum += down(silu(gate(in)) * up(in))
-void pen_gated_mlp_add(pen_pass *pass, const pen_gated_mlp *mlp, const pen_layer *layer, pen_tensor *sum,
-                       const pen_tensor *in);
-
-// A pen_arch's head: an RMS norm, and the output layer.
-void pen_rms_norm_head(pen_pass *pass, const pen_model *model, pen_tensor *logits, pen_tensor *hidden);
+pen_tensor *pen_gated_mlp(pen_pass *pass, const pen_tensor *x, const pen_layer *layer);
 
 #endif

@@ -26,35 +26,22 @@ static void load(pen_loader *loader, pen_model *model) {
     }
 }
 
-static void normalize(pen_pass *pass, pen_tensor *out, const pen_tensor *in, pen_norm norm) {
-    PEN_DO(pass, pen_layer_norm, out, in, norm.weight, norm.bias, pass->model->config.norm_epsilon);
+static pen_tensor *normalize(pen_pass *pass, const pen_tensor *x, pen_norm norm) {
+    return PEN_RESULT(pass, pen_layer_norm, x, norm.weight, norm.bias, pass->model->config.norm_epsilon);
 }
 
 static pen_tensor *layers(pen_pass *pass, const pen_model *model) {
-    const pen_config *c = &model->config;
-    pen_tensor *x = pen_pass_tensor(pass, c->hidden), *normed = pen_pass_tensor(pass, c->hidden);
-    pen_tensor *positions = pen_pass_tensor(pass, c->hidden), *expanded = pen_pass_tensor(pass, c->intermediate);
-    pen_attention_block attention = pen_attention_begin(pass, false);
+    pen_tensor *x = pen_pass_embed(pass, model->embedding);
+    x = pen_pass_add(pass, x, pen_pass_at_positions(pass, model->position_embedding));
+    for (const pen_layer *layer = model->layers; layer < model->layers + model->config.layers; layer++) {
+        pen_tensor *qkv = pen_pass_linear(pass, normalize(pass, x, layer->attention_norm), layer->qkv);
+        x = pen_pass_add(pass, x, pen_pass_linear(pass, pen_attend(pass, qkv, NULL, layer), layer->attention_out));
 
-    PEN_DO(pass, pen_embedding, x, model->embedding, pass->tokens);
-    PEN_DO(pass, pen_take_rows, positions, model->position_embedding, PEN_POSITION);
-    PEN_DO(pass, pen_add, x, x, positions);
-    for (const pen_layer *layer = model->layers; layer < model->layers + c->layers; layer++) {
-        normalize(pass, normed, x, layer->attention_norm);
-        pen_pass_linear(pass, attention.qkv, normed, layer->qkv);
-        pen_attend(pass, &attention, layer);
-        pen_pass_add_linear(pass, x, attention.out, layer->attention_out);
-
-        normalize(pass, normed, x, layer->mlp_norm);
-        pen_pass_activate(pass, expanded, normed, layer->mlp_in, PEN_GELU_TANH);
-        pen_pass_add_linear(pass, x, expanded, layer->mlp_out);
+        pen_tensor *expanded = pen_pass_linear(pass, normalize(pass, x, layer->mlp_norm), layer->mlp_in);
+        expanded = PEN_RESULT(pass, pen_apply, expanded, PEN_GELU_TANH);
+        x = pen_pass_add(pass, x, pen_pass_linear(pass, expanded, layer->mlp_out));
     }
     return x;
 }
 
-static void head(pen_pass *pass, const pen_model *model, pen_tensor *logits, pen_tensor *hidden) {
-    normalize(pass, hidden, hidden, model->final_norm);
-    pen_pass_linear(pass, logits, hidden, model->head);
-}
-
-const pen_arch pen_arch_gpt2 = {load, layers, head};
+const pen_arch pen_arch_gpt2 = {load, layers, normalize};

@@ -26,22 +26,17 @@ static void load(pen_loader *loader, pen_model *model) {
 }
 
 static pen_tensor *layers(pen_pass *pass, const pen_model *model) {
-    const pen_config *c = &model->config;
-    pen_tensor *x = pen_pass_tensor(pass, c->hidden), *normed = pen_pass_tensor(pass, c->hidden);
-    pen_attention_block attention = pen_attention_begin(pass, false);
-    pen_gated_mlp mlp = pen_gated_mlp_begin(pass);
+    pen_tensor *angles = pen_pass_at_positions(pass, model->angles);
+    pen_tensor *x = pen_pass_embed(pass, model->embedding);
+    for (const pen_layer *layer = model->layers; layer < model->layers + model->config.layers; layer++) {
+        pen_tensor *normed = pen_rms_normalize(pass, x, layer->attention_norm);
+        pen_tensor *heads = pen_attend(pass, pen_pass_linear(pass, normed, layer->qkv), angles, layer);
+        x = pen_pass_add(pass, x, pen_pass_linear(pass, heads, layer->attention_out));
 
-    PEN_DO(pass, pen_embedding, x, model->embedding, pass->tokens);
-    for (const pen_layer *layer = model->layers; layer < model->layers + c->layers; layer++) {
-        PEN_DO(pass, pen_rms_norm, normed, x, layer->attention_norm.weight, c->norm_epsilon);
-        pen_pass_linear(pass, attention.qkv, normed, layer->qkv);
-        pen_attend(pass, &attention, layer);
-        pen_pass_add_linear(pass, x, attention.out, layer->attention_out);
-
-        PEN_DO(pass, pen_rms_norm, normed, x, layer->mlp_norm.weight, c->norm_epsilon);
-        pen_gated_mlp_add(pass, &mlp, layer, x, normed);
+        normed = pen_rms_normalize(pass, x, layer->mlp_norm);
+        x = pen_pass_add(pass, x, pen_gated_mlp(pass, normed, layer));
     }
     return x;
 }
 
-const pen_arch pen_arch_llama = {load, layers, pen_rms_norm_head};
+const pen_arch pen_arch_llama = {load, layers, pen_rms_normalize};

@@ -72,72 +72,56 @@ static void load(pen_loader *loader, pen_model *model) {
     }
 }
 
-typedef struct {
-    pen_tensor *projected, *qkv, *gate; // and its two parts
-    pen_tensor *mixed, *q, *k, *v;      // and its three
-    pen_tensor *beta, *log_decay, *out;
-} delta_block;
-
-static delta_block delta_begin(pen_pass *pass, const pen_config *c) {
-    uint32_t k_cols = pen_features_width(delta_keys(c)), v_cols = pen_features_width(delta_values(c));
-    delta_block block = {pen_pass_tensor(pass, 2 * k_cols + 2 * v_cols)};
-    block.qkv = pen_pass_columns(pass, block.projected, 0, 2 * k_cols + v_cols);
-    block.gate = pen_pass_columns(pass, block.projected, 2 * k_cols + v_cols, v_cols);
-    block.mixed = pen_pass_tensor(pass, 2 * k_cols + v_cols);
-    block.q = pen_pass_columns(pass, block.mixed, 0, k_cols);
-    block.k = pen_pass_columns(pass, block.mixed, k_cols, k_cols);
-    block.v = pen_pass_columns(pass, block.mixed, 2 * k_cols, v_cols);
-    block.beta = pen_pass_fp32_tensor(pass, c->delta.value_heads);
-    block.log_decay = pen_pass_fp32_tensor(pass, c->delta.value_heads);
-    block.out = pen_pass_tensor(pass, v_cols);
-    return block;
-}
-
-static pen_tensor *delta_net(pen_pass *pass, const delta_block *b, const pen_layer *layer, const pen_tensor *in) {
+static pen_tensor *delta_net(pen_pass *pass, const pen_tensor *in, const pen_layer *layer) {
     const pen_config *c = &pass->model->config;
     const pen_delta_net *net = &layer->delta;
+    uint32_t k_cols = pen_features_width(delta_keys(c)), v_cols = pen_features_width(delta_values(c));
+    pen_tensor *projected = pen_pass_linear(pass, in, layer->qkv);
+    pen_tensor *qkv = pen_pass_columns(pass, projected, 0, 2 * k_cols + v_cols);
+    pen_tensor *gate = pen_pass_columns(pass, projected, 2 * k_cols + v_cols, v_cols);
     pen_conv_options convolution = {.activation = PEN_SILU, .state = net->recent_rows, .position = PEN_POSITION};
-    pen_delta_inputs rule = {b->q, b->k, b->v, b->log_decay, b->beta, net->state, PEN_POSITION, .normalize = true};
-    rule.scale = 1 / sqrtf((float)c->delta.key_dim);
+    qkv = PEN_RESULT(pass, pen_causal_conv1d, qkv, net->filter, &convolution);
 
-    pen_pass_linear(pass, b->projected, in, layer->qkv);
-    PEN_DO(pass, pen_causal_conv1d, b->mixed, b->qkv, net->filter, &convolution);
-    pen_pass_activate(pass, b->beta, in, net->beta, PEN_SIGMOID);
-    pen_pass_activate(pass, b->log_decay, in, net->step, PEN_SOFTPLUS);
-    PEN_DO(pass, pen_multiply, b->log_decay, b->log_decay, net->decay_rate);
-    PEN_DO(pass, pen_gated_delta_rule, b->out, &rule);
-    PEN_DO(pass, pen_rms_norm_heads, b->out, b->out, layer->head_norm, c->norm_epsilon);
-    PEN_DO(pass, pen_silu_multiply, b->out, b->gate, b->out);
-    return b->out;
+    pen_tensor *beta = pen_pass_linear_as(pass, in, net->beta, PEN_FP32);
+    beta = PEN_RESULT(pass, pen_apply, beta, PEN_SIGMOID);
+    pen_tensor *step = pen_pass_linear_as(pass, in, net->step, PEN_FP32);
+    step = PEN_RESULT(pass, pen_apply, step, PEN_SOFTPLUS);
+    pen_tensor *log_decay = PEN_RESULT(pass, pen_multiply, step, net->decay_rate);
+
+    pen_tensor *q = pen_pass_columns(pass, qkv, 0, k_cols), *k = pen_pass_columns(pass, qkv, k_cols, k_cols);
+    pen_tensor *v = pen_pass_columns(pass, qkv, 2 * k_cols, v_cols);
+    pen_delta_inputs rule = {q, k, v, log_decay, beta, net->state, PEN_POSITION, .normalize = true};
+    rule.scale = 1 / sqrtf((float)c->delta.key_dim);
+    pen_tensor *heads = PEN_RESULT(pass, pen_gated_delta_rule, &rule);
+    heads = PEN_RESULT(pass, pen_rms_norm_heads, heads, layer->head_norm, c->norm_epsilon);
+    return PEN_RESULT(pass, pen_silu_multiply, gate, heads);
 }
 
-static pen_tensor *gated_attention(pen_pass *pass, const pen_attention_block *b, const pen_layer *layer,
-                                   const pen_tensor *in) {
-    pen_pass_linear(pass, b->qkv, in, layer->qkv);
-    pen_attend(pass, b, layer);
-    PEN_DO(pass, pen_gate, b->out, b->gate, b->out, PEN_SIGMOID);
-    return b->out;
+// A gate for each query follows the values.
+static pen_tensor *gated_attention(pen_pass *pass, const pen_tensor *in, const pen_tensor *angles,
+                                   const pen_layer *layer) {
+    const pen_config *c = &pass->model->config;
+    uint32_t head = pen_head_width(c);
+    pen_tensor *qkv = pen_pass_linear(pass, in, layer->qkv);
+    pen_tensor *gate = pen_pass_columns(pass, qkv, (c->heads + 2 * c->kv_heads) * head, c->heads * head);
+    pen_tensor *heads = pen_attend(pass, qkv, angles, layer);
+    return PEN_RESULT(pass, pen_gate, gate, heads, PEN_SIGMOID);
 }
 
 static pen_tensor *layers(pen_pass *pass, const pen_model *model) {
-    const pen_config *c = &model->config;
-    pen_tensor *x = pen_pass_tensor(pass, c->hidden), *normed = pen_pass_tensor(pass, c->hidden);
-    pen_attention_block attention = pen_attention_begin(pass, true);
-    delta_block delta = delta_begin(pass, c);
-    pen_gated_mlp mlp = pen_gated_mlp_begin(pass);
-
-    PEN_DO(pass, pen_embedding, x, model->embedding, pass->tokens);
-    for (uint32_t i = 0; i < c->layers; i++) {
+    pen_tensor *angles = pen_pass_at_positions(pass, model->angles);
+    pen_tensor *x = pen_pass_embed(pass, model->embedding);
+    for (uint32_t i = 0; i < model->config.layers; i++) {
         const pen_layer *layer = &model->layers[i];
-        PEN_DO(pass, pen_rms_norm, normed, x, layer->attention_norm.weight, c->norm_epsilon);
-        pen_tensor *heads = c->delta_layers[i] ? delta_net(pass, &delta, layer, normed)
-                                               : gated_attention(pass, &attention, layer, normed);
-        pen_pass_add_linear(pass, x, heads, layer->attention_out);
+        pen_tensor *normed = pen_rms_normalize(pass, x, layer->attention_norm);
+        pen_tensor *heads = model->config.delta_layers[i] ? delta_net(pass, normed, layer)
+                                                          : gated_attention(pass, normed, angles, layer);
+        x = pen_pass_add(pass, x, pen_pass_linear(pass, heads, layer->attention_out));
 
-        PEN_DO(pass, pen_rms_norm, normed, x, layer->mlp_norm.weight, c->norm_epsilon);
-        pen_gated_mlp_add(pass, &mlp, layer, x, normed);
+        normed = pen_rms_normalize(pass, x, layer->mlp_norm);
+        x = pen_pass_add(pass, x, pen_gated_mlp(pass, normed, layer));
     }
     return x;
 }
 
-const pen_arch pen_arch_qwen3_5 = {load, layers, pen_rms_norm_head, .recurrent = true};
+const pen_arch pen_arch_qwen3_5 = {load, layers, pen_rms_normalize, .recurrent = true};

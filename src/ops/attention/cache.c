@@ -22,18 +22,30 @@ pen_status pen_check_cache(const char *op, const pen_tensor *cache, const pen_te
     return PEN_OK;
 }
 
-pen_status pen_lower_cache_append(pen_steps *steps, pen_tensor *cache, const pen_tensor *keys_and_values,
-                                  pen_number position, pen_error *err) {
-    PEN_TRY(pen_check_cache("cache_append", cache, keys_and_values, err));
-    if (keys_and_values->tiles.cols / cache->tiles.cols != pen_op_extent(cache, PEN_FIRST_BATCH))
+static pen_status bind_rows(pen_steps *steps, const pen_tensor *cache, const pen_tensor *rows, size_t heads,
+                            pen_tiles *tiles, pen_error *err) {
+    PEN_TRY(pen_check_cache("cache_append", cache, rows, err));
+    if (rows->tiles.cols / cache->tiles.cols != heads)
         return pen_fail(err, PEN_ERR_ARGUMENT, "cache_append: %s does not have the heads of a %s cache",
-                        PEN_SHAPE_OF(keys_and_values), PEN_SHAPE_OF(cache));
+                        PEN_SHAPE_OF(rows), PEN_SHAPE_OF(cache));
+    PEN_TRY(pen_op_stage_input(steps, &rows, PEN_BF16, rows->tiles.rows == 1 ? 1 : PEN_TILE, err));
+    PEN_TRY(pen_op_pad_input(steps, &rows, cache->tiles.cols, err));
+    return pen_steps_bind(steps, rows, tiles, err);
+}
+
+pen_status pen_lower_cache_append(pen_steps *steps, pen_tensor *cache, const pen_tensor *keys, const pen_tensor *values,
+                                  pen_number position, pen_error *err) {
     pen_cache_append_args args;
+    size_t key_heads = pen_op_extent(cache, PEN_FIRST_BATCH) / 2;
     PEN_TRY(pen_op_number("cache_append", position, &args.position, err));
-    uint32_t height = keys_and_values->tiles.rows == 1 ? 1 : PEN_TILE;
-    PEN_TRY(pen_op_stage_input(steps, &keys_and_values, PEN_BF16, height, err));
-    PEN_TRY(pen_op_pad_input(steps, &keys_and_values, cache->tiles.cols, err));
-    PEN_TRY(pen_steps_bind(steps, keys_and_values, &args.from, err));
+    PEN_TRY(bind_rows(steps, cache, keys, values ? key_heads : 2 * key_heads, &args.from, err));
+    args.values = args.from;
+    args.values.first_tile_col += key_heads * pen_tiles_across(&cache->tiles);
+    if (values && !pen_op_same_shape(keys, values))
+        return pen_fail(err, PEN_ERR_ARGUMENT, "cache_append: the keys are %s, and the values %s", PEN_SHAPE_OF(keys),
+                        PEN_SHAPE_OF(values));
+    if (values)
+        PEN_TRY(bind_rows(steps, cache, values, key_heads, &args.values, err));
     PEN_TRY(pen_steps_bind(steps, cache, &args.cache, err));
     // A core takes whole heads, and is worth starting for the rows of a few tiles.
     enum { ROWS_PER_CORE = 4 };
