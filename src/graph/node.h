@@ -11,6 +11,7 @@
 #include "graph/ops/launch.h"
 #include "graph/ops/layout.h"
 #include "graph/ops/matmul.h"
+#include "graph/ops/matvec.h"
 #include "graph/ops/ranking.h"
 #include "graph/ops/recurrent.h"
 #include "graph/ops/rows.h"
@@ -27,6 +28,7 @@ enum {
     OP(empty,            nothing,        0)                   \
     OP(clear_padding,    nothing,        0)                   \
     OP(matmul,           product,        0)                   \
+    OP(matvec,           nothing,        0)                   \
     OP(elementwise,      broadcast,      0)                   \
     OP(rms_norm,         like_input,     0)                   \
     OP(rms_norm_heads,   like_input,     0)                   \
@@ -79,6 +81,7 @@ typedef struct {
         pen_launch_attributes launch;
         pen_layout_attributes layout;
         pen_matmul_attributes matmul;
+        pen_matvec_options matvec;
         pen_ranking_attributes ranking;
         pen_recurrent_attributes recurrent;
         pen_rows_attributes rows;

@@ -68,6 +68,7 @@ static void print_node(const pen_graph *graph, const pen_node *node, FILE *to) {
     }
     const pen_expression *expression = node->kind == PEN_NODE_elementwise ? &node->elementwise.expression
                                        : node->kind == PEN_NODE_matmul    ? &node->matmul.epilogue
+                                       : node->kind == PEN_NODE_matvec    ? &node->matvec.expression
                                                                           : NULL;
     char text[256] = "";
     if (expression && expression->term_count)

@@ -16,9 +16,10 @@ void pen_compose_views(pen_graph *graph);
 // views.c: a view that the tiles can serve as they lie becomes a window, and its node goes.
 void pen_share_views(pen_graph *graph);
 
-// Patterns, which match ops as they were recorded: match_rows.c, match_attention.c and fuse_matmul.c.
+// Patterns, which match ops as they were recorded: match_rows.c, match_attention.c, match_token.c and fuse_matmul.c.
 void pen_match_row_ops(pen_graph *graph);
 void pen_match_attention(pen_graph *graph);
+void pen_match_tokens(pen_graph *graph);
 void pen_match_matmuls(pen_graph *graph);
 
 // Element-wise nodes join one another (fuse_expressions.c), and then the matmul before them (fuse_matmul.c).
@@ -31,6 +32,9 @@ void pen_join_matmuls(pen_graph *graph);
 // layouts.c: which nodes need only run once, and the order in which each value is stored.
 void pen_fold_constants(pen_graph *graph);
 void pen_choose_layouts(pen_graph *graph);
+
+// match_matvec.c: products of one row and weights, which by now have their layout, take in the ops around them.
+void pen_match_matvecs(pen_graph *graph);
 
 // memory.c: gives memory to the shared tensors that the nodes name, and takes it from those that nothing needs.
 pen_status pen_place_shared(pen_graph *graph, pen_error *err);

@@ -1,0 +1,197 @@
+#include "ops/matvec.h"
+
+#include <string.h>
+
+#include "ops/expression/routine.h"
+#include "ops/matmul.h"
+#include "ops/matmul/plan.h"
+#include "ops/op.h"
+
+extern const pen_image pen_image_matvec;
+
+_Static_assert(sizeof(pen_matvec_args) <= PEN_ARGUMENT_BYTES, "the arguments must fit a step");
+
+enum {
+    MOST_LEFT_BYTES = 128 << 10,
+    WEIGHTS_PAGE_BYTES = 2 * PEN_NOC_BURST_BYTES,
+    EARLY_BYTES = 128 << 10,
+    CHUNK_VALUES = PEN_TILE * PEN_TILE, // see device/kernels/matvec/norm.h
+};
+
+static pen_status refuse(const char *what, pen_error *err) {
+    return pen_fail(err, PEN_ERR_UNSUPPORTED, "matvec: the kernel does not take %s", what);
+}
+
+static pen_status bind_row(pen_steps *steps, const pen_tensor *row, uint32_t length, pen_tiles *tiles, pen_error *err) {
+    if (!pen_op_is_vector(row, length) || pen_op_height(row) != 1 ||
+        (row->spec.format != PEN_BF16 && row->spec.format != PEN_FP32))
+        return refuse("such a row", err);
+    return pen_steps_bind(steps, row, tiles, err);
+}
+
+static pen_format left_format(const pen_matvec_tensors *tensors, const pen_matvec_options *options) {
+    return options->normalizes ? options->normed_format : tensors->left->spec.format;
+}
+
+// The kernel checks the left row as it runs. If the host already knows that to be unfit, the matmul has another way.
+static pen_status bind_left(pen_steps *steps, const pen_matvec_tensors *tensors, const pen_matvec_options *options,
+                            pen_matvec_args *args, pen_error *err) {
+    const pen_tensor *left = tensors->left, *weight = tensors->norm_weight;
+    uint32_t length = left->tiles.cols;
+    PEN_TRY(bind_row(steps, left, length, &args->left, err));
+    pen_magnitude magnitude = options->normalizes ? PEN_MAGNITUDE_UNKNOWN : pen_steps_magnitude(steps, left);
+    if (length > MOST_LEFT_BYTES / sizeof(float) || (magnitude != PEN_MODERATE && magnitude != PEN_MAGNITUDE_UNKNOWN))
+        return refuse("that left row", err);
+    args->normalizes = options->normalizes;
+    args->inverse_length = 1 / (float)length;
+    args->epsilon = options->epsilon;
+    args->norm_weight_is_settled = weight && !weight->storage->kernels_may_write;
+    return weight ? bind_row(steps, weight, length, &args->norm_weight, err) : PEN_OK;
+}
+
+static pen_status bind_weights(pen_steps *steps, const pen_tensor *weights, uint32_t depth, uint32_t cols,
+                               pen_tiles *tiles, pen_error *err) {
+    if (weights->tiles.batches != 1 || weights->tiles.rows != depth || weights->tiles.cols != cols ||
+        PEN_OP_CHECK_FLOATS("matvec", NULL, weights) != PEN_OK || pen_steps_magnitude(steps, weights) != PEN_MODERATE)
+        return refuse("those weights", err);
+    return pen_steps_bind(steps, weights, tiles, err);
+}
+
+// Cores write their outputs while others still read, so only an output's own operand may lie where it does.
+static pen_status check_overlaps(const pen_matvec_tensors *tensors, uint32_t part, uint32_t operands, pen_error *err) {
+    const pen_tensor *out = tensors->outs[part];
+    for (uint32_t i = 0; i < tensors->out_count * operands; i++)
+        PEN_TRY((i / operands == part ? pen_op_check_in_place : pen_op_check_apart)("matvec", out, tensors->operands[i],
+                                                                                    err));
+    for (uint32_t other = 0; other < part; other++)
+        PEN_TRY(pen_op_check_apart("matvec", out, tensors->outs[other], err));
+    return PEN_OK;
+}
+
+static pen_status bind_part(pen_steps *steps, const pen_matvec_tensors *tensors, const pen_matvec_options *options,
+                            uint32_t part, pen_matvec_args *args, pen_error *err) {
+    const pen_tensor *out = tensors->outs[part];
+    uint32_t at = part * (1 + args->operands), cols = out->tiles.cols;
+    PEN_TRY(check_overlaps(tensors, part, args->operands, err));
+    PEN_TRY(bind_row(steps, out, cols, &args->tensors[at], err));
+    if (out->spec.format != tensors->outs[0]->spec.format)
+        return refuse("outputs of two formats", err);
+    for (uint32_t i = args->operands; i--;) {
+        const pen_tensor *operand = tensors->operands[part * args->operands + i];
+        pen_tiles *tiles = &args->tensors[at + 1 + i];
+        if (!pen_matvec_is_weights(operand)) {
+            PEN_TRY(bind_row(steps, operand, cols, tiles, err));
+            args->has_rows = true;
+            continue;
+        }
+        PEN_TRY(bind_weights(steps, operand, args->left.cols, cols, tiles, err));
+        pen_fidelity fidelity = pen_matmul_fidelity(left_format(tensors, options), operand->spec.format,
+                                                    &(pen_matmul_options){.fidelity = options->fidelity});
+        if (fidelity == PEN_FIDELITY_IEEE)
+            return refuse("that fidelity", err);
+        args->passes[at + 1 + i] = fidelity;
+        args->first_banks[part] = tiles->first_tile_col % steps->device->info.banks;
+    }
+    return PEN_OK;
+}
+
+// Planning.
+
+// The most columns of tiles that any one bank has.
+static uint32_t count_bank_columns(const pen_matvec_args *args, uint32_t banks) {
+    uint32_t most = 0;
+    for (uint32_t bank = 0; bank < banks; bank++) {
+        uint32_t count = 0;
+        for (uint32_t part = 0; part < args->parts; part++) {
+            uint32_t first = (bank + banks - args->first_banks[part]) % banks;
+            count += (pen_tiles_across(&args->tensors[part * (1 + args->operands)]) + banks - 1 - first) / banks;
+        }
+        most = PEN_MAX(most, count);
+    }
+    return most;
+}
+
+static uint32_t shared_rows(pen_rect a, pen_rect b) {
+    int top = PEN_MAX(a.row, b.row), bottom = PEN_MIN(a.row + a.rows, b.row + b.rows);
+    return PEN_MAX(bottom - top, 0);
+}
+
+// A tile can read its weights ahead only if it has no part in the step before. So a step takes about half of the rows,
+// from the top or from the bottom.
+static pen_rect choose_cores(const pen_steps *steps, uint32_t bank_columns) {
+    const pen_chip_info *info = &steps->device->info;
+    uint32_t half = info->rows / 2;
+    uint32_t rows =
+        bank_columns <= half + 1 ? bank_columns : pen_ceil_div(bank_columns, pen_ceil_div(bank_columns, half));
+    pen_rect top = {pen_matmul_first_column(info, info->banks), 0, info->banks, rows}, bottom = top;
+    bottom.row = info->rows - rows;
+    pen_rect before = {0};
+    if (steps->list.count)
+        memcpy(&before, steps->list.items[steps->list.count - 1].step + offsetof(pen_step, cores), sizeof before);
+    return shared_rows(bottom, before) <= shared_rows(top, before) ? bottom : top;
+}
+
+// Each burst of the NoC costs a bank some cycles, so a long column's pages are whole bursts. Only half of the buffer is
+// filled during the step before, so that the banks also have work while the cores wait for the left row.
+static pen_buffer plan_weights(pen_matvec_args *args, uint32_t core_columns) {
+    pen_layout largest = 0;
+    uint32_t depth = pen_tiles_across(&args->left), matrices = 0;
+    for (uint32_t i = 0; i < PEN_MATVEC_TENSORS; i++)
+        if (args->passes[i]) {
+            largest = PEN_LAYOUT_BYTES(args->tensors[i].layout) > PEN_LAYOUT_BYTES(largest) ? args->tensors[i].layout
+                                                                                            : largest;
+            matrices += i <= args->operands;
+        }
+    uint32_t tile_bytes = PEN_MAX(PEN_LAYOUT_BYTES(largest), 1);
+    uint32_t most = WEIGHTS_PAGE_BYTES / tile_bytes;
+    args->page_tiles = depth <= 2 * most ? pen_ceil_div(depth, pen_ceil_div(depth, most)) : most;
+    args->early_pages = PEN_MIN(EARLY_BYTES / (args->page_tiles * tile_bytes), UINT8_MAX);
+    uint64_t pages = (uint64_t)core_columns * matrices * pen_ceil_div(depth, args->page_tiles);
+    return (pen_buffer){largest, args->page_tiles, PEN_MIN(pages, 2u * args->early_pages)};
+}
+
+// The norm takes rows as whole chunks, each a full tile.
+static void plan_rows(const pen_matvec_tensors *tensors, const pen_matvec_options *options, pen_buffer *buffers) {
+    uint32_t chunks = pen_ceil_div(tensors->left->tiles.cols, CHUNK_VALUES);
+    pen_format format = left_format(tensors, options);
+    pen_layout slot = pen_layout_of(PEN_FP32, 1);
+    buffers[PEN_MATVEC_LEFT] = (pen_buffer){pen_layout_of(format, 1), chunks * PEN_TILE, 1};
+    buffers[PEN_MATVEC_ROWS] = (pen_buffer){slot, PEN_MATVEC_OPERANDS, 2};
+    buffers[PEN_MATVEC_OUT] = (pen_buffer){slot, 1, 2};
+    if (!options->normalizes)
+        return;
+    buffers[PEN_MATVEC_UNNORMED] = (pen_buffer){pen_layout_of(tensors->left->spec.format, PEN_TILE), chunks, 1};
+    buffers[PEN_MATVEC_NORMED] = (pen_buffer){pen_layout_of(format, PEN_TILE), 1, 1};
+    if (tensors->norm_weight)
+        buffers[PEN_MATVEC_NORM_WEIGHT] =
+            (pen_buffer){pen_layout_of(tensors->norm_weight->spec.format, PEN_TILE), chunks, 1};
+}
+
+pen_status pen_lower_matvec(pen_steps *steps, const pen_matvec_tensors *tensors, const pen_matvec_options *options,
+                            pen_error *err) {
+    uint32_t operands = options->expression.operand_count, used = tensors->out_count * (1 + operands);
+    if (tensors->out_count > PEN_MATVEC_PARTS || operands > PEN_MATVEC_OPERANDS || used > PEN_MATVEC_TENSORS)
+        return refuse("so many tensors", err);
+    pen_matvec_args args = {.parts = tensors->out_count, .operands = operands};
+    PEN_TRY(bind_left(steps, tensors, options, &args, err));
+    for (uint32_t part = 0; part < args.parts; part++)
+        PEN_TRY(bind_part(steps, tensors, options, part, &args, err));
+
+    pen_launch launch = {.arguments = &args};
+    uint32_t used_words = used * sizeof(pen_tiles) / sizeof(uint32_t);
+    pen_routine_site site = {tensors->outs[0]->spec.format, PEN_MATVEC_OPERANDS, args.tail + used_words,
+                             PEN_MATVEC_TAIL_WORDS - used_words};
+    PEN_TRY(pen_routine_at(steps, &options->expression, site, &args.routine, &launch.buffers[PEN_MATVEC_ROUTINE], NULL,
+                           err));
+    if (steps->checking)
+        return PEN_OK;
+    used_words += args.routine.is_inline ? args.routine.words : 0;
+    launch.argument_bytes = offsetof(pen_matvec_args, tail) + used_words * sizeof(uint32_t);
+    uint32_t bank_columns = count_bank_columns(&args, steps->device->info.banks);
+    launch.cores = choose_cores(steps, bank_columns);
+    launch.buffers[PEN_MATVEC_WEIGHTS] = plan_weights(&args, pen_ceil_div(bank_columns, launch.cores.rows));
+    plan_rows(tensors, options, launch.buffers);
+    PEN_TRY(pen_op_record(steps, &pen_image_matvec, launch, err));
+    pen_steps_start_early(steps);
+    return PEN_OK;
+}
