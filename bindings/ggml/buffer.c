@@ -1,111 +1,68 @@
 // ggml's buffers, and the host's access to the tensors in them.
-#include "card.h"
+#include <sys/mman.h>
+
 #include "recording.h"
 
 enum { ALIGNMENT = 64 };
 
-typedef struct {
-    pg_space space; // first, so that a buffer's context is also its space
-    pg_card *card;
-    uintptr_t base;
-} buffer_state;
-
-static pg_card *lock_card(ggml_backend_buffer_t buffer) {
-    pg_card *card = ((buffer_state *)buffer->context)->card;
+// Lets the host read or write part of a tensor, or with NULL, of the buffer. An access cannot return a failure, and to
+// carry on would give wrong values.
+static void *host_bytes(ggml_backend_buffer_t buffer, const ggml_tensor *tensor, size_t offset, size_t size,
+                        bool writes) {
+    pg_card *card = buffer->buft->context;
+    void *start = (uint8_t *)(tensor ? tensor->data : buffer->context) + offset;
+    pen_error err;
     pthread_mutex_lock(&card->lock);
-    return card;
-}
-
-// An access cannot return a failure, and to carry on would give wrong values.
-static void finish_access(pg_card *card, pen_status status, const ggml_tensor *tensor, const pen_error *err) {
-    if (status != PEN_OK)
-        GGML_ABORT("%s: %s: %s", card->name, tensor->name, err->message);
+    if ((!writes && pg_check_kept(card, tensor, &err) != PEN_OK) ||
+        (writes ? pg_invalidate : pg_fetch)(card, start, size, &err) != PEN_OK)
+        GGML_ABORT("%s: %s", card->name, err.message);
     pthread_mutex_unlock(&card->lock);
-}
-
-// Where the host has a tensor's bytes from `offset` on.
-static uint8_t *host_bytes(const pg_region *region, const ggml_tensor *tensor, size_t offset) {
-    return region->host + ((uintptr_t)tensor->data - region->address) + offset;
-}
-
-// With no `data`, every byte is `fill`.
-static pen_status write_bytes(const ggml_tensor *tensor, const void *data, uint8_t fill, size_t offset, size_t size,
-                              pen_error *err) {
-    pg_region *region;
-    bool whole = !tensor->view_src && size == ggml_nbytes(tensor);
-    PG_TRY(whole ? pg_region_for_input(tensor, &region, err) : pg_region_find(tensor, &region, err));
-    PG_TRY(pg_region_download(region, err));
-    if (data)
-        memcpy(host_bytes(region, tensor, offset), data, size);
-    else
-        memset(host_bytes(region, tensor, offset), fill, size);
-    region->uploaded = false;
-    // A model's matrices go at once, so that the host never holds them all. The rest waits for its first use.
-    bool is_weight = tensor->buffer->usage == GGML_BACKEND_BUFFER_USAGE_WEIGHTS && ggml_n_dims(tensor) == 2;
-    return whole && is_weight && pg_type_is_float(tensor->type) ? pg_region_upload(region, PG_WEIGHT, err) : PEN_OK;
+    return start;
 }
 
 static void set_tensor(ggml_backend_buffer_t buffer, ggml_tensor *tensor, const void *data, size_t offset,
                        size_t size) {
-    pen_error err;
-    pg_card *card = lock_card(buffer);
-    finish_access(card, write_bytes(tensor, data, 0, offset, size, &err), tensor, &err);
+    memcpy(host_bytes(buffer, tensor, offset, size, true), data, size);
 }
 
 static void memset_tensor(ggml_backend_buffer_t buffer, ggml_tensor *tensor, uint8_t fill, size_t offset, size_t size) {
-    pen_error err;
-    pg_card *card = lock_card(buffer);
-    finish_access(card, write_bytes(tensor, NULL, fill, offset, size, &err), tensor, &err);
-}
-
-static pen_status read_bytes(const ggml_tensor *tensor, void *data, size_t offset, size_t size, pen_error *err) {
-    pg_region *region;
-    PG_TRY(pg_region_find(tensor, &region, err));
-    PG_TRY(pg_region_download(region, err));
-    memcpy(data, host_bytes(region, tensor, offset), size);
-    return PEN_OK;
+    memset(host_bytes(buffer, tensor, offset, size, true), fill, size);
 }
 
 static void get_tensor(ggml_backend_buffer_t buffer, const ggml_tensor *tensor, void *data, size_t offset,
                        size_t size) {
-    pen_error err;
-    pg_card *card = lock_card(buffer);
-    finish_access(card, read_bytes(tensor, data, offset, size, &err), tensor, &err);
+    memcpy(data, host_bytes(buffer, tensor, offset, size, false), size);
 }
 
+// Pages that are given back read as zeros, so a cleared KV cache takes none of the host's memory.
 static void clear(ggml_backend_buffer_t buffer, uint8_t value) {
-    pg_card *card = lock_card(buffer);
-    pg_space_clear(buffer->context, value);
-    pthread_mutex_unlock(&card->lock);
+    void *bytes = host_bytes(buffer, NULL, 0, buffer->size, true);
+    if (value || madvise(bytes, buffer->size, MADV_DONTNEED))
+        memset(bytes, value, buffer->size);
 }
 
 static void *get_base(ggml_backend_buffer_t buffer) {
-    return (void *)((buffer_state *)buffer->context)->base;
+    return buffer->context;
 }
 
 static void free_buffer(ggml_backend_buffer_t buffer) {
-    pg_card *card = lock_card(buffer);
-    pg_space *space = buffer->context;
-    PG_FOR_EACH (pg_region, region, space->regions)
-        region->live = false;
+    pg_card *card = buffer->buft->context;
+    host_bytes(buffer, NULL, 0, buffer->size, true);
+    pthread_mutex_lock(&card->lock);
     pg_forget_recordings(card);
-    for (size_t i = card->spaces.count; i--;)
-        if (card->spaces.items[i] == space)
-            pg_list_take(&card->spaces, i);
     card->promised_bytes -= buffer->size;
-    free(space->regions.items);
-    free(space);
     pthread_mutex_unlock(&card->lock);
+    munmap(buffer->context, buffer->size);
 }
 
-static pen_status reserve(pg_card *card, size_t size, buffer_state *state, pen_error *err) {
+static pen_status reserve(pg_card *card, size_t size, void **bytes, pen_error *err) {
     PG_TRY(pg_card_open(card, err));
     uint64_t room = card->total_bytes - card->promised_bytes;
     if (size > room)
         return pg_fail(err, PEN_ERR_MEMORY, "a buffer of %zu bytes does not fit in the %zu left", size, (size_t)room);
-    PG_TRY(pg_list_add(&card->spaces, state, err));
-    *state = (buffer_state){{card->device}, card, card->next_address + ALIGNMENT};
-    card->next_address = state->base + roundup(size, ALIGNMENT);
+    *bytes = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    if (*bytes == MAP_FAILED)
+        return pg_no_memory(err);
     card->promised_bytes += size;
     return PEN_OK;
 }
@@ -119,14 +76,13 @@ static ggml_backend_buffer_t alloc_buffer(ggml_backend_buffer_type_t type, size_
                                                            .clear = clear};
     pg_card *card = type->context;
     pen_error err;
-    buffer_state *state = malloc(sizeof *state);
+    void *bytes;
     pthread_mutex_lock(&card->lock);
-    pen_status status = state ? reserve(card, size, state, &err) : pg_no_memory(&err);
+    pen_status status = reserve(card, size, &bytes, &err);
     pthread_mutex_unlock(&card->lock);
     if (status == PEN_OK)
-        return ggml_backend_buffer_init(type, functions, state, size);
-    pg_card_report(card, &err);
-    free(state);
+        return ggml_backend_buffer_init(type, functions, bytes, size);
+    pg_report(card, &err);
     return NULL;
 }
 

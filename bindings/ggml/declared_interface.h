@@ -1,4 +1,4 @@
-// The layout of ggml 0.12.0's private backend interface, whose header an installed llama.cpp lacks.
+// The layout of ggml 0.12.0's private interface, whose headers an installed llama.cpp lacks.
 // Entries that the plug-in leaves empty are only counted.
 #ifndef PG_DECLARED_INTERFACE_H
 #define PG_DECLARED_INTERFACE_H
@@ -86,5 +86,27 @@ struct ggml_backend_reg {
     } iface;
     void *context;
 };
+
+// The start of a graph. A graph that is a slice of another shares the counts, which are kept by an open hash table.
+struct ggml_cgraph {
+    int capacity_and_lengths[3];
+    void *lists[4];
+    int32_t *use_counts;
+    size_t slots;
+    uint32_t *is_taken; // a bit for each slot
+    struct ggml_tensor **keys;
+};
+
+static inline int32_t ggml_node_get_use_count(struct ggml_cgraph *graph, int index) {
+    const struct ggml_tensor *node = ggml_graph_node(graph, index);
+    for (size_t tries = 0; tries < graph->slots; tries++) {
+        size_t slot = (((uintptr_t)node >> 4) + tries) % graph->slots;
+        if (!(graph->is_taken[slot / 32] >> slot % 32 & 1))
+            break;
+        if (graph->keys[slot] == node)
+            return graph->use_counts[slot];
+    }
+    return 0;
+}
 
 #endif

@@ -1,37 +1,19 @@
-// What ggml gives as tensors and Penrose's ops take in another way. The host works these out before each run.
+// What ggml gives as integers and Penrose's ops take in another form. The host works these out before each run:
+//
+//     ROPE                 positions, as the cosines and sines that pen_rope takes
+//     GET_ROWS, SET_ROWS   indices into a batch of matrices, as uint32 indices into all their rows
 #ifndef PG_FEED_H
 #define PG_FEED_H
 
 #include "region.h"
 
-typedef enum {
-    PG_FEED_ROWS,   // indices into a batch of matrices, as uint32 indices into all their rows
-    PG_FEED_ANGLES, // positions, as the cosines and sines that pen_rope takes
-    PG_FEED_MASK,   // a mask, as the position of its first row if it is causal, and else as a tensor
-} pg_feed_kind;
-
-// Requests are compared by their bytes, so that all layers share one feed.
-typedef struct {
-    pg_region *source, *divisors; // the second, which is optional, of RoPE's frequencies
-    size_t offset;                // of the view of `source`, in bytes
-    int64_t ne[GGML_MAX_DIMS];
-    size_t nb[GGML_MAX_DIMS];
-    int64_t served[GGML_MAX_DIMS]; // the shape of the table that is indexed, or of what is rotated
-    int32_t parameters[GGML_MAX_OP_PARAMS / sizeof(int32_t)];
-    size_t kind;
-} pg_feed_request;
-
-typedef enum {
-    PG_MASK_CAUSAL, // row i shows the columns up to some position + i
-    PG_MASK_BINARY, // each row shows some columns unchanged, and hides the rest
-    PG_MASK_OTHER,
-} pg_mask_kind;
-
-typedef struct {
-    pg_feed_request request;
-    pen_tensor *tensor; // of rows, angles or a binary mask
-    pg_mask_kind mask;  // when the graph was recorded
-    uint32_t variable;  // that has a causal mask's position
+typedef struct pg_feed {
+    int node;             // its place in the graph
+    size_t rows, cols;    // of `values`, which are floats for ROPE
+    size_t cache_columns; // if not 0, SET_ROWS writes whole columns of a matrix this wide, and `values` lists those
+    uint32_t *values;
+    pen_tensor *tensor;
+    const struct pg_feed *twin; // an earlier feed that must have the same values, and whose tensor serves for both
 } pg_feed;
 
 // The places of RoPE's parameters in a node.
@@ -48,12 +30,12 @@ enum {
     PG_ROPE_FIRST_COLUMN = 15, // in later versions of ggml
 };
 
-pen_tensor_spec pg_feed_spec(const pg_feed_request *request);
+// Computes `values` from the inputs that the node has now.
+pen_status pg_feed_fill(pg_card *card, pg_feed *feed, const ggml_tensor *node, pen_error *err);
 
-// Fills the tensor of a feed that has one.
-pen_status pg_feed_write(const pg_feed *feed, pen_error *err);
-
-// Sets `*position` for a causal mask.
-pg_mask_kind pg_feed_mask_kind(const pg_feed_request *request, uint32_t *position);
+static inline bool pg_feeds_agree(const pg_feed *a, const pg_feed *b) {
+    return a->rows == b->rows && a->cols == b->cols &&
+           !memcmp(a->values, b->values, a->rows * a->cols * sizeof *a->values);
+}
 
 #endif

@@ -6,18 +6,21 @@
 
 bool pg_claims(const ggml_tensor *node);
 
-pen_status pg_record_graph(pen_device *device, struct ggml_cgraph *graph, pg_recording *recording, pen_error *err);
+pen_status pg_record_graph(pg_card *card, struct ggml_cgraph *graph, pg_recording *recording, pen_error *err);
 
-// Takes over the next node, if it is `op` on `node` and a row or a tensor like it, and overwrites `node`: then nothing
-// else can need the value between them. Gives that other operand.
-const ggml_tensor *pg_absorb(pg_recorder *recorder, const ggml_tensor *node, enum ggml_op op, bool only_a_row);
+// Records a node's ops, and gives its values in ggml's order; or NULL, if it has stored them itself.
+typedef pen_tensor *pg_translator(pg_recorder *recorder, const ggml_tensor *node);
+
+// functions.c
+bool pg_is_function(const ggml_tensor *node);
+pg_translator pg_function;
 
 // products.c
-void pg_record_product(pg_recorder *recorder, const ggml_tensor *node);
 bool pg_claims_attention(const ggml_tensor *node);
-void pg_record_attention(pg_recorder *recorder, const ggml_tensor *node);
+pg_translator pg_product, pg_attention;
+pen_tensor *pg_load_mask(pg_recorder *recorder, const ggml_tensor *mask, const ggml_tensor *served);
 
-// Comes before any node is recorded: by attention's turn, its cache has been written and its mask may be overwritten.
-void pg_prepare_attention(pg_recorder *recorder, const ggml_tensor *node);
+// The form for a tensor that SET_ROWS writes: that of a KV cache, if the graph goes on to attend to it.
+pg_form pg_table_form(const pg_recorder *recorder, const ggml_tensor *node);
 
 #endif

@@ -1,12 +1,19 @@
 // What ggml loads: the list of devices, and each one's backend.
 #include <glob.h>
 
-#include "card.h"
 #include "nodes.h"
 
 #define CARD_FOLDER "/dev/tenstorrent/"
 
 static pg_list cards;
+
+pen_status pg_card_open(pg_card *card, pen_error *err) {
+    if (card->device)
+        return PEN_OK;
+    PG_TRY(pen_device_open(card->source, &card->device, err));
+    card->total_bytes = pen_device_free_bytes(card->device);
+    return PEN_OK;
+}
 
 // Backends
 
@@ -26,7 +33,7 @@ static enum ggml_status compute(ggml_backend_t backend, struct ggml_cgraph *grap
     pthread_mutex_unlock(&card->lock);
     if (status == PEN_OK)
         return GGML_STATUS_SUCCESS;
-    pg_card_report(card, &err);
+    pg_report(card, &err);
     return status == PEN_ERR_MEMORY ? GGML_STATUS_ALLOC_FAILED : GGML_STATUS_FAILED;
 }
 
@@ -49,7 +56,7 @@ static bool measure_memory(pg_card *card, size_t *free_bytes, size_t *total_byte
     *free_bytes = card->total_bytes - card->promised_bytes;
     pthread_mutex_unlock(&card->lock);
     if (!is_open)
-        pg_card_report(card, &err);
+        pg_report(card, &err);
     return is_open;
 }
 
@@ -113,12 +120,10 @@ static struct ggml_backend_reg registry = {
     .iface = {.get_name = registry_name, .get_device_count = count_devices, .get_device = get_device}};
 
 static pen_status add_card(const char *prefix, const char *name, size_t length, pen_error *err) {
-    pg_card *card = calloc(1, sizeof *card);
-    if (!card || asprintf(&card->source, "%s%.*s", prefix, (int)length, name) < 0) {
-        free(card);
-        return pg_no_memory(err);
-    }
-    snprintf(card->name, sizeof card->name, "Penrose%u", (unsigned)cards.count);
+    pg_card *card = pg_list_new(&cards, sizeof *card, err);
+    if (!card || asprintf(&card->source, "%s%.*s", prefix, (int)length, name) < 0)
+        return cards.count = 0, pg_no_memory(err);
+    snprintf(card->name, sizeof card->name, "Penrose%u", (unsigned)cards.count - 1);
     pthread_mutex_init(&card->lock, NULL);
     card->buffer_type = pg_buffer_type(card);
     card->entry = (struct ggml_backend_device){.iface = {.get_name = device_name,
@@ -132,7 +137,7 @@ static pen_status add_card(const char *prefix, const char *name, size_t length, 
                                                          .supports_buft = supports_buffer_type},
                                                .reg = &registry,
                                                .context = card};
-    return pg_list_add(&cards, card, err);
+    return PEN_OK;
 }
 
 // A comma that is followed by a setting, as in emu:columns=M,banks=M, is part of the name.

@@ -1,22 +1,23 @@
-// What the code for each op records with: operands in the shapes that it wants, results, and scratch tensors.
+// What the code for each op records with: operands in the shapes that it wants, and a place for its result.
 // After a failure every call here does nothing and gives NULL, so that the code reads straight through.
 #ifndef PG_RECORDER_H
 #define PG_RECORDER_H
 
 #include "recording.h"
 
+// The contents of a ggml tensor that the graph writes.
 typedef struct {
-    pen_device *device;
+    const ggml_tensor *root;
+    pen_tensor *tensor;
+    pg_region *region; // whose tensor that is, if the contents outlast the run
+} pg_contents;
+
+typedef struct {
+    pg_card *card;
     pg_recording *recording;
     struct ggml_cgraph *graph;
-    int next; // the first node that is not yet recorded
-
-    pg_list busy, idle; // scratch tensors: the node's own, and those that earlier nodes are done with
-    struct {
-        const ggml_tensor *tensor;
-        const pg_feed *feed;
-    } masks[PEN_MAX_VARIABLES]; // those that the host can read, each with a variable of the run
-    uint32_t variables;
+    int at;                   // the node that is being recorded
+    pg_list contents, values; // the values are freed before the first run, so that the compiler may fuse them away
     pen_status status;
     pen_error *err;
 } pg_recorder;
@@ -24,37 +25,54 @@ typedef struct {
 // Sets the status from `call`, which is made only if all is well so far. True if that still holds.
 #define PG_STEP(recorder, call) ((recorder)->status == PEN_OK && ((recorder)->status = (call)) == PEN_OK)
 
-// Records one of Penrose's ops.
-#define PG_DO(recorder, op, ...) \
-    (void)PG_STEP(recorder, op((recorder)->recording->program, __VA_ARGS__, (recorder)->err))
+// Records one of Penrose's ops, and gives its result: `out`, or a new value in fp32.
+#define PG_INTO(recorder, out, op, ...)                                                                          \
+    __extension__({                                                                                              \
+        pen_tensor *out_ = (out);                                                                                \
+        PG_STEP(recorder, op((recorder)->recording->program, out_, __VA_ARGS__, (recorder)->err)) ? out_ : NULL; \
+    })
+#define PG_OP(recorder, op, ...)                                                                               \
+    PG_INTO(recorder, pg_value(recorder, (pen_tensor_spec){.format = PEN_FP32, .infer = PEN_INFER_SHAPE}), op, \
+            __VA_ARGS__)
 
 #define PG_SHAPE(...) ((pen_tensor_spec){PEN_SHAPE(__VA_ARGS__)})
+#define PG_BATCHES(view) PG_SHAPE((view).full[3], (view).full[2], (view).full[1], (view).full[0])
 
-// The shape of a tensor as one matrix.
-pen_tensor_spec pg_rows_of(const ggml_tensor *tensor);
+// Some of a ggml tensor's values. The dimensions are in ggml's order, and strides count values.
+typedef struct {
+    const ggml_tensor *root;
+    size_t ne[GGML_MAX_DIMS], strides[GGML_MAX_DIMS], offset;
+    size_t full[GGML_MAX_DIMS]; // each dimension repeats up to this extent: as 0 1 0 1,
+    bool repeats_each;          // or else as 0 0 1 1
+    pg_form form;               // for the root, if it is not yet on the device
+} pg_view;
 
-// A tensor that lasts until the end of the node.
-pen_tensor *pg_scratch(pg_recorder *recorder, pen_tensor_spec spec);
-void pg_end_node(pg_recorder *recorder);
-void pg_end_graph(pg_recorder *recorder);
+pg_view pg_view_of(const ggml_tensor *tensor);
+pg_view pg_swapped(pg_view view, size_t a, size_t b);
 
-// The region that holds a tensor, on the device. If it was not yet there, it takes `form`.
-pg_region *pg_use(pg_recorder *recorder, const ggml_tensor *tensor, pg_form form);
+static inline bool pg_has_work(const ggml_tensor *node) {
+    return node->op != GGML_OP_NONE && node->op != GGML_OP_VIEW && node->op != GGML_OP_RESHAPE &&
+           node->op != GGML_OP_PERMUTE && node->op != GGML_OP_TRANSPOSE && !ggml_is_empty(node);
+}
 
-// The values of any view, in ggml's order, in a given shape. This copies only if no region is that already.
-pen_tensor *pg_load(pg_recorder *recorder, const ggml_tensor *tensor, pen_tensor_spec shape);
+// Not if it lies in a branch that ggml_build_forward_select left out.
+static inline bool pg_is_computed(const ggml_tensor *node) {
+    return pg_has_work(node) && node->flags & GGML_TENSOR_FLAG_COMPUTE;
+}
 
-// The same, as one matrix, of `tensor` repeated to the size of `whole`.
-pen_tensor *pg_load_repeated(pg_recorder *recorder, const ggml_tensor *tensor, const ggml_tensor *whole);
+pen_tensor *pg_value(pg_recorder *recorder, pen_tensor_spec spec);
 
-// The matrix that takes a node's values. Load the operands first, since it may lie over them.
-pen_tensor *pg_result(pg_recorder *recorder, const ggml_tensor *node, size_t cols, pg_form form);
+// A view's values, in a given shape, or as one matrix.
+pen_tensor *pg_load(pg_recorder *recorder, pg_view view, pen_tensor_spec shape);
+pen_tensor *pg_load_rows(pg_recorder *recorder, pg_view view);
 
-// Notes that the program writes to a region.
-void pg_write(pg_recorder *recorder, pg_region *region);
+// Puts as many values in a view's place. They may have any shape.
+void pg_store(pg_recorder *recorder, pg_view view, pen_tensor *values);
 
-// `served` is the table that `source` indexes, the RoPE node whose positions it has, or NULL for a mask.
-const pg_feed *pg_feed_for(pg_recorder *recorder, pg_feed_kind kind, const ggml_tensor *source,
-                           const ggml_tensor *served);
+// The root of a view, for an op to change in place and then pass to pg_store.
+pg_contents *pg_open(pg_recorder *recorder, pg_view view);
+
+// The tensor of a new feed for the current node; `feed` has its size.
+pen_tensor *pg_add_feed(pg_recorder *recorder, pg_feed feed);
 
 #endif

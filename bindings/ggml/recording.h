@@ -2,7 +2,6 @@
 #ifndef PG_RECORDING_H
 #define PG_RECORDING_H
 
-#include "card.h"
 #include "feed.h"
 
 typedef struct pg_node_key pg_node_key;
@@ -11,7 +10,7 @@ typedef struct {
     pen_program *program;
     pg_node_key *keys; // of the graph's nodes
     int nodes;
-    pg_list reads;  // the regions that must be live before a run
+    pg_list reads;  // the regions that a run reads
     pg_list writes; // the regions that a run writes, in order
     pg_list feeds;
 } pg_recording;

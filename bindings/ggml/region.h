@@ -1,66 +1,58 @@
-// ggml thinks of a buffer as bytes, and the device holds tiles. So a buffer is a range of made-up addresses, and each
-// ggml tensor that has been written there is a region: a matrix on the device, bytes on the host, or both. Regions are
-// found by address alone, since tensors that arrive over RPC have no other identity.
+// ggml thinks of a buffer as bytes, and the device holds tiles. So a buffer is host memory, whose pages cost nothing
+// until they are touched, and a region is the device's copy of one ggml tensor in it: a write-back cache. Regions are
+// found by address, since tensors that arrive over RPC have no other identity.
 #ifndef PG_REGION_H
 #define PG_REGION_H
 
 #include "common.h"
 
-typedef struct {
-    pen_device *device;
-    pg_list regions;
-    uint8_t blank; // every byte that was not written since the buffer was cleared
-} pg_space;
-
-// How a region lies on the device. Its first use decides.
 typedef enum {
-    PG_PLAIN,  // fp32, or bf16 if that is its type
-    PG_NARROW, // bf16, for values that attention rounds to that anyway
-    PG_CACHE,  // bf16 tiles
-    PG_WEIGHT, // transposed, as the right operand of a product
+    PG_PLAIN,            // fp32, or bf16 if that is its type
+    PG_CONSTANT,         // the same, for a model's weights. No program writes this form or the next
+    PG_WEIGHT,           // transposed, as the right operand of a product
+    PG_CACHE,            // bf16 tiles, as attention reads them
+    PG_TRANSPOSED_CACHE, // the same, of values that ggml keeps with a column for each token
+    PG_FUSED_AWAY,       // no tensor, only a mark that the host's bytes are not this result
 } pg_form;
 
 typedef struct {
-    pg_space *space;
-    uintptr_t address;
-    size_t bytes, rows, cols; // the values in ggml's order are this matrix in row-major order
-    enum ggml_type type;
-    bool is_result; // of a node; else the host wrote it, or it is blank
-    bool live;      // nothing has been written over it
-    uint32_t users; // the recordings that name it
-
+    ggml_tensor root;
     pg_form form;
+    size_t rows, cols; // the values in ggml's order are this matrix in row-major order
     pen_tensor *tensor;
-    bool uploaded; // `tensor` is up to date
-    uint8_t *host; // ggml's bytes, if they are up to date. With neither, the region is blank
+    uint32_t users;  // the recordings that name it
+    bool is_current; // `tensor` is up to date
+    bool is_dirty;   // and the host's bytes are not
+    bool is_frozen;  // once the host changes such a region, another takes its place
 } pg_region;
 
-// Whether values of this type can go to the device.
-bool pg_type_is_float(enum ggml_type type);
+static inline bool pg_is_transposed(const pg_region *region) {
+    return region->form == PG_WEIGHT || region->form == PG_TRANSPOSED_CACHE;
+}
+
+static inline bool pg_is_cache(pg_form form) {
+    return form == PG_CACHE || form == PG_TRANSPOSED_CACHE;
+}
 
 pen_format pg_weight_format(enum ggml_type type);
 
-// The live region that holds `tensor`, or else a blank one for the whole of the tensor that it views.
-pen_status pg_region_find(const ggml_tensor *tensor, pg_region **region, pen_error *err);
+// The region of that form and width for a tensor that is no view, which is made if there is none. With no `cols`, the
+// form is only a wish: a KV cache stays one, and what the device has written is read as it lies.
+pen_status pg_region_find(pg_card *card, const ggml_tensor *root, pg_form form, size_t cols, pg_region **region,
+                          pen_error *err);
 
-// A region for new contents of a whole tensor, made live. Equal requests give the same region, which is what lets
-// recordings be replayed, and lets layers share memory as ggml's allocator meant them to.
-pen_status pg_region_for_input(const ggml_tensor *tensor, pg_region **region, pen_error *err);
-pen_status pg_region_for_result(const ggml_tensor *tensor, size_t cols, pg_form form, pg_region **region,
-                                pen_error *err);
+// Fails if the last run that computed the tensor did not keep it.
+pen_status pg_check_kept(const pg_card *card, const ggml_tensor *tensor, pen_error *err);
 
-// Brings the device's copy up to date. `form` counts only the first time.
-pen_status pg_region_upload(pg_region *region, pg_form form, pen_error *err);
+// Before a run that reads the region, and after one that writes it.
+pen_status pg_region_upload(pg_card *card, pg_region *region, pen_error *err);
+pen_status pg_region_written(pg_card *card, pg_region *region, pen_error *err);
 
-// Brings the host's copy up to date.
-pen_status pg_region_download(pg_region *region, pen_error *err);
+// Before the host reads a range of bytes, and before it writes them.
+pen_status pg_fetch(pg_card *card, const void *start, size_t bytes, pen_error *err);
+pen_status pg_invalidate(pg_card *card, const void *start, size_t bytes, pen_error *err);
 
-// Notes that the device writes the region.
-void pg_region_written(pg_region *region);
-
-void pg_space_clear(pg_space *space, uint8_t blank);
-
-// Frees the regions that are neither live nor used.
-void pg_space_collect(pg_space *space);
+// Frees the regions that are out of date and that no recording names.
+void pg_collect_regions(pg_card *card);
 
 #endif

@@ -100,8 +100,9 @@ static void match_products(pen_graph *graph, pen_instruction *root) {
         return;
     const pen_node *product = &found.product->node;
     const pen_tensor *keys = product->in[PEN_MATMUL_RIGHT_INPUT];
-    // Attention rounds its queries to bf16, which the product would not.
-    if (product->in[PEN_MATMUL_LEFT_INPUT]->spec.format == PEN_FP32 || keys->spec.rank < 2)
+    // Attention rounds its queries to bf16, which the product would not, unless it asked only for the keys' precision.
+    bool may_round = product->matmul.options.fidelity == PEN_FIDELITY_WEIGHTS;
+    if ((product->in[PEN_MATMUL_LEFT_INPUT]->spec.format == PEN_FP32 && !may_round) || keys->spec.rank < 2)
         return;
     if (!product->matmul.options.transpose_right)
         keys = add_transpose(graph, root, keys);

@@ -1,6 +1,7 @@
 """An unmodified llama.cpp with the plug-in, against its own CPU backend, on tiny random models."""
 
 import contextlib
+import itertools
 import json
 import os
 import re
@@ -10,20 +11,15 @@ import sys
 import time
 import urllib.request
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import numpy as np
 import pytest
+from installed import NEEDED, PLUGIN, ROOT, TOOLS
 
-ROOT = Path(__file__).resolve().parents[3]
 sys.path.append(str(ROOT / "tests/cli"))
 import tiny_model  # noqa: E402
 
-BUILD = Path(os.environ.get("PENROSE_BUILD", ROOT / "build")).resolve()
-PLUGIN = BUILD / "lib/libggml-penrose.so"
-FOUND = PLUGIN.exists() and re.search(r"^PENROSE_GGML:\w+=(.+)", (BUILD / "CMakeCache.txt").read_text(), re.MULTILINE)
-TOOLS = Path(FOUND[1]) / "bin" if FOUND else None
-pytestmark = pytest.mark.skipif(not (TOOLS and TOOLS.is_dir()), reason="PENROSE_GGML names no installed llama.cpp")
+pytestmark = NEEDED
 
 ENVIRONMENT = os.environ | {"GGML_BACKEND_PATH": str(PLUGIN), "PENROSE_DEVICE": "emu,emu:p100", "OMP_NUM_THREADS": "1"}
 CPU, ONE_CARD, TWO_CARDS = (["--device", name, "-ngl", "99"] for name in ("none", "Penrose0", "Penrose0,Penrose1"))
@@ -32,6 +28,34 @@ CONFIGS = {
     "llama": tiny_model.LLAMA | WHOLE_TILES,
     "odd_sizes": tiny_model.LLAMA,
     "qwen3": tiny_model.CONFIGS["qwen3"] | WHOLE_TILES | {"head_dim": 64},
+    "mixtral": tiny_model.LLAMA | WHOLE_TILES,
+    "mamba": tiny_model.LLAMA | WHOLE_TILES | {"model_type": "mamba"},
+}
+# The keys of a file that is no plain transformer, and the shapes that replace those of each layer's parts.
+VARIANTS = {
+    "mixtral": (
+        {"expert_count": 4, "expert_used_count": 2},
+        ("mlp",),
+        {"ffn_gate_inp.weight": (4, 96), "ffn_down_exps.weight": (4, 96, 128)}
+        | dict.fromkeys(["ffn_gate_exps.weight", "ffn_up_exps.weight"], (4, 128, 96)),
+    ),
+    "mamba": (
+        {"ssm.conv_kernel": 4, "ssm.inner_size": 192, "ssm.state_size": 16, "ssm.time_step_rank": 8},
+        ("mlp", "self_attn", "post_attention"),
+        {
+            "ssm_in.weight": (384, 96),
+            "ssm_conv1d.weight": (192, 4),
+            "ssm_conv1d.bias": (192,),
+            "ssm_x.weight": (40, 192),
+        }
+        | {
+            "ssm_dt.weight": (192, 8),
+            "ssm_dt.bias": (192,),
+            "ssm_a": (192, 16),
+            "ssm_d": (192,),
+            "ssm_out.weight": (96, 192),
+        },
+    ),
 }
 
 
@@ -49,8 +73,14 @@ def succeed(tool, *arguments, **options):
 
 def write_model(folder, name="llama", kind="F32"):
     config = CONFIGS[name]
-    plain = tiny_model.write_gguf(folder / "plain.gguf", config, tiny_model.weights_for(config))
-    settings = {"context_length": 2048, "attention.value_length": config["head_dim"]}
+    keys, replaced, shapes = VARIANTS.get(name, ({}, (), {}))
+    weights = {k: w for k, w in tiny_model.weights_for(config).items() if not any(part in k for part in replaced)}
+    random = np.random.default_rng(1)
+    for layer, (part, shape) in itertools.product(range(config["num_hidden_layers"]), shapes.items()):
+        values = random.standard_normal(shape, np.float32) * shape[-1] ** -0.5
+        weights[f"blk.{layer}.{part}"] = -np.abs(values) if part == "ssm_a" else values
+    plain = tiny_model.write_gguf(folder / "plain.gguf", config, weights)
+    settings = {"context_length": 2048, "attention.value_length": config["head_dim"]} | keys
     options = [f for key, n in settings.items() for f in ("--override-kv", f"{config['model_type']}.{key}=int:{n}")]
     succeed("llama-quantize", "--pure", *options, plain, folder / "model.gguf", kind, 1)
     return ["-m", folder / "model.gguf", "-t", 1, "-fit", "off"]
@@ -82,19 +112,39 @@ def predict(folder, *options):
         ("llama", "F32", "-b 128 -kvu"),  # and sharing one
         ("llama", "F32", "-b 128 -ub 16"),  # and taking turns
         ("llama", "F32", "-b 64 -fa off"),
+        ("llama", "BF16", "-b 64 -ub 1 -fa off"),
+        ("llama", "BF16", "-b 128 -fa off"),
+        ("llama", "BF16", "-b 64 -ub 24 -fa on -ctk q8_0 -ctv q8_0"),
+        ("llama", "BF16", "-b 64 -ub 24 -fa off -ctk f32 -ctv f32"),
         ("llama", "Q8_0", "-b 64"),
         ("llama", "Q4_0", "-b 64"),
         ("odd_sizes", "F32", "-b 64 -ub 24"),
         ("qwen3", "F32", "-b 64 -ub 24"),
+        ("mixtral", "F32", "-b 64 -ub 24 -fa off -ctk f32 -ctv f32"),  # so that no rounding picks another expert
+        ("mamba", "F32", "-b 64 -ub 24"),
+        ("mamba", "F32", "-b 128 -ub 16"),
     ],
 )
 def test_every_prediction_is_near_the_cpus(name, kind, options, tmp_path):
     common = [*write_model(tmp_path, name, kind), *options.split()]
     expected, _ = predict(tmp_path, *CPU, *common)
     found, log = predict(tmp_path, *ONE_CARD, *common)
-    assert "graph splits = 2\n" in log
-    # With quantized weights the CPU rounds the activations to 8 bits.
-    assert np.abs(found - expected).max() < (0.5 if kind.startswith("Q") else 0.2) < expected.std() / 2
+    assert ("graph splits = 2\n" in log) == (name not in VARIANTS)
+    # With quantized weights or keys, the CPU rounds the other operand to 8 bits.
+    assert (
+        np.abs(found - expected).max()
+        < (0.5 if kind.startswith("Q") or "q8_0" in options else 0.2)
+        < expected.std() / 2
+    )
+
+
+@pytest.mark.parametrize("attention", [1, 0])
+def test_a_token_is_fused_and_keeps_only_its_outputs(attention, tmp_path):
+    options = [*write_model(tmp_path, kind="Q4_0")[:4], "-fa", attention, "-p", 0, "-n", 1, "-r", 1]
+    _, log = succeed("llama-bench", *ONE_CARD, *options, env={"PENROSE_PRINT_GRAPHS": "1"})
+    listing = log.split("est. us")[-1]
+    assert listing.count("attention(") == 3
+    assert len(re.findall(r"\.\d  t\d+ ", listing)) == 2  # the logits, and the norm before them
 
 
 def test_two_cards_give_the_bits_of_one(model, tmp_path):
