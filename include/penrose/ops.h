@@ -6,10 +6,12 @@
 
 #include "penrose/ops/attention.h"
 #include "penrose/ops/elementwise.h"
+#include "penrose/ops/indexing.h"
 #include "penrose/ops/layout.h"
 #include "penrose/ops/matmul.h"
 #include "penrose/ops/ranking.h"
 #include "penrose/ops/recurrent.h"
+#include "penrose/ops/reductions.h"
 #include "penrose/ops/rope_angles.h"
 #include "penrose/ops/rows.h"
 

@@ -7,6 +7,9 @@
 #define PEN_OP_RULE(name, rule, traits) pen_inference pen_infer_##rule;
 PEN_OPS(PEN_OP_RULE) // NOLINT(readability-redundant-declaration): ops share rules
 
+// As the input, but for a last dimension of 1.
+pen_inference pen_infer_row_values;
+
 // The format of a float result: fp32 if the operand is, and else bf16.
 static inline pen_format pen_result_format(const pen_tensor *operand) {
     return operand->spec.format == PEN_FP32 ? PEN_FP32 : PEN_BF16;

@@ -35,12 +35,21 @@ enum {
     OP(layer_norm,       like_input,     0)                   \
     OP(softmax,          like_input,     0)                   \
     OP(masked_softmax,   like_input,     0)                   \
-    OP(reduce,           row_values,     0)                   \
+    OP(reduce,           reduce,         0)                   \
+    OP(cumsum,           cumsum,         PEN_WANTS_ROWS)      \
     OP(top_k,            top_k,          PEN_WANTS_ROWS)      \
     OP(argmax,           row_indices,    PEN_WANTS_ROWS)      \
     OP(sample,           row_indices,    PEN_WANTS_ROWS)      \
     OP(copy,             copy,           0)                   \
     OP(view,             view,           0)                   \
+    OP(flip,             same_values,    0)                   \
+    OP(pad,              pad,            0)                   \
+    OP(concatenate,      concatenate,    0)                   \
+    OP(count,            nothing,        0)                   \
+    OP(index_select,     index_select,   PEN_READS_SOME_ROWS) \
+    OP(gather,           gather,         PEN_WANTS_ROWS)      \
+    OP(scatter,          same_values,    PEN_WANTS_ROWS)      \
+    OP(scatter_add,      same_values,    PEN_WANTS_ROWS)      \
     OP(embedding,        embedding,      PEN_READS_SOME_ROWS) \
     OP(take_rows,        take_rows,      PEN_READS_SOME_ROWS) \
     OP(put_rows,         nothing,        0)                   \

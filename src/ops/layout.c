@@ -1,9 +1,12 @@
 // The ops that move values without computing on them.
+#include <math.h>
+
 #include "ops/copy_plan.h"
 #include "ops/op.h"
 #include "ops/strided.h"
 
 _Static_assert((int)PEN_MAX_RANK == (int)PEN_COPY_DIGITS, "the kernel must take any view");
+_Static_assert((int)PEN_MOST_JOINED == (int)PEN_COPY_SOURCES, "and as many tensors as a node joins");
 
 static uint64_t count_values(const pen_tensor *tensor) {
     return pen_spec_values(&tensor->spec);
@@ -50,6 +53,63 @@ pen_status pen_lower_copy_strided(pen_steps *steps, pen_tensor *out, const pen_t
     if (pen_strided_is_reshape(view, count_values(in)) && pen_op_same_shape(out, in))
         return pen_lower_copy(steps, out, in, err);
     return copy_view("copy_strided", steps, out, in, view, err);
+}
+
+pen_status pen_lower_reshape(pen_steps *steps, pen_tensor *out, const pen_tensor *in, pen_error *err) {
+    pen_strided whole = pen_strided_of(&in->spec);
+    return pen_lower_copy_strided(steps, out, in, &whole, err);
+}
+
+pen_status pen_lower_flip(pen_steps *steps, pen_tensor *out, const pen_tensor *in, uint32_t flipped, pen_error *err) {
+    pen_strided whole = pen_strided_of(&in->spec);
+    pen_copy_args args = {0};
+    for (uint32_t dim = whole.rank; dim--;) {
+        int64_t stride = (int64_t)whole.strides[dim];
+        args.offset += flipped >> dim & 1 ? (whole.shape[dim] - 1) * stride : 0;
+        pen_copy_add_digit(&args, whole.shape[dim], flipped >> dim & 1 ? -stride : stride);
+    }
+    return pen_copy_record("flip", steps, out, &in, 1, args, err);
+}
+
+// A word of copies of the value, as a tensor of that format stores it.
+static pen_status fill_word(pen_format format, double value, uint32_t *word, pen_error *err) {
+    if (pen_is_index_format(format)) {
+        double least = format == PEN_INT32 ? INT32_MIN : 0;
+        if (value != trunc(value) || value < least || value >= least + 0x1p32)
+            return pen_fail(err, PEN_ERR_RANGE, "pad: %s cannot hold %g", pen_format_name(format), value);
+        *word = (uint32_t)(int64_t)value;
+        return PEN_OK;
+    }
+    float single = format == PEN_BOOL ? (float)(value != 0) : (float)value, twice[] = {single, single};
+    return format == PEN_FP32 ? pen_convert(twice, PEN_FP32, word, PEN_FP32, 1, err)
+                              : pen_convert(twice, PEN_FP32, word, PEN_BF16, 2, err);
+}
+
+pen_status pen_lower_pad(pen_steps *steps, pen_tensor *out, const pen_tensor *in, const pen_padding *padding,
+                         pen_error *err) {
+    pen_copy_args args = {0};
+    PEN_TRY(fill_word(pen_op_element_format(in), padding->value, &args.fill, err));
+    int64_t stride = 1;
+    for (uint32_t back = 0; back < in->spec.rank; stride *= (int64_t)pen_op_extent(in, back++)) {
+        pen_copy_digit *digit = pen_copy_add_digit(&args, pen_op_extent(out, back), stride);
+        digit->begin = PEN_MAX(padding->before[back], 0);
+        digit->end -= PEN_MAX(padding->after[back], 0);
+        args.offset -= (uint32_t)padding->before[back] * (uint32_t)stride;
+    }
+    return pen_copy_record("pad", steps, out, &in, 1, args, err);
+}
+
+pen_status pen_lower_concatenate(pen_steps *steps, pen_tensor *out, const pen_tensor *const *parts, uint32_t count,
+                                 uint32_t back, pen_error *err) {
+    pen_copy_args args = {.mode = PEN_COPY_JOINS, .special = back};
+    int64_t stride = 1;
+    for (uint32_t i = 0; i < parts[0]->spec.rank; i++) {
+        pen_copy_add_digit(&args, pen_op_extent(out, i), stride);
+        stride *= i == back ? 1 : (int64_t)pen_op_extent(out, i);
+    }
+    for (uint32_t i = 0, end = 0; i < count; i++)
+        args.sources[i].end = end += pen_op_extent(parts[i], back);
+    return pen_copy_record("concatenate", steps, out, parts, count, args, err);
 }
 
 // Cuts each head of `in`, or pads it with zeros, to the width that it has in `out`.

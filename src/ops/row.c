@@ -1,6 +1,4 @@
 // The ops that measure each row and then make its result: norms, softmax and reductions.
-#include <math.h>
-
 #include "device/kernels/rows/row.h"
 
 #include <math.h>
@@ -242,9 +240,10 @@ pen_status pen_lower_masked_softmax(pen_steps *steps, pen_tensor *out, const pen
 
 pen_status pen_lower_reduce(pen_steps *steps, pen_tensor *out, const pen_tensor *in, pen_reduction reduction,
                             pen_error *err) {
-    PEN_TRY(PEN_OP_CHECK_FLOATS("reduce", err, out, in));
-    if (reduction > PEN_MAXIMUM)
-        return pen_fail(err, PEN_ERR_ARGUMENT, "reduce: there is no reduction %u", reduction);
+    if (pen_is_index_format(in->spec.format))
+        return pen_lower_integer_reduction(steps, out, in, reduction, err);
+    if (in->spec.format != PEN_BOOL) // which is stored as bf16
+        PEN_TRY(PEN_OP_CHECK_FLOATS("reduce", err, out, in));
     if (out->tiles.cols != 1 || !pen_op_same_from(out, in, PEN_ROWS))
         return pen_fail(err, PEN_ERR_ARGUMENT, "reduce: %s is not one value for each row of %s", PEN_SHAPE_OF(out),
                         PEN_SHAPE_OF(in));

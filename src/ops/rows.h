@@ -1,7 +1,8 @@
-// The steps for the ops of penrose/ops/rows.h.
+// The steps for the ops of penrose/ops/rows.h and penrose/ops/reductions.h, along the last dimension.
 #ifndef PEN_OPS_ROWS_H
 #define PEN_OPS_ROWS_H
 
+#include "penrose/ops/reductions.h"
 #include "penrose/ops/rows.h"
 #include "runtime/steps.h"
 
@@ -16,5 +17,11 @@ pen_status pen_lower_masked_softmax(pen_steps *steps, pen_tensor *out, const pen
                                     float scale, pen_error *err);
 pen_status pen_lower_reduce(pen_steps *steps, pen_tensor *out, const pen_tensor *in, pen_reduction reduction,
                             pen_error *err);
+
+pen_status pen_lower_cumsum(pen_steps *steps, pen_tensor *out, const pen_tensor *in, pen_error *err);
+
+// The part of pen_lower_reduce for the sum, the maximum or the minimum of int32 or uint32.
+pen_status pen_lower_integer_reduction(pen_steps *steps, pen_tensor *out, const pen_tensor *in, pen_reduction reduction,
+                                       pen_error *err);
 
 #endif

@@ -278,7 +278,7 @@ static void mismatches_are_refused(void **state) {
     REFUSED(PEN_ERR_ARGUMENT, "not heads of 20", pen_rms_norm_heads(program, t, t, v, 0, &err));
     REFUSED(PEN_ERR_ARGUMENT, "the output is 20", pen_softmax(program, v, t, &err));
     REFUSED(PEN_ERR_ARGUMENT, "20 mask", pen_masked_softmax(program, t, t, v, 1, &err));
-    REFUSED(PEN_ERR_ARGUMENT, "one value for each row", pen_reduce(program, v, t, PEN_SUM, &err));
+    REFUSED(PEN_ERR_ARGUMENT, "the result is 3x1", pen_reduce(program, v, t, PEN_SUM, &err));
     VALUES_FREE(&x, &vector);
 }
 

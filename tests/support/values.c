@@ -8,7 +8,8 @@
 
 // Indices cross as uint32, in the floats' place.
 static pen_matrix matrix_of(const values *v) {
-    pen_format format = v->tensor->spec.format == PEN_UINT32 ? PEN_UINT32 : PEN_FP32;
+    pen_format stored = v->tensor->spec.format,
+               format = stored == PEN_UINT32 || stored == PEN_INT32 || stored == PEN_BOOL ? stored : PEN_FP32;
     return (pen_matrix){v->at, format, v->batches * v->rows, v->cols, (ptrdiff_t)v->cols, 1};
 }
 
@@ -33,17 +34,23 @@ static values with_padding(const values *v, pen_tensor *tensor) {
     return (values){tensor, calloc(count, sizeof(float)), v->batches, tensor->tiles.rows, tensor->tiles.cols, count};
 }
 
+// Integers and bools pass through `at` in their own format. Bools are bytes, so they widen from the last on.
 void values_download(values *v) {
     pen_matrix matrix = matrix_of(v);
     EXPECT_OK(pen_tensor_read(v->tensor, &matrix, &err));
-    for (size_t i = 0; i < v->count && matrix.format == PEN_UINT32; i++)
-        v->at[i] = (float)pen_f32_bits(v->at[i]);
+    for (size_t i = v->count; i-- && matrix.format != PEN_FP32;) {
+        uint32_t bits = matrix.format == PEN_BOOL ? ((uint8_t *)v->at)[i] : pen_f32_bits(v->at[i]);
+        v->at[i] = matrix.format == PEN_INT32 ? (float)(int32_t)bits : (float)bits;
+    }
 }
 
 void values_upload(values *v) {
     pen_matrix matrix = matrix_of(v);
-    for (size_t i = 0; i < v->count && matrix.format == PEN_UINT32; i++)
-        v->at[i] = pen_f32_from_bits((uint32_t)v->at[i]);
+    for (size_t i = 0; i < v->count && matrix.format != PEN_FP32; i++)
+        if (matrix.format == PEN_BOOL)
+            ((uint8_t *)v->at)[i] = v->at[i] != 0;
+        else
+            v->at[i] = pen_f32_from_bits((uint32_t)(int64_t)v->at[i]);
     EXPECT_OK(pen_tensor_write(v->tensor, &matrix, &err));
     values_download(v);
 }

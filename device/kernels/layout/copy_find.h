@@ -75,9 +75,11 @@ PEN_INLINE void find_origin(const pen_copy_args *args, uint32_t number, index_re
             scale = source->end - begin;
         } else if (d == special && args->mode == PEN_COPY_INDEXED) {
             o->room[d] = 0;
-            value = checked_index(read_index(indices, value), source->end, args->wraps);
+            value = read_index(indices, value);
+            resolve_index(&value, source->end, args->wraps);
         } else if (d == special) {
-            value = checked_index(pen_evaluate(args->first) + value, source->end, false);
+            value += pen_evaluate(args->first);
+            resolve_index(&value, source->end, false);
             o->room[d] = pen_min(o->room[d], source->end - 1 - value);
         }
         picked += value * stride;

@@ -41,16 +41,23 @@ PEN_FUNCTION uint32_t read_index(index_reader *reader, uint32_t number) {
     return PEN_WORD(tile.address + value_offset(tile.layout, row_in_tile, col % PEN_TILE_WIDTH));
 }
 
-// The place that an index names among `extent`. One that names none fails the run, and gives 0.
-PEN_INLINE uint32_t checked_index(uint32_t index, uint32_t extent, bool wraps) {
-    bool is_negative = wraps && (int32_t)index < 0;
-    if (index + (is_negative ? extent : 0) < extent)
-        return index + (is_negative ? extent : 0);
-    if (is_negative)
+PEN_OUTLINE void refuse_index(uint32_t index, bool wraps) {
+    if (wraps && (int32_t)index < 0)
         pen_kernel_fail("an index is out of range: its dimension has no row minus", -index);
     else
         pen_kernel_fail("an index is out of range: its dimension has no row", index);
-    return 0;
+}
+
+// Turns an index into a place among `extent`. If `wraps`, a negative one counts from the end. One that is out of range
+// fails the run and becomes 0.
+PEN_INLINE bool resolve_index(uint32_t *index, uint32_t extent, bool wraps) {
+    if (__builtin_expect(*index < extent, true))
+        return true;
+    bool is_valid = wraps && *index >= -extent;
+    if (!is_valid)
+        refuse_index(*index, wraps);
+    *index = is_valid ? *index + extent : 0;
+    return is_valid;
 }
 
 #endif

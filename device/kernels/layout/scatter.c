@@ -1,40 +1,39 @@
-// Writes each row of a matrix to the row of a table that its index names.
-#include "device/kernels/layout/scatter.h"
-#include "device/lib/kernel.h"
+// The output is the input, and then out[row][indices[row][col]] takes or adds source[row][col]. The core that owns a
+// segment goes through all of its row's indices in order, so duplicates give the same bits on any board.
+#include "device/kernels/layout/segment_kernel.h"
 
-PEN_INLINE uint32_t first_col(const pen_scatter_args *args, uint32_t item) {
-    return item % args->row_pages * args->page_tiles;
-}
-
-PEN_INLINE uint32_t tiles_from(const pen_scatter_args *args, uint32_t col) {
-    return pen_min(args->page_tiles, pen_tiles_across(&args->from) - col);
-}
-
-PEN_READER void scatter_read(const pen_scatter_args *args) {
-    PEN_FOR_MY_ITEMS (item, pen_scatter_pages(args)) {
-        uint32_t from = item / args->row_pages, col = first_col(args, item);
-        pen_fill_page(PEN_SCATTER_INDICES, &args->indices, 0,
-                      from * PEN_LAYOUT_HEIGHT(args->from.layout) / PEN_TILE_WIDTH, 1);
-        pen_fill_page(PEN_SCATTER_ROWS, &args->from, from, col, tiles_from(args, col));
+PEN_INLINE void scatter_row(const pen_scatter_args *args, group g, group part, uint32_t row) {
+    pen_tile out = row_in(PEN_SEGMENT_OUT, g, row), source = row_in(PEN_SEGMENT_SOURCE, part, row);
+    const uint32_t *indices = VALUES_OF(uint32_t, row_in(PEN_SEGMENT_INDICES, part, row));
+    uint32_t extent = args->out.cols, mode = args->mode;
+    bool halves = has_halves(&args->out), wraps = args->wraps;
+    for (uint32_t i = 0; i < part.cols; i++) {
+        uint32_t index = indices[i];
+        if (!resolve_index(&index, extent, wraps) || (index -= g.col) >= g.cols)
+            continue;
+        if (halves) {
+            VALUES_OF(uint16_t, out)[index] = VALUES_OF(uint16_t, source)[i];
+            continue;
+        }
+        uint32_t *to = VALUES_OF(uint32_t, out) + index, value = VALUES_OF(uint32_t, source)[i];
+        *to = mode == PEN_SCATTER_STORES        ? value
+              : mode == PEN_SCATTER_ADDS_FLOATS ? add_floats(*to, value)
+                                                : *to + value;
     }
 }
 
 PEN_WRITER void scatter_write(const pen_scatter_args *args) {
-    uint32_t height = PEN_LAYOUT_HEIGHT(args->table.layout);
-    PEN_FOR_MY_ITEMS (item, pen_scatter_pages(args)) {
-        pen_tile indices = pen_cb_wait(PEN_SCATTER_INDICES), page = pen_cb_wait(PEN_SCATTER_ROWS);
-        uint32_t from = item / args->row_pages, col = first_col(args, item);
-        uint32_t first = from * pen_tile_height(page) % PEN_TILE_WIDTH;
-        pen_fence();
-        for (uint32_t row = 0; row < pen_real_rows(&args->from, from); row++) {
-            uint32_t to = PEN_WORD(indices.address + (first + row) * sizeof(uint32_t));
-            if (to < args->table.rows)
-                pen_write_row(&args->table, to / height, col, to % height, page, row, tiles_from(args, col));
-            else
-                pen_kernel_fail("the matrix has no row", to);
+    PEN_FOR_MY_ITEMS (number, pen_segment_groups(&args->segments)) {
+        group g = find_group(&args->segments, number);
+        read_group(PEN_SEGMENT_OUT, &args->in, g);
+        for (group part = {g.row, g.rows, 0, 0}; (part.cols = pen_min(args->index_cols, args->indices.cols - part.col));
+             part.col += part.cols) {
+            read_group(PEN_SEGMENT_INDICES, &args->indices, part);
+            read_group(PEN_SEGMENT_SOURCE, &args->source, part);
+            pen_wait_reads();
+            for (uint32_t row = 0; row < g.rows; row++)
+                scatter_row(args, g, part, row);
         }
-        pen_wait_sent();
-        pen_cb_pop(PEN_SCATTER_ROWS);
-        pen_cb_pop(PEN_SCATTER_INDICES);
+        write_group(&args->out, g);
     }
 }

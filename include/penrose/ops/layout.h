@@ -45,16 +45,22 @@ PEN_API pen_status pen_slice(pen_program *program, pen_tensor *out, const pen_te
 PEN_API pen_status pen_broadcast(pen_program *program, pen_tensor *out, const pen_tensor *in, const int64_t *shape,
                                  uint32_t rank, pen_error *err);
 
-// Row i of `out` becomes row indices[i] of `table`, or row first + i. `table` is one matrix, and `indices` is uint32
-// and has the shape of `out` less its last dimension. A row that the table lacks fails the run.
-PEN_API pen_status pen_embedding(pen_program *program, pen_tensor *out, const pen_tensor *table,
-                                 const pen_tensor *indices, pen_error *err);
-PEN_API pen_status pen_take_rows(pen_program *program, pen_tensor *out, const pen_tensor *table, pen_number first,
-                                 pen_error *err);
+// Reverses `count` dimensions, or all if `dims` is NULL.
+PEN_API pen_status pen_flip(pen_program *program, pen_tensor *out, const pen_tensor *in, const int32_t *dims,
+                            uint32_t count, pen_error *err);
 
-// Row indices[i] of `table` becomes row i of `in`. Both are one matrix, and the table is fp32 or bf16. The indices
-// are a uint32 vector, and must all differ.
-PEN_API pen_status pen_put_rows(pen_program *program, pen_tensor *table, const pen_tensor *in,
-                                const pen_tensor *indices, pen_error *err);
+// Joins tensors that differ only in one dimension. Their formats are promoted to one, as an element-wise op's are.
+PEN_API pen_status pen_concatenate(pen_program *program, pen_tensor *out, const pen_tensor *const *tensors,
+                                   size_t count, int32_t dim, pen_error *err);
+
+// Surrounds `in` with `value`. As in PyTorch, the `count` amounts are what goes before and after the last dimension,
+// then the one before it, and so on. A negative amount cuts values off.
+PEN_API pen_status pen_pad(pen_program *program, pen_tensor *out, const pen_tensor *in, const int64_t *pads,
+                           uint32_t count, double value, pen_error *err);
+
+// The vector start, start + step, ..., up to but without `stop`. It is fp32 unless `out` has a format. Integers are
+// exact, and floats are computed in fp32.
+PEN_API pen_status pen_arange(pen_program *program, pen_tensor *out, double start, double stop, double step,
+                              pen_error *err);
 
 #endif

@@ -1,4 +1,4 @@
-// Ops along the last dimension: norms, softmax and reductions. `out` may be `in`.
+// Ops along the last dimension: norms and softmax. `out` may be `in`.
 #ifndef PENROSE_OPS_ROWS_H
 #define PENROSE_OPS_ROWS_H
 
@@ -18,15 +18,13 @@ PEN_API pen_status pen_rms_norm_heads(pen_program *program, pen_tensor *out, con
 // exp(in) over its sum, with the largest of each row subtracted first.
 PEN_API pen_status pen_softmax(pen_program *program, pen_tensor *out, const pen_tensor *in, pen_error *err);
 
+// The same along any dimension. A negative one counts from the last.
+PEN_API pen_status pen_softmax_along(pen_program *program, pen_tensor *out, const pen_tensor *in, int32_t dim,
+                                     pen_error *err);
+
 // Attention's softmax, of in * scale + mask: a row that is all -infinity gives zeros, not NaN. `mask` broadcasts to
 // `in`, or is NULL.
 PEN_API pen_status pen_masked_softmax(pen_program *program, pen_tensor *out, const pen_tensor *in,
                                       const pen_tensor *mask, float scale, pen_error *err);
-
-typedef enum { PEN_SUM, PEN_MEAN, PEN_MAXIMUM } pen_reduction;
-
-// `out` has the shape of `in`, but for a last dimension of 1.
-PEN_API pen_status pen_reduce(pen_program *program, pen_tensor *out, const pen_tensor *in, pen_reduction reduction,
-                              pen_error *err);
 
 #endif

@@ -7,6 +7,8 @@
 typedef struct {
     pen_strided view;
     pen_number first;
+    pen_padding padding;
+    uint32_t dim, flipped; // the second has a bit for each dimension
 } pen_layout_attributes;
 
 #endif

@@ -1,5 +1,5 @@
 // The nodes of penrose/ops/rows.h.
-#include "graph/infer.h"
+#include "graph/ops/composite.h"
 
 pen_status pen_rms_norm(pen_program *program, pen_tensor *out, const pen_tensor *in, const pen_tensor *weight,
                         float epsilon, pen_error *err) {
@@ -36,6 +36,10 @@ pen_status pen_softmax(pen_program *program, pen_tensor *out, const pen_tensor *
     return pen_program_append(program, &node, err);
 }
 
+pen_status pen_softmax_along(pen_program *program, pen_tensor *out, const pen_tensor *in, int32_t dim, pen_error *err) {
+    return pen_append_along(program, (pen_node){PEN_NODE_softmax, .out = {out}, .in = {in}}, dim, err);
+}
+
 pen_status pen_emit_softmax(pen_steps *steps, const pen_node *node, pen_error *err) {
     return pen_lower_softmax(steps, node->out[0], node->in[0], err);
 }
@@ -48,14 +52,4 @@ pen_status pen_masked_softmax(pen_program *program, pen_tensor *out, const pen_t
 
 pen_status pen_emit_masked_softmax(pen_steps *steps, const pen_node *node, pen_error *err) {
     return pen_lower_masked_softmax(steps, node->out[0], node->in[0], node->in[1], node->rows.scale, err);
-}
-
-pen_status pen_reduce(pen_program *program, pen_tensor *out, const pen_tensor *in, pen_reduction reduction,
-                      pen_error *err) {
-    pen_node node = {PEN_NODE_reduce, .out = {out}, .in = {in}, .rows.reduction = reduction};
-    return pen_program_append(program, &node, err);
-}
-
-pen_status pen_emit_reduce(pen_steps *steps, const pen_node *node, pen_error *err) {
-    return pen_lower_reduce(steps, node->out[0], node->in[0], node->rows.reduction, err);
 }
