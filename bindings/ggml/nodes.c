@@ -93,7 +93,8 @@ static pen_tensor *set_part(pg_recorder *recorder, const ggml_tensor *node) {
 static pen_tensor *get_rows(pg_recorder *recorder, const ggml_tensor *node) {
     pen_tensor *indices = pg_add_feed(recorder, (pg_feed){.rows = 1, .cols = ggml_nrows(node)});
     pen_tensor *table = rows(recorder, node->src[0]);
-    return PG_OP(recorder, pen_embedding, table, indices);
+    bool has_no_choice = ggml_nrows(node->src[0]) == 1 && ggml_nrows(node) == 1; // the feed checks the index
+    return has_no_choice ? PG_OP(recorder, pen_copy, table) : PG_OP(recorder, pen_embedding, table, indices);
 }
 
 static pen_tensor *set_rows(pg_recorder *recorder, const ggml_tensor *node) {
