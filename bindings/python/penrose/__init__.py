@@ -1,17 +1,43 @@
 """Tensors, ops and kernels on Tenstorrent's Blackhole, or on its emulator. NumPy goes in and comes out."""
 
+# ruff: noqa: F401
+# mypy: implicit-reexport
+
+from collections.abc import Callable
+
+from . import ops
 from ._native import Error
 from .device import Device, Program, open
 from .formats import tiled_bytes, tilize, untilize
 from .handle import Variable
 from .kernel import Buffer, Kernel
-from .layout import copy, embedding, put_rows, reshape, transpose
+from .layout import (
+    broadcast_to,
+    concatenate,
+    copy,
+    embedding,
+    flatten,
+    flip,
+    gather,
+    index_select,
+    pad,
+    permute,
+    put_rows,
+    reshape,
+    scatter,
+    squeeze,
+    stack,
+    transpose,
+    unsqueeze,
+)
 from .model import Model
 from .ops import (
-    add,
+    all,
+    any,
     argmax,
-    divide,
-    exp,
+    argmin,
+    clip,
+    cumsum,
     fill,
     gate,
     gelu,
@@ -20,21 +46,16 @@ from .ops import (
     matmul,
     max,
     mean,
-    multiply,
-    reciprocal,
-    relu,
+    min,
     rms_norm,
     rms_norm_heads,
-    rsqrt,
     sample,
     scale,
-    sigmoid,
-    silu,
     softmax,
-    softplus,
-    subtract,
+    std,
     sum,
     topk,
+    var,
 )
 from .sequence import (
     attention,
@@ -48,59 +69,11 @@ from .sequence import (
 from .shards import Operand, Piece, Plan
 from .tensor import Tensor
 
-__all__ = [
-    "Buffer",
-    "Device",
-    "Error",
-    "Kernel",
-    "Model",
-    "Operand",
-    "Piece",
-    "Plan",
-    "Program",
-    "Tensor",
-    "Variable",
-    "add",
-    "argmax",
-    "attention",
-    "attention_apart",
-    "cache_append",
-    "causal_conv1d",
-    "copy",
-    "divide",
-    "embedding",
-    "exp",
-    "fill",
-    "gate",
-    "gated_delta_rule",
-    "gelu",
-    "layer_norm",
-    "masked_softmax",
-    "matmul",
-    "max",
-    "mean",
-    "multiply",
-    "open",
-    "put_rows",
-    "reciprocal",
-    "relu",
-    "reshape",
-    "rms_norm",
-    "rms_norm_heads",
-    "rope",
-    "rsqrt",
-    "sample",
-    "scale",
-    "scaled_dot_product_attention",
-    "sigmoid",
-    "silu",
-    "softmax",
-    "softplus",
-    "subtract",
-    "sum",
-    "tiled_bytes",
-    "tilize",
-    "topk",
-    "transpose",
-    "untilize",
-]
+
+def __getattr__(name: str) -> Callable[..., Tensor]:
+    """The element-wise functions are those of C's table."""
+    return ops.function(name)
+
+
+def __dir__() -> list[str]:
+    return [*globals(), *ops.function_codes()]

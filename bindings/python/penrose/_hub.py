@@ -3,27 +3,18 @@
 import ctypes
 import os
 from concurrent.futures import ThreadPoolExecutor, wait
-from ctypes import POINTER, byref, c_bool, c_char_p, c_int, c_void_p
+from ctypes import byref, c_char_p, c_int
 
 from ._native import call
+from ._structs import HubOptions
 
 # A signal may be delivered to any thread, and then does not wake the one that waits.
 POLL_SECONDS = 0.1
 
 
-class _Options(ctypes.Structure):
-    _fields_ = [
-        ("tokenizer_only", c_bool),
-        ("settings_only", c_bool),
-        ("progress", c_void_p),
-        ("context", c_void_p),
-        ("cancel", POINTER(c_int)),
-    ]
-
-
 def _resolve(name: bytes, cancel: c_int) -> bytes:
     path = c_char_p()
-    call("pen_hub_resolve", name, byref(_Options(cancel=ctypes.pointer(cancel))), byref(path), source="penrose_model")
+    call("pen_hub_resolve", name, byref(HubOptions(cancel=ctypes.pointer(cancel))), byref(path), source="penrose_model")
     try:
         return path.value or b""
     finally:

@@ -7,15 +7,17 @@ import signal
 import threading
 import weakref
 from collections.abc import Iterator, Sequence
-from ctypes import byref, c_size_t, c_uint32, c_uint64, c_void_p
-from typing import Self
+from ctypes import byref, c_char_p, c_double, c_size_t, c_uint32, c_uint64, c_void_p
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from . import shards
-from ._native import ChipInfo, Error, call, library, unsigned
-from .handle import Handle, close, word
+from ._native import Error, call, library, unsigned
+from ._structs import ChipInfo, Number
+from .formats import format_for
+from .handle import Handle, Variable, word
 from .kernel import Kernel
 from .tensor import Tensor
 
@@ -26,16 +28,47 @@ def _ctrl_c_raises_here() -> bool:
     return main and signal.getsignal(signal.SIGINT) is signal.default_int_handler
 
 
+def _close(lock: "threading.RLock", pointer: c_void_p, program: c_void_p) -> None:
+    with lock:
+        library().pen_program_free(program)
+        library().pen_device_close(pointer)
+
+
 class Program(Handle):
-    """Recorded ops and launches. Each run of it is one submission."""
+    """Recorded ops and launches. Its first run compiles it, and each run is one submission."""
 
     def __init__(self, device: "Device") -> None:
-        super().__init__(device, "pen_program_create", "pen_program_free", device)
+        super().__init__(device, "pen_program_create", "pen_program_free")
+        self.kinds: dict[int, type] = {}  # of the variables that ops take: int or float
+
+    def _start(self, function: str, variables: Sequence[int | float]) -> None:
+        if self.kinds and len(variables) <= max(self.kinds):
+            raise Error(f"the program takes {max(self.kinds) + 1} variables, not {len(variables)}")
+        words = (c_uint32 * len(variables))(*(word(value, self.kinds.get(i)) for i, value in enumerate(variables)))
+        self.device.call(function, self, words, c_size_t(len(words)))
 
     def run(self, *variables: int | float) -> None:
-        """A float stands for its fp32 bits."""
-        words = (c_uint32 * len(variables))(*map(word, variables))
-        self.device.call("pen_program_run", self, words, c_size_t(len(words)))
+        self._start("pen_program_run", variables)
+
+    def submit(self, *variables: int | float) -> None:
+        """Starts a run, which `wait` ends."""
+        self._start("pen_program_submit", variables)
+
+    def wait(self) -> None:
+        self.device.call("pen_program_wait", self)
+
+    def describe(self) -> str:
+        """The compiled graph: its steps, layouts, memory and estimated time."""
+        libc, text, size = ctypes.CDLL(None), c_char_p(), c_size_t()
+        libc.open_memstream.restype = c_void_p
+        file = c_void_p(libc.open_memstream(byref(text), byref(size)))
+        try:
+            self.device.call("pen_program_print", self, file)
+        finally:
+            libc.fclose(file)
+            listing = (text.value or b"").decode()
+            libc.free(text)
+        return listing
 
 
 class Device:
@@ -43,11 +76,12 @@ class Device:
 
     def __init__(self, name: str | None = None) -> None:
         self.lock = threading.RLock()
-        self._pointer = c_void_p()
+        self._pointer, self._eager = c_void_p(), c_void_p()  # the second is the program of the ops that run at once
         call("pen_device_open", None if name is None else os.fsencode(name), byref(self._pointer))
-        self._close = weakref.finalize(self, close, self.lock, library().pen_device_close, self._pointer)
-        self._recording: Program | None = None
-        self._memory = "dram"
+        self._close = weakref.finalize(self, _close, self.lock, self._pointer, self._eager)
+        call("pen_program_create", self._pointer, byref(self._eager))
+        self.recording: Program | None = None
+        self.memory = "dram"  # of new tensors
         self.name: str = os.fsdecode(self._chip().name)
         self.grid: tuple[int, int] = (self._chip().columns, self._chip().rows)
         self.banks: int = self._chip().banks
@@ -84,11 +118,10 @@ class Device:
             finally:
                 cancel_on_interrupt(self._pointer, False)
 
-    def _chip(self) -> ChipInfo:
+    def _chip(self) -> Any:
         describe = library().pen_device_describe
         describe.restype = ctypes.POINTER(ChipInfo)
-        info: ChipInfo = describe(self._as_parameter_).contents
-        return info
+        return describe(self._as_parameter_).contents
 
     @property
     def free_bytes(self) -> int:
@@ -107,28 +140,47 @@ class Device:
         self, shape: Sequence[int], format: str = "bf16", *, order: str = "auto", memory: str | None = None
     ) -> Tensor:
         """A tensor whose values are undefined. `memory` is "dram" or "l1"."""
-        with self.lock:
-            return Tensor(self, shape, format, order, memory or self._memory)
+        return Tensor(self, shape, format, order, memory)
 
     def tensor(
-        self, values: ArrayLike, format: str | None = None, *, order: str = "auto", memory: str | None = None
+        self,
+        values: ArrayLike,
+        format: str | None = None,
+        *,
+        order: str = "auto",
+        memory: str | None = None,
+        frozen: bool = False,
     ) -> Tensor:
-        """A copy of the values. Unless `format` is given, integers become uint32 and other numbers bf16."""
-        array = np.asarray(values)
-        format = format or ("uint32" if array.dtype.kind in "iu" else "bf16")
-        tensor = self.empty(array.shape, format, order=order, memory=memory)
+        """A copy of an array, or of anything with DLPack. It keeps its precision unless `format` asks otherwise."""
+        source: Any = values
+        if isinstance(source, Tensor):
+            format = format or source.format
+        elif str(getattr(source, "dtype", "")) == "torch.bfloat16":  # NumPy has no such type
+            source, format = source.float(), format or "bf16"
+        is_foreign = hasattr(source, "__dlpack__") and not hasattr(source, "__array__")
+        array = np.from_dlpack(source) if is_foreign else np.asarray(source)
+        tensor = Tensor(self, array.shape, format or format_for(array), order, memory)
         tensor.write(array)
+        if frozen:
+            library().pen_tensor_freeze(tensor)
         return tensor
+
+    def arange(self, start: float, stop: float | None = None, step: float = 1, *, format: str | None = None) -> Tensor:
+        """NumPy's, made on the device."""
+        bounds = np.array((0, start, step) if stop is None else (start, stop, step))
+        return self.do(
+            "pen_arange", Tensor(self, None, format or format_for(bounds), "auto", None), *map(c_double, bounds)
+        )
 
     @contextlib.contextmanager
     def placing(self, memory: str) -> Iterator[None]:
         """Within the block, new tensors and the results of ops are in this memory, and not in DRAM."""
         with self.lock:
-            outer, self._memory = self._memory, memory
+            outer, self.memory = self.memory, memory
             try:
                 yield
             finally:
-                self._memory = outer
+                self.memory = outer
 
     def load_kernel(self, path: str | os.PathLike[str]) -> Kernel:
         """Loads what `penrose cc` made."""
@@ -151,26 +203,46 @@ class Device:
     def record(self) -> Iterator[Program]:
         """Within the block, ops and launches go into the program and do not run."""
         with self.lock:
-            outer, self._recording = self._recording, Program(self)
+            outer, self.recording = self.recording, Program(self)
             try:
-                yield self._recording
+                yield self.recording
             finally:
-                self._recording = outer
+                self.recording = outer
 
     @contextlib.contextmanager
     def steps(self) -> Iterator[Program]:
         """The program being recorded, or else one that runs when the block ends."""
         with self.lock:
-            if self._recording:
-                yield self._recording
+            if self.recording:
+                yield self.recording
                 return
-            with contextlib.closing(Program(self)) as program:
+            with self.record() as program, contextlib.closing(program):
                 yield program
                 program.run()
 
-    def do(self, op: str, *arguments: object) -> None:
-        with self.steps() as program:
-            self.call(op, program, *arguments)
+    def do(self, op: str, out: Tensor, *arguments: object) -> Tensor:
+        """Records op(out, arguments...), or runs it at once."""
+        with self.lock:
+            program = self.recording._as_parameter_ if self.recording else self._as_parameter_ and self._eager
+            call(op, program, out._as_parameter_, *[getattr(x, "_as_parameter_", x) for x in arguments])
+            if self.recording:
+                out.writer = weakref.ref(self.recording)
+                return out
+            try:
+                self.call("pen_program_run", program, None, c_size_t())
+            finally:
+                library().pen_program_clear(program)
+            return out
+
+    def number(self, value: int | float | Variable, kind: type = int) -> object:
+        """A pen_number. The program notes each variable's kind, so that its runs can convert their arguments."""
+        if not isinstance(value, Variable):
+            return Number(word(value, kind), 0)
+        if not self.recording:
+            raise Error("a variable has a value only in the runs of a recorded program")
+        if self.recording.kinds.setdefault(value.index, kind) is not kind or (kind is float and value.offset):
+            raise Error(f"variable {value.index} stands for a float, so it can have no offset and be no integer")
+        return Number(word(value.offset), unsigned("a variable's index", value.index, 16) + 1)
 
 
 def open(name: str | None = None) -> Device:

@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from ._native import Error, Matrix, TiledSize, Tiling, call, choice, unsigned
+from ._native import Error, call, choice, unsigned
+from ._structs import FORMATS, Matrix, TiledSize, Tiling
 
 Array = NDArray[Any]
 
-FORMATS = ("fp32", "bf16", "fp16", "bfp8", "bfp4", "bfp2", "e4m3", "e5m2", "int8", "uint8", "uint16", "int32", "uint32")
 INTEGERS = FORMATS[FORMATS.index("int8") :]
 ORDERS = ("faces", "rows")
 
@@ -30,6 +30,13 @@ def natural_dtype(format: str) -> np.dtype[Any]:
     return np.dtype(format if format in INTEGERS else np.float32)
 
 
+def format_for(array: Array) -> str:
+    """The format that keeps an array's values. The chip has nothing wider than 32 bits."""
+    if array.dtype.kind == "u" or (array.dtype.kind == "i" and array.max(initial=0) >= 2**31):
+        return "uint32"
+    return {"b": "bool", "i": "int32"}.get(array.dtype.kind, "bf16" if array.dtype.name == "bfloat16" else "fp32")
+
+
 def _is_native(array: Array, format: str) -> bool:
     fitting = (format,) if format in INTEGERS else ("fp32", "fp16")
     return ELEMENTS.get(array.dtype) in fitting and array.flags.aligned
@@ -44,7 +51,7 @@ def readable(values: ArrayLike, format: str) -> Array:
         raise Error(f"an array of {array.dtype} does not hold real numbers")
     with np.errstate(all="ignore"):
         copy: Array = array.astype(natural_dtype(format))
-    if format in INTEGERS and not np.array_equal(copy, array):
+    if not (np.array_equal(copy, array) if format in INTEGERS else np.array_equal(np.isinf(copy), np.isinf(array))):
         raise Error(f"the array has values that {format} cannot hold", "range")
     return copy
 
@@ -58,7 +65,7 @@ def writable(out: Array | None, shape: tuple[int, ...], format: str) -> Array:
     return out
 
 
-def describe(matrix: Array) -> Matrix:
+def describe(matrix: Array) -> Any:
     """The caller keeps the two-dimensional array alive."""
     down, across = matrix.strides
     size = matrix.itemsize

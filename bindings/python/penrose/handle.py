@@ -1,39 +1,41 @@
 """What tensors, programs and kernels share: a C object on a device. And the numbers that programs take."""
 
-import threading
-import weakref
-from collections.abc import Callable
 from ctypes import byref, c_void_p
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ._native import Error, Number, library, unsigned
+from ._native import Error, call, library, unsigned
 
 if TYPE_CHECKING:
     from .device import Device
 
 
-def close(lock: "threading.RLock", free: Callable[[c_void_p], object], pointer: c_void_p) -> None:
-    with lock:
-        free(pointer)
-
-
 class Handle:
+    _pointer: c_void_p | None = None
+
     def __init__(self, device: "Device", create: str, free: str, *arguments: object) -> None:
-        self.device = device
-        self._pointer = c_void_p()
-        device.call(create, *arguments, byref(self._pointer))
-        self._close = weakref.finalize(self, close, device.lock, getattr(library(), free), self._pointer)
+        self.device, self._free, made = device, getattr(library(), free), c_void_p()
+        with device.lock:
+            call(create, device._as_parameter_, *arguments, byref(made))
+            self._pointer = made
 
     def close(self) -> None:
         """Lets go of it now, and not when it is collected."""
-        self._close()
+        if self._pointer is not None:
+            with self.device.lock:
+                freed, self._pointer = self._pointer, None
+                self._free(freed)
+
+    __del__ = close
+
+    def __reduce__(self) -> str:
+        raise TypeError(f"a {type(self).__name__.lower()} on a device cannot be pickled or copied that way")
 
     @property
     def _as_parameter_(self) -> c_void_p:
-        if not self._close.alive:
+        if self._pointer is None:
             raise Error(f"the {type(self).__name__.lower()} is closed")
         return self._pointer
 
@@ -57,14 +59,10 @@ class Variable:
     offset: int = 0
 
 
-def word(value: int | float) -> int:
-    """An unsigned integer, or the bits of a float."""
-    if isinstance(value, float | np.floating):
+def word(value: int | float, kind: type | None = None) -> int:
+    """An unsigned integer, or the bits of a float. `kind` says which, if the value's own type does not."""
+    if kind is float or (kind is None and isinstance(value, float | np.floating)):
         return int(np.float32(value).view(np.uint32))
-    return unsigned("a number", value)
-
-
-def number(value: int | float | Variable) -> Number:
-    if isinstance(value, Variable):
-        return Number(word(value.offset), unsigned("a variable's index", value.index, 16) + 1)
-    return Number(word(value), 0)
+    if value != int(value):
+        raise Error(f"{value} is not a whole number")
+    return unsigned("a number", int(value))

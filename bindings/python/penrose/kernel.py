@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from . import _native
+from . import _structs
 from ._native import Error, library, unsigned
 from .formats import format_code
 from .handle import Handle, word
@@ -34,18 +34,18 @@ class Buffer:
     height: int = 32
 
 
-def _buffer(buffer: Buffer | None) -> _native.Buffer:
+def _buffer(buffer: Buffer | None) -> object:
     if buffer is None:
-        return _native.Buffer()
+        return _structs.Buffer()
     layout = library().pen_layout_of(format_code(buffer.format), unsigned("a height", buffer.height))
     if not layout:
         raise Error(f"there are no {buffer.format} tiles of {buffer.height} rows")
-    return _native.Buffer(layout, unsigned("page_tiles", buffer.page_tiles), unsigned("pages", buffer.pages))
+    return _structs.Buffer(layout, unsigned("page_tiles", buffer.page_tiles), unsigned("pages", buffer.pages))
 
 
 def _pack(program: "Program", argument: Argument) -> bytes:
     if isinstance(argument, Tensor):
-        tiles = _native.Tiles()
+        tiles = _structs.Tiles()
         program.device.call("pen_program_bind", program, argument, byref(tiles))
         return bytes(tiles)
     if isinstance(argument, bytes):
@@ -59,7 +59,7 @@ def _pack(program: "Program", argument: Argument) -> bytes:
 
 class Kernel(Handle):
     def __init__(self, device: "Device", path: str | os.PathLike[str]) -> None:
-        super().__init__(device, "pen_kernel_open", "pen_kernel_free", device, os.fsencode(path))
+        super().__init__(device, "pen_kernel_open", "pen_kernel_free", os.fsencode(path))
 
     def launch(
         self,
@@ -73,10 +73,10 @@ class Kernel(Handle):
         The arguments are the members of its struct: a tensor is a pen_tiles, an int or a float takes 32 bits, and bytes
         go as they are.
         """
-        if len(buffers) > _native.BUFFERS:
-            raise Error(f"a kernel has at most {_native.BUFFERS} buffers, not {len(buffers)}", "range")
+        if len(buffers) > _structs.BUFFERS:
+            raise Error(f"a kernel has at most {_structs.BUFFERS} buffers, not {len(buffers)}", "range")
         rectangle = tuple(unsigned("a place in the grid", extent, 8) for extent in (*origin, *cores))
         with self.device.steps() as program:
             packed = b"".join(_pack(program, argument) for argument in arguments)
-            launch = _native.Launch(self._as_parameter_, rectangle, tuple(map(_buffer, buffers)), packed, len(packed))
+            launch = _structs.Launch(self._as_parameter_, rectangle, tuple(map(_buffer, buffers)), packed, len(packed))
             self.device.call("pen_program_add", program, byref(launch))

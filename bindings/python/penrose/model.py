@@ -6,7 +6,7 @@ import json
 import os
 import secrets
 from collections.abc import Iterator, Mapping, Sequence
-from ctypes import POINTER, byref, c_char_p, c_float, c_int, c_size_t, c_uint32, c_void_p
+from ctypes import POINTER, byref, c_char_p, c_size_t, c_uint32, c_void_p
 from typing import Any, Self
 
 import numpy as np
@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 
 from ._hub import resolve
 from ._native import Error, library, unsigned
+from ._structs import ModelInfo, ModelOptions, Piece, Request, Sampler, Tokens
 from .device import Device
 from .formats import format_code
 
@@ -24,48 +25,6 @@ DEFAULT_TOKENS = 512  # in a reply, if the checkpoint has no limit
 NO_LIMIT = 2**32 - 1
 
 Prompt = str | Sequence[Mapping[str, object]]
-
-
-class _Options(ctypes.Structure):
-    _fields_ = [("format", c_int), ("context", c_uint32), ("progress", c_void_p), ("progress_context", c_void_p)]
-
-
-class _Info(ctypes.Structure):
-    _fields_ = [
-        ("architecture", c_char_p),
-        ("format", c_int),
-        *((name, c_uint32) for name in ("layers", "vocabulary", "context", "position")),
-    ]
-
-
-class _Sampler(ctypes.Structure):
-    _fields_ = [
-        ("temperature", c_float),
-        ("top_k", c_uint32),
-        ("top_p", c_float),
-        ("seed", c_uint32),
-        ("min_p", c_float),
-        ("repetition_penalty", c_float),
-    ]
-
-
-class _Request(ctypes.Structure):
-    _fields_ = [
-        ("text", c_char_p),
-        ("bytes", c_size_t),
-        ("messages", c_char_p),
-        ("variables", c_char_p),
-        ("stops", POINTER(c_char_p)),
-        ("stop_count", c_size_t),
-    ]
-
-
-class _Tokens(ctypes.Structure):
-    _fields_ = [("ids", POINTER(c_uint32)), ("count", c_size_t), ("capacity", c_size_t)]
-
-
-class _Piece(ctypes.Structure):
-    _fields_ = [("token", c_uint32), ("text", c_void_p), ("bytes", c_size_t), ("fed", c_size_t), ("end", c_int)]
 
 
 def _plain(value: object) -> object:
@@ -90,9 +49,9 @@ def _c_string(what: str, text: str) -> bytes:
     return text.encode()
 
 
-def _request(prompt: Prompt, stop: str | Sequence[str], variables: Mapping[str, object] | None) -> _Request:
+def _request(prompt: Prompt, stop: str | Sequence[str], variables: Mapping[str, object] | None) -> Any:
     stops = [_c_string("a stop string", text) for text in ([stop] if isinstance(stop, str) else stop)]
-    request = _Request(stops=(c_char_p * len(stops))(*stops), stop_count=len(stops))
+    request = Request(stops=(c_char_p * len(stops))(*stops), stop_count=len(stops))
     if isinstance(prompt, str):
         request.text = data = prompt.encode()
         request.bytes = len(data)
@@ -127,7 +86,7 @@ class Model:
         """Why the last reply ended: "stop", "context" or "limit"."""
         if raw and system is not None:
             raise Error("a system prompt needs the chat format that raw leaves out")
-        options = _Options(format_code(format) if format else 0, unsigned("the context", context or 0))
+        options = ModelOptions(format_code(format) if format else 0, unsigned("the context", context or 0))
         path, system_text = resolve(name), None if system is None else _c_string("the system prompt", system)
         with contextlib.ExitStack() as on_failure:
             on_failure.callback(self.close)
@@ -136,7 +95,7 @@ class Model:
             self._model = self._create("model", device._as_parameter_, path, byref(options))
             self._generator = self._create("generator", self._model, self._tokenizer, chat)
             on_failure.pop_all()
-        info = self._get("pen_model_describe", POINTER(_Info), self._model).contents
+        info = self._get("pen_model_describe", POINTER(ModelInfo), self._model).contents
         self.vocabulary: int = info.vocabulary
         self.context: int = info.context
 
@@ -183,7 +142,7 @@ class Model:
 
     def tokenize(self, text: str) -> list[int]:
         """With nothing added."""
-        data, tokens = text.encode(), _Tokens()
+        data, tokens = text.encode(), Tokens()
         try:
             self._call("pen_tokenize", self._tokenizer, data, c_size_t(len(data)), 0, byref(tokens))
             return list(tokens.ids[: tokens.count])
@@ -209,7 +168,7 @@ class Model:
         A string adds a turn to the conversation, and a list of messages replaces the conversation. The reply ends
         before the first `stop` string. `variables` go to the chat template, as in {"enable_thinking": False}.
         """
-        sampler = self._get("pen_model_default_sampler", _Sampler, self._model)
+        sampler = self._get("pen_model_default_sampler", Sampler, self._model)
         sampler.temperature = sampler.temperature if temperature is None else temperature
         sampler.top_k = sampler.top_k if top_k is None else unsigned("top_k", top_k)
         sampler.top_p = sampler.top_p if top_p is None else top_p
@@ -225,8 +184,8 @@ class Model:
         limit: int = self._get("pen_model_reply_limit", c_uint32, self._model, prompt_tokens)
         return DEFAULT_TOKENS if limit == NO_LIMIT else limit
 
-    def _reply(self, turn: int, sampler: _Sampler, max_tokens: int) -> Iterator[str]:
-        piece = _Piece()
+    def _reply(self, turn: int, sampler: Any, max_tokens: int) -> Iterator[str]:
+        piece = Piece()
         self.ending = None
         for _ in range(max_tokens):
             if turn != self._turn:

@@ -1,48 +1,96 @@
-"""The ops that compute, with PyTorch's meaning. A result is fp32 if an operand is and else bf16, or has `format`."""
+"""The ops that compute, with PyTorch's meaning. C gives each result its shape, and its format unless `format` does."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from ctypes import byref, c_float
-from typing import TYPE_CHECKING
+import functools
+import itertools
+from collections.abc import Callable, Sequence
+from ctypes import byref, c_char_p, c_float, c_int, c_int32, c_size_t
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from . import layout
-from ._native import Error, MatmulOptions, Sampling, choice, unsigned
-from .handle import Handle, Variable, number, optional, pointer
+from ._native import Error, call, choice, library, unsigned
+from ._structs import FIDELITIES, FORMATS, REDUCTIONS, MatmulOptions, Operand, Sampling
+from .handle import Handle, Variable, optional, pointer
+from .layout import run
 
 if TYPE_CHECKING:
     from .tensor import Tensor
 
-FUNCTIONS = ("identity", "relu", "silu", "sigmoid", "gelu", "gelu_tanh", "softplus", "exp", "reciprocal", "rsqrt")
-FIDELITIES = ("full", "lofi", "hifi2", "hifi3", "hifi4", "weights", "ieee")
-REDUCTIONS = ("sum", "mean", "max")
+Dims = int | Sequence[int] | None
+SCALAR_FORMATS = {"b": "bool", "i": "int32", "u": "int32", "f": "fp32"}
 
 
-def result_format(*operands: Tensor) -> str:
-    return "fp32" if any(operand.format == "fp32" for operand in operands) else "bf16"
+@functools.cache
+def function_codes() -> dict[str, int]:
+    """C's table of element-wise functions."""
+    name_of = library().pen_function_name
+    name_of.restype = c_char_p
+    names = itertools.takewhile(bool, map(name_of, itertools.count()))
+    return {name.decode(): code for code, name in enumerate(names)}
 
 
 def function_code(name: str | None) -> int:
-    return choice("function", name or "identity", FUNCTIONS)
+    return choice("function", name or "identity", list(function_codes()))
 
 
-def run(op: str, x: Tensor, *arguments: object, format: str | None, shape: Sequence[int] | None = None) -> Tensor:
-    """Calls op(out, x, arguments...) with a new `out`, which has the shape of `x` unless given."""
-    source = pointer(x)
-    out = x.device.empty(x.shape if shape is None else shape, format or result_format(x))
-    x.device.do(op, out, source, *arguments)
-    return out
+def _operand(value: Tensor | float) -> object:
+    if isinstance(value, Handle):
+        return Operand(pointer(value))
+    array = np.asarray(value)
+    kind = "i" if type(value) is int else array.dtype.kind
+    if array.ndim or kind not in SCALAR_FORMATS:
+        raise TypeError(f"a {type(value).__name__} is not a tensor or a number: Device.tensor makes one")
+    return Operand(None, float(value), FORMATS.index(SCALAR_FORMATS[kind]))
 
 
-def _broadcast(a: Sequence[int], b: Sequence[int], problem: str) -> tuple[int, ...]:
-    if a == b:  # NumPy would take a tenth of a small op's time over this
-        return tuple(a)
-    try:
-        return np.broadcast_shapes(tuple(a), tuple(b))
-    except ValueError:
-        raise Error(problem) from None
+def elementwise(name: str, *operands: Tensor | float, format: str | None = None, out: Tensor | None = None) -> Tensor:
+    """The function of that name, of tensors and scalars."""
+    code, count = function_codes()[name], c_size_t(len(operands))
+    described = (Operand * len(operands))(*map(_operand, operands))
+    first: Any = next((x for x in (out, *operands) if isinstance(x, Handle)), None)
+    if first is None:
+        raise TypeError(f"{name} needs a tensor")
+    if out is not None and out.dtype.kind != "f":
+        call("pen_function_format", code, described, count, byref(natural := c_int()))
+        if FORMATS[natural.value] not in (out.format, "bool"):
+            raise Error(f"{name} gives {FORMATS[natural.value]}, which a {out.format} tensor cannot hold")
+    result: Tensor = first.device.do(
+        "pen_elementwise", first.result(format) if out is None else out, code, described, count
+    )
+    return result
+
+
+def function(name: str) -> Callable[..., Tensor]:
+    """penrose.exp, penrose.where and the like."""
+    if name.startswith("_") or name not in function_codes():
+        raise AttributeError(f"Penrose has no {name!r}")
+    return functools.partial(elementwise, name)
+
+
+def gelu(x: Tensor, *, approximate: str = "none", format: str | None = None) -> Tensor:
+    return elementwise(("gelu", "gelu_tanh")[choice("approximation", approximate, ("none", "tanh"))], x, format=format)
+
+
+def clip(x: Tensor, min: Tensor | float | None = None, max: Tensor | float | None = None) -> Tensor:
+    x = x if min is None else elementwise("maximum", x, min)
+    return x.copy() if max is None else elementwise("minimum", x, max)
+
+
+def scale(x: Tensor, factor: float, offset: float = -0.0, *, format: str | None = None) -> Tensor:
+    """x * factor + offset."""
+    return run("pen_scale", x, c_float(factor), c_float(offset), format=format)
+
+
+def gate(x: Tensor, up: Tensor, function: str = "silu", *, format: str | None = None) -> Tensor:
+    """function(x) * up."""
+    return run("pen_gate", x, pointer(up), function_code(function), format=format)
+
+
+def fill(out: Tensor, value: float) -> Tensor:
+    return elementwise("identity", value, out=out)
 
 
 def matmul(
@@ -57,134 +105,50 @@ def matmul(
     format: str | None = None,
 ) -> Tensor:
     """activation(a @ b + bias). A vector counts as a row on the left and as a column on the right."""
-    problem = f"matmul: {a.shape} and {b.shape} cannot be multiplied"
-    if not a.ndim or not b.ndim:
-        raise Error(problem)
-    batches = _broadcast(a.shape[:-2], b.shape[:-2], problem)
-    rows, cols = a.shape[-2:-1], b.shape[-1:] if b.ndim > 1 else ()
-    right = b if cols else layout.reshape(b, (-1, 1))
-    if bias is not None and not cols:
-        bias = layout.reshape(bias, (*bias.shape, 1))
-    if bias is not None and not rows and bias.ndim > 1:  # the product on the device keeps its one row
-        bias = layout.reshape(bias, (*bias.shape[:-1], 1, bias.shape[-1]))
     passes = choice("fidelity", fidelity, FIDELITIES)
     options = MatmulOptions(optional(bias), passes, bf16_sums, unsigned("cores", cores), function_code(activation))
-    shape = (*batches, *(rows or (1,) * bool(batches)), *(cols or (1,)))
-    out = run("pen_matmul", a, pointer(right), byref(options), format=format or result_format(a, b), shape=shape)
-    wanted = (*batches, *rows, *cols)
-    return out if shape == wanted else layout.reshape(out, wanted, format=out.format)
+    return run("pen_matmul", a, pointer(b), byref(options), format=format)
 
 
-def _binary(name: str, a: Tensor, b: Tensor, format: str | None, *arguments: object) -> Tensor:
-    shape = _broadcast(a.shape, b.shape, f"{name}: {a.shape} and {b.shape} do not broadcast together")
-    return run(f"pen_{name}", a, pointer(b), *arguments, format=format or result_format(a, b), shape=shape)
+def _reduction(name: str) -> Callable[..., Tensor]:
+    def reduce(
+        x: Tensor,
+        dim: Dims = None,
+        keepdim: bool = False,
+        *,
+        axis: Dims = None,
+        keepdims: bool = False,
+        format: str | None = None,
+    ) -> Tensor:
+        """Over one dimension, several, or by default all. `axis` and `keepdims` are NumPy's names for the same."""
+        dim = dim if axis is None else axis
+        dims = (None, 0) if dim is None else layout.array(c_int32, layout.integers([dim]))
+        return run("pen_reduce_over", x, REDUCTIONS.index(name), *dims, keepdim or keepdims, format=format)
+
+    return reduce
 
 
-def _scalar(value: float) -> float:
-    if np.ndim(value):
-        raise TypeError("an array is not a tensor: Device.tensor makes one")
-    return float(value)
+sum, mean, max, min, any, all, argmax, argmin = map(_reduction, REDUCTIONS)
 
 
-def scale(x: Tensor, factor: float, offset: float = -0.0, *, format: str | None = None) -> Tensor:
-    """x * factor + offset."""
-    return run("pen_scale", x, c_float(factor), c_float(offset), format=format)
+def var(x: Tensor, dim: Dims = None, keepdim: bool = False, *, ddof: int, **named: Any) -> Tensor:
+    """`ddof` has no default, since NumPy's is 0 and PyTorch's is 1."""
+    total = sum((x - mean(x, named.get("axis", dim), True, format="fp32")) ** 2, dim, keepdim, **named)
+    return total / (x.size // (total.size or 1) - ddof)
 
 
-def add(a: Tensor, b: Tensor | float, *, format: str | None = None) -> Tensor:
-    return _binary("add", a, b, format) if isinstance(b, Handle) else scale(a, 1, _scalar(b), format=format)
+def std(x: Tensor, dim: Dims = None, keepdim: bool = False, *, ddof: int, **named: Any) -> Tensor:
+    return elementwise("sqrt", var(x, dim, keepdim, ddof=ddof, **named))
 
 
-def subtract(a: Tensor, b: Tensor | float, *, format: str | None = None) -> Tensor:
-    return _binary("subtract", a, b, format) if isinstance(b, Handle) else scale(a, 1, -_scalar(b), format=format)
-
-
-def multiply(a: Tensor, b: Tensor | float, *, format: str | None = None) -> Tensor:
-    return _binary("multiply", a, b, format) if isinstance(b, Handle) else scale(a, _scalar(b), format=format)
-
-
-def divide(a: Tensor, b: Tensor | float, *, format: str | None = None) -> Tensor:
-    if isinstance(b, Handle):
-        return _binary("divide", a, b, format)
-    return _binary("divide", a, a.device.tensor(_scalar(b), "fp32"), format or result_format(a))
-
-
-def gate(x: Tensor, up: Tensor, function: str = "silu", *, format: str | None = None) -> Tensor:
-    """function(x) * up."""
-    return _binary("gate", x, up, format, function_code(function))
-
-
-def fill(out: Tensor, value: float) -> Tensor:
-    out.device.do("pen_fill", out, c_float(value))
-    return out
-
-
-def _apply(function: str, x: Tensor, format: str | None) -> Tensor:
-    return run("pen_apply", x, function_code(function), format=format)
-
-
-def gelu(x: Tensor, *, approximate: str = "none", format: str | None = None) -> Tensor:
-    return _apply(("gelu", "gelu_tanh")[choice("approximation", approximate, ("none", "tanh"))], x, format)
-
-
-def relu(x: Tensor, *, format: str | None = None) -> Tensor:
-    return _apply("relu", x, format)
-
-
-def silu(x: Tensor, *, format: str | None = None) -> Tensor:
-    return _apply("silu", x, format)
-
-
-def sigmoid(x: Tensor, *, format: str | None = None) -> Tensor:
-    return _apply("sigmoid", x, format)
-
-
-def softplus(x: Tensor, *, format: str | None = None) -> Tensor:
-    return _apply("softplus", x, format)
-
-
-def exp(x: Tensor, *, format: str | None = None) -> Tensor:
-    return _apply("exp", x, format)
-
-
-def reciprocal(x: Tensor, *, format: str | None = None) -> Tensor:
-    return _apply("reciprocal", x, format)
-
-
-def rsqrt(x: Tensor, *, format: str | None = None) -> Tensor:
-    return _apply("rsqrt", x, format)
-
-
-def _reduce(name: str, x: Tensor, dim: int | None, keepdim: bool, format: str | None) -> Tensor:
-    if dim is None:
-        rows, wanted = layout.reshape(x, (-1,)), (1,) * x.ndim * keepdim
-    else:
-        dim = layout.axis(x, dim)
-        wanted = (*x.shape[:dim], *(1,) * keepdim, *x.shape[dim + 1 :])
-        rows = x
-        if dim < x.ndim - 1:
-            rows = layout.transpose(x if dim == x.ndim - 2 else layout.reshape(x, (*x.shape[: dim + 1], -1)))
-    out = run("pen_reduce", rows, REDUCTIONS.index(name), format=format, shape=(*rows.shape[:-1], 1))
-    return out if out.shape == wanted else layout.reshape(out, wanted, format=out.format)
-
-
-def sum(x: Tensor, dim: int | None = -1, keepdim: bool = False, *, format: str | None = None) -> Tensor:
-    return _reduce("sum", x, dim, keepdim, format)
-
-
-def mean(x: Tensor, dim: int | None = -1, keepdim: bool = False, *, format: str | None = None) -> Tensor:
-    return _reduce("mean", x, dim, keepdim, format)
-
-
-def max(x: Tensor, dim: int | None = -1, keepdim: bool = False, *, format: str | None = None) -> Tensor:
-    return _reduce("max", x, dim, keepdim, format)
+def cumsum(x: Tensor, dim: int | None = None, *, axis: int | None = None, format: str | None = None) -> Tensor:
+    """Along one dimension, or by default of the flattened values."""
+    dim = dim if axis is None else axis
+    return run("pen_cumsum", x.flatten() if dim is None else x, layout.dimension(dim or 0), format=format)
 
 
 def softmax(x: Tensor, dim: int = -1, *, format: str | None = None) -> Tensor:
-    if layout.axis(x, dim) < x.ndim - 1:
-        turned = softmax(layout.transpose(x, dim, -1), format="fp32" if format == "fp32" else None)
-        return layout.transpose(turned, dim, -1, format=format)
-    return run("pen_softmax", x, format=format)
+    return run("pen_softmax_along", x, layout.dimension(dim), format=format)
 
 
 def masked_softmax(x: Tensor, mask: Tensor | None = None, *, scale: float = 1, format: str | None = None) -> Tensor:
@@ -209,19 +173,8 @@ def layer_norm(
 
 def topk(x: Tensor, k: int) -> tuple[Tensor, Tensor]:
     """The k largest values of each row, largest first, and their indices; among equals, the lowest first."""
-    shape = (*x.shape[:-1], k)
-    values, indices = x.device.empty(shape, result_format(x)), x.device.empty(shape, "uint32")
-    x.device.do("pen_top_k", values, indices, x)
-    return values, indices
-
-
-def _pick(op: str, x: Tensor, *arguments: object) -> Tensor:
-    return layout.reshape(run(op, x, *arguments, format="uint32", shape=(*x.shape[:-1], 1)), x.shape[:-1])
-
-
-def argmax(x: Tensor) -> Tensor:
-    """The index of each row's largest value."""
-    return _pick("pen_argmax", x)
+    indices = x.result("uint32", (*x.shape[:-1], k))
+    return x.device.do("pen_top_k", x.result(), indices, x), indices
 
 
 def sample(
@@ -240,10 +193,9 @@ def sample(
 
     The penalty applies to index i of a row if word i // 32 of that row of `seen`, a uint32 tensor, has bit i % 32 set.
     """
-    temperature, top_p, min_p, repetition_penalty = (
-        value if isinstance(value, Variable) else float(value)
-        for value in (temperature, top_p, min_p, repetition_penalty)
+    values, kinds = (
+        (temperature, top_k, top_p, seed, draw, min_p, repetition_penalty),
+        (float, int, float, int, int, float, float),
     )
-    numbers = map(number, (temperature, top_k, top_p, seed, draw, min_p, repetition_penalty))
-    settings = Sampling(*numbers, None if seen is None else seen._as_parameter_)
-    return _pick("pen_sample", logits, byref(settings))
+    settings = Sampling(*map(logits.device.number, values, kinds), optional(seen))
+    return layout.reshape(run("pen_sample", logits, byref(settings)), logits.shape[:-1])

@@ -3,9 +3,11 @@
 import math
 from ctypes import byref, c_float
 
-from ._native import AttentionInputs, AttentionOptions, ConvOptions, DeltaInputs, unsigned
-from .handle import Variable, number, optional, pointer
-from .ops import function_code, result_format, run
+from ._native import unsigned
+from ._structs import AttentionInputs, AttentionOptions, ConvOptions, DeltaInputs
+from .handle import Variable, optional, pointer
+from .layout import run
+from .ops import function_code
 from .tensor import Tensor
 
 
@@ -19,7 +21,7 @@ def rope(x: Tensor, angles: Tensor, *, interleaved: bool = False, format: str | 
 
 def cache_append(cache: Tensor, keys_and_values: Tensor, position: int | Variable) -> None:
     """Writes rows from `position` on into a bf16 cache of [batches..., 2 x key heads, context, head width]."""
-    cache.device.do("pen_cache_append", cache, pointer(keys_and_values), number(position))
+    cache.device.do("pen_cache_append", cache, pointer(keys_and_values), cache.device.number(position))
 
 
 def attention(
@@ -32,7 +34,7 @@ def attention(
 ) -> Tensor:
     """Row i attends to the cache up to and including `position` + i."""
     scale = 1 / math.sqrt(cache.shape[-1]) if scale is None else scale
-    return run("pen_attention", queries, pointer(cache), number(position), c_float(scale), format=format)
+    return run("pen_attention", queries, pointer(cache), cache.device.number(position), c_float(scale), format=format)
 
 
 def attention_apart(
@@ -54,7 +56,8 @@ def attention_apart(
     """
     width, first = unsigned("a head's width", width), unsigned("the first row", first)
     scale = 1 / math.sqrt(width or 1) if scale is None else scale
-    inputs = AttentionInputs(pointer(keys), pointer(values), width, first, scale, number(position), optional(mask))
+    start = queries.device.number(position)
+    inputs = AttentionInputs(pointer(keys), pointer(values), width, first, scale, start, optional(mask))
     return run("pen_attention_apart", queries, byref(inputs), format=format)
 
 
@@ -74,13 +77,9 @@ def scaled_dot_product_attention(
     With `heads`, the tensors are [batches..., rows, heads x width], as projections give them.
     """
     count = unsigned("the number of heads", heads or 0)
-    query_cols, key_cols, value_cols = (x.shape[-1] if x.ndim else 1 for x in (query, key, value))
-    scale = 1 / math.sqrt(query_cols // (count or 1) or 1) if scale is None else scale
+    scale = 1 / math.sqrt((1, *query.shape)[-1] // (count or 1) or 1) if scale is None else scale
     options = AttentionOptions(optional(attn_mask), scale, is_causal, count)
-    shape = (*query.shape[:-1], query_cols * value_cols // (key_cols or 1))
-    format = format or ("fp32" if "fp32" in (key.format, value.format) else None)
-    arguments = pointer(key), pointer(value), byref(options)
-    return run("pen_scaled_dot_product_attention", query, *arguments, format=format, shape=shape)
+    return run("pen_scaled_dot_product_attention", query, pointer(key), pointer(value), byref(options), format=format)
 
 
 def causal_conv1d(
@@ -97,7 +96,7 @@ def causal_conv1d(
 
     `state` holds the taps - 1 rows before `x`, and is brought up to date. At `position` 0 it counts as zeros.
     """
-    options = ConvOptions(optional(bias), function_code(activation), optional(state), number(position))
+    options = ConvOptions(optional(bias), function_code(activation), optional(state), x.device.number(position))
     return run("pen_causal_conv1d", x, pointer(weight), byref(options), format=format)
 
 
@@ -121,7 +120,5 @@ def gated_delta_rule(
     """
     tensors = map(pointer, (queries, keys, values, log_decay, beta, state))
     scale = 1 / math.sqrt((1, 1, *state.shape)[-2]) if scale is None else scale
-    inputs = DeltaInputs(*tensors, number(position), scale, normalize)
-    out = values.device.empty(values.shape, format or result_format(values))
-    values.device.do("pen_gated_delta_rule", out, byref(inputs))
-    return out
+    inputs = DeltaInputs(*tensors, state.device.number(position), scale, normalize)
+    return values.device.do("pen_gated_delta_rule", values.result(format), byref(inputs))

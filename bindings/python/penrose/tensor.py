@@ -1,42 +1,84 @@
 """Tensors on a device."""
 
+import functools
 import math
-from collections.abc import Sequence
-from ctypes import byref
-from typing import TYPE_CHECKING
+import operator
+import weakref
+from collections.abc import Callable, Iterator, Sequence
+from ctypes import POINTER, byref
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from . import layout, ops
-from ._native import MAX_RANK, Error, TensorSpec, choice, unsigned
-from .formats import Array, describe, format_code, readable, writable
+from ._native import Error, choice, library, unsigned
+from ._structs import FORMATS, INFER_FORMAT, INFER_SHAPE, MAX_RANK, MEMORIES, ORDERS, TensorSpec
+from .formats import Array, describe, format_code, format_for, natural_dtype, readable, writable
 from .handle import Handle
 
 if TYPE_CHECKING:
-    from .device import Device
+    from .device import Device, Program
 
-ORDERS = ("auto", "tiles", "tile_columns", "rows")
-MEMORIES = ("dram", "l1")
+Operator = Callable[..., "Tensor"]
+
+
+def _unary(name: str) -> Operator:
+    return lambda a: ops.elementwise(name, a)
+
+
+def _operators(name: str) -> tuple[Operator, Operator, Operator]:
+    """A function as a + b, as the reflected b + a, and as a += b."""
+    return (
+        lambda a, b: ops.elementwise(name, a, b),
+        lambda a, b: ops.elementwise(name, b, a),
+        lambda a, b: ops.elementwise(name, a, b, out=a),
+    )
 
 
 class Tensor(Handle):
-    """Made by Device.tensor, Device.empty and the ops."""
+    """Made by Device.tensor, Device.empty and the ops. Every element-wise function is a method too."""
 
     __array_ufunc__ = None  # so that a NumPy scalar on the left of an operator defers to this class
+    writer: "weakref.ref[Program] | None" = None  # the last program in which an op was recorded that writes it
 
-    def __init__(self, device: "Device", shape: Sequence[int], format: str, order: str, memory: str) -> None:
-        if len(shape) > MAX_RANK:
+    def __init__(
+        self, device: "Device", shape: Sequence[int] | None, format: str | None, order: str, memory: str | None
+    ) -> None:
+        """The op that writes it decides a shape or format that is None."""
+        self.memory = memory or device.memory
+        spec = TensorSpec(order=choice("order", order, ORDERS), memory=choice("memory", self.memory, MEMORIES))
+        spec.format, spec.infer = (format_code(format), 0) if format else (0, INFER_FORMAT)
+        if shape is None:
+            spec.infer |= INFER_SHAPE
+        elif len(shape) > MAX_RANK:
             raise Error(f"a tensor has at most {MAX_RANK} dimensions, not {len(shape)}", "range")
-        self.shape = tuple(unsigned("a dimension", extent, 63) for extent in shape)
-        self.format = format
-        self.memory = memory
-        storage = choice("order", order, ORDERS), choice("memory", memory, MEMORIES)
-        spec = TensorSpec(len(shape), self.shape, format_code(format), *storage)
-        super().__init__(device, "pen_tensor_create", "pen_tensor_free", device, byref(spec))
+        else:
+            spec.rank, spec.shape = len(shape), tuple(unsigned("a dimension", extent, 63) for extent in shape)
+        super().__init__(device, "pen_tensor_create", "pen_tensor_free", byref(spec))
 
-    def __repr__(self) -> str:
-        return f"Tensor({self.shape}, {self.format!r}, on {self.device.name!r})"
+    def result(self, format: str | None = None, shape: Sequence[int] | None = None) -> "Tensor":
+        """A tensor on the same device, for an op to write."""
+        return Tensor(self.device, shape, format, "auto", None)
+
+    @functools.cached_property
+    def _spec(self) -> Any:
+        get = library().pen_tensor_describe
+        get.restype = POINTER(TensorSpec)
+        return TensorSpec.from_buffer_copy(get(self._as_parameter_).contents)
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return tuple(self._spec.shape[: self._spec.rank])
+
+    @property
+    def format(self) -> str:
+        return str(FORMATS[self._spec.format])
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        """That of `numpy()`."""
+        return natural_dtype(self.format)
 
     @property
     def ndim(self) -> int:
@@ -46,8 +88,11 @@ class Tensor(Handle):
     def size(self) -> int:
         return math.prod(self.shape)
 
+    def __repr__(self) -> str:
+        return f"Tensor({self.shape}, {self.format!r}, on {self.device.name!r})"
+
     def _as_matrix(self, array: Array) -> Array:
-        return array.reshape(-1, self.shape[-1] if self.shape else 1)
+        return array.reshape(math.prod(array.shape[:-1]), *array.shape[-1:] or (1,))
 
     def write(self, values: ArrayLike) -> None:
         """Replaces the values."""
@@ -58,7 +103,9 @@ class Tensor(Handle):
         self.device.call("pen_tensor_write", self, byref(describe(matrix)))
 
     def numpy(self, *, out: Array | None = None) -> Array:
-        """A copy of the values: float32, or for an integer format its own dtype."""
+        """A copy of the values: float32, or for integers and bools their own dtype."""
+        if self.writer and self.device.recording and self.writer() is self.device.recording:
+            raise Error(f"a {self.shape} tensor has no values yet: the program that computes it has not run")
         out = writable(out, self.shape, self.format)
         matrix = self._as_matrix(out)
         self.device.call("pen_tensor_read", self, byref(describe(matrix)))
@@ -71,46 +118,97 @@ class Tensor(Handle):
             raise ValueError("a tensor's values can only be copied to the host")
         return np.asarray(self.numpy(), dtype)
 
+    def __dlpack__(self, *, copy: bool | None = None, **options: Any) -> object:
+        """Other libraries cannot reach the device's memory, so they get a copy in the host's."""
+        if copy is False:
+            raise BufferError("a tensor's values can only be copied to the host")
+        return self.numpy().__dlpack__(**options)
+
+    def __dlpack_device__(self) -> object:
+        return np.empty(0).__dlpack_device__()
+
+    def item(self) -> Any:
+        return self.numpy().item()
+
+    def tolist(self) -> Any:
+        return self.numpy().tolist()
+
+    def __bool__(self) -> bool:
+        return bool(self.numpy())
+
+    def __int__(self) -> int:
+        return int(self.item())
+
+    def __float__(self) -> float:
+        return float(self.item())
+
+    def __index__(self) -> int:
+        return operator.index(self.numpy())
+
+    def __len__(self) -> int:
+        if not self.shape:
+            raise TypeError("a scalar tensor has no length")
+        return self.shape[0]
+
+    def __iter__(self) -> Iterator["Tensor"]:
+        return (self[i] for i in range(len(self)))
+
     def to(self, format: str | None = None, *, order: str = "auto", memory: str | None = None) -> "Tensor":
         """A copy, made on the device: typecast, and with `order` "tiles" or "rows", tilize or untilize."""
-        return layout.copy(self.device.empty(self.shape, format or self.format, order=order, memory=memory), self)
+        return layout.copy(Tensor(self.device, None, format or self.format, order, memory), self)
+
+    def astype(self, dtype: DTypeLike) -> "Tensor":
+        return self.to(dtype if isinstance(dtype, str) and dtype in FORMATS else format_for(np.empty(0, dtype)))
+
+    def copy(self) -> "Tensor":
+        return self.to()
 
     def reshape(self, *shape: int | Sequence[int]) -> "Tensor":
-        return layout.reshape(self, [int(extent) for part in shape for extent in np.atleast_1d(part)])
+        return layout.reshape(self, layout.integers(shape))
 
-    def transpose(self, dim0: int = -2, dim1: int = -1) -> "Tensor":
-        return layout.transpose(self, dim0, dim1)
+    def permute(self, *dims: int | Sequence[int]) -> "Tensor":
+        return layout.permute(self, layout.integers(dims))
 
-    @property
-    def mT(self) -> "Tensor":
-        return self.transpose()
+    def transpose(self, *dims: int | Sequence[int], **named: int) -> "Tensor":
+        """Swaps two dimensions, by default the last two. Given all of them, it permutes, as NumPy's does."""
+        is_pair = len(dims) <= 2 and all(np.ndim(dim) == 0 for dim in dims)
+        return layout.transpose(self, *layout.integers(dims), **named) if is_pair else self.permute(*dims)  # type: ignore[arg-type]
 
-    def __getitem__(self, index: "layout.Index | tuple[layout.Index, ...]") -> "Tensor":
-        return layout.select(self, index if isinstance(index, tuple) else (index,))
+    T = property(lambda self: self.permute(range(self.ndim)[::-1]))
+    mT = property(lambda self: layout.transpose(self))
+    swapaxes, flatten, ravel, squeeze, unsqueeze = (
+        layout.transpose,
+        layout.flatten,
+        layout.flatten,
+        layout.squeeze,
+        layout.unsqueeze,
+    )
+    __getitem__, __setitem__ = layout.select, layout.assign
+    sum, mean, max, min, any, all, var, std = ops.sum, ops.mean, ops.max, ops.min, ops.any, ops.all, ops.var, ops.std
+    argmax, argmin, cumsum, softmax, clip, gelu = ops.argmax, ops.argmin, ops.cumsum, ops.softmax, ops.clip, ops.gelu
 
-    def __matmul__(self, other: "Tensor") -> "Tensor":
-        return ops.matmul(self, other)
+    def __getattr__(self, name: str) -> Operator:
+        if name == "where":  # PyTorch's method takes its operands in another order than the function
+            return lambda condition, other: ops.elementwise(name, condition, self, other)
+        return functools.partial(ops.function(name), self)
 
-    def __add__(self, other: "Tensor | float") -> "Tensor":
-        return ops.add(self, other)
+    __matmul__ = ops.matmul
+    __add__, __radd__, __iadd__ = _operators("add")
+    __sub__, __rsub__, __isub__ = _operators("subtract")
+    __mul__, __rmul__, __imul__ = _operators("multiply")
+    __truediv__, __rtruediv__, __itruediv__ = _operators("divide")
+    __floordiv__, __rfloordiv__, __ifloordiv__ = _operators("floor_divide")
+    __mod__, __rmod__, __imod__ = _operators("remainder")
+    __pow__, __rpow__, __ipow__ = _operators("pow")
+    __and__, __rand__, __iand__ = _operators("bitwise_and")
+    __or__, __ror__, __ior__ = _operators("bitwise_or")
+    __xor__, __rxor__, __ixor__ = _operators("bitwise_xor")
+    __lshift__, __rlshift__, __ilshift__ = _operators("left_shift")
+    __rshift__, __rrshift__, __irshift__ = _operators("right_shift")
+    __lt__, __gt__ = _operators("less")[:2]
+    __le__, __ge__ = _operators("less_equal")[:2]
+    __eq__, __ne__ = _operators("equal")[0], _operators("not_equal")[0]  # type: ignore[assignment]
+    __hash__ = object.__hash__
+    __neg__, __abs__, __invert__, __pos__ = map(_unary, ("negative", "abs", "bitwise_not", "identity"))
 
-    def __sub__(self, other: "Tensor | float") -> "Tensor":
-        return ops.subtract(self, other)
-
-    def __rsub__(self, other: float) -> "Tensor":
-        return ops.scale(self, -1, other)
-
-    def __mul__(self, other: "Tensor | float") -> "Tensor":
-        return ops.multiply(self, other)
-
-    def __truediv__(self, other: "Tensor | float") -> "Tensor":
-        return ops.divide(self, other)
-
-    def __rtruediv__(self, other: float) -> "Tensor":
-        return ops.divide(self.device.tensor(other, "fp32"), self, format=ops.result_format(self))
-
-    def __neg__(self) -> "Tensor":
-        return ops.multiply(self, -1)
-
-    __radd__ = __add__
-    __rmul__ = __mul__
+    __imatmul__: Operator = lambda a, b: layout.copy(a, a @ b)  # noqa: E731

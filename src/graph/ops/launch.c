@@ -16,7 +16,7 @@ pen_status pen_program_bind(pen_program *program, const pen_tensor *tensor, pen_
         return pen_fail_no_memory(err);
     program->bound.items[program->bound.count++] = pen_tensor_hold(tensor);
     program->compiled = false;
-    tensor->storage->kernels_may_write = true;
+    tensor->storage->kernels_may_write = tensor->storage->awaited = true;
     *tiles = tensor->tiles;
     return PEN_OK;
 }

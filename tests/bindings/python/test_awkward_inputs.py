@@ -19,7 +19,7 @@ def test_padding_stays_out_of_later_ops(device, op, format):
     x = op(device.tensor(np.ones((37, 45)), format)).to(format)
     value = x.numpy()[0, 0]
     assert_array_equal(x.numpy(), value)
-    assert_allclose(penrose.mean(x, format="fp32").numpy(), value, rtol=1e-6)
+    assert_allclose(penrose.mean(x, -1, format="fp32").numpy(), value, rtol=1e-6)
     assert_allclose(penrose.matmul(x.mT, x, format="fp32").numpy(), 37 * value**2, rtol=1e-6)
 
 
@@ -35,10 +35,12 @@ def test_rows_of_one_value(device, cols):
     assert_allclose(penrose.softmax(x).numpy()[:, -1], [np.nan, *[1 / cols] * 4], rtol=4e-6)
     assert_array_equal(penrose.masked_softmax(x).numpy()[0], 0)
     assert_array_equal(penrose.layer_norm(x[2:4]).numpy(), 0)
-    assert_array_equal(penrose.max(x).numpy(), x.numpy()[:, 0])
+    assert_array_equal(penrose.max(x, -1).numpy(), x.numpy()[:, 0])
 
 
-@pytest.mark.parametrize("op", [penrose.softmax, penrose.rms_norm, penrose.layer_norm, penrose.sum, penrose.max])
+@pytest.mark.parametrize(
+    "op", [penrose.softmax, penrose.rms_norm, penrose.layer_norm, lambda x: x.sum(1), lambda x: x.max(1)]
+)
 def test_a_nan_spoils_its_own_row_alone(device, op):
     array = np.ones((40, 3000), np.float32)
     array[34, 2999] = np.nan

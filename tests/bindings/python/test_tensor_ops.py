@@ -51,7 +51,7 @@ def test_views_go_in_and_come_out_of_plain_rows(device, dtype, shape):
 def test_products_come_back_after_their_plans_are_dropped(device):
     for width in [*range(1, 41)] * 2:
         a, b = np.sign(normal(2, 40)), np.sign(normal(40, 8 * width))
-        x, negated, w = device.tensor(a), device.tensor(-a), device.tensor(b)
+        x, negated, w = (device.tensor(array, "bf16") for array in (a, -a, b))
         assert_array_equal((x @ w).numpy(), a @ b)
         assert_array_equal((negated @ w).numpy(), -a @ b)  # the same plan, at another address
 
@@ -74,7 +74,7 @@ FUNCTIONS = {
     penrose.rsqrt: lambda x: x**-0.5,
     penrose.rms_norm: lambda x: x / np.sqrt((x * x).mean(-1, keepdims=True)),
     penrose.layer_norm: lambda x: (x - x.mean(-1, keepdims=True)) / np.sqrt(x.var(-1, keepdims=True) + 1e-5),
-    penrose.argmax: lambda x: x.argmax(-1),
+    penrose.argmax: lambda x: x.argmax(),
 }
 
 
@@ -131,8 +131,8 @@ def test_moving_a_block_float_keeps_its_values(device, format):
 
 
 def test_attention_agrees_with_its_parts(device):
-    q, k, v = (device.tensor(normal(2, 7, 20 + i)[..., :20]) for i in range(3))
-    cache = device.tensor(np.zeros((2, 2, 16, 20)))
+    q, k, v = (device.tensor(normal(2, 7, 20 + i)[..., :20], "bf16") for i in range(3))
+    cache = device.tensor(np.zeros((2, 2, 16, 20)), "bf16")
     penrose.cache_append(cache, device.tensor(np.concatenate([k.numpy(), v.numpy()], -1)), 0)
     mask = device.tensor(np.triu(np.full((7, 7), -np.inf), 1))
     weights = penrose.masked_softmax(penrose.matmul(q, k.mT, format="fp32"), mask, scale=20**-0.5)
@@ -140,8 +140,8 @@ def test_attention_agrees_with_its_parts(device):
 
 
 def test_attention_over_rows_that_were_put_in_place(device):
-    q, k, v = (device.tensor(normal(5, 32 + i)[:, :32]) for i in range(3))
-    keys, values = (device.tensor(np.zeros((64, 32))) for _ in range(2))
+    q, k, v = (device.tensor(normal(5, 32 + i)[:, :32], "bf16") for i in range(3))
+    keys, values = (device.tensor(np.zeros((64, 32)), "bf16") for _ in range(2))
     places = device.tensor(np.arange(32, 37))
     penrose.put_rows(keys, places, k)
     penrose.put_rows(values, places, v)
