@@ -30,11 +30,21 @@ static bool is_planned(const pen_facts *facts) {
     return facts->is_value && !facts->is_constant;
 }
 
+// Each page takes a whole slot, so many narrow rows would crowd out other values and the steps' buffers.
+static bool wastes_l1(const pen_tensor *value) {
+    enum { MOST_WASTE = 8 };
+    uint64_t slots = pen_tensor_footprint(value, PEN_IN_L1) / PEN_POOL_SLOT_BYTES;
+    uint64_t strip_bytes = (uint64_t)pen_tiles_across(&value->tiles) * PEN_LAYOUT_BYTES(value->tiles.layout);
+    return slots > (uint64_t)ROOM_QUANTUM * pen_device_tiles(value->device) &&
+           strip_bytes * MOST_WASTE < PEN_POOL_SLOT_BYTES;
+}
+
 // `scratch` becomes the value's memory.
 static pen_status take(planner *plan, pen_facts *facts, pen_error *err) {
     pen_error refusal;
     facts->scratch = PEN_IN_L1;
-    if (pen_heap_take(&plan->heaps[PEN_IN_L1], pen_tensor_footprint(facts->tensor, PEN_IN_L1), &facts->planned,
+    if (!wastes_l1(facts->tensor) &&
+        pen_heap_take(&plan->heaps[PEN_IN_L1], pen_tensor_footprint(facts->tensor, PEN_IN_L1), &facts->planned,
                       &refusal) == PEN_OK)
         return PEN_OK;
     facts->scratch = PEN_IN_DRAM;
