@@ -34,6 +34,8 @@ typedef struct {
     float scale;
     bool causal;
     bool needs_key; // a query that sees no key fails the run, where a plain softmax would give NaN; else it gives zeros
+    // It stands for two bf16 matmuls, and so may round its scores as they do, and fail on NaN in a hidden key too.
+    bool like_products;
     pen_number position;           // of the first query, if causal
     uint32_t first_key, key_count; // rows of the keys: a multiple of 32, and 0 for all after that
     pen_attention_token token;     // all NULL if there is none

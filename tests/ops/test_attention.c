@@ -128,6 +128,7 @@ typedef struct {
     pen_format query_format, key_format;
     float scale;
     values q, k, v, mask;
+    bool like_products; // as a node that the graph's pattern makes
 } problem;
 
 static pen_tensor_spec heads_spec(const problem *p, size_t heads, size_t rows, size_t width, pen_format format) {
@@ -198,9 +199,16 @@ static pen_status run_problem(const problem *p, pen_tensor *out, bool apart, pen
     EXPECT_OK(pen_program_create(test_device, &program, &err));
     pen_attention_options options = {p->mask.tensor, p->scale, p->causal, p->by_head ? 0 : p->heads};
     pen_attention_inputs inputs = {p->k.tensor, p->v.tensor, p->width, 0, p->scale, .mask = p->mask.tensor};
-    EXPECT_OK(
-        apart ? pen_attention_apart(program, out, p->q.tensor, &inputs, &err)
-              : pen_scaled_dot_product_attention(program, out, p->q.tensor, p->k.tensor, p->v.tensor, &options, &err));
+    pen_attention_spec spec = {p->q.tensor,   p->k.tensor, p->v.tensor, p->mask.tensor,
+                               options.heads, p->scale,    p->causal,   .like_products = true};
+    pen_node node = pen_attention_node(out, &spec);
+    if (p->like_products)
+        EXPECT_OK(pen_program_append(program, &node, &err));
+    else if (apart)
+        EXPECT_OK(pen_attention_apart(program, out, p->q.tensor, &inputs, &err));
+    else
+        EXPECT_OK(
+            pen_scaled_dot_product_attention(program, out, p->q.tensor, p->k.tensor, p->v.tensor, &options, &err));
     pen_status status = pen_program_run(program, NULL, 0, error);
     pen_program_free(program);
     return status;
@@ -382,6 +390,9 @@ static void nan_and_infinity_fail_the_run_unless_hidden(void **state) {
             spoilt->at[at + (which < 2 ? WIDTH : 1)] = -spoilt->at[at];
             values_upload(spoilt);
             expect_failure(&p);
+            p.like_products = true;
+            expect_failure(&p);
+            p.like_products = false;
             if (i >= 8 && which < 2) {
                 p.mask.at[key] = p.mask.at[key + 1] = -INFINITY;
                 values_upload(&p.mask);
@@ -506,6 +517,7 @@ static void random_problems_match_the_definition(void **state) {
         p.query_format = bits >> 11 & 3 ? PEN_BF16 : PEN_FP32;
         p.key_format = bits >> 13 & 7 ? PEN_BF16 : PEN_BFP8;
         p = make_problem(p, &seed, bits >> 16 & 1 ? 2 : 6, 1);
+        p.like_products = bits >> 16 & bits >> 23 & 1; // only where the scores are small
         pen_tensor_spec mask = {PEN_SHAPE(all_or_one(&seed, p.batches), bits >> 17 & 3 ? 1 : p.heads,
                                           all_or_one(&seed, p.queries), bits >> 19 & 7 ? p.keys : 1)};
         if (bits >> 22 & 1)

@@ -75,16 +75,30 @@ PEN_OUTLINE void add_pending(pipeline *p, pen_dst weights) {
     if (!block->first_key)
         pen_dst_clear(SUMS, PEN_ATTENTION_ROWS, p->problem->value_tiles);
     pen_matmul_init(block->rows, WEIGHT_PASSES, false);
+    pen_cb_peek(PEN_ATTENTION_SPANS, 1);
     add_weighted_values(SUMS, weights, block->rows, block->tiles, block->values, p->problem->value_tiles);
     if (PEN_IS_MATH)
         pen_tensix_post(SUMS_ADDED, PEN_WAIT_MATRIX);
     p->pending.rows = 0;
 }
 
-// Ends the pending stage, in one that has no scores of its own.
-PEN_FUNCTION void drain(pipeline *p) {
+// In place of a survey: the squares of the span's keys and values, and of `blocks` query blocks.
+PEN_INLINE void square_operands(const pen_attention_problem *problem, pen_dst to, uint32_t tiles, uint32_t blocks) {
+    pen_dst_clear(to, PEN_TILE_WIDTH, 1);
+    add_squares(to, pen_cb_page(PEN_ATTENTION_SPANS), tiles * problem->key_tiles, 1);
+    add_squares(to, pen_cb_peek(PEN_ATTENTION_SPANS, 1), tiles * problem->value_tiles, 1);
+    for (uint32_t i = 0; i < blocks; i++)
+        add_squares(to, pen_cb_page_ahead(PEN_ATTENTION_QUERIES, i), problem->key_tiles, 1);
+}
+
+// Ends the pending stage, in one that has no scores. With `has_squares`, its buffer has a tile of squares to watch.
+PEN_INLINE void drain(pipeline *p, bool has_squares) {
     hand_over_stage();
     if (PEN_IS_PACK) {
+        if (has_squares) {
+            find_column_max(p->stages.buffer, PEN_TILE_WIDTH);
+            watch(RUN_ALARM, PEN_V0);
+        }
         if (p->pending.is_last)
             invert_sums(p);
         update_sums(p, 0);
@@ -151,11 +165,11 @@ PEN_INLINE void softmax_stage(pipeline *p, const key_block *keys, uint32_t first
         weigh_scores(scores + row, tiles, STATES + row);
 }
 
-// Takes the query block at the front of its buffer through a span. `split` is as for add_scores.
-PEN_INLINE void attend_block(pipeline *p, query_block block, uint32_t span_key, uint32_t split) {
+// Takes a query block through a span. `split` is as for add_scores.
+PEN_INLINE void attend_block(pipeline *p, query_block block, pen_tile queries, uint32_t span_key, uint32_t split) {
     const pen_attention_problem *problem = p->problem;
     uint32_t tiles = tiles_in_span(problem, span_key, block.keys), width = problem->key_tiles;
-    pen_tile queries = pen_cb_page(PEN_ATTENTION_QUERIES), keys = pen_cb_page(PEN_ATTENTION_SPANS);
+    pen_tile keys = pen_cb_wait(PEN_ATTENTION_SPANS);
     pen_tile values = pen_cb_page_ahead(PEN_ATTENTION_SPANS, 1);
     for (uint32_t left = split; left; left &= left - 1) {
         split_queries(&p->stages, pen_tile_at(queries, __builtin_ctz(left)));
@@ -181,26 +195,27 @@ PEN_INLINE void attend_block(pipeline *p, query_block block, uint32_t span_key, 
             add_pending(p, p->stages.buffer);
         p->pending = stage;
     }
-    if (has_mask(problem))
+    if (has_mask(problem) && !shares_mask(problem))
         pen_cb_pop(PEN_ATTENTION_MASK);
     for (uint32_t left = split; left; left &= left - 1)
         pen_cb_pop(PEN_ATTENTION_SPLIT_QUERIES);
-    if (p->pending.is_last)
-        pen_cb_pop(PEN_ATTENTION_QUERIES);
 }
 
 PEN_INLINE void attend_span(const pen_attention_args *args, pipeline *p, const job *j, uint32_t span_key) {
     const pen_attention_problem *problem = p->problem;
     uint32_t count = pen_min(p->horizon.keys - span_key, problem->span_tiles * PEN_TILE_WIDTH);
-    survey found = survey_span(args, &p->stages, count, j->blocks);
+    survey found = args->surveys ? survey_span(args, &p->stages, count, j->blocks) : (survey){0, false};
     p->has_bad_keys = found.has_bad_keys;
     if (PEN_IS_PACK && found.has_bad_keys)
         find_bad_keys(problem, pen_cb_page(PEN_ATTENTION_SPANS), pen_cb_page_ahead(PEN_ATTENTION_SPANS, 1),
                       pen_div_up(count, PEN_TILE_WIDTH), p->bad_keys);
     uint32_t split = found.tiles_to_split;
     for (uint32_t i = 0; i < j->blocks; i++, split >>= problem->key_tiles)
-        attend_block(p, find_query_block(args, p->horizon, j, i), span_key, split & ((1u << problem->key_tiles) - 1));
-    drain(p);
+        attend_block(p, find_query_block(args, p->horizon, j, i), pen_cb_peek(PEN_ATTENTION_QUERIES, i), span_key,
+                     split & ((1u << problem->key_tiles) - 1));
+    if (!args->surveys && !PEN_IS_PACK)
+        square_operands(problem, p->stages.buffer, pen_div_up(count, PEN_TILE_WIDTH), span_key ? 0 : j->blocks);
+    drain(p, !args->surveys);
 }
 
 // The tiles of scores that share a buffer of so many half tiles with their mask.
@@ -238,7 +253,13 @@ PEN_COMPUTE void attention_compute(const pen_attention_args *given) {
                 pen_cb_peek(PEN_ATTENTION_SPANS, 1);
             pop_and_follow(PEN_ATTENTION_SPANS);
             pop_and_follow(PEN_ATTENTION_SPANS);
+            if (shares_mask(problem)) {
+                pen_cb_wait(PEN_ATTENTION_MASK);
+                pen_cb_pop(PEN_ATTENTION_MASK);
+            }
         }
+        for (uint32_t i = 0; i < j.blocks; i++)
+            pen_cb_pop(PEN_ATTENTION_QUERIES);
     }
     close_stages(&p.stages);
     if (PEN_IS_PACK) {

@@ -55,6 +55,7 @@ typedef struct {
     uint32_t team;         // so many cores, one below another, share a job and get its keys by one multicast
     uint32_t core_blocks;  // query blocks that each takes of a job; 1 unless all keys fit in one span
     float largest_squares; // the sum of squared products over a tile's columns that needs no exact scores
+    uint32_t surveys;      // without it no scores are exact, and NaN in any key's tile fails the run (exact_scores.h)
 } pen_attention_args;
 
 // The query blocks that share a key head.

@@ -45,6 +45,11 @@ PEN_INLINE uint32_t tiles_in_span(const pen_attention_problem *problem, uint32_t
     return keys > first_key ? pen_min(pen_div_up(keys - first_key, PEN_TILE_WIDTH), problem->span_tiles) : 0;
 }
 
+// Whether a span has one page of the mask for all query blocks. Any other mask has a page for each block that sees it.
+PEN_INLINE bool shares_mask(const pen_attention_problem *problem) {
+    return PEN_LAYOUT_HEIGHT(problem->mask.tiles.layout) == 1 && !problem->mask.head_rows;
+}
+
 PEN_INLINE uint32_t count_teams(const pen_attention_args *args) {
     return pen_core_count() / args->team;
 }

@@ -65,7 +65,15 @@ PEN_FUNCTION void bring_span(relay *r, const pen_heads_operand *operand, const j
         hand_on_page(r);
 }
 
-// A page for each query block that sees any of the span.
+enum { MASK_TAG = 3 };
+
+PEN_INLINE void start_shared_mask(const pen_heads_operand *mask, const job *j, uint32_t first_key, uint32_t tiles) {
+    pen_tile page = pen_cb_reserve(PEN_ATTENTION_MASK);
+    pen_tag_reads(MASK_TAG);
+    pen_read_tiles(page, &mask->tiles, j->batch * mask->batch_rows, first_key / PEN_TILE_WIDTH, tiles, PEN_ALONG_ROW);
+    pen_tag_reads(0);
+}
+
 PEN_INLINE void bring_masks(const pen_attention_args *args, horizon h, const job *j, uint32_t first_key) {
     const pen_heads_operand *mask = &args->problem.mask;
     for (uint32_t i = 0; i < j->blocks; i++) {
@@ -99,9 +107,15 @@ PEN_READER void attention_read(const pen_attention_args *given) {
         pen_await_turn();
         FOR_SPANS (first_key, problem, j) {
             uint32_t tiles = tiles_in_span(problem, first_key, h.keys);
+            if (shares_mask(problem))
+                start_shared_mask(&problem->mask, &j, first_key, tiles);
             bring_span(&r, &problem->keys, &j, problem->key_tiles, first_key, tiles);
+            if (shares_mask(problem)) {
+                pen_wait_tagged_reads(MASK_TAG);
+                pen_cb_push(PEN_ATTENTION_MASK);
+            }
             bring_span(&r, &problem->values, &j, problem->value_tiles, first_key, tiles);
-            if (has_mask(problem)) {
+            if (has_mask(problem) && !shares_mask(problem)) {
                 hand_on_page(&r);
                 bring_masks(args, h, &j, first_key);
             }

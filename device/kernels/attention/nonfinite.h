@@ -8,8 +8,16 @@
 #include "device/kernels/attention/operands.h"
 #include "device/kernels/attention/softmax.h"
 
-// Adds the squares of `count` full tiles, `step` tiles apart, to a tile of Dest, within 7%. All three threads call it.
+PEN_INLINE void square_half_tile(uint32_t first_row) {
+#pragma unroll
+    for (uint32_t row = first_row; row < first_row + HALF_TILE; row += PEN_MATRIX_ROWS)
+        PEN_PUSH(ELWMUL, .dst = row, .addr_mod = row + PEN_MATRIX_ROWS < FULL_TILE ? PEN_NEXT_ANY : PEN_ADDR_MOD_NONE);
+}
+
+// Adds the squares of `count` tiles of 16 or 32 rows, `step` tiles apart, to a tile of Dest, within 7%. All three
+// threads call it.
 PEN_FUNCTION void add_squares(pen_dst to, pen_tile first, uint32_t count, uint32_t step) {
+    bool is_full = pen_tile_height(first) == PEN_TILE_WIDTH;
     if (PEN_IS_UNPACK) {
         pen_unpack_select(PEN_UNPACKER_A, first, PEN_TO_SOURCE);
         pen_unpack_select(PEN_UNPACKER_B, first, PEN_TO_SOURCE);
@@ -26,10 +34,9 @@ PEN_FUNCTION void add_squares(pen_dst to, pen_tile first, uint32_t count, uint32
         set_dest_offset(to);
 #pragma nounroll
         for (; count; count--) {
-#pragma unroll
-            for (uint32_t row = 0; row < FULL_TILE; row += PEN_MATRIX_ROWS)
-                PEN_PUSH(ELWMUL, .dst = row,
-                         .addr_mod = row + PEN_MATRIX_ROWS < FULL_TILE ? PEN_NEXT_ANY : PEN_ADDR_MOD_NONE);
+            square_half_tile(0);
+            if (is_full)
+                square_half_tile(HALF_TILE);
             pen_release_sources(PEN_SRC_BOTH, PEN_RWC_ALL);
         }
         set_dest_offset(0);

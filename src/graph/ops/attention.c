@@ -47,7 +47,7 @@ pen_node pen_attention_node(pen_tensor *out, const pen_attention_spec *spec) {
                      .in = {spec->queries, spec->keys, spec->values, spec->mask, token->keys, token->values,
                             token->angles, token->indices},
                      .attention = {spec->position, spec->scale, spec->heads, spec->first_key, spec->key_count,
-                                   spec->causal, spec->needs_key}};
+                                   spec->causal, spec->needs_key, spec->like_products}};
     for (uint32_t i = 0; token->keys && i < 2; i++) {
         node.state[i] = (pen_tensor *)node.in[KEYS + i];
         node.in[KEYS + i] = NULL;
@@ -66,6 +66,7 @@ pen_attention_spec pen_attention_spec_of(const pen_node *node) {
                                 .scale = given->scale,
                                 .causal = given->causal,
                                 .needs_key = given->needs_key,
+                                .like_products = given->like_products,
                                 .position = given->position,
                                 .first_key = given->first_key,
                                 .key_count = given->key_count,

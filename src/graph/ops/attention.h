@@ -9,7 +9,7 @@ typedef struct {
     pen_number position;
     float scale;
     uint32_t heads, first_key, key_count;
-    bool causal, needs_key;
+    bool causal, needs_key, like_products;
 } pen_attention_attributes;
 
 // Adds attention as products in fp32 and a softmax, for what the attention kernels do not take.

@@ -130,6 +130,8 @@ pen_status pen_lower_attention(pen_steps *steps, pen_tensor *out, const pen_atte
     pen_decode_args args = {describe(spec, &shape)};
     pen_attention_problem *problem = &args.problem;
     PEN_TRY(pen_op_number("attention", spec->position, &problem->position, err));
+    // Only a survey tells the last tile's stale rows from its keys.
+    bool surveys = !spec->like_products || spec->causal || spec->first_key + shape.keys < spec->keys->tiles.rows;
     size_t first_step = steps->list.count;
     bool decodes = shape.queries == 1 && (!spec->mask || pen_op_extent(spec->mask, PEN_FIRST_BATCH) == 1);
     if (spec->token.keys && !decodes)
@@ -148,7 +150,7 @@ pen_status pen_lower_attention(pen_steps *steps, pen_tensor *out, const pen_atte
     PEN_TRY(pen_op_pad_output(steps, out, shape.value_width, &padded, err));
     PEN_TRY(pen_op_stage_output(steps, padded, pen_op_element_format(padded), height, &staged, err));
     PEN_TRY(bind_heads(steps, staged, heads, &problem->out, err));
-    PEN_TRY(decodes ? pen_record_decode(steps, &args, err) : pen_record_attention(steps, problem, err));
+    PEN_TRY(decodes ? pen_record_decode(steps, &args, err) : pen_record_attention(steps, problem, surveys, err));
     PEN_TRY(pen_lower_copy(steps, padded, staged, err));
     return pen_op_deliver_padded(steps, out, padded, shape.value_width, err);
 }

@@ -64,12 +64,12 @@ static float largest_squares(const pen_attention_problem *problem) {
     return fminf(of_tile / problem->scale / problem->scale, 0x1p127f);
 }
 
-pen_status pen_record_attention(pen_steps *steps, const pen_attention_problem *problem, pen_error *err) {
+pen_status pen_record_attention(pen_steps *steps, const pen_attention_problem *problem, bool surveys, pen_error *err) {
     enum { PAGE_TILES = 32, MOST_BLOCKS = 12 };
     uint32_t widest = PEN_MAX(problem->key_tiles, problem->value_tiles);
     uint32_t tiles = pen_ceil_div(problem->key_count, PEN_TILE);
     uint32_t span = PEN_MIN(PEN_MIN(PAGE_TILES / widest, PEN_ATTENTION_SPAN_TILES), tiles);
-    pen_attention_args args = {*problem, .largest_squares = largest_squares(problem)};
+    pen_attention_args args = {*problem, .largest_squares = largest_squares(problem), .surveys = surveys};
     args.problem.span_tiles = span;
     uint32_t most_blocks = tiles > span ? 1 : PEN_MIN(PEN_ATTENTION_QUERY_TILES / problem->key_tiles, MOST_BLOCKS);
     pen_rect cores = choose_teams(&steps->device->info, &args, most_blocks);
@@ -85,11 +85,9 @@ pen_status pen_record_attention(pen_steps *steps, const pen_attention_problem *p
                     [PEN_ATTENTION_READBACK] = pen_op_scratch(PEN_ATTENTION_READBACK_BYTES),
                     [PEN_ATTENTION_ZEROS] = {out, 1, 1}},
         PEN_ARGUMENTS(args)};
-    // With a page for each block of two jobs, a one-row mask never holds back the next job's keys.
     if (mask)
-        launch.buffers[PEN_ATTENTION_MASK] = PEN_LAYOUT_HEIGHT(mask) == 1
-                                                 ? (pen_buffer){mask, span, 2 * args.core_blocks}
-                                                 : (pen_buffer){with_height(mask, PEN_ATTENTION_ROWS), span, 2};
+        launch.buffers[PEN_ATTENTION_MASK] =
+            (pen_buffer){PEN_LAYOUT_HEIGHT(mask) == 1 ? mask : with_height(mask, PEN_ATTENTION_ROWS), span, 2};
     return record_early(steps, &pen_image_attention, launch, err);
 }
 
