@@ -23,6 +23,7 @@ PEN_FUNCTION void move_half_tiles(bool read, pen_tile page, const pen_tiles *ten
 typedef struct {
     pen_group team;
     uint32_t tag, bytes; // of the page under way: 1 or 2, and 0 bytes if there is none
+    bool is_paced;       // it reads only two rows of tiles at a time
 } relay;
 
 PEN_FUNCTION void hand_on_page(relay *r) {
@@ -49,10 +50,10 @@ PEN_FUNCTION void bring_span(relay *r, const pen_heads_operand *operand, const j
     PEN_WAIT_UNTIL(pen_cb_free_pages(PEN_ATTENTION_SPANS) > under_way);
     pen_tile page = pen_cb_page_ahead(PEN_ATTENTION_SPANS, under_way);
     corner head = find_head(operand, j->batch, j->key_head, head_tiles);
-    bool is_in_l1 = operand->tiles.l1_tiles;
     pen_tag_reads(tag);
-    for (uint32_t i = 0; i < tiles; i++) {
-        if (is_in_l1) // with more under way from every core to every other, the NoC jams
+    // Heads lie side by side in one bank, so each starts with another row.
+    for (uint32_t left = tiles, i = j->key_head % tiles; left; left--, i = i + 1 < tiles ? i + 1 : 0) {
+        if (r->is_paced && left % 2 == 0)
             pen_wait_reads();
         pen_move_tiles(true, pen_tile_at(page, i * head_tiles), &operand->tiles,
                        head.row + first_key / PEN_TILE_WIDTH + i, head.col, head_tiles, PEN_ALONG_ROW);
@@ -61,7 +62,7 @@ PEN_FUNCTION void bring_span(relay *r, const pen_heads_operand *operand, const j
     hand_on_page(r);
     r->tag = tag;
     r->bytes = tiles * head_tiles * pen_tile_size(page);
-    if (is_in_l1)
+    if (operand->tiles.l1_tiles) // there is no DRAM to keep busy
         hand_on_page(r);
 }
 
@@ -97,7 +98,9 @@ PEN_READER void attention_read(const pen_attention_args *given) {
     copy_arguments(args, given, sizeof copy);
     const pen_attention_problem *problem = &args->problem;
     pen_rect team = {PEN_CONTROL->board.column, PEN_CONTROL->board.row - pen_core_row() % args->team, 1, args->team};
-    relay r = {pen_group_join(team, 0), 0, 0};
+    // When most cores read from the L1 of most others, more reads under way only jam the NoC.
+    enum { MOST_UNPACED_TEAMS = 48 };
+    relay r = {pen_group_join(team, 0), 0, 0, problem->keys.tiles.l1_tiles && count_teams(args) > MOST_UNPACED_TEAMS};
     bool is_first = true;
     horizon h = find_horizon(problem, problem->queries.tiles.rows);
     FOR_MY_JOBS (index, args) {
@@ -132,7 +135,8 @@ PEN_READER void attention_read(const pen_attention_args *given) {
 PEN_INLINE void read_queries(const pen_attention_args *args, horizon h, const job *j) {
     const pen_attention_problem *problem = &args->problem;
     PEN_WAIT_UNTIL(pen_cb_free_pages(PEN_ATTENTION_QUERIES) >= j->blocks);
-    for (uint32_t i = 0; i < j->blocks; i++) {
+    for (uint32_t n = 0; n < j->blocks; n++) {
+        uint32_t i = (n + j->key_head) % j->blocks; // as for the keys
         query_block block = find_query_block(args, h, j, i);
         move_half_tiles(true, pen_cb_page_ahead(PEN_ATTENTION_QUERIES, i), &problem->queries.tiles,
                         find_head(&problem->queries, j->batch, block.head, problem->key_tiles), block.first_row,
