@@ -25,7 +25,7 @@ typedef struct {
     horizon horizon;
     uint32_t block_tiles; // the most keys in a stage
     key_block pending;    // the stage before, whose weights have yet to be added to the sums
-    bool has_bad_keys;    // these two are of the span
+    bool has_bad_keys;    // in the span; `bad_keys` then has a bit for each key
     uint32_t bad_keys[PEN_ATTENTION_SPAN_TILES];
 } pipeline;
 

@@ -18,7 +18,7 @@ typedef struct {
     _Alignas(PEN_NOC_ALIGN) pen_heads_operand queries; // so that the arguments are whole lines of L1
     pen_heads_operand keys, values, out;
     pen_heads_operand mask;         // additive; all zeros if there is none
-    uint32_t batches, key_heads;    //
+    uint32_t batches, key_heads;    // of the whole problem
     uint32_t group;                 // query heads that share a key head
     uint32_t key_count;             // that the tensors or the mask have
     pen_dynamic position;           // of the first query, if `causal`
@@ -26,8 +26,9 @@ typedef struct {
     float power_scale;              // turns a difference of two scores, as Dest holds them, into a power of 2
     uint8_t key_tiles, value_tiles; // across a head
     uint8_t span_tiles;             // of keys, in a page
-    uint8_t causal, in_cache;       // with `in_cache`, a query past the last key fails the run
-    uint8_t needs_key;              // so does a query that sees no key
+    uint8_t causal;                 // a query sees the keys up to its position
+    uint8_t in_cache;               // a query whose position is past the last key fails the run
+    uint8_t needs_key;              // a query that sees no key fails the run
 } pen_attention_problem;
 
 // Many queries

@@ -135,8 +135,7 @@ PEN_READER void attention_read(const pen_attention_args *given) {
 PEN_INLINE void read_queries(const pen_attention_args *args, horizon h, const job *j) {
     const pen_attention_problem *problem = &args->problem;
     PEN_WAIT_UNTIL(pen_cb_free_pages(PEN_ATTENTION_QUERIES) >= j->blocks);
-    for (uint32_t n = 0; n < j->blocks; n++) {
-        uint32_t i = (n + j->key_head) % j->blocks; // as for the keys
+    for (uint32_t i = 0; i < j->blocks; i++) {
         query_block block = find_query_block(args, h, j, i);
         move_half_tiles(true, pen_cb_page_ahead(PEN_ATTENTION_QUERIES, i), &problem->queries.tiles,
                         find_head(&problem->queries, j->batch, block.head, problem->key_tiles), block.first_row,

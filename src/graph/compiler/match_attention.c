@@ -100,16 +100,19 @@ static void match_products(pen_graph *graph, pen_instruction *root) {
         return;
     const pen_node *product = &found.product->node;
     const pen_tensor *keys = product->in[PEN_MATMUL_RIGHT_INPUT];
-    // Attention rounds its queries to bf16, which the product would not, unless it asked only for the keys' precision.
+    // Attention would take only 11 bits of such queries. unless it asked only for the keys' precision.
     bool may_round = product->matmul.options.fidelity == PEN_FIDELITY_WEIGHTS;
     if ((product->in[PEN_MATMUL_LEFT_INPUT]->spec.format == PEN_FP32 && !may_round) || keys->spec.rank < 2)
         return;
     if (!product->matmul.options.transpose_right)
         keys = add_transpose(graph, root, keys);
-    pen_attention_spec spec = {
-        product->in[PEN_MATMUL_LEFT_INPUT],    keys,
-        root->node.in[PEN_MATMUL_RIGHT_INPUT], found.hiding.at ? add_mask(graph, root, found.hiding) : found.mask,
-        .scale = (float)found.scale,           .needs_key = !masked};
+    pen_attention_spec spec = {product->in[PEN_MATMUL_LEFT_INPUT],
+                               keys,
+                               root->node.in[PEN_MATMUL_RIGHT_INPUT],
+                               found.hiding.at ? add_mask(graph, root, found.hiding) : found.mask,
+                               .scale = (float)found.scale,
+                               .needs_key = !masked,
+                               .like_products = true};
     pen_node node = pen_attention_node(root->node.out[0], &spec);
     pen_graph_try(graph, root, &node);
     drop_if_unread(graph, keys);
