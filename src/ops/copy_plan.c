@@ -94,38 +94,69 @@ static void choose_axes(pen_copy_args *args, const pen_tiles *source) {
     }
 }
 
+// Whether a block can never have two rows of a page.
+static bool has_single_rows(const pen_copy_args *args) {
+    const pen_copy_axis *across = &args->axes[PEN_COPY_ACROSS], *down = &args->axes[PEN_COPY_DOWN];
+    return args->shape[PEN_COPY_ROW] == 1 || down->digit_step == UINT32_MAX ||
+           (down->step && down->dim == across->dim && across->step && args->shape[PEN_COPY_COL] > 1);
+}
+
+static bool can_go_by_rows(const pen_copy_args *args) {
+    const pen_copy_axis *across = &args->axes[PEN_COPY_ACROSS];
+    bool has_constant = false;
+    for (uint32_t d = 0; d < args->rank; d++)
+        has_constant |= args->digits[d].begin || args->digits[d].end < args->digits[d].extent;
+    return has_single_rows(args) && !has_constant && args->value_bytes && args->layers == 1 &&
+           args->axes[PEN_COPY_DOWN].period == 1 && across->period == 1 && across->digit == 0 &&
+           across->digit_step == 1 && across->dim == PEN_COPY_COL && across->step == 1;
+}
+
+// Roughly the cycles that a core spends on a page. They are fitted to the cycle model, and only choose among shapes.
+static uint64_t page_cycles(const pen_copy_args *args, const pen_tiles *source, uint32_t tiles, uint32_t rows,
+                            uint32_t layers) {
+    enum { PAGE = 600, BLOCK = 1200, ROW = 400, TRANSFER = 130, SCATTERED_READ = 250 };
+    uint32_t height = PEN_LAYOUT_HEIGHT(args->out.layout);
+    uint64_t blocks = has_single_rows(args) ? rows : args->axes[PEN_COPY_DOWN].period;
+    uint64_t cycles = PAGE + blocks * args->axes[PEN_COPY_ACROSS].period * (args->by_rows ? ROW : BLOCK);
+    cycles += (uint64_t)PEN_LAYOUT_BYTES(args->out.layout) * tiles * rows * layers / height; // a byte in each cycle
+    if (args->layers > 1)
+        cycles += (uint64_t)tiles * PEN_TILE * SCATTERED_READ;
+    if (!args->by_rows && (height == 1 || PEN_LAYOUT_HEIGHT(source->layout) == 1))
+        cycles += (uint64_t)rows * 2 * TRANSFER;
+    return cycles + (rows < height ? tiles * TRANSFER : 0);
+}
+
 // Larger pages make longer transfers, and smaller ones share the work more evenly. Returns the bytes of a page.
 static uint32_t choose_page(pen_copy_args *args, const pen_tiles *source, uint32_t cores) {
     uint32_t height = PEN_LAYOUT_HEIGHT(args->out.layout), across = pen_ceil_div(args->shape[PEN_COPY_COL], PEN_TILE);
     uint32_t period = args->axes[PEN_COPY_DOWN].period, size = PEN_LAYOUT_BYTES(args->out.layout), chosen = 0;
     bool is_deep = args->layers > 1 || period > 1;
-    // A page costs as much as so many bytes of it do: more if it takes a transfer for each row.
-    bool has_rows = height == 1 || PEN_LAYOUT_HEIGHT(source->layout) == 1;
-    bool is_scattered = is_deep || args->mode == PEN_COPY_INDEXED;
     uint64_t best = UINT64_MAX;
-    for (uint32_t depth = 1; depth <= PEN_COPY_MOST_LAYERS; depth *= 2) {
-        uint32_t layers = PEN_MIN(depth, args->layers), rows = period > 1 ? depth * period : PEN_TILE;
-        rows = pen_round_up(PEN_MIN(rows, args->shape[PEN_COPY_ROW]), height);
-        uint32_t column_bytes = layers * rows / height * size;
+    // The depth counts layers, or periods, or rows.
+    for (uint32_t depth = PEN_COPY_MOST_LAYERS; depth; depth = args->by_rows ? depth / 2 : is_deep ? depth * 7 / 8 : 0) {
+        uint32_t layers = PEN_MIN(depth, args->layers), rows = period > 1 || args->by_rows ? depth * period : PEN_TILE;
+        if (!args->by_rows)
+            rows = pen_round_up(PEN_MIN(rows, args->shape[PEN_COPY_ROW]), height);
+        uint32_t real_rows = PEN_MIN(rows, args->shape[PEN_COPY_ROW]);
+        uint32_t column_bytes = layers * pen_ceil_div(real_rows, height) * size;
         uint64_t others = pen_ceil_div(args->layers, layers) * args->shape[PEN_COPY_BATCH] *
                           pen_ceil_div(args->shape[PEN_COPY_ROW], rows);
-        uint64_t overhead =
-            2048 + (has_rows || is_scattered ? PEN_MIN(rows, PEN_TILE) * (is_scattered ? 768 : 256) : 0);
         uint32_t most = PEN_MIN(across, (is_deep ? DEEP_PAGE_BYTES : PAGE_BYTES) / column_bytes);
+        if (args->by_rows) // a row of the page, and one tile more, must fit among the staged tiles
+            most = PEN_MIN(most, PEN_COPY_STAGED_BYTES / pen_tile_bytes(PEN_FP32) * 3);
         for (uint32_t tiles = 1; tiles <= most; tiles += tiles / 16 + 1) {
-            uint64_t pages = others * pen_ceil_div(across, tiles), bytes = (uint64_t)tiles * column_bytes;
-            uint64_t time = pen_ceil_div(pages, cores) * (bytes + overhead) + bytes / 2;
+            uint64_t pages = others * pen_ceil_div(across, tiles);
+            uint64_t time = (2 * pen_ceil_div(pages, cores) + 1) *
+                            page_cycles(args, source, tiles, has_single_rows(args) ? real_rows : rows, layers);
             if (time < best) {
                 best = time;
-                chosen = bytes;
+                chosen = tiles * column_bytes;
                 args->pages = pages;
                 args->page_shape[PEN_COPY_COL] = tiles * PEN_TILE;
                 args->page_shape[PEN_COPY_ROW] = rows;
                 args->page_layers = layers;
             }
         }
-        if (!is_deep)
-            break;
     }
     return chosen;
 }
@@ -153,6 +184,7 @@ static pen_status record(pen_steps *steps, pen_tensor *out, pen_copy_args *args,
     args->value_bytes =
         pen_element_bytes(out->spec.format) ? PEN_LAYOUT_BYTES(pen_layout_of(out->spec.format, 1)) / PEN_TILE : 0;
     choose_axes(args, &source);
+    args->by_rows = can_go_by_rows(args);
     uint32_t page_bytes = PEN_COPY_HEADER_BYTES + choose_page(args, &source, pen_device_tiles(steps->device));
     pen_launch launch = {
         .cores = pen_op_cores_for(steps, args->pages),

@@ -63,14 +63,25 @@ PEN_INLINE void start_page(reader *r, const page *p) {
     r->to[PEN_COPY_DEEP].tile_bytes = p->tiles_down * p->tiles_across * size;
 }
 
-// Lists a block that fills a box with `constant`, and makes room for `bytes` of tiles that it may take instead. NULL if
-// the step is being stopped.
-PEN_OUTLINE block *add_block(reader *r, const box *b, uint32_t constant, uint32_t bytes, bool is_interleaved) {
+// The next block of the list, with room for `bytes` of tiles after those that are staged. NULL if the step is being
+// stopped.
+PEN_INLINE block *next_block(reader *r, uint32_t bytes) {
     if (r->blocks == LIST_BLOCKS || r->staged + bytes > PEN_COPY_STAGED_BYTES)
         hand_over_list(r);
-    if (!r->blocks && !await_list(r))
+    return r->blocks || await_list(r) ? &current_list()->blocks[r->blocks++] : NULL;
+}
+
+PEN_INLINE uint32_t take_staging(reader *r, uint32_t bytes) {
+    r->staged += bytes;
+    return PEN_ADDRESS(current_list()) + PEN_COPY_LIST_BYTES + r->staged - bytes;
+}
+
+// Such a block that fills a box with `constant`, unless the caller gives it a source.
+PEN_OUTLINE block *add_block(reader *r, const box *b, uint32_t constant, uint32_t bytes, bool is_interleaved) {
+    block *added = next_block(r, bytes);
+    if (!added)
         return NULL;
-    block *added = &current_list()->blocks[r->blocks++];
+    added->is_row = false;
     added->from = PEN_ADDRESS(&added->constant);
     added->to = r->header + PEN_COPY_HEADER_BYTES;
     added->constant = constant;
@@ -151,10 +162,10 @@ PEN_INLINE bool fetch_block(reader *r, const origin *o, const box *b, tile_range
         block *added = add_block(r, b, 0, bytes, true);
         if (!added)
             return false;
-        uint32_t from = to = PEN_ADDRESS(current_list()) + PEN_COPY_LIST_BYTES + r->staged;
-        r->staged += bytes;
-        // The middle axis, whose runs make rectangles, is the longer of the outer two.
-        bool swaps = b->count[PEN_COPY_DOWN] < 4 && b->count[PEN_COPY_DEEP] > b->count[PEN_COPY_DOWN];
+        uint32_t from = to = take_staging(r, bytes);
+        // The first two axes make rectangles, which should be long and run along the source's rows.
+        bool swaps = b->count[PEN_COPY_DOWN] < 4 ? b->count[PEN_COPY_DEEP] > b->count[PEN_COPY_DOWN]
+                                                 : ranges[PEN_COPY_COL].axis == PEN_COPY_DEEP;
         for (const tile_range *range = ranges; range < ranges + PEN_COPY_DIMS; range++)
             if (range->axis < PEN_COPY_AXES)
                 added->axes[range->axis].from = range->staged;
@@ -174,18 +185,17 @@ PEN_INLINE bool fetch_block(reader *r, const origin *o, const box *b, tile_range
 // Whole tiles may have brought other values into the padding, so these blocks come after all reads.
 PEN_INLINE bool zero_padding(reader *r) {
     const page *p = &r->page;
-    uint32_t cols = p->count[PEN_COPY_ACROSS], rows = p->count[PEN_COPY_DOWN], layers = p->count[PEN_COPY_DEEP];
-    uint32_t all_cols = p->tiles_across * PEN_TILE_WIDTH, all_rows = p->tiles_down << height_bits(r->args->out.layout);
-    return (cols == all_cols || add_block(r, &(box){{cols, 0, 0}, {all_cols - cols, rows, layers}}, 0, 0, false)) &&
-           (rows == all_rows || add_block(r, &(box){{0, rows, 0}, {all_cols, all_rows - rows, layers}}, 0, 0, false));
+    uint16_t cols = p->count[PEN_COPY_ACROSS], rows = p->count[PEN_COPY_DOWN], layers = p->count[PEN_COPY_DEEP];
+    uint16_t all_cols = p->tiles_across * PEN_TILE_WIDTH, first = p->first_row, below = p->end_row - first - rows;
+    return (cols == all_cols || add_block(r, &(box){{cols, first, 0}, {all_cols - cols, rows, layers}}, 0, 0, false)) &&
+           (!below || add_block(r, &(box){{0, first + rows, 0}, {all_cols, below, layers}}, 0, 0, false));
 }
 
 // Covers a box of the page with blocks. Cutting a block off a box's corner leaves up to three boxes. Those that wait
 // are each shorter or shallower than the one before, which bounds their number.
 PEN_INLINE bool fill_box(reader *r, const page *p, box whole, bool starts_page, index_reader *indices) {
     const pen_copy_args *args = r->args;
-    uint32_t first =
-        (p->at[PEN_COPY_BATCH] * args->out.rows + p->at[PEN_COPY_ROW]) * args->out.cols + p->at[PEN_COPY_COL];
+    uint32_t first = first_value(args, p);
     box waiting[PEN_TILE_WIDTH + PEN_COPY_MOST_LAYERS + PEN_COPY_AXES], *top = waiting;
     for (*top++ = whole; top > waiting; starts_page = false) {
         box rest = *--top, b = rest;
@@ -211,6 +221,74 @@ PEN_INLINE bool fill_box(reader *r, const page *p, box whole, bool starts_page, 
     return true;
 }
 
+PEN_INLINE bool fill_by_blocks(reader *r, const page *p, index_reader *indices) {
+    uint32_t across = r->args->axes[PEN_COPY_ACROSS].period, down = r->args->axes[PEN_COPY_DOWN].period;
+    uint32_t cols = p->count[PEN_COPY_ACROSS], rows = p->count[PEN_COPY_DOWN];
+    for (uint32_t row = 0; row < pen_min(down, rows); row++)
+        for (uint32_t col = 0; col < pen_min(across, cols); col++) {
+            box run = {{col, row, 0},
+                       {pen_div_up(cols - col, across), pen_div_up(rows - row, down), p->count[PEN_COPY_DEEP]}};
+            if (!fill_box(r, p, run, !row && !col, indices))
+                return false;
+        }
+    return true;
+}
+
+// Brings `count` consecutive values of a source's row to the row at `to`, from column `col` on. Of each tile it stages
+// only the bytes from the row's left half to its right one.
+PEN_INLINE bool fetch_row(reader *r, const origin *o, uint32_t to, uint32_t col, uint32_t count) {
+    const pen_tiles *source = o->source;
+    uint32_t bits = height_bits(source->layout), first = o->at[PEN_COPY_COL] % PEN_TILE_WIDTH;
+    uint32_t tile_row = o->at[PEN_COPY_BATCH] * tiles_for(source->rows, bits) + (o->at[PEN_COPY_ROW] >> bits);
+    uint32_t tile_col = o->at[PEN_COPY_COL] / PEN_TILE_WIDTH, tiles = tiles_for(first + count, WIDTH_BITS);
+    uint32_t size = PEN_LAYOUT_BYTES(source->layout), begin = 0, span = size, local = to + col / PEN_TILE_WIDTH * size;
+    if (bits || source->layout != r->args->out.layout || (first | col) % PEN_TILE_WIDTH ||
+        (count % PEN_TILE_WIDTH && col + count != r->page.count[PEN_COPY_ACROSS])) {
+        uint32_t row_bytes = PEN_FACE_WIDTH * r->args->value_bytes, row = o->at[PEN_COPY_ROW] % PEN_TILE_WIDTH;
+        uint32_t face_bytes = bits ? PEN_FACE_ROWS * row_bytes : row_bytes;
+        uint32_t left = bits ? (row + (row & PEN_FACE_ROWS)) * row_bytes : 0;
+        begin = left & -PEN_NOC_DRAM_READ_ALIGN;
+        span = bits ? face_bytes + PEN_NOC_DRAM_READ_ALIGN : size;
+        block *added = next_block(r, tiles * span);
+        if (!added)
+            return false;
+        local = take_staging(r, tiles * span);
+        added->from = local + left - begin;
+        added->to = to;
+        added->is_row = true;
+        added->axes[0] = (block_axis){count, {first, 1, span, face_bytes, r->args->value_bytes}, r->to[0]};
+        added->axes[0].to.first = col;
+    }
+    for (uint32_t end = tile_col + tiles; tile_col < end;) {
+        pen_place place = pen_tiles_locate(source, PEN_SELF->banks, tile_row, tile_col);
+        uint32_t together = source->by_column ? 1 : pen_min(place.run, end - tile_col);
+        uint32_t xy = PEN_SELF->bank_xy[place.bank], bytes = bits ? span : together * span;
+        tile_col += together;
+        for (uint32_t reads = bits ? together : 1; reads; reads--, local += bytes, place.address += size)
+            pen_noc_read(local, xy, place.address + begin, bytes);
+    }
+    return true;
+}
+
+// The same as fill_by_blocks where each block would be one row, with much less work for each.
+PEN_INLINE bool fill_by_rows(reader *r, const page *p, index_reader *indices) {
+    const pen_copy_args *args = r->args;
+    const walk *down = &r->to[PEN_COPY_DOWN];
+    uint32_t number = first_value(args, p), cols = p->count[PEN_COPY_ACROSS];
+    start_page(r, p);
+    for (uint32_t row = 0; row < p->count[PEN_COPY_DOWN]; row++, number += args->out.cols) {
+        uint32_t to = r->header + PEN_COPY_HEADER_BYTES + offset_at(down, (p->first_row + row) * down->step);
+        for (uint32_t col = 0, count; col < cols; col += count) {
+            origin o;
+            find_origin(args, number + col, indices, &o);
+            count = pen_min(pen_min(cols - col, o.room[0] + 1), o.source->cols - o.at[PEN_COPY_COL]);
+            if (!fetch_row(r, &o, to, col, count))
+                return false;
+        }
+    }
+    return true;
+}
+
 PEN_READER void copy_read(const pen_copy_args *args) {
     reader r;
     r.args = args;
@@ -220,17 +298,9 @@ PEN_READER void copy_read(const pen_copy_args *args) {
         r.to[i].step = PEN_TILE_WIDTH >> tile_bits(&args->out, i);
     }
     index_reader indices = start_indices(&args->indices, PEN_COPY_INDICES);
-    uint32_t across = args->axes[PEN_COPY_ACROSS].period, down = args->axes[PEN_COPY_DOWN].period;
-    bool goes_on = true;
     PEN_FOR_MY_ITEMS (number, args->pages) {
         page p = find_page(args, number);
-        uint32_t cols = p.count[PEN_COPY_ACROSS], rows = p.count[PEN_COPY_DOWN];
-        for (uint32_t row = 0; goes_on && row < pen_min(down, rows); row++)
-            for (uint32_t col = 0; goes_on && col < pen_min(across, cols); col++) {
-                box run = {{col, row, 0},
-                           {pen_div_up(cols - col, across), pen_div_up(rows - row, down), p.count[PEN_COPY_DEEP]}};
-                goes_on = fill_box(&r, &p, run, !row && !col, &indices);
-            }
+        bool goes_on = args->by_rows ? fill_by_rows(&r, &p, &indices) : fill_by_blocks(&r, &p, &indices);
         if (!goes_on || (args->value_bytes && !zero_padding(&r)))
             return pen_wait_reads();
     }
@@ -241,6 +311,19 @@ PEN_READER void copy_read(const pen_copy_args *args) {
 
 PEN_COMPUTE void copy_move(const pen_copy_args *args) {
     move_lists(args->value_bytes);
+}
+
+// Writes some of the rows of tiles that are 32 high.
+PEN_INLINE void write_rows(const pen_tiles *out, uint32_t row, uint32_t col, pen_tile tile, const page *p) {
+    for (uint32_t i = 0; i < p->tiles_across; i++, tile = pen_tile_at(tile, 1)) {
+        pen_place place = pen_tiles_locate(out, PEN_SELF->banks, row, col + i);
+        for (uint32_t first = p->first_row, end; first < p->end_row; first = end) {
+            end = pen_min((first | (PEN_FACE_ROWS - 1)) + 1, p->end_row);
+            uint32_t row_bytes = pen_tile_size(tile) / (2 * PEN_TILE_WIDTH), at = (first + (first & PEN_FACE_ROWS)) * row_bytes;
+            for (uint32_t side = 0; side < 2; side++, at += PEN_FACE_ROWS * row_bytes)
+                pen_noc_write(PEN_SELF->bank_xy[place.bank], place.address + at, tile.address + at, (end - first) * row_bytes);
+        }
+    }
 }
 
 PEN_WRITER void copy_write(const pen_copy_args *args) {
@@ -257,7 +340,10 @@ PEN_WRITER void copy_write(const pen_copy_args *args) {
             uint32_t col = p.at[PEN_COPY_COL] / PEN_TILE_WIDTH;
             for (uint32_t end = row + p.tiles_down; row < end; row++, tile = pen_tile_at(tile, p.tiles_across)) {
                 choose_write_channel(channel_of_bank(pen_tiles_locate(out, PEN_SELF->banks, row, col).bank));
-                pen_write_tiles(out, row, col, tile, p.tiles_across);
+                if (p.end_row - p.first_row < 1u << bits)
+                    write_rows(out, row, col, tile, &p);
+                else
+                    pen_write_tiles(out, row, col, tile, p.tiles_across);
             }
             p.at[args->layer_dim] += args->shape[args->layer_dim];
         }

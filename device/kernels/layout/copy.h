@@ -60,10 +60,12 @@ typedef struct {
     uint8_t value_bytes; // 0 for block floats, which move as whole tiles only
 
     // The output is `layers` layers of `shape`, one after another along `layer_dim`. A page has `page_shape` of each of
-    // `page_layers` layers; those extents are whole tiles.
+    // `page_layers` layers; its width is whole tiles, and so is its height unless the copy goes by rows.
     pen_copy_axis axes[PEN_COPY_AXES];
     uint32_t shape[PEN_COPY_DIMS], layers, pages;
-    uint16_t page_shape[2], page_layers, layer_dim;
+    uint16_t page_shape[2], page_layers;
+    uint8_t layer_dim;
+    uint8_t by_rows; // a row's values are consecutive ones of the source, and no block has two rows
 
     union {
         pen_copy_source sources[PEN_COPY_SOURCES];

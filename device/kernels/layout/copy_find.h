@@ -9,6 +9,7 @@ typedef struct {
     uint32_t at[PEN_COPY_DIMS];    // of its first value in the output
     uint32_t count[PEN_COPY_AXES]; // without padding
     uint32_t tiles_across, tiles_down;
+    uint32_t first_row, end_row; // within its tiles, with the padding that it writes
 } page;
 
 // Takes the lowest digit off a number.
@@ -42,7 +43,15 @@ PEN_INLINE page find_page(const pen_copy_args *args, uint32_t number) {
     p.count[PEN_COPY_DEEP] = pen_min(args->page_layers, args->layers - layer);
     p.tiles_across = tiles_for(p.count[PEN_COPY_ACROSS], WIDTH_BITS);
     p.tiles_down = tiles_for(p.count[PEN_COPY_DOWN], height_bits(args->out.layout));
+    p.first_row = p.at[PEN_COPY_ROW] & (PEN_LAYOUT_HEIGHT(args->out.layout) - 1);
+    p.end_row = p.at[PEN_COPY_ROW] + p.count[PEN_COPY_DOWN] == args->out.rows
+                    ? p.tiles_down * PEN_LAYOUT_HEIGHT(args->out.layout)
+                    : p.first_row + p.count[PEN_COPY_DOWN];
     return p;
+}
+
+PEN_INLINE uint32_t first_value(const pen_copy_args *args, const page *p) {
+    return (p->at[PEN_COPY_BATCH] * args->out.rows + p->at[PEN_COPY_ROW]) * args->out.cols + p->at[PEN_COPY_COL];
 }
 
 // Part of a page. Counts are steps of the axes.

@@ -15,9 +15,12 @@ typedef struct {
     uint16_t face_bytes, value_bytes;
 } walk;
 
+PEN_INLINE uint32_t face_offset(const walk *w, uint32_t position) {
+    return position / PEN_TILE_WIDTH * w->tile_bytes + position / PEN_FACE_WIDTH % 2 * w->face_bytes;
+}
+
 PEN_INLINE uint32_t offset_at(const walk *w, uint32_t position) {
-    return position / PEN_TILE_WIDTH * w->tile_bytes + position / PEN_FACE_WIDTH % 2 * w->face_bytes +
-           position % PEN_FACE_WIDTH * w->value_bytes;
+    return face_offset(w, position) + position % PEN_FACE_WIDTH * w->value_bytes;
 }
 
 typedef struct {
@@ -29,6 +32,7 @@ typedef struct {
 typedef struct {
     _Alignas(PEN_L1_UNIT) uint32_t from, to;
     uint32_t constant; // for `from` to point at
+    uint32_t is_row;   // it has only the first axis, whose steps are 1
     block_axis axes[PEN_COPY_AXES];
 } block;
 
@@ -147,16 +151,17 @@ PEN_INLINE void copy_rows(uint32_t to, uint32_t from, const run *rows, uint32_t 
 PEN_INLINE void fill_rows(uint32_t to, uint32_t from, const run *rows, uint32_t bytes, uint32_t value_bytes) {
     for (uint32_t left = rows->count; left; left--, to += rows->to_stride, from += rows->from_stride) {
         uint32_t value = value_bytes == sizeof(half) ? *HALVES(from) * 0x10001u : *WORDS(from);
-        uint32_t at = to, end = to + bytes;
+        uint32_t at = (to + sizeof(half)) & -sizeof(word), end = (to + bytes) & -sizeof(word);
+        if (at != to)
+            *HALVES(to) = value;
 #pragma nounroll
-        for (; at % PEN_L1_UNIT && at < end; at += sizeof(half))
-            *HALVES(at) = value >> at % sizeof(word) * 8;
+        for (; at < end && (end - at) % PEN_L1_UNIT; at += sizeof(word))
+            *WORDS(at) = value;
 #pragma nounroll
-        for (; at + PEN_L1_UNIT <= end; at += PEN_L1_UNIT)
+        for (; at < end; at += PEN_L1_UNIT)
             WORDS(at)[0] = WORDS(at)[1] = WORDS(at)[2] = WORDS(at)[3] = value;
-#pragma nounroll
-        for (; at < end; at += sizeof(half))
-            *HALVES(at) = value >> at % sizeof(word) * 8;
+        if (end != to + bytes)
+            *HALVES(end) = value;
     }
 }
 
@@ -203,6 +208,25 @@ PEN_INLINE bool is_my_turn(uint32_t *wait) {
     return is_mine;
 }
 
+// Where both sides start at the edge of a face, the whole halves of tiles need no runs.
+PEN_INLINE void move_row(const block *shared, uint32_t bytes) {
+    enum { WORDS_AT_ONCE = 8 };
+    const block_axis across = shared->axes[0];
+    uint32_t to = shared->to, from = shared->from, col = 0;
+    if ((across.from.first | across.to.first) % PEN_FACE_WIDTH == 0)
+        for (; col + PEN_FACE_WIDTH <= across.count; col += PEN_FACE_WIDTH) {
+            uint32_t out = to + face_offset(&across.to, across.to.first + col);
+            uint32_t in = from + face_offset(&across.from, across.from.first + col);
+            copy_words(out, in, WORDS_AT_ONCE, false);
+            if (bytes == sizeof(word))
+                copy_words(out + WORDS_AT_ONCE * sizeof(word), in + WORDS_AT_ONCE * sizeof(word), WORDS_AT_ONCE, false);
+        }
+    for (run cols; col < across.count; col += cols.count) {
+        cols = find_run(&across, col);
+        move_values(to + cols.to, from + cols.from, &cols, &(run){.count = 1}, bytes);
+    }
+}
+
 // A small block is one piece of work. A larger one is shared by layers if it has many, and else by rectangles.
 PEN_INLINE void move_block(const block *shared, uint32_t bytes, uint32_t *wait) {
     enum { SMALL_VALUES = 256, MANY_LAYERS = 6 };
@@ -237,7 +261,10 @@ PEN_INLINE void move_lists(uint32_t bytes) {
         if (!count)
             return;
         for (uint32_t i = 0; i < count; i++)
-            move_block(&list->blocks[i], bytes, &wait);
+            if (!list->blocks[i].is_row)
+                move_block(&list->blocks[i], bytes, &wait);
+            else if (is_my_turn(&wait))
+                move_row(&list->blocks[i], bytes);
         pen_word_set(pen_semaphore(LISTS_MOVED + me), done);
         pen_cb_advance(PEN_COPY_STAGING);
     }
