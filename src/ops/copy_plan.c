@@ -114,12 +114,12 @@ static bool can_go_by_rows(const pen_copy_args *args) {
 // Roughly the cycles that a core spends on a page. They are fitted to the cycle model, and only choose among shapes.
 static uint64_t page_cycles(const pen_copy_args *args, const pen_tiles *source, uint32_t tiles, uint32_t rows,
                             uint32_t layers) {
-    enum { PAGE = 600, BLOCK = 1200, ROW = 400, TRANSFER = 130, SCATTERED_READ = 250 };
+    enum { PAGE = 800, BLOCK = 1600, ROW = 800, TRANSFER = 130, SCATTERED_READ = 250 };
     uint32_t height = PEN_LAYOUT_HEIGHT(args->out.layout);
     uint64_t blocks = has_single_rows(args) ? rows : args->axes[PEN_COPY_DOWN].period;
     uint64_t cycles = PAGE + blocks * args->axes[PEN_COPY_ACROSS].period * (args->by_rows ? ROW : BLOCK);
     cycles += (uint64_t)PEN_LAYOUT_BYTES(args->out.layout) * tiles * rows * layers / height; // a byte in each cycle
-    if (args->layers > 1)
+    if (args->layers > 1 && (args->axes[PEN_COPY_ACROSS].dim == PEN_COPY_BATCH || (rows > 1 && args->axes[PEN_COPY_DOWN].dim == PEN_COPY_BATCH)))
         cycles += (uint64_t)tiles * PEN_TILE * SCATTERED_READ;
     if (!args->by_rows && (height == 1 || PEN_LAYOUT_HEIGHT(source->layout) == 1))
         cycles += (uint64_t)rows * 2 * TRANSFER;
@@ -192,7 +192,7 @@ static pen_status record(pen_steps *steps, pen_tensor *out, pen_copy_args *args,
                     [PEN_COPY_STAGING] = pages_of(PEN_COPY_LIST_BYTES + PEN_COPY_STAGED_BYTES, PEN_COPY_STAGING_PAGES)},
         PEN_ARGUMENTS(*args)};
     if (args->mode == PEN_COPY_INDEXED)
-        launch.buffers[PEN_COPY_INDICES] = (pen_buffer){args->indices.layout, 1, 1};
+        launch.buffers[PEN_COPY_INDICES] = pen_op_scratch(PEN_NOC_DRAM_READ_ALIGN);
     return pen_op_record(steps, &pen_image_copy, launch, err);
 }
 

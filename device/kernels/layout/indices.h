@@ -1,44 +1,43 @@
-// Reading a tensor of 32-bit indices one at a time, through a buffer of one tile.
+// Reading a tensor of 32-bit indices one at a time, through a small buffer.
 #ifndef PEN_KERNELS_INDICES_H
 #define PEN_KERNELS_INDICES_H
 
 #include "device/lib/kernel.h"
 
-// The bytes before a value of a tile that is not a block float.
-PEN_INLINE uint32_t value_offset(pen_layout layout, uint32_t row, uint32_t col) {
-    pen_row_halves halves = pen_find_row(layout, row);
-    return (col & PEN_FACE_WIDTH ? halves.right : halves.left) + col % PEN_FACE_WIDTH * (halves.bytes / PEN_FACE_WIDTH);
-}
+enum { INDICES_AT_ONCE = PEN_FACE_WIDTH };
 
 typedef struct {
     const pen_tiles *tiles;
-    uint32_t buffer;
-    uint32_t held_row, held_col; // the tile that is in the buffer
+    uint32_t address;      // of the buffer
+    uint32_t first, count; // the indices that it holds
 } index_reader;
 
 PEN_INLINE index_reader start_indices(const pen_tiles *tiles, uint32_t buffer) {
-    return (index_reader){tiles, buffer, UINT32_MAX, 0};
+    return (index_reader){tiles, pen_cb_page(buffer).address, 0, 0};
+}
+
+// Half a row of a tile is the least that can be read. Many cores read the same tile, so more would crowd its bank.
+PEN_OUTLINE void fetch_indices(index_reader *reader, uint32_t number) {
+    const pen_tiles *tiles = reader->tiles;
+    uint32_t row = number / tiles->cols, col = (number - row * tiles->cols) & -INDICES_AT_ONCE;
+    uint32_t height = PEN_LAYOUT_HEIGHT(tiles->layout), batch = row / tiles->rows;
+    reader->first = row * tiles->cols + col;
+    reader->count = pen_min(INDICES_AT_ONCE, tiles->cols - col);
+    row -= batch * tiles->rows;
+    pen_row_halves halves = pen_find_row(tiles->layout, row % height);
+    pen_place place =
+        pen_tiles_locate(tiles, PEN_SELF->banks, batch * pen_tiles_down(tiles) + row / height, col / PEN_TILE_WIDTH);
+    pen_fence();
+    pen_noc_read(reader->address, PEN_SELF->bank_xy[place.bank],
+                 place.address + (col & PEN_FACE_WIDTH ? halves.right : halves.left), halves.bytes);
+    pen_wait_reads();
 }
 
 // The index whose number in row-major order is `number`.
-PEN_FUNCTION uint32_t read_index(index_reader *reader, uint32_t number) {
-    const pen_tiles *tiles = reader->tiles;
-    pen_tile tile = pen_cb_page(reader->buffer);
-    uint32_t row = number / tiles->cols, col = number - row * tiles->cols, tile_row = row, row_in_tile = 0;
-    if (pen_tile_height(tile) > 1) {
-        uint32_t batch = row / tiles->rows;
-        row -= batch * tiles->rows;
-        tile_row = batch * pen_div_up(tiles->rows, PEN_TILE_WIDTH) + row / PEN_TILE_WIDTH;
-        row_in_tile = row % PEN_TILE_WIDTH;
-    }
-    if (tile_row != reader->held_row || col / PEN_TILE_WIDTH != reader->held_col) {
-        reader->held_row = tile_row;
-        reader->held_col = col / PEN_TILE_WIDTH;
-        pen_fence();
-        pen_read_tiles(tile, tiles, tile_row, reader->held_col, 1, PEN_ALONG_ROW);
-        pen_wait_reads();
-    }
-    return PEN_WORD(tile.address + value_offset(tile.layout, row_in_tile, col % PEN_TILE_WIDTH));
+PEN_INLINE uint32_t read_index(index_reader *reader, uint32_t number) {
+    if (number - reader->first >= reader->count)
+        fetch_indices(reader, number);
+    return PEN_WORD(reader->address + (number - reader->first) * sizeof(uint32_t));
 }
 
 PEN_OUTLINE void refuse_index(uint32_t index, bool wraps) {
