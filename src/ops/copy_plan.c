@@ -119,7 +119,8 @@ static uint64_t page_cycles(const pen_copy_args *args, const pen_tiles *source, 
     uint64_t blocks = has_single_rows(args) ? rows : args->axes[PEN_COPY_DOWN].period;
     uint64_t cycles = PAGE + blocks * args->axes[PEN_COPY_ACROSS].period * (args->by_rows ? ROW : BLOCK);
     cycles += (uint64_t)PEN_LAYOUT_BYTES(args->out.layout) * tiles * rows * layers / height; // a byte in each cycle
-    if (args->layers > 1 && (args->axes[PEN_COPY_ACROSS].dim == PEN_COPY_BATCH || (rows > 1 && args->axes[PEN_COPY_DOWN].dim == PEN_COPY_BATCH)))
+    if (args->layers > 1 && (args->axes[PEN_COPY_ACROSS].dim == PEN_COPY_BATCH ||
+                             (rows > 1 && args->axes[PEN_COPY_DOWN].dim == PEN_COPY_BATCH)))
         cycles += (uint64_t)tiles * PEN_TILE * SCATTERED_READ;
     if (!args->by_rows && (height == 1 || PEN_LAYOUT_HEIGHT(source->layout) == 1))
         cycles += (uint64_t)rows * 2 * TRANSFER;
@@ -133,7 +134,9 @@ static uint32_t choose_page(pen_copy_args *args, const pen_tiles *source, uint32
     bool is_deep = args->layers > 1 || period > 1;
     uint64_t best = UINT64_MAX;
     // The depth counts layers, or periods, or rows.
-    for (uint32_t depth = PEN_COPY_MOST_LAYERS; depth; depth = args->by_rows ? depth / 2 : is_deep ? depth * 7 / 8 : 0) {
+    for (uint32_t depth = PEN_COPY_MOST_LAYERS; depth; depth = args->by_rows ? depth / 2
+                                                               : is_deep     ? depth * 7 / 8
+                                                                             : 0) {
         uint32_t layers = PEN_MIN(depth, args->layers), rows = period > 1 || args->by_rows ? depth * period : PEN_TILE;
         if (!args->by_rows)
             rows = pen_round_up(PEN_MIN(rows, args->shape[PEN_COPY_ROW]), height);

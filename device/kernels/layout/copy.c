@@ -319,9 +319,11 @@ PEN_INLINE void write_rows(const pen_tiles *out, uint32_t row, uint32_t col, pen
         pen_place place = pen_tiles_locate(out, PEN_SELF->banks, row, col + i);
         for (uint32_t first = p->first_row, end; first < p->end_row; first = end) {
             end = pen_min((first | (PEN_FACE_ROWS - 1)) + 1, p->end_row);
-            uint32_t row_bytes = pen_tile_size(tile) / (2 * PEN_TILE_WIDTH), at = (first + (first & PEN_FACE_ROWS)) * row_bytes;
+            uint32_t row_bytes = pen_tile_size(tile) / (2 * PEN_TILE_WIDTH),
+                     at = (first + (first & PEN_FACE_ROWS)) * row_bytes;
             for (uint32_t side = 0; side < 2; side++, at += PEN_FACE_ROWS * row_bytes)
-                pen_noc_write(PEN_SELF->bank_xy[place.bank], place.address + at, tile.address + at, (end - first) * row_bytes);
+                pen_noc_write(PEN_SELF->bank_xy[place.bank], place.address + at, tile.address + at,
+                              (end - first) * row_bytes);
         }
     }
 }
