@@ -1,0 +1,15 @@
+"""PyTorch's models on the device: torch.compile(model, backend="penrose"). docs/torch.md is the manual.
+
+backend.py    takes a graph from Dynamo, and has AOTAutograd turn it into ATen ops
+executor.py   keeps a recorded program for each set of shapes, and runs it
+lowering.py   records a graph, with the ops of pointwise.py, movement.py, indexing.py, reductions.py, layers.py
+              and randomness.py
+weights.py    keeps weights and state on the device
+"""
+
+# ruff: noqa: F401
+# mypy: implicit-reexport
+
+from .backend import backend, load
+from .executor import programs
+from .transfer import Unsupported
