@@ -20,34 +20,32 @@ def _vector(x: Tensor) -> Tensor:
     return x if x.ndim else x.reshape(1)
 
 
-def _corner(x: Tensor, shape: Sequence[int], but: int | None = None) -> Tensor:
-    for dim, extent in enumerate(shape):
-        x = x if dim == but else take(x, dim, 0, extent)
-    return x
+def _from_start(indices: Tensor, extent: int) -> Tensor:
+    """The device counts a negative index from the end, where most of PyTorch's ops refuse one."""
+    return apply("where", indices < 0, indices - extent, indices)
 
 
 @lowers(aten.embedding)
 def _embedding(r: Recorder, table: Tensor, indices: Tensor, *_: Any) -> Tensor:
-    return layout.index_select(table, 0, indices)
+    return layout.index_select(table, 0, _from_start(indices, table.shape[0]))
 
 
 @lowers(aten.index_select.default)
 def _index_select(r: Recorder, x: Tensor, dim: int, indices: Tensor) -> Tensor:
-    result = layout.index_select(_vector(x), dim, _vector(indices))
+    result = layout.index_select(_vector(x), dim, _from_start(_vector(indices), _vector(x).shape[dim]))
     return result if x.ndim else result.reshape(())
 
 
 @lowers(aten.gather.default)
 def _gather(r: Recorder, x: Tensor, dim: int, indices: Tensor, *, sparse_grad: bool = False) -> Tensor:
-    x, places = _vector(x), _vector(indices)
-    return layout.gather(_corner(x, places.shape, dim % x.ndim), dim, places).reshape(indices.shape)
+    x = _vector(x)
+    return layout.gather(x, dim, _from_start(_vector(indices), x.shape[dim])).reshape(indices.shape)
 
 
 def _scatter(r: Recorder, x: Tensor, dim: int, indices: Tensor, source: Tensor, add: bool) -> Tensor:
     if not indices.size:
         return x
-    target, indices = _vector(x), _vector(indices)
-    source = _corner(_vector(source), indices.shape)
+    target, indices, source = map(_vector, (x, indices, source))
     if not add or x.dtype.kind == "f":
         return layout.scatter(target, dim, indices, source, add=add).reshape(x.shape)
     if r.dtype is torch.int64:
@@ -58,6 +56,7 @@ def _scatter(r: Recorder, x: Tensor, dim: int, indices: Tensor, source: Tensor, 
 @lowers(aten.scatter.src, aten.scatter.value, aten.scatter_add.default)
 def _scatter_op(r: Recorder, x: Tensor, dim: int, indices: Tensor, source: Tensor | float) -> Tensor:
     source = source if isinstance(source, Tensor) else r.full(indices.shape, source, r.dtype)
+    indices = _from_start(indices, _vector(x).shape[dim])
     return _scatter(r, x, dim, indices, source, r.node.target is aten.scatter_add.default)
 
 
@@ -71,7 +70,7 @@ def _scatter_reduce(
     neutral = {"prod": 1, "amax": limits[0], "amin": limits[1]}.get(reduce, 0)
     neutral = bool(neutral) if x.format == "bool" else neutral
     zeros, ones = r.full(x.shape, 0, torch.float32), r.full(indices.shape, 1, torch.float32)
-    counts = _scatter(r, zeros, dim, indices, ones, True)
+    counts = _scatter(r, zeros, dim, _from_start(indices, _vector(x).shape[dim]), ones, True)
     start = x if include_self else apply("where", counts > 0, neutral, x)
     if reduce in ("sum", "mean"):
         total = _scatter(r, start, dim, indices, source, True)
@@ -81,7 +80,8 @@ def _scatter_reduce(
     start, indices = _vector(start), _vector(indices)
     dim %= start.ndim
     is_mine = indices.unsqueeze(dim) == r.arange(start.shape[dim], start.ndim - dim)
-    mine = apply("where", is_mine, _corner(_vector(source), indices.shape).unsqueeze(dim), neutral)
+    source = _vector(source)[tuple(map(slice, indices.shape))]
+    mine = apply("where", is_mine, source.unsqueeze(dim), neutral)
     mine = product(r, mine, dim + 1) if reduce == "prod" else (ops.max if reduce == "amax" else ops.min)(mine, dim + 1)
     mine = layout.pad(mine, [(0, n - m) for n, m in zip(start.shape, mine.shape, strict=True)], neutral)
     if reduce == "prod" and r.dtype is torch.int64:
@@ -103,6 +103,9 @@ class _Indexed:
         self.before, self.after = [x.shape[d] for d in others[: self.dim]], [x.shape[d] for d in others[self.dim :]]
         count = math.prod(x.shape[dim] for dim in dims)
         self.merged = layout.permute(x, self.order).reshape(*self.before, count, *self.after)
+        if len(dims) == 1:
+            self.places = given[dims[0]]
+            return
         places: Any = None
         valid: Any = True
         for dim, index in given.items():
