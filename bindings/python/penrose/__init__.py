@@ -10,6 +10,18 @@ from ._native import Error
 from .device import Device, Program, open
 from .formats import tiled_bytes, tilize, untilize
 from .handle import Variable
+from .images import (
+    Window,
+    average_pool,
+    average_pool_backward,
+    convolution,
+    convolution_backward,
+    max_pool,
+    max_pool_backward,
+    max_pool_with_indices,
+    resize,
+    resize_backward,
+)
 from .kernel import Buffer, Kernel
 from .layout import (
     broadcast_to,

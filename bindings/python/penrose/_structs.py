@@ -17,6 +17,7 @@ ORDERS = ["auto", "tiles", "tile_columns", "rows"]
 MEMORIES = ["dram", "l1"]
 FIDELITIES = ["full", "lofi", "hifi2", "hifi3", "hifi4", "weights", "ieee"]
 REDUCTIONS = ["sum", "mean", "maximum", "minimum", "any", "all", "argmax", "argmin"]
+RESIZE_MODES = ["nearest", "nearest-exact", "linear", "cubic"]
 
 
 def struct(c_name: str, members: dict[str, Any]) -> Any:
@@ -61,6 +62,25 @@ MatmulOptions = struct(
         "bias": c_void_p,
         "transpose_right": c_bool,
     },
+)
+Strided = struct("pen_strided", {"rank": u32, "shape strides": c_size_t * MAX_RANK, "offset": c_size_t})
+ConvolutionOptions = struct(
+    "pen_convolution_options",
+    {
+        "stride dilation padding": u32 * 2,
+        "groups": u32,
+        "transposed": c_bool,
+        "output_padding": u32 * 2,
+        "bias addend": c_void_p,
+        "activation fidelity": c_int,
+    },
+)
+PoolOptions = struct(
+    "pen_pool_options",
+    {"size stride dilation padding": u32 * 2, "ceil_mode adaptive count_padding": c_bool, "divisor": c_int},
+)
+ResizeOptions = struct(
+    "pen_resize_options", {"size": u32 * 2, "mode": c_int, "align_corners": c_bool, "scale": c_double * 2}
 )
 Sampling = struct(
     "pen_sampling", {"temperature top_k top_p seed draw min_p repetition_penalty": Number, "seen": c_void_p}

@@ -11,6 +11,7 @@ ENUMS = {
     "FORMATS": lambda name: f"PEN_{name}",
     "MEMORIES": lambda name: f"PEN_IN_{name}",
     "REDUCTIONS": lambda name: f"PEN_{name}",
+    "RESIZE_MODES": lambda name: f"PEN_RESIZE_{name.replace('-', '_')}",
     "STATUSES": lambda name: "PEN_OK" if name == "ok" else f"PEN_ERR_{name}",
     "ORDERS": lambda name: "PEN_STORE_TILE_ROWS" if name == "tiles" else f"PEN_STORE_{name}",
     "FIDELITIES": lambda name: f"PEN_{name}" if "fi" in name else f"PEN_FIDELITY_{name}",

@@ -77,7 +77,13 @@ def _adaptive_average_pool_3d(x: Tensor, size: Sequence[int]) -> Tensor:
 
 @_decomposes(aten.avg_pool3d.default)
 def _average_pool_3d(
-    x: Tensor, size: Any, stride: Any = (), padding: Any = 0, ceil: bool = False, count: bool = True, divisor: Any = None
+    x: Tensor,
+    size: Any,
+    stride: Any = (),
+    padding: Any = 0,
+    ceil: bool = False,
+    count: bool = True,
+    divisor: Any = None,
 ) -> Tensor:
     if not x.is_floating_point():
         return NotImplemented

@@ -50,7 +50,9 @@ def _scatter(r: Recorder, x: Tensor, dim: int, indices: Tensor, source: Tensor, 
         return layout.scatter(target, dim, indices, source, add=add).reshape(x.shape)
     if r.dtype is torch.int64:
         r.require_fit(layout.scatter(fp32(target), dim, indices, fp32(source), add=True))
-    return wrap(layout.scatter(target.to("int32"), dim, indices, source.to("int32"), add=True), r.dtype).reshape(x.shape)
+    return wrap(layout.scatter(target.to("int32"), dim, indices, source.to("int32"), add=True), r.dtype).reshape(
+        x.shape
+    )
 
 
 @lowers(aten.scatter.src, aten.scatter.value, aten.scatter_add.default)

@@ -6,7 +6,7 @@ from typing import Any
 
 import torch
 
-from .. import convolution, layout, ops, sequence
+from .. import images, layout, ops, sequence
 from ..tensor import Tensor
 from .lowering import Recorder, apply, aten, fp32, lowers, wrap
 from .options import fp32_fidelity
@@ -65,7 +65,9 @@ def _addmm(r: Recorder, bias: Tensor, a: Tensor, b: Tensor, *, beta: float = 1, 
 def _scores(r: Recorder, query: Tensor, key: Tensor, causal: bool, mask: Tensor | None, scale: float) -> Tensor:
     scores = ops.matmul(query, key.mT, fidelity=_fidelity(r, key), format="fp32") * scale
     scores = scores if mask is None else scores + mask
-    return apply("where", r.arange(query.shape[-2], 1) >= r.arange(key.shape[-2]), scores, -math.inf) if causal else scores
+    return (
+        apply("where", r.arange(query.shape[-2], 1) >= r.arange(key.shape[-2]), scores, -math.inf) if causal else scores
+    )
 
 
 def _for_each_head(x: Tensor, query: Tensor) -> Tensor:
@@ -169,15 +171,15 @@ def _geometry(r: Recorder, weight: Tensor, settings: Sequence[Any]) -> dict[str,
 
 @lowers(aten.convolution.default)
 def _convolution(r: Recorder, x: Tensor, weight: Tensor, bias: Tensor | None, *settings: Any) -> Tensor:
-    images, geometry = _channels_last(x, weight.ndim - 2), _geometry(r, weight, settings)
-    return _channels_first(convolution.convolution(images, weight, bias, format=r.format, **geometry), x)
+    pixels, geometry = _channels_last(x, weight.ndim - 2), _geometry(r, weight, settings)
+    return _channels_first(images.convolution(pixels, weight, bias, format=r.format, **geometry), x)
 
 
 @lowers(aten.convolution_backward.default)
 def _convolution_backward(r: Recorder, gradient: Tensor, x: Tensor, weight: Tensor, _: Any, *rest: Any) -> list[Any]:
     *settings, wanted = rest
-    gradient, images = _channels_last(gradient, weight.ndim - 2), _channels_last(x, weight.ndim - 2)
-    of_input, of_weight = convolution.convolution_backward(gradient, images, weight, **_geometry(r, weight, settings))
+    gradient, pixels = _channels_last(gradient, weight.ndim - 2), _channels_last(x, weight.ndim - 2)
+    of_input, of_weight = images.convolution_backward(gradient, pixels, weight, **_geometry(r, weight, settings))
     results = _channels_first(of_input, x), of_weight, ops.sum(gradient, range(gradient.ndim - 1))
     return [result if is_wanted else None for result, is_wanted in zip(results, wanted, strict=True)]
 
@@ -186,54 +188,54 @@ def _convolution_backward(r: Recorder, gradient: Tensor, x: Tensor, weight: Tens
 def _max_pool(
     r: Recorder, x: Tensor, size: Any, stride: Any = (), padding: Any = 0, dilation: Any = 1, ceil_mode: bool = False
 ) -> list[Tensor | None]:
-    window = convolution.Window(size, stride or None, padding, dilation, ceil_mode)
+    window = images.Window(size, stride or None, padding, dilation, ceil_mode)
     return _pool_maxima(r, x, window)
 
 
 @lowers(aten.adaptive_max_pool2d.default)
 def _adaptive_max_pool(r: Recorder, x: Tensor, size: Any) -> list[Tensor | None]:
-    return _pool_maxima(r, x, convolution.Window(size, adaptive=True))
+    return _pool_maxima(r, x, images.Window(size, adaptive=True))
 
 
-def _pool_maxima(r: Recorder, x: Tensor, window: convolution.Window) -> list[Tensor | None]:
+def _pool_maxima(r: Recorder, x: Tensor, window: images.Window) -> list[Tensor | None]:
     if not r.uses(1):
-        return [_channels_first(convolution.max_pool(_channels_last(x, 2), window), x), None]
-    return [_channels_first(y, x) for y in convolution.max_pool_with_indices(_channels_last(x, 2), window)]
+        return [_channels_first(images.max_pool(_channels_last(x, 2), window), x), None]
+    return [_channels_first(y, x) for y in images.max_pool_with_indices(_channels_last(x, 2), window)]
 
 
-def _max_pool_gradient(gradient: Tensor, x: Tensor, indices: Tensor, window: convolution.Window) -> Tensor:
-    images = (_channels_last(y, 2) for y in (gradient, indices, x))
-    return _channels_first(convolution.max_pool_backward(*images, window=window), x)
+def _max_pool_gradient(gradient: Tensor, x: Tensor, indices: Tensor, window: images.Window) -> Tensor:
+    gradient, indices, pixels = (_channels_last(y, 2) for y in (gradient, indices, x))
+    return _channels_first(images.max_pool_backward(gradient, indices, pixels, window), x)
 
 
 @lowers(aten.max_pool2d_with_indices_backward.default)
 def _max_pool_backward(r: Recorder, gradient: Tensor, x: Tensor, size: Any, stride: Any, *rest: Any) -> Tensor:
     padding, dilation, ceil_mode, indices = rest
-    return _max_pool_gradient(gradient, x, indices, convolution.Window(size, stride or None, padding, dilation, ceil_mode))
+    return _max_pool_gradient(gradient, x, indices, images.Window(size, stride or None, padding, dilation, ceil_mode))
 
 
 @lowers(aten.adaptive_max_pool2d_backward.default)
 def _adaptive_max_pool_backward(r: Recorder, gradient: Tensor, x: Tensor, indices: Tensor) -> Tensor:
-    return _max_pool_gradient(gradient, x, indices, convolution.Window(gradient.shape[-2:], adaptive=True))
+    return _max_pool_gradient(gradient, x, indices, images.Window(gradient.shape[-2:], adaptive=True))
 
 
 def _average_window(
     size: Any, stride: Any = (), padding: Any = 0, ceil_mode: bool = False, count: bool = True, divisor: Any = None
-) -> convolution.Window:
-    return convolution.Window(size, stride or None, padding, 1, ceil_mode, count_padding=count, divisor=divisor)
+) -> images.Window:
+    return images.Window(size, stride or None, padding, 1, ceil_mode, count_padding=count, divisor=divisor)
 
 
 @lowers(aten.avg_pool2d.default)
 def _average_pool(r: Recorder, x: Tensor, *settings: Any) -> Tensor:
-    return _channels_first(convolution.average_pool(_channels_last(x, 2), _average_window(*settings)), x)
+    return _channels_first(images.average_pool(_channels_last(x, 2), _average_window(*settings)), x)
 
 
 @lowers(aten._adaptive_avg_pool2d.default)
 def _adaptive_average_pool(r: Recorder, x: Tensor, size: Any) -> Tensor:
-    return _channels_first(convolution.average_pool(_channels_last(x, 2), convolution.Window(size, adaptive=True)), x)
+    return _channels_first(images.average_pool(_channels_last(x, 2), images.Window(size, adaptive=True)), x)
 
 
 @lowers(aten.avg_pool2d_backward.default, aten._adaptive_avg_pool2d_backward.default)
 def _average_pool_backward(r: Recorder, gradient: Tensor, x: Tensor, *settings: Any) -> Tensor:
-    window = _average_window(*settings) if settings else convolution.Window(gradient.shape[-2:], adaptive=True)
-    return _channels_first(convolution.average_pool_backward(_channels_last(gradient, 2), _channels_last(x, 2), window), x)
+    window = _average_window(*settings) if settings else images.Window(gradient.shape[-2:], adaptive=True)
+    return _channels_first(images.average_pool_backward(_channels_last(gradient, 2), _channels_last(x, 2), window), x)

@@ -121,14 +121,15 @@ class Recorder:
 
     def record(self) -> Sequence[Any]:
         """Records every node, given the arguments in `values`. Returns the nodes of the results."""
-        for self.node in self.module.graph.nodes:
-            if self.node.op == "get_attr":
-                self.values[self.node] = self.constant(operator.attrgetter(self.node.target)(self.module))
-            elif self.node.op == "call_function":
+        for node in self.module.graph.nodes:
+            self.node = node
+            if node.op == "get_attr":
+                self.values[node] = self.constant(operator.attrgetter(node.target)(self.module))
+            elif node.op == "call_function":
                 try:
-                    self.values[self.node] = self._call(self.node)
+                    self.values[node] = self._call(node)
                 except Error as error:
-                    error.args = (f"{error}\nin {place(self.node)}",)
+                    error.args = (f"{error}\nin {place(node)}",)
                     raise
         results: Sequence[Any] = self.node.args[0]
         return results

@@ -192,7 +192,13 @@ def _constant_pad(r: Recorder, x: Tensor, pads: Sequence[int], value: float = 0)
 
 @lowers(aten.slice_scatter)
 def _slice_scatter(
-    r: Recorder, x: Tensor, source: Tensor, dim: int = 0, start: int | None = None, end: int | None = None, step: int = 1
+    r: Recorder,
+    x: Tensor,
+    source: Tensor,
+    dim: int = 0,
+    start: int | None = None,
+    end: int | None = None,
+    step: int = 1,
 ) -> Tensor:
     taken = range(x.shape[dim])[start:end:step]
     if not taken:

@@ -69,10 +69,11 @@ def _direct(name: str) -> Callable[..., Tensor]:
     return lambda r, *operands: compute(r, name, *operands)
 
 
-for _name in (
-    "relu silu sigmoid exp reciprocal rsqrt sqrt expm1 log log1p tanh erf sin cos abs floor ceil trunc remainder pow "
-    "minimum maximum floor_divide bitwise_not bitwise_and bitwise_or bitwise_xor"
-).split():  # noqa: SIM905
+_SAME_NAME = """
+    relu silu sigmoid exp reciprocal rsqrt sqrt expm1 log log1p tanh erf sin cos abs floor ceil trunc remainder pow
+    minimum maximum floor_divide bitwise_not bitwise_and bitwise_or bitwise_xor
+"""
+for _name in _SAME_NAME.split():
     lowers(getattr(aten, _name))(_direct(_name))
 lowers(aten.neg)(_direct("negative"))
 lowers(aten.mul)(_direct("multiply"))
@@ -140,7 +141,9 @@ def _copysign(size: Operand, x: Tensor) -> Tensor:
 @lowers(aten.fmod)
 def _fmod(r: Recorder, a: Tensor, b: Operand) -> Tensor:
     if r.dtype.is_floating_point:
-        return _copysign(compute(r, "remainder", abs(fp32(a)), abs(fp32(b) if isinstance(b, Tensor) else b)), fp32(a))
+        return _copysign(
+            compute(r, "remainder", abs(fp32(a)), abs(fp32(b)) if isinstance(b, Tensor) else abs(b)), fp32(a)
+        )
     rest = compute(r, "remainder", a, b)
     return where((rest != 0) & ((a < 0) != (b < 0)), rest - b, rest)
 
