@@ -6,6 +6,7 @@ typedef struct {
     size_t m, k, n;
     pen_format weights, addend;
     pen_matmul_options options;
+    bool has_bias; // of zeros
 } product;
 
 // Ones times 1/k, which is a power of two, plus ones; and then the same again, in place of the first addend.
@@ -16,6 +17,8 @@ static void check_chain(product p) {
         values_all((pen_tensor_spec){PEN_SHAPE(p.k, p.n), p.weights, PEN_STORE_TILE_COLUMNS}, 1.0F / (float)p.k);
     values sum = values_all((pen_tensor_spec){PEN_SHAPE(p.m, p.n), p.addend, 0}, 1);
     values out = values_for_output((pen_tensor_spec){PEN_SHAPE(p.m, p.n), p.addend, 0});
+    values bias = values_all((pen_tensor_spec){PEN_SHAPE(p.n), PEN_BF16}, 0);
+    p.options.bias = p.has_bias ? bias.tensor : NULL;
     pen_matmul_options there = p.options, back = p.options;
     there.addend = sum.tensor;
     back.addend = out.tensor;
@@ -25,7 +28,7 @@ static void check_chain(product p) {
     values_download(&sum);
     for (size_t i = 0; i < sum.count; i++)
         assert_float_equal(sum.at[i], 3, 0.1);
-    VALUES_FREE(&first, &left, &right, &sum, &out);
+    VALUES_FREE(&first, &left, &right, &sum, &out, &bias);
 }
 
 static void chains_of_products(void **state) {
@@ -37,6 +40,10 @@ static void chains_of_products(void **state) {
         {256, 64, 256, PEN_BFP8, PEN_BF16, {.fidelity = PEN_LOFI, .cores = 1}},
         {512, 1024, 512, PEN_BFP8, PEN_FP32, {.fidelity = PEN_LOFI, .cores = 4}},
         {64, 4096, 1024, PEN_BFP8, PEN_FP32, {.fidelity = PEN_LOFI, .cores = 1}}, // leaves the output little room
+        {64, 4096, 1024, PEN_BFP8, PEN_FP32, {.fidelity = PEN_LOFI, .cores = 1, .activation = PEN_ABS}},
+        {256, 64, 256, PEN_BFP8, PEN_BF16, {.fidelity = PEN_LOFI, .cores = 1, .activation = PEN_ABS}, true},
+        {256, 512, 256, PEN_BFP8, PEN_FP32, {.fidelity = PEN_LOFI, .cores = 1, .activation = PEN_ABS}, true},
+        {256, 512, 256, PEN_BFP8, PEN_BF16, {.fidelity = PEN_LOFI, .cores = 2, .activation = PEN_RELU}, true},
     };
     for (size_t i = 0; i < sizeof products / sizeof *products; i++)
         check_chain(products[i]);
