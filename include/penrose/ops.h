@@ -5,6 +5,7 @@
 #define PENROSE_OPS_H
 
 #include "penrose/ops/attention.h"
+#include "penrose/ops/convolution.h"
 #include "penrose/ops/elementwise.h"
 #include "penrose/ops/indexing.h"
 #include "penrose/ops/layout.h"

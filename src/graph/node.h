@@ -7,6 +7,7 @@
 #define PEN_GRAPH_NODE_H
 
 #include "graph/ops/attention.h"
+#include "graph/ops/convolution.h"
 #include "graph/ops/elementwise.h"
 #include "graph/ops/launch.h"
 #include "graph/ops/layout.h"
@@ -29,6 +30,11 @@ enum {
     OP(clear_padding,    nothing,        0)                   \
     OP(matmul,           product,        0)                   \
     OP(matvec,           nothing,        0)                   \
+    OP(convolution,      nothing,        0)                   \
+    OP(check_range,      nothing,        0)                   \
+    OP(unfold,           nothing,        0)                   \
+    OP(max_pool,         nothing,        0)                   \
+    OP(resample,         nothing,        0)                   \
     OP(elementwise,      broadcast,      0)                   \
     OP(rms_norm,         like_input,     0)                   \
     OP(rms_norm_heads,   like_input,     0)                   \
@@ -86,6 +92,7 @@ typedef struct {
     // One for each family of ops.
     union {
         pen_attention_attributes attention;
+        pen_convolution_attributes convolution;
         pen_elementwise_attributes elementwise;
         pen_launch_attributes launch;
         pen_layout_attributes layout;

@@ -4,7 +4,6 @@
 #include <math.h>
 #include <string.h>
 
-#include "device/kernels/matmul/matmul_ieee.h"
 #include "hw/tensix_modes.h"
 #include "ops/elementwise.h"
 #include "ops/expression/routine.h"
@@ -21,6 +20,7 @@ typedef struct {
     pen_matmul_options options;
     const pen_expression *epilogue; // or NULL
     pen_matmul_joined joined[PEN_MATMUL_MOST_JOINED - 1];
+    const pen_gathering *gathering; // or NULL
 } operands;
 
 // Checks.
@@ -56,7 +56,8 @@ static pen_status check_shapes(const operands *of, pen_error *err) {
 static pen_status check(const operands *of, pen_error *err) {
     const pen_matmul_options *options = &of->options;
     PEN_TRY(PEN_OP_CHECK_FLOATS("matmul", err, of->out, of->left, of->right, options->addend, options->bias));
-    PEN_TRY(check_shapes(of, err));
+    if (!of->gathering)
+        PEN_TRY(check_shapes(of, err));
     PEN_TRY(pen_op_check_apart("matmul", of->out, of->left, err));
     PEN_TRY(pen_op_check_apart("matmul", of->out, of->right, err));
     if (options->addend)
@@ -168,7 +169,7 @@ static pen_status bind_product(pen_steps *steps, operands *of, pen_product *prod
         PEN_TRY(bind_row(steps, out, of->options.bias, &product->bias, err));
     if (of->left->tiles.batches != out->tiles.batches)
         PEN_TRY(expand(steps, &of->left, out, &of->left->tiles, err));
-    if (!serves_runs(of->right, out))
+    if (!of->gathering && !serves_runs(of->right, out))
         PEN_TRY(expand(steps, &of->right, out, &of->right->tiles, err));
     PEN_TRY(pen_op_bind_as(steps, of->left, pen_op_height(out), &product->left, err));
     PEN_TRY(pen_op_stage_height(steps, &of->right, PEN_TILE, err));
@@ -241,7 +242,7 @@ static pen_status lower_on_sfpu(pen_steps *steps, operands *of, pen_error *err) 
     PEN_TRY(prepare_epilogue(steps, of, &args.product, &needs, err));
     args.product.may_not_be_finite = true;
 
-    uint32_t depth = pen_tiles_across(&product->left);
+    uint32_t depth = of->gathering ? of->gathering->depth : pen_tiles_across(&product->left);
     args.k_block = PEN_MAX(LONGEST_PLAIN_SUM, (uint32_t)sqrt(depth));
     pen_rect allowed = pen_op_cores(steps, of->options.cores ? of->options.cores : UINT32_MAX);
     uint32_t cores = allowed.columns * allowed.rows;
@@ -261,6 +262,8 @@ static pen_status lower_on_sfpu(pen_steps *steps, operands *of, pen_error *err) 
         launch.buffers[PEN_MATMUL_ADDEND] = pen_op_stream(&product->addend, args.width);
     if (product->bias.layout)
         launch.buffers[PEN_MATMUL_BIAS] = pen_op_stream(&product->bias, args.width);
+    if (of->gathering)
+        return of->gathering->record_on_sfpu(steps, of->gathering, &args, launch, err);
     return pen_op_record(steps, &pen_image_matmul_ieee, launch, err);
 }
 
@@ -299,6 +302,8 @@ static pen_status lower_on_matrix_unit(pen_steps *steps, operands *of, uint8_t p
     PEN_TRY(prepare_epilogue(steps, of, &args.product, &needs, err));
     uint32_t routine_bytes = needs.buffer.pages * needs.buffer.page_tiles * PEN_LAYOUT_BYTES(needs.buffer.layout);
     pen_matmul_problem problem = {args, .room = steps->buffer_bytes - routine_bytes, .finish_cycles = needs.cycles};
+    if (of->gathering)
+        return of->gathering->record_on_matrix_unit(steps, of->gathering, &problem, needs.buffer, err);
     if (of->options.cores)
         problem.cores = pen_op_cores(steps, of->options.cores);
     pen_matmul_solution solution;
@@ -331,18 +336,18 @@ static bool fits_as_epilogue(const pen_steps *steps, const operands *of) {
     return prepare_epilogue(&trial, of, &product, &needs, NULL) != PEN_ERR_UNSUPPORTED;
 }
 
+static pen_status lower(pen_steps *steps, operands of, pen_error *err);
+
 static pen_status lower_in_two_steps(pen_steps *steps, const operands *of, pen_error *err) {
     pen_tensor_spec spec = of->out->spec;
     spec.format = PEN_FP32;
     pen_tensor *sums;
     PEN_TRY(pen_steps_temporary(steps, spec, &sums, err));
-    PEN_TRY(pen_lower_matmul(steps, sums, of->left, of->right, &of->options, NULL, err));
+    PEN_TRY(lower(steps, (operands){sums, of->left, of->right, of->options, .gathering = of->gathering}, err));
     return pen_lower_expression(steps, "matmul", of->out, of->epilogue, (const pen_tensor *[]){sums}, err);
 }
 
-pen_status pen_lower_matmul(pen_steps *steps, pen_tensor *out, const pen_tensor *left, const pen_tensor *right,
-                            const pen_matmul_options *options, const pen_expression *epilogue, pen_error *err) {
-    operands of = {out, left, right, *options, epilogue && epilogue->term_count ? epilogue : NULL};
+static pen_status lower(pen_steps *steps, operands of, pen_error *err) {
     PEN_TRY(check(&of, err));
     if (!fits_as_epilogue(steps, &of))
         return lower_in_two_steps(steps, &of, err);
@@ -350,14 +355,28 @@ pen_status pen_lower_matmul(pen_steps *steps, pen_tensor *out, const pen_tensor 
         of.options.addend = of.options.bias;
         of.options.bias = NULL;
     }
-    pen_fidelity fidelity = pen_matmul_fidelity(left->spec.format, right->spec.format, options);
+    pen_fidelity fidelity = pen_matmul_fidelity(of.left->spec.format, of.right->spec.format, &of.options);
     uint8_t checks = 0;
-    if (fidelity != PEN_FIDELITY_IEEE && suits_matrix_unit(steps, left, PEN_MODERATE, PEN_MATMUL_CHECK_LEFT, &checks) &&
-        suits_matrix_unit(steps, right, PEN_MODERATE, PEN_MATMUL_CHECK_RIGHT, &checks) &&
+    if (fidelity != PEN_FIDELITY_IEEE &&
+        suits_matrix_unit(steps, of.left, PEN_MODERATE, PEN_MATMUL_CHECK_LEFT, &checks) &&
+        suits_matrix_unit(steps, of.right, PEN_MODERATE, PEN_MATMUL_CHECK_RIGHT, &checks) &&
         suits_matrix_unit(steps, of.options.addend, PEN_LARGE, PEN_MATMUL_CHECK_ADDEND, &checks) &&
         suits_matrix_unit(steps, of.options.bias, PEN_LARGE, 0, &checks))
         return lower_on_matrix_unit(steps, &of, fidelity, checks, err);
     return lower_on_sfpu(steps, &of, err);
+}
+
+pen_status pen_lower_matmul(pen_steps *steps, pen_tensor *out, const pen_tensor *left, const pen_tensor *right,
+                            const pen_matmul_options *options, const pen_expression *epilogue, pen_error *err) {
+    operands of = {out, left, right, *options, epilogue && epilogue->term_count ? epilogue : NULL};
+    return lower(steps, of, err);
+}
+
+pen_status pen_lower_gathered_matmul(pen_steps *steps, pen_tensor *out, const pen_tensor *left, const pen_tensor *right,
+                                     const pen_matmul_options *options, const pen_expression *epilogue,
+                                     const pen_gathering *gathering, pen_error *err) {
+    operands of = {out, left, right, *options, epilogue->term_count ? epilogue : NULL, .gathering = gathering};
+    return lower(steps, of, err);
 }
 
 // Several weights.

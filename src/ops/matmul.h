@@ -3,7 +3,9 @@
 #define PEN_OPS_MATMUL_H
 
 #include "device/kernels/matmul/matmul.h"
+#include "device/kernels/matmul/matmul_ieee.h"
 #include "ops/expression/expression.h"
+#include "ops/matmul/plan.h"
 #include "penrose/ops/matmul.h"
 #include "runtime/steps.h"
 
@@ -24,5 +26,21 @@ typedef struct {
 pen_status pen_lower_joined_matmuls(pen_steps *steps, pen_tensor *out, const pen_tensor *left,
                                     const pen_weight *weights, uint32_t count, const pen_matmul_options *options,
                                     const pen_expression *epilogue, pen_error *err);
+
+// For a product whose kernels gather the left operand from `left`, as a convolution's do. The caller checks the shapes.
+// The formats, the fidelity, the addend, the bias and the epilogue are settled as for any product, and one of these
+// functions then records the step.
+typedef struct pen_gathering pen_gathering;
+struct pen_gathering {
+    uint32_t depth; // tiles of the gathered operand
+    pen_status (*record_on_matrix_unit)(pen_steps *steps, const pen_gathering *self, const pen_matmul_problem *problem,
+                                        pen_buffer epilogue, pen_error *err);
+    pen_status (*record_on_sfpu)(pen_steps *steps, const pen_gathering *self, const pen_matmul_ieee_args *args,
+                                 pen_launch launch, pen_error *err);
+};
+
+pen_status pen_lower_gathered_matmul(pen_steps *steps, pen_tensor *out, const pen_tensor *left, const pen_tensor *right,
+                                     const pen_matmul_options *options, const pen_expression *epilogue,
+                                     const pen_gathering *gathering, pen_error *err);
 
 #endif

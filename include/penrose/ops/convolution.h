@@ -17,6 +17,7 @@ typedef struct {
     const pen_tensor *addend;   // optional: of the output's shape
     pen_function activation;    // applied last
     pen_fidelity fidelity;      // as for pen_matmul, with the weight as the right operand
+    pen_format weight_format;   // PEN_BFP8 or PEN_BFP4 lets it round the weight to that, for speed; otherwise 0
 } pen_convolution_options;
 
 // out = activation(convolution(in, weight) + bias + addend). `options` may be NULL.

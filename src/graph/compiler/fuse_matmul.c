@@ -1,5 +1,5 @@
 // What a matmul can do besides its product: take its right operand transposed, add a bias and a residual, and apply an
-// expression to the sums.
+// expression to the sums. A convolution can do the last three too.
 #include "graph/compiler/calls.h"
 #include "graph/compiler/passes.h"
 #include "ops/op.h"
@@ -27,6 +27,7 @@ static void take_transpose(pen_graph *graph, pen_instruction *at) {
 // The product that only `root` reads, as a node that writes root's output.
 static bool product_for(const pen_graph *graph, const pen_tensor *value, const pen_instruction *root, pen_node *node) {
     const pen_instruction *product = pen_graph_sole_producer(graph, value, PEN_NODE_matmul);
+    product = product ? product : pen_graph_sole_producer(graph, value, PEN_NODE_convolution);
     if (!product || product->node.matmul.epilogue.term_count || !pen_is_plain_float(value) ||
         !pen_op_same_shape(value, root->node.out[0]) || !pen_graph_can_delay(graph, product, root))
         return false;

@@ -2,16 +2,20 @@
 #include "graph/compiler/passes.h"
 
 // Only the ops that prepare weights are folded, and only if that takes no more memory than their inputs do.
-static bool can_fold(const pen_graph *graph, const pen_node *node) {
+bool pen_can_fold(const pen_node *node) {
     if (node->kind != PEN_NODE_view && node->kind != PEN_NODE_copy && node->kind != PEN_NODE_elementwise)
         return false;
     uint64_t input_values = 0;
-    PEN_FOR_INPUTS (slot, node) {
+    PEN_FOR_INPUTS (slot, node)
+        input_values += pen_spec_values(&(*slot)->spec);
+    return pen_spec_values(&node->out[0]->spec) <= input_values;
+}
+
+static bool can_fold(const pen_graph *graph, const pen_node *node) {
+    PEN_FOR_INPUTS (slot, node)
         if (!pen_facts_of(graph, *slot)->is_constant)
             return false;
-        input_values += pen_spec_values(&(*slot)->spec);
-    }
-    return pen_facts_of(graph, node->out[0])->is_value && pen_spec_values(&node->out[0]->spec) <= input_values;
+    return pen_can_fold(node) && pen_facts_of(graph, node->out[0])->is_value;
 }
 
 void pen_fold_constants(pen_graph *graph) {

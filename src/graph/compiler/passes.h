@@ -13,8 +13,14 @@ void pen_build_graph(pen_graph *graph);
 // views.c: a chain of views becomes one.
 void pen_compose_views(pen_graph *graph);
 
+// sink_views.c: element-wise ops on permuted images are done before the permutation, which may then cancel.
+void pen_sink_views(pen_graph *graph);
+
 // views.c: a view that the tiles can serve as they lie becomes a window, and its node goes.
 void pen_share_views(pen_graph *graph);
+
+// fold_batch_norm.c: a convolution's weight and bias take in the constant scale and shift that follow it.
+void pen_fold_batch_norms(pen_graph *graph);
 
 // Patterns, which match ops as they were recorded: match_rows.c, match_attention.c, match_token.c and fuse_matmul.c.
 void pen_match_row_ops(pen_graph *graph);
@@ -33,8 +39,14 @@ void pen_join_matmuls(pen_graph *graph);
 void pen_fold_constants(pen_graph *graph);
 void pen_choose_layouts(pen_graph *graph);
 
+// Whether the node is folded if its inputs are constant and its result is a value.
+bool pen_can_fold(const pen_node *node);
+
 // match_matvec.c: products of one row and weights, which by now have their layout, take in the ops around them.
 void pen_match_matvecs(pen_graph *graph);
+
+// check_weights.c: a folded weight's range is checked once, and not by each run of its product.
+void pen_check_weights(pen_graph *graph);
 
 // memory.c: gives memory to the shared tensors that the nodes name, and takes it from those that nothing needs.
 pen_status pen_place_shared(pen_graph *graph, pen_error *err);
