@@ -92,7 +92,7 @@ static pen_tensix_result gmpool(pen_tensix *tensix, pen_tensix_thread *thread, u
         return PEN_FAIL_UNSUPPORTED(tensix,
                                     "only the maximum of a face of floats, in their own exponent range, is emulated");
     job->a_row &= -PEN_FACE_ROWS;
-    pen_max_pool(&tensix->dest, job);
+    pen_matrix_max_pool(&tensix->dest, job);
     return finish(tensix, thread, fields.addr_mod, fields.flip);
 }
 

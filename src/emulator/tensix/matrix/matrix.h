@@ -50,7 +50,7 @@ static inline uint64_t pen_rows_with_low(const pen_src_bank *bank, uint32_t bits
 
 void pen_multiply_plain(pen_dest *dest, const pen_matrix_job *job);
 void pen_elements_plain(pen_dest *dest, const pen_matrix_job *job);
-void pen_max_pool(pen_dest *dest, const pen_matrix_job *job);
+void pen_matrix_max_pool(pen_dest *dest, const pen_matrix_job *job);
 
 enum {
     PEN_SRC_FACES = PEN_SRC_ROWS / PEN_FACE_ROWS,

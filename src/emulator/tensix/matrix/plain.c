@@ -222,7 +222,7 @@ static uint32_t from_pool_key(int32_t key, int bias) {
     return key ? magnitude | (key & PEN_SIGN_BIT) : 0;
 }
 
-void pen_max_pool(pen_dest *dest, const pen_matrix_job *job) {
+void pen_matrix_max_pool(pen_dest *dest, const pen_matrix_job *job) {
     int bias = job->mode.kind == PEN_LONG_EXPONENTS ? LONG_BIAS : SHORT_BIAS;
     uint32_t scales[PEN_ROW_DATUMS], datums[PEN_ROW_DATUMS];
     int32_t best[PEN_ROW_DATUMS];
