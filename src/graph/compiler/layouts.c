@@ -1,8 +1,12 @@
 // Which nodes need only run once, and the order in which each value is stored.
 #include "graph/compiler/passes.h"
 
-// Only the ops that prepare weights are folded, and only if that takes no more memory than their inputs do.
+// Only the ops that prepare weights are folded, and only if that takes no more memory than their inputs do, or for
+// padding little more.
 bool pen_can_fold(const pen_node *node) {
+    enum { MOST_GROWTH = 4 };
+    if (node->kind == PEN_NODE_pad)
+        return pen_spec_values(&node->out[0]->spec) <= MOST_GROWTH * pen_spec_values(&node->in[0]->spec);
     if (node->kind != PEN_NODE_view && node->kind != PEN_NODE_copy && node->kind != PEN_NODE_elementwise)
         return false;
     uint64_t input_values = 0;

@@ -133,15 +133,18 @@ static pen_tensor *build_tiled(pen_builder *b, const pen_tensor *in, pen_strided
     return pen_build_view(b, tiled(view), in, &view);
 }
 
+static pen_tensor_spec tap_matrices(size_t count, size_t from, size_t to) {
+    return tiled(count > 1 ? (pen_strided){PEN_SHAPE(count, from, to)} : (pen_strided){PEN_SHAPE(from, to)});
+}
+
 // Each group's channels become a matrix of their own, so that no group's values meet another's.
 static pen_tensor *convolve_groups(pen_builder *b, const convolution *c, operands of, pen_format format) {
     size_t from = c->from.channels, to = c->to.channels, pixels = pen_images_pixels(c->out);
     const pen_tensor *bias = of.bias;
     pen_strided weights = weight_view(c);
-    pen_tensor_spec matrices = {PEN_SHAPE(c->groups * c->taps, from, to), .order = PEN_STORE_TILE_ROWS};
     of.in = build_tiled(b, of.in,
                         (pen_strided){PEN_SHAPE(c->groups, pen_images_pixels(c->in), from), {from, c->in.channels, 1}});
-    of.weight = pen_build_view(b, matrices, of.weight, &weights);
+    of.weight = pen_build_view(b, tap_matrices(c->groups * c->taps, from, to), of.weight, &weights);
     of.bias = NULL;
     pen_tensor_spec spec = {PEN_SHAPE(c->groups, pixels, to), bias ? PEN_FP32 : format, PEN_STORE_TILE_ROWS};
     pen_strided joined = {PEN_SHAPE(pixels, c->groups, to), {to, pixels * to, 1}};
@@ -149,17 +152,68 @@ static pen_tensor *convolve_groups(pen_builder *b, const convolution *c, operand
     return bias ? PEN_BUILD(b, pen_images_matrix(c->out, format), pen_add, sums, bias) : sums;
 }
 
+// Strided windows over few channels would move a few bytes at a time. So each block of stride by stride pixels becomes
+// one pixel with more channels, and the windows then move by one. The weight is padded with zeros to whole blocks.
+typedef struct {
+    pen_im2col_axis axis; // over blocks
+    size_t block;
+    int64_t before, after; // taps of zeros
+} blocked_axis;
+
+static bool block_axis(const pen_im2col_axis *axis, blocked_axis *blocked) {
+    int64_t block = axis->stride, before = (axis->offset % block + block) % block;
+    int64_t taps = (int64_t)pen_ceil_div(before + axis->taps, block), whole = axis->in / block * block;
+    *blocked = (blocked_axis){{whole / block, axis->out, taps, 1, 1, (int32_t)((axis->offset - before) / block), 1},
+                              block,
+                              before,
+                              taps * block - before - axis->taps};
+    bool needs_last_pixels = whole < axis->in && (axis->out - 1) * block + axis->offset + axis->taps > whole;
+    return axis->dilation == 1 && axis->spread == 1 && block <= axis->taps && whole && !needs_last_pixels;
+}
+
+// A tap of zeros would make a NaN of an infinity beside the window, but the matrix unit takes no infinity.
+static bool can_block(const convolution *c, operands of, blocked_axis *y, blocked_axis *x) {
+    enum { FEW_CHANNELS = 8 };
+    pen_matmul_options options = {.fidelity = c->fidelity};
+    if (c->from.channels > FEW_CHANNELS || !block_axis(&c->sliding.y, y) || !block_axis(&c->sliding.x, x))
+        return false;
+    bool pads = y->before || y->after || x->before || x->after;
+    return y->block * x->block > 1 &&
+           (!pads || pen_matmul_fidelity(of.in->spec.format, of.weight->spec.format, &options) != PEN_FIDELITY_IEEE);
+}
+
+static pen_tensor *convolve_blocks(pen_builder *b, const convolution *c, operands of, blocked_axis y, blocked_axis x,
+                                   pen_format format) {
+    size_t from = c->from.channels, to = c->to.channels, row = c->in.width * from, depth = from * y.block * x.block;
+    pen_strided pixels = {PEN_SHAPE(c->in.count, y.axis.in, x.axis.in, from, y.block, x.block),
+                          {c->in.height * row, y.block * row, x.block * from, 1, row, from}};
+    pen_images blocks = {c->in.count, y.axis.in, x.axis.in, depth};
+    of.in = pen_build_view(b, pen_images_matrix(blocks, format), of.in, &pixels);
+    of.sliding = (pen_sliding){c->in.count, y.axis, x.axis};
+
+    size_t width = c->sliding.x.taps, line = x.axis.taps * x.block * to, plane = y.axis.taps * y.block * line;
+    pen_strided taps = {PEN_SHAPE(from, c->sliding.y.taps, width, to), {c->from.stride, width, 1, c->to.stride}};
+    of.weight = build_tiled(b, of.weight, taps);
+    if (y.before || y.after || x.before || x.after)
+        of.weight = PEN_BUILD(b, PEN_INFERRED, pen_pad, of.weight,
+                              ((int64_t[]){0, 0, x.before, x.after, y.before, y.after}), 6, 0);
+    pen_strided weights = {PEN_SHAPE(y.axis.taps, x.axis.taps, from, y.block, x.block, to),
+                           {y.block * line, x.block * to, plane, line, to, 1}};
+    of.weight = pen_build_view(b, tap_matrices(pen_sliding_taps(&of.sliding), depth, to), of.weight, &weights);
+    return build_node(b, c, of, pen_images_matrix(c->out, format));
+}
+
 static pen_tensor *convolve_dense(pen_builder *b, const convolution *c, operands of, pen_format format) {
     pen_strided weights = weight_view(c);
-    pen_tensor_spec matrices = {PEN_SHAPE(c->from.channels, c->to.channels), .order = PEN_STORE_TILE_ROWS};
+    blocked_axis y, x;
+    if (can_block(c, of, &y, &x))
+        return convolve_blocks(b, c, of, y, x, format);
     of.in = pen_build_matrix(b, of.in, c->in);
-    if (c->taps > 1) {
-        matrices = pen_op_resized(matrices, PEN_FIRST_BATCH, c->taps);
-    } else if (!pen_sliding_is_pointwise(&of.sliding)) { // picked once, and not by each core that needs them
+    if (c->taps == 1 && !pen_sliding_is_pointwise(&of.sliding)) { // picked once, and not by each core that needs them
         of.in = pen_build_unfold(b, of.in, &of.sliding);
         of.sliding = pen_sliding_over(c->out);
     }
-    of.weight = pen_build_view(b, matrices, of.weight, &weights);
+    of.weight = pen_build_view(b, tap_matrices(c->taps, c->from.channels, c->to.channels), of.weight, &weights);
     return build_node(b, c, of, pen_images_matrix(c->out, format));
 }
 
