@@ -125,7 +125,7 @@ def test_a_message_is_shown_once(tmp_path):
         (HEADER + "PEN_READER void go(float *x) { *x *= x[1]; }", "no floating-point arithmetic"),
         (HEADER + "PEN_COMPUTE void go(int *i) { volatile int a[1000]; a[*i] = 1; }", "stack frame size"),
         (EMPTY + "int helper(void) { return 1; }", "must be static"),
-        (HEADER + "static const char a[200000] = {1};\nPEN_READER void go(int *i) { *i = a[*i]; }", "has room for"),
+        (HEADER + "static const char a[300000] = {1};\nPEN_READER void go(int *i) { *i = a[*i]; }", "has room for"),
     ],
 )
 def test_what_cannot_run_is_refused(tmp_path, text, words):
