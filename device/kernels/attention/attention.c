@@ -24,8 +24,9 @@ typedef struct {
     stages stages;
     horizon horizon;
     uint32_t block_tiles; // the most keys in a stage
-    key_block pending;    // the stage before, whose weights have yet to be added to the sums
-    bool has_bad_keys;    // in the span; `bad_keys` then has a bit for each key
+    bool has_rough_weights;
+    key_block pending; // the stage before, whose weights have yet to be added to the sums
+    bool has_bad_keys; // in the span; `bad_keys` then has a bit for each key
     uint32_t bad_keys[PEN_ATTENTION_SPAN_TILES];
 } pipeline;
 
@@ -35,9 +36,11 @@ typedef struct {
 
 PEN_INLINE void invert_sums(const pipeline *p) {
     const bool needs_key = p->problem->needs_key;
-    PEN_FOR_GROUPS (row, p->pending.rows) {
-        invert_sum(STATES + row, RUN_ALARM, needs_key);
-        pen_sfpu_store(FACTORS + row, PEN_V4);
+    for (uint32_t row = 0, rows = p->pending.rows; row < rows; row += 2 * PEN_SFPU_ROWS) {
+        uint32_t next = row + PEN_SFPU_ROWS < rows ? row + PEN_SFPU_ROWS : row;
+        invert_weight_sums(STATES + row, STATES + next, RUN_ALARM, needs_key);
+        pen_sfpu_store(FACTORS + row, PEN_V0);
+        pen_sfpu_store(FACTORS + next, PEN_V1);
     }
 }
 
@@ -48,23 +51,25 @@ PEN_INLINE void apply_factors(uint32_t rows, uint32_t tiles) {
     }
 }
 
-// Packs the result of the query block that has ended, or else corrects `corrected_rows` rows of sums.
-PEN_OUTLINE void update_sums(pipeline *p, uint32_t corrected_rows) {
+// Finishes the sums of a query block that has ended and returns true, or else corrects `corrected_rows` rows of sums.
+PEN_INLINE bool update_sums(pipeline *p, uint32_t corrected_rows) {
     const uint32_t rows = p->pending.rows, tiles = p->problem->value_tiles;
     const bool has_ended = rows && p->pending.is_last;
     if (rows)
         await_semaphore(SUMS_ADDED);
     p->pending.rows = 0;
     apply_factors(has_ended ? rows : corrected_rows, tiles);
-    if (!has_ended)
-        return;
-    for (uint32_t i = 0; rows < PEN_ATTENTION_ROWS && i < tiles; i++)
+    for (uint32_t i = 0; __builtin_expect(has_ended && rows < PEN_ATTENTION_ROWS, 0) && i < tiles; i++)
         pen_sfpu_fill_padding(SUMS + i * HALF_TILE, PEN_ATTENTION_ROWS, rows, PEN_TILE_WIDTH, PEN_ZERO);
+    return has_ended;
+}
+
+// The page is still to be pushed.
+PEN_INLINE void pack_sums(uint32_t tiles) {
     pen_tile page = pen_cb_reserve(PEN_ATTENTION_OUT);
     begin_packing();
     for (uint32_t i = 0; i < tiles; i++)
         pen_pack_tile(pen_tile_at(page, i), SUMS + i * HALF_TILE);
-    pen_cb_push(PEN_ATTENTION_OUT);
 }
 
 // The math and unpack threads add the pending stage's weights, which are ready at `weights`, times its values.
@@ -101,7 +106,10 @@ PEN_INLINE void drain(pipeline *p, bool has_squares) {
         }
         if (p->pending.is_last)
             invert_sums(p);
-        update_sums(p, 0);
+        if (update_sums(p, 0)) {
+            pack_sums(p->problem->value_tiles);
+            pen_cb_push(PEN_ATTENTION_OUT);
+        }
     }
     end_stage(&p->stages);
     if (!PEN_IS_PACK)
@@ -142,7 +150,7 @@ PEN_INLINE void mask_scores(const pipeline *p, const key_block *keys, uint32_t f
 PEN_INLINE void softmax_stage(pipeline *p, const key_block *keys, uint32_t first_query) {
     const pen_dst scores = p->stages.buffer;
     const uint32_t rows = keys->rows, tiles = keys->tiles, is_first = !keys->first_key;
-    const uint32_t early_rows = pen_min(rows, PEN_ATTENTION_ROWS / 2);
+    const bool rough = p->has_rough_weights;
     const float power_scale = p->problem->power_scale;
     if (is_first)
         invert_sums(p);
@@ -156,13 +164,19 @@ PEN_INLINE void softmax_stage(pipeline *p, const key_block *keys, uint32_t first
             pen_sfpu_store(FACTORS + row, PEN_V4);
         }
     }
+    // The core pushes a group's weighing in a few cycles, and uses the SFPU's time for its other work.
     prepare_weights(power_scale);
-    PEN_FOR_GROUPS (row, early_rows)
-        weigh_scores(scores + row, tiles, STATES + row);
-    update_sums(p, is_first ? 0 : rows);
+    weigh_scores(scores, tiles, STATES, rough);
+    bool has_result = update_sums(p, is_first ? 0 : rows);
     prepare_weights(power_scale);
-    for (uint32_t row = PEN_ATTENTION_ROWS / 2; row < rows; row += PEN_SFPU_ROWS)
-        weigh_scores(scores + row, tiles, STATES + row);
+    if (rows > PEN_SFPU_ROWS)
+        weigh_scores(scores + PEN_SFPU_ROWS, tiles, STATES + PEN_SFPU_ROWS, rough);
+    if (has_result)
+        pack_sums(p->problem->value_tiles);
+    for (uint32_t row = 2 * PEN_SFPU_ROWS; row < rows; row += PEN_SFPU_ROWS)
+        weigh_scores(scores + row, tiles, STATES + row, rough);
+    if (has_result)
+        pen_cb_push(PEN_ATTENTION_OUT);
 }
 
 // Takes a query block through a span. `split` is as for add_scores.
@@ -235,9 +249,13 @@ PEN_COMPUTE void attention_compute(const pen_attention_args *given) {
     p.horizon = find_horizon(problem, problem->queries.tiles.rows);
     p.block_tiles = count_block_tiles(problem, buffer_tiles);
     p.pending = (key_block){0};
+    p.has_rough_weights = !args->surveys;
     hand_over_stage();
     if (PEN_IS_PACK) {
-        open_softmax();
+        if (p.has_rough_weights)
+            open_softmax(true);
+        else
+            open_softmax(false);
         for (pen_dst at = NOTES; at < NOTES + HALF_TILE; at += PEN_SFPU_ODD_COLUMNS)
             pen_sfpu_store(at, PEN_ZERO);
     }

@@ -56,7 +56,7 @@ typedef struct {
     uint32_t team;         // so many cores, one below another, share a job and get its keys by one multicast
     uint32_t core_blocks;  // query blocks that each takes of a job; 1 unless all keys fit in one span
     float largest_squares; // the sum of squared products over a tile's columns that needs no exact scores
-    uint32_t surveys;      // without it no scores are exact, and NaN in any key's tile fails the run (exact_scores.h)
+    uint32_t surveys;      // else scores and weights are as rough as bf16's, and NaN in any tile of keys fails the run
 } pen_attention_args;
 
 // The query blocks that share a key head.
@@ -104,7 +104,7 @@ typedef struct {
     uint32_t first_key;             // the row, as the index counts, of the first key
     uint32_t head_sets;             // sets of PEN_DECODE_HEADS that a group of query heads makes
     uint32_t parts;                 // the most cores among which the keys are split
-    uint32_t keys_are_settled;      // the step before does not write the keys or the values
+    uint32_t keys_are_settled;      // the step before writes none of the keys, the values, the mask and the index
 } pen_decode_args;
 
 static inline uint32_t pen_decode_jobs(const pen_decode_args *args) {

@@ -29,7 +29,7 @@ PEN_INLINE stages open_decode(void) {
     stages s = open_stages(0, BUFFER_TILES * FULL_TILE);
     hand_over_stage();
     if (PEN_IS_PACK) {
-        open_softmax();
+        open_softmax(false);
         make_lane_mask(LANE_MASK);
         pen_sfpu_store(RUN_ALARM, PEN_ZERO);
     }
@@ -120,59 +120,75 @@ PEN_INLINE void weigh_span(const pen_attention_problem *problem, uint32_t tiles,
         scale_sums(SUMS, problem->value_tiles);
     }
     prepare_weights(problem->power_scale);
-    weigh_scores(SCORES, tiles, STATE);
+    weigh_scores(SCORES, tiles, STATE, false);
     pen_tensix_post(WEIGHTS_READY, PEN_WAIT_SFPU);
 }
 
-// With a mask, the keys at fault must be known before the softmax, since it may hide them.
-PEN_OUTLINE void mask_span(const pen_attention_problem *problem, stages *s, uint32_t count) {
-    uint32_t tiles = pen_div_up(count, PEN_TILE_WIDTH), bad_keys[PEN_DECODE_SPAN_TILES];
-    bool has_bad_keys = false;
+// One stage, which adds the span's mask to its scores.
+PEN_INLINE void mask_span(const pen_attention_problem *problem, stages *s, uint32_t tiles) {
+    if (!PEN_IS_PACK)
+        load_values(s, s->buffer, pen_cb_wait(PEN_DECODE_MASK).address, problem->mask.tiles.layout,
+                    tiles * PEN_TILE_WIDTH);
     hand_over_stage();
-    if (PEN_IS_PACK) {
-        pen_sfpu_store(SPAN_ALARM, PEN_ZERO);
-        watch_squares(s->buffer, count, SPAN_ALARM);
-        has_bad_keys = read_alarm(SPAN_ALARM, readback_address()).even;
-        if (has_bad_keys) {
-            find_bad_keys(problem, pen_cb_page(PEN_DECODE_KEYS), pen_cb_page(PEN_DECODE_VALUES), tiles, bad_keys);
-            mark_bad_keys(SCORES, tiles, bad_keys, false);
-        }
-    }
+    if (PEN_IS_PACK)
+        add_folded_mask(SCORES, tiles, s->buffer, problem->scale);
     end_stage(s);
-    share_verdict(s, 0); // the pages stay until the pack thread has read them
-    load_mask(s, s->buffer, pen_cb_wait(PEN_DECODE_MASK), tiles);
-    pen_cb_pop(PEN_DECODE_MASK);
-    hand_over_stage();
-    if (PEN_IS_PACK) {
-        add_mask(SCORES, PEN_SFPU_ROWS, tiles, s->buffer, true, problem->scale);
-        hide_keys_from(SCORES, tiles, count, false);
-        if (has_bad_keys)
-            mark_bad_keys(SCORES, tiles, bad_keys, true);
+}
+
+// Whether the mask's page shows any of the span's first `count` keys that holds NaN or infinity.
+PEN_OUTLINE bool shows_bad_key(const pen_attention_problem *problem, uint32_t count) {
+    uint32_t bad_keys[PEN_DECODE_SPAN_TILES], minus_infinity = pen_float_bits(-__builtin_inff());
+    pen_tile mask = pen_cb_page(PEN_DECODE_MASK);
+    find_bad_keys(problem, pen_cb_page(PEN_DECODE_KEYS), pen_cb_page(PEN_DECODE_VALUES),
+                  pen_div_up(count, PEN_TILE_WIDTH), bad_keys);
+    for (uint32_t key = 0; key < count; key++) {
+        uint32_t bits = is_fp32(mask.layout) ? PEN_WORD(mask.address + key * sizeof(float))
+                                             : PEN_WORD(mask.address + key / 2 * sizeof(float)) >> key % 2 * 16 << 16;
+        if (bad_keys[key / PEN_TILE_WIDTH] >> key % PEN_TILE_WIDTH & 1 && bits != minus_infinity)
+            return true;
+    }
+    return false;
+}
+
+// The pack thread's share of the stage of squares. A mask may hide the keys at fault.
+PEN_INLINE void check_span(const pen_attention_problem *problem, pen_dst buffer, uint32_t count) {
+    if (!has_mask(problem)) {
+        watch_squares(buffer, count, RUN_ALARM);
+        return;
+    }
+    pen_sfpu_store(SPAN_ALARM, PEN_ZERO);
+    watch_squares(buffer, count, SPAN_ALARM);
+    if (read_alarm(SPAN_ALARM, readback_address()).even && shows_bad_key(problem, count)) {
+        pen_sfpu_set(PEN_V0, __builtin_inff());
+        watch(RUN_ALARM, PEN_V0);
     }
 }
 
+// The matrix unit squares the keys and the values while the SFPU weighs the scores.
 PEN_INLINE void attend_span(const pen_attention_problem *problem, stages *s, const job *j, uint32_t first_key) {
     uint32_t count = keys_in_span(problem, j, first_key), tiles = pen_div_up(count, PEN_TILE_WIDTH);
     score_span(problem, s, j->heads, tiles);
-    if (!PEN_IS_PACK)
-        square_span(problem, s->buffer, count);
     if (has_mask(problem))
-        mask_span(problem, s, count);
-    else if (PEN_IS_PACK)
+        mask_span(problem, s, tiles);
+    if (PEN_IS_PACK) {
         hide_keys_from(SCORES, tiles, count, false);
-    if (PEN_IS_PACK)
         weigh_span(problem, tiles, first_key == j->first_key);
-    if (!has_mask(problem)) {
-        hand_over_stage();
-        if (PEN_IS_PACK)
-            watch_squares(s->buffer, count, RUN_ALARM);
+    } else {
+        square_span(problem, s->buffer, count);
     }
+    hand_over_stage();
+    if (PEN_IS_PACK)
+        check_span(problem, s->buffer, count);
     end_stage(s);
     if (!PEN_IS_PACK) {
         pen_matmul_init(PEN_SFPU_ROWS, WEIGHT_PASSES, false);
         if (PEN_IS_MATH)
             await_semaphore(WEIGHTS_READY);
         add_weighted_values(SUMS, SCORES, PEN_SFPU_ROWS, tiles, pen_cb_page(PEN_DECODE_VALUES), problem->value_tiles);
+    }
+    if (has_mask(problem)) {
+        share_verdict(s, 0); // the pages stay until the pack thread has read them
+        pop_and_follow(PEN_DECODE_MASK);
     }
     pop_and_follow(PEN_DECODE_KEYS);
     pop_and_follow(PEN_DECODE_VALUES);
@@ -225,8 +241,8 @@ PEN_OUTLINE void merge_parts(const pen_attention_problem *problem, stages *s, ui
 // Divides the sums by their weights, and packs the heads one after another, by way of `buffer`.
 PEN_INLINE void pack_result(const pen_attention_problem *problem, pen_dst buffer, uint32_t heads) {
     uint32_t chunks = count_chunks(problem->value_tiles);
-    invert_sum(STATE, RUN_ALARM, problem->needs_key);
-    pen_sfpu_store(STATE, PEN_V4);
+    invert_weight_sums(STATE, STATE, RUN_ALARM, problem->needs_key);
+    pen_sfpu_store(STATE, PEN_V0);
     for (uint32_t i = 0; i < 2 * chunks; i++) {
         uint32_t chunk = i / 2, side = i % 2 * PEN_SFPU_ODD_COLUMNS;
         pen_sfpu_load(PEN_V4, STATE);

@@ -121,21 +121,19 @@ PEN_INLINE void bring_spans(const pen_decode_args *args, const job *j) {
     FOR_SPANS (first_key, problem, j) {
         uint32_t keys = keys_in_span(problem, j, first_key);
         start_span(&streams[0], first_key, keys);
-        start_span(&streams[1], first_key, keys);
-        pen_await_turn();
-        if (first_key == j->first_key && args->indices.layout) {
+        if (first_key == j->first_key) // these two have the keys' tag
             read_index(args);
-            pen_wait_reads();
-        }
-        if (has_mask(problem)) // with the values' tag
+        if (has_mask(problem))
             pen_read_tiles(pen_cb_reserve(PEN_DECODE_MASK), &problem->mask.tiles, j->batch * problem->mask.batch_rows,
                            first_key / PEN_TILE_WIDTH, pen_div_up(keys, PEN_TILE_WIDTH), PEN_ALONG_ROW);
+        start_span(&streams[1], first_key, keys);
         end_span(args, &streams[0], first_key, keys);
-        end_span(args, &streams[1], first_key, keys);
         if (has_mask(problem))
             pen_cb_push(PEN_DECODE_MASK);
+        end_span(args, &streams[1], first_key, keys);
     }
     pen_tag_reads(0);
+    pen_await_turn();
     if (args->new_keys.layout && holds_new_key(j, find_new_key(args)))
         pen_noc_add(job_core_xy(pen_core_index() + (args->head_sets - 1 - j->set) * args->parts),
                     pen_semaphore(TILE_READ), 1);

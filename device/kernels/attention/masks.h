@@ -50,6 +50,32 @@ PEN_INLINE void add_mask(pen_dst scores, uint32_t rows, uint32_t tiles, pen_dst 
     set_dest_offset(0);
 }
 
+// The same for one group, and a one-row mask whose values follow one another through the rows of Dest. Here -infinity
+// hides even a score that is NaN.
+PEN_INLINE void add_folded_mask(pen_dst scores, uint32_t tiles, pen_dst mask, float scale) {
+    const pen_vreg x = PEN_V4, limit = PEN_T0, factor = PEN_T1, most = PEN_T2;
+#pragma nounroll
+    for (uint32_t vector = 0; vector < 2 * pen_div_up(tiles, 2); vector++) {
+        uint32_t first_tile = vector & -2, side = vector % 2 * PEN_SFPU_ODD_COLUMNS;
+        pen_sfpu_load(PEN_V0, mask + vector * PEN_SFPU_ODD_COLUMNS);
+        pen_sfpu_spread_rows();
+        pen_sfpu_set(factor, scale);
+        pen_sfpu_set(most, __FLT_MAX__);
+        set_dest_offset(scores + first_tile * HALF_TILE + side);
+#pragma unroll
+        for (uint32_t face = 0; face < 4; face++) {
+            if (face >= 2 && first_tile + 1 == tiles)
+                continue;
+            pen_sfpu_load(x, face * PEN_FACE_ROWS);
+            pen_sfpu_add(limit, most, PEN_V0 + face);
+            pen_sfpu_mad(x, x, factor, PEN_V0 + face);
+            pen_sfpu_order(x, limit);
+            pen_sfpu_store(face * PEN_FACE_ROWS, x);
+        }
+        set_dest_offset(0);
+    }
+}
+
 // Gives -infinity to all but the first `visible` scores of each row. With `staircase`, each row after the group's first
 // sees one more.
 PEN_INLINE void hide_keys_from(pen_dst scores, uint32_t tiles, int32_t visible, bool staircase) {

@@ -21,14 +21,15 @@ PEN_INLINE void set_lowest(pen_vreg to) {
 //
 // x is rounded to a 16-bit integer in steps of 1/512, which saturates where the weight underflows. Shifted into a
 // float, it gives 2^n g, with g = 1 + the fraction of x. A cubic in g corrects that: (g + a) ((g + a + b)^2 + c).
+// Rough weights take the quadratic (g + b)^2 + c, and are within 0.43%, much as if they were rounded to bf16.
 #define WEIGHT_A (-4.71875f)
-#define WEIGHT_B 3.703125f
-#define WEIGHT_C 2.6283311f
+#define WEIGHT_B(rough) ((rough) ? -1.484375f : 3.703125f)
+#define WEIGHT_C(rough) ((rough) ? 4.051f : 2.6283311f)
 enum { WEIGHT_FRACTION_BITS = 9 };
 
 // The replay buffer has the two inner loops, each for the 4 rows of one face. Their last access to Dest moves its
 // counter to the next face.
-enum { WEIGHT_SLOTS = 28, MAX_SLOTS = 4, NEXT_FACE = 0 };
+enum { WEIGHT_SLOTS = 28, ROUGH_WEIGHT_SLOTS = 24, MAX_SLOTS = 4, NEXT_FACE = 0 };
 
 static const pen_vreg weight_max = PEN_V4, weight_sum = PEN_T0, weight_scale = PEN_T1, weight_two = PEN_T2;
 
@@ -38,16 +39,16 @@ PEN_INLINE void set_constant(pen_vreg constant, float value) {
     PEN_PUSH(SFPCONFIG, .vd = constant);
 }
 
-// Records the loops. PEN_MINUS_ONE is theirs until close_softmax.
-PEN_INLINE void open_softmax(void) {
+// Records the loops; `rough` is a constant. PEN_MINUS_ONE is theirs until close_softmax.
+PEN_INLINE void open_softmax(bool rough) {
     const pen_vreg x = PEN_PAIR, g = SECOND_PAIR, c = PEN_MINUS_ONE;
-    set_constant(c, WEIGHT_C);
+    set_constant(c, WEIGHT_C(rough));
     set_address_mode(NEXT_FACE, PEN_FACE_ROWS);
     pen_replay_record(WEIGHT_SLOTS, MAX_SLOTS);
     pen_sfpu_load(PEN_V0, 0);
     PEN_PUSH(SFPLOAD, .vd = PEN_V1, .imm10 = PEN_SFPU_ODD_COLUMNS, .addr_mod = NEXT_FACE);
     pen_sfpu_order(PEN_PAIR, SECOND_PAIR);
-    pen_replay_record(0, WEIGHT_SLOTS);
+    pen_replay_record(0, rough ? ROUGH_WEIGHT_SLOTS : WEIGHT_SLOTS);
     pen_sfpu_load(x, 0);
     pen_sfpu_sub(x, x, weight_max);
     pen_sfpu_mul(x, x, weight_scale);
@@ -57,9 +58,11 @@ PEN_INLINE void open_softmax(void) {
     pen_sfpu_shift(x, x, 23 - WEIGHT_FRACTION_BITS);
     pen_sfpu_subtract_from(x, weight_two);
     PEN_SFPU_PUSH(SFPSETEXP, g, x, .imm8 = 127, .mod1 = PEN_SFPSET_IMM);
-    pen_sfpu_add_short(g, WEIGHT_A);
-    pen_sfpu_mul(x, x, g);
-    pen_sfpu_add_short(g, WEIGHT_B);
+    if (!rough) {
+        pen_sfpu_add_short(g, WEIGHT_A);
+        pen_sfpu_mul(x, x, g);
+    }
+    pen_sfpu_add_short(g, WEIGHT_B(rough));
     pen_sfpu_mad(g, g, g, c);
     pen_sfpu_mul(x, x, g);
     PEN_FOR_SIDES (side, x) {
@@ -147,28 +150,41 @@ PEN_INLINE void prepare_weights(float power_scale) {
 }
 
 // Turns scores into weights, and adds them to the state's sum.
-PEN_INLINE void weigh_scores(pen_dst scores, uint32_t tiles, pen_dst state) {
+PEN_INLINE void weigh_scores(pen_dst scores, uint32_t tiles, pen_dst state, bool rough) {
     pen_sfpu_load(weight_max, state + RUNNING_MAX);
     pen_sfpu_load(weight_sum, state + RUNNING_SUM);
-    replay_tiles(scores, tiles, 0, WEIGHT_SLOTS);
+    if (rough)
+        replay_tiles(scores, tiles, 0, ROUGH_WEIGHT_SLOTS);
+    else
+        replay_tiles(scores, tiles, 0, WEIGHT_SLOTS);
     pen_sfpu_store(state + RUNNING_SUM, weight_sum);
 }
 
-// Leaves in PEN_V4 what the weighted sums must be multiplied by: 0 for a row that saw no key. The vector at `alarm`
-// becomes NaN if a visible score was NaN or +infinity, and with `needs_key` also for such a row.
-PEN_INLINE void invert_sum(pen_dst state, pen_dst alarm, bool needs_key) {
-    pen_sfpu_load(PEN_PAIR, state);
-    pen_sfpu_load(PEN_V2, alarm);
-    pen_sfpu_row_sum(PEN_V1);
-    pen_sfpu_mad(PEN_V2, PEN_V0, PEN_ZERO, PEN_V2);
-    pen_sfpu_copy(PEN_V4, PEN_V1);
-    pen_sfpu_invert(PEN_V4, true);
-    if (needs_key)
-        pen_sfpu_mad(PEN_V2, PEN_V4, PEN_ZERO, PEN_V2);
-    pen_sfpu_store(alarm, PEN_V2);
-    pen_sfpu_if(PEN_V1, PEN_SFPSETCC_ZERO);
-    pen_sfpu_copy(PEN_V4, PEN_ZERO);
-    pen_sfpu_end_if();
+// Leaves in PEN_PAIR what two groups' weighted sums must be multiplied by: 0 for a row that saw no key. The groups may
+// be the same. The vector at `alarm` becomes NaN if a visible score was NaN or +infinity, and with `needs_key` also for
+// such a row.
+PEN_INLINE void invert_weight_sums(pen_dst first_state, pen_dst second_state, pen_dst alarm, bool needs_key) {
+    const pen_vreg sums = (pen_vreg)PEN_PAIR_OF(PEN_V2, PEN_T2), watched = PEN_V3;
+    pen_sfpu_load(PEN_V0, first_state + RUNNING_SUM);
+    pen_sfpu_load(PEN_V1, second_state + RUNNING_SUM);
+    pen_sfpu_row_sum(PEN_PAIR);
+    pen_sfpu_copy(sums, PEN_PAIR);
+    pen_sfpu_invert(PEN_PAIR, true);
+    pen_sfpu_load(watched, alarm);
+    pen_sfpu_load(PEN_V4, first_state + RUNNING_MAX);
+    pen_sfpu_mad(watched, PEN_V4, PEN_ZERO, watched);
+    pen_sfpu_load(PEN_V4, second_state + RUNNING_MAX);
+    pen_sfpu_mad(watched, PEN_V4, PEN_ZERO, watched);
+    PEN_FOR_SIDES (side, PEN_PAIR) {
+        if (needs_key) {
+            pen_sfpu_mad(watched, pen_side(PEN_PAIR, side), PEN_ZERO, watched);
+        } else {
+            pen_sfpu_if(pen_side(sums, side), PEN_SFPSETCC_ZERO);
+            pen_sfpu_copy(pen_side(PEN_PAIR, side), PEN_ZERO);
+            pen_sfpu_end_if();
+        }
+    }
+    pen_sfpu_store(alarm, watched);
 }
 
 // Three passes leave out only the product of both operands' lowest bits, which is below the weights' own error.

@@ -141,8 +141,10 @@ pen_status pen_lower_attention(pen_steps *steps, pen_tensor *out, const pen_atte
     if (spec->mask)
         PEN_TRY(bind_mask(steps, spec, &shape, &problem->mask, err));
     PEN_TRY(bind_keys(steps, spec, &shape, problem, err));
-    args.keys_are_settled = steps->list.count == first_step && pen_steps_last_op_keeps(steps, spec->keys) &&
-                            (!spec->values || pen_steps_last_op_keeps(steps, spec->values));
+    const pen_tensor *prefetched[] = {spec->keys, spec->values, spec->mask, spec->token.indices};
+    args.keys_are_settled = steps->list.count == first_step;
+    for (size_t i = 0; i < PEN_COUNT(prefetched); i++)
+        args.keys_are_settled &= !prefetched[i] || pen_steps_last_op_keeps(steps, prefetched[i]);
 
     uint32_t height = decodes ? 1 : PEN_TILE, heads = spec->heads ? 0 : shape.heads;
     pen_tensor *padded, *staged;
