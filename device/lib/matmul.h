@@ -104,8 +104,18 @@ PEN_INLINE void pen_matmul_aim(pen_dst dst, uint32_t rows) {
                      PEN_CFG_PLACE(PEN_THD_DEST_INCR, rows) | PEN_CFG_MASK(PEN_THD_FIDELITY_CLEAR));
 }
 
+// For the math thread: one product of two tiles, which hands back the `sources` that its last MVMUL flips.
+PEN_INLINE void pen_matmul_product(bool throttled, uint32_t sources) {
+    if (PEN_STANDS_IN)
+        pen_release_sources(sources, 0);
+    else
+        pen_mop_run_loops();
+    if (__builtin_expect(throttled, false))
+        pen_matrix_rest(PEN_SELF->product_cycles);
+}
+
 // The tile in SrcB times the next row of the block. `throttled` is for the math thread: see throttle.h.
-PEN_INLINE void pen_matmul_sweep(uint32_t width, bool throttled) {
+PEN_INLINE void pen_matmul_tile_by_row(uint32_t width, bool throttled) {
     if (PEN_IS_UNPACK) {
         uint32_t replayed = pen_min(width, PEN_REPLAYED_TILES);
 #pragma nounroll
@@ -114,14 +124,8 @@ PEN_INLINE void pen_matmul_sweep(uint32_t width, bool throttled) {
         pen_replay((PEN_REPLAYED_TILES - replayed) * PEN_TILE_SLOTS, replayed * PEN_TILE_SLOTS);
     } else if (PEN_IS_MATH) {
 #pragma nounroll
-        for (uint32_t n = width; n; n--) {
-            if (PEN_STANDS_IN)
-                pen_release_sources(PEN_SRC_A, 0);
-            else
-                pen_mop_run_loops();
-            if (__builtin_expect(throttled, false))
-                pen_matrix_rest(PEN_SELF->product_cycles);
-        }
+        for (uint32_t n = width; n; n--)
+            pen_matmul_product(throttled, PEN_SRC_A);
         pen_release_sources(PEN_SRC_B, PEN_RWC_DEST);
     }
 }
@@ -152,7 +156,7 @@ PEN_INLINE void pen_matmul_row(pen_dst dst, pen_tile left, const pen_block *righ
             pen_unpack(PEN_UNPACKER_B, height, true);
             pen_unpack_step(PEN_UNPACKER_B, PEN_STEP_LEFT);
         }
-        pen_matmul_sweep(width, throttled);
+        pen_matmul_tile_by_row(width, throttled);
     }
     if (PEN_IS_MATH)
         pen_matmul_aim(0, 0);
@@ -186,7 +190,7 @@ PEN_FUNCTION void pen_matmul_from_dest(pen_dst dst, pen_dst left, uint32_t rows,
                              .addr_mod = PEN_ADDR_MOD_NONE);
             pen_matmul_aim(dst, pen_dst_at(0, PEN_FACE_ROWS, 1));
         }
-        pen_matmul_sweep(right->width, throttled);
+        pen_matmul_tile_by_row(right->width, throttled);
         if (PEN_IS_MATH)
             pen_matmul_aim(0, 0);
     }

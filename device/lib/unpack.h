@@ -126,10 +126,15 @@ PEN_INLINE void pen_unpack_set_step(uint32_t scratch, int32_t bytes) {
     pen_config_write(PEN_CFG_SECTION(PEN_CFG_SCRATCH, scratch), bytes / PEN_L1_UNIT);
 }
 
-PEN_INLINE void pen_unpack_step(pen_unpacker unpacker, uint32_t scratch) {
+// It takes two cycles (ISA: ConfigurationUnit), so the next instruction must not be for this unpacker.
+PEN_INLINE void pen_unpack_start_step(pen_unpacker unpacker, uint32_t scratch) {
     PEN_PUSH(CFGSHIFTMASK, .index = PEN_CFG_WORD(PEN_UNPACK_FIELD(unpacker, L1_ADDRESS)), .scratch = scratch,
              .alu_mode = PEN_ALU_ADD, .mask_width = 31, .mask_mode = 1);
-    PEN_PUSH(NOP); // it takes two cycles (ISA: ConfigurationUnit)
+}
+
+PEN_INLINE void pen_unpack_step(pen_unpacker unpacker, uint32_t scratch) {
+    pen_unpack_start_step(unpacker, scratch);
+    PEN_PUSH(NOP);
 }
 
 #endif

@@ -7,8 +7,10 @@
 
 pen_status pen_lower_rope(pen_steps *steps, pen_tensor *out, const pen_tensor *in, const pen_tensor *angles,
                           pen_error *err);
+
+// With `sines`, that and `angles` have the sine and the cosine for every place of a head.
 pen_status pen_lower_rope_halves(pen_steps *steps, pen_tensor *out, const pen_tensor *in, const pen_tensor *angles,
-                                 pen_error *err);
+                                 const pen_tensor *sines, pen_error *err);
 
 // Without `values`, they follow the keys in the same rows.
 pen_status pen_lower_cache_append(pen_steps *steps, pen_tensor *cache, const pen_tensor *keys, const pen_tensor *values,

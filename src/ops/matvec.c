@@ -181,8 +181,9 @@ pen_status pen_lower_matvec(pen_steps *steps, const pen_matvec_tensors *tensors,
     uint32_t used_words = used * sizeof(pen_tiles) / sizeof(uint32_t);
     pen_routine_site site = {tensors->outs[0]->spec.format, PEN_MATVEC_OPERANDS, args.tail + used_words,
                              PEN_MATVEC_TAIL_WORDS - used_words};
-    PEN_TRY(pen_routine_at(steps, &options->expression, site, &args.routine, &launch.buffers[PEN_MATVEC_ROUTINE], NULL,
-                           err));
+    if (options->expression.term_count > 1) // else the sums are the result, and finite
+        PEN_TRY(pen_routine_at(steps, &options->expression, site, &args.routine, &launch.buffers[PEN_MATVEC_ROUTINE],
+                               NULL, err));
     if (steps->checking)
         return PEN_OK;
     used_words += args.routine.is_inline ? args.routine.words : 0;

@@ -1,9 +1,10 @@
-// Rotary position embedding. The second operand has each pair's cosine and sine in the pair's places.
+// Rotary position embedding. The second operand has each pair's cosine and sine in the pair's places. By halves, it may
+// instead have a cosine for every place, and a third operand a sine.
 #include "device/kernels/elementwise/map_kernel.h"
 
 static const pen_vreg x = PEN_PAIR, other = PEN_T1_PAIR;
 
-enum { VALUES, ANGLES };
+enum { VALUES, ANGLES, SINES };
 
 // The SFPU loads even and odd columns apart, so neighbours meet in one lane.
 PEN_INLINE void map_results(routine_entries routine, pen_dst dst, sink results, uint32_t rows) {
@@ -26,10 +27,11 @@ PEN_INLINE map_place neighbour(map_place place, uint32_t index) {
     return (map_place){index, place.span_index - place.index + index, place.p};
 }
 
-// Loads tile `value` of the page times tile `angle` of the angles into `to`, and uses the slot after it.
-PEN_FUNCTION void load_product(const pen_map_args *args, pen_dst to, uint32_t value, uint32_t angle, map_place place) {
+// Loads tile `value` of the page times tile `angle` of the operand `angles` into `to`, and uses the slot after it.
+PEN_FUNCTION void load_product(const pen_map_args *args, pen_dst to, uint32_t value, uint32_t angles, uint32_t angle,
+                               map_place place) {
     map_load(args, to, VALUES, neighbour(place, value));
-    map_load(args, slot(to, 1), ANGLES, neighbour(place, angle));
+    map_load(args, slot(to, 1), angles, neighbour(place, angle));
     if (!PEN_IS_MATH)
         return;
     pen_sfpu_begin();
@@ -45,8 +47,9 @@ PEN_INLINE void turn_halves(const pen_map_args *args, pen_dst dst, sink results,
     const pen_vreg sign = PEN_V2;
     uint32_t index = place.index, half = args->half_tiles, in_second = index / half % 2;
     uint32_t first = index - in_second * half, second = first + half;
-    load_product(args, dst, index, first, place);
-    load_product(args, slot(dst, 1), in_second ? first : second, second, place);
+    bool apart = args->operand_count > SINES;
+    load_product(args, dst, index, ANGLES, apart ? index : first, place);
+    load_product(args, slot(dst, 1), in_second ? first : second, apart ? SINES : ANGLES, apart ? index : second, place);
     if (!PEN_IS_MATH)
         return;
     pen_sfpu_copy(sign, in_second ? PEN_ONE : PEN_MINUS_ONE);

@@ -5,6 +5,7 @@
 // those.
 #include "device/kernels/common/routine.h"
 #include "device/kernels/matmul/range_check.h"
+#include "device/kernels/matvec/column_product.h"
 #include "device/kernels/matvec/columns.h"
 #include "device/kernels/matvec/norm.h"
 
@@ -13,26 +14,26 @@
 enum { PAGES_UNDER_WAY = 2, SETUP_TAG = 1, FIRST_PAGE_TAG };
 
 // Before the weights, so that these do not wait behind them.
-PEN_INLINE void request_setup(const pen_matvec_args *args, bool has_columns, bool has_norm_weight) {
+PEN_INLINE void request_setup(const pen_matvec_args *args, bool has_routine, bool has_norm_weight) {
     pen_tag_reads(SETUP_TAG);
     if (has_norm_weight && !args->norm_weight_is_settled)
         pen_await_turn();
     if (has_norm_weight)
         pen_read_tiles((pen_tile){pen_cb_page(PEN_MATVEC_NORM_WEIGHT).address, args->norm_weight.layout},
                        &args->norm_weight, 0, 0, pen_tiles_across(&args->left), PEN_ALONG_ROW);
-    if (has_columns && !args->routine.is_inline)
+    if (has_routine && !args->routine.is_inline)
         routine_request(&args->routine, PEN_MATVEC_ROUTINE);
 }
 
-PEN_OUTLINE void finish_setup(const pen_matvec_args *args, bool has_columns, bool has_norm_weight) {
+PEN_OUTLINE void finish_setup(const pen_matvec_args *args, bool has_routine, bool has_norm_weight) {
     if (has_norm_weight)
         pad_chunk(PEN_MATVEC_NORM_WEIGHT, &args->norm_weight);
     pen_wait_tagged_reads(SETUP_TAG);
     if (has_norm_weight)
         pen_cb_push(PEN_MATVEC_NORM_WEIGHT);
-    if (has_columns && args->routine.is_inline)
+    if (has_routine && args->routine.is_inline)
         routine_fetch(&args->routine, PEN_MATVEC_ROUTINE);
-    else if (has_columns)
+    else if (has_routine)
         pen_cb_push(PEN_MATVEC_ROUTINE);
 }
 
@@ -43,12 +44,12 @@ PEN_INLINE void end_page(uint32_t number) {
 
 PEN_READER void matvec_read(const pen_matvec_args *args) {
     column c = first_column(args);
-    bool has_columns = c.end, has_norm_weight = args->norm_weight.layout && is_leader();
+    bool has_routine = c.end && args->routine.words, has_norm_weight = args->norm_weight.layout && is_leader();
     uint32_t depth = pen_tiles_across(&args->left), page_tiles = args->page_tiles, early_pages = args->early_pages;
     uint32_t started = 0, ended = 0;
     pen_await_buffers();
-    request_setup(args, has_columns, has_norm_weight);
-    if (!has_columns)
+    request_setup(args, has_routine, has_norm_weight);
+    if (!c.end)
         finish_setup(args, false, has_norm_weight);
     for (; c.end; next_column(args, &c))
         FOR_OPERANDS (i, args, c)
@@ -64,7 +65,7 @@ PEN_READER void matvec_read(const pen_matvec_args *args) {
                 pen_read_tiles(pen_cb_page_ahead(PEN_MATVEC_WEIGHTS, started - ended), &args->tensors[i], k, c.col,
                                pen_min(page_tiles, depth - k), PEN_ALONG_COLUMN);
                 if (!started++)
-                    finish_setup(args, true, has_norm_weight);
+                    finish_setup(args, has_routine, has_norm_weight);
             }
     while (ended < started)
         end_page(ended++);
@@ -156,23 +157,21 @@ PEN_OUTLINE void load_rows(const pen_matvec_args *args, const column *c, pen_dst
 
 PEN_INLINE void multiply_column(pen_dst dst, pen_layout weights, uint32_t depth, uint32_t page_tiles) {
     pen_tile left = pen_cb_page(PEN_MATVEC_LEFT);
-    pen_block right = {{.layout = weights}, .width = 1, .step_down = 1};
-    pen_matmul_expect(left.layout, &right);
+    product_begin(dst, left.layout, weights);
     pen_cb_wait(PEN_MATVEC_LEFT);
     for (uint32_t k = 0; k < depth; k += page_tiles) {
-        right.depth = pen_min(page_tiles, depth - k);
-        right.first.address = pen_cb_wait(PEN_MATVEC_WEIGHTS).address;
-        pen_matmul_row(dst, pen_tile_at(left, k), &right);
+        product_add(pen_tile_at(left, k), pen_cb_wait(PEN_MATVEC_WEIGHTS), pen_min(page_tiles, depth - k));
         pen_cb_pop(PEN_MATVEC_WEIGHTS);
     }
+    product_end();
 }
 
-PEN_INLINE void finish_column(routine_entries routine, const pen_tiles *out, uint32_t col, pen_dst dst) {
-    sink results = sink_over(out->layout, dst);
+PEN_INLINE void finish_column(const pen_routine *routine, const pen_tiles *out, uint32_t col, pen_dst dst) {
+    sink results = routine->words ? sink_over(out->layout, dst) : (sink){0};
     uint32_t cols = pen_real_cols(out, col);
     pen_tile to = {pen_cb_reserve(PEN_MATVEC_OUT).address, out->layout};
-    if (PEN_IS_MATH)
-        routine_apply(routine, dst, 1, results);
+    if (PEN_IS_MATH && routine->words)
+        routine_apply(routine_find(routine, PEN_MATVEC_ROUTINE), dst, 1, results);
     if (cols < PEN_TILE_WIDTH)
         pen_zero_padding(dst + results.distance, 1, 1, cols);
     pen_dst_commit();
@@ -191,7 +190,6 @@ PEN_COMPUTE void matvec_compute(const pen_matvec_args *args) {
         normalize(args);
     if (c.end)
         routine_open(&args->routine, PEN_MATVEC_ROUTINE);
-    routine_entries routine = routine_find(&args->routine, PEN_MATVEC_ROUTINE);
     uint32_t depth = pen_tiles_across(&args->left), page_tiles = args->page_tiles, passes = 0;
     for (; c.end; next_column(args, &c)) {
         pen_dst dst = pen_dst_acquire();
@@ -201,9 +199,9 @@ PEN_COMPUTE void matvec_compute(const pen_matvec_args *args) {
             if (PEN_IS_PACK || !args->passes[i])
                 continue;
             if (passes != args->passes[i])
-                pen_matmul_init(1, passes = args->passes[i], false);
+                product_init(passes = args->passes[i]);
             multiply_column(operand_place(dst, &c, i), args->tensors[i].layout, depth, page_tiles);
         }
-        finish_column(routine, &args->tensors[c.out], c.col, dst);
+        finish_column(&args->routine, &args->tensors[c.out], c.col, dst);
     }
 }

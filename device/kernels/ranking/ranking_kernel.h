@@ -48,15 +48,25 @@ PEN_INLINE bool passes(sieve s, uint32_t bits) {
     return (int32_t)(bits ^ s.flip) > s.bound || bits > (SIGN | INFINITE);
 }
 
-// The index of the first value from `i` on that passes, or `count`.
+// The index of the first value from `i` on that passes, or `count`. A batch passes if its largest values do. All its
+// loads come first, so that none waits for the one before.
 PEN_FUNCTION __attribute__((noinline)) uint32_t next_passing(const uint32_t *values, uint32_t i, uint32_t count,
                                                              sieve s) {
-    enum { BATCH = 8 };
-    for (; i + BATCH <= count; i += BATCH)
+    enum { BATCH = 16 };
+    for (; i + BATCH <= count; i += BATCH) {
+        uint32_t batch[BATCH], largest_bits = 0;
+        int32_t largest = INT32_MIN;
 #pragma unroll
         for (uint32_t j = 0; j < BATCH; j++)
-            if (__builtin_expect(passes(s, values[i + j]), false))
-                return i + j;
+            batch[j] = PEN_WORD(values + i + j);
+#pragma unroll
+        for (uint32_t j = 0; j < BATCH; j++) {
+            largest = (int32_t)(batch[j] ^ s.flip) > largest ? (int32_t)(batch[j] ^ s.flip) : largest;
+            largest_bits = batch[j] > largest_bits ? batch[j] : largest_bits;
+        }
+        if (largest > s.bound || largest_bits > (SIGN | INFINITE))
+            break;
+    }
     while (i < count && !passes(s, values[i]))
         i++;
     return i;

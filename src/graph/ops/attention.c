@@ -20,7 +20,7 @@ pen_status pen_rope_halves(pen_program *program, pen_tensor *out, const pen_tens
 }
 
 pen_status pen_emit_rope_halves(pen_steps *steps, const pen_node *node, pen_error *err) {
-    return pen_lower_rope_halves(steps, node->out[0], node->in[0], node->in[1], err);
+    return pen_lower_rope_halves(steps, node->out[0], node->in[0], node->in[1], node->in[2], err);
 }
 
 pen_status pen_cache_append_apart(pen_program *program, pen_tensor *cache, const pen_tensor *keys,
