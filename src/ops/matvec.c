@@ -45,13 +45,13 @@ static pen_status bind_left(pen_steps *steps, const pen_matvec_tensors *tensors,
     args->normalizes = options->normalizes;
     args->inverse_length = 1 / (float)length;
     args->epsilon = options->epsilon;
-    args->norm_weight_is_settled = weight && !weight->storage->kernels_may_write;
+    args->norm_weight_is_settled = weight && pen_steps_last_op_keeps(steps, weight);
     return weight ? bind_row(steps, weight, length, &args->norm_weight, err) : PEN_OK;
 }
 
 static pen_status bind_weights(pen_steps *steps, const pen_tensor *weights, uint32_t depth, uint32_t cols,
-                               pen_tiles *tiles, pen_error *err) {
-    if (weights->tiles.batches != 1 || weights->tiles.rows != depth || weights->tiles.cols != cols ||
+                               bool is_indexed, pen_tiles *tiles, pen_error *err) {
+    if ((weights->tiles.batches != 1 && !is_indexed) || weights->tiles.rows != depth || weights->tiles.cols != cols ||
         PEN_OP_CHECK_FLOATS("matvec", NULL, weights) != PEN_OK || pen_steps_magnitude(steps, weights) != PEN_MODERATE)
         return refuse("those weights", err);
     return pen_steps_bind(steps, weights, tiles, err);
@@ -82,9 +82,10 @@ static pen_status bind_part(pen_steps *steps, const pen_matvec_tensors *tensors,
         if (!pen_matvec_is_weights(operand)) {
             PEN_TRY(bind_row(steps, operand, cols, tiles, err));
             args->has_rows = true;
+            args->rows_are_settled &= pen_steps_last_op_keeps(steps, operand);
             continue;
         }
-        PEN_TRY(bind_weights(steps, operand, args->left.cols, cols, tiles, err));
+        PEN_TRY(bind_weights(steps, operand, args->left.cols, cols, tensors->indices, tiles, err));
         pen_fidelity fidelity = pen_matmul_fidelity(left_format(tensors, options), operand->spec.format,
                                                     &(pen_matmul_options){.fidelity = options->fidelity});
         if (fidelity == PEN_FIDELITY_IEEE)
@@ -170,12 +171,19 @@ static void plan_rows(const pen_matvec_tensors *tensors, const pen_matvec_option
 pen_status pen_lower_matvec(pen_steps *steps, const pen_matvec_tensors *tensors, const pen_matvec_options *options,
                             pen_error *err) {
     uint32_t operands = options->expression.operand_count, used = tensors->out_count * (1 + operands);
+    used += tensors->indices != NULL;
     if (tensors->out_count > PEN_MATVEC_PARTS || operands > PEN_MATVEC_OPERANDS || used > PEN_MATVEC_TENSORS)
         return refuse("so many tensors", err);
-    pen_matvec_args args = {.parts = tensors->out_count, .operands = operands};
+    pen_matvec_args args = {.parts = tensors->out_count, .operands = operands, .rows_are_settled = true};
     PEN_TRY(bind_left(steps, tensors, options, &args, err));
     for (uint32_t part = 0; part < args.parts; part++)
         PEN_TRY(bind_part(steps, tensors, options, part, &args, err));
+    if (tensors->indices) {
+        args.indices = used - 1;
+        args.index_number = options->index_number;
+        args.index_wraps = tensors->indices->spec.format == PEN_INT32;
+        PEN_TRY(pen_steps_bind(steps, tensors->indices, &args.tensors[args.indices], err));
+    }
 
     pen_launch launch = {.arguments = &args};
     uint32_t used_words = used * sizeof(pen_tiles) / sizeof(uint32_t);

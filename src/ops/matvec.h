@@ -14,12 +14,14 @@ typedef struct {
     bool normalizes; // the left row goes through an RMS norm first
     float epsilon;
     pen_format normed_format;
+    uint32_t index_number; // which of the indices counts, in row-major order
 } pen_matvec_options;
 
 // Each output is the expression of its own operands. An operand is a row as long as the output, or a matrix of weights,
 // which stands for its product with `left`.
 typedef struct {
     const pen_tensor *left, *norm_weight; // the second is optional
+    const pen_tensor *indices; // optional: all weights are then batches, and one index picks the matrix of each
     pen_tensor *const *outs;
     uint32_t out_count;
     const pen_tensor *const *operands; // those of the first output, then those of the second, and so on
@@ -29,8 +31,8 @@ static inline bool pen_matvec_is_weights(const pen_tensor *operand) {
     return operand->tiles.by_column;
 }
 
-// One step. It refuses rows that are not plain fp32 or bf16, and weights unless the host knows that they suit the matrix
-// unit.
+// One step. It refuses rows that are not plain fp32 or bf16, and weights unless the host knows that they suit the
+// matrix unit.
 pen_status pen_lower_matvec(pen_steps *steps, const pen_matvec_tensors *tensors, const pen_matvec_options *options,
                             pen_error *err);
 

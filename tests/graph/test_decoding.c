@@ -72,6 +72,57 @@ static void row_that_changes(void) {
     keep(OP(pen_add, linear(x, 64, PEN_BFP8), row));
 }
 
+static pen_tensor *indices_of(pen_format format, size_t count, int32_t *numbers) {
+    pen_tensor *indices;
+    EXPECT_OK(pen_tensor_create(graph.device, &(pen_tensor_spec){PEN_SHAPE(count), format}, &indices, &err));
+    EXPECT_OK(pen_tensor_write(own(indices), &(pen_matrix){numbers, format, 1, count, (ptrdiff_t)count, 1}, &err));
+    return indices;
+}
+
+static pen_tensor *expert(const pen_tensor *x, size_t cols, const pen_tensor *index) {
+    pen_tensor_spec spec = {PEN_SHAPE(5, count_values(x), cols), .order = PEN_STORE_TILE_COLUMNS};
+    pen_tensor *experts = input_as(PEN_BFP8, spec, 0.1f);
+    return OP(pen_matmul, x, OP(pen_index_select, experts, 0, index), &by_weights);
+}
+
+static void experts_by_index(void) {
+    pen_tensor *x = INPUT(1, 1, 70), *chosen = indices_of(PEN_INT32, 3, (int32_t[]){0, 3, -4});
+    for (int64_t i = 1; i < 3; i++) {
+        pen_tensor *index = OP(pen_slice, chosen, 0, i, i + 1, 1), *gate = expert(x, 100, index);
+        keep(expert(OP(pen_silu_multiply, gate, expert(x, 100, index)), 70, index));
+    }
+}
+
+static void an_index_past_the_experts_fails_the_run(void **state) {
+    (void)state;
+    graph_begin(test_device, PEN_BF16, 1, true);
+    pen_tensor *index = indices_of(PEN_UINT32, 1, (int32_t[]){5});
+    keep(expert(INPUT(1, 1, 64), 256, index));
+    assert_int_equal(graph_compile(), 1);
+    EXPECT_ERROR(pen_program_run(graph.program, NULL, 0, &err), PEN_ERR_DEVICE, "out of range");
+    graph_end();
+}
+
+// The two halves of the cosines differ, as nothing in the graph says that they are equal.
+static void rope_from_parts(pen_tensor *x, size_t rows, int64_t half, float sign) {
+    pen_tensor *cosines = INPUT(1, rows, 2 * half), *sines = INPUT(1, rows, 2 * half);
+    const pen_tensor *halves[2] = {OP(pen_scale, columns(x, half, half), sign, 0)};
+    halves[1] = columns(x, 0, half);
+    pen_tensor *turned = OP(pen_multiply, sines, OP(pen_concatenate, halves, 2, -1));
+    keep(OP(pen_add, OP(pen_multiply, x, cosines), turned));
+}
+
+static void plain_rope(void) {
+    rope_from_parts(INPUT(1, 2, 3, 40, 128), 40, 64, -1);
+    rope_from_parts(INPUT(1, 3, 1, 64), 1, 32, -1);
+    rope_from_parts(INPUT(1, 3, 5, 64), 1, 32, -1);
+}
+
+static void rope_of_narrow_heads_and_no_rope(void) {
+    rope_from_parts(INPUT(1, 3, 7, 40), 7, 20, -1);
+    rope_from_parts(INPUT(1, 7, 64), 7, 32, 1);
+}
+
 enum { HEADS = 4, KEY_HEADS = 2, WIDTH = 64, KEY_COLS = KEY_HEADS * WIDTH, CONTEXT = 96, POSITION = 41 };
 
 static pen_tensor *cache_of(pen_tensor_spec spec) {
@@ -106,9 +157,7 @@ static void token_at_another_position(void) {
 // As llama.cpp has it: separate weights, caches written by an index, and a mask over their first rows.
 static void layer_with_indexed_caches(void) {
     enum { HIDDEN = 160, SEEN = 64 };
-    pen_tensor *caches[2], *seen[2], *index;
-    EXPECT_OK(pen_tensor_create(graph.device, &(pen_tensor_spec){PEN_SHAPE(1), PEN_UINT32}, &index, &err));
-    EXPECT_OK(pen_tensor_write(own(index), &(pen_matrix){&(uint32_t){POSITION}, PEN_UINT32, 1, 1, 1, 1}, &err));
+    pen_tensor *caches[2], *seen[2], *index = indices_of(PEN_UINT32, 1, (int32_t[]){POSITION});
     pen_tensor *angles = INPUT(0.5f, 1, WIDTH), *x = normed_input(HIDDEN);
     pen_tensor *q = OP(pen_rope, linear(x, HEADS * WIDTH, PEN_BFP8), angles), *v = linear(x, KEY_COLS, PEN_BFP8);
     pen_tensor *k = OP(pen_rope, linear(x, KEY_COLS, PEN_BFP8), angles);
@@ -119,6 +168,7 @@ static void layer_with_indexed_caches(void) {
     for (size_t i = 0; i < 2; i++)
         seen[i] = OP(pen_slice, caches[i], 0, 0, SEEN, 1);
     pen_attention_options options = {INPUT(1, 1, SEEN), 0.125f, .heads = HEADS};
+    q = RESHAPE(q, 1, 1, HEADS * WIDTH);
     keep(add_input(linear(OP(pen_scaled_dot_product_attention, q, seen[0], seen[1], &options), HIDDEN, PEN_BFP8)));
 }
 
@@ -134,9 +184,10 @@ static void play(void **state) {
     assert_int_equal(expect_same_optimized(s->record, PEN_FP32, 2, 0.02), s->steps);
 }
 
-static void token_elsewhere_stays_apart(void **state) {
+static void near_misses_keep_their_values(void **state) {
     (void)state;
     assert_int_equal(expect_same_optimized(token_at_another_position, PEN_BF16, 1, 0), 2);
+    expect_same_optimized(rope_of_narrow_heads_and_no_rope, PEN_FP32, 1, 1e-6);
 }
 
 static void random_products(void) {
@@ -209,7 +260,10 @@ int main(void) {
         PATTERN(token_with_a_cache, 1),
         PATTERN(token_without_rope, 1),
         PATTERN(layer_with_indexed_caches, 3),
-        cmocka_unit_test(token_elsewhere_stays_apart),
+        PATTERN(experts_by_index, 4),
+        PATTERN(plain_rope, 3),
+        cmocka_unit_test(near_misses_keep_their_values),
+        cmocka_unit_test(an_index_past_the_experts_fails_the_run),
         cmocka_unit_test(products_of_any_size),
         cmocka_unit_test(an_unfit_row_fails_the_run),
         cmocka_unit_test(a_residual_keeps_nan_and_infinity),

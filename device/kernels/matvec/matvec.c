@@ -4,6 +4,7 @@
 // runs. All that the step must wait for goes through the writers, on the other NoC, where it does not queue behind
 // those.
 #include "device/kernels/common/routine.h"
+#include "device/kernels/layout/indices.h"
 #include "device/kernels/matmul/range_check.h"
 #include "device/kernels/matvec/column_product.h"
 #include "device/kernels/matvec/columns.h"
@@ -37,6 +38,20 @@ PEN_OUTLINE void finish_setup(const pen_matvec_args *args, bool has_routine, boo
         pen_cb_push(PEN_MATVEC_ROUTINE);
 }
 
+// The index passes through the weights' buffer, which is still empty.
+PEN_OUTLINE uint32_t fetch_index(const pen_matvec_args *args) {
+    index_reader reader = start_indices(&args->tensors[args->indices], PEN_MATVEC_WEIGHTS);
+    pen_await_turn();
+    return read_index(&reader, args->index_number);
+}
+
+// The row of tiles at which the matrix that is used starts.
+PEN_INLINE uint32_t first_row(const pen_matvec_args *args, const pen_tiles *weights, uint32_t index, uint32_t depth) {
+    if (index)
+        resolve_index(&index, weights->batches, args->index_wraps);
+    return index * depth;
+}
+
 PEN_INLINE void end_page(uint32_t number) {
     pen_wait_tagged_reads(FIRST_PAGE_TAG + number % PAGES_UNDER_WAY);
     pen_cb_push(PEN_MATVEC_WEIGHTS);
@@ -51,6 +66,7 @@ PEN_READER void matvec_read(const pen_matvec_args *args) {
     request_setup(args, has_routine, has_norm_weight);
     if (!c.end)
         finish_setup(args, false, has_norm_weight);
+    uint32_t index = c.end && args->indices ? fetch_index(args) : 0;
     for (; c.end; next_column(args, &c))
         FOR_OPERANDS (i, args, c)
             for (uint32_t k = 0; args->passes[i] && k < depth; k += page_tiles) {
@@ -62,7 +78,8 @@ PEN_READER void matvec_read(const pen_matvec_args *args) {
                 if (started == ended)
                     pen_cb_reserve(PEN_MATVEC_WEIGHTS);
                 pen_tag_reads(FIRST_PAGE_TAG + started % PAGES_UNDER_WAY);
-                pen_read_tiles(pen_cb_page_ahead(PEN_MATVEC_WEIGHTS, started - ended), &args->tensors[i], k, c.col,
+                pen_read_tiles(pen_cb_page_ahead(PEN_MATVEC_WEIGHTS, started - ended), &args->tensors[i],
+                               first_row(args, &args->tensors[i], index, depth) + k, c.col,
                                pen_min(page_tiles, depth - k), PEN_ALONG_COLUMN);
                 if (!started++)
                     finish_setup(args, has_routine, has_norm_weight);
@@ -74,14 +91,11 @@ PEN_READER void matvec_read(const pen_matvec_args *args) {
 
 // The writer.
 
-PEN_FUNCTION void request_rows(const pen_matvec_args *args, const column *c) {
+PEN_OUTLINE void fetch_rows(const pen_matvec_args *args, const column *c) {
     pen_tile page = pen_cb_reserve(PEN_MATVEC_ROWS);
     FOR_OPERANDS (i, args, *c)
         if (!args->passes[i])
             pen_read_tiles(row_slot(args, c, page, i), &args->tensors[i], 0, c->col, 1, PEN_ALONG_ROW);
-}
-
-PEN_INLINE void finish_rows(void) {
     pen_wait_reads();
     pen_cb_push(PEN_MATVEC_ROWS);
 }
@@ -114,13 +128,13 @@ PEN_WRITER void matvec_write(const pen_matvec_args *args) {
     uint32_t depth = pen_tiles_across(&args->left);
     slice checked = slice_of(depth, (checkers){pen_core_index(), pen_core_count()});
     bool has_rows = args->has_rows && c.end, leads = is_leader();
+    if (has_rows && args->rows_are_settled)
+        fetch_rows(args, &c);
     if (leads)
         lead(args, depth);
     pen_await_turn();
-    if (has_rows) {
-        request_rows(args, &c);
-        finish_rows();
-    }
+    if (has_rows && !args->rows_are_settled)
+        fetch_rows(args, &c);
     if (!leads)
         pen_wait_at_least(pen_semaphore(0), 1);
     pen_tile left = pen_cb_page(PEN_MATVEC_LEFT);
@@ -128,10 +142,8 @@ PEN_WRITER void matvec_write(const pen_matvec_args *args) {
     check_row_tiles(pen_tile_at(left, checked.first), checked.count * pen_tile_size(left), OPERAND_LIMIT);
     for (; c.end; c = ahead) {
         next_column(args, &ahead);
-        if (has_rows && ahead.end) {
-            request_rows(args, &ahead);
-            finish_rows();
-        }
+        if (has_rows && ahead.end)
+            fetch_rows(args, &ahead);
         const pen_tiles *out = &args->tensors[c.out];
         pen_place place = pen_tiles_locate(out, PEN_SELF->banks, 0, c.col);
         uint32_t xy = PEN_SELF->bank_xy[place.bank], bytes = PEN_LAYOUT_BYTES(out->layout);

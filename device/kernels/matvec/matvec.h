@@ -22,7 +22,7 @@ enum {
     PEN_MATVEC_OPERANDS = 4, // the tiles in a half of Dest
     PEN_MATVEC_TENSORS = 9,
     PEN_MATVEC_ROW_SLOT_BYTES = 4 * PEN_TILE_WIDTH,
-    PEN_MATVEC_TAIL_WORDS = 88,
+    PEN_MATVEC_TAIL_WORDS = 86,
 };
 
 // Each part has an output and operands of its own, and all parts have one routine. The routine gets an operand that is
@@ -31,8 +31,11 @@ typedef struct {
     pen_tiles left, norm_weight; // the second is all zeros if there is none
     float inverse_length, epsilon;
     pen_routine routine;
+    // Weights may be a batch of matrices, of which one is used: the one that a value of a tensor of indices names.
+    uint32_t index_number;
+    uint8_t indices, index_wraps; // the first is that tensor's place in `tensors`, or 0 if there is none
     uint8_t normalizes;
-    uint8_t norm_weight_is_settled; // no kernel writes it, so it can be read while the step before runs
+    uint8_t norm_weight_is_settled, rows_are_settled; // the step before does not write them, so they need no turn
     uint8_t parts, operands, has_rows;
     uint8_t page_tiles, early_pages;       // of weights; and the most that a core reads while the step before runs
     uint8_t first_banks[PEN_MATVEC_PARTS]; // that hold each part's first column of weights

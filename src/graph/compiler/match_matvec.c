@@ -3,6 +3,7 @@
 //     silu(x @ gate) * (x @ up)     an expression of such products, or of their columns, and of other rows
 //     x @ q, x @ k, x @ v           other products of the same row
 //     rms_norm(x) @ w               the norm that makes the row
+//     x @ index_select(w, 0, i)     the choice of one matrix from a batch, such as an expert's
 #include <string.h>
 
 #include "graph/compiler/calls.h"
@@ -10,24 +11,56 @@
 #include "graph/compiler/reshapes.h"
 #include "ops/op.h"
 
-enum { LEFT = PEN_MATVEC_LEFT_INPUT, FIRST = PEN_MATVEC_FIRST_OPERAND };
+enum { LEFT = PEN_MATVEC_LEFT_INPUT, INDICES = PEN_MATVEC_INDICES_INPUT, FIRST = PEN_MATVEC_FIRST_OPERAND };
 enum { FARTHEST_SIBLING = 32 }; // nodes
 
-static bool try_expression(pen_graph *graph, pen_instruction *at, const pen_tensor *left, pen_fidelity fidelity,
+// Whether two nodes multiply in the same way, so that one step could do the products of both.
+static bool multiply_alike(const pen_node *a, const pen_node *b) {
+    return a->in[LEFT] == b->in[LEFT] && a->matvec.fidelity == b->matvec.fidelity && a->in[INDICES] == b->in[INDICES] &&
+           a->matvec.index_number == b->matvec.index_number;
+}
+
+// The new node multiplies as `like` does.
+static bool try_expression(pen_graph *graph, pen_instruction *at, const pen_node *like,
                            const pen_bound_expression *bound) {
-    pen_node node = {PEN_NODE_matvec, .out = {at->node.out[0]}, .in = {left}, .matvec = {bound->expression, fidelity}};
+    pen_node node = {PEN_NODE_matvec, .out = {at->node.out[0]},
+                     .in = {[LEFT] = like->in[LEFT], [INDICES] = like->in[INDICES]}, .matvec = like->matvec};
+    node.matvec.expression = bound->expression;
     for (uint32_t i = 0; i < bound->expression.operand_count; i++)
         node.in[FIRST + i] = (const pen_tensor *)bound->operands[i]; // NOLINT(performance-no-int-to-ptr)
     return pen_graph_try(graph, at, &node);
+}
+
+// If `right` is one matrix that an index picks from a batch, gives the batch, and `product` the index. That may be a
+// view of one among several.
+static const pen_tensor *take_index(const pen_graph *graph, const pen_instruction *at, const pen_tensor *right,
+                                    pen_node *product) {
+    const pen_instruction *choice =
+        pen_graph_producer(graph, pen_graph_unreshaped(graph, right), PEN_NODE_index_select);
+    if (!choice || !pen_graph_can_delay(graph, choice, at))
+        return right;
+    const pen_tensor *batch = choice->node.in[0], *index = choice->node.in[1];
+    if (batch->spec.rank != 3 || choice->node.layout.dim != 0 || pen_spec_values(&index->spec) != 1 ||
+        (right->spec.format != batch->spec.format && right->spec.format != pen_op_element_format(batch)))
+        return right;
+    const pen_instruction *view = pen_graph_producer(graph, index, PEN_NODE_view);
+    bool reads_source = view && view->node.in[0]->spec.format == index->spec.format &&
+                        view->node.layout.view.offset <= UINT32_MAX && pen_graph_can_delay(graph, view, at);
+    product->in[INDICES] = reads_source ? view->node.in[0] : index;
+    product->matvec.index_number = reads_source ? view->node.layout.view.offset : 0;
+    return batch;
 }
 
 // The expression is epilogue(product + addend + bias).
 static void take_matmul(pen_graph *graph, pen_instruction *at) {
     const pen_node *node = &at->node;
     const pen_matmul_options *options = &node->matmul.options;
-    const pen_tensor *left = node->in[PEN_MATMUL_LEFT_INPUT], *weights = node->in[PEN_MATMUL_RIGHT_INPUT];
-    if (left->tiles.rows != 1 || node->out[1] || !pen_matvec_is_weights(weights) || options->transpose_right ||
-        options->bf16_sums || options->cores)
+    const pen_tensor *left = node->in[PEN_MATMUL_LEFT_INPUT];
+    if (left->tiles.rows != 1 || options->transpose_right || options->bf16_sums || options->cores)
+        return;
+    pen_node product = {.in = {pen_graph_unreshaped(graph, left)}, .matvec.fidelity = options->fidelity};
+    const pen_tensor *weights = take_index(graph, at, node->in[PEN_MATMUL_RIGHT_INPUT], &product);
+    if (!pen_matvec_is_weights(weights))
         return;
     pen_bound_expression sums = {.operands = {(uintptr_t)weights}}, whole = {node->matmul.epilogue};
     uint8_t terms[2] = {pen_expression_operand(&sums.expression, 0, PEN_FP32)};
@@ -47,7 +80,7 @@ static void take_matmul(pen_graph *graph, pen_instruction *at) {
         whole = sums;
     else if (!pen_expression_substitute(&whole, 0, &sums))
         return;
-    try_expression(graph, at, pen_graph_unreshaped(graph, left), options->fidelity, &whole);
+    try_expression(graph, at, &product, &whole);
 }
 
 // The matvec node that makes the tensor, or the value that it is columns of, if only `root` reads that.
@@ -67,7 +100,8 @@ static pen_bound_expression columns_of(pen_graph *graph, const pen_node *product
     pen_bound_expression bound = {product->matvec.expression};
     for (uint32_t i = 0; i < bound.expression.operand_count; i++) {
         const pen_tensor *operand = product->in[FIRST + i];
-        pen_window window = {PEN_SHAPE(operand->tiles.rows, part->tiles.cols), .tile_col = part->tiles.first_tile_col};
+        pen_window window = {PEN_SHAPE(operand->tiles.batches, operand->tiles.rows, part->tiles.cols),
+                             .tile_col = part->tiles.first_tile_col};
         bool is_all = part->tiles.cols == operand->tiles.cols;
         bound.operands[i] = (uintptr_t)(is_all ? operand : pen_graph_window(graph, operand, &window));
     }
@@ -96,8 +130,7 @@ static void take_expression(pen_graph *graph, pen_instruction *at) {
     for (uint32_t i = 0; i < at->node.elementwise.expression.operand_count; i++) {
         const pen_node *product = product_for(graph, in[i], at);
         uint32_t slot = slot_of(&whole, in[i]);
-        if (!product || slot == whole.expression.operand_count ||
-            (first && (product->in[LEFT] != first->in[LEFT] || product->matvec.fidelity != first->matvec.fidelity)))
+        if (!product || slot == whole.expression.operand_count || (first && !multiply_alike(product, first)))
             continue;
         pen_bound_expression inner = columns_of(graph, product, in[i]);
         if (!pen_expression_substitute(&whole, slot, &inner))
@@ -105,7 +138,7 @@ static void take_expression(pen_graph *graph, pen_instruction *at) {
         first = product;
     }
     if (first)
-        try_expression(graph, at, first->in[LEFT], first->matvec.fidelity, &whole);
+        try_expression(graph, at, first, &whole);
 }
 
 // Whether the later node `from` would read and write the same if it ran as a part of `to`.
@@ -127,8 +160,7 @@ static bool can_advance(const pen_instruction *from, const pen_instruction *to) 
 static bool are_siblings(const pen_node *a, const pen_node *b) {
     const pen_expression *first = &a->matvec.expression, *second = &b->matvec.expression;
     // NOLINTNEXTLINE(bugprone-suspicious-memory-comparison): constants are told apart by their bits
-    bool is_alike = memcmp(first, second, sizeof *first) == 0 && a->matvec.fidelity == b->matvec.fidelity;
-    return is_alike && a->in[LEFT] == b->in[LEFT];
+    return multiply_alike(a, b) && memcmp(first, second, sizeof *first) == 0;
 }
 
 static void take_siblings(pen_graph *graph, pen_instruction *at) {

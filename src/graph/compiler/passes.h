@@ -10,6 +10,9 @@
 // nodes go.
 void pen_build_graph(pen_graph *graph);
 
+// match_rope.c: RoPE that was written out of slices and products.
+void pen_match_rope(pen_graph *graph);
+
 // views.c: a chain of views becomes one.
 void pen_compose_views(pen_graph *graph);
 

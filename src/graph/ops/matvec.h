@@ -4,7 +4,7 @@
 
 #include "ops/matvec.h"
 
-// The operands of each output in turn follow the first two inputs.
-enum { PEN_MATVEC_LEFT_INPUT, PEN_MATVEC_NORM_WEIGHT_INPUT, PEN_MATVEC_FIRST_OPERAND };
+// The operands of each output in turn follow the first three inputs.
+enum { PEN_MATVEC_LEFT_INPUT, PEN_MATVEC_NORM_WEIGHT_INPUT, PEN_MATVEC_INDICES_INPUT, PEN_MATVEC_FIRST_OPERAND };
 
 #endif
