@@ -145,5 +145,5 @@ def test_timing_adds_a_modelled_speed_and_changes_no_logit(folder, tmp_path):
 
 def test_a_profile_covers_the_whole_pass(folder):
     rows = json.loads(succeed("profile", "model", folder, "--json").stdout)
-    assert {"matmul", "attention"} <= {row["kernel"] for row in rows}
+    assert {"matvec", "attention_decode"} <= {row["kernel"] for row in rows}
     assert sum(row["time_pct"] for row in rows) == pytest.approx(100)
