@@ -72,7 +72,7 @@ ConvolutionOptions = struct(
         "transposed": c_bool,
         "output_padding": u32 * 2,
         "bias addend": c_void_p,
-        "activation fidelity": c_int,
+        "activation fidelity weight_format": c_int,
     },
 )
 PoolOptions = struct(

@@ -7,6 +7,7 @@ from typing import Any
 
 from ._native import Error, choice, unsigned
 from ._structs import FIDELITIES, RESIZE_MODES, ConvolutionOptions, PoolOptions, ResizeOptions
+from .formats import format_code
 from .handle import optional, pointer
 from .layout import dimension, run
 from .ops import function_code
@@ -51,15 +52,18 @@ def convolution(
     bias: Tensor | None = None,
     *,
     activation: str | None = None,
+    weight_format: str | None = None,
     format: str | None = None,
     **settings: Any,
 ) -> Tensor:
     """PyTorch's, with its layout of the weight.
 
     The settings are `stride`, `padding`, `dilation`, `groups`, `transposed`, `output_padding` and `fidelity`.
+    A `weight_format` of "bfp8" or "bfp4" rounds the weight to that, once it has been rearranged.
     """
     options = _options(x, **settings)
     options.bias, options.activation = optional(bias), function_code(activation)
+    options.weight_format = format_code(weight_format) if weight_format else 0
     return run("pen_convolution", x, pointer(weight), byref(options), format=format)
 
 
@@ -114,14 +118,20 @@ def average_pool_backward(gradient: Tensor, x: Tensor, window: Window) -> Tensor
     return run("pen_average_pool_backward", gradient, pointer(x), window._for(x))
 
 
-def _resizing(x: Tensor, size: Pair, mode: str, align_corners: bool) -> object:
-    return byref(ResizeOptions(_pair("size", size, x, 1), choice("mode", mode, RESIZE_MODES), align_corners))
+def _resizing(
+    x: Tensor, size: Pair, mode: str = "nearest", align_corners: bool = False, scales: Sequence[float] = ()
+) -> object:
+    mode_code = choice("mode", mode, RESIZE_MODES)
+    return byref(ResizeOptions(_pair("size", size, x, 1), mode_code, align_corners, tuple(scales)))
 
 
-def resize(x: Tensor, size: Pair, mode: str = "nearest", *, align_corners: bool = False) -> Tensor:
-    """PyTorch's interpolate. `mode` is "nearest", "nearest-exact", "linear" or "cubic"."""
-    return run("pen_resize", x, _resizing(x, size, mode, align_corners))
+def resize(x: Tensor, size: Pair, mode: str = "nearest", **settings: Any) -> Tensor:
+    """PyTorch's interpolate. `mode` is "nearest", "nearest-exact", "linear" or "cubic".
+
+    The settings are `align_corners`, and `scales` if those, and not the ratios of the sizes, place the pixels.
+    """
+    return run("pen_resize", x, _resizing(x, size, mode, **settings))
 
 
-def resize_backward(gradient: Tensor, x: Tensor, mode: str = "nearest", *, align_corners: bool = False) -> Tensor:
-    return run("pen_resize_backward", gradient, pointer(x), _resizing(x, gradient.shape[1:-1], mode, align_corners))
+def resize_backward(gradient: Tensor, x: Tensor, mode: str = "nearest", **settings: Any) -> Tensor:
+    return run("pen_resize_backward", gradient, pointer(x), _resizing(x, gradient.shape[1:-1], mode, **settings))

@@ -16,6 +16,7 @@ from penrose.torch import Unsupported
 from penrose.torch.decompositions import decompositions
 from penrose.torch.executor import Executor
 from penrose.torch.options import Options
+from penrose.torch.resizing import kept_whole
 from torch._dispatch.python import enable_python_dispatcher
 from torch.fx.experimental.proxy_tensor import make_fx
 from torch.testing._internal.common_methods_invocations import op_db
@@ -43,7 +44,7 @@ SOURCES = {
     "_pdist_forward": "pdist",
     "_softmax": "softmax",
     "_to_copy": "to bool long float bfloat16 half byte",
-    "alias": "__getitem__",
+    "alias": "clone",
     "avg_pool2d_backward": "avg_pool2d",
     "col2im": "unfold",
     "convolution": "conv1d conv2d conv3d conv_transpose1d conv_transpose2d conv_transpose3d",
@@ -59,6 +60,7 @@ SOURCES = {
     "native_group_norm_backward": "group_norm",
     "native_layer_norm_backward": "native_layer_norm",
     "rand": "randn",
+    "randperm": "randn",
     "upsample_bilinear2d": "upsample_bilinear interpolate",
     "upsample_nearest2d": "upsample_nearest interpolate",
 } | {f"{mode}_pad{rank}d": "pad" for mode in ("reflection", "replication") for rank in (1, 2, 3)}
@@ -67,12 +69,14 @@ SOURCES = {
 DIRECT = {
     "_native_batch_norm_legit_no_training": lambda x, *a: [((x, *a[:4], *a[5:]), {})] if a[4:5] == (False,) else [],
     "adaptive_avg_pool1d": lambda x, size: [((x, size if isinstance(size, tuple) else [size]), {})],
+    "alias": lambda x, *_, **__: [((x,), {})],
     "avg_pool1d": lambda *args, **kwargs: [(args, kwargs)],
     "copy": lambda x, *_, **__: [((torch.zeros(2, *x.shape), x), {})],
     "fill": lambda x, value: [((x, value), {})],
     "native_dropout": lambda x, p=0.5, training=True: [((x, p, training), {})] if p in (0, 1) or not training else [],
-    "rand": lambda *args, **kwargs: [(args, kwargs)] if args and isinstance(args[0], tuple) else [],
-    "scalar_tensor": lambda *args, **kwargs: [(args, kwargs)],
+    "rand": lambda shape, dtype, **_: [((shape,), {"dtype": dtype})],
+    "randperm": lambda *args, **_: [((50,), {})],
+    "scalar_tensor": lambda value, dtype, **_: [((value,), {"dtype": dtype})],
 }
 UNDEFINED_VALUES = {"empty", "empty_strided", "rand", "randn"}  # only shapes and types are compared
 
@@ -101,12 +105,13 @@ class Calls(TorchDispatchMode):
 
 def calls_of(name, dtype):
     backward = name.endswith("_backward") or name == "col2im"
+    with_gradient = backward or name == "_embedding_bag"
     for info in op_db:
         if info.name.split(".")[-1] not in SOURCES.get(name, name).split() or not info.supports_dtype(dtype, "cpu"):
             continue
-        if backward and dtype not in info.supported_backward_dtypes("cpu"):
+        if with_gradient and dtype not in info.supported_backward_dtypes("cpu"):
             continue
-        for sample in info.sample_inputs("cpu", dtype, requires_grad=backward):
+        for sample in info.sample_inputs("cpu", dtype, requires_grad=with_gradient):
             if name in DIRECT:
                 yield from (
                     (getattr(aten, name), *c) for c in DIRECT[name](sample.input, *sample.args, **sample.kwargs)
@@ -119,6 +124,11 @@ def calls_of(name, dtype):
             yield from seen.calls
 
 
+def without_float64(call):
+    """Some samples ask for that type whatever their own, and the backend refuses it for every op."""
+    return all(getattr(x, "dtype", x) is not torch.float64 for x in tree_leaves(call[1:]))
+
+
 def on_device(op, args, kwargs):
     leaves, shape = tree_flatten((args, kwargs))
     places = [i for i, leaf in enumerate(leaves) if isinstance(leaf, torch.Tensor)]
@@ -129,7 +139,7 @@ def on_device(op, args, kwargs):
         return tree_leaves(op(*args, **kwargs))
 
     tensors = [leaves[i] for i in places]
-    with enable_python_dispatcher():
+    with enable_python_dispatcher(), kept_whole():
         graph = make_fx(torch.func.functionalize(call), decompositions(), tracing_mode="fake")(*tensors)
     graph.graph.eliminate_dead_code()
     return Executor(graph, Options(DEVICE), (), False)(tensors)
@@ -137,8 +147,10 @@ def on_device(op, args, kwargs):
 
 def check(name, op, args, kwargs):
     got, want = on_device(op, args, kwargs), tree_leaves(op(*args, **kwargs))
-    # The CPU rounds to 16 bits along the way, so the same call in fp32 is a right answer too.
-    wide = tree_map_only(torch.Tensor, lambda x: x.float() if x.is_floating_point() else x, (args, kwargs))
+    # The CPU rounds along the way, so the same call in fp64 is a right answer too.
+    wide = tree_map_only(torch.Tensor, lambda x: x.double() if x.is_floating_point() else x, (args, kwargs))
+    if name == "randperm":
+        got, want = [got[0].sort()[0]], [want[0].sort()[0]]
     if name == "topk" and args[0].ndim:  # PyTorch leaves the order of equal values open
         dim = args[2] if len(args) > 2 else -1
         assert torch.equal(args[0].gather(dim, got[1]), got[0])
@@ -160,7 +172,7 @@ def check(name, op, args, kwargs):
         try:
             torch.testing.assert_close(a, b, **limits)
         except AssertionError:
-            if b.dtype not in (torch.bfloat16, torch.float16):
+            if not b.is_floating_point():
                 raise
             torch.testing.assert_close(a, tree_leaves(op(*wide[0], **wide[1]))[i].to(b.dtype), **limits)
 
@@ -170,7 +182,7 @@ def sweep(name, samples, dtypes=DTYPES):
     counts, messages = collections.Counter(), {}
     for dtype in dtypes:
         torch.manual_seed(0)
-        calls = list(itertools.islice(calls_of(name, dtype), 2000))
+        calls = list(itertools.islice(filter(without_float64, calls_of(name, dtype)), 2000))
         for op, args, kwargs in calls[:: -(-len(calls) // samples) or 1]:
             try:
                 check(name, op, args, kwargs)

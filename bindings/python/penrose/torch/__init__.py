@@ -2,8 +2,8 @@
 
 backend.py    takes a graph from Dynamo, and has AOTAutograd turn it into ATen ops
 executor.py   keeps a recorded program for each set of shapes, and runs it
-lowering.py   records a graph, with the ops of pointwise.py, movement.py, indexing.py, reductions.py, layers.py
-              and randomness.py
+lowering.py   records a graph, with the ops of pointwise.py, movement.py, indexing.py, reductions.py, layers.py,
+              resizing.py and randomness.py
 weights.py    keeps weights and state on the device
 """
 

@@ -9,7 +9,7 @@ import torch
 from torch._dynamo.backends.common import aot_autograd
 from torch._functorch.partitioners import min_cut_rematerialization_partition
 
-from . import indexing, layers, movement, pointwise, randomness, reductions  # noqa: F401 (they register their ops)
+from . import indexing, layers, movement, pointwise, randomness, reductions, resizing  # noqa: F401 (they register their ops)
 from .decompositions import decompositions
 from .executor import Executor
 from .options import Options
@@ -25,14 +25,16 @@ def compile_graph(options: Options, phase: str, module: torch.fx.GraphModule, _i
 def backend(module: torch.fx.GraphModule, inputs: Sequence[Any], *, options: Mapping[str, Any] | None = None) -> Any:
     """What torch.compile calls for each graph that it captures."""
     compiler = functools.partial(compile_graph, Options.parse(options))
-    return aot_autograd(
+    compile_all = aot_autograd(
         inference_compiler=functools.partial(compiler, "inference"),
         fw_compiler=functools.partial(compiler, "forward"),
         bw_compiler=functools.partial(compiler, "backward"),
         decompositions=decompositions(),
         partition_fn=min_cut_rematerialization_partition,
         keep_inference_input_mutations=True,
-    )(module, inputs)
+    )
+    with resizing.kept_whole():
+        return compile_all(module, inputs)
 
 
 def load(program: torch.export.ExportedProgram | str | os.PathLike[str], **options: Any) -> Any:

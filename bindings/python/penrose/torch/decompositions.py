@@ -16,7 +16,7 @@ _BORROWED = """
     _batch_norm_with_update_functional _log_softmax _native_batch_norm_legit _native_batch_norm_legit_functional addmv
     as_strided_copy batch_norm_backward diagonal_scatter dist elu fmax fmin grid_sampler_2d leaky_relu
     linalg_vector_norm narrow_copy native_batch_norm native_group_norm new_empty_strided permute_copy tril_indices
-    triu_indices unbind_copy upsample_bicubic2d upsample_bilinear2d upsample_trilinear3d view_copy
+    triu_indices unbind_copy upsample_trilinear3d view_copy
 """
 
 _OWN: dict[Any, Callable[..., Any]] = {}
@@ -47,6 +47,38 @@ def _fill(x: Tensor, value: Tensor) -> Tensor:
 def _round(x: Tensor, *, decimals: int) -> Tensor:
     scale, wide = 10.0 ** abs(decimals), x.float()
     return ((wide * scale).round() / scale if decimals >= 0 else (wide / scale).round() * scale).to(x.dtype)
+
+
+@_decomposes(aten.scatter.reduce)
+@_decomposes(aten.scatter.value_reduce)
+def _scatter_reducing(x: Tensor, dim: int, indices: Tensor, source: Any, *, reduce: str) -> Tensor:
+    source = source if isinstance(source, Tensor) else x.new_full(indices.shape, source)
+    return x.scatter_reduce(dim, indices, source, "sum" if reduce == "add" else "prod")
+
+
+@_decomposes(aten._embedding_bag.default)
+@_decomposes(aten._embedding_bag_forward_only.default)
+def _embedding_bag(
+    table: Tensor,
+    indices: Tensor,
+    offsets: Tensor,
+    scale_grad_by_freq: bool = False,
+    mode: int = 0,
+    sparse: bool = False,
+    weights: Tensor | None = None,
+    include_last_offset: bool = False,
+    padding_index: int = -1,
+) -> tuple[Tensor, ...]:
+    """The modes are sum, mean and maximum. Padding goes to a last bag, which is dropped."""
+    count = len(offsets) - include_last_offset
+    bags = (torch.arange(len(indices)).unsqueeze(1) >= offsets[:count]).sum(1) - 1
+    kept = torch.where(indices == padding_index, count, bags) if padding_index >= 0 else bags
+    rows = table.index_select(0, indices).float() * (1 if weights is None else weights.unsqueeze(1))
+    places, reduction = kept.unsqueeze(1).expand_as(rows), ("sum", "mean", "amax")[mode]
+    out = rows.new_zeros(count + 1, rows.shape[1]).scatter_reduce(0, places, rows, reduction, include_self=False)
+    sizes = kept.new_zeros(count + 1).scatter_add(0, kept, torch.ones_like(kept))[:count]
+    # The last result is for the backward op alone, which the backend lacks.
+    return out[:count].to(table.dtype), bags.to(indices.dtype), sizes.to(indices.dtype), offsets.new_zeros(0)
 
 
 @_decomposes(aten._cdist_forward.default)

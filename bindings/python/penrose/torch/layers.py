@@ -133,12 +133,13 @@ def _layer_norm(
     leading = x.shape[: x.ndim - len(shape)]
     rows = x if len(shape) == 1 else x.reshape(*leading, math.prod(shape))
     weight, bias = (v if v is None or v.ndim == 1 else v.flatten() for v in (weight, bias))
-    out = ops.layer_norm(rows, weight, bias, eps, format=r.format).reshape(x.shape) if x.size else x
-    if not (r.uses(1) or r.uses(2)):
-        return [out, None, None]  # type: ignore[list-item]
     mean = ops.mean(rows, -1, True, format="fp32")
     scale = apply("rsqrt", ops.mean((rows - mean) ** 2, -1, True) + eps)
-    return [out, *(statistic.reshape(*leading, *[1] * len(shape)) for statistic in (mean, scale))]
+    if eps >= 0 and x.size:
+        out = ops.layer_norm(rows, weight, bias, eps, format=r.format)
+    else:
+        out = (rows - mean) * scale * (1 if weight is None else weight) + (0 if bias is None else bias)
+    return [out.reshape(x.shape), *(statistic.reshape(*leading, *[1] * len(shape)) for statistic in (mean, scale))]
 
 
 @lowers(aten._native_batch_norm_legit_no_training)
@@ -153,13 +154,13 @@ def _batch_norm(
     return [apply("add", x * scale.reshape(channels), shift.reshape(channels), format=r.format), nothing, nothing]
 
 
-def _channels_last(x: Tensor, spatial: int) -> Tensor:
+def channels_last(x: Tensor, spatial: int) -> Tensor:
     """[batch, channels, ...] or [channels, ...] as the device's ops take it."""
     x = x if x.ndim == spatial + 2 else x.unsqueeze(0)
     return layout.permute(x, (0, *range(2, x.ndim), 1))
 
 
-def _channels_first(x: Tensor, like: Tensor) -> Tensor:
+def channels_first(x: Tensor, like: Tensor) -> Tensor:
     x = layout.permute(x, (0, x.ndim - 1, *range(1, x.ndim - 1)))
     return x if x.ndim == like.ndim else layout.squeeze(x, 0)
 
@@ -171,16 +172,18 @@ def _geometry(r: Recorder, weight: Tensor, settings: Sequence[Any]) -> dict[str,
 
 @lowers(aten.convolution.default)
 def _convolution(r: Recorder, x: Tensor, weight: Tensor, bias: Tensor | None, *settings: Any) -> Tensor:
-    pixels, geometry = _channels_last(x, weight.ndim - 2), _geometry(r, weight, settings)
-    return _channels_first(images.convolution(pixels, weight, bias, format=r.format, **geometry), x)
+    pixels, geometry = channels_last(x, weight.ndim - 2), _geometry(r, weight, settings)
+    if r.options.weights and r.is_frozen(r.node.args[1]):
+        geometry.update(weight_format=r.options.weights, fidelity=r.options.fidelity or "weights")
+    return channels_first(images.convolution(pixels, weight, bias, format=r.format, **geometry), x)
 
 
 @lowers(aten.convolution_backward.default)
 def _convolution_backward(r: Recorder, gradient: Tensor, x: Tensor, weight: Tensor, _: Any, *rest: Any) -> list[Any]:
     *settings, wanted = rest
-    gradient, pixels = _channels_last(gradient, weight.ndim - 2), _channels_last(x, weight.ndim - 2)
+    gradient, pixels = channels_last(gradient, weight.ndim - 2), channels_last(x, weight.ndim - 2)
     of_input, of_weight = images.convolution_backward(gradient, pixels, weight, **_geometry(r, weight, settings))
-    results = _channels_first(of_input, x), of_weight, ops.sum(gradient, range(gradient.ndim - 1))
+    results = channels_first(of_input, x), of_weight, ops.sum(gradient, range(gradient.ndim - 1))
     return [result if is_wanted else None for result, is_wanted in zip(results, wanted, strict=True)]
 
 
@@ -199,13 +202,13 @@ def _adaptive_max_pool(r: Recorder, x: Tensor, size: Any) -> list[Tensor | None]
 
 def _pool_maxima(r: Recorder, x: Tensor, window: images.Window) -> list[Tensor | None]:
     if not r.uses(1):
-        return [_channels_first(images.max_pool(_channels_last(x, 2), window), x), None]
-    return [_channels_first(y, x) for y in images.max_pool_with_indices(_channels_last(x, 2), window)]
+        return [channels_first(images.max_pool(channels_last(x, 2), window), x), None]
+    return [channels_first(y, x) for y in images.max_pool_with_indices(channels_last(x, 2), window)]
 
 
 def _max_pool_gradient(gradient: Tensor, x: Tensor, indices: Tensor, window: images.Window) -> Tensor:
-    gradient, indices, pixels = (_channels_last(y, 2) for y in (gradient, indices, x))
-    return _channels_first(images.max_pool_backward(gradient, indices, pixels, window), x)
+    gradient, indices, pixels = (channels_last(y, 2) for y in (gradient, indices, x))
+    return channels_first(images.max_pool_backward(gradient, indices, pixels, window), x)
 
 
 @lowers(aten.max_pool2d_with_indices_backward.default)
@@ -227,15 +230,15 @@ def _average_window(
 
 @lowers(aten.avg_pool2d.default)
 def _average_pool(r: Recorder, x: Tensor, *settings: Any) -> Tensor:
-    return _channels_first(images.average_pool(_channels_last(x, 2), _average_window(*settings)), x)
+    return channels_first(images.average_pool(channels_last(x, 2), _average_window(*settings)), x)
 
 
 @lowers(aten._adaptive_avg_pool2d.default)
 def _adaptive_average_pool(r: Recorder, x: Tensor, size: Any) -> Tensor:
-    return _channels_first(images.average_pool(_channels_last(x, 2), images.Window(size, adaptive=True)), x)
+    return channels_first(images.average_pool(channels_last(x, 2), images.Window(size, adaptive=True)), x)
 
 
 @lowers(aten.avg_pool2d_backward.default, aten._adaptive_avg_pool2d_backward.default)
 def _average_pool_backward(r: Recorder, gradient: Tensor, x: Tensor, *settings: Any) -> Tensor:
     window = _average_window(*settings) if settings else images.Window(gradient.shape[-2:], adaptive=True)
-    return _channels_first(images.average_pool_backward(_channels_last(gradient, 2), _channels_last(x, 2), window), x)
+    return channels_first(images.average_pool_backward(channels_last(gradient, 2), channels_last(x, 2), window), x)

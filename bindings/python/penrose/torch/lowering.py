@@ -173,6 +173,10 @@ class Recorder:
         """Whether the graph reads that one of the op's results."""
         return any(user.args[1] == result and user.users for user in self.node.users)
 
+    def is_frozen(self, node: Node) -> bool:
+        """Whether it is a weight that does not change, or a cast of one."""
+        return node in self.frozen or (node.target is aten._to_copy.default and self.is_frozen(node.args[0]))
+
     def constant(self, host: torch.Tensor) -> Tensor:
         tensor = self.device.empty(stored_shape(host.shape), FORMATS[host.dtype])
         upload(tensor, host)
@@ -203,6 +207,8 @@ class Recorder:
         if dtype is torch.float16:
             return _round_to_fp16(fp32(x))
         if dtype is torch.int64 and x.dtype.kind == "f":
+            # PyTorch leaves the result open for these, and T5 converts log(0) only to discard it.
+            x = apply("where", apply("isinf", x), apply("sign", x) * 2.0**30, apply("where", x != x, 0.0, x))
             self.require_fit(x)
         result = x if x.format == format else apply("cast", x, format=format)
         return self.bounded(result, 1) if x.format == "bool" else wrap(result, dtype)

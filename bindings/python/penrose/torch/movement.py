@@ -47,10 +47,11 @@ def _empty(r: Recorder, shape: Sequence[int], *_: Any, **__: Any) -> Tensor:
 @lowers(aten.arange.start_step)
 def _arange(r: Recorder, start: float, end: float, step: float = 1, **_: Any) -> Tensor:
     if r.dtype is torch.int64:
-        start, end, step = int(start), end if isinstance(end, int) else int(end), int(step)
+        start, end, step = int(start), int(end), int(step)
     count = max(0, math.ceil((end - start) / step))
     if r.dtype.is_floating_point:
         return r.cast(r.arange(count) * float(step) + float(start), r.dtype)
+    start, step = int(start), int(step)
     first, last = r.scalar(start, r.dtype), r.scalar(start + max(count - 1, 0) * step, r.dtype)
     values = r.arange(count) if (start, step) == (0, 1) else r.arange(count) * step + start
     return r.bounded(r.cast(values, r.dtype), max(abs(first), abs(last)))

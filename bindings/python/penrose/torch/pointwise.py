@@ -153,7 +153,7 @@ def _divide(r: Recorder, a: Tensor, b: Operand, *, rounding_mode: str | None = N
     if rounding_mode != "trunc":
         return compute(r, "floor_divide" if rounding_mode else "divide", a, b)
     if r.dtype.is_floating_point:
-        return apply("trunc", apply("cast", compute(r, "divide", a, b)))
+        return apply("trunc", apply("cast", compute(r, "divide", a, b), format=r.format))
     floor = compute(r, "floor_divide", a, b)
     return where((floor < 0) & (floor * b != a), floor + 1, floor)
 
