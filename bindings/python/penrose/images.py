@@ -87,12 +87,13 @@ class Window:
     count_padding: bool = True  # for the average
     divisor: int | None = None  # for the average, in place of the number of values
 
-    def _for(self, x: Tensor) -> object:
+    def _for(self, x: Tensor, averages: bool = False) -> object:
         options = PoolOptions(_pair("size", self.size, x, 1), padding=_pair("padding", self.padding, x))
         options.stride = () if self.stride is None else _pair("stride", self.stride, x, 1)
         options.dilation = () if self.dilation == 1 else _pair("dilation", self.dilation, x, 1)
         options.ceil_mode, options.adaptive = self.ceil_mode, self.adaptive
-        options.count_padding, options.divisor = self.count_padding and not self.adaptive, dimension(self.divisor or 0)
+        options.count_padding = averages and self.count_padding and not self.adaptive
+        options.divisor = dimension(self.divisor or 0)
         return byref(options)
 
 
@@ -111,11 +112,11 @@ def max_pool_backward(gradient: Tensor, indices: Tensor, x: Tensor, window: Wind
 
 
 def average_pool(x: Tensor, window: Window) -> Tensor:
-    return run("pen_average_pool", x, window._for(x))
+    return run("pen_average_pool", x, window._for(x, averages=True))
 
 
 def average_pool_backward(gradient: Tensor, x: Tensor, window: Window) -> Tensor:
-    return run("pen_average_pool_backward", gradient, pointer(x), window._for(x))
+    return run("pen_average_pool_backward", gradient, pointer(x), window._for(x, averages=True))
 
 
 def _resizing(

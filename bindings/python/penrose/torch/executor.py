@@ -142,10 +142,9 @@ def _drop(executor: "weakref.ref[Executor]", key: object) -> None:
 class Executor:
     """What AOTAutograd calls in place of a graph."""
 
-    _boxed_call = True  # the arguments come as one list
-
     def __init__(self, module: torch.fx.GraphModule, options: Options, static: Sequence[int], training: bool) -> None:
         check_graph(module, options)
+        self._boxed_call = True  # the arguments come as one list; PyTorch copies this to its wrappers
         self.module, self.options, self.training = module, options, training
         self.device = options.open_device()
         self.placeholders = module.graph.find_nodes(op="placeholder")
