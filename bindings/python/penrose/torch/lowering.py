@@ -159,7 +159,7 @@ class Recorder:
     @property
     def dtype(self) -> torch.dtype:
         """Of the op's first result."""
-        return tree_leaves(self.node.meta["val"])[0].dtype
+        return next(value.dtype for value in tree_leaves(self.node.meta["val"]) if value is not None)
 
     @property
     def format(self) -> str:
