@@ -1,4 +1,4 @@
-// The ops that measure each row and then make its result: norms, softmax and reductions.
+// The plans of the row kernels (device/kernels/rows/row.h): norms, softmax and reductions.
 #include "device/kernels/rows/row.h"
 
 #include <math.h>
@@ -15,31 +15,31 @@ enum {
     NOMINAL_CORES = 120,
     NOMINAL_BANKS = 8,
     FRAGMENT_COST = 10,
-    FIRST_READ_COST = 4, // for each fragment of the first line, before which nothing else can start
-    LINE_COST = 10,
+    FIRST_READ_COST = 4, // for each fragment of the first strip, before which nothing else can start
+    STRIP_COST = 10,
     EXCHANGE_COST = 4,
     PART_COST = 2,            // for each summary that a core sends and merges
-    HIDDEN_PART_COST = 1,     // the same, where other lines' work fills the time that it travels
+    HIDDEN_PART_COST = 1,     // the same, where other strips' work fills the time that it travels
     BANK_COST = 4,            // for every ten fragments that one bank gives in the first round, or takes in the last
     UNEVEN_BANKS_DIVISOR = 8, // teams that the banks cannot share evenly take an eighth longer
     MOST_RESIDENT_FRAGMENTS = 64, // fit in L1 in any format
 };
 
-// The fewest that take no more rounds than all would, and as many in each bank if there is room. A reduction's reads
-// fill one NoC, and keep out of each other's way only if every team stays with its bank.
+// The fewest teams that take no more rounds than `most` would, rounded up to as many for each bank if there is room. A
+// reduction's reads fill one NoC, and keep out of each other's way only if every team stays with its bank.
 static uint32_t count_teams(const pen_row_args *args, uint32_t most, uint32_t banks) {
-    if (args->options & PEN_ROW_REDUCES && args->lines > most && most > banks)
+    if (args->options & PEN_ROW_REDUCES && args->strips > most && most > banks)
         return most / banks * banks;
-    uint32_t fewest = pen_ceil_div(args->lines, pen_ceil_div(args->lines, most));
-    return PEN_MIN(pen_round_up(fewest, banks), PEN_MIN(most, args->lines));
+    uint32_t fewest = pen_ceil_div(args->strips, pen_ceil_div(args->strips, most));
+    return PEN_MIN(pen_round_up(fewest, banks), PEN_MIN(most, args->strips));
 }
 
 static uint64_t cost_of_parts(const pen_row_args *args, uint32_t fragments, uint32_t parts) {
     uint32_t teams = count_teams(args, NOMINAL_CORES / parts, NOMINAL_BANKS);
-    uint64_t rounds = pen_ceil_div(args->lines, teams), each = pen_ceil_div(fragments, parts);
+    uint64_t rounds = pen_ceil_div(args->strips, teams), each = pen_ceil_div(fragments, parts);
     bool reduces = args->options & PEN_ROW_REDUCES, overlaps = rounds > 1 && !reduces;
     uint64_t exchange = parts > 1 ? EXCHANGE_COST + parts * (overlaps ? HIDDEN_PART_COST : PART_COST) : 0;
-    uint64_t cost = rounds * (each * FRAGMENT_COST + LINE_COST + exchange) + each * FIRST_READ_COST;
+    uint64_t cost = rounds * (each * FRAGMENT_COST + STRIP_COST + exchange) + each * FIRST_READ_COST;
     if (!reduces)
         cost += (uint64_t)fragments * pen_ceil_div(teams, NOMINAL_BANKS) * BANK_COST / 10;
     if (overlaps && teams % NOMINAL_BANKS)
@@ -113,7 +113,7 @@ static void plan_buffers(const pen_steps *steps, pen_row_args *args, pen_buffer 
             PEN_MIN(half / page_bytes(buffer), PEN_MAX(2 * part_pages, PEN_DEEP_BYTES / page_bytes(buffer)));
     bool can_look_ahead =
         args->options & PEN_ROW_RESIDENT && args->parts > 1 && buffers[PEN_ROW_IN].pages >= 2 * part_pages;
-    // The second line has not arrived when a norm has measured the first, which would then wait for it.
+    // A norm measures its first strip before the second has arrived, so looking ahead that soon would make it wait.
     args->ahead_from = !can_look_ahead ? UINT32_MAX : args->options & PEN_ROW_KEEPS_TERMS ? 1 : 2;
 }
 
@@ -144,12 +144,14 @@ static pen_status record(pen_steps *steps, const pen_image *image, pen_tensor *o
     PEN_TRY(pen_steps_bind(steps, out, &args.out, err));
     args.head_cols = args.head_cols ? args.head_cols : args.in.cols;
     args.down = pen_tiles_down_all(&args.in);
-    args.lines = args.down * (pen_tiles_across(&args.in) / pen_row_head_tiles(&args));
+    args.strips = args.down * (pen_tiles_across(&args.in) / pen_row_head_tiles(&args));
     cut_parts(&steps->device->info, &args);
     cut_pages(&args);
     pen_launch launch = {.cores = pen_op_cores_for(steps, (uint64_t)args.teams * args.parts), PEN_ARGUMENTS(args)};
     plan_buffers(steps, &args, launch.buffers);
-    return pen_op_record(steps, image, launch, err);
+    PEN_TRY(pen_op_record(steps, image, launch, err));
+    pen_steps_start_early(steps);
+    return PEN_OK;
 }
 
 static pen_status check_transform(const char *op, const pen_tensor *out, const pen_tensor *in, pen_error *err) {

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "base/arith.h"
+#include "runtime/device.h"
 #include "tests/support/values.h"
 
 // Short rows, single long ones, and a few long ones, so that they are folded or not and cut into parts or not.
@@ -160,7 +161,7 @@ static void more_rows_than_cores_take_at_once(void **state) {
 }
 
 // From the third line on, a team measures one before it has finished the last. Values in fp32 take other loops.
-static void many_lines_in_mixed_formats(void **state) {
+static void many_strips_in_mixed_formats(void **state) {
     (void)state;
     uint64_t seed = 7;
     for (uint32_t round = 0; round < 2; round++) {
@@ -268,6 +269,37 @@ static void reductions(void **state) {
     }
 }
 
+// With L1 full of tensors, a part no longer stays there between passes, and softmax computes its terms twice.
+static void the_room_in_l1_changes_no_bit(void **state) {
+    (void)state;
+    enum { COLS = 32 * 160 * PEN_TILE, OPS = 3 };
+    uint64_t seed = 1;
+    values in = values_random((pen_tensor_spec){PEN_SHAPE(2, COLS), PEN_FP32}, &seed, 3);
+    values weight = values_random((pen_tensor_spec){PEN_SHAPE(COLS), PEN_BF16}, &seed, 1), outs[2][OPS];
+    pen_tensor *filler = NULL;
+    for (size_t is_full = 0; is_full < 2; is_full++) {
+        size_t slots = (size_t)PEN_POOL_SLOTS * test_device->info.columns * test_device->info.rows;
+        pen_tensor_spec spec = {PEN_SHAPE(slots * PEN_TILE, PEN_TILE), PEN_BF16, .memory = PEN_IN_L1};
+        if (is_full)
+            EXPECT_OK(pen_tensor_create(test_device, &spec, &filler, &err));
+        values *out = outs[is_full];
+        for (size_t op = 0; op < OPS; op++)
+            out[op] = values_all(*pen_tensor_describe(in.tensor), 0);
+        RUN(pen_softmax(program, out[0].tensor, in.tensor, &err));
+        RUN(pen_rms_norm(program, out[1].tensor, in.tensor, weight.tensor, 1e-5f, &err));
+        RUN(pen_layer_norm(program, out[2].tensor, in.tensor, weight.tensor, weight.tensor, 1e-5f, &err));
+    }
+    pen_tensor_free(filler);
+    for (size_t op = 0; op < OPS; op++) {
+        values_download(&outs[0][op]);
+        values_download(&outs[1][op]);
+        witness_bytes(outs[1][op].at, in.count * sizeof(float));
+        assert_true(memcmp(outs[0][op].at, outs[1][op].at, in.count * sizeof(float)) == 0);
+        VALUES_FREE(&outs[0][op], &outs[1][op]);
+    }
+    VALUES_FREE(&in, &weight);
+}
+
 static void mismatches_are_refused(void **state) {
     (void)state;
     values x = values_all((pen_tensor_spec){PEN_SHAPE(3, 40), PEN_BF16, 0}, 1);
@@ -292,13 +324,14 @@ int main(void) {
         cmocka_unit_test(softmax_of_long_rows),
         cmocka_unit_test(rows_longer_than_l1),
         cmocka_unit_test(more_rows_than_cores_take_at_once),
-        cmocka_unit_test(many_lines_in_mixed_formats),
+        cmocka_unit_test(many_strips_in_mixed_formats),
         cmocka_unit_test(softmax_leaves_the_constants),
         cmocka_unit_test(softmax_of_special_values),
         cmocka_unit_test(softmax_of_unlike_parts),
         cmocka_unit_test(a_masked_row_gives_zeros),
         cmocka_unit_test(reductions),
         cmocka_unit_test(mismatches_are_refused),
+        cmocka_unit_test(the_room_in_l1_changes_no_bit),
     };
     return WITNESS_RUN("tests/ops/digests/row.txt", tests);
 }

@@ -4,7 +4,7 @@
 #define PEN_KERNELS_PENALTY_H
 
 #include "device/kernels/ranking/ranking_kernel.h"
-#include "device/kernels/rows/weight.h"
+#include "device/kernels/ranking/weight.h"
 
 enum { EXPONENT_BIAS = 127, WORD_BITS = 32 };
 

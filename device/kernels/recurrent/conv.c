@@ -20,7 +20,7 @@ PEN_INLINE uint32_t history(const pen_conv_args *args) {
     return args->weight.rows - 1;
 }
 
-// Reads a row of the state followed by the input.
+// Reads one row. Rows are numbered through the state and then the input.
 PEN_FUNCTION void read_row(const pen_conv_args *args, pen_tile to, piece p, uint32_t row) {
     uint32_t before = history(args);
     if (row >= before)
@@ -32,7 +32,7 @@ PEN_FUNCTION void read_row(const pen_conv_args *args, pen_tile to, piece p, uint
     pen_wait_reads();
 }
 
-// Each row comes from a later one, so none is overwritten before it has been read.
+// Makes the state the last rows seen. Each comes from a later row, so none is overwritten before it has been read.
 PEN_INLINE void advance_state(const pen_conv_args *args, piece p) {
     pen_tile carry = pen_cb_page(PEN_CONV_CARRY);
     for (uint32_t row = 0; row < history(args); row++) {
@@ -54,8 +54,6 @@ PEN_READER void conv_read(const pen_conv_args *args) {
             read_row(args, pen_cb_reserve(PEN_CONV_WINDOW), p, row);
             pen_cb_push(PEN_CONV_WINDOW);
         }
-        if (args->state.layout && !p.first)
-            advance_state(args, p);
     }
 }
 
@@ -114,5 +112,7 @@ PEN_WRITER void conv_write(const pen_conv_args *args) {
         piece p = find_piece(args, item);
         for (uint32_t row = p.first; row < p.end; row++)
             pen_drain_page(PEN_CONV_OUT, &args->out, p.batch * args->out.rows + row, p.col, p.count);
+        if (args->state.layout && !p.first) // the reader has finished with the old state by now
+            advance_state(args, p);
     }
 }

@@ -14,7 +14,7 @@ typedef struct {
     pen_tiles bias, state; // all zeros for none
     pen_dynamic position;
     pen_routine activation;
-    uint32_t run_rows; // of one piece of work; at least the state's, so that only the first piece needs that
+    uint32_t run_rows; // of one piece of work; no fewer than the state has, so that only the first piece reads it
 } pen_conv_args;
 
 static inline uint32_t pen_conv_row_pages(const pen_conv_args *args) {

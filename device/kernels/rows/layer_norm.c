@@ -3,7 +3,7 @@
 
 enum { ROW_ALWAYS = PEN_ROW_CENTRES, ROW_AT_TIMES = PEN_ROW_RESIDENT | PEN_ROW_WEIGHTED | PEN_ROW_BIASED };
 
-#include "device/kernels/rows/row_kernel.h"
+#include "device/kernels/rows/passes.h"
 
 PEN_INLINE void row_add_terms(uint32_t options, pen_dst dst, uint32_t rows) {
     add_squares(options, dst, rows);
@@ -17,7 +17,7 @@ PEN_INLINE void row_centre(const pen_row_args *args, uint32_t part) {
     divide_by(PEN_V0, &args->part_lengths[part + 1 == args->parts]);
 }
 
-static const pen_vreg mean = PEN_V0, figure = PEN_V1, distance = PEN_V2, sum = PEN_V3, length = PEN_V4;
+static const pen_vreg mean = PEN_V0, scale = PEN_V1, distance = PEN_V2, sum = PEN_V3, length = PEN_V4;
 
 PEN_INLINE void add_distance(pen_vreg to, pen_dst summary, pen_vreg factor) {
     pen_sfpu_load(distance, summary);
@@ -45,7 +45,7 @@ PEN_INLINE void merge_means(const pen_row_args *args, pen_dst summaries) {
     pen_sfpu_set(PEN_T2, args->length.inverse);
     pen_sfpu_mad(mean, sum, PEN_T2, mean);
     sum_distances(args, summaries, true);
-    pen_sfpu_add(figure, figure, sum);
+    pen_sfpu_add(scale, scale, sum);
 }
 
 PEN_INLINE void row_merge(const pen_row_args *args, uint32_t part, pen_dst summaries) {

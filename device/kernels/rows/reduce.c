@@ -3,7 +3,7 @@
 
 enum { ROW_ALWAYS = PEN_ROW_REDUCES, ROW_AT_TIMES = PEN_ROW_LARGEST };
 
-#include "device/kernels/rows/row_kernel.h"
+#include "device/kernels/rows/passes.h"
 
 PEN_INLINE void row_add_terms(uint32_t options, pen_dst dst, uint32_t rows) {
     gather_values(options, TOTALS, dst, rows);

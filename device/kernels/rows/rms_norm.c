@@ -3,7 +3,7 @@
 
 enum { ROW_ALWAYS = 0, ROW_AT_TIMES = PEN_ROW_RESIDENT | PEN_ROW_WEIGHTED };
 
-#include "device/kernels/rows/row_kernel.h"
+#include "device/kernels/rows/passes.h"
 
 PEN_INLINE void row_add_terms(uint32_t options, pen_dst dst, uint32_t rows) {
     add_squares(options, dst, rows);

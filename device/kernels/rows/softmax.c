@@ -1,4 +1,4 @@
-// Softmax. A part's centre is its own maximum, and its figure makes up for how far that lies below the row's.
+// Softmax. Each part subtracts its own maximum, and its scale makes up for the distance to the row's maximum.
 #include <float.h>
 
 #include "device/kernels/rows/row.h"
@@ -8,7 +8,7 @@ enum {
     ROW_AT_TIMES = PEN_ROW_RESIDENT | PEN_ROW_KEEPS_TERMS,
 };
 
-#include "device/kernels/rows/row_kernel.h"
+#include "device/kernels/rows/passes.h"
 
 PEN_INLINE void row_value(pen_dst centre) {
     take_off(centre);
@@ -45,7 +45,7 @@ PEN_INLINE void row_centre(const pen_row_args *args, uint32_t part) {
     pen_sfpu_at_least(PEN_V0, -FLT_MAX);
 }
 
-static const pen_vreg factor = PEN_V0, figure = PEN_V1, largest = PEN_V2, total = PEN_V3;
+static const pen_vreg factor = PEN_V0, scale = PEN_V1, largest = PEN_V2, total = PEN_V3;
 
 // Replaces each part's centre by e to the power of how far it lies below the largest, for two parts at a time.
 PEN_INLINE void make_factors(uint32_t parts, pen_dst summaries) {
@@ -76,13 +76,13 @@ PEN_INLINE void row_merge(const pen_row_args *args, uint32_t part, pen_dst summa
         pen_sfpu_load(x, summary_of(summaries, i));
         pen_sfpu_mad(total, PEN_V0, PEN_V1, total);
     }
-    pen_sfpu_load(figure, summary_of(summaries, part));
+    pen_sfpu_load(scale, summary_of(summaries, part));
     // The total is at least 1, unless the whole row is -infinity: 0 times infinity then gives NaN.
     if (args->options & PEN_ROW_MASKED)
         pen_sfpu_order(PEN_ONE, total);
     pen_sfpu_copy(factor, total);
     pen_sfpu_reciprocal(factor);
-    pen_sfpu_mul(figure, figure, factor);
-    pen_sfpu_keep_nan(figure, total);
+    pen_sfpu_mul(scale, scale, factor);
+    pen_sfpu_keep_nan(scale, total);
     pen_sfpu_load(PEN_V0, CENTRES);
 }

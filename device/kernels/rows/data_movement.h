@@ -1,73 +1,19 @@
-// A row-wise kernel's reader and writer, and which part of which lines a core has.
-#ifndef PEN_KERNELS_ROW_MOVER_H
-#define PEN_KERNELS_ROW_MOVER_H
+// A row kernel's reader and writer. The kernel starts early (hw/protocol.h), so both wait for their turn before their
+// first transfer.
+#ifndef PEN_KERNELS_ROW_DATA_MOVEMENT_H
+#define PEN_KERNELS_ROW_DATA_MOVEMENT_H
 
-#include "device/kernels/common/fragment.h"
-#include "device/kernels/common/stream.h"
-#include "device/kernels/rows/row.h"
-
-// The including file first defines ROW_ALWAYS and ROW_AT_TIMES: the options that its ops have, and may have.
-PEN_INLINE uint32_t row_options(const pen_row_args *args) {
-    return ROW_ALWAYS | (args->options & (ROW_AT_TIMES | PEN_ROW_FOLDED));
-}
-
-// A core's part of a line. `first` and `end` count tiles from the start of the head.
-typedef struct {
-    uint32_t part, first, end;
-    uint32_t round, line, row, head_col;
-} stretch;
-
-// The teams take the lines in turn, and are numbered so that neighbours start in one bank.
-PEN_INLINE stretch first_stretch(const pen_row_args *args) {
-    uint32_t core = stream_core(), team = core / args->parts, part = core - team * args->parts;
-    uint32_t first = part * args->part_tiles, end = pen_min(first + args->part_tiles, pen_row_head_tiles(args));
-    if (team >= args->teams)
-        return (stretch){.line = args->lines};
-    row_class class = find_row_class(team, args->teams, 1);
-    return (stretch){part, first, end, .line = class.first_row + class.piece * class.row_step};
-}
-
-PEN_INLINE bool find_line(const pen_row_args *args, stretch *s) {
-    if (s->line >= args->lines)
-        return false;
-    uint32_t head = s->line / args->down;
-    s->row = s->line - head * args->down;
-    s->head_col = head * pen_row_head_tiles(args);
-    return true;
-}
-
-PEN_INLINE stretch next_stretch(const pen_row_args *args, stretch s) {
-    s.line += args->teams;
-    s.round++;
-    return s;
-}
-
-#define FOR_STRETCHES(s, args) for (stretch s = first_stretch(args); find_line(args, &s); s = next_stretch(args, s))
-
-// No core can be two lines ahead of another in its team, so lines take turns with two pages and two semaphores.
-enum { SUMMARY_PAGES = 2, AFFINE_SEMAPHORE = SUMMARY_PAGES };
-
-PEN_INLINE pen_tile summaries_page(uint32_t round) {
-    return pen_cb_page_ahead(PEN_ROW_SUMMARIES, round % SUMMARY_PAGES);
-}
-
-PEN_INLINE uint32_t summaries_semaphore(uint32_t round) {
-    return pen_semaphore(round % SUMMARY_PAGES);
-}
-
-// `cb` runs over the buffers of the weight and the bias, of those that there are.
-#define FOR_AFFINE(cb, options)                                              \
-    _Pragma("unroll") for (uint32_t cb = PEN_ROW_WEIGHT; cb <= PEN_ROW_BIAS; \
-                           cb++) if ((options) & (cb == PEN_ROW_WEIGHT ? PEN_ROW_WEIGHTED : PEN_ROW_BIASED))
+#include "device/kernels/rows/parts.h"
 
 PEN_INLINE void start_affine(const pen_row_args *args, uint32_t options, uint32_t col, uint32_t count) {
     FOR_AFFINE (cb, options)
         pen_read_tiles(pen_cb_page(cb), &args->affine[cb - PEN_ROW_WEIGHT], 0, col, count, PEN_ALONG_ROW);
 }
 
-// The reader sends the summaries, whenever it has to wait. The writer's would queue behind the line before's results.
+// The reader sends the summaries, whenever it has to wait for something else. If the writer sent them, they would queue
+// behind the previous strip's results.
 typedef struct {
-    uint32_t parts, part, sent;        // `parts` is 0 until the team is known, and if there is none
+    uint32_t parts, part, sent;        // `parts` is 0 until the team is known, and if a strip is one part
     uint16_t team[PEN_ROW_MOST_PARTS]; // from this core on, so that not all send to the same one at once
 } sender;
 
@@ -105,7 +51,7 @@ PEN_INLINE void send_if_ready(sender *from) {
 #define SEND_UNTIL(from, condition) PEN_WAIT_UNTIL((condition) || (send_if_ready(from), false))
 
 // `affine` has the options for which the page needs the weight and the bias.
-PEN_INLINE void read_page(const pen_row_args *args, sender *from, const stretch *s, uint32_t col, uint32_t count,
+PEN_INLINE void read_page(const pen_row_args *args, sender *from, const strip_part *s, uint32_t col, uint32_t count,
                           uint32_t affine) {
     SEND_UNTIL(from, pen_cb_free_pages(PEN_ROW_IN));
     FOR_AFFINE (cb, affine)
@@ -132,12 +78,18 @@ PEN_READER void row_read(const pen_row_args *args) {
     bool resident = options & PEN_ROW_RESIDENT;
     sender from;
     from.parts = from.sent = 0;
-    FOR_STRETCHES (s, args) {
+    pen_await_buffers();
+    FOR_MY_PARTS(s, args) {
+        if (!rounds && !pen_has_turn()) { // there is time to spare
+            if (args->parts > 1)
+                find_team(&from, args->parts, s.part);
+            pen_await_turn();
+        }
         for (uint32_t passes = resident ? 1 : 1 + !!(options & PEN_ROW_CENTRES) + !(options & PEN_ROW_REDUCES); passes;
              passes--)
             FOR_PAGES (col, count, s.first, s.end, args->page_tiles) {
                 read_page(args, &from, &s, col, count, passes == 1 && !resident ? options : 0);
-                if (!from.parts && args->parts > 1) // only now, so that the first page does not wait for it
+                if (!from.parts && args->parts > 1) // after the first page, which must not wait for this
                     find_team(&from, args->parts, s.part);
             }
         rounds++;
@@ -146,10 +98,10 @@ PEN_READER void row_read(const pen_row_args *args) {
         send_summary(&from);
 }
 
-// A core has the same part of every line, so with a resident part the weight and the bias stay for good. They lie in
-// one bank as a rule, which would fall behind if every core read them, so one team reads them for several. Folded rows
-// take too little time to wait for that.
-PEN_INLINE void fetch_affine(const pen_row_args *args, uint32_t options, const stretch *s) {
+// A core has the same part of every strip, so if parts are resident it needs its weights and biases only once. Those
+// usually lie in one bank, which would fall behind if every core read it. So one team in eight reads them, and passes
+// them on. A folded row is too quick to wait for that, and each team reads its own.
+PEN_INLINE void fetch_affine(const pen_row_args *args, uint32_t options, const strip_part *s) {
     enum { SHARING_TEAMS = 8 };
     uint32_t core = stream_core(), parts = args->parts, tiles = s->end - s->first;
     uint32_t sharing = options & PEN_ROW_FOLDED ? 1 : SHARING_TEAMS;
@@ -157,7 +109,7 @@ PEN_INLINE void fetch_affine(const pen_row_args *args, uint32_t options, const s
     if (core / parts % sharing) {
         pen_wait_at_least(pen_semaphore(AFFINE_SEMAPHORE), 1);
     } else {
-        // A short row in DRAM may share their bank, and is wanted an exchange sooner.
+        // A short row in DRAM may share a bank with the weights. The row is needed first, so it is read first.
         if (options & PEN_ROW_FOLDED && !args->in.l1_tiles && parts > 1)
             PEN_WAIT_UNTIL(pen_cb_full_pages(PEN_ROW_IN));
         start_affine(args, options, s->first, tiles);
@@ -177,7 +129,9 @@ PEN_INLINE void fetch_affine(const pen_row_args *args, uint32_t options, const s
 
 PEN_WRITER void row_write(const pen_row_args *args) {
     uint32_t options = row_options(args);
-    FOR_STRETCHES (s, args) {
+    FOR_MY_PARTS(s, args) {
+        if (s.round == 0)
+            pen_await_turn();
         if (s.round == 0 && options & PEN_ROW_RESIDENT && options & (PEN_ROW_WEIGHTED | PEN_ROW_BIASED))
             fetch_affine(args, options, &s);
         if (!(options & PEN_ROW_REDUCES))

@@ -1,14 +1,17 @@
-// What a row-wise kernel knows of its rows, and how that is added up over lanes, groups and cores.
+// A row kernel's statistics in Dest, and how they are added up over lanes, groups of rows, and cores.
 //
-// Each group of 4 rows has a pair of vectors in Dest: the centre, and the total that becomes the figure. The summary is
-// one such pair for all the groups, with a lane of each row for each group, so that merging costs the same for 32 rows
-// as for 4. Folded fragments are all one row, and every lane of their summary has it.
-#ifndef PEN_KERNELS_ROW_FIGURES_H
-#define PEN_KERNELS_ROW_FIGURES_H
+// A row has two statistics. Its centre is the mean or the maximum that is subtracted from each value. Its total is the
+// sum of the terms, such as squares or exponentials, and then becomes the scale that multiplies each value.
+//
+// While a part is measured, each group of 4 rows has a vector for its centres and one for its totals, with 8 lanes for
+// each row. A summary packs all 8 groups into one such pair of vectors, with one lane for each row, so that merging
+// costs no more for 32 rows than for 4. Folded fragments are all one row, whose statistics fill every lane.
+#ifndef PEN_KERNELS_ROW_STATISTICS_H
+#define PEN_KERNELS_ROW_STATISTICS_H
 
-#include "device/kernels/rows/row_mover.h"
+#include "device/kernels/rows/parts.h"
 
-// The last slot of the first half of Dest takes both halves' bf16 results, and that of the second the figures.
+// The last slot of the first half of Dest takes both halves' bf16 results, and that of the second the statistics.
 enum {
     SLOT_ROWS = 4 * PEN_FACE_ROWS,
     ROUNDED = (DEST_SLOTS - 1) * SLOT_ROWS,
@@ -18,14 +21,14 @@ enum {
     SUMMARY = FIRSTS,                 // from the end of that pass until it is sent
 };
 
-// As pen_dst_release, but it clears nothing, so that the figures last.
+// As pen_dst_release, but it clears nothing, so that the statistics last.
 PEN_INLINE void release_dest(void) {
     if (PEN_IS_PACK)
         pen_tensix_take(pen_dest_semaphore(), PEN_WAIT_PACKER);
     PEN_SELF->dest_half ^= 1;
 }
 
-// The summaries of a line's parts lie one after another from the start of a half of Dest.
+// The summaries of a strip's parts lie one after another from the start of a half of Dest.
 PEN_INLINE pen_dst summary_of(pen_dst first, uint32_t part) {
     return first + part * PEN_SFPU_ROWS;
 }
@@ -151,15 +154,16 @@ PEN_INLINE void pack_summary(void) {
     pen_cb_push(PEN_ROW_SUMMARY);
 }
 
-// Leaves the summaries of all the line's parts in an acquired half of Dest, and returns that.
+// Leaves the summaries of all the strip's parts in an acquired half of Dest, and returns that.
 PEN_INLINE pen_dst load_summaries(const pen_row_args *args, uint32_t round) {
     if (PEN_IS_UNPACK)
         pen_wait_at_least(summaries_semaphore(round), (round / SUMMARY_PAGES + 1) * args->parts);
     pen_tile all = summaries_page(round);
     uint32_t tiles = args->parts * PEN_ROW_SUMMARY_TILES;
     pen_dst dst = pen_dst_acquire();
-    FOR_FRAGMENTS(i, tiles, true)
-    load_fragment(slot(dst, i / PEN_TILE_WIDTH), all, i, find_fragment(NULL, 1, (tiles - i) * PEN_TILE_WIDTH, true), 0);
+    FOR_FRAGMENTS (i, tiles, true)
+        load_fragment(slot(dst, i / PEN_TILE_WIDTH), all, i, find_fragment(NULL, 1, (tiles - i) * PEN_TILE_WIDTH, true),
+                      0);
     return dst;
 }
 
@@ -172,7 +176,7 @@ PEN_INLINE void merge_totals(const pen_row_args *args, pen_dst summaries, bool l
     }
 }
 
-// Turns the sum of squares in PEN_V1 into a norm's figure.
+// Turns the sum of squares in PEN_V1 into a norm's scale.
 PEN_INLINE void invert_deviation(const pen_row_args *args) {
     pen_sfpu_set(PEN_T0, args->length.inverse);
     pen_sfpu_horner(PEN_V1, PEN_T0, args->epsilon);

@@ -1,28 +1,31 @@
-// The whole of a row-wise kernel but for its arithmetic, which the including file defines as the functions below.
+// A row kernel's passes over its parts. The including file adds the op's arithmetic, as the four functions below.
 //
-// A first pass may find a centre for the core's part of each row. The next adds up a term of every value. The parts'
-// centres and totals are merged into a centre and a figure, with which the last pass makes the results.
-#ifndef PEN_KERNELS_ROW_KERNEL_H
-#define PEN_KERNELS_ROW_KERNEL_H
+//     1. If the op has centres, find the mean or the maximum of the core's part of each row.
+//     2. Add up a term of every value, such as its square.
+//        The team then merges its parts' centres and totals into each row's centre and scale.
+//     3. Subtract the centre, multiply by the scale, and apply the weight and the bias. A reduction has no such pass.
+#ifndef PEN_KERNELS_ROW_PASSES_H
+#define PEN_KERNELS_ROW_PASSES_H
 
-#include "device/kernels/rows/row_figures.h"
+#include "device/kernels/rows/data_movement.h"
+#include "device/kernels/rows/statistics.h"
 
 static const pen_vreg x = PEN_PAIR;
 
 // All run on the math thread. This adds the terms of the fragment at `dst` to TOTALS.
 PEN_INLINE void row_add_terms(uint32_t options, pen_dst dst, uint32_t rows);
 
-// Turns the values in x into what the figure multiplies, and may overwrite any other register but PEN_V2. The rows'
+// Turns the values in x into what the scale multiplies, and may overwrite any other register but PEN_V2. The rows'
 // centre is at `centre`.
 PEN_INLINE void row_value(pen_dst centre);
 
 // Turns the sum or the maximum of a part, in PEN_V0, into its centre.
 PEN_INLINE void row_centre(const pen_row_args *args, uint32_t part);
 
-// Makes the centre in PEN_V0 and the figure in PEN_V1 for one part, from the summaries of all.
+// Makes the centre in PEN_V0 and the scale in PEN_V1 for one part, from the summaries of all.
 PEN_INLINE void row_merge(const pen_row_args *args, uint32_t part, pen_dst summaries);
 
-// `pass` is the place that it adds up in: FIRSTS or TOTALS.
+// A pass is named by the place in Dest where it accumulates: FIRSTS or TOTALS.
 PEN_INLINE bool takes_largest(uint32_t options, pen_dst pass) {
     return options & PEN_ROW_LARGEST && (pass == FIRSTS || !(options & PEN_ROW_CENTRES));
 }
@@ -36,8 +39,8 @@ PEN_INLINE fragment row_fragment(const pen_row_args *args, uint32_t options, uin
     return find_fragment(&args->out, rows, args->head_cols - col * PEN_TILE_WIDTH, options & PEN_ROW_FOLDED);
 }
 
-// What holds for a core's part of every line. The math thread takes `count` plain fragments first, and the rest of the
-// part then begins at `rest`.
+// What a core's part is like, in every strip. The math thread first takes `count` plain fragments (common/fragment.h)
+// in a fast loop. The rest of the part begins at the tile `rest`.
 typedef struct {
     uint32_t count, rest;
     uint32_t cut_fragments, cut_cols; // 1 if the last of those has padding, and then its real columns
@@ -49,7 +52,7 @@ PEN_INLINE uint32_t affine_broadcast(const pen_row_args *args, uint32_t options)
     return args->in.rows > 1 && !(options & PEN_ROW_FOLDED) ? PEN_BROADCAST_ROW : 0;
 }
 
-PEN_INLINE part_plan plan_part(const pen_row_args *args, uint32_t options, const stretch *s) {
+PEN_INLINE part_plan plan_part(const pen_row_args *args, uint32_t options, const strip_part *s) {
     fragment first = row_fragment(args, options, 1, s->first);
     bool is_plain = PEN_IS_MATH && is_plain_operand(&args->in, first.folded, 0);
     FOR_AFFINE (cb, options)
@@ -65,8 +68,9 @@ PEN_INLINE part_plan plan_part(const pen_row_args *args, uint32_t options, const
                        .pages = pen_div_up(s->end - s->first, args->page_tiles)};
 }
 
-// The rows of Dest that any of a line's fragments fills.
-PEN_INLINE uint32_t filled_rows(const pen_row_args *args, uint32_t options, const part_plan *plan, const stretch *s) {
+// The rows of Dest that any of a strip's fragments fills.
+PEN_INLINE uint32_t filled_rows(const pen_row_args *args, uint32_t options, const part_plan *plan,
+                                const strip_part *s) {
     return options & PEN_ROW_FOLDED ? plan->folded_rows : pen_real_rows(&args->in, s->row);
 }
 
@@ -181,7 +185,7 @@ PEN_INLINE void measure_plain_fragments(uint32_t options, pen_dst pass, const pa
 }
 
 // A resident part begins `page` pages into its buffer.
-PEN_INLINE void measure(const pen_row_args *args, uint32_t options, const part_plan *plan, const stretch *s,
+PEN_INLINE void measure(const pen_row_args *args, uint32_t options, const part_plan *plan, const strip_part *s,
                         pen_dst pass, uint32_t rows, uint32_t page) {
     bool keeps_terms = pass == TOTALS && options & PEN_ROW_KEEPS_TERMS, folded = options & PEN_ROW_FOLDED;
     bool keeps_values = options & PEN_ROW_RESIDENT && !keeps_terms;
@@ -192,7 +196,7 @@ PEN_INLINE void measure(const pen_row_args *args, uint32_t options, const part_p
     FOR_PAGES (col, count, plan->rest, s->end, args->page_tiles) {
         pen_tile in = pen_cb_peek(PEN_ROW_IN, keeps_values ? page++ : 0);
         pen_tile terms = keeps_terms ? pen_cb_reserve(PEN_ROW_TERMS) : in;
-        FOR_FRAGMENTS(i, count, folded) {
+        FOR_FRAGMENTS (i, count, folded) {
             fragment p = row_fragment(args, options, rows, col + i);
             pen_dst dst = pen_dst_acquire();
             load_fragment(dst, in, i, p, 0);
@@ -235,15 +239,15 @@ PEN_INLINE void record_rounding(void) {
 
 // The weight and the bias are in the slots after `dst`.
 PEN_INLINE void scale_fragment(uint32_t options, sink results, pen_dst dst, uint32_t rows) {
-    const pen_vreg figure = PEN_V2, weight = PEN_T0_PAIR, bias = PEN_T1_PAIR;
+    const pen_vreg scale = PEN_V2, weight = PEN_T0_PAIR, bias = PEN_T1_PAIR;
     pen_sfpu_begin();
     PEN_FOR_GROUPS_OF (dst, rows) {
-        pen_sfpu_load(figure, TOTALS - dst);
+        pen_sfpu_load(scale, TOTALS - dst);
         PEN_FOR_GROUP_PAIRS (at) {
             pen_sfpu_load(x, at);
             if (!(options & PEN_ROW_KEEPS_TERMS))
                 row_value(CENTRES - dst);
-            pen_sfpu_mul(x, x, figure);
+            pen_sfpu_mul(x, x, scale);
             if (options & PEN_ROW_WEIGHTED)
                 pen_sfpu_load(weight, slot(at, 1));
             if (options & PEN_ROW_BIASED) {
@@ -304,7 +308,7 @@ PEN_OUTLINE void transform_plain_fragments(const pen_row_args *args, const part_
         scale_plain_fragments(options, args->out.layout, broadcast, plan, p);
 }
 
-PEN_INLINE void transform(const pen_row_args *args, uint32_t options, const part_plan *plan, const stretch *s,
+PEN_INLINE void transform(const pen_row_args *args, uint32_t options, const part_plan *plan, const strip_part *s,
                           uint32_t rows) {
     uint32_t source = options & PEN_ROW_KEEPS_TERMS ? PEN_ROW_TERMS : PEN_ROW_IN;
     bool folded = options & PEN_ROW_FOLDED, resident = options & PEN_ROW_RESIDENT;
@@ -314,7 +318,7 @@ PEN_INLINE void transform(const pen_row_args *args, uint32_t options, const part
         pen_tile in = pen_cb_wait(source), out = pen_cb_reserve(PEN_ROW_OUT);
         FOR_AFFINE (cb, options)
             pen_cb_wait(cb);
-        FOR_FRAGMENTS(i, count, folded) {
+        FOR_FRAGMENTS (i, count, folded) {
             fragment p = row_fragment(args, options, rows, col + i);
             pen_dst dst = pen_dst_acquire();
             sink results = row_sink(out.layout, dst);
@@ -336,7 +340,7 @@ PEN_INLINE void transform(const pen_row_args *args, uint32_t options, const part
     }
 }
 
-PEN_INLINE void pack_figures(const pen_row_args *args, uint32_t rows) {
+PEN_INLINE void pack_reductions(const pen_row_args *args, uint32_t rows) {
     pen_tile out = pen_cb_reserve(PEN_ROW_OUT);
     pen_dst dst = pen_dst_acquire();
     sink results = row_sink(out.layout, dst);
@@ -351,8 +355,8 @@ PEN_INLINE void pack_figures(const pen_row_args *args, uint32_t rows) {
     pen_cb_push(PEN_ROW_OUT);
 }
 
-// All up to the summary, after the first pass.
-PEN_INLINE void summarize(const pen_row_args *args, uint32_t options, const part_plan *plan, const stretch *s,
+// From the end of the first pass to the part's summary.
+PEN_INLINE void summarize(const pen_row_args *args, uint32_t options, const part_plan *plan, const strip_part *s,
                           uint32_t rows) {
     if (PEN_IS_MATH && options & PEN_ROW_CENTRES)
         find_centres(args, options, s->part, rows);
@@ -367,8 +371,8 @@ PEN_INLINE void summarize(const pen_row_args *args, uint32_t options, const part
         pack_summary();
 }
 
-PEN_INLINE void finish_line(const pen_row_args *args, uint32_t options, const part_plan *plan, const stretch *s,
-                            uint32_t rows) {
+PEN_INLINE void finish_strip(const pen_row_args *args, uint32_t options, const part_plan *plan, const strip_part *s,
+                             uint32_t rows) {
     pen_dst summaries = args->parts > 1 ? load_summaries(args, s->round) : SUMMARY;
     if (PEN_IS_MATH) {
         pen_sfpu_begin();
@@ -378,10 +382,11 @@ PEN_INLINE void finish_line(const pen_row_args *args, uint32_t options, const pa
     if (!(options & PEN_ROW_REDUCES))
         transform(args, options, plan, s, rows);
     else if (s->part == 0)
-        pack_figures(args, options & PEN_ROW_FOLDED ? 1 : rows);
+        pack_reductions(args, options & PEN_ROW_FOLDED ? 1 : rows);
 }
 
-// A line is finished in the next one's turn: before that one's first pass, or after it if the kernel looks ahead.
+// Each turn of the loop finishes the previous strip and measures the next. Where the kernel looks ahead, the next
+// strip's first pass comes before the finish, and hides the time that the summaries travel.
 PEN_COMPUTE void row_compute(const pen_row_args *args) {
     uint32_t options = row_options(args), last_rows = 0;
     uint32_t ahead_from = options & PEN_ROW_CENTRES ? args->ahead_from : UINT32_MAX;
@@ -390,21 +395,21 @@ PEN_COMPUTE void row_compute(const pen_row_args *args) {
         pen_sfpu_begin();
     if (PEN_IS_MATH && !(options & PEN_ROW_REDUCES))
         record_rounding();
-    stretch s = first_stretch(args), last = s;
+    strip_part s = first_part(args), last = s;
     part_plan plan = plan_part(args, options, &s);
-    for (bool has_line; (has_line = find_line(args, &s)) || last_rows;) {
-        bool starts = has_line && (s.round >= ahead_from || !last_rows);
+    for (bool has_strip; (has_strip = find_strip(args, &s)) || last_rows;) {
+        bool starts = has_strip && (s.round >= ahead_from || !last_rows);
         uint32_t rows = starts ? filled_rows(args, options, &plan, &s) : 0;
         if (starts && options & PEN_ROW_CENTRES)
             measure(args, options, &plan, &s, FIRSTS, rows,
                     last_rows && !(options & PEN_ROW_KEEPS_TERMS) ? plan.pages : 0);
         if (last_rows)
-            finish_line(args, options, &plan, &last, last_rows);
+            finish_strip(args, options, &plan, &last, last_rows);
         last_rows = 0;
         if (starts) {
             summarize(args, options, &plan, &s, rows);
             last = s, last_rows = rows;
-            s = next_stretch(args, s);
+            s = next_part(args, s);
         }
     }
 }
