@@ -21,7 +21,9 @@ static pen_copy_axis find_axis(const pen_copy_args *args, const pen_tiles *sourc
             axis.digit = d;
             axis.step = (int32_t)step;
             bool is_looked_up = args->mode == PEN_COPY_INDEXED && d == args->special;
-            axis.digit_step = axis.step == step && !is_looked_up ? unit / place : UINT32_MAX;
+            // A stride of 2^31 or more, which only such a source has, looks negative.
+            bool may_wrap = digit->stride < 0 && source->batches * rows * cols > INT32_MAX;
+            axis.digit_step = axis.step == step && !is_looked_up && !may_wrap ? unit / place : UINT32_MAX;
             break;
         }
         scale = args->mode == PEN_COPY_JOINS && d == args->special ? digit->extent : scale;
@@ -127,16 +129,21 @@ static uint64_t page_cycles(const pen_copy_args *args, const pen_tiles *source, 
     return cycles + (rows < height ? tiles * TRANSFER : 0);
 }
 
+// A page's depth counts its layers, its periods or its rows. Layers and rows go by powers of two, so that pages end
+// where tiles do. 0 if there is no smaller depth to try.
+static uint32_t next_depth(const pen_copy_args *args, uint32_t depth) {
+    if (args->by_rows || args->layers > 1)
+        return depth / 2;
+    return args->axes[PEN_COPY_DOWN].period > 1 ? depth * 7 / 8 : 0;
+}
+
 // Larger pages make longer transfers, and smaller ones share the work more evenly. Returns the bytes of a page.
 static uint32_t choose_page(pen_copy_args *args, const pen_tiles *source, uint32_t cores) {
     uint32_t height = PEN_LAYOUT_HEIGHT(args->out.layout), across = pen_ceil_div(args->shape[PEN_COPY_COL], PEN_TILE);
     uint32_t period = args->axes[PEN_COPY_DOWN].period, size = PEN_LAYOUT_BYTES(args->out.layout), chosen = 0;
     bool is_deep = args->layers > 1 || period > 1;
     uint64_t best = UINT64_MAX;
-    // The depth counts layers, or periods, or rows.
-    for (uint32_t depth = PEN_COPY_MOST_LAYERS; depth; depth = args->by_rows ? depth / 2
-                                                               : is_deep     ? depth * 7 / 8
-                                                                             : 0) {
+    for (uint32_t depth = PEN_COPY_MOST_LAYERS; depth; depth = next_depth(args, depth)) {
         uint32_t layers = PEN_MIN(depth, args->layers), rows = period > 1 || args->by_rows ? depth * period : PEN_TILE;
         if (!args->by_rows)
             rows = pen_round_up(PEN_MIN(rows, args->shape[PEN_COPY_ROW]), height);

@@ -81,7 +81,7 @@ PEN_OUTLINE block *add_block(reader *r, const box *b, uint32_t constant, uint32_
     block *added = next_block(r, bytes);
     if (!added)
         return NULL;
-    added->is_row = false;
+    added->rows = 0;
     added->from = PEN_ADDRESS(&added->constant);
     added->to = r->header + PEN_COPY_HEADER_BYTES;
     added->constant = constant;
@@ -172,6 +172,10 @@ PEN_INLINE bool fetch_block(reader *r, const origin *o, const box *b, tile_range
             else
                 from += offset_at(&range->staged, range->staged.first);
         added->from = from;
+        // Rows that lie far apart in the page would make rectangles of a row or two.
+        if (r->args->axes[PEN_COPY_DOWN].period > 4 && b->count[PEN_COPY_DOWN] > 1 &&
+            added->axes[PEN_COPY_ACROSS].from.step == 1)
+            added->rows = b->count[PEN_COPY_DOWN];
         if (swaps) {
             block_axis down = added->axes[PEN_COPY_DOWN];
             added->axes[PEN_COPY_DOWN] = added->axes[PEN_COPY_DEEP];
@@ -255,7 +259,7 @@ PEN_INLINE bool fetch_row(reader *r, const origin *o, uint32_t to, uint32_t col,
         local = take_staging(r, tiles * span);
         added->from = local + left - begin;
         added->to = to;
-        added->is_row = true;
+        added->rows = 1;
         added->axes[0] = (block_axis){count, {first, 1, span, face_bytes, r->args->value_bytes}, r->to[0]};
         added->axes[0].to.first = col;
     }

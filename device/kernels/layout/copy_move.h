@@ -32,7 +32,7 @@ typedef struct {
 typedef struct {
     _Alignas(PEN_L1_UNIT) uint32_t from, to;
     uint32_t constant; // for `from` to point at
-    uint32_t is_row;   // it has only the first axis, whose steps are 1
+    uint32_t rows;     // if not 0, so many rows go one by one: the first axis has steps of 1, and the third is unused
     block_axis axes[PEN_COPY_AXES];
 } block;
 
@@ -149,7 +149,10 @@ PEN_INLINE void copy_rows(uint32_t to, uint32_t from, const run *rows, uint32_t 
 
 // Each row becomes `bytes` of copies of one value.
 PEN_INLINE void fill_rows(uint32_t to, uint32_t from, const run *rows, uint32_t bytes, uint32_t value_bytes) {
-    for (uint32_t left = rows->count; left; left--, to += rows->to_stride, from += rows->from_stride) {
+    uint32_t left = rows->count;
+    if (!rows->from_stride && rows->to_stride == (int32_t)bytes)
+        bytes *= left, left = 1;
+    for (; left; left--, to += rows->to_stride, from += rows->from_stride) {
         uint32_t value = value_bytes == sizeof(half) ? *HALVES(from) * 0x10001u : *WORDS(from);
         uint32_t at = (to + sizeof(half)) & -sizeof(word), end = (to + bytes) & -sizeof(word);
         if (at != to)
@@ -209,10 +212,14 @@ PEN_INLINE bool is_my_turn(uint32_t *wait) {
 }
 
 // Where both sides start at the edge of a face, the whole halves of tiles need no runs.
-PEN_INLINE void move_row(const block *shared, uint32_t bytes) {
+PEN_OUTLINE void move_row(const block *shared, uint32_t row, uint32_t bytes) {
     enum { WORDS_AT_ONCE = 8 };
-    const block_axis across = shared->axes[0];
+    const block_axis across = shared->axes[0], *down = &shared->axes[1];
     uint32_t to = shared->to, from = shared->from, col = 0;
+    if (shared->rows > 1) {
+        from += offset_at(&down->from, down->from.first + row * down->from.step);
+        to += offset_at(&down->to, down->to.first + row * down->to.step);
+    }
     if ((across.from.first | across.to.first) % PEN_FACE_WIDTH == 0)
         for (; col + PEN_FACE_WIDTH <= across.count; col += PEN_FACE_WIDTH) {
             uint32_t out = to + face_offset(&across.to, across.to.first + col);
@@ -260,11 +267,13 @@ PEN_INLINE void move_lists(uint32_t bytes) {
         uint32_t count = list->count;
         if (!count)
             return;
-        for (uint32_t i = 0; i < count; i++)
-            if (!list->blocks[i].is_row)
-                move_block(&list->blocks[i], bytes, &wait);
-            else if (is_my_turn(&wait))
-                move_row(&list->blocks[i], bytes);
+        for (const block *b = list->blocks; b < list->blocks + count; b++) {
+            if (!b->rows)
+                move_block(b, bytes, &wait);
+            for (uint32_t row = 0; row < b->rows; row++)
+                if (is_my_turn(&wait))
+                    move_row(b, row, bytes);
+        }
         pen_word_set(pen_semaphore(LISTS_MOVED + me), done);
         pen_cb_advance(PEN_COPY_STAGING);
     }
