@@ -7,6 +7,7 @@ extern const pen_image pen_image_gather;
 enum {
     LEAST_SEGMENT_COLS = 256,
     MOST_SEGMENT_COLS = 4096,
+    MANY_VALUES = 1 << 17,
     MOST_ROW_BYTES = 256 << 10,
     VALUE_READ_BYTES = 256, // as much of a row comes in the time that reading one value by itself takes
 };
@@ -108,6 +109,9 @@ pen_status pen_lower_index_select(pen_steps *steps, pen_tensor *out, const pen_t
     uint64_t inner = 1, count = pen_spec_values(&indices->spec);
     for (uint32_t later = 0; later < back; later++)
         inner *= pen_op_extent(in, later);
+    // Reading a row out of tiles takes a request for each tile, so where many rows are picked it is quicker to untilize them all.
+    if (back == PEN_ROWS && count * 2 >= in->tiles.rows && pen_spec_values(&out->spec) >= MANY_VALUES)
+        PEN_TRY(pen_op_stage_height(steps, &in, 1, err));
     if (back != PEN_COLUMNS)
         return look_up_slices("index_select", steps, out, in, inner, pen_op_extent(in, back), indices, err);
     if (indices->spec.rank == 1)

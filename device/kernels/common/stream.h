@@ -6,7 +6,7 @@
 #define PEN_KERNELS_STREAM_H
 
 #include "device/kernels/common/block_float.h"
-#include "device/kernels/recurrent/channels.h"
+#include "device/kernels/common/channels.h"
 
 // The step's cores, numbered down each column: data goes up and down the columns, to and from the banks' rows.
 PEN_INLINE uint32_t stream_core(void) {

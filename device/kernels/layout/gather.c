@@ -1,6 +1,8 @@
 // out[row][col] = in[row][indices[row][col]].
 #include "device/kernels/layout/segment_kernel.h"
 
+enum { AT_ONCE = 8 };
+
 PEN_INLINE uint32_t *indices_of(const pen_gather_args *args, group g, uint32_t row) {
     return VALUES_OF(uint32_t, row_in(PEN_SEGMENT_INDICES, g, args->shares_row ? 0 : row));
 }
@@ -21,16 +23,38 @@ PEN_INLINE void read_values(const pen_gather_args *args, uint32_t row, uint32_t 
     pen_wait_reads();
 }
 
+// `count` is a constant. All the loads of one kind come together, so that their latencies overlap.
+PEN_INLINE void pick_some(pen_tile out, pen_tile in, const uint32_t *indices, uint32_t first, uint32_t count,
+                          uint32_t extent, bool wraps, bool halves) {
+    uint32_t picked[AT_ONCE];
+#pragma unroll
+    for (uint32_t i = 0; i < count; i++)
+        picked[i] = indices[first + i];
+#pragma unroll
+    for (uint32_t i = 0; i < count; i++)
+        resolve_index(&picked[i], extent, wraps);
+#pragma unroll
+    for (uint32_t i = 0; i < count; i++)
+        picked[i] = halves ? VALUES_OF(uint16_t, in)[picked[i]] : VALUES_OF(uint32_t, in)[picked[i]];
+#pragma unroll
+    for (uint32_t i = 0; i < count; i++)
+        if (halves)
+            VALUES_OF(uint16_t, out)[first + i] = picked[i];
+        else
+            VALUES_OF(uint32_t, out)[first + i] = picked[i];
+}
+
 PEN_INLINE void pick(pen_tile out, pen_tile in, const uint32_t *indices, uint32_t count, uint32_t extent, bool wraps,
                      bool halves) {
-    for (uint32_t i = 0; i < count; i++) {
-        uint32_t index = indices[i];
-        resolve_index(&index, extent, wraps);
+    uint32_t done = 0;
+    for (; done + AT_ONCE <= count; done += AT_ONCE)
         if (halves)
-            VALUES_OF(uint16_t, out)[i] = VALUES_OF(uint16_t, in)[index];
+            pick_some(out, in, indices, done, AT_ONCE, extent, wraps, true);
         else
-            VALUES_OF(uint32_t, out)[i] = VALUES_OF(uint32_t, in)[index];
-    }
+            pick_some(out, in, indices, done, AT_ONCE, extent, wraps, false);
+#pragma nounroll
+    for (; done < count; done++)
+        pick_some(out, in, indices, done, 1, extent, wraps, halves);
 }
 
 PEN_WRITER void gather_write(const pen_gather_args *args) {

@@ -6,7 +6,7 @@
 #include "device/kernels/matmul/blocks.h"
 #include "device/kernels/matmul/epilogue.h"
 #include "device/kernels/matmul/range_check.h"
-#include "device/kernels/recurrent/channels.h"
+#include "device/kernels/common/channels.h"
 
 enum { MOST_SUBBLOCK_TILES = 16 };
 
