@@ -194,7 +194,9 @@ static pen_status record(pen_steps *steps, pen_tensor *out, pen_copy_args *args,
     args->value_bytes =
         pen_element_bytes(out->spec.format) ? PEN_LAYOUT_BYTES(pen_layout_of(out->spec.format, 1)) / PEN_TILE : 0;
     choose_axes(args, &source);
-    args->by_rows = can_go_by_rows(args);
+    bool is_look_up = args->mode == PEN_COPY_INDEXED && source.batches == 1 && source.cols == args->out.cols &&
+                      args->rank == 2 && args->digits[0].extent == source.cols;
+    args->by_rows = !can_go_by_rows(args) ? 0 : is_look_up ? PEN_COPY_BY_INDEXED_ROWS : PEN_COPY_BY_ROWS;
     uint32_t page_bytes = PEN_COPY_HEADER_BYTES + choose_page(args, &source, pen_device_tiles(steps->device));
     pen_launch launch = {
         .cores = pen_op_cores_for(steps, args->pages),

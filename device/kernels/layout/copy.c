@@ -279,13 +279,22 @@ PEN_INLINE bool fill_by_rows(reader *r, const page *p, index_reader *indices) {
     const pen_copy_args *args = r->args;
     const walk *down = &r->to[PEN_COPY_DOWN];
     uint32_t number = first_value(args, p), cols = p->count[PEN_COPY_ACROSS];
+    uint32_t first_row = p->at[PEN_COPY_BATCH] * args->out.rows + p->at[PEN_COPY_ROW];
     start_page(r, p);
     for (uint32_t row = 0; row < p->count[PEN_COPY_DOWN]; row++, number += args->out.cols) {
         uint32_t to = r->header + PEN_COPY_HEADER_BYTES + offset_at(down, (p->first_row + row) * down->step);
         for (uint32_t col = 0, count; col < cols; col += count) {
             origin o;
-            find_origin(args, number + col, indices, &o);
-            count = pen_min(pen_min(cols - col, o.room[0] + 1), o.source->cols - o.at[PEN_COPY_COL]);
+            if (args->by_rows == PEN_COPY_BY_INDEXED_ROWS) {
+                uint32_t index = read_index(indices, first_row + row);
+                resolve_index(&index, args->table.end, args->wraps);
+                o.source = &args->table.tiles;
+                o.at[PEN_COPY_COL] = p->at[PEN_COPY_COL], o.at[PEN_COPY_ROW] = index, o.at[PEN_COPY_BATCH] = 0;
+                count = cols;
+            } else {
+                find_origin(args, number + col, indices, &o);
+                count = pen_min(pen_min(cols - col, o.room[0] + 1), o.source->cols - o.at[PEN_COPY_COL]);
+            }
             if (!fetch_row(r, &o, to, col, count))
                 return false;
         }

@@ -47,6 +47,10 @@ typedef enum {
     PEN_COPY_SHIFTED, // `first` is added to it
 } pen_copy_mode;
 
+// Where no block could have two rows, and a row's values are consecutive ones of the source, a copy goes by rows. In the
+// simplest case each row of the output is the row of one matrix that its index names.
+enum { PEN_COPY_BY_ROWS = 1, PEN_COPY_BY_INDEXED_ROWS };
+
 typedef struct {
     pen_tiles tiles;
     uint32_t end; // where the special digit leaves this source; or the extent that indices must stay below
@@ -65,7 +69,7 @@ typedef struct {
     uint32_t shape[PEN_COPY_DIMS], layers, pages;
     uint16_t page_shape[2], page_layers;
     uint8_t layer_dim;
-    uint8_t by_rows; // a row's values are consecutive ones of the source, and no block has two rows
+    uint8_t by_rows; // 0, or PEN_COPY_BY_ROWS, or PEN_COPY_BY_INDEXED_ROWS
 
     union {
         pen_copy_source sources[PEN_COPY_SOURCES];
