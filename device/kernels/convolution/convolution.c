@@ -4,11 +4,11 @@
 // the output. The step starts early, to set itself up and to read weights ahead.
 #include "device/kernels/convolution/convolution.h"
 
+#include "device/kernels/common/channels.h"
 #include "device/kernels/convolution/gather.h"
 #include "device/kernels/convolution/sums.h"
 #include "device/kernels/matmul/epilogue.h"
 #include "device/kernels/matmul/range_check.h"
-#include "device/kernels/recurrent/channels.h"
 
 enum { WEIGHTS_SEMAPHORE = WRITER_PAGES_SEMAPHORE + 1 };
 

@@ -3,10 +3,10 @@
 #ifndef PEN_KERNELS_MATMUL_SUBBLOCK_TRANSFERS_H
 #define PEN_KERNELS_MATMUL_SUBBLOCK_TRANSFERS_H
 
+#include "device/kernels/common/channels.h"
 #include "device/kernels/matmul/blocks.h"
 #include "device/kernels/matmul/epilogue.h"
 #include "device/kernels/matmul/range_check.h"
-#include "device/kernels/common/channels.h"
 
 enum { MOST_SUBBLOCK_TILES = 16 };
 
