@@ -109,7 +109,8 @@ pen_status pen_lower_index_select(pen_steps *steps, pen_tensor *out, const pen_t
     uint64_t inner = 1, count = pen_spec_values(&indices->spec);
     for (uint32_t later = 0; later < back; later++)
         inner *= pen_op_extent(in, later);
-    // Reading a row out of tiles takes a request for each tile, so where many rows are picked it is quicker to untilize them all.
+    // Reading a row out of tiles takes a request for each tile, so where many rows are picked it is quicker to untilize
+    // them all.
     if (back == PEN_ROWS && count * 2 >= in->tiles.rows && pen_spec_values(&out->spec) >= MANY_VALUES)
         PEN_TRY(pen_op_stage_height(steps, &in, 1, err));
     if (back != PEN_COLUMNS)

@@ -5,8 +5,8 @@
 //
 // The reader cuts a page into blocks. It reads a block of whole tiles straight into the page. For any other block it
 // stages the source's tiles, and adds the block to a list for the TRISCs. docs/layout.md has a drawing.
-#include "device/kernels/layout/copy_find.h"
 #include "device/kernels/common/channels.h"
+#include "device/kernels/layout/copy_find.h"
 
 typedef struct {
     const pen_copy_args *args;

@@ -47,8 +47,8 @@ typedef enum {
     PEN_COPY_SHIFTED, // `first` is added to it
 } pen_copy_mode;
 
-// Where no block could have two rows, and a row's values are consecutive ones of the source, a copy goes by rows. In the
-// simplest case each row of the output is the row of one matrix that its index names.
+// Where no block could have two rows, and a row's values are consecutive ones of the source, a copy goes by rows. In
+// the simplest case each row of the output is the row of one matrix that its index names.
 enum { PEN_COPY_BY_ROWS = 1, PEN_COPY_BY_INDEXED_ROWS };
 
 typedef struct {
