@@ -5,16 +5,35 @@
 
 enum { ALIGNMENT = 64 };
 
-// Lets the host read or write part of a tensor, or with NULL, of the buffer. An access cannot return a failure, and to
-// carry on would give wrong values.
-static void *host_bytes(ggml_backend_buffer_t buffer, const ggml_tensor *tensor, size_t offset, size_t size,
-                        bool writes) {
+// ggml's scheduler takes a view to lie where its root does. So if the CPU is to change our tensor in place and then
+// read a view of it, the scheduler asks for the view too early, while the op's operand is still a true copy of our
+// bytes.
+static pen_status check_timely(const ggml_tensor *view, pen_error *err) {
+    bool is_suspect = view->view_src && !pg_has_work(view) && !(view->flags & GGML_TENSOR_FLAG_OUTPUT);
+    for (const ggml_tensor *node = view; is_suspect && node->view_src && node->src[0]; node = node->src[0])
+        if (pg_is_computed(node) && ggml_backend_buffer_is_host(node->src[0]->buffer) &&
+            ggml_nbytes(node->src[0]) == ggml_nbytes(node) &&
+            !memcmp(node->src[0]->data, node->data, ggml_nbytes(node)))
+            return pg_fail(err, PEN_ERR_UNSUPPORTED,
+                           "ggml reads %s before the CPU has run %s in place; use that op's other form", view->name,
+                           ggml_op_desc(node));
+    return PEN_OK;
+}
+
+static pen_status prepare_read(pg_card *card, const ggml_tensor *tensor, const void *start, size_t size,
+                               pen_error *err) {
+    PG_TRY(pg_check_kept(card, tensor, err));
+    PG_TRY(pg_fetch(card, start, size, err));
+    return check_timely(tensor, err);
+}
+
+// Lets the host write a range, or read it as part of `read`. An access cannot return a failure, and to carry on would
+// give wrong values.
+static void *host_bytes(ggml_backend_buffer_t buffer, void *start, size_t size, const ggml_tensor *read) {
     pg_card *card = buffer->buft->context;
-    void *start = (uint8_t *)(tensor ? tensor->data : buffer->context) + offset;
     pen_error err;
     pthread_mutex_lock(&card->lock);
-    if ((!writes && pg_check_kept(card, tensor, &err) != PEN_OK) ||
-        (writes ? pg_invalidate : pg_fetch)(card, start, size, &err) != PEN_OK)
+    if ((read ? prepare_read(card, read, start, size, &err) : pg_invalidate(card, start, size, &err)) != PEN_OK)
         GGML_ABORT("%s: %s", card->name, err.message);
     pthread_mutex_unlock(&card->lock);
     return start;
@@ -22,21 +41,21 @@ static void *host_bytes(ggml_backend_buffer_t buffer, const ggml_tensor *tensor,
 
 static void set_tensor(ggml_backend_buffer_t buffer, ggml_tensor *tensor, const void *data, size_t offset,
                        size_t size) {
-    memcpy(host_bytes(buffer, tensor, offset, size, true), data, size);
+    memcpy(host_bytes(buffer, (char *)tensor->data + offset, size, NULL), data, size);
 }
 
 static void memset_tensor(ggml_backend_buffer_t buffer, ggml_tensor *tensor, uint8_t fill, size_t offset, size_t size) {
-    memset(host_bytes(buffer, tensor, offset, size, true), fill, size);
+    memset(host_bytes(buffer, (char *)tensor->data + offset, size, NULL), fill, size);
 }
 
 static void get_tensor(ggml_backend_buffer_t buffer, const ggml_tensor *tensor, void *data, size_t offset,
                        size_t size) {
-    memcpy(data, host_bytes(buffer, tensor, offset, size, false), size);
+    memcpy(data, host_bytes(buffer, (char *)tensor->data + offset, size, tensor), size);
 }
 
 // Pages that are given back read as zeros, so a cleared KV cache takes none of the host's memory.
 static void clear(ggml_backend_buffer_t buffer, uint8_t value) {
-    void *bytes = host_bytes(buffer, NULL, 0, buffer->size, true);
+    void *bytes = host_bytes(buffer, buffer->context, buffer->size, NULL);
     if (value || madvise(bytes, buffer->size, MADV_DONTNEED))
         memset(bytes, value, buffer->size);
 }
@@ -47,7 +66,7 @@ static void *get_base(ggml_backend_buffer_t buffer) {
 
 static void free_buffer(ggml_backend_buffer_t buffer) {
     pg_card *card = buffer->buft->context;
-    host_bytes(buffer, NULL, 0, buffer->size, true);
+    host_bytes(buffer, buffer->context, buffer->size, NULL);
     pthread_mutex_lock(&card->lock);
     pg_forget_recordings(card);
     card->promised_bytes -= buffer->size;

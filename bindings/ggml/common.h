@@ -95,6 +95,16 @@ static inline const ggml_tensor *pg_root(const ggml_tensor *tensor) {
     return tensor->view_src ? tensor->view_src : tensor;
 }
 
+static inline bool pg_has_work(const ggml_tensor *node) {
+    return node->op != GGML_OP_NONE && node->op != GGML_OP_VIEW && node->op != GGML_OP_RESHAPE &&
+           node->op != GGML_OP_PERMUTE && node->op != GGML_OP_TRANSPOSE && !ggml_is_empty(node);
+}
+
+// Not if it lies in a branch that ggml_build_forward_select left out.
+static inline bool pg_is_computed(const ggml_tensor *node) {
+    return pg_has_work(node) && node->flags & GGML_TENSOR_FLAG_COMPUTE;
+}
+
 // Whether any of the tensor's bytes lie in a range.
 static inline bool pg_overlaps(const ggml_tensor *tensor, const void *start, size_t bytes) {
     uintptr_t first = (uintptr_t)tensor->data;

@@ -29,38 +29,6 @@ static pen_tensor *softmax(pg_recorder *recorder, const ggml_tensor *node) {
     return PG_OP(recorder, pen_masked_softmax, in, mask, pg_float_parameter(node, 0));
 }
 
-enum { WIDEST_HEAD_BY_HALVES = 1024, WIDEST_HEAD = 1 << 16 }; // pen_rope_halves holds whole heads in L1
-
-// The host reads the divisors of the frequencies before the run, so no node may make them.
-static bool claims_rope(const ggml_tensor *node) {
-    int32_t mode = node->op_params[PG_ROPE_MODE];
-    bool suits_halves = node->op_params[PG_ROPE_WIDTH] == node->ne[0] && node->ne[0] <= WIDEST_HEAD_BY_HALVES;
-    return (mode == GGML_ROPE_TYPE_NORMAL || (mode == GGML_ROPE_TYPE_NEOX && suits_halves)) && node->ne[0] % 2 == 0 &&
-           node->ne[0] <= WIDEST_HEAD && !node->op_params[PG_ROPE_FIRST_COLUMN] &&
-           (!node->src[2] || node->src[2]->op == GGML_OP_NONE);
-}
-
-// All layers share one table, for queries and keys.
-static pen_tensor *angles_for(pg_recorder *recorder, const ggml_tensor *node) {
-    pg_feed wanted = {.rows = node->ne[2] * node->ne[3], .cols = node->ne[0]};
-    PG_FOR_EACH (pg_feed, feed, recorder->recording->feeds) {
-        const ggml_tensor *other = ggml_graph_node(recorder->graph, feed->node);
-        if (other->op == node->op && other->src[1] == node->src[1] && other->src[2] == node->src[2] &&
-            feed->rows == wanted.rows && feed->cols == wanted.cols &&
-            !memcmp(other->op_params, node->op_params, sizeof node->op_params))
-            return feed->tensor;
-    }
-    return pg_add_feed(recorder, wanted);
-}
-
-static pen_tensor *rope(pg_recorder *recorder, const ggml_tensor *node) {
-    pen_tensor *angles = angles_for(recorder, node);
-    pen_tensor *in =
-        pg_load(recorder, pg_view_of(node->src[0]), PG_SHAPE(node->ne[2] * node->ne[3], node->ne[0] * node->ne[1]));
-    return PG_OP(recorder, (node->op_params[PG_ROPE_MODE] == GGML_ROPE_TYPE_NEOX ? pen_rope_halves : pen_rope), in,
-                 angles);
-}
-
 // Moving values
 
 // Of the first operand, repeated if the node is REPEAT. The copy is made even if nothing changes, for either of the two
@@ -71,6 +39,15 @@ static pen_tensor *copy(pg_recorder *recorder, const ggml_tensor *node) {
         view.full[i] = node->ne[i];
     pen_tensor *in = pg_load(recorder, view, PG_SHAPE(ggml_nrows(node), node->ne[0]));
     return PG_OP(recorder, pen_copy, in);
+}
+
+static pen_tensor *concatenation(pg_recorder *recorder, const ggml_tensor *node) {
+    const pen_tensor *parts[2];
+    for (size_t i = 0; i < 2; i++) {
+        pg_view view = pg_view_of(node->src[i]);
+        parts[i] = pg_load(recorder, view, PG_BATCHES(view));
+    }
+    return PG_OP(recorder, pen_concatenate, parts, 2, -1 - node->op_params[0]);
 }
 
 // SET and ACC: the first operand, with a part replaced by the second, or with that added.
@@ -112,6 +89,47 @@ static pen_tensor *set_rows(pg_recorder *recorder, const ggml_tensor *node) {
     return PG_INTO(recorder, table, pen_put_rows, in, indices);
 }
 
+// RoPE
+
+enum { WIDEST_HEAD_BY_HALVES = 1024, WIDEST_HEAD = 1 << 16 }; // pen_rope_halves holds whole heads in L1
+
+// The host reads the divisors of the frequencies before the run, so no node may make them.
+static bool claims_rope(const ggml_tensor *node) {
+    int32_t mode = node->op_params[PG_ROPE_MODE];
+    bool suits_halves = node->op_params[PG_ROPE_WIDTH] <= WIDEST_HEAD_BY_HALVES;
+    return (mode == GGML_ROPE_TYPE_NORMAL || (mode == GGML_ROPE_TYPE_NEOX && suits_halves)) && node->ne[0] % 2 == 0 &&
+           node->ne[0] <= WIDEST_HEAD && !node->op_params[PG_ROPE_FIRST_COLUMN] &&
+           (!node->src[2] || node->src[2]->op == GGML_OP_NONE);
+}
+
+// All layers share one table, for queries and keys.
+static pen_tensor *angles_for(pg_recorder *recorder, const ggml_tensor *node, size_t width) {
+    pg_feed wanted = {.rows = node->ne[2] * node->ne[3], .cols = width};
+    PG_FOR_EACH (pg_feed, feed, recorder->recording->feeds) {
+        const ggml_tensor *other = ggml_graph_node(recorder->graph, feed->node);
+        if (other->op == node->op && other->src[1] == node->src[1] && other->src[2] == node->src[2] &&
+            feed->rows == wanted.rows && feed->cols == wanted.cols &&
+            !memcmp(other->op_params, node->op_params, sizeof node->op_params))
+            return feed->tensor;
+    }
+    return pg_add_feed(recorder, wanted);
+}
+
+// NeoX pairs the halves of the part that turns, so that part is taken as a head of its own.
+static pen_tensor *rope(pg_recorder *recorder, const ggml_tensor *node) {
+    bool by_halves = node->op_params[PG_ROPE_MODE] == GGML_ROPE_TYPE_NEOX;
+    pg_view from = pg_view_of(node->src[0]), to = pg_view_of(node);
+    size_t width = from.ne[0] = from.full[0] = to.ne[0] = to.full[0] =
+        by_halves ? node->op_params[PG_ROPE_WIDTH] : node->ne[0];
+    pen_tensor *angles = angles_for(recorder, node, width);
+    pen_tensor *in = pg_load(recorder, from, PG_SHAPE(node->ne[2] * node->ne[3], width * node->ne[1]));
+    pen_tensor *turned = PG_OP(recorder, (by_halves ? pen_rope_halves : pen_rope), in, angles);
+    if (width < (size_t)node->ne[0] && !node->view_src)
+        pg_store(recorder, pg_view_of(node), copy(recorder, node));
+    pg_store(recorder, to, turned);
+    return NULL;
+}
+
 // The table of ops
 
 typedef struct {
@@ -133,6 +151,7 @@ static handler handler_of(const ggml_tensor *node) {
         [GGML_OP_CONT] = {copy, 2},
         [GGML_OP_DUP] = {copy, 2},
         [GGML_OP_REPEAT] = {copy, 1},
+        [GGML_OP_CONCAT] = {concatenation, 2},
         [GGML_OP_SET] = {set_part, 2},
         [GGML_OP_ACC] = {set_part, 2},
         [GGML_OP_GET_ROWS] = {get_rows, 2, NULL, true},

@@ -50,16 +50,6 @@ typedef struct {
 pg_view pg_view_of(const ggml_tensor *tensor);
 pg_view pg_swapped(pg_view view, size_t a, size_t b);
 
-static inline bool pg_has_work(const ggml_tensor *node) {
-    return node->op != GGML_OP_NONE && node->op != GGML_OP_VIEW && node->op != GGML_OP_RESHAPE &&
-           node->op != GGML_OP_PERMUTE && node->op != GGML_OP_TRANSPOSE && !ggml_is_empty(node);
-}
-
-// Not if it lies in a branch that ggml_build_forward_select left out.
-static inline bool pg_is_computed(const ggml_tensor *node) {
-    return pg_has_work(node) && node->flags & GGML_TENSOR_FLAG_COMPUTE;
-}
-
 pen_tensor *pg_value(pg_recorder *recorder, pen_tensor_spec spec);
 
 // A view's values, in a given shape, or as one matrix.

@@ -128,6 +128,16 @@ def test_an_op_in_place_may_be_placed_apart_from_its_operand(ggml, change, backe
     compare(ggml, build)
 
 
+@pytest.mark.parametrize("rope", ["rope", "rope_inplace"])
+def test_neox_rope_may_turn_part_of_a_head(ggml, rope):
+    def build(g):
+        node = getattr(g, rope)(g.leaf(normal(3, 2, 80)), g.leaf(np.int32([0, 7, 900]), I32), 20, 2)
+        assert ggml.backend_supports_op(ggml.card, node) & 1
+        return [node]
+
+    compare(ggml, build)
+
+
 @pytest.mark.parametrize("seed", range(20))
 def test_random_chains(ggml, seed):
     def build(g):
@@ -245,16 +255,27 @@ def test_tensors_with_memory_of_their_own_are_all_kept(ggml):
     assert np.array_equal(graph.run(*nodes), [normal(4, 32).ravel() * factor for factor in (1, 2, 4, 8)])
 
 
-def read_a_fused_tensor():
-    ggml = Ggml()
-    graph = Graph(ggml, ggml.card, ggml.cpu)
-    wide = ggml.set_name(graph.repeat_4d(graph.leaf(normal(1, 32)), 32, 64, 1, 1), b"wide")
+def read_a_fused_tensor(graph):
+    wide = graph.ggml.set_name(graph.repeat_4d(graph.leaf(normal(1, 32)), 32, 64, 1, 1), b"wide")
     graph.place(graph.neg_inplace(graph.sum_rows(wide)))
     graph.run(wide)
 
 
-def test_reading_a_tensor_that_was_fused_away_is_an_error():
-    command = [sys.executable, "-c", "import test_graphs; test_graphs.read_a_fused_tensor()"]
+def view_the_cpus_work_in_place(graph):
+    changed = graph.diag_mask_zero_inplace(graph.neg(graph.leaf(normal(6, 40))), 20)
+    graph.place(graph.roll(graph.reshape_2d(changed, 6, 40), 1, 0, 0, 0))
+    graph.run()
+
+
+@pytest.mark.parametrize(
+    ("misstep", "message"),
+    [
+        (read_a_fused_tensor, "wide was fused away"),
+        (view_the_cpus_work_in_place, "before the CPU has run DIAG_MASK_ZERO"),
+    ],
+)
+def test_a_read_that_would_give_stale_values_is_an_error(misstep, message):
+    program = f"from test_graphs import *; g = Ggml(); {misstep.__name__}(Graph(g, g.card, g.cpu))"
     environment = os.environ | {"GGML_NO_BACKTRACE": "1", "PYTHONPATH": os.path.dirname(__file__)}
-    done = subprocess.run(command, env=environment, capture_output=True, text=True, timeout=60)
-    assert done.returncode != 0 and "wide was fused away" in done.stderr
+    done = subprocess.run([sys.executable, "-c", program], env=environment, capture_output=True, text=True, timeout=60)
+    assert done.returncode != 0 and message in done.stderr
