@@ -7,7 +7,6 @@
 // x and y are the operands, F is a function, N a number, and P one of the node's parameters.
 #define FORMULAS(ROW)                                                                        \
     ROW(GGML_OP_ADD, F(ADD, x, y))                                                           \
-    ROW(GGML_OP_ADD1, F(ADD, x, y))                                                          \
     ROW(GGML_OP_SUB, F(SUBTRACT, x, y))                                                      \
     ROW(GGML_OP_MUL, F(MULTIPLY, x, y))                                                      \
     ROW(GGML_OP_DIV, F(DIVIDE, x, y))                                                        \
