@@ -147,6 +147,28 @@ static void code_is_what_l1_holds(void **state) {
     assert_int_equal(peek(*state, FIRST, RESULT), ROUNDS * (ROUNDS + 1) / 2);
 }
 
+// A page whose data keeps changing is decoded only as far as the function that is called.
+static void functions_amid_changing_data_all_run(void **state) {
+    enum { ROUNDS = 20, TOP = 2, ADD_ONE = 64, ADD_HUNDRED = ADD_ONE + 2, COUNT = ADD_HUNDRED + 2 };
+    program p = {0};
+    emit_constant(&p, A1, ROUNDS);
+    emit(&p, PEN_RV_SW, 0, ZERO, A1, 4 * COUNT);
+    emit(&p, PEN_RV_JAL, RA, 0, 0, ADD_ONE);
+    emit(&p, PEN_RV_JAL, RA, 0, 0, ADD_HUNDRED);
+    emit(&p, PEN_RV_ADDI, A1, A1, 0, -1U);
+    emit(&p, PEN_RV_BNE, 0, A1, ZERO, TOP);
+    emit_store(&p, RESULT, A0);
+    emit_halt(&p);
+    p.count = ADD_ONE;
+    for (uint32_t amount = 1; amount <= 100; amount *= 100) {
+        emit(&p, PEN_RV_ADDI, A0, A0, 0, amount);
+        emit(&p, PEN_RV_JALR, ZERO, RA, 0, 0);
+    }
+    start(*state, FIRST, PEN_BRISC, &p);
+    settle(*state);
+    assert_int_equal(peek(*state, FIRST, RESULT), 101 * ROUNDS);
+}
+
 // Four tiles' L1 full of different code is half as much again as the code cache holds.
 static void code_may_outgrow_its_cache(void **state) {
     enum { WORDS = PEN_L1_BYTES / 4, KEPT = 0x180 };
@@ -335,6 +357,7 @@ int main(void) {
         ON_A_CHIP(a_spin_lock_sleeps),
         ON_A_CHIP(clocking_returns_and_is_fair_though_cores_never_block),
         ON_A_CHIP(code_is_what_l1_holds),
+        ON_A_CHIP(functions_amid_changing_data_all_run),
         ON_A_CHIP(code_may_outgrow_its_cache),
         ON_A_CHIP(a_wait_for_the_wall_clock_skips_ahead),
         ON_A_CHIP(two_cores_that_poll_the_wall_clock_both_advance),

@@ -29,7 +29,8 @@ static bool fetch(const pen_core *core, path *p, pen_rv_op *op) {
     if (p->steps++ == PATH_STEPS || p->pc % 4 || p->pc >= PEN_L1_BYTES)
         return false;
     const pen_rv_op *decoded = pen_code_find(core->code_cache->arena, core->code, p->pc);
-    *op = decoded ? *decoded : pen_rv_decode(pen_ram_load(core->l1 + p->pc, 4), p->pc);
+    *op = decoded && decoded->opcode != PEN_RV_UNKNOWN ? *decoded
+                                                       : pen_rv_decode(pen_ram_load(core->l1 + p->pc, 4), p->pc);
     return true;
 }
 

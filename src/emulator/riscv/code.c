@@ -4,7 +4,10 @@
 
 #include "base/arith.h"
 
-enum { MAX_TIMES_MAPPED = 64 };
+enum { MAX_TIMES_MAPPED = 64, RESTLESS_LOADS = 8 };
+
+#define RETURN_WORD 0x00008067U  // jalr zero, 0(ra)
+#define LEFT_OUT_WORD UINT32_MAX // decodes to PEN_RV_UNKNOWN
 
 void pen_code_cache_open(pen_code_cache *cache, pen_code_arena *arena, const pen_core_port *port) {
     cache->arena = (uint8_t *)arena;
@@ -21,11 +24,29 @@ static pen_code_arena *arena_of(const pen_code_cache *cache) {
     return (pen_code_arena *)cache->arena;
 }
 
-static pen_code_key read_key(const uint8_t *l1, uint32_t address) {
-    pen_code_key key = {.address = address};
-    for (unsigned i = 0; i < PEN_CODE_PAGE_WORDS; i++)
-        key.words[i] = pen_shared_load((const pen_word *)(l1 + address) + i);
-    return key;
+static const pen_word *page_words(const uint8_t *l1, uint32_t address) {
+    return (const pen_word *)(l1 + address);
+}
+
+// The page of `pc`. One that keeps being rewritten most likely holds a short function amid data, and is taken only as
+// far as that function's end, or every change of the data would make a new page to decode. Returns the words taken.
+static unsigned read_key(pen_code_key *key, const uint8_t *l1, uint32_t pc, bool is_restless) {
+    unsigned first = pc % PEN_CODE_PAGE_BYTES / 4, count = 0;
+    key->address = pc & -PEN_CODE_PAGE_BYTES;
+    memset(key->words, (uint8_t)LEFT_OUT_WORD, sizeof key->words);
+    while (count < PEN_CODE_PAGE_WORDS) {
+        uint32_t word = key->words[count] = pen_shared_load(page_words(l1, key->address) + count);
+        if (count++ >= first && is_restless && word == RETURN_WORD)
+            break;
+    }
+    return count;
+}
+
+static bool is_current(const pen_code_key *key, unsigned count, const uint8_t *l1) {
+    uint32_t changes = 0;
+    for (unsigned i = 0; i < count; i++)
+        changes |= key->words[i] ^ pen_shared_load(page_words(l1, key->address) + i);
+    return !changes;
 }
 
 static uint32_t *bucket_of(const pen_code_cache *cache, const pen_code_key *key) {
@@ -87,15 +108,16 @@ const pen_rv_op *pen_code_load(pen_code_cache *cache, pen_code_map *map, const u
     if (map->mapped[index] == MAX_TIMES_MAPPED)
         return NULL;
     map->churned |= map->mapped[index]++ > 0;
-    pen_code_key key = read_key(l1, address);
+    map->loads[index] += map->loads[index] < RESTLESS_LOADS;
+    pen_code_key key;
+    unsigned count = read_key(&key, l1, pc, map->loads[index] == RESTLESS_LOADS);
     pen_shared_store(&map->start, map->end ? PEN_MIN(map->start, address) : address);
     pen_shared_store(&map->end, PEN_MAX(map->end, address + PEN_CODE_PAGE_BYTES));
     pen_shared_store(&map->ops[index], find_or_add(cache, &key, l1));
 
     // Another thread that wrote here meanwhile may not have seen the mapping.
     pen_shared_fence();
-    pen_code_key now = read_key(l1, address);
-    if (memcmp(&key, &now, sizeof key) != 0)
+    if (!is_current(&key, count, l1))
         pen_shared_store(&map->ops[index], 0);
     return pen_code_find(cache->arena, map, pc);
 }

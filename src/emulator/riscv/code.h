@@ -55,6 +55,7 @@ struct pen_code_map {
     bool churned;                   // some page has been mapped more than once
     uint32_t ops[PEN_CODE_PAGES];   // where in the arena a page's instructions are, or 0
     uint8_t mapped[PEN_CODE_PAGES]; // how often, since the instruction caches were last invalidated
+    uint8_t loads[PEN_CODE_PAGES];  // and how often in all, up to a limit
 };
 
 static inline bool pen_code_is_mapped(const pen_code_map *map, uint32_t address) {
@@ -68,7 +69,8 @@ static inline const pen_rv_op *pen_code_find(const uint8_t *arena, const pen_cod
 }
 
 // Maps the page of `pc`. NULL if the cache is full, or if the page also holds data that keeps changing: such code is
-// decoded as it runs.
+// decoded as it runs. Instructions after the function at `pc` may be left as PEN_RV_UNKNOWN, until this is called for
+// one.
 const pen_rv_op *pen_code_load(pen_code_cache *cache, pen_code_map *map, const uint8_t *l1, uint32_t pc);
 
 void pen_code_unmap(pen_code_map *map, uint32_t address, uint32_t bytes);

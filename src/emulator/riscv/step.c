@@ -214,7 +214,7 @@ const pen_rv_op *pen_core_fetch(pen_core *core) {
     if (pen_rotate_right(core->pc, 2) >= PEN_L1_BYTES / 4)
         return NULL;
     const pen_rv_op *op = pen_code_find(core->code_cache->arena, core->code, core->pc);
-    return op ? op : pen_code_load(core->code_cache, core->code, core->l1, core->pc);
+    return op && op->opcode != PEN_RV_UNKNOWN ? op : pen_code_load(core->code_cache, core->code, core->l1, core->pc);
 }
 
 static pen_access observe_and_execute(pen_core *core, const pen_rv_op *op, pen_trace *trace) {

@@ -8,7 +8,7 @@
 // pen_core_fetch, but quick if the instruction follows `last`, which may be NULL.
 static inline const pen_rv_op *pen_core_fetch_after(pen_core *core, const pen_rv_op *last) {
     bool follows =
-        last && last[1].opcode != PEN_RV_PAGE_END && last[1].pc == core->pc && pen_code_is_mapped(core->code, core->pc);
+        last && last[1].opcode < PEN_RV_UNKNOWN && last[1].pc == core->pc && pen_code_is_mapped(core->code, core->pc);
     return follows ? last + 1 : pen_core_fetch(core);
 }
 
