@@ -1,18 +1,19 @@
 #include "emulator/tensix/dest.h"
 
 static void rearrange(pen_dest_block *to, bool from_wide) {
+    enum { PAIRS = PEN_ROW_DATUMS / 2 };
+    typedef uint32_t words __attribute__((vector_size(PEN_ROW_DATUMS * sizeof(uint16_t)), aligned(4), may_alias));
     const pen_dest_block from = *to;
     for (unsigned row = 0; row < PEN_DEST_GROUP_ROWS; row++) {
         unsigned low_row = row + PEN_DEST_GROUP_ROWS;
-        for (unsigned column = 0; column < PEN_ROW_DATUMS; column++) {
-            unsigned slot = pen_dest_slot32(column);
-            if (from_wide) {
-                to->narrow[row][column] = from.wide[row][slot] >> 16;
-                to->narrow[low_row][column] = PEN_DEST_FROM_RAW(from.wide[row][slot]);
-            } else {
-                to->wide[row][slot] =
-                    (uint32_t)from.narrow[row][column] << 16 | PEN_DEST_TO_RAW(from.narrow[low_row][column]);
-            }
+        if (from_wide) {
+            words even = *(const words *)from.wide[row], odd = *(const words *)&from.wide[row][PAIRS];
+            *(words *)to->narrow[row] = even >> 16 | odd >> 16 << 16;
+            *(words *)to->narrow[low_row] = PEN_DEST_FROM_RAW(even) | PEN_DEST_FROM_RAW(odd) << 16;
+        } else {
+            words high = *(const words *)from.narrow[row], low = *(const words *)from.narrow[low_row];
+            *(words *)to->wide[row] = high << 16 | PEN_DEST_TO_RAW(low);
+            *(words *)&to->wide[row][PAIRS] = high >> 16 << 16 | PEN_DEST_TO_RAW(low >> 16);
         }
     }
 }
