@@ -64,18 +64,22 @@ static void record(pen_replay_expander *replay, uint32_t instruction) {
     replay->to_record--;
 }
 
+static inline pen_span replayed_span(const pen_replay_expander *replay, pen_REPLAY fields) {
+    const uint32_t *first = &replay->slots[fields.index];
+    return (pen_span){first, first + (fields.count ? fields.count : 2 * PEN_REPLAY_SLOTS)};
+}
+
 static pen_tensix_result start_replay(pen_tensix *tensix, pen_tensix_thread *thread, uint32_t instruction) {
     if (is_malformed(instruction))
         return reject(tensix, thread, instruction);
     pen_replay_expander *replay = &thread->frontend.replay;
     pen_REPLAY fields = pen_decode_REPLAY(instruction);
-    unsigned count = fields.count ? fields.count : 2 * PEN_REPLAY_SLOTS;
-    if (!fields.load) {
-        const uint32_t *first = &replay->slots[fields.index];
-        return execute_span(tensix, thread, (pen_span){first, first + count});
-    }
+    pen_span span = replayed_span(replay, fields);
+    if (!fields.load)
+        return execute_span(tensix, thread, span);
+    thread->frontend.run.is_known = false;
     replay->record_at = fields.index;
-    replay->to_record = count;
+    replay->to_record = span.end - span.next;
     replay->execute_recorded = fields.exec;
     return PEN_TENSIX_DONE;
 }
@@ -109,6 +113,49 @@ static pen_tensix_result finish_mop(pen_tensix *tensix, pen_tensix_thread *threa
     }
 }
 
+// Adds what one of a MOP's instructions stands for, unless that is anything but MVMULs of which only the last flips.
+static bool extend_run(pen_product_run *run, const pen_replay_expander *replay, const uint32_t *instruction) {
+    pen_span span = {instruction, instruction + 1};
+    pen_REPLAY fields = pen_decode_REPLAY(*instruction);
+    if (pen_opcode(*instruction) == PEN_OP_REPLAY && !is_malformed(*instruction) && !fields.load)
+        span = replayed_span(replay, fields);
+    unsigned count = run->count;
+    for (; span.next != span.end; span.next++) {
+        if (pen_opcode(*span.next) != PEN_OP_MVMUL || is_malformed(*span.next) || count == PEN_RUN_PRODUCTS ||
+            (count && pen_decode_MVMUL(run->words[count - 1]).flip))
+            return false;
+        run->words[count++] = *span.next;
+    }
+    run->count = count;
+    return true;
+}
+
+static void find_run(pen_frontend *frontend) {
+    pen_product_run *run = &frontend->run;
+    run->is_known = true;
+    run->count = run->expanded = 0;
+    for (const uint32_t *at = frontend->mop.buffer; at != frontend->mop.left.end; at++, run->expanded++)
+        if (!extend_run(run, &frontend->replay, at))
+            return;
+}
+
+// If the matrix unit declines, the instructions go one at a time, and so stall, fault or meet an observer as any do.
+static bool take_run(pen_tensix *tensix, pen_tensix_thread *thread) {
+    pen_frontend *frontend = &thread->frontend;
+    if (!pen_matrix_multiply_run(tensix, thread, frontend->run.words, frontend->run.count))
+        return false;
+    frontend->mop.left.next = frontend->mop.buffer + frontend->run.expanded;
+    return true;
+}
+
+static void try_run(pen_tensix *tensix, pen_tensix_thread *thread) {
+    pen_frontend *frontend = &thread->frontend;
+    if (!frontend->run.is_known)
+        find_run(frontend);
+    if (frontend->run.count && !take_run(tensix, thread))
+        frontend->run.is_due = !pen_tensix_has_data(tensix);
+}
+
 static void configure_mop(pen_mop_expander *mop, uint32_t *word, uint32_t value) {
     if (*word != value)
         mop->buffered = 0;
@@ -131,7 +178,10 @@ static pen_tensix_result enter_mop_expander(pen_tensix *tensix, pen_tensix_threa
         return report(tensix, thread, instruction);
     } else {
         pen_mop_start(mop, instruction);
+        thread->frontend.run.is_known = false;
     }
+    if (mop->buffered && !thread->frontend.replay.to_record)
+        try_run(tensix, thread);
     return finish_mop(tensix, thread);
 }
 
@@ -186,9 +236,15 @@ static pen_tensix_result run_backlog(pen_tensix *tensix, pen_tensix_thread *thre
 
 static bool resume(pen_tensix *tensix, pen_tensix_thread *thread) {
     pen_frontend *frontend = &thread->frontend;
-    if (!frontend->busy || frontend->faulted || execute(tensix, thread, *frontend->replay.left.next) != PEN_TENSIX_DONE)
+    if (!frontend->busy || frontend->faulted)
         return false;
-    frontend->replay.left.next++;
+    if (frontend->run.is_due && take_run(tensix, thread))
+        frontend->replay.left.next = frontend->replay.left.end;
+    else if (execute(tensix, thread, *frontend->replay.left.next) == PEN_TENSIX_DONE)
+        frontend->replay.left.next++;
+    else
+        return false;
+    frontend->run.is_due = false;
     frontend->busy = run_backlog(tensix, thread) != PEN_TENSIX_DONE;
     return true;
 }
@@ -213,6 +269,7 @@ bool pen_tensix_run(pen_tensix *tensix) {
 // Of what waits behind a stalled instruction, keeps the first `count` at most, and none that a MOP has yet to give.
 static void keep_backlog(pen_frontend *frontend, uint32_t count) {
     pen_span *expanded = &frontend->mop.left;
+    frontend->run.is_due = false;
     uint32_t from_mop = PEN_MIN(count, (uint32_t)(expanded->end - expanded->next));
     count = frontend->mop.round == frontend->mop.rounds ? count - from_mop : 0;
     if (expanded->next + from_mop != expanded->end) {

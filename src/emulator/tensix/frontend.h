@@ -11,6 +11,7 @@
 enum {
     PEN_QUEUE_ENTRIES = 128,
     PEN_MOP_BUFFER = 272,
+    PEN_RUN_PRODUCTS = 64, // a tile times a tile, in four passes
 };
 
 // Writes to the MOP configuration queue up with the instructions, so that each MOP sees those that came before it.
@@ -44,6 +45,16 @@ typedef struct {
     uint32_t slots[3 * PEN_REPLAY_SLOTS]; // three copies, so that no replay wraps
 } pen_replay_expander;
 
+// The MVMULs with which the buffered MOP starts, replayed ones included, up to the first that hands back a bank. They
+// all see the same operands and configuration, so the matrix unit can take them at once.
+typedef struct {
+    bool is_known;    // until the MOP's buffer or the replay buffer changes
+    bool is_due;      // the thread is stalled at the first of them
+    uint8_t count;    // 0 if the MOP starts otherwise
+    uint8_t expanded; // how many of the MOP's instructions they make up
+    uint32_t words[PEN_RUN_PRODUCTS];
+} pen_product_run;
+
 typedef struct {
     bool busy;       // an instruction is stalled, and the rest wait behind it
     bool faulted;    // and will never run
@@ -52,6 +63,7 @@ typedef struct {
     uint32_t head, tail;
     pen_replay_expander replay;
     pen_mop_expander mop;
+    pen_product_run run;
     pen_queued queue[PEN_QUEUE_ENTRIES];
 } pen_frontend;
 

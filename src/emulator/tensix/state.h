@@ -142,6 +142,14 @@ static inline void pen_tensix_flip(pen_tensix *tensix, const pen_tensix_thread *
     }
 }
 
+// Runs MVMULs of which only the last flips. If any would stall, fault or be observed, it runs none and returns false.
+bool pen_matrix_multiply_run(pen_tensix *tensix, pen_tensix_thread *thread, const uint32_t *instructions,
+                             unsigned count);
+
+static inline bool pen_tensix_has_data(const pen_tensix *tensix) {
+    return tensix->src[PEN_SRCA].of_matrix->valid && tensix->src[PEN_SRCB].of_matrix->valid;
+}
+
 // Stalls unless the matrix unit has the banks that `srcs` names.
 static inline pen_tensix_result pen_tensix_await_data(pen_tensix *tensix, pen_tensix_thread *thread, unsigned srcs) {
     if (srcs & PEN_SRC_A && !tensix->src[PEN_SRCA].of_matrix->valid)

@@ -60,7 +60,8 @@ static void multiply_trial(bench *on, pen_simd_level level, unsigned trial) {
             fill_bank(&seed, &on->a, job.a_row, 2, &style);
         }
         pen_multiply_plain(&on->want, &job);
-        PEN_SIMD_PICK(pen_multiply, level)->multiply(&on->got, &job, &on->cache);
+        pen_product product = {{job.a_row, job.b_row, job.dest_row, job.phase}};
+        PEN_SIMD_PICK(pen_multiply, level)->multiply(&on->got, &job, &product, 1, &on->cache);
         expect_same_dest(&on->want, &on->got, job.dest_row, job.mode.wide, trial);
     }
 }

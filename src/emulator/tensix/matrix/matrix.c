@@ -23,6 +23,18 @@ __attribute__((noinline)) static pen_tensix_result find_mode(pen_tensix *tensix,
     return PEN_TENSIX_DONE;
 }
 
+// What the configuration adds to the counters.
+static inline pen_rwcs find_base(const pen_tensix_thread *thread) {
+    return (pen_rwcs){.dest = (pen_tensix_dest_row(thread, 0) - thread->rwc.now.dest) % PEN_DEST_ROWS,
+                      .fidelity = pen_config_get(thread->settings, PEN_THD_FIDELITY_BASE)};
+}
+
+static inline pen_product place(pen_rwcs now, pen_rwcs base, unsigned dst, unsigned rows) {
+    const pen_rwcs offset = {.dest = dst},
+                   limits = {{PEN_SRC_ROWS - PEN_BLOCK_ROWS, PEN_SRC_ROWS - PEN_BLOCK_ROWS, PEN_DEST_ROWS - rows, 3}};
+    return (pen_product){.all = (now.all + base.all + offset.all) & limits.all};
+}
+
 // Waits for both operands, and fills in the unit's job for `rows` rows of Dest.
 static inline __attribute__((always_inline)) pen_tensix_result begin(pen_tensix *tensix, pen_tensix_thread *thread,
                                                                      unsigned dst, unsigned rows) {
@@ -36,12 +48,8 @@ static inline __attribute__((always_inline)) pen_tensix_result begin(pen_tensix 
         PEN_TENSIX_TRY(find_mode(tensix, thread, job));
         unit->mode_key = key;
     }
-    const pen_rwcs *rwc = &thread->rwc.now;
-    job->a_row = rwc->src_a & -PEN_BLOCK_ROWS;
-    job->b_row = rwc->src_b & -PEN_BLOCK_ROWS;
-    job->dest_row = pen_tensix_dest_row(thread, dst) & -rows;
+    pen_matrix_aim(job, place(thread->rwc.now, find_base(thread), dst, rows));
     job->rows = rows;
-    job->phase = (rwc->fidelity + pen_config_get(thread->settings, PEN_THD_FIDELITY_BASE)) % 4;
     return PEN_TENSIX_DONE;
 }
 
@@ -57,7 +65,7 @@ static inline __attribute__((always_inline)) pen_tensix_result multiply(pen_tens
                                                                         pen_MVMUL fields, unsigned rows) {
     PEN_TENSIX_TRY(begin(tensix, thread, fields.dst, rows));
     pen_matrix_unit *unit = &tensix->matrix;
-    const pen_matrix_job *job = &unit->job;
+    pen_matrix_job *job = &unit->job;
     if (fields.broadcast_row)
         return PEN_FAIL_UNSUPPORTED(tensix, "broadcasting a row of SrcB is not emulated");
     if (job->a_row % PEN_FACE_ROWS)
@@ -66,7 +74,8 @@ static inline __attribute__((always_inline)) pen_tensix_result multiply(pen_tens
         return PEN_FAIL_UNSUPPORTED(tensix, "multiplying with ALU_ACC_CTRL_Zero_Flag_disabled_src is not emulated");
     bool awkward = (uint16_t)(job->a->awkward >> job->a_row) || (uint8_t)(job->b->awkward >> job->b_row);
     if (job->mode.kind == PEN_LONG_EXPONENTS && !awkward)
-        unit->multiply->multiply(&tensix->dest, job, &unit->cache);
+        unit->multiply->multiply(&tensix->dest, job,
+                                 &(pen_product){{job->a_row, job->b_row, job->dest_row, job->phase}}, 1, &unit->cache);
     else
         pen_multiply_plain(&tensix->dest, job);
     return finish(tensix, thread, fields.addr_mod, fields.flip);
@@ -74,6 +83,30 @@ static inline __attribute__((always_inline)) pen_tensix_result multiply(pen_tens
 
 static pen_tensix_result mvmul(pen_tensix *tensix, pen_tensix_thread *thread, uint32_t instruction) {
     return multiply(tensix, thread, pen_decode_MVMUL(instruction), PEN_BLOCK_ROWS);
+}
+
+bool pen_matrix_multiply_run(pen_tensix *tensix, pen_tensix_thread *thread, const uint32_t *instructions,
+                             unsigned count) {
+    pen_matrix_unit *unit = &tensix->matrix;
+    pen_matrix_job *job = &unit->job;
+    if (tensix->handlers[PEN_OP_MVMUL] != mvmul || !pen_tensix_has_data(tensix) ||
+        begin(tensix, thread, 0, PEN_BLOCK_ROWS) != PEN_TENSIX_DONE || job->mode.kind != PEN_LONG_EXPONENTS ||
+        job->mode.keep_denormal_b || job->a->awkward || job->b->awkward)
+        return false;
+    pen_product products[PEN_RUN_PRODUCTS];
+    pen_rwc_state rwc = thread->rwc;
+    pen_rwcs base = find_base(thread);
+    for (unsigned i = 0; i < count; i++) {
+        pen_MVMUL fields = pen_decode_MVMUL(instructions[i]);
+        products[i] = place(rwc.now, base, fields.dst, PEN_BLOCK_ROWS);
+        if (fields.broadcast_row || products[i].src_a % PEN_FACE_ROWS)
+            return false;
+        pen_rwc_apply(&rwc, &thread->addr_mods[fields.addr_mod]);
+    }
+    unit->multiply->multiply(&tensix->dest, job, products, count, &unit->cache);
+    thread->rwc = rwc;
+    pen_tensix_flip(tensix, thread, pen_decode_MVMUL(instructions[count - 1]).flip);
+    return true;
 }
 
 static pen_tensix_result gapool(pen_tensix *tensix, pen_tensix_thread *thread, uint32_t instruction) {

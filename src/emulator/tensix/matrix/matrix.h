@@ -4,6 +4,7 @@
 #define PEN_EMULATOR_TENSIX_MATRIX_H
 
 #include "base/simd.h"
+#include "emulator/tensix/counters.h"
 #include "emulator/tensix/src.h"
 
 enum {
@@ -37,6 +38,16 @@ typedef struct {
     unsigned broadcast;
     bool accumulate;
 } pen_matrix_job;
+
+// What differs between the MVMULs of a run: the first rows and the phase.
+typedef pen_rwcs pen_product;
+
+static inline void pen_matrix_aim(pen_matrix_job *job, pen_product product) {
+    job->a_row = product.src_a;
+    job->b_row = product.src_b;
+    job->dest_row = product.dest;
+    job->phase = product.fidelity;
+}
 
 // How far below the product of the whole mantissas that of a phase's parts lies.
 static inline unsigned pen_phase_shift(unsigned phase) {
@@ -77,7 +88,9 @@ typedef struct {
 
 // All are for PEN_LONG_EXPONENTS.
 typedef struct {
-    void (*multiply)(pen_dest *dest, const pen_matrix_job *job, pen_multiply_cache *cache); // no awkward rows
+    // Does `job` with each product's rows and phase in turn. None has awkward rows.
+    void (*multiply)(pen_dest *dest, pen_matrix_job *job, const pen_product *products, size_t count,
+                     pen_multiply_cache *cache);
 } pen_multiply_routines;
 PEN_SIMD_DECLARE(pen_multiply_routines, pen_multiply);
 

@@ -191,7 +191,7 @@ __attribute__((noinline)) static void settle_rows(pen_dest *dest, const pen_matr
     }
 }
 
-static void multiply(pen_dest *dest, const pen_matrix_job *job, pen_multiply_cache *cache) {
+PEN_INLINE void multiply_block(pen_dest *dest, const pen_matrix_job *job, pen_multiply_cache *cache) {
     size_t pair = job->a_row / PEN_FACE_ROWS * PEN_SRC_BLOCKS + job->b_row / PEN_BLOCK_ROWS;
     unsigned live = prepare(cache, job, pair) & ((1U << job->rows) - 1);
     bool wide = job->mode.wide;
@@ -216,6 +216,15 @@ static void multiply(pen_dest *dest, const pen_matrix_job *job, pen_multiply_cac
             multiply_fours(cache, job, out, first, CHAINS);
         else if (four)
             multiply_row(cache, job, out, first + __builtin_ctz(four));
+    }
+}
+
+static void multiply(pen_dest *dest, pen_matrix_job *job, const pen_product *products, size_t count,
+                     pen_multiply_cache *cache) {
+    follow_banks(cache, job);
+    for (size_t i = 0; i < count; i++) {
+        pen_matrix_aim(job, products[i]);
+        multiply_block(dest, job, cache);
     }
 }
 

@@ -33,8 +33,8 @@ PEN_INLINE const float (*converted_face(pen_multiply_cache *cache, const pen_mat
     return face;
 }
 
-// Brings the cache up to date for a pair of a SrcA face and a SrcB block, and returns the block's live rows.
-PEN_INLINE unsigned prepare(pen_multiply_cache *cache, const pen_matrix_job *job, size_t pair) {
+// Forgets what came from a bank that has changed.
+PEN_INLINE void follow_banks(pen_multiply_cache *cache, const pen_matrix_job *job) {
     if (cache->b_version != job->b->version || cache->b_bits != job->mode.bits[PEN_SRCB]) {
         cache->b_version = job->b->version;
         cache->b_bits = job->mode.bits[PEN_SRCB];
@@ -47,6 +47,10 @@ PEN_INLINE unsigned prepare(pen_multiply_cache *cache, const pen_matrix_job *job
         cache->earlier_phases = cache->phases;
         cache->phases = 0;
     }
+}
+
+// Brings the cache up to date for a pair of a SrcA face and a SrcB block, and returns the block's live rows.
+PEN_INLINE unsigned prepare(pen_multiply_cache *cache, const pen_matrix_job *job, size_t pair) {
     cache->phases |= 1 << job->phase;
     if (!(cache->pairs_ready[job->phase / PEN_PHASE_LOW_B] >> pair & 1))
         PEN_SIMD_NAME(pen_prepare_pair)(cache, job, pair);
