@@ -120,7 +120,7 @@ def test_weights_go_up_once_and_again_when_they_change(uploads):
         uploads.clear()
         change()
         assert error(run(x), model(x)) < 1e-5 and error(run(x), model(x)) < 1e-5
-        assert uploads.count((8, 40)) == 1
+        assert uploads.count((40, 8)) == 1
     shared = model.weight.detach().numpy()
     for _ in range(3):
         np.negative(shared, out=shared)

@@ -1,9 +1,10 @@
 """PyTorch's models on the device: torch.compile(model, backend="penrose"). docs/torch.md is the manual.
 
 backend.py    takes a graph from Dynamo, and has AOTAutograd turn it into ATen ops
-executor.py   keeps a recorded program for each set of shapes, and runs it
+executor.py   keeps a plan for each set of shapes and weights
+plan.py       runs a plan's programs, and copies what goes in and comes out
 lowering.py   records a graph, with the ops of pointwise.py, movement.py, indexing.py, reductions.py, layers.py,
-              resizing.py and randomness.py
+              resizing.py, randomness.py and values.py
 weights.py    keeps weights and state on the device
 """
 

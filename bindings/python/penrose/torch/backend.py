@@ -9,7 +9,7 @@ import torch
 from torch._dynamo.backends.common import aot_autograd
 from torch._functorch.partitioners import min_cut_rematerialization_partition
 
-from . import indexing, layers, movement, pointwise, randomness, reductions, resizing  # noqa: F401 (they register their ops)
+from . import indexing, layers, movement, pointwise, randomness, reductions, resizing, values  # noqa: F401 (for their ops)
 from .decompositions import decompositions
 from .executor import Executor
 from .options import Options

@@ -1,5 +1,6 @@
 """Recording a graph of ATen ops as a program. The table of ops is filled by the modules beside this one."""
 
+import copy
 import math
 import operator
 from collections.abc import Callable, Sequence
@@ -42,6 +43,16 @@ def lowers(*targets: Any) -> Callable[[Lowering], Lowering]:
     return register
 
 
+# For the ops that need a value on the host: what gives that, as a tensor of one value or as a number.
+QUESTIONS: dict[Any, Callable[..., Any]] = {}
+
+
+def asks(target: Any, question: Callable[..., Any]) -> Callable[[Lowering], Lowering]:
+    """Registers a function that finds the answer to its question in the Recorder."""
+    QUESTIONS[target] = question
+    return lowers(target)
+
+
 def place(node: Node) -> str:
     """The op, and the user's line that it came from."""
     origin = node if node.stack_trace else next((user for user in node.users if user.stack_trace), node)
@@ -49,6 +60,8 @@ def place(node: Node) -> str:
     frames = [i for i, line in enumerate(lines) if line.startswith("File ")]
     outside = [i for i in frames if not lines[i].startswith(f'File "{torch.__path__[0]}/')] or frames
     name = f"the argument {node.target}" if node.op == "placeholder" else str(node.target)
+    if (original := node.meta.get("original_aten", node.target)) != node.target:
+        name += f", which is a part of {original}"
     return f"{name}, at " + ": ".join(lines[outside[-1] : outside[-1] + 2]).removeprefix("File ") if frames else name
 
 
@@ -57,9 +70,18 @@ def _is_op(node: Node) -> bool:
     return node.op == "call_function" and isinstance(node.target, torch._ops.OperatorBase)
 
 
+def views(node: Node) -> list[Node]:
+    """From the tensor that owns the node's storage to the node."""
+    op = node.args[0].target if node.target is operator.getitem else node.target
+    return [*views(node.args[0]), node] if getattr(op, "is_view", False) else [node]
+
+
 def check_graph(module: torch.fx.GraphModule, options: Options) -> None:
     """Refuses the ops and types that the backend lacks, before any weight is uploaded."""
-    for node in module.graph.nodes:
+    graphs = [part.graph for part in module.modules() if isinstance(part, torch.fx.GraphModule)]
+    for node in (node for graph in graphs for node in graph.nodes):
+        if node.target in QUESTIONS and node.graph is not module.graph:
+            raise Unsupported(f"Within a branch, Penrose lacks {place(node)}")
         if _is_op(node) and node.target not in LOWERINGS:
             raise Unsupported(f"Penrose lacks {place(node)}")
         for value in tree_leaves(node.meta.get("val")) if node.users and node.op != "output" else ():
@@ -108,34 +130,89 @@ class Recorder:
     """One pass over a graph, within Device.record."""
 
     node: Node  # the one being recorded
+    answer: Any = None  # to that one's question
 
     def __init__(self, module: torch.fx.GraphModule, device: Device, options: Options) -> None:
         self.module, self.device, self.options = module, device, options
+        self.remaining: list[Node] = list(module.graph.nodes)
         self.values: dict[Node, Any] = {}
-        self.frozen: set[Node] = set()  # the arguments that are frozen weights
+        self.stored: dict[Node, Tensor] = {}  # what is on the device already, perhaps in a flatter shape
+        self.frozen: set[Node] = set()  # those of them that are frozen weights
+        self._start()
+
+    def _start(self) -> None:
         self.bounds: dict[Tensor, float] = {}  # on the magnitudes of integers, where one is known
         self.failure: Tensor | None = None  # after a run: 0, or 1 + the index of a message
         self.messages: list[str] = []
         self.seed: Tensor | None = None  # if there are random numbers, each run writes this first
         self.draws = 0
 
-    def record(self) -> Sequence[Any]:
-        """Records every node, given the arguments in `values`. Returns the nodes of the results."""
-        for node in self.module.graph.nodes:
+    def record(self) -> Tensor | None:
+        """Records the nodes, given the arguments in `values`. Returns a question, if one stops it before the end."""
+        for position, node in enumerate(self.remaining):
             self.node = node
-            if node.op == "get_attr":
-                self.values[node] = self.constant(operator.attrgetter(node.target)(self.module))
-            elif node.op == "call_function":
-                try:
-                    self.values[node] = self._call(node)
-                except Error as error:
-                    error.args = (f"{error}\nin {place(node)}",)
-                    raise
-        results: Sequence[Any] = self.node.args[0]
+            if node.target in QUESTIONS and self.answer is None:
+                args, kwargs = self.resolve((node.args, node.kwargs))
+                question = QUESTIONS[node.target](self, *args, **kwargs)
+                if isinstance(question, Tensor):
+                    self.remaining = self.remaining[position:]
+                    return question
+                self.answer = question
+            self._record(node)
+            self.answer = None
+        return None
+
+    def paused(self) -> "Recorder":
+        """A copy that holds only the values that are still needed."""
+        needed = {source for node in self.remaining for source in node.all_input_nodes}
+        for node in self.module.graph.output_node().all_input_nodes:
+            needed |= {source for view in views(node) for source in (view, *view.all_input_nodes)}
+        for node in self.module.graph.find_nodes(op="call_function", target=aten.copy_.default):
+            needed |= set(node.args[1].all_input_nodes)
+        paused = copy.copy(self)
+        paused.values = {node: value for node, value in self.values.items() if node in needed}
+        paused._start()
+        return paused
+
+    def resumed(self, answer: Any) -> "Recorder":
+        resumed = copy.copy(self)
+        resumed.values, resumed.answer = dict(self.values), answer
+        resumed._start()
+        return resumed
+
+    def inline(self, module: torch.fx.GraphModule, operands: Sequence[Any]) -> Sequence[Any]:
+        """Records a graph that is an op's argument."""
+        outer = self.node
+        self.values |= zip(module.graph.find_nodes(op="placeholder"), operands, strict=True)
+        for self.node in module.graph.nodes:
+            self._record(self.node)
+        results: Sequence[Any] = self.resolve(self.node.args[0])
+        self.node = outer
         return results
 
+    def resolve(self, nodes: Any) -> Any:
+        return torch.fx.node.map_arg(nodes, self.values.__getitem__)
+
+    def _record(self, node: Node) -> None:
+        if node in self.stored:
+            stored, shape = self.stored[node], (self.values[node].shape if node.op == "placeholder" else None)
+            self.values[node] = stored if shape in (None, stored.shape) else layout.reshape(stored, shape)
+        elif node.op == "get_attr":
+            value = operator.attrgetter(node.target)(node.graph.owning_module)
+            self.values[node] = self.constant(value) if isinstance(value, torch.Tensor) else value
+        elif node.op == "placeholder" and not isinstance(self.values[node], torch.Tensor):
+            pass
+        elif node.op == "placeholder" or not all(source in self.values for source in node.all_input_nodes):
+            self.values.pop(node, None)  # only its stored forms are read
+        elif node.op == "call_function":
+            try:
+                self.values[node] = self._call(node)
+            except Error as error:
+                error.args = (f"{error}\nin {place(node)}",)
+                raise
+
     def _call(self, node: Node) -> Any:
-        args, kwargs = torch.fx.node.map_arg((node.args, node.kwargs), self.values.__getitem__)
+        args, kwargs = self.resolve((node.args, node.kwargs))
         if not _is_op(node):
             return node.target(*args, **kwargs)
         expected = node.meta.get("val")

@@ -10,7 +10,7 @@ import torch
 from .. import layout
 from .._structs import Strided
 from ..tensor import Tensor
-from .lowering import Recorder, apply, aten, lowers, physical_order, prims
+from .lowering import Recorder, apply, aten, lowers, physical_order, prims, views
 from .transfer import Unsupported
 
 
@@ -158,9 +158,7 @@ def _unfold(x: Tensor, dim: int, size: int, step: int) -> Tensor:
 @lowers(aten.as_strided.default)
 def _as_strided(r: Recorder, _: Tensor, shape: Sequence[int], strides: Sequence[int], offset: Any = None) -> Tensor:
     """The strides count in the storage, so this goes back to the tensor of which the argument is a view."""
-    offset, base = r.example(0).storage_offset() if offset is None else offset, r.node.args[0]
-    while getattr(base.target, "is_view", False):
-        base = base.args[0]
+    offset, base = r.example(0).storage_offset() if offset is None else offset, views(r.node)[0]
     example, x = base.meta["val"], r.values[base]
     order = physical_order(example)
     if isinstance(offset, int) and isinstance(example.storage_offset(), int):

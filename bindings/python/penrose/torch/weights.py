@@ -36,6 +36,7 @@ class Form(NamedTuple):
     device: Device
     format: str
     order: str
+    transposed: bool
     training: bool  # an optimizer will change it after every step
 
 
@@ -73,6 +74,7 @@ class _Watch:
 
     def __init__(self, storage: torch.UntypedStorage) -> None:
         self.copies: dict[object, Copy] = {}
+        self.generation = object()  # a new one after each write
         # PyTorch can mark only memory that it allocated, and checkpoints are usually mapped from their files.
         self.adopted = not storage.resizable() and _is_private_file_mapping(
             address(torch.empty(0, dtype=torch.uint8, device="cpu").set_(storage))
@@ -88,8 +90,9 @@ class _Watch:
     def mark(self, host: torch.Tensor, current: Copy | None = None) -> None:
         """Casts suspicion on every copy but `current`, and waits for the next write."""
         global epoch
+        self.generation = object()
         for copy in self.copies.values():
-            if copy is not current:
+            if copy is not current and not copy.suspect:
                 copy.suspect = True
                 epoch += 1
         storage = host.untyped_storage()
@@ -101,10 +104,19 @@ class _Watch:
 _watches: "weakref.WeakKeyDictionary[torch.UntypedStorage, _Watch]" = weakref.WeakKeyDictionary()
 
 
+def _watch(host: torch.Tensor) -> _Watch:
+    storage = host.untyped_storage()
+    return _watches.get(storage) or _watches.setdefault(storage, _Watch(storage))
+
+
+def stamp(host: torch.Tensor) -> object:
+    """Equals an earlier stamp only if that was of the same values, and they have not been written since."""
+    return (_watch(host).generation, host.storage_offset(), host.stride()) if is_untouched(host) else object()
+
+
 def find(host: torch.Tensor, form: Form, *, mutated: bool) -> Copy:
     """An up-to-date copy. If the graph writes it, it is `mutated`."""
-    storage = host.untyped_storage()
-    watch = _watches.get(storage) or _watches.setdefault(storage, _Watch(storage))
+    watch = _watch(host)
     copy = watch.copies.setdefault((form, host.dtype, host.storage_offset(), host.shape, host.stride()), Copy())
     if not is_untouched(host):
         watch.mark(host)
@@ -112,7 +124,7 @@ def find(host: torch.Tensor, form: Form, *, mutated: bool) -> Copy:
         copy.retire()
     if copy.tensor is not None and not copy.suspect:
         return copy
-    checksum = _checksum(host)
+    checksum, host = _checksum(host), host.mT if form.transposed else host
     if copy.tensor is not None and checksum != copy.checksum:
         copy.changes, copy.checksum = copy.changes + 1, None
         if copy.frozen:
@@ -129,10 +141,11 @@ def find(host: torch.Tensor, form: Form, *, mutated: bool) -> Copy:
     return copy
 
 
-def mirrored(host: torch.Tensor, copy: Copy) -> None:
-    """Notes that a program changed `copy`, and that `host` has been given the same change."""
-    copy.checksum = None
-    _watches[host.untyped_storage()].mark(host, copy)
+def mirrored(host: torch.Tensor, copy: Copy | None) -> None:
+    """Notes that `host` has been given the change that a program made to `copy`, or to an input of its own."""
+    if copy:
+        copy.checksum = None
+    _watch(host).mark(host, copy)
 
 
 def spoiled(copy: Copy) -> None:
