@@ -150,7 +150,7 @@ class Graph:
 
 
 class Plan:
-    """`copies` has the tensors that stay on the device, by the nodes that they stand for. `resident` are their arguments."""
+    """`resident` are the arguments that stay on the device, and `copies` their tensors there, by node."""
 
     def __init__(
         self,

@@ -1,4 +1,4 @@
-"""ATen's ops whose shapes or branches depend on values. The host reads one number, and a new program goes on from it."""
+"""ATen's ops whose shapes or branches depend on values. The host reads one number, and a new program follows."""
 
 from collections.abc import Sequence
 from typing import Any
