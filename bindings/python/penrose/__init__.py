@@ -3,6 +3,7 @@
 # ruff: noqa: F401
 # mypy: implicit-reexport
 
+import builtins
 from collections.abc import Callable
 
 from . import ops
@@ -82,8 +83,17 @@ from .shards import Operand, Piece, Plan
 from .tensor import Tensor
 
 
+def _star_names() -> list[str]:
+    """Of Python's built-in names, `import *` hides only these three."""
+    hidden = set(dir(builtins)) - {"max", "open", "sum"} | {"Callable"}
+    names = [name for name, value in globals().items() if callable(value)] + list(ops.function_codes())
+    return [name for name in names if name[0] != "_" and name not in hidden]
+
+
 def __getattr__(name: str) -> Callable[..., Tensor]:
-    """The element-wise functions are those of C's table."""
+    """The element-wise functions are those of C's table, which is read only when one is asked for."""
+    if name == "__all__":
+        return _star_names()  # type: ignore[return-value]
     return ops.function(name)
 
 

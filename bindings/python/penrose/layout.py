@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import operator
+import weakref
 from collections.abc import Iterable, Sequence
 from ctypes import c_double, c_int32, c_int64, c_size_t, c_void_p, sizeof
 from types import EllipsisType
@@ -23,6 +24,12 @@ def run(op: str, x: Tensor, *arguments: object, format: str | None = None) -> Te
     """Calls op(out, x, arguments...) with a new `out`."""
     source = pointer(x)
     return x.device.do(op, x.result(format), source, *arguments)
+
+
+def _view_of(x: Tensor, result: Tensor) -> Tensor:
+    """Notes the tensors whose memory NumPy would have shared with the result."""
+    result.sources = (weakref.ref(x), *(source for source in x.sources if source() is not None))
+    return result
 
 
 def integers(parts: Iterable[Any]) -> list[int]:
@@ -54,7 +61,7 @@ def copy(out: Tensor, x: Tensor) -> Tensor:
 
 def reshape(x: Tensor, shape: Sequence[int], *, format: str | None = None) -> Tensor:
     """One dimension may be -1."""
-    return run("pen_reshape", x, *array(c_int64, shape), format=format)
+    return _view_of(x, run("pen_reshape", x, *array(c_int64, shape), format=format))
 
 
 def broadcast_to(x: Tensor, shape: Sequence[int]) -> Tensor:
@@ -62,7 +69,7 @@ def broadcast_to(x: Tensor, shape: Sequence[int]) -> Tensor:
 
 
 def permute(x: Tensor, dims: Sequence[int], *, format: str | None = None) -> Tensor:
-    return run("pen_permute", x, *array(c_int32, dims), format=format)
+    return _view_of(x, run("pen_permute", x, *array(c_int32, dims), format=format))
 
 
 def transpose(x: Tensor, dim0: int = -2, dim1: int = -1, *, format: str | None = None) -> Tensor:
@@ -163,11 +170,13 @@ def _select(x: Tensor, index: Index | tuple[Index, ...]) -> Tensor:
 def select(x: Tensor, index: Index | tuple[Index, ...]) -> Tensor:
     """NumPy's indexing, by integers, slices and one array of integers. The result is a copy."""
     with x.device.steps():
-        return _select(reshape(x, x.shape), index)
+        return _view_of(x, _select(reshape(x, x.shape), index))
 
 
 def assign(x: Tensor, index: Index | tuple[Index, ...], values: Tensor | float) -> None:
     """x[index] = values, or where a bool tensor of its shape is true, a scalar."""
+    if any(source() is not None for source in x.sources):
+        raise Error("a slice or a reshape is a copy, so its source would not change: index that once, or use .copy()")
     with x.device.steps():
         source = values if isinstance(values, Handle) else x.device.tensor(values)
         if isinstance(index, Handle) and index.format == "bool" and index.shape == x.shape and not source.ndim:

@@ -41,6 +41,7 @@ class Tensor(Handle):
 
     __array_ufunc__ = None  # so that a NumPy scalar on the left of an operator defers to this class
     writer: "weakref.ref[Program] | None" = None  # the last program in which an op was recorded that writes it
+    sources: "tuple[weakref.ref[Tensor], ...]" = ()  # of a slice, a reshape or a permutation
 
     def __init__(
         self, device: "Device", shape: Sequence[int] | None, format: str | None, order: str, memory: str | None

@@ -76,3 +76,20 @@ def test_a_user_s_kernel(device, tmp_path):
         roll.launch(x, out, 1, buffers=[penrose.Buffer("fp32")], cores=(3, 2))
     roll.launch(x, out, 1, buffers=[penrose.Buffer("fp32", height=1)], cores=(3, 2))
     assert np.array_equal(out.numpy(), np.roll(values[0], 32))
+
+
+def test_an_assignment_through_a_slice_is_never_lost(device):
+    x = device.tensor(np.zeros((2, 3)))
+    for copy in (x[0], x.T[0], x.reshape(-1)):
+        with pytest.raises(penrose.Error, match="is a copy"):
+            copy[1] = 5
+    for own in (x[0].copy(), (x + 0)[0]):
+        own[1] = 5
+        assert own.tolist() == [0, 5, 0]
+
+
+def test_import_star_gives_the_functions_and_hides_few_built_ins():
+    names = {}
+    exec("from penrose import *", names)
+    assert names.keys() >= {"add", "relu", "matmul", "Tensor", "open", "sum", "max"}
+    assert not names.keys() & {"abs", "all", "any", "min", "pow", "round", "ops", "Callable"}
