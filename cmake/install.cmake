@@ -3,6 +3,9 @@ set(CMAKE_INSTALL_DOCDIR share/doc/penrose)
 include(GNUInstallDirs)
 include(CMakePackageConfigHelpers)
 
+# The end of the sonames. Raise it when a release changes a public struct or function, so that old binaries fail to load.
+set(PENROSE_ABI 1)
+
 set(PENROSE_PLUGIN_DIR ${CMAKE_INSTALL_LIBDIR}/penrose)
 file(RELATIVE_PATH PENROSE_BIN_TO_LIB ${CMAKE_INSTALL_PREFIX}/bin ${CMAKE_INSTALL_FULL_LIBDIR})
 
@@ -11,7 +14,7 @@ function(penrose_install_library target name)
   cmake_parse_arguments(ARG "" "REQUIRES" "" ${ARGN})
   set_target_properties(${target} PROPERTIES EXPORT_NAME ${name} INSTALL_RPATH $ORIGIN)
   if(NOT SKBUILD) # a wheel cannot hold links, and would have three copies
-    set_target_properties(${target} PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR})
+    set_target_properties(${target} PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION ${PENROSE_ABI})
   endif()
   # Programs include "hw/protocol.h" as their kernels do. That folder comes last, so its other names hide nothing.
   target_compile_options(${target} INTERFACE $<INSTALL_INTERFACE:-idirafter$<INSTALL_PREFIX>/include/penrose>)

@@ -82,7 +82,7 @@ def test_the_deb_is_complete(deb, tmp_path):
     )
     assert (deb.prefix / "share/man/man1/penrose.1.gz").exists()
     for name in ("penrose", "penrose_model"):
-        soname = f"lib{name}.so.{VERSION.split('.')[0]}"
+        soname = f"lib{name}.so.1"
         assert f"soname: [{soname}]" in deb.shell(f"readelf -d {deb.prefix}/lib/{soname}", tmp_path)
 
 
