@@ -18,14 +18,20 @@ PEN_INLINE void pen_sfpu_horner_start(pen_vreg sum, pen_vreg x, float leading, f
     pen_sfpu_mad(sum, pen_side(sum, 1), x, PEN_T2);
 }
 
+PEN_INLINE uint32_t pen_bf16_immediate(float value) {
+    if (PEN_ALL_FORMATS && (uint16_t)pen_float_bits(value))
+        pen_refuse("bf16 cannot hold this constant: load it with pen_sfpu_set");
+    return pen_float_bits(value) >> 16;
+}
+
 // x = x * factor and x = x + addend, for constants that bf16 holds.
 PEN_INLINE void pen_sfpu_mul_short(pen_vreg x, float factor) {
     PEN_FOR_SIDES (side, x)
-        PEN_PUSH(SFPMULI, .vd = pen_side(x, side), .imm16 = pen_float_bits(factor) >> 16);
+        PEN_PUSH(SFPMULI, .vd = pen_side(x, side), .imm16 = pen_bf16_immediate(factor));
 }
 PEN_INLINE void pen_sfpu_add_short(pen_vreg x, float addend) {
     PEN_FOR_SIDES (side, x)
-        PEN_PUSH(SFPADDI, .vd = pen_side(x, side), .imm16 = pen_float_bits(addend) >> 16);
+        PEN_PUSH(SFPADDI, .vd = pen_side(x, side), .imm16 = pen_bf16_immediate(addend));
 }
 
 PEN_INLINE void pen_sfpu_abs(pen_vreg to, pen_vreg from) {
@@ -68,6 +74,15 @@ PEN_INLINE void pen_sfpu_at_least(pen_vreg x, float least) {
 PEN_INLINE void pen_sfpu_at_most(pen_vreg x, float most) {
     pen_sfpu_set(pen_t1(x), most);
     pen_sfpu_order(x, pen_t1(x));
+}
+
+// Makes pen_t0(x) the largest finite number, unless x is NaN. Its product with zero is then 0, or NaN where x is.
+// Unlike pen_sfpu_keep_nan, this leaves a pen_sfpu_if in force. It overwrites pen_t1(x).
+PEN_INLINE void pen_sfpu_mark_nan(pen_vreg x) {
+    pen_vreg mark = pen_t0(x);
+    pen_sfpu_abs(mark, x);
+    pen_sfpu_at_least(mark, __builtin_inff());
+    PEN_SFPU_PUSH(SFPIADD, mark, mark, .imm12 = -1, .mod1 = PEN_SFPIADD_IMM | PEN_SFPIADD_CC_NONE);
 }
 
 // Raises x to `least`, and leaves it in pen_t0(x) too, there lowered to `most`. A positive NaN stays in x.
@@ -131,7 +146,8 @@ PEN_INLINE void pen_sfpu_power(pen_vreg x, pen_vreg bounded, pen_vreg scale, uin
     pen_sfpu_mad(x, pen_t1(x), pen_t0(x), addend);
 }
 
-// 2 to the power of x, which must be a result of arithmetic if it is NaN: 0 below -126.5, and infinite from 127.5.
+// 2 to the power of x, which must be a result of arithmetic if it is NaN. It underflows below -126.5, and overflows
+// from 127.5 on; pen_sfpu_exp reaches the largest fp32.
 PEN_INLINE void pen_sfpu_exp2(pen_vreg x) {
     pen_sfpu_clamp_exponent(x, -127, 128);
     pen_sfpu_power(x, pen_t0(x), PEN_ONE, 0, PEN_ZERO);
@@ -182,13 +198,15 @@ PEN_INLINE void pen_sfpu_invert(pen_vreg x, bool is_ordinary) {
     pen_sfpu_mad(x, x, estimate, estimate);
 }
 
-// Over the whole range: the significand is inverted apart from the exponent. NaN gives 0: see pen_sfpu_keep_nan.
+// Over the whole range: the significand is inverted apart from the exponent.
 PEN_INLINE void pen_sfpu_reciprocal(pen_vreg x) {
     PEN_FOR_SIDES (side, x) {
         pen_vreg one = pen_side(x, side), twice_inverse_power = PEN_T2;
         pen_sfpu_set(twice_inverse_power, __builtin_inff());
         PEN_PUSH(SFPNOT, .vd = PEN_T0, .vc = one);
         PEN_PUSH(SFPAND, .vd = twice_inverse_power, .vc = PEN_T0);
+        pen_sfpu_mark_nan(one);
+        pen_sfpu_mad(twice_inverse_power, PEN_T0, PEN_ZERO, twice_inverse_power);
         PEN_PUSH(SFPSETEXP, .vd = one, .vc = one, .mod1 = PEN_SFPSET_IMM, .imm8 = 128);
         pen_sfpu_invert(one, true);
         pen_sfpu_signed_mad(one, one, twice_inverse_power, PEN_ZERO, PEN_SFPMAD_NEGATE_VC);
@@ -234,10 +252,11 @@ PEN_INLINE void pen_sfpu_relu(pen_vreg x) {
     pen_sfpu_order(PEN_ZERO, x);
 }
 
-// NaN gives 0 or 1.
 PEN_INLINE void pen_sfpu_sigmoid(pen_vreg x) {
+    pen_sfpu_mark_nan(x);
     pen_sfpu_at_least(x, -PEN_EXP_BOUND);
     pen_sfpu_at_most(x, PEN_EXP_BOUND);
+    pen_sfpu_mad(x, pen_t0(x), PEN_ZERO, x);
     pen_sfpu_power(x, x, PEN_LOG2_E, PEN_SFPMAD_NEGATE_VB, PEN_ONE);
     pen_sfpu_invert(x, true);
 }

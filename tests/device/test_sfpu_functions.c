@@ -33,6 +33,8 @@ static void functions_agree_with_the_ops(void **state) {
         bool takes_all = function >= SFPU_RECIPROCAL;
         for (int i = 0; takes_all && i < 256; i++) // from 0 to infinity
             x.at[i] = i ? ldexpf(1.3f, i - 127) : 0;
+        x.at[256] = NAN, x.at[257] = -NAN, x.at[258] = INFINITY;
+        x.at[259] = function == SFPU_SIGMOID || takes_all ? -INFINITY : 0;
         values_upload(&x);
         RUN(pen_apply(program, by_op.tensor, x.tensor, function, &err) ||
             record(program, kernel, x.tensor, function, &err));

@@ -83,6 +83,5 @@ PEN_INLINE void row_merge(const pen_row_args *args, uint32_t part, pen_dst summa
     pen_sfpu_copy(factor, total);
     pen_sfpu_reciprocal(factor);
     pen_sfpu_mul(scale, scale, factor);
-    pen_sfpu_keep_nan(scale, total);
     pen_sfpu_load(PEN_V0, CENTRES);
 }
