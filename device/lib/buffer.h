@@ -46,8 +46,14 @@ PEN_INLINE void pen_cb_check(uint32_t cb) {
         pen_refuse("the host has not declared this buffer");
 }
 
-// The page `ahead` pages after that one. `ahead` is less than the buffer's pages.
+PEN_INLINE void pen_cb_check_ahead(uint32_t cb, uint32_t ahead) {
+    if (PEN_ALL_FORMATS && ahead >= PEN_SELF->cursors[cb].pages)
+        pen_refuse("the buffer has too few pages to look so far ahead");
+}
+
+// The page `ahead` pages after pen_cb_page's, without waiting. `ahead` is less than the buffer's pages.
 PEN_INLINE pen_tile pen_cb_page_ahead(uint32_t cb, uint32_t ahead) {
+    pen_cb_check_ahead(cb, ahead);
     const pen_cursor *cursor = &PEN_SELF->cursors[cb];
     uint32_t address = cursor->address + ahead * cursor->page_bytes;
     return (pen_tile){address < cursor->end ? address : address - (cursor->end - cursor->start), cursor->layout};
@@ -96,6 +102,7 @@ PEN_INLINE pen_tile pen_cb_wait(uint32_t cb) {
 // Waits for the page `ahead` pages after the next, without taking any. `ahead` is less than the buffer's pages.
 PEN_INLINE pen_tile pen_cb_peek(uint32_t cb, uint32_t ahead) {
     pen_cb_check(cb);
+    pen_cb_check_ahead(cb, ahead);
     if (PEN_IS_MOVER || PEN_IS_UNPACK) {
         PEN_WAIT_UNTIL(pen_cb_full_pages(cb) > ahead);
         pen_inject_delay();

@@ -60,6 +60,7 @@ PEN_FUNCTION void pen_sub_tiles(pen_dst dst, pen_tile a, pen_tile b, uint32_t br
 
 // In 1 to 4 fidelity passes, as for pen_matmul_init, with `a` as the right operand.
 PEN_FUNCTION void pen_mul_tiles(pen_dst dst, pen_tile a, pen_tile b, uint32_t broadcast, uint32_t passes) {
+    pen_check_passes(passes);
     pen_combine_tiles(PEN_INSN(ELWMUL, .broadcast = broadcast), dst, a, b, passes);
 }
 

@@ -62,8 +62,14 @@ PEN_INLINE void pen_matmul_record_row(void) {
     }
 }
 
+PEN_INLINE void pen_check_passes(uint32_t passes) {
+    if (PEN_ALL_FORMATS && (passes < 1 || passes > 4))
+        pen_refuse("the matrix unit makes 1 to 4 fidelity passes");
+}
+
 // Prepares for products whose left tiles have `rows` real rows, in `passes` fidelity passes, 1 to 4.
 PEN_FUNCTION void pen_matmul_init(uint32_t rows, uint32_t passes, bool transposed) {
+    pen_check_passes(passes);
     if (PEN_IS_UNPACK)
         pen_matmul_record_row();
     if (!PEN_IS_MATH)

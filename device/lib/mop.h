@@ -14,9 +14,11 @@ PEN_INLINE void pen_replay(uint32_t slot, uint32_t count) {
     PEN_PUSH(REPLAY, .index = slot, .count = count);
 }
 
+enum { PEN_MOP_MAX_COUNT = 1023 };
+
 // `outer` times: start, `inner` times the body, end. Instructions that are 0 are left out.
 typedef struct {
-    uint32_t outer, inner; // from 1 to 127; ttsim stops at 32 and 64
+    uint32_t outer, inner; // from 1 to 1,023; ttsim stops at 32 and 64
     uint32_t start, body[2], end[2];
     uint32_t last_of_round, last_of_all; // stand in for the body's last instruction, in other rounds and in the last
 } pen_mop_loops;
@@ -28,6 +30,8 @@ PEN_INLINE void pen_mop_set(uint32_t word, uint32_t instruction) {
 // Both kinds of set-up wait until earlier MOPs have been expanded.
 PEN_INLINE void pen_mop_set_loops(pen_mop_loops loops) {
     uint32_t last = loops.body[1] ? loops.body[1] : loops.body[0];
+    if (PEN_ALL_FORMATS && (loops.outer - 1 >= PEN_MOP_MAX_COUNT || loops.inner - 1 >= PEN_MOP_MAX_COUNT))
+        pen_refuse("a MOP's loops count from 1 to 1,023");
     pen_mop_sync();
     pen_mop_set(PEN_MOP_OUTER_COUNT, loops.outer);
     pen_mop_set(PEN_MOP_INNER_COUNT, loops.inner);
@@ -64,6 +68,8 @@ PEN_INLINE void pen_mop_set_choice(pen_mop_choice choice) {
 
 // `bits` is from 1 to 32.
 PEN_INLINE void pen_mop_run_choice(uint32_t mask, uint32_t bits) {
+    if (PEN_ALL_FORMATS && (bits < 1 || bits > 32))
+        pen_refuse("a MOP's mask has 1 to 32 bits");
     PEN_PUSH(MOP_CFG, .mask_hi = mask >> 16);
     PEN_PUSH(MOP, .type = PEN_MOP_MASKED, .mask_lo = mask, .count1 = bits - 1);
 }

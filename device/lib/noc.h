@@ -101,6 +101,8 @@ PEN_INLINE void pen_wait_reads(void) {
 // Reads from now on carry a tag, by which they can be waited for while later ones go on: 1 to 15, each with at most 255
 // bursts under way. A kernel ends with the tag at 0, whose count multicasts leave wrong (ISA: NoC/Counters).
 PEN_INLINE void pen_tag_reads(uint32_t tag) {
+    if (PEN_ALL_FORMATS && tag > 15)
+        pen_refuse("a read's tag is at most 15");
     pen_await_initiator(PEN_FOR_READS);
     PEN_INITIATOR(PEN_FOR_READS, PACKET_TAG) = PEN_NOC_TAG_ID(tag);
 }

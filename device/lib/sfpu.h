@@ -176,6 +176,8 @@ PEN_INLINE void pen_sfpu_round_bf16(pen_vreg x) {
 
 // Until pen_sfpu_end_if, only lanes whose integer in `index` is at least `limit` take part. |limit| < 2048.
 PEN_INLINE void pen_sfpu_if_at_least(pen_vreg index, int32_t limit, pen_vreg temporary) {
+    if (PEN_ALL_FORMATS && (limit <= -2048 || limit >= 2048))
+        pen_refuse("the limit must lie between -2,047 and 2,047");
     PEN_PUSH(SFPIADD, .vd = temporary, .vc = index, .imm12 = -limit, .mod1 = PEN_SFPIADD_IMM | PEN_SFPIADD_CC_INVERT);
 }
 

@@ -8,14 +8,19 @@
 
 typedef enum { PEN_ALONG_ROW, PEN_ALONG_COLUMN } pen_direction;
 
+PEN_INLINE void pen_check_place(const pen_tiles *tensor, uint32_t row, uint32_t col, uint32_t count,
+                                pen_direction direction) {
+    uint32_t down = pen_tiles_down_all(tensor), across = pen_tiles_across(tensor);
+    if (count && (row >= down || col >= across || count > (direction == PEN_ALONG_ROW ? across - col : down - row)))
+        pen_refuse("the tiles lie outside the tensor");
+}
+
 PEN_INLINE void pen_check_tiles(pen_tile first, const pen_tiles *tensor, uint32_t row, uint32_t col, uint32_t count,
                                 pen_direction direction) {
     if (first.layout != tensor->layout)
         pen_refuse(
             "the buffer and the tensor differ in format or tile height, which is 1 for plain rows and most vectors");
-    uint32_t down = pen_tiles_down_all(tensor), across = pen_tiles_across(tensor);
-    if (count && (row >= down || col >= across || count > (direction == PEN_ALONG_ROW ? across - col : down - row)))
-        pen_refuse("the tiles lie outside the tensor");
+    pen_check_place(tensor, row, col, count, direction);
 }
 
 // Tiles that lie together in DRAM go in one transfer.
@@ -84,8 +89,21 @@ PEN_INLINE pen_row_halves pen_find_row(pen_layout layout, uint32_t row) {
     return (pen_row_halves){left, left + face_rows * bytes, bytes};
 }
 
+PEN_INLINE void pen_check_rows(pen_layout to, uint32_t to_row, pen_layout from, uint32_t from_row) {
+    uint32_t format = PEN_LAYOUT_FORMAT(from);
+    if (PEN_LAYOUT_FORMAT(to) != format)
+        pen_refuse("a row cannot be copied between tiles of different formats");
+    if (format == PEN_DATA_BFP8 || format == PEN_DATA_BFP4 || format == PEN_DATA_BFP2 ||
+        (to | from) & PEN_LAYOUT_ONE_FACE)
+        pen_refuse("a row cannot be copied from a block float, or from a tile of one face");
+    if (to_row >= PEN_LAYOUT_HEIGHT(to) || from_row >= PEN_LAYOUT_HEIGHT(from))
+        pen_refuse("the row lies outside its tile");
+}
+
 // Copies one row of `count` tiles within L1. The two sides have one format, but may differ in height.
 PEN_FUNCTION void pen_copy_row(pen_tile to, uint32_t to_row, pen_tile from, uint32_t from_row, uint32_t count) {
+    if (PEN_ALL_FORMATS)
+        pen_check_rows(to.layout, to_row, from.layout, from_row);
     pen_row_halves out = pen_find_row(to.layout, to_row), in = pen_find_row(from.layout, from_row);
     for (; count; count--, to = pen_tile_at(to, 1), from = pen_tile_at(from, 1))
         for (uint32_t at = 0; at < in.bytes; at += PEN_L1_UNIT) {
@@ -108,6 +126,10 @@ PEN_FUNCTION void pen_copy_row(pen_tile to, uint32_t to_row, pen_tile from, uint
 // Writes one row of `count` tiles into row `to_row` of the tensor's tiles from (row, col) on.
 PEN_FUNCTION void pen_write_row(const pen_tiles *tensor, uint32_t row, uint32_t col, uint32_t to_row, pen_tile from,
                                 uint32_t from_row, uint32_t count) {
+    if (PEN_ALL_FORMATS) {
+        pen_check_place(tensor, row, col, count, PEN_ALONG_ROW);
+        pen_check_rows(tensor->layout, to_row, from.layout, from_row);
+    }
     pen_row_halves out = pen_find_row(tensor->layout, to_row), in = pen_find_row(from.layout, from_row);
     for (; count; count--, col++, from = pen_tile_at(from, 1)) {
         pen_place place = pen_tiles_locate(tensor, PEN_SELF->banks, row, col);

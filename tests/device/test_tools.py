@@ -91,6 +91,13 @@ def test_a_delay_slows_its_thread(checkout):
         ),
         ("pen_cb_reserve(CB_A)", "(pen_tile){0}", "1 for plain rows and most vectors (k.c:8, in pen_read_tiles"),
         ("pen_dst_commit();", "pen_noc_read(0, 0, 0, 64);", "only the reader and the writer can use the NoC (k.c:"),
+        ("pen_wait_sent();", "pen_write_row(&args->sum, 9, 0, 0, pen_cb_wait(CB_SUM), 0, 1);", "outside the tensor"),
+        ("pen_wait_sent();", "pen_write_row(&args->sum, 0, 0, 32, pen_cb_wait(CB_SUM), 0, 1);", "outside its tile"),
+        ("pen_cb_wait(CB_SUM)", "pen_cb_peek(CB_SUM, 2)", "too few pages to look so far ahead (k.c:33"),
+        ("pen_wait_reads();", "pen_tag_reads(16);", "a read's tag is at most 15 (k.c:10"),
+        ("pen_dst_commit();", "pen_mop_set_loops((pen_mop_loops){1, 1024});", "count from 1 to 1,023 (k.c:"),
+        ("pen_dst_commit();", "pen_matmul_init(32, 5, false);", "1 to 4 fidelity passes (k.c:"),
+        ("pen_dst_commit();", "if (PEN_IS_MATH) pen_sfpu_mul_short(PEN_V0, 1.1f);", "bf16 cannot hold this constant"),
     ],
 )
 def test_kernel_and_host_cannot_disagree_silently(checkout, old, new, words):
