@@ -8,12 +8,36 @@
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <unistd.h>
 
 #include "base/arith.h"
 #include "base/error.h"
 
 enum { INTERRUPT = 3 };
+
+// A debugger can read and change all of L1, so it must be this user's or root's. The table of TCP sockets tells whose
+// the other end is.
+static bool is_trusted(int connection, const struct sockaddr_in *own) {
+    struct sockaddr_in peer = {0};
+    if (getpeername(connection, (struct sockaddr *)&peer, &(socklen_t){sizeof peer}) != 0)
+        return false;
+    FILE *table = fopen("/proc/net/tcp", "re");
+    if (!table)
+        return false;
+    char ends[32], line[256], user[16], inode[24];
+    snprintf(ends, sizeof ends, "%08X:%04X %08X:%04X", peer.sin_addr.s_addr, ntohs(peer.sin_port), own->sin_addr.s_addr,
+             ntohs(own->sin_port));
+    bool trusted = false;
+    while (!trusted && fgets(line, sizeof line, table)) {
+        const char *row = strstr(line, ends);
+        // A socket that has been closed has no inode, and may show as root's.
+        if (row && sscanf(row + strlen(ends), "%*s %*s %*s %*s %15s %*s %23s", user, inode) == 2 && *inode != '0')
+            trusted = *user == '0' || strtoul(user, NULL, 10) == geteuid();
+    }
+    fclose(table);
+    return trusted;
+}
 
 static pen_status accept_on(int listener, uint16_t port, int *accepted, pen_error *err) {
     const int on = 1;
@@ -29,6 +53,13 @@ static pen_status accept_on(int listener, uint16_t port, int *accepted, pen_erro
     *accepted = ready < 0 ? -1 : accept4(listener, NULL, NULL, SOCK_CLOEXEC);
     if (*accepted < 0)
         return pen_fail(err, PEN_ERR_IO, "waiting for GDB on 127.0.0.1:%u: %s", port, strerror(errno));
+    if (!is_trusted(*accepted, &address)) {
+        close(*accepted);
+        *accepted = -1;
+        return pen_fail(err, PEN_ERR_IO,
+                        "refused a connection to 127.0.0.1:%u, since /proc/net/tcp does not show it as this user's",
+                        port);
+    }
     setsockopt(*accepted, IPPROTO_TCP, TCP_NODELAY, &on, sizeof on);
     return PEN_OK;
 }

@@ -17,7 +17,7 @@ def host(tmp_path_factory):
     return build_host("add", tmp_path_factory.mktemp("host"))
 
 
-def debug(host, kernel, *commands, **settings):
+def debug(host, kernel, *commands, as_user=(), **settings):
     """Returns what GDB printed, and what the program did."""
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
@@ -26,7 +26,7 @@ def debug(host, kernel, *commands, **settings):
     output = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
     with subprocess.Popen([host, kernel], env=environment, **output) as program:
         try:
-            gdb = run("gdb-multiarch", "-q", "-nx", "-batch", *(f"--eval-command={line}" for line in script))
+            gdb = run(*as_user, "gdb-multiarch", "-q", "-nx", "-batch", *(f"--eval-command={line}" for line in script))
             return gdb.stdout, program.communicate(timeout=60)[0]
         finally:
             program.kill()
@@ -85,3 +85,9 @@ def test_a_port_in_use_is_an_error(host):
     with socket.create_server(("127.0.0.1", 0)) as taken:
         result = run(host, "add.elf", PENROSE_GDB=str(taken.getsockname()[1]))
     assert result.returncode == 1 and "cannot listen for GDB on 127.0.0.1" in result.stdout
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="only root can run a debugger as another user")
+def test_another_user_cannot_attach(host, tmp_path):
+    _, printed = debug(host, build_kernel("add", tmp_path), "continue", as_user=("setpriv", "--reuid=65534"))
+    assert "refused a connection" in printed
