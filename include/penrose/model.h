@@ -73,7 +73,7 @@ typedef pen_status pen_logits_sink(void *context, size_t first, size_t count, co
 PEN_API pen_status pen_model_score(pen_model *model, const uint32_t *tokens, size_t count, pen_logits_sink *sink,
                                    void *context, pen_error *err);
 
-// Forgets all but the first `position` tokens. A model with a recurrent state forgets them all: check its position.
+// Forgets all but the first `position` tokens. A model with a recurrent state runs those again when next fed.
 PEN_API void pen_model_rewind(pen_model *model, uint32_t position);
 
 // Whether the checkpoint names this token as the end of a text.

@@ -86,8 +86,23 @@ static pen_status settle_position(pen_model *model, size_t count, pen_status sta
     return status;
 }
 
+// After a rewind, builds a recurrent state again from the tokens that were kept.
+static pen_status restore_state(pen_model *model, pen_error *err) {
+    if (!model->state_is_ahead)
+        return PEN_OK;
+    uint32_t kept = model->info.position;
+    model->state_is_ahead = false;
+    model->info.position = 0;
+    pen_pass *pass;
+    for (size_t done = 0; done < kept; done += pass->rows)
+        PEN_TRY(run_pass(model, PEN_PASS_CACHE_ONLY, model->history.tokens, done, kept, (pen_sampler){0}, &pass, err));
+    model->info.position = kept;
+    return PEN_OK;
+}
+
 static pen_status feed_passes(pen_model *model, const uint32_t *tokens, size_t count, pen_sampler sampler,
                               uint32_t *next, pen_error *err) {
+    PEN_TRY(restore_state(model, err));
     uint32_t end = model->info.position + count;
     pen_history_put(&model->history, model->info.position, tokens, count);
     if (sampler.repetition_penalty != 1)
@@ -121,6 +136,7 @@ pen_status pen_model_logits(const pen_model *model, float *logits, pen_error *er
 
 static pen_status score_into(pen_model *model, const uint32_t *tokens, size_t count, pen_logits_sink *sink,
                              void *context, float *logits, pen_error *err) {
+    PEN_TRY(restore_state(model, err));
     pen_history_put(&model->history, model->info.position, tokens, count);
     pen_pass *pass;
     for (size_t done = 0; done < count; done += pass->rows) {
@@ -146,6 +162,8 @@ pen_status pen_model_score(pen_model *model, const uint32_t *tokens, size_t coun
 }
 
 void pen_model_rewind(pen_model *model, uint32_t position) {
-    if (position < model->info.position)
-        model->info.position = model->arch->recurrent ? 0 : position;
+    if (position >= model->info.position)
+        return;
+    model->info.position = position;
+    model->state_is_ahead = model->arch->recurrent;
 }

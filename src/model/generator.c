@@ -4,6 +4,7 @@
 
 #include "base/arith.h"
 #include "base/error.h"
+#include "model/model.h"
 #include "model/text/chat.h"
 #include "model/text/reply.h"
 
@@ -114,13 +115,14 @@ static pen_status make_draft(const pen_generator *generator, const pen_request *
     return check_room(generator, request, next->tokens.count, err);
 }
 
-// The model keeps the tokens that the new conversation starts with, but must be fed at least one. If it cannot go back
-// that far it starts over, and its position says so.
+// The model keeps the tokens that the new conversation starts with, but must be fed at least one. A recurrent model
+// would have to run those again, so it starts over, and they count as fed.
 static void keep_common_prefix(const pen_generator *generator, const pen_tokens *next) {
     size_t seen = PEN_MIN(pen_model_describe(generator->model)->position, generator->tokens.count), same = 0;
     while (same < seen && same + 1 < next->count && generator->tokens.ids[same] == next->ids[same])
         same++;
-    pen_model_rewind(generator->model, (uint32_t)same);
+    bool starts_over = generator->model->arch->recurrent && same < generator->model->info.position;
+    pen_model_rewind(generator->model, starts_over ? 0 : (uint32_t)same);
 }
 
 pen_status pen_generator_request(pen_generator *generator, const pen_request *request, pen_error *err) {

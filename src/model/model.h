@@ -71,6 +71,7 @@ struct pen_model {
     uint32_t angle_rows; // that have been filled in
     pen_tensor *logits, *next;
     bool has_logits;
+    bool state_is_ahead; // the recurrent state has seen tokens past the position
     pen_history history;
 
     pen_pass *decode, *prefill; // the recorded passes for one token, and for the last number of them

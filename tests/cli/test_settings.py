@@ -70,6 +70,29 @@ class Sampler(ctypes.Structure):
     _fields_ = [("others", ctypes.c_uint32 * 5), ("repetition_penalty", ctypes.c_float)]
 
 
+def test_a_recurrent_model_keeps_the_tokens_before_a_rewind(tmp_path):
+    config = CONFIGS["qwen3_5"]
+    path = write_checkpoint(tmp_path, config, weights_for(config))
+    c = ctypes.CDLL(str(PENROSE.parents[1] / "lib/libpenrose_model.so"))
+    device, model, token = ctypes.c_void_p(), ctypes.c_void_p(), ctypes.c_uint32()
+    assert c.pen_device_open(b"emu", ctypes.byref(device), None) == 0
+    assert c.pen_model_open(device, bytes(path), None, ctypes.byref(model), None) == 0
+
+    def feed(*ids):
+        new, logits = np.uint32(ids), np.empty(config["vocab_size"], np.float32)
+        assert c.pen_model_feed(model, new.ctypes, ctypes.c_size_t(len(new)), None, ctypes.byref(token), None) == 0
+        assert c.pen_model_logits(model, logits.ctypes, None) == 0
+        return logits.tolist()
+
+    feed(1, 2, 3)
+    expected = feed(4)
+    assert feed(4) != expected
+    c.pen_model_rewind(model, 3)
+    assert feed(4) == expected
+    c.pen_model_close(model)
+    c.pen_device_close(device)
+
+
 @pytest.mark.parametrize("window", [None, 3])
 def test_the_penalty_follows_rewinds(window, tmp_path):
     """Through the C API, with a vocabulary whose set of seen tokens has several tiles."""
