@@ -8,7 +8,7 @@
 
 // What device/lib/debug.h sends.
 typedef enum {
-    PEN_EVENT_PRINT, // pen_printf: `text` is the result, cut at 1,023 bytes
+    PEN_EVENT_PRINT, // pen_printf: `text` is the result; past 1,022 bytes it is cut, and ends in three dots
     PEN_EVENT_MARK,  // pen_mark: `text` is the name, with `value`
     PEN_EVENT_DUMP,  // pen_dump: `bytes` of `data` from the address `value`; a long dump comes in pieces
     PEN_EVENT_BEGIN, // a zone, or under pen_program_time a whole kernel, with its name

@@ -111,6 +111,7 @@ pen_text pen_format_text(const char *format, pen_arguments *arguments) {
     }
     fputs(format, to);
     fclose(to);
-    result.text[sizeof result.text - 1] = '\0';
+    if (result.text[sizeof result.text - 2])
+        memcpy(result.text + sizeof result.text - sizeof "...", "...", sizeof "...");
     return result;
 }

@@ -180,6 +180,7 @@ static void bad_formats_are_copied_as_they_stand(void **state) {
                             formats[i]);
     pen_text wide = pen_format_text("%99999999999d", &(pen_arguments){(uint32_t[]){1}, 1, 0, no_string});
     assert_int_equal(strlen(wide.text), PEN_TEXT_BYTES - 1);
+    assert_string_equal(wide.text + PEN_TEXT_BYTES - sizeof "...", "...");
 }
 
 int main(void) {
