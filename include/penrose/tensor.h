@@ -63,7 +63,7 @@ PEN_API const pen_tensor_spec *pen_tensor_describe(const pen_tensor *tensor);
 PEN_API pen_status pen_tensor_write(pen_tensor *tensor, const pen_matrix *matrix, pen_error *err);
 PEN_API pen_status pen_tensor_read(const pen_tensor *tensor, const pen_matrix *matrix, pen_error *err);
 
-// Writes part of a tensor that is one matrix. It starts at a tile's corner, and its last tiles are filled with zeros.
+// Writes part of a tensor that is one matrix. The part is whole tiles, except where it ends at the tensor's edge.
 PEN_API pen_status pen_tensor_write_at(pen_tensor *tensor, size_t row, size_t col, const pen_matrix *matrix,
                                        pen_error *err);
 

@@ -242,6 +242,12 @@ pen_status pen_tensor_write_at(pen_tensor *tensor, size_t row, size_t col, const
         return pen_fail(err, PEN_ERR_RANGE,
                         "%zux%zu values at (%zu, %zu) do not lie at a tile's corner within a %s matrix", matrix->rows,
                         matrix->cols, row, col, pen_tensor_shape_text(tensor).text);
+    if ((matrix->rows % height && row + matrix->rows < tiles->rows) ||
+        (matrix->cols % PEN_TILE && col + matrix->cols < tiles->cols))
+        return pen_fail(
+            err, PEN_ERR_RANGE,
+            "%zux%zu values at (%zu, %zu) of a %s matrix end inside a tile, whose other values would be lost",
+            matrix->rows, matrix->cols, row, col, pen_tensor_shape_text(tensor).text);
     return move(tensor, WRITE, row / height, col / PEN_TILE, matrix, 1, err);
 }
 

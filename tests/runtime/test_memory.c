@@ -63,6 +63,23 @@ static void ready_strips_are_copied_as_they_are(void **state) {
     pen_tensor_free(tensor);
 }
 
+static void a_part_never_overwrites_its_neighbours(void **state) {
+    (void)state;
+    enum { ROWS = 40, COLS = 70 };
+    float old = 1, new = 2, read[ROWS][COLS];
+    pen_tensor *tensor;
+    EXPECT_OK(pen_tensor_create(test_device, &(pen_tensor_spec){PEN_SHAPE(ROWS, COLS), PEN_FP32}, &tensor, &err));
+    EXPECT_OK(pen_tensor_write(tensor, &(pen_matrix){&old, PEN_FP32, ROWS, COLS}, &err));
+    EXPECT_ERROR(pen_tensor_write_at(tensor, 0, 0, &(pen_matrix){&new, PEN_FP32, 31, 32}, &err), PEN_ERR_RANGE, "lost");
+    EXPECT_ERROR(pen_tensor_write_at(tensor, 0, 0, &(pen_matrix){&new, PEN_FP32, 32, 69}, &err), PEN_ERR_RANGE, "lost");
+    EXPECT_OK(pen_tensor_write_at(tensor, 32, 32, &(pen_matrix){&new, PEN_FP32, ROWS - 32, COLS - 32}, &err));
+    EXPECT_OK(pen_tensor_read(tensor, &(pen_matrix){read, PEN_FP32, ROWS, COLS, COLS, 1}, &err));
+    for (int row = 0; row < ROWS; row++)
+        for (int col = 0; col < COLS; col++)
+            assert_true(read[row][col] == (row >= 32 && col >= 32 ? new : old));
+    pen_tensor_free(tensor);
+}
+
 static void a_view_shares_and_keeps_its_memory(void **state) {
     (void)state;
     uint64_t free_bytes = pen_device_free_bytes(test_device), seed = 1;
@@ -141,13 +158,10 @@ static int close_device(void **state) {
 
 int main(void) {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(ranges_never_overlap_and_all_come_back),
-        cmocka_unit_test(values_come_back_in_every_order),
-        cmocka_unit_test(a_view_shares_and_keeps_its_memory),
-        cmocka_unit_test(impossible_tensors_are_refused),
-        cmocka_unit_test(a_tensor_may_outlive_its_device),
-        cmocka_unit_test(ready_strips_are_copied_as_they_are),
-        cmocka_unit_test(l1_fills_up_and_empties),
+        cmocka_unit_test(ranges_never_overlap_and_all_come_back), cmocka_unit_test(values_come_back_in_every_order),
+        cmocka_unit_test(a_view_shares_and_keeps_its_memory),     cmocka_unit_test(impossible_tensors_are_refused),
+        cmocka_unit_test(a_tensor_may_outlive_its_device),        cmocka_unit_test(ready_strips_are_copied_as_they_are),
+        cmocka_unit_test(a_part_never_overwrites_its_neighbours), cmocka_unit_test(l1_fills_up_and_empties),
     };
     return cmocka_run_group_tests(tests, open_device, close_device);
 }
