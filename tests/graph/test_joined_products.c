@@ -1,7 +1,7 @@
 // Products of one left operand become one step, and give the bytes that they give one by one.
 #include "tests/graph/builder.h"
 
-typedef enum { BY_COLUMNS, BY_ROWS, TRANSPOSED, UNLIKE, HUGE_VALUES } weights;
+typedef enum { BY_COLUMNS, BY_ROWS, TRANSPOSED, UNLIKE, HUGE_VALUES, COMPUTED } weights;
 
 typedef struct {
     weights kind;
@@ -23,6 +23,7 @@ static void record(void) {
         pen_tensor *weight = input_of(spec, kind == HUGE_VALUES && i ? 1e20f : 0.1f);
         pen_matmul_options options = {playing->has_bias ? INPUT(1, widths[i]) : NULL, .cores = playing->cores};
         weight = kind == TRANSPOSED ? OP(pen_transpose, weight) : weight;
+        weight = kind == COMPUTED ? OP(pen_softmax, weight) : weight;
         keep(OP(pen_reduce, OP(pen_matmul, x, weight, &options), PEN_SUM));
     }
 }
@@ -49,6 +50,7 @@ int main(void) {
         SCENARIO(four_take_two_steps, BY_ROWS, 4, 0, false, 2),
         SCENARIO(weights_in_other_orders_stay_apart, UNLIKE, 2, 0, true, 2),
         SCENARIO(so_does_a_huge_weight, HUGE_VALUES, 2, 0, true, 2),
+        SCENARIO(and_one_that_is_computed_in_between, COMPUTED, 2, 0, false, 4),
     };
     return WITNESS_RUN("tests/graph/digests/joined_products.txt", tests);
 }

@@ -39,24 +39,33 @@ static bool are_alike(const pen_node *a, const pen_node *b) {
            memcmp(&a->matmul.epilogue, &b->matmul.epilogue, sizeof a->matmul.epilogue) == 0;
 }
 
+// Whether the tensor holds before `first` what the later `reader` finds in it.
+static bool is_ready(const pen_graph *graph, const pen_tensor *tensor, const pen_instruction *first,
+                     const pen_instruction *reader) {
+    for (const pen_instruction *at = first; at != reader; at = at->next)
+        if (at == pen_facts_of(graph, tensor)->producer)
+            return false;
+    return pen_graph_is_unwritten(graph, tensor, first, reader);
+}
+
 // The node that prepares a weight from tensors that stay as they are between the two, as its transpose does; or NULL.
 static pen_instruction *movable_producer(const pen_graph *graph, const pen_tensor *weight, const pen_instruction *first,
                                          const pen_instruction *reader) {
     pen_instruction *view = pen_graph_sole_producer(graph, weight, PEN_NODE_view);
-    return view && pen_graph_is_unwritten(graph, view->node.in[0], first, reader) ? view : NULL;
+    return view && is_ready(graph, view->node.in[0], first, reader) ? view : NULL;
 }
 
 // Whether `first` would find in the later product's inputs what that finds, once their producers have moved.
 static bool can_hoist(const pen_graph *graph, const pen_instruction *first, const pen_instruction *later) {
     PEN_FOR_INPUTS (slot, &later->node)
-        if (!pen_graph_is_unwritten(graph, *slot, first, later) && !movable_producer(graph, *slot, first, later))
+        if (!is_ready(graph, *slot, first, later) && !movable_producer(graph, *slot, first, later))
             return false;
     return true;
 }
 
 static void hoist_producers(pen_graph *graph, pen_instruction *first, const pen_instruction *later) {
     PEN_FOR_INPUTS (slot, &later->node) {
-        if (pen_graph_is_unwritten(graph, *slot, first, later))
+        if (is_ready(graph, *slot, first, later))
             continue;
         pen_instruction *view = movable_producer(graph, *slot, first, later);
         view->previous->next = view->next;
