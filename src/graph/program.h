@@ -13,6 +13,7 @@ typedef struct {
     const pen_tensor *tensor;
     bool writes;    // an op does, or a caller's kernel may
     bool ops_write; // an op does
+    bool replaces;  // it writes all of it, and reads none
     pen_padding_need needs;
     pen_padding_state leaves;
     pen_tensor *converted; // all of an int32 storage that the caller's kernels see in sign and magnitude
@@ -43,6 +44,9 @@ pen_status pen_node_check(pen_device *device, const pen_node *node, pen_error *e
 // A node with an empty tensor is never added as it is.
 bool pen_node_has_empty_tensor(const pen_node *node);
 pen_status pen_program_append_empty(pen_program *program, const pen_node *node, pen_error *err);
+
+// Waits for a run whose outcome nobody will ask for. If it has failed, what it wrote counts as unwritten.
+void pen_program_abandon_run(pen_program *program);
 
 // Frees all that compiling made. No run may be under way.
 void pen_program_forget_steps(pen_program *program);

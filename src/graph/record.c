@@ -27,7 +27,7 @@ static void drop_nodes(pen_program *program, size_t kept) {
 }
 
 void pen_program_clear(pen_program *program) {
-    pen_program_wait(program, NULL);
+    pen_program_abandon_run(program);
     pen_program_forget_steps(program);
     drop_nodes(program, 0);
     while (program->bound.count)

@@ -21,7 +21,7 @@ static pen_status check_use(const pen_use *use, pen_error *err) {
         return pen_fail(err, PEN_ERR_ARGUMENT,
                         "a %s operand has no values yet: the program that computes it has not run",
                         PEN_SHAPE_OF(use->tensor));
-    return PEN_OK;
+    return use->replaces ? PEN_OK : pen_tensor_check_outcome(use->tensor, err);
 }
 
 static bool must_clear_padding(const pen_use *use) {
@@ -45,18 +45,29 @@ static pen_status prepare_tensors(const pen_program *program, pen_steps *clearin
     return PEN_OK;
 }
 
-// If the run has failed, a tensor that it writes may be left in any state.
-static void note_effects(const pen_program *program, bool has_failed) {
+static void note_effects(const pen_program *program) {
     for (const pen_use *use = program->uses.items; use < program->uses.items + program->uses.count; use++) {
         pen_storage *storage = use->tensor->storage;
-        if (has_failed) {
-            storage->padding_is_dirty |= use->writes && pen_tiles_have_padding(&storage->tiles);
-            continue;
-        }
         storage->last_run = program->device->runs;
         storage->defined |= use->writes;
+        storage->outcome = use->writes ? &program->run.outcome : storage->outcome;
         if (use->leaves != PEN_PADDING_AS_FOUND)
             storage->padding_is_dirty = use->leaves == PEN_PADDING_DIRTY;
+    }
+}
+
+// If the run has failed, a tensor that it writes may be left in any state.
+static void note_end(const pen_program *program, bool has_failed, bool is_reported) {
+    for (const pen_use *use = program->uses.items; use < program->uses.items + program->uses.count; use++) {
+        pen_storage *storage = use->tensor->storage;
+        storage->padding_is_dirty |= has_failed && use->writes && pen_tiles_have_padding(&storage->tiles);
+        if (storage->outcome != &program->run.outcome)
+            continue;
+        storage->outcome = NULL;
+        if (has_failed && !is_reported) {
+            storage->awaited = true;
+            storage->defined = false;
+        }
     }
 }
 
@@ -64,6 +75,7 @@ static pen_status submit(pen_program *program, const uint32_t *variables, size_t
                          pen_error *err) {
     PEN_TRY(pen_program_wait(program, err));
     PEN_TRY(pen_program_compile(program, err));
+    pen_device_finish(program->device); // an operand may depend on how that run ends
     pen_steps clearing;
     pen_steps_init(&clearing, program->device);
     pen_status status = prepare_tensors(program, &clearing, err);
@@ -75,20 +87,23 @@ static pen_status submit(pen_program *program, const uint32_t *variables, size_t
     PEN_TRY(pen_run_submit(&program->run, &program->steps, variables, variable_count, timed, err));
     program->submitted = true;
     program->device->runs++;
-    note_effects(program, false);
+    note_effects(program);
     return PEN_OK;
 }
 
-static pen_status wait_for(pen_program *program, uint64_t *cycles, pen_error *err) {
+static pen_status wait_for(pen_program *program, uint64_t *cycles, bool is_reported, pen_error *err) {
     if (!program->submitted)
         return PEN_OK;
     program->submitted = false;
     pen_status status = pen_run_wait(&program->run, cycles, err);
-    if (status != PEN_OK) {
-        note_effects(program, true);
+    note_end(program, status != PEN_OK, is_reported);
+    if (status != PEN_OK)
         pen_restore_bound_integers(program);
-    }
     return status;
+}
+
+void pen_program_abandon_run(pen_program *program) {
+    wait_for(program, NULL, false, NULL);
 }
 
 pen_status pen_program_submit(pen_program *program, const uint32_t *variables, size_t variable_count, pen_error *err) {
@@ -96,16 +111,16 @@ pen_status pen_program_submit(pen_program *program, const uint32_t *variables, s
 }
 
 pen_status pen_program_wait(pen_program *program, pen_error *err) {
-    return wait_for(program, NULL, err);
+    return wait_for(program, NULL, true, err);
 }
 
 pen_status pen_program_run(pen_program *program, const uint32_t *variables, size_t variable_count, pen_error *err) {
     PEN_TRY(submit(program, variables, variable_count, false, err));
-    return wait_for(program, NULL, err);
+    return wait_for(program, NULL, true, err);
 }
 
 pen_status pen_program_time(pen_program *program, const uint32_t *variables, size_t variable_count, uint64_t *cycles,
                             pen_error *err) {
     PEN_TRY(submit(program, variables, variable_count, true, err));
-    return wait_for(program, cycles, err);
+    return wait_for(program, cycles, true, err);
 }

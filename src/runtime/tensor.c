@@ -209,6 +209,14 @@ pen_status pen_tensor_create(pen_device *device, const pen_tensor_spec *spec, pe
     return status;
 }
 
+pen_status pen_tensor_check_outcome(const pen_tensor *tensor, pen_error *err) {
+    const pen_error *outcome = tensor->storage->outcome;
+    if (!outcome || outcome->status == PEN_OK)
+        return PEN_OK;
+    return pen_fail(err, outcome->status, "the run that writes a %s tensor has failed: %s",
+                    pen_tensor_shape_text(tensor).text, outcome->message);
+}
+
 pen_status pen_tensor_window(const pen_tensor *tensor, const pen_window *window, pen_tensor **view, pen_error *err) {
     pen_tensor made = *tensor;
     made.references = 1;

@@ -13,14 +13,15 @@ typedef struct {
     pen_heap *heap;    // NULL unless it owns `memory`: a compiled program places its own tensors
     pen_range memory;
 
-    bool kernels_may_write;  // some op or user's kernel has been recorded that does
-    bool awaited;            // a recorded op will give it its first values
-    bool defined;            // the host or a run has written it
-    bool frozen;             // it may not be written again
-    bool padding_is_dirty;   // the padding of its tiles may hold something other than zeros
-    pen_magnitude magnitude; // of what the host has written
-    uint64_t last_run;       // the device's `runs` when a run last used it
-    uint32_t slot;           // the compiler's scratch
+    bool kernels_may_write;   // some op or user's kernel has been recorded that does
+    bool awaited;             // a recorded op will give it its first values
+    bool defined;             // the host or a run has written it
+    bool frozen;              // it may not be written again
+    bool padding_is_dirty;    // the padding of its tiles may hold something other than zeros
+    pen_magnitude magnitude;  // of what the host has written
+    uint64_t last_run;        // the device's `runs` when a run last used it
+    const pen_error *outcome; // of the last run that wrote it, until the caller has waited for that
+    uint32_t slot;            // the compiler's scratch
 } pen_storage;
 
 struct pen_tensor {
@@ -51,6 +52,9 @@ void pen_tensor_place_at(pen_tensor *tensor, pen_memory memory, uint32_t address
 pen_status pen_tensor_place(const pen_tensor *tensor, pen_error *err);
 void pen_tensor_release_memory(pen_tensor *tensor);
 void pen_tensor_refresh(const pen_tensor *tensor);
+
+// Fails if the run that wrote the tensor has failed, and the caller has yet to be told. That run must have ended.
+pen_status pen_tensor_check_outcome(const pen_tensor *tensor, pen_error *err);
 
 // Whole tiles of a tensor, from a row and a column of tiles on, seen with another shape. Rows count through the batch.
 typedef struct {

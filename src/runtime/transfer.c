@@ -175,7 +175,9 @@ static pen_status prepare(const pen_tensor *tensor, movement how, pen_error *err
     PEN_TRY(pen_tensor_place(tensor, err));
     if (storage->last_run == device->runs)
         pen_device_finish(device);
-    storage->defined |= how != READ;
+    if (how == READ)
+        return pen_tensor_check_outcome(tensor, err);
+    storage->defined = true;
     storage->padding_is_dirty |= how == WRITE_READY && pen_tiles_have_padding(&storage->tiles);
     return PEN_OK;
 }
@@ -226,7 +228,10 @@ pen_status pen_tensor_write(pen_tensor *tensor, const pen_matrix *matrix, pen_er
     if (status != PEN_OK) // some of the old values may remain
         *magnitude = PEN_MAX(*magnitude, before);
     PEN_TRY(status);
-    tensor->storage->padding_is_dirty &= !pen_tensor_is_whole(tensor);
+    if (pen_tensor_is_whole(tensor)) {
+        tensor->storage->padding_is_dirty = false;
+        tensor->storage->outcome = NULL;
+    }
     return PEN_OK;
 }
 

@@ -152,6 +152,25 @@ static void the_host_works_between_submit_and_wait(void **state) {
     VALUES_FREE(&table, &row, &other);
 }
 
+static void a_failed_run_is_not_read_unawares(void **state) {
+    (void)state;
+    begin();
+    pen_tensor *row = INPUT(1, 1);
+    EXPECT_OK(pen_take_rows(graph.program, row, INPUT(1, 4, 1), (pen_number){9, PEN_VARIABLE(0)}, &err));
+    pen_program *reader;
+    EXPECT_OK(pen_program_create(test_device, &reader, &err));
+    EXPECT_OK(pen_softmax(reader, keep(result()), row, &err));
+    float value;
+    pen_matrix host = {&value, PEN_FP32, 1, 1, 1, 1};
+    EXPECT_OK(pen_program_submit(graph.program, NULL, 0, &err));
+    EXPECT_ERROR(pen_program_run(reader, NULL, 0, &err), PEN_ERR_DEVICE, "no row 9");
+    EXPECT_ERROR(pen_tensor_read(row, &host, &err), PEN_ERR_DEVICE, "no row 9");
+    pen_program_clear(graph.program);
+    EXPECT_ERROR(pen_tensor_read(row, &host, &err), PEN_ERR_ARGUMENT, "no values");
+    pen_program_free(reader);
+    graph_end();
+}
+
 static void empty_tensors_follow_numpy(void **state) {
     (void)state;
     begin();
@@ -182,6 +201,7 @@ int main(void) {
         cmocka_unit_test(large_values_stay_in_l1_while_there_is_room),
         cmocka_unit_test(results_exist_only_after_a_run),
         cmocka_unit_test(the_host_works_between_submit_and_wait),
+        cmocka_unit_test(a_failed_run_is_not_read_unawares),
         cmocka_unit_test(empty_tensors_follow_numpy),
     };
     return EMULATOR_RUN(tests);

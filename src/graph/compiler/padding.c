@@ -20,7 +20,8 @@ static bool start_uses(pen_graph *graph) {
         if (!PEN_ARRAY_GROW(&program->uses))
             return false;
         facts->scratch = program->uses.count;
-        program->uses.items[program->uses.count++] = (pen_use){facts->tensor, facts->is_written};
+        bool replaces = !facts->readers && !facts->is_bound && pen_tensor_is_whole(facts->tensor);
+        program->uses.items[program->uses.count++] = (pen_use){facts->tensor, facts->is_written, .replaces = replaces};
     }
     return true;
 }
