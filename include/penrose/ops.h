@@ -7,6 +7,7 @@
 #include "penrose/ops/attention.h"
 #include "penrose/ops/convolution.h"
 #include "penrose/ops/elementwise.h"
+#include "penrose/ops/experts.h"
 #include "penrose/ops/indexing.h"
 #include "penrose/ops/layout.h"
 #include "penrose/ops/matmul.h"

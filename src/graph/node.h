@@ -30,6 +30,8 @@ enum {
     OP(clear_padding,    nothing,        0)                   \
     OP(matmul,           product,        0)                   \
     OP(matvec,           nothing,        0)                   \
+    OP(group_by_expert,  nothing,        0)                   \
+    OP(grouped_matmul,   nothing,        0)                   \
     OP(convolution,      nothing,        0)                   \
     OP(check_range,      nothing,        0)                   \
     OP(unfold,           nothing,        0)                   \
@@ -94,6 +96,7 @@ typedef struct {
         pen_attention_attributes attention;
         pen_convolution_attributes convolution;
         pen_elementwise_attributes elementwise;
+        uint32_t choices_per_source; // of group_by_expert
         pen_launch_attributes launch;
         pen_layout_attributes layout;
         pen_matmul_attributes matmul;

@@ -12,7 +12,6 @@ extern const pen_image pen_image_matvec;
 _Static_assert(sizeof(pen_matvec_args) <= PEN_ARGUMENT_BYTES, "the arguments must fit a step");
 
 enum {
-    MOST_LEFT_BYTES = 128 << 10,
     WEIGHTS_PAGE_BYTES = 2 * PEN_NOC_BURST_BYTES,
     EARLY_BYTES = 128 << 10,
     CHUNK_VALUES = PEN_TILE * PEN_TILE, // see device/kernels/matvec/norm.h
@@ -40,7 +39,7 @@ static pen_status bind_left(pen_steps *steps, const pen_matvec_tensors *tensors,
     uint32_t length = left->tiles.cols;
     PEN_TRY(bind_row(steps, left, length, &args->left, err));
     pen_magnitude magnitude = options->normalizes ? PEN_MAGNITUDE_UNKNOWN : pen_steps_magnitude(steps, left);
-    if (length > MOST_LEFT_BYTES / sizeof(float) || (magnitude != PEN_MODERATE && magnitude != PEN_MAGNITUDE_UNKNOWN))
+    if (length > PEN_MATVEC_LONGEST_LEFT || (magnitude != PEN_MODERATE && magnitude != PEN_MAGNITUDE_UNKNOWN))
         return refuse("that left row", err);
     args->normalizes = options->normalizes;
     args->inverse_length = 1 / (float)length;
@@ -49,9 +48,17 @@ static pen_status bind_left(pen_steps *steps, const pen_matvec_tensors *tensors,
     return weight ? bind_row(steps, weight, length, &args->norm_weight, err) : PEN_OK;
 }
 
-static pen_status bind_weights(pen_steps *steps, const pen_tensor *weights, uint32_t depth, uint32_t cols,
+// Whether `length` values are one part of `part_length`, or with `is_split` one of whole tiles for each slot.
+static bool has_parts(uint32_t length, uint32_t part_length, bool is_split, uint32_t slots) {
+    return is_split ? part_length % PEN_TILE == 0 && length == (uint64_t)slots * part_length : length == part_length;
+}
+
+static pen_status bind_weights(pen_steps *steps, const pen_tensor *weights, const pen_matvec_args *args, uint32_t cols,
                                bool is_indexed, pen_tiles *tiles, pen_error *err) {
-    if ((weights->tiles.batches != 1 && !is_indexed) || weights->tiles.rows != depth || weights->tiles.cols != cols ||
+    pen_matvec_slots slots = args->slots;
+    if ((weights->tiles.batches != 1 && !is_indexed) ||
+        !has_parts(args->left.cols, weights->tiles.rows, slots.have_own_left, slots.count) ||
+        !has_parts(cols, weights->tiles.cols, slots.have_own_out, slots.count) ||
         PEN_OP_CHECK_FLOATS("matvec", NULL, weights) != PEN_OK || pen_steps_magnitude(steps, weights) != PEN_MODERATE)
         return refuse("those weights", err);
     return pen_steps_bind(steps, weights, tiles, err);
@@ -85,7 +92,7 @@ static pen_status bind_part(pen_steps *steps, const pen_matvec_tensors *tensors,
             args->rows_are_settled &= pen_steps_last_op_keeps(steps, operand);
             continue;
         }
-        PEN_TRY(bind_weights(steps, operand, args->left.cols, cols, tensors->indices, tiles, err));
+        PEN_TRY(bind_weights(steps, operand, args, cols, tensors->indices, tiles, err));
         pen_fidelity fidelity = pen_matmul_fidelity(left_format(tensors, options), operand->spec.format,
                                                     &(pen_matmul_options){.fidelity = options->fidelity});
         if (fidelity == PEN_FIDELITY_IEEE)
@@ -136,12 +143,13 @@ static pen_rect choose_cores(const pen_steps *steps, uint32_t bank_columns) {
 // filled during the step before, so that the banks also have work while the cores wait for the left row.
 static pen_buffer plan_weights(pen_matvec_args *args, uint32_t core_columns) {
     pen_layout largest = 0;
-    uint32_t depth = pen_tiles_across(&args->left), matrices = 0;
+    pen_matvec_slots slots = args->slots;
+    uint32_t depth = pen_tiles_across(&args->left) / (slots.have_own_left ? slots.count : 1), matrices = 0;
     for (uint32_t i = 0; i < PEN_MATVEC_TENSORS; i++)
         if (args->passes[i]) {
             largest = PEN_LAYOUT_BYTES(args->tensors[i].layout) > PEN_LAYOUT_BYTES(largest) ? args->tensors[i].layout
                                                                                             : largest;
-            matrices += i <= args->operands;
+            matrices += i > args->operands ? 0 : slots.have_own_out ? 1 : slots.count;
         }
     uint32_t tile_bytes = PEN_MAX(PEN_LAYOUT_BYTES(largest), 1);
     uint32_t most = WEIGHTS_PAGE_BYTES / tile_bytes;
@@ -159,6 +167,8 @@ static void plan_rows(const pen_matvec_tensors *tensors, const pen_matvec_option
     buffers[PEN_MATVEC_LEFT] = (pen_buffer){pen_layout_of(format, 1), chunks * PEN_TILE, 1};
     buffers[PEN_MATVEC_ROWS] = (pen_buffer){slot, PEN_MATVEC_OPERANDS, 2};
     buffers[PEN_MATVEC_OUT] = (pen_buffer){slot, 1, 2};
+    if (tensors->indices)
+        buffers[PEN_MATVEC_INDICES] = pen_op_scratch(PEN_TILE * sizeof(uint32_t));
     if (!options->normalizes)
         return;
     buffers[PEN_MATVEC_UNNORMED] = (pen_buffer){pen_layout_of(tensors->left->spec.format, PEN_TILE), chunks, 1};
@@ -175,12 +185,14 @@ pen_status pen_lower_matvec(pen_steps *steps, const pen_matvec_tensors *tensors,
     if (tensors->out_count > PEN_MATVEC_PARTS || operands > PEN_MATVEC_OPERANDS || used > PEN_MATVEC_TENSORS)
         return refuse("so many tensors", err);
     pen_matvec_args args = {.parts = tensors->out_count, .operands = operands, .rows_are_settled = true};
+    args.slots = options->slots.count ? options->slots : (pen_matvec_slots){1};
     PEN_TRY(bind_left(steps, tensors, options, &args, err));
     for (uint32_t part = 0; part < args.parts; part++)
         PEN_TRY(bind_part(steps, tensors, options, part, &args, err));
     if (tensors->indices) {
         args.indices = used - 1;
         args.index_number = options->index_number;
+        args.indices_are_settled = pen_steps_last_op_keeps(steps, tensors->indices);
         args.index_wraps = tensors->indices->spec.format == PEN_INT32;
         PEN_TRY(pen_steps_bind(steps, tensors->indices, &args.tensors[args.indices], err));
     }

@@ -1,8 +1,8 @@
 // Which columns of tiles a core of the matrix-vector kernel computes.
 //
 // A column of weights lies in one bank, and the columns take the banks in turn. The step has one column of cores for
-// each bank, so that no two banks' streams share a link. These cores take turns at their bank's columns, through all the
-// parts.
+// each bank, so that no two banks' streams share a link. These cores take turns at their bank's columns, through all
+// the parts.
 #ifndef PEN_KERNELS_MATVEC_COLUMNS_H
 #define PEN_KERNELS_MATVEC_COLUMNS_H
 
@@ -44,6 +44,24 @@ PEN_INLINE void next_column(const pen_matvec_args *args, column *c) {
 
 // `i` runs over the indices of the column's operands among the tensors.
 #define FOR_OPERANDS(i, args, c) for (uint32_t i = (c).out + 1, i##_end = i + (args)->operands; i < i##_end; i++)
+
+// The slots whose products make up a column of the output, and the column of their matrices.
+typedef struct {
+    uint32_t first, end, col;
+} slot_range;
+
+PEN_INLINE slot_range slots_of(const pen_matvec_args *args, const column *c, const pen_tiles *weights) {
+    if (!args->slots.have_own_out)
+        return (slot_range){0, args->slots.count, c->col};
+    uint32_t across = pen_tiles_across(weights), slot = c->col / across;
+    return (slot_range){slot, slot + 1, c->col - slot * across};
+}
+
+// The tiles of the left row that one slot multiplies.
+PEN_INLINE uint32_t slot_depth(const pen_matvec_args *args) {
+    uint32_t tiles = pen_tiles_across(&args->left);
+    return args->slots.have_own_left ? tiles / args->slots.count : tiles;
+}
 
 // Where a page of PEN_MATVEC_ROWS has the tile of operand `i`.
 PEN_INLINE pen_tile row_slot(const pen_matvec_args *args, const column *c, pen_tile page, uint32_t i) {

@@ -38,18 +38,14 @@ PEN_OUTLINE void finish_setup(const pen_matvec_args *args, bool has_routine, boo
         pen_cb_push(PEN_MATVEC_ROUTINE);
 }
 
-// The index passes through the weights' buffer, which is still empty.
-PEN_OUTLINE uint32_t fetch_index(const pen_matvec_args *args) {
-    index_reader reader = start_indices(&args->tensors[args->indices], PEN_MATVEC_WEIGHTS);
-    pen_await_turn();
-    return read_index(&reader, args->index_number);
-}
-
-// The row of tiles at which the matrix that is used starts.
-PEN_INLINE uint32_t first_row(const pen_matvec_args *args, const pen_tiles *weights, uint32_t index, uint32_t depth) {
-    if (index)
-        resolve_index(&index, weights->batches, args->index_wraps);
-    return index * depth;
+// The matrix that a slot's index picks.
+PEN_OUTLINE uint32_t fetch_index(const pen_matvec_args *args, index_reader *reader, const pen_tiles *weights,
+                                 uint32_t slot) {
+    if (!args->indices_are_settled)
+        pen_await_turn();
+    uint32_t index = read_index(reader, args->index_number + slot);
+    resolve_index(&index, weights->batches, args->index_wraps);
+    return index;
 }
 
 PEN_INLINE void end_page(uint32_t number) {
@@ -60,30 +56,36 @@ PEN_INLINE void end_page(uint32_t number) {
 PEN_READER void matvec_read(const pen_matvec_args *args) {
     column c = first_column(args);
     bool has_routine = c.end && args->routine.words, has_norm_weight = args->norm_weight.layout && is_leader();
-    uint32_t depth = pen_tiles_across(&args->left), page_tiles = args->page_tiles, early_pages = args->early_pages;
+    uint32_t depth = slot_depth(args), page_tiles = args->page_tiles, early_pages = args->early_pages;
     uint32_t started = 0, ended = 0;
+    index_reader indices = start_indices(&args->tensors[args->indices], PEN_MATVEC_INDICES);
     pen_await_buffers();
     request_setup(args, has_routine, has_norm_weight);
     if (!c.end)
         finish_setup(args, false, has_norm_weight);
-    uint32_t index = c.end && args->indices ? fetch_index(args) : 0;
     for (; c.end; next_column(args, &c))
-        FOR_OPERANDS (i, args, c)
-            for (uint32_t k = 0; args->passes[i] && k < depth; k += page_tiles) {
-                while (started - ended >= pen_min(PAGES_UNDER_WAY, pen_cb_free_pages(PEN_MATVEC_WEIGHTS)) &&
-                       started > ended)
-                    end_page(ended++);
-                if (started == early_pages)
-                    pen_await_turn();
-                if (started == ended)
-                    pen_cb_reserve(PEN_MATVEC_WEIGHTS);
-                pen_tag_reads(FIRST_PAGE_TAG + started % PAGES_UNDER_WAY);
-                pen_read_tiles(pen_cb_page_ahead(PEN_MATVEC_WEIGHTS, started - ended), &args->tensors[i],
-                               first_row(args, &args->tensors[i], index, depth) + k, c.col,
-                               pen_min(page_tiles, depth - k), PEN_ALONG_COLUMN);
-                if (!started++)
-                    finish_setup(args, has_routine, has_norm_weight);
+        FOR_OPERANDS (i, args, c) {
+            if (!args->passes[i])
+                continue;
+            const pen_tiles *weights = &args->tensors[i];
+            for (slot_range slots = slots_of(args, &c, weights); slots.first < slots.end; slots.first++) {
+                uint32_t first_row = args->indices ? fetch_index(args, &indices, weights, slots.first) * depth : 0;
+                for (uint32_t k = 0; k < depth; k += page_tiles) {
+                    while (started - ended >= pen_min(PAGES_UNDER_WAY, pen_cb_free_pages(PEN_MATVEC_WEIGHTS)) &&
+                           started > ended)
+                        end_page(ended++);
+                    if (started == early_pages)
+                        pen_await_turn();
+                    if (started == ended)
+                        pen_cb_reserve(PEN_MATVEC_WEIGHTS);
+                    pen_tag_reads(FIRST_PAGE_TAG + started % PAGES_UNDER_WAY);
+                    pen_read_tiles(pen_cb_page_ahead(PEN_MATVEC_WEIGHTS, started - ended), weights, first_row + k,
+                                   slots.col, pen_min(page_tiles, depth - k), PEN_ALONG_COLUMN);
+                    if (!started++)
+                        finish_setup(args, has_routine, has_norm_weight);
+                }
             }
+        }
     while (ended < started)
         end_page(ended++);
     pen_tag_reads(0);
@@ -167,13 +169,18 @@ PEN_OUTLINE void load_rows(const pen_matvec_args *args, const column *c, pen_dst
     pen_cb_pop(PEN_MATVEC_ROWS);
 }
 
-PEN_INLINE void multiply_column(pen_dst dst, pen_layout weights, uint32_t depth, uint32_t page_tiles) {
-    pen_tile left = pen_cb_page(PEN_MATVEC_LEFT);
-    product_begin(dst, left.layout, weights);
+PEN_INLINE void multiply_column(const pen_matvec_args *args, const column *c, pen_dst dst, const pen_tiles *weights) {
+    uint32_t depth = slot_depth(args), page_tiles = args->page_tiles;
+    slot_range slots = slots_of(args, c, weights);
+    pen_tile row = pen_cb_page(PEN_MATVEC_LEFT);
+    product_begin(dst, row.layout, weights->layout);
     pen_cb_wait(PEN_MATVEC_LEFT);
-    for (uint32_t k = 0; k < depth; k += page_tiles) {
-        product_add(pen_tile_at(left, k), pen_cb_wait(PEN_MATVEC_WEIGHTS), pen_min(page_tiles, depth - k));
-        pen_cb_pop(PEN_MATVEC_WEIGHTS);
+    for (; slots.first < slots.end; slots.first++) {
+        pen_tile left = pen_tile_at(row, args->slots.have_own_left * slots.first * depth);
+        for (uint32_t k = 0; k < depth; k += page_tiles) {
+            product_add(pen_tile_at(left, k), pen_cb_wait(PEN_MATVEC_WEIGHTS), pen_min(page_tiles, depth - k));
+            pen_cb_pop(PEN_MATVEC_WEIGHTS);
+        }
     }
     product_end();
 }
@@ -202,7 +209,7 @@ PEN_COMPUTE void matvec_compute(const pen_matvec_args *args) {
         normalize(args);
     if (c.end)
         routine_open(&args->routine, PEN_MATVEC_ROUTINE);
-    uint32_t depth = pen_tiles_across(&args->left), page_tiles = args->page_tiles, passes = 0;
+    uint32_t passes = 0;
     for (; c.end; next_column(args, &c)) {
         pen_dst dst = pen_dst_acquire();
         if (args->has_rows)
@@ -212,7 +219,7 @@ PEN_COMPUTE void matvec_compute(const pen_matvec_args *args) {
                 continue;
             if (passes != args->passes[i])
                 product_init(passes = args->passes[i]);
-            multiply_column(operand_place(dst, &c, i), args->tensors[i].layout, depth, page_tiles);
+            multiply_column(args, &c, operand_place(dst, &c, i), &args->tensors[i]);
         }
         finish_column(&args->routine, &args->tensors[c.out], c.col, dst);
     }

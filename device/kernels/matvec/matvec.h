@@ -14,7 +14,8 @@ enum {
     // Only the leader uses these, for the norm.
     PEN_MATVEC_UNNORMED,
     PEN_MATVEC_NORM_WEIGHT,
-    PEN_MATVEC_NORMED, // tells that the row is in PEN_MATVEC_LEFT; it holds nothing itself
+    PEN_MATVEC_NORMED,                      // tells that the row is in PEN_MATVEC_LEFT; it holds nothing itself
+    PEN_MATVEC_INDICES = PEN_MATVEC_NORMED, // so its page can be the reader's scratch memory
 };
 
 enum {
@@ -22,8 +23,15 @@ enum {
     PEN_MATVEC_OPERANDS = 4, // the tiles in a half of Dest
     PEN_MATVEC_TENSORS = 9,
     PEN_MATVEC_ROW_SLOT_BYTES = 4 * PEN_TILE_WIDTH,
-    PEN_MATVEC_TAIL_WORDS = 86,
+    PEN_MATVEC_TAIL_WORDS = 85,
 };
+
+// Weights may be a batch of matrices, such as experts. Each slot of the step then has an index that picks one.
+typedef struct {
+    uint8_t count;
+    uint8_t have_own_left; // the left row has a part for each slot; else they share it
+    uint8_t have_own_out;  // their products lie side by side; else they add up
+} pen_matvec_slots;
 
 // Each part has an output and operands of its own, and all parts have one routine. The routine gets an operand that is
 // a row as it is, and for one that is a matrix of weights, its product with the left row.
@@ -31,8 +39,9 @@ typedef struct {
     pen_tiles left, norm_weight; // the second is all zeros if there is none
     float inverse_length, epsilon;
     pen_routine routine;
-    // Weights may be a batch of matrices, of which one is used: the one that a value of a tensor of indices names.
-    uint32_t index_number;
+    uint32_t index_number;        // of the first slot's index among the indices
+    pen_matvec_slots slots;       // one, without indices
+    uint8_t indices_are_settled;  // the step before does not write them
     uint8_t indices, index_wraps; // the first is that tensor's place in `tensors`, or 0 if there is none
     uint8_t normalizes;
     uint8_t norm_weight_is_settled, rows_are_settled; // the step before does not write them, so they need no turn

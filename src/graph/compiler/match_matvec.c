@@ -17,7 +17,8 @@ enum { FARTHEST_SIBLING = 32 }; // nodes
 // Whether two nodes multiply in the same way, so that one step could do the products of both.
 static bool multiply_alike(const pen_node *a, const pen_node *b) {
     return a->in[LEFT] == b->in[LEFT] && a->matvec.fidelity == b->matvec.fidelity && a->in[INDICES] == b->in[INDICES] &&
-           a->matvec.index_number == b->matvec.index_number;
+           a->matvec.index_number == b->matvec.index_number &&
+           memcmp(&a->matvec.slots, &b->matvec.slots, sizeof a->matvec.slots) == 0;
 }
 
 // The new node multiplies as `like` does.
@@ -91,7 +92,9 @@ static const pen_node *product_for(const pen_graph *graph, const pen_tensor *ten
     PEN_FOR_INPUTS (slot, &root->node)
         readers += (*slot)->storage == tensor->storage;
     bool is_it = product && product->node.kind == PEN_NODE_matvec && product->node.out[0] == facts->tensor &&
-                 readers == facts->readers && pen_graph_can_delay(graph, product, root);
+                 readers == facts->readers &&
+                 (!product->node.matvec.slots.have_own_out || pen_tensor_is_whole(tensor)) &&
+                 pen_graph_can_delay(graph, product, root);
     return is_it ? &product->node : NULL;
 }
 
@@ -102,7 +105,7 @@ static pen_bound_expression columns_of(pen_graph *graph, const pen_node *product
         const pen_tensor *operand = product->in[FIRST + i];
         pen_window window = {PEN_SHAPE(operand->tiles.batches, operand->tiles.rows, part->tiles.cols),
                              .tile_col = part->tiles.first_tile_col};
-        bool is_all = part->tiles.cols == operand->tiles.cols;
+        bool is_all = part->tiles.cols == product->out[0]->tiles.cols;
         bound.operands[i] = (uintptr_t)(is_all ? operand : pen_graph_window(graph, operand, &window));
     }
     return bound;
