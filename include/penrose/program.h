@@ -47,6 +47,11 @@ PEN_API const char *pen_program_step_name(const pen_program *program, size_t ste
 PEN_API pen_status pen_program_run(pen_program *program, const uint32_t *variables, size_t variable_count,
                                    pen_error *err);
 
+// For ops that are to run at once: runs the program and clears it, even if it fails. If it only reshapes, slices,
+// permutes or broadcasts into new tensors, it copies nothing until something needs the copy, which the next op that is
+// flushed often does not.
+PEN_API pen_status pen_program_flush(pen_program *program, pen_error *err);
+
 // The two halves of pen_program_run. Between them the host may record other programs, write tensors that this one does
 // not use, or drive another device. Any call that needs the run to have ended waits for it first.
 PEN_API pen_status pen_program_submit(pen_program *program, const uint32_t *variables, size_t variable_count,

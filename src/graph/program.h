@@ -45,6 +45,9 @@ pen_status pen_node_check(pen_device *device, const pen_node *node, pen_error *e
 bool pen_node_has_empty_tensor(const pen_node *node);
 pen_status pen_program_append_empty(pen_program *program, const pen_node *node, pen_error *err);
 
+// Makes the deferred copies that a run of the program needs, or would spoil (deferred.c).
+pen_status pen_program_settle_views(const pen_program *program, pen_error *err);
+
 // Waits for a run whose outcome nobody will ask for. If it has failed, what it wrote counts as unwritten.
 void pen_program_abandon_run(pen_program *program);
 

@@ -74,6 +74,7 @@ static void note_end(const pen_program *program, bool has_failed, bool is_report
 static pen_status submit(pen_program *program, const uint32_t *variables, size_t variable_count, bool timed,
                          pen_error *err) {
     PEN_TRY(pen_program_wait(program, err));
+    PEN_TRY(pen_program_settle_views(program, err));
     PEN_TRY(pen_program_compile(program, err));
     pen_device_finish(program->device); // an operand may depend on how that run ends
     pen_steps clearing;

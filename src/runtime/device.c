@@ -80,6 +80,8 @@ void pen_device_close(pen_device *device) {
         pen_chip_close(device->chip);
         device->chip = NULL;
     }
+    if (device->deferrals)
+        device->deferrals->close(device);
     pen_profiler_close(&device->profiler);
     for (size_t i = 0; i < device->built_in.count; i++)
         pen_kernel_free(device->built_in.items[i]);

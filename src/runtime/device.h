@@ -7,6 +7,15 @@
 #include "runtime/heap.h"
 #include "runtime/profiler.h"
 
+// What the runtime must tell the layer above, once that has put off the copies of some views (graph/deferred.c).
+struct pen_tensor;
+typedef struct {
+    pen_status (*settle)(const struct pen_tensor *tensor, bool writes, pen_error *err); // before it is used
+    void (*forget_if_unused)(const struct pen_tensor *tensor);                          // after it has lost a reference
+    void (*release_sources)(pen_device *device);                                        // before memory is taken
+    void (*close)(pen_device *device);
+} pen_deferrals;
+
 struct pen_device {
     pen_chip *chip; // NULL once closed
     pen_chip_info info;
@@ -25,6 +34,7 @@ struct pen_device {
     pen_listener *listener; // NULL for the default
     void *listener_context;
     pen_profiler profiler;
+    pen_deferrals *deferrals; // or NULL
 
     // Kernels fill the code area of L1 from its start. When it is full, a new epoch begins with it empty.
     uint32_t code_end, code_epoch;
@@ -38,6 +48,11 @@ void pen_device_let_go(pen_device *device);
 
 // Fails if the device has been closed.
 pen_status pen_device_check(const pen_device *device, pen_error *err);
+
+static inline void pen_device_release_sources(pen_device *device) {
+    if (device->deferrals)
+        device->deferrals->release_sources(device);
+}
 
 static inline uint32_t pen_device_tiles(const pen_device *device) {
     return device->info.columns * device->info.rows;

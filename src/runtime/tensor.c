@@ -201,6 +201,8 @@ pen_status pen_tensor_create(pen_device *device, const pen_tensor_spec *spec, pe
         return pen_fail(err, PEN_ERR_ARGUMENT, "%u is not a set of things to infer", spec->infer);
     pen_tensor *made;
     PEN_TRY(pen_tensor_declare(device, spec, &made, err));
+    if (!spec->infer)
+        pen_device_release_sources(device);
     pen_status status = spec->infer ? PEN_OK : pen_tensor_place(made, err);
     if (status == PEN_OK)
         *tensor = made;
@@ -262,8 +264,13 @@ pen_tensor *pen_tensor_hold(const pen_tensor *tensor) {
 }
 
 void pen_tensor_free(pen_tensor *tensor) {
-    if (!tensor || --tensor->references)
+    if (!tensor)
         return;
+    if (--tensor->references) {
+        if (tensor->storage->deferred_uses)
+            tensor->device->deferrals->forget_if_unused(tensor);
+        return;
+    }
     if (!--tensor->storage->references) {
         pen_tensor_release_memory(tensor);
         free(tensor->storage);

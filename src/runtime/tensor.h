@@ -21,6 +21,7 @@ typedef struct {
     pen_magnitude magnitude;  // of what the host has written
     uint64_t last_run;        // the device's `runs` when a run last used it
     const pen_error *outcome; // of the last run that wrote it, until the caller has waited for that
+    uint32_t deferred_uses;   // as the source or the result of a view that is still to be copied
     uint32_t slot;            // the compiler's scratch
 } pen_storage;
 
@@ -52,6 +53,11 @@ void pen_tensor_place_at(pen_tensor *tensor, pen_memory memory, uint32_t address
 pen_status pen_tensor_place(const pen_tensor *tensor, pen_error *err);
 void pen_tensor_release_memory(pen_tensor *tensor);
 void pen_tensor_refresh(const pen_tensor *tensor);
+
+// Makes the copies that have been put off and that a read of the tensor, or a write, must find done.
+static inline pen_status pen_tensor_settle(const pen_tensor *tensor, bool writes, pen_error *err) {
+    return tensor->storage->deferred_uses ? tensor->device->deferrals->settle(tensor, writes, err) : PEN_OK;
+}
 
 // Fails if the run that wrote the tensor has failed, and the caller has yet to be told. That run must have ended.
 pen_status pen_tensor_check_outcome(const pen_tensor *tensor, pen_error *err);

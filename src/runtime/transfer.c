@@ -165,6 +165,7 @@ static pen_status prepare(const pen_tensor *tensor, movement how, pen_error *err
     pen_device *device = tensor->device;
     pen_storage *storage = tensor->storage;
     PEN_TRY(pen_device_check(device, err));
+    PEN_TRY(pen_tensor_settle(tensor, how != READ, err));
     if (how == READ && storage->awaited && !storage->defined)
         return pen_fail(err, PEN_ERR_ARGUMENT,
                         "a %s tensor has no values yet: the program that computes it has not run",

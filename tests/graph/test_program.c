@@ -1,6 +1,7 @@
 // What the compiler does with a program's memory, and what the caller may do around a run.
 #include <math.h>
 
+#include "penrose/profile.h"
 #include "tests/graph/builder.h"
 #include "tests/support/emulator_only.h"
 
@@ -171,6 +172,35 @@ static void a_failed_run_is_not_read_unawares(void **state) {
     graph_end();
 }
 
+static void count_step(const pen_step_profile *profile, void *steps) {
+    *(size_t *)steps += !profile->is_transfer;
+}
+
+static pen_tensor *flushed(pen_tensor *tensor) {
+    EXPECT_OK(pen_program_flush(graph.program, &err));
+    return tensor;
+}
+
+static void flushed_views_are_copied_only_when_needed(void **state) {
+    (void)state;
+    uint64_t free_bytes = pen_device_free_bytes(test_device);
+    begin();
+    pen_tensor *x = INPUT(1, 2, 32, 64), *w = INPUT(1, 96, 64);
+    float *before = download(x);
+    size_t steps = 0;
+    pen_device_watch_steps(test_device, count_step, &steps);
+    pen_tensor *rows = flushed(RESHAPE(x, 64, 64)), *lower = flushed(OP(pen_slice, rows, 0, 32, 64, 1));
+    flushed(OP(pen_matmul, lower, flushed(OP(pen_transpose, w)), NULL));
+    assert_int_equal(steps, 1);
+    pen_device_watch_steps(test_device, NULL, NULL);
+    EXPECT_OK(pen_fill(graph.program, x, 1, &err));
+    float *kept = download(flushed(lower));
+    assert_memory_equal(kept, before + 2048, 2048 * sizeof *kept);
+    free(before), free(kept);
+    graph_end();
+    assert_int_equal(pen_device_free_bytes(test_device), free_bytes);
+}
+
 static void empty_tensors_follow_numpy(void **state) {
     (void)state;
     begin();
@@ -202,6 +232,7 @@ int main(void) {
         cmocka_unit_test(results_exist_only_after_a_run),
         cmocka_unit_test(the_host_works_between_submit_and_wait),
         cmocka_unit_test(a_failed_run_is_not_read_unawares),
+        cmocka_unit_test(flushed_views_are_copied_only_when_needed),
         cmocka_unit_test(empty_tensors_follow_numpy),
     };
     return EMULATOR_RUN(tests);
