@@ -13,7 +13,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from . import shards
+from . import layout, ops, shards
 from ._native import Error, call, library, unsigned
 from ._structs import ChipInfo, Number
 from .formats import format_for
@@ -137,10 +137,19 @@ class Device:
             library().pen_device_set_timeout(self._as_parameter_, unsigned("the timeout in ms", round(seconds * 1000)))
 
     def empty(
-        self, shape: Sequence[int], format: str = "bf16", *, order: str = "auto", memory: str | None = None
+        self, shape: int | Sequence[int], format: str = "bf16", *, order: str = "auto", memory: str | None = None
     ) -> Tensor:
         """A tensor whose values are undefined. `memory` is "dram" or "l1"."""
-        return Tensor(self, shape, format, order, memory)
+        return Tensor(self, layout.integers([shape]), format, order, memory)
+
+    def full(self, shape: int | Sequence[int], value: float, format: str | None = None) -> Tensor:
+        return ops.fill(self.empty(shape, format or format_for(np.asarray(value))), value)
+
+    def zeros(self, shape: int | Sequence[int], format: str = "fp32") -> Tensor:
+        return self.full(shape, False, format)
+
+    def ones(self, shape: int | Sequence[int], format: str = "fp32") -> Tensor:
+        return self.full(shape, True, format)
 
     def tensor(
         self,
@@ -218,7 +227,7 @@ class Device:
                 return
             with self.record() as program, contextlib.closing(program):
                 yield program
-                program.run()
+                self.call("pen_program_flush", program)
 
     def do(self, op: str, out: Tensor, *arguments: object) -> Tensor:
         """Records op(out, arguments...), or runs it at once."""
@@ -229,9 +238,10 @@ class Device:
                 out.writer = weakref.ref(self.recording)
                 return out
             try:
-                self.call("pen_program_run", program, None, c_size_t())
-            finally:
+                self.call("pen_program_flush", program)
+            except KeyboardInterrupt:  # which may have come before the call
                 library().pen_program_clear(program)
+                raise
             return out
 
     def number(self, value: int | float | Variable, kind: type = int) -> object:

@@ -48,6 +48,13 @@ def dimension(dim: int) -> int:
     return int(array(c_int32, [dim])[0][0])
 
 
+def either(dim: Any, axis: Any, default: Any = None) -> Any:
+    """`axis` is NumPy's name for `dim`."""
+    if dim is not None and axis is not None:
+        raise TypeError("dim and axis are the same thing: give one")
+    return next((given for given in (dim, axis) if given is not None), default)
+
+
 def _axis(dim: int, rank: int) -> int:
     if not -rank <= dim < rank:
         raise Error(f"there is no dimension {dim} among {rank}", "range")
@@ -81,7 +88,8 @@ def flatten(x: Tensor) -> Tensor:
     return reshape(x, (x.size,))
 
 
-def squeeze(x: Tensor, dim: int | None = None) -> Tensor:
+def squeeze(x: Tensor, dim: int | None = None, *, axis: int | None = None) -> Tensor:
+    dim = either(dim, axis)
     dims = range(x.ndim) if dim is None else (_axis(dim, x.ndim or 1),)
     return reshape(x, [extent for i, extent in enumerate(x.shape) if extent != 1 or i not in dims])
 
@@ -95,7 +103,10 @@ def flip(x: Tensor, dims: int | Sequence[int]) -> Tensor:
     return run("pen_flip", x, *array(c_int32, integers([dims])))
 
 
-def concatenate(tensors: Sequence[Tensor], dim: int = 0, *, format: str | None = None) -> Tensor:
+def concatenate(
+    tensors: Sequence[Tensor], dim: int | None = None, *, axis: int | None = None, format: str | None = None
+) -> Tensor:
+    dim = either(dim, axis, 0)
     pointers = (c_void_p * len(tensors))(*map(pointer, tensors))
     if not pointers:
         raise Error("there are no tensors to join")
@@ -104,8 +115,20 @@ def concatenate(tensors: Sequence[Tensor], dim: int = 0, *, format: str | None =
     )
 
 
-def stack(tensors: Sequence[Tensor], dim: int = 0) -> Tensor:
-    return concatenate([unsqueeze(x, dim) for x in tensors], dim)
+def stack(tensors: Sequence[Tensor], dim: int | None = None, *, axis: int | None = None) -> Tensor:
+    return concatenate([unsqueeze(x, either(dim, axis, 0)) for x in tensors], dim, axis=axis)
+
+
+def repeat(x: Tensor, repeats: int, axis: int | None = None) -> Tensor:
+    """NumPy's: each value so many times in a row."""
+    x, at = (flatten(x), 0) if axis is None else (x, _axis(axis, x.ndim))
+    before, after = x.shape[:at], x.shape[at + 1 :]
+    repeated = broadcast_to(unsqueeze(x, at + 1), (*before, x.shape[at], repeats, *after))
+    return reshape(repeated, (*before, x.shape[at] * repeats, *after))
+
+
+def take(x: Tensor, indices: Tensor | Sequence[int], axis: int | None = None) -> Tensor:
+    return select(flatten(x), indices) if axis is None else select(x, (*[slice(None)] * _axis(axis, x.ndim), indices))
 
 
 def pad(x: Tensor, widths: int | Sequence[int] | Sequence[Sequence[int]], value: float = 0) -> Tensor:
@@ -160,7 +183,10 @@ def _select(x: Tensor, index: Index | tuple[Index, ...]) -> Tensor:
             )
             x = x if rising is taken else flip(x, dim)
         elif isinstance(part, Handle) or np.ndim(part):
-            x = index_select(x, dim, part if isinstance(part, Handle) else x.device.tensor(part))  # type: ignore[arg-type]
+            places: Any = (
+                part if isinstance(part, Handle) else x.device.tensor(part, None if np.size(part) else "int32")
+            )
+            x = index_select(x, dim, places)
         else:
             at = range(x.shape[dim])[operator.index(part)]
             x = squeeze(run("pen_slice", x, dim, *map(c_int64, (at, at + 1, 1))), dim)

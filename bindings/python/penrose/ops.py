@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import builtins
 import functools
 import itertools
 from collections.abc import Callable, Sequence
@@ -9,6 +10,7 @@ from ctypes import byref, c_char_p, c_float, c_int, c_int32, c_size_t
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from . import layout
 from ._native import Error, call, choice, library, unsigned
@@ -20,6 +22,7 @@ if TYPE_CHECKING:
     from .tensor import Tensor
 
 Dims = int | Sequence[int] | None
+ARRAYS = (np.ndarray, list, tuple)
 SCALAR_FORMATS = {"b": "bool", "i": "int32", "u": "int32", "f": "fp32"}
 
 
@@ -36,6 +39,14 @@ def function_code(name: str | None) -> int:
     return choice("function", name or "identity", list(function_codes()))
 
 
+def _on_one_device(name: str, *operands: Any) -> tuple[Tensor, list[Any]]:
+    """The first tensor, and the operands with each array or list copied to its device."""
+    first: Any = next((x for x in operands if isinstance(x, Handle)), None)
+    if first is None:
+        raise TypeError(f"{name} needs a tensor")
+    return first, [first.device.tensor(x) if isinstance(x, ARRAYS) and np.ndim(x) else x for x in operands]
+
+
 def _operand(value: Tensor | float) -> object:
     if isinstance(value, Handle):
         return Operand(pointer(value))
@@ -49,18 +60,13 @@ def _operand(value: Tensor | float) -> object:
 def elementwise(name: str, *operands: Tensor | float, format: str | None = None, out: Tensor | None = None) -> Tensor:
     """The function of that name, of tensors and scalars."""
     code, count = function_codes()[name], c_size_t(len(operands))
-    described = (Operand * len(operands))(*map(_operand, operands))
-    first: Any = next((x for x in (out, *operands) if isinstance(x, Handle)), None)
-    if first is None:
-        raise TypeError(f"{name} needs a tensor")
+    first, (_, *held) = _on_one_device(name, out, *operands)
+    described = (Operand * len(held))(*map(_operand, held))
     if out is not None and out.dtype.kind != "f":
         call("pen_function_format", code, described, count, byref(natural := c_int()))
         if FORMATS[natural.value] not in (out.format, "bool"):
             raise Error(f"{name} gives {FORMATS[natural.value]}, which a {out.format} tensor cannot hold")
-    result: Tensor = first.device.do(
-        "pen_elementwise", first.result(format) if out is None else out, code, described, count
-    )
-    return result
+    return first.device.do("pen_elementwise", first.result(format) if out is None else out, code, described, count)
 
 
 def function(name: str) -> Callable[..., Tensor]:
@@ -77,6 +83,18 @@ def gelu(x: Tensor, *, approximate: str = "none", format: str | None = None) -> 
 def clip(x: Tensor, min: Tensor | float | None = None, max: Tensor | float | None = None) -> Tensor:
     x = x if min is None else elementwise("maximum", x, min)
     return x.copy() if max is None else elementwise("minimum", x, max)
+
+
+def round(x: Tensor, decimals: int = 0, *, format: str | None = None, out: Tensor | None = None) -> Tensor:
+    """Ties go to even."""
+    if not decimals or (decimals > 0 and x.dtype.kind != "f"):
+        return elementwise("round", x, format=format, out=out)
+    if x.dtype.kind != "f":
+        raise Error(f"a {x.format} tensor cannot be rounded to {decimals} decimals")
+    scaled = elementwise("round", elementwise("multiply", x, 10.0**decimals, format="fp32"))
+    return elementwise(
+        "divide", scaled, 10.0**decimals, format=format or ("fp32" if x.format == "fp32" else "bf16"), out=out
+    )
 
 
 def scale(x: Tensor, factor: float, offset: float = -0.0, *, format: str | None = None) -> Tensor:
@@ -105,6 +123,7 @@ def matmul(
     format: str | None = None,
 ) -> Tensor:
     """activation(a @ b + bias). A vector counts as a row on the left and as a column on the right."""
+    _, (a, b) = _on_one_device("matmul", a, b)
     passes = choice("fidelity", fidelity, FIDELITIES)
     options = MatmulOptions(optional(bias), passes, bf16_sums, unsigned("cores", cores), function_code(activation))
     return run("pen_matmul", a, pointer(b), byref(options), format=format)
@@ -119,11 +138,14 @@ def _reduction(name: str) -> Callable[..., Tensor]:
         axis: Dims = None,
         keepdims: bool = False,
         format: str | None = None,
+        dtype: DTypeLike | None = None,
+        out: Tensor | None = None,
     ) -> Tensor:
         """Over one dimension, several, or by default all. `axis` and `keepdims` are NumPy's names for the same."""
-        dim = dim if axis is None else axis
+        dim, x = layout.either(dim, axis), x if dtype is None else x.astype(dtype)
         dims = (None, 0) if dim is None else layout.array(c_int32, layout.integers([dim]))
-        return run("pen_reduce_over", x, REDUCTIONS.index(name), *dims, keepdim or keepdims, format=format)
+        result = run("pen_reduce_over", x, REDUCTIONS.index(name), *dims, keepdim or keepdims, format=format)
+        return result if out is None else layout.copy(out, result)
 
     return reduce
 
@@ -133,8 +155,10 @@ sum, mean, max, min, any, all, argmax, argmin = map(_reduction, REDUCTIONS)
 
 def var(x: Tensor, dim: Dims = None, keepdim: bool = False, *, ddof: int, **named: Any) -> Tensor:
     """`ddof` has no default, since NumPy's is 0 and PyTorch's is 1."""
-    total = sum((x - mean(x, named.get("axis", dim), True, format="fp32")) ** 2, dim, keepdim, **named)
-    return total / (x.size // (total.size or 1) - ddof)
+    if named.get("out") is not None:
+        raise TypeError("var and std take no out")
+    total = sum((x - mean(x, dim, True, axis=named.get("axis"), format="fp32")) ** 2, dim, keepdim, **named)
+    return total / builtins.max(x.size // (total.size or 1) - ddof, 0)
 
 
 def std(x: Tensor, dim: Dims = None, keepdim: bool = False, *, ddof: int, **named: Any) -> Tensor:
@@ -143,12 +167,13 @@ def std(x: Tensor, dim: Dims = None, keepdim: bool = False, *, ddof: int, **name
 
 def cumsum(x: Tensor, dim: int | None = None, *, axis: int | None = None, format: str | None = None) -> Tensor:
     """Along one dimension, or by default of the flattened values."""
-    dim = dim if axis is None else axis
+    dim = layout.either(dim, axis)
     return run("pen_cumsum", x.flatten() if dim is None else x, layout.dimension(dim or 0), format=format)
 
 
-def softmax(x: Tensor, dim: int = -1, *, format: str | None = None) -> Tensor:
-    return run("pen_softmax_along", x, layout.dimension(dim), format=format)
+def softmax(x: Tensor, dim: int | None = None, *, axis: int | None = None, format: str | None = None) -> Tensor:
+    """By default along the last dimension."""
+    return run("pen_softmax_along", x, layout.dimension(layout.either(dim, axis, -1)), format=format)
 
 
 def masked_softmax(x: Tensor, mask: Tensor | None = None, *, scale: float = 1, format: str | None = None) -> Tensor:

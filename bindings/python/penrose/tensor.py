@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from .device import Device, Program
 
 Operator = Callable[..., "Tensor"]
+UFUNCS = {"absolute": "abs", "invert": "bitwise_not", "positive": "identity", "power": "pow", "rint": "round"}
 
 
 def _unary(name: str) -> Operator:
@@ -36,10 +37,13 @@ def _operators(name: str) -> tuple[Operator, Operator, Operator]:
     )
 
 
+def _equality(name: str) -> Operator:
+    return lambda a, b: NotImplemented if b is None or isinstance(b, str) else ops.elementwise(name, a, b)
+
+
 class Tensor(Handle):
     """Made by Device.tensor, Device.empty and the ops. Every element-wise function is a method too."""
 
-    __array_ufunc__ = None  # so that a NumPy scalar on the left of an operator defers to this class
     writer: "weakref.ref[Program] | None" = None  # the last program in which an op was recorded that writes it
     sources: "tuple[weakref.ref[Tensor], ...]" = ()  # of a slice, a reshape or a permutation
 
@@ -119,6 +123,13 @@ class Tensor(Handle):
             raise ValueError("a tensor's values can only be copied to the host")
         return np.asarray(self.numpy(), dtype)
 
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *operands: Any, **options: Any) -> Any:
+        """np.exp(x) and `array + x` run on the device too."""
+        name = UFUNCS.get(ufunc.__name__, ufunc.__name__)
+        if method != "__call__" or options or name not in (*ops.function_codes(), "matmul"):
+            return NotImplemented
+        return ops.matmul(*operands) if name == "matmul" else ops.elementwise(name, *operands)
+
     def __dlpack__(self, *, copy: bool | None = None, **options: Any) -> object:
         """Other libraries cannot reach the device's memory, so they get a copy in the host's."""
         if copy is False:
@@ -146,6 +157,12 @@ class Tensor(Handle):
     def __index__(self) -> int:
         return operator.index(self.numpy())
 
+    def __format__(self, spec: str) -> str:
+        return format(self.item(), spec) if spec else str(self)
+
+    def __contains__(self, value: float) -> bool:
+        return bool((self == value).any())
+
     def __len__(self) -> int:
         if not self.shape:
             raise TypeError("a scalar tensor has no length")
@@ -159,7 +176,17 @@ class Tensor(Handle):
         return layout.copy(Tensor(self.device, None, format or self.format, order, memory), self)
 
     def astype(self, dtype: DTypeLike) -> "Tensor":
-        return self.to(dtype if isinstance(dtype, str) and dtype in FORMATS else format_for(np.empty(0, dtype)))
+        """Integers of 8 and 16 bits wrap round as NumPy's do, and are then kept in 32."""
+        if isinstance(dtype, str) and dtype in FORMATS and not hasattr(np, dtype):
+            return self.to(dtype)
+        kind, format = np.dtype(dtype), format_for(np.empty(0, dtype))
+        if kind.kind not in "biuf" and format != "bf16" or kind == np.float16:
+            raise Error(f"the device cannot convert to {kind}", "unsupported")
+        if kind.kind not in "iu" or kind.itemsize >= 4:
+            return self.to(format)
+        limits = np.iinfo(kind.name)
+        wrapped: Tensor = ((self.to("int32") - limits.min) & (limits.max - limits.min)) + limits.min
+        return wrapped.to(format)
 
     def copy(self) -> "Tensor":
         return self.to()
@@ -184,6 +211,7 @@ class Tensor(Handle):
         layout.squeeze,
         layout.unsqueeze,
     )
+    take, repeat, fill, round, __round__ = layout.take, layout.repeat, ops.fill, ops.round, ops.round
     __getitem__, __setitem__ = layout.select, layout.assign
     sum, mean, max, min, any, all, var, std = ops.sum, ops.mean, ops.max, ops.min, ops.any, ops.all, ops.var, ops.std
     argmax, argmin, cumsum, softmax, clip, gelu = ops.argmax, ops.argmin, ops.cumsum, ops.softmax, ops.clip, ops.gelu
@@ -193,7 +221,15 @@ class Tensor(Handle):
             return lambda condition, other: ops.elementwise(name, condition, self, other)
         return functools.partial(ops.function(name), self)
 
+    def dot(self, other: "Tensor") -> "Tensor":
+        if np.ndim(other) > 2:
+            raise Error("dot takes a vector or a matrix on the right; @ multiplies batches")
+        product: Tensor = self @ other if self.ndim and np.ndim(other) else self * other
+        return product
+
     __matmul__ = ops.matmul
+    __rmatmul__: Operator = lambda a, b: ops.matmul(b, a)  # noqa: E731
+    __divmod__ = lambda a, b: (a // b, a % b)  # noqa: E731
     __add__, __radd__, __iadd__ = _operators("add")
     __sub__, __rsub__, __isub__ = _operators("subtract")
     __mul__, __rmul__, __imul__ = _operators("multiply")
@@ -208,7 +244,7 @@ class Tensor(Handle):
     __rshift__, __rrshift__, __irshift__ = _operators("right_shift")
     __lt__, __gt__ = _operators("less")[:2]
     __le__, __ge__ = _operators("less_equal")[:2]
-    __eq__, __ne__ = _operators("equal")[0], _operators("not_equal")[0]  # type: ignore[assignment]
+    __eq__, __ne__ = _equality("equal"), _equality("not_equal")  # type: ignore[assignment]
     __hash__ = object.__hash__
     __neg__, __abs__, __invert__, __pos__ = map(_unary, ("negative", "abs", "bitwise_not", "identity"))
 

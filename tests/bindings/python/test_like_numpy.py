@@ -56,7 +56,11 @@ FORMULAS = """
     a.sum(); a.sum(0); a.sum((0, 1)); a.mean(axis=(0, 2), keepdims=True); a.max(); a.min(-1); i.sum(1); m.sum()
     a.argmax(); a.argmax(1); a.argmin(-1); m.any(0); m.all(); a.cumsum(); i.cumsum(axis=1)
     a.var(1, ddof=1); a.std(ddof=0); a[...]
-    a[1]; a[-1, 2, 3]; a[..., ::-2]; a[:, None, 1:3]; a[5:]; a[:, [3, 0, -1]]; a[j - 1]; a[0, j]; a[:, :0].sum(1)
+    a[1]; a[-1, 2, 3]; a[..., ::-2]; a[:, None, 1:3]; a[5:]; a[:, [3, 0, -1]]; a[j - 1]; a[0, j]; a[:, :0].sum(1); a[[]]
+    a + np.arange(35); np.ones(35) - a; a * ([2] * 35); np.ones((2, 4)) @ b; np.float32(2) * a; np.exp(a); np.abs(i)
+    np.maximum(a, b); np.sum(a); np.mean(a, axis=0); np.std(a); m.sum(dtype=np.float32); a.round(1); b.T.dot(b)
+    a.take([2, 0], axis=1); a.take(j); b.repeat(3); a.repeat(2, axis=1); divmod(i, j)[1]; b.squeeze(axis=1)
+    (i * 9).astype(np.int8); i.astype("uint8")
 """
 
 
@@ -79,7 +83,7 @@ def test_statements(device, statement):
 
 
 @pytest.mark.parametrize(
-    "statement", ["i += 0.5", "i /= 2", "b += a", "a[m]", "a[j, j]", "a[0, :, j]", "a[3]", "a[True]"]
+    "statement", ["i += 0.5", "i /= 2", "b += a", "a[m]", "a[j, j]", "a[0, :, j]", "a[3]", "a[True]", "a.astype('f2')"]
 )
 def test_refusals(device, statement):
     with pytest.raises((penrose.Error, IndexError)):
@@ -99,6 +103,8 @@ def test_functions(device):
     check(penrose.stack([a, -a], -1), np.stack([x, -x], -1))
     check(penrose.pad(a, [(0, 1), (2, 0), (1, 1)], 5), np.pad(x, [(0, 1), (2, 0), (1, 1)], constant_values=5))
     check(penrose.gather(a, 2, penrose.broadcast_to(j, a.shape)), x[..., ARRAYS["j"]])
+    check(device.zeros(3) + device.ones((2, 1)) * device.full((), 7), np.full((2, 3), 7.0))
+    check(a.var(ddof=1000), np.inf)
     assert "erf" in dir(penrose)
     with pytest.raises(AttributeError):
         penrose.nonesuch  # noqa: B018
@@ -107,6 +113,7 @@ def test_functions(device):
 def test_truth_and_conversions(device):
     assert not device.tensor([0.0]) and device.tensor(2)
     assert (float(device.tensor(1.5)), int(device.tensor([3])), "abc"[device.tensor(1)]) == (1.5, 3, "b")
+    assert f"{device.tensor(1.25):.1f}" == "1.2" and 2 in device.tensor([[1, 2]]) and device.tensor(1) not in (None, "")
     assert [row.tolist() for row in device.tensor([[1], [2]])] == [[1], [2]]
     with pytest.raises(ValueError, match="ambiguous"):
         bool(device.tensor([1, 2]))
@@ -173,3 +180,21 @@ def test_many_live_tensors_with_gaps_between_them(device):
     tensors += [device.empty((64, 64)) for _ in range(50_000)]
     del tensors
     assert device.free_bytes == free
+
+
+@pytest.mark.parametrize("change", ["x.write(np.zeros((2, 3)))", "x *= 0", "x[...] = 0", "program.run()", "x.close()"])
+def test_a_view_keeps_the_values_of_its_time(device, change):
+    x = device.tensor([[1.0, 2, 3], [4, 5, 6]])
+    with device.record() as program:
+        x += 1
+    row, turned = x[1], x.reshape(3, 2).T
+    exec(change, {"np": np, "x": x, "program": program})
+    assert (row.tolist(), (turned + 0).tolist()) == ([4, 5, 6], [[1, 3, 5], [2, 4, 6]])
+
+
+def test_small_slices_do_not_keep_their_sources(device):
+    gc.collect()
+    free = device.free_bytes
+    rows = [device.full((256, 256), i, "fp32")[-1] for i in range(100)]
+    assert free - device.free_bytes < 2e6
+    assert [int(row[0]) for row in rows] == list(range(100))
