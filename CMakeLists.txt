@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.22)
-project(Penrose VERSION 0.1.0 LANGUAGES C DESCRIPTION "A C stack for Tenstorrent's Blackhole chip, with a bit-exact emulator")
+project(Penrose VERSION 0.2.0 LANGUAGES C DESCRIPTION "A C stack for Tenstorrent's Blackhole chip, with a bit-exact emulator")
 
 option(PENROSE_LIBRARY_ONLY "Build libpenrose and libpenrose_sim alone, which need only libc" OFF)
 option(PENROSE_TESTS "Build the tests" OFF)

@@ -39,7 +39,7 @@ install(DIRECTORY docs examples DESTINATION ${CMAKE_INSTALL_DOCDIR})
 install(FILES README.md CHANGELOG.md CONTRIBUTING.md LICENSE DESTINATION ${CMAKE_INSTALL_DOCDIR})
 
 # Until version 1, a minor version may change the API.
-write_basic_package_version_file(PenroseConfigVersion.cmake COMPATIBILITY SameMinorVersion)
+write_basic_package_version_file(PenroseConfigVersion.cmake COMPATIBILITY SameMajorVersion)
 install(EXPORT Penrose NAMESPACE Penrose:: FILE PenroseTargets.cmake DESTINATION ${CMAKE_INSTALL_LIBDIR}/cmake/Penrose)
 install(FILES packaging/PenroseConfig.cmake ${PROJECT_BINARY_DIR}/PenroseConfigVersion.cmake
         DESTINATION ${CMAKE_INSTALL_LIBDIR}/cmake/Penrose)
