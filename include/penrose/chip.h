@@ -56,11 +56,11 @@ PEN_API pen_status pen_chip_refresh(pen_chip *chip, pen_error *err);
 // The wall clock that kernels read, in cycles. Under the emulator's cycle model it stands still while the chip is idle.
 PEN_API pen_status pen_chip_clock(pen_chip *chip, uint64_t *cycles, pen_error *err);
 
-// False on a device that cannot tell, which is all but the emulator under its cycle model.
+// How busy the chip's parts have been. False unless it is the emulator under its cycle model.
 PEN_API bool pen_chip_load(pen_chip *chip, pen_load *load);
 
-// Ends the spans that are open, and has the next ones go to `watcher`, or nowhere if it is NULL. A device that cannot
-// tell its load has none.
+// Ends the spans (penrose/load.h) that are open, and sends later ones to `watcher`, or nowhere if it is NULL. Only a
+// device that can tell its load has spans.
 PEN_API void pen_chip_watch_spans(pen_chip *chip, pen_span_watcher *watcher, void *context);
 
 // Resets a whole card, which nobody may have open, and waits for it to return. A simulated chip has nothing to reset.
@@ -73,7 +73,7 @@ typedef enum {
     PEN_COORDS_TRANSLATED,
 } pen_coords;
 
-// Fails with PEN_ERR_RANGE if `tile` names none, or has no name in the other system.
+// Converts coordinates. Fails with PEN_ERR_RANGE if no tile is there, or the other system has no name for it.
 PEN_API pen_status pen_chip_convert(const pen_chip *chip, pen_xy tile, pen_coords from, pen_coords to, pen_xy *result,
                                     pen_error *err);
 
@@ -94,14 +94,14 @@ typedef enum {
 // What lies at a place of the whole chip, in NoC 0 coordinates.
 PEN_API pen_tile_kind pen_chip_kind_at(const pen_chip *chip, pen_xy noc0);
 
-// A Tensix tile's L1, of which the board's firmware owns the bytes 0x10 to 0x1F, and writes them at any time.
-// Any size and alignment. Accesses by the host take effect in the order they are made, but
-// the bytes of one write in any order: a flag needs a write of its own. A failed read leaves zeros in `data`.
+// Writes or reads a Tensix tile's L1, at any size and alignment. Calls take effect in order, but the bytes of one write
+// may land in any order, so give a flag a write of its own. A read that fails zeroes `data`. The board's firmware owns
+// bytes 0x10 to 0x1F, and writes them at any time.
 PEN_API pen_status pen_l1_write(pen_chip *chip, pen_xy tile, uint32_t address, const void *data, size_t bytes,
                                 pen_error *err);
 PEN_API pen_status pen_l1_read(pen_chip *chip, pen_xy tile, uint32_t address, void *data, size_t bytes, pen_error *err);
 
-// One of the working banks, as for L1. A device with firmware keeps its tensors there.
+// The same for one of the working DRAM banks. An open pen_device keeps its tensors there.
 PEN_API pen_status pen_dram_write(pen_chip *chip, uint32_t bank, uint64_t address, const void *data, size_t bytes,
                                   pen_error *err);
 PEN_API pen_status pen_dram_read(pen_chip *chip, uint32_t bank, uint64_t address, void *data, size_t bytes,
@@ -169,9 +169,9 @@ typedef struct {
 
 enum { PEN_MAX_HOST_BUFFERS = 16 }; // at a time, for each chip
 
-// PEN_ERR_UNSUPPORTED on a device that cannot reach the host. PEN_ERR_DEVICE while any tile runs what an earlier
-// process started, since its kernels may hold the addresses that a new buffer gets. Closing the chip frees what
-// remains.
+// Fails with PEN_ERR_UNSUPPORTED on a device that cannot reach the host. Fails with PEN_ERR_DEVICE while any tile runs
+// what an earlier process started, since its kernels may hold the addresses that a new buffer gets. Closing the chip
+// frees the buffers that remain.
 PEN_API pen_status pen_host_alloc(pen_chip *chip, size_t bytes, pen_host_buffer *buffer, pen_error *err);
 PEN_API void pen_host_free(pen_chip *chip, const pen_host_buffer *buffer);
 

@@ -18,7 +18,7 @@ PEN_API pen_status pen_kernel_open(pen_device *device, const char *path, pen_ker
 // Fails as pen_kernel_load would, with no device.
 PEN_API pen_status pen_kernel_check(const char *name, const void *elf, size_t bytes, pen_error *err);
 
-// It lasts as long as any program uses it.
+// The kernel lasts as long as any program uses it.
 PEN_API void pen_kernel_free(pen_kernel *kernel);
 
 // A circular buffer. The kernel learns the format from here, so the two cannot disagree.

@@ -25,7 +25,7 @@ typedef struct {
     uint64_t cycles[PEN_LOAD_HEIGHT][PEN_LOAD_WIDTH][PEN_LOAD_PARTS]; // by NoC 0 coordinates
 } pen_load;
 
-// A stretch of the wall clock in which a part worked for `busy` cycles, with no long pause. The coprocessor's units,
+// An interval of the wall clock in which a part worked for `busy` cycles, with no long pause. The coprocessor's units,
 // the links from and to the NIUs, and the banks have them.
 typedef struct {
     uint64_t start, end, busy;

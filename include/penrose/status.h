@@ -4,8 +4,8 @@
 //     if (pen_device_open(NULL, &device, &err) != PEN_OK)
 //         fprintf(stderr, "%s\n", err.message);
 //
-// The pen_error pointer may be NULL. A call that fails leaves its outputs untouched, except for parts of tensors and
-// arrays.
+// The pen_error pointer may be NULL. A call that fails leaves its outputs untouched, except that it may have written
+// part of a tensor or an array.
 #ifndef PENROSE_STATUS_H
 #define PENROSE_STATUS_H
 

@@ -15,7 +15,8 @@ enum { PEN_MAX_RANK = 8 };
 
 // What lies together in DRAM.
 typedef enum {
-    PEN_STORE_AUTO, // PEN_STORE_ROWS for matrices of one row, if their format allows and is not int32; else the next
+    // Plain rows for matrices of one row, if their format allows and is not int32. Otherwise rows of tiles.
+    PEN_STORE_AUTO,
     PEN_STORE_TILE_ROWS,    // rows of 32x32 tiles
     PEN_STORE_TILE_COLUMNS, // columns of 32x32 tiles: best for a matmul's weights
     PEN_STORE_ROWS, // plain rows, padded to a multiple of 32: for an embedding's table. Not for numbers under 16 bits

@@ -50,7 +50,8 @@ PEN_API pen_status pen_decoder_open(const pen_tokenizer *tokenizer, pen_decoder 
 PEN_API void pen_decoder_close(pen_decoder *decoder);
 
 // The characters that `id` completes: always whole UTF-8, with U+FFFD for bytes that can never be. The string ends in
-// a NUL and lasts until the next call; `bytes` may be NULL. An id that the tokenizer lacks gives no text.
+// a NUL and lasts until the next call; `bytes` may be NULL. As in transformers, an id that the tokenizer lacks
+// gives no text: a model may have more logits than tokens.
 PEN_API const char *pen_decoder_push(pen_decoder *decoder, uint32_t id, size_t *bytes);
 
 // Ends a text: gives U+FFFD if it stopped inside a character, else "". The decoder is then ready for another.

@@ -66,6 +66,7 @@ typedef struct {
     double scale[2];    // PyTorch's scale_factor, where that places the pixels; 0 for the ratio of the sizes
 } pen_resize_options;
 
+// PyTorch's interpolate, without antialiasing.
 PEN_API pen_status pen_resize(pen_program *program, pen_tensor *out, const pen_tensor *in,
                               const pen_resize_options *options, pen_error *err);
 

@@ -11,7 +11,8 @@ PEN_API pen_status pen_rms_norm(pen_program *program, pen_tensor *out, const pen
 PEN_API pen_status pen_layer_norm(pen_program *program, pen_tensor *out, const pen_tensor *in, const pen_tensor *weight,
                                   const pen_tensor *bias, float epsilon, pen_error *err);
 
-// RMS norm of each head of a row. A head has the length of `weight`, and is padded with zeros to a multiple of 32.
+// RMS norm of each head of a row. A head's values are as many as `weight` has, and zeros follow them up to a multiple
+// of 32 columns. For heads with no such padding, reshape and use pen_rms_norm.
 PEN_API pen_status pen_rms_norm_heads(pen_program *program, pen_tensor *out, const pen_tensor *in,
                                       const pen_tensor *weight, float epsilon, pen_error *err);
 
