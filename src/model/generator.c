@@ -98,7 +98,8 @@ static pen_status draft_raw(const pen_generator *generator, const pen_request *r
 static pen_status check_room(const pen_generator *generator, const pen_request *request, size_t count, pen_error *err) {
     uint32_t context = pen_model_describe(generator->model)->context;
     if (!count)
-        return pen_fail(err, PEN_ERR_ARGUMENT, "the prompt is empty");
+        return pen_fail(err, PEN_ERR_ARGUMENT,
+                        generator->chat ? "the chat template writes nothing" : "the prompt is empty");
     if (count <= context)
         return PEN_OK;
     if (!generator->tokens.count || request->messages)

@@ -209,6 +209,8 @@ def test_where_a_template_may_be(tmp_path):
     model_with(tmp_path, "qwen", chat_template=LLAMA_TURNS)
     (tmp_path / "chat_template.jinja").write_text(CHATML_TURNS)
     assert encode(tmp_path, messages) == ids
+    (tmp_path / "chat_template.jinja").write_text("Start\0" + CHATML_TURNS)
+    assert "holds a NUL" in encode(tmp_path, messages)["error"]
 
 
 @pytest.mark.parametrize(

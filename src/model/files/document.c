@@ -36,12 +36,13 @@ static pen_status read_plain_text(const char *path, json_t **json, pen_error *er
     pen_file *file;
     char *text;
     PEN_TRY(pen_file_open(path, &file, err));
-    pen_status status = pen_text_read(file, 0, file->bytes, &text, err);
+    uint64_t bytes = file->bytes;
+    pen_status status = pen_text_read(file, 0, bytes, &text, err);
     pen_file_close(file);
     PEN_TRY(status);
-    *json = json_string(text);
+    *json = strlen(text) == bytes ? json_string(text) : NULL;
     free(text);
-    return *json ? PEN_OK : pen_fail(err, PEN_ERR_FORMAT, "%s is not UTF-8 text", path);
+    return *json ? PEN_OK : pen_fail(err, PEN_ERR_FORMAT, "%s is not UTF-8 text, or holds a NUL", path);
 }
 
 static pen_status read_one_file(const char *folder, pen_document document, json_t **json, pen_error *err) {
