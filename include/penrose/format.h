@@ -89,7 +89,7 @@ PEN_API pen_status pen_tiled_index(size_t rows, size_t cols, pen_tile_order orde
 PEN_API size_t pen_element_bytes(pen_format format);
 
 // Converts `count` consecutive elements; neither format is a block float. Floats round to nearest, ties to even.
-// A value that an integer format cannot hold exactly is refused. Whatever is not zero becomes true.
+// A value that an integer format cannot hold exactly is refused. As a bool, whatever is not zero is true.
 PEN_API pen_status pen_convert(const void *from, pen_format from_format, void *to, pen_format to_format, size_t count,
                                pen_error *err);
 

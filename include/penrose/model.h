@@ -58,7 +58,7 @@ PEN_API pen_sampler pen_model_default_sampler(const pen_model *model);
 PEN_API uint32_t pen_model_reply_limit(const pen_model *model, size_t prompt_tokens);
 
 // Appends tokens to what the model has seen, and chooses the next one; with a NULL `sampler`, the likeliest. A failure
-// leaves the position as it was, or at 0 for a model with a recurrent state, which cannot go back.
+// leaves the model with the tokens that it had, so the call can be made again.
 PEN_API pen_status pen_model_feed(pen_model *model, const uint32_t *tokens, size_t count, const pen_sampler *sampler,
                                   uint32_t *next, pen_error *err);
 

@@ -24,7 +24,7 @@ typedef struct {
     pen_xy tile;  // of a Tensix tile, the coordinates that its events have
 } pen_chip_place;
 
-// One step of a program. Under the cycle model its cycles include its dispatch; elsewhere they are what
+// One step of a program. Under the cycle model, `cycles` includes the step's dispatch. Elsewhere it is what
 // pen_program_time gives.
 typedef struct {
     char name[PEN_PROFILE_NAME_BYTES]; // its kernel's

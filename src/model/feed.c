@@ -77,16 +77,16 @@ static pen_status run_pass(pen_model *model, pen_pass_kind kind, const uint32_t 
     return pen_pass_run(*pass, tokens + done, position, sampler, err);
 }
 
-// A KV cache can simply be written again from the old position. A recurrent state cannot go back, and starts over.
+// A KV cache can simply be written again from the old position. A recurrent state must be built again.
 static pen_status settle_position(pen_model *model, size_t count, pen_status status) {
     if (status == PEN_OK)
         model->info.position += count;
-    else if (model->arch->recurrent)
-        model->info.position = 0;
+    else
+        model->state_is_ahead = model->arch->recurrent;
     return status;
 }
 
-// After a rewind, builds a recurrent state again from the tokens that were kept.
+// After a rewind or a failure, builds a recurrent state again from the tokens that were kept.
 static pen_status restore_state(pen_model *model, pen_error *err) {
     if (!model->state_is_ahead)
         return PEN_OK;
@@ -94,10 +94,13 @@ static pen_status restore_state(pen_model *model, pen_error *err) {
     model->state_is_ahead = false;
     model->info.position = 0;
     pen_pass *pass;
-    for (size_t done = 0; done < kept; done += pass->rows)
-        PEN_TRY(run_pass(model, PEN_PASS_CACHE_ONLY, model->history.tokens, done, kept, (pen_sampler){0}, &pass, err));
+    pen_status status = PEN_OK;
+    for (size_t done = 0; status == PEN_OK && done < kept;) {
+        status = run_pass(model, PEN_PASS_CACHE_ONLY, model->history.tokens, done, kept, (pen_sampler){0}, &pass, err);
+        done += status == PEN_OK ? pass->rows : 0;
+    }
     model->info.position = kept;
-    return PEN_OK;
+    return status;
 }
 
 static pen_status feed_passes(pen_model *model, const uint32_t *tokens, size_t count, pen_sampler sampler,

@@ -70,7 +70,7 @@ class Sampler(ctypes.Structure):
     _fields_ = [("others", ctypes.c_uint32 * 5), ("repetition_penalty", ctypes.c_float)]
 
 
-def test_a_recurrent_model_keeps_the_tokens_before_a_rewind(tmp_path):
+def test_a_recurrent_model_keeps_the_tokens_before_a_rewind_or_a_failure(tmp_path):
     config = CONFIGS["qwen3_5"]
     path = write_checkpoint(tmp_path, config, weights_for(config))
     c = ctypes.CDLL(str(PENROSE.parents[1] / "lib/libpenrose_model.so"))
@@ -88,6 +88,11 @@ def test_a_recurrent_model_keeps_the_tokens_before_a_rewind(tmp_path):
     expected = feed(4)
     assert feed(4) != expected
     c.pen_model_rewind(model, 3)
+    assert feed(4) == expected
+    c.pen_model_rewind(model, 3)
+    c.pen_device_set_cancel(device, ctypes.byref(cancel := ctypes.c_int(1)))
+    assert c.pen_model_feed(model, np.uint32([4]).ctypes, ctypes.c_size_t(1), None, ctypes.byref(token), None) != 0
+    cancel.value = 0
     assert feed(4) == expected
     c.pen_model_close(model)
     c.pen_device_close(device)
