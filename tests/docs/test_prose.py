@@ -6,9 +6,10 @@ import subprocess
 import sys
 
 import pytest
-from pages import BUILD, PAGES, ROOT, prose
+from pages import BUILD, FENCED, PAGES, ROOT, prose
 
 SOURCE_PATH = r"`((?:bindings|cmake|device|examples|hw|include|packaging|scripts|src|tests)/[a-z0-9_./*-]*)[` ]"
+OWN_NAME = r"\b(?:pen|PEN|PENROSE)_\w+"
 
 each_page = pytest.mark.parametrize("page", PAGES)
 
@@ -17,6 +18,31 @@ each_page = pytest.mark.parametrize("page", PAGES)
 def test_links_lead_somewhere(page):
     targets = re.findall(r"\]\(([^):#]+)[)#]", prose(page))
     assert [target for target in targets if not (PAGES[page].parent / target).exists()] == []
+
+
+def anchors(path):
+    headings = re.findall(r"^#+ (.*)", FENCED.sub("", path.read_text()), re.MULTILINE)
+    return {re.sub(r"\]\(.*\)|[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+@each_page
+def test_links_name_a_heading(page):
+    links = re.findall(r"\]\(([^):#]*)#([^)]+)\)", prose(page))
+    here = PAGES[page]
+    assert [(name, part) for name, part in links if part not in anchors(here.parent / (name or here.name))] == []
+
+
+@functools.cache
+def names_in_the_source():
+    folders = (".ci", "bindings", "cmake", "device", "examples", "hw", "include", "scripts", "src", "tests")
+    paths = [ROOT / "CMakeLists.txt", *(path for folder in folders for path in (ROOT / folder).rglob("*"))]
+    texts = (path.read_text(errors="replace") for path in paths if path.is_file() and path.suffix != ".pyc")
+    return set(re.findall(OWN_NAME, " ".join(texts)))
+
+
+@each_page
+def test_names_exist(page):
+    assert set(re.findall(OWN_NAME, prose(page))) - names_in_the_source() == set()
 
 
 @each_page
