@@ -65,7 +65,7 @@ PEN_INLINE void boot_counters(uint32_t units) {
     PEN_PUSH(SETADCZW, .units = units, .mask = PEN_ADC_ALL);
 }
 
-// The first UNPACR after the chip's boot is corrupt, and only firmware from 19.8 gets it over with (erratum SYS-3628).
+// The first UNPACR after the chip's boot is corrupt (erratum SYS-3628), so firmware from 19.8 issues a dummy one.
 // Like that firmware, this unpacks to SrcB, which every compute function clears. Any bytes will do.
 PEN_INLINE void boot_first_unpack(void) {
     pen_unpack_configure(PEN_UNPACKER_B, PEN_LAYOUT(PEN_DATA_BF16, 1, 0), PEN_TO_SOURCE);

@@ -1,5 +1,11 @@
 // The dispatcher: the first tile's BRISC, which takes the host's submissions and leads the grid through their steps.
-// While one step runs, the next is already on its way to its tiles and the one after that is being read from DRAM.
+// Three steps are under way at a time:
+//
+//     step n       runs on its tiles, which each add 1 to `reports` when they have finished
+//     step n + 1   is multicast to the other slot of its tiles; if it is early, `early` lets free tiles start it
+//     step n + 2   is read from DRAM
+//
+// Once all of step n's tiles have reported, the word `go` starts step n + 1, or tells it that its turn has come.
 #ifndef PEN_FIRMWARE_DISPATCH_H
 #define PEN_FIRMWARE_DISPATCH_H
 
@@ -34,7 +40,8 @@ PEN_INLINE bool same_cores(pen_rect a, pen_rect b) {
     return a.column == b.column && a.row == b.row && a.columns == b.columns && a.rows == b.rows;
 }
 
-// With `early`, its tiles are also told to start. None of this core's writes may be under way, but for a `go`.
+// Multicasts a step to its tiles. With `early`, also tells them to start it. The only write of this core that may still
+// be under way is a `go`.
 PEN_FUNCTION void send_step(const pen_route *route, uint32_t number, bool early) {
     pen_route_send(route, PEN_ADDRESS(&PEN_CONTROL->slots[number % 2]), PEN_ADDRESS(fetched(number)),
                    fetched(number)->bytes, early);
@@ -43,7 +50,7 @@ PEN_FUNCTION void send_step(const pen_route *route, uint32_t number, bool early)
                        sizeof number, false);
 }
 
-// A step that its tiles have, made ready to start while the one before still runs.
+// What it takes to start a step that has been sent. It is worked out while the step before still runs.
 typedef struct {
     pen_rect cores;
     uint32_t number, go;                       // the address of the word to send
@@ -67,7 +74,7 @@ PEN_INLINE launch prepare(uint32_t number, uint32_t index) {
     return made;
 }
 
-// Starts the step and sends the next, to whose tiles `route` then leads.
+// Starts the step and sends the next one. Afterwards `route` leads to the next step's tiles.
 PEN_INLINE void start(pen_route *route, const launch *step) {
     pen_route_send(route, PEN_ADDRESS(&PEN_CONTROL->go), step->go, sizeof step->number, step->shares_path);
     if (!step->has_next)
@@ -79,7 +86,7 @@ PEN_INLINE void start(pen_route *route, const launch *step) {
     send_step(route, step->number + 1, step->next_is_early);
 }
 
-// Tiles keep the variables, and most submissions bring the same ones.
+// Tiles keep the variables from one submission to the next, so they are sent only if they have changed.
 PEN_INLINE void send_variables(void) {
     uint32_t changed = 0;
     for (uint32_t i = 0; i < PEN_VARIABLES; i++)

@@ -1,4 +1,4 @@
-// What a kernel may leave behind that is no setting: banks of SrcA and SrcB, and words in mailboxes.
+// Discards the data that a kernel may leave behind: full banks of SrcA and SrcB, and words in mailboxes.
 #ifndef PEN_FIRMWARE_LEFTOVERS_H
 #define PEN_FIRMWARE_LEFTOVERS_H
 
@@ -25,7 +25,7 @@ PEN_INLINE void discard_banks(void) {
         }
 }
 
-// Once no core sends any more. It goes by the library's counts, since ttsim cannot be asked what a mailbox holds.
+// Call it once no core sends any more. It uses the library's counts, since ttsim cannot be asked what a mailbox holds.
 PEN_INLINE void discard_mail(void) {
 #pragma nounroll
     for (pen_risc from = 0; from < PEN_RISC_COUNT; from++)

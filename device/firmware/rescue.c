@@ -1,8 +1,9 @@
 // Empties the coprocessor of a tile whose cores were reset in mid-step.
 //
-// A TRISC's reset leaves the instructions that have passed its MOP expander, and the wait that holds them up (ISA:
-// SoftReset). Nothing discards those, so they must run. The three TRISCs take turns to offer all that a thread can be
-// waiting for: each value of each semaphore, full and empty banks of SrcA and SrcB, and the mutexes.
+// Resetting a TRISC does not discard the instructions that have passed its MOP expander, nor the wait that holds them
+// up (ISA: SoftReset). So they must be made to run. The three TRISCs take turns to offer all that a thread can be
+// waiting for: each value of each semaphore, full and empty banks of SrcA and SrcB, and the mutexes. A thread is free
+// once a probe that was queued behind its old instructions has run.
 #include "device/firmware/rescue.h"
 
 #include "device/firmware/boot.h"
@@ -21,8 +22,8 @@ PEN_OUTLINE void settle(void) {
     }
 }
 
-// Queues a register write behind whatever the thread holds. One MOP cannot block the core on a full queue, and its
-// stalls fill the longest recording that the replay buffer may be in the middle of.
+// Queues a register write behind the thread's old instructions. It goes as one MOP, so a full queue cannot block the
+// core. The replay buffer may be recording: the MOP's stalls use that up, so that the write is run and not recorded.
 PEN_INLINE void send_probe(void) {
     PEN_WORD(PROBE_REGISTER) = 0;
     pen_load_now(PROBE_REGISTER);
@@ -35,7 +36,8 @@ PEN_INLINE void send_probe(void) {
     PEN_WORD(PEN_INSTRN_BUF_BASE) = PEN_INSN(MOP, .type = PEN_MOP_LOOPS); // ttsim could hold back an inline push
 }
 
-// A tile that was cut short would swallow the next one. Until it ends, no wait for the packer does (ISA: PACR).
+// Ends a tile that the packer had begun. Otherwise the next tile would be appended to it, and waits for the packer
+// would never end (ISA: PACR).
 PEN_INLINE void end_packed_tile(void) {
     pen_config_select(0);
     boot_packer();
@@ -87,7 +89,7 @@ PEN_INLINE void empty_sources(void) {
             PEN_PUSH(CLEARDVALID, .flip = PEN_SRC_A << unpacker);
 }
 
-// Once for each thread, when it has run all that it held.
+// Called once for each thread, when its old instructions have run.
 PEN_INLINE void let_go(void) {
     if (PEN_IS_PACK)
         end_packed_tile();
@@ -95,9 +97,10 @@ PEN_INLINE void let_go(void) {
     STATE(free_threads)++;
 }
 
-// A core reaches the semaphores itself, but the banks only through a thread that is free. Returns in one core.
+// A core can change the semaphores by itself, but the banks only through a thread that is free. Only one core returns,
+// with whether all threads are free.
 PEN_INLINE bool take_turns(void) {
-    enum { MAX_TURNS = 400 }; // each lap ends a wait, and a queue of replays holds fewer than this gives
+    enum { MAX_TURNS = 400 }; // each three turns end a wait, and no queue holds so many waits
     bool is_free = false;
     for (uint32_t turn = PEN_RISC - PEN_TRISC0;; turn += PEN_TENSIX_THREADS) {
         do

@@ -28,7 +28,7 @@ PEN_INLINE void restore_tile(void) {
     discard_mail();
 }
 
-// PEN_FIRMWARE_WRAPPER.
+// PEN_FIRMWARE_WRAPPER: runs a kernel whose step is timed, has short reads, or is followed by a restore.
 void OF_CORE(pen_wrapper)(const void *arguments) {
     const pen_step *step = PEN_SELF->step;
     const pen_kernel_header *header = (const pen_kernel_header *)(uintptr_t)step->kernel;

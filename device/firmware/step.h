@@ -35,7 +35,8 @@ PEN_INLINE void drain(void) {
     }
 }
 
-// The writer speaks for the tile. While its last writes travel, the other cores can go on with an early step.
+// The writer reports to the dispatcher for the whole tile. While its last writes travel, the other four cores can
+// already start an early step.
 PEN_INLINE void report_tile(uint32_t number, uint32_t buffers) {
     uint32_t dispatcher = pen_tile_xy(0, 0);
     bool next_is_early = PEN_SHARED(early.value) == number + 1;

@@ -122,7 +122,7 @@ pen_status pen_arc_power_up(pen_chip *chip, pen_error *err) {
         return PEN_OK;
     bool accepted;
     PEN_TRY(pen_arc_send(chip, PEN_ARC_STATE_ACTIVE, 0, &accepted, err));
-    // Firmware that refuses this one never powers anything down. The clock has a message that all versions know.
+    // Old firmware refuses the power setting, but never powers anything down. All versions know the clock's message.
     uint32_t flags = PEN_POWER_ALL & ~PEN_POWER_AI_CLOCK;
     PEN_TRY(pen_arc_send(chip, PEN_ARC_POWER_SETTING | PEN_POWER_FLAG_COUNT << 8 | flags << 16, 0, &accepted, err));
     PEN_TRY(pen_arc_send(chip, PEN_ARC_GO_BUSY, 0, &chip->clock_raised, err));

@@ -19,7 +19,8 @@ static pen_status read_state(pen_chip *chip, unsigned bank, bank_state *state, p
     return PEN_OK;
 }
 
-// The table decides, and not the answer: firmware before 19.7 refuses the message, and so does one whose attempt fails.
+// The caller reads the outcome from telemetry. A refusal does not tell it: firmware before 19.7 refuses the message,
+// and so does later firmware whose attempt fails.
 static pen_status retrain(pen_chip *chip, unsigned bank, pen_error *err) {
     bool accepted;
     PEN_TRY(pen_arc_send(chip, PEN_ARC_RETRAIN_DRAM, bank, &accepted, err));
