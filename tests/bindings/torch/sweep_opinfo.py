@@ -140,7 +140,8 @@ def on_device(op, args, kwargs):
 
     tensors = [leaves[i] for i in places]
     with enable_python_dispatcher(), kept_whole():
-        graph = make_fx(torch.func.functionalize(call), decompositions(), tracing_mode="fake")(*tensors)
+        graph = make_fx(call, tracing_mode="fake")(*tensors)  # functionalize cannot see into composite ops
+        graph = make_fx(torch.func.functionalize(graph), decompositions(), tracing_mode="fake")(*tensors)
     graph.graph.eliminate_dead_code()
     return Executor(graph, Options(DEVICE), (), False)(tensors)
 
@@ -155,15 +156,17 @@ def check(name, op, args, kwargs):
         dim = args[2] if len(args) > 2 else -1
         assert torch.equal(args[0].gather(dim, got[1]), got[0])
         got, want = [got[0].sort(dim)[0]], [want[0].sort(dim)[0]]
-    if name == "sort" and not kwargs.get("stable"):
-        want = tree_leaves(
-            torch.sort(args[0], stable=True, **dict(zip(("dim", "descending"), args[1:], strict=False)) | kwargs)
-        )
+    if name == "sort":
+        named = dict(zip(("dim", "descending"), args[1:], strict=False)) | kwargs
+        want = tree_leaves(torch.sort(args[0], **named | {"stable": True}))
     if name in ("_embedding_bag", "native_dropout"):  # the other results differ among PyTorch's own kernels
         got, want = got[:1], want[:1]
     for i, (a, b) in enumerate(zip(got, want, strict=True)):
         if a is None or b is None:
             continue
+        a, b = (x if isinstance(x, torch.Tensor) else torch.tensor(x) for x in (a, b))
+        if b.is_complex():
+            a, b = (torch.view_as_real(x.resolve_conj()) for x in (a, b))
         if name in UNDEFINED_VALUES:
             a, b = torch.zeros_like(a), torch.zeros_like(b)
         relative, absolute = TOLERANCES.get(b.dtype, (0, 0))

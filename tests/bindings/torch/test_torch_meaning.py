@@ -79,15 +79,34 @@ def test_bad_values_fail_and_the_next_call_works():
 
 def test_refusals_name_the_op_and_the_line():
     def model(x):
-        return torch.lgamma(x) + 1
+        return torch.i0(x) + 1
 
-    with pytest.raises(Exception, match=r"lacks aten.lgamma.*test_torch_meaning.py\", line \d+.*torch.lgamma\(x\)"):
+    with pytest.raises(Exception, match=r"lacks aten.i0.*test_torch_meaning.py\", line \d+.*torch.i0\(x\)"):
         compiled(model)(torch.ones(3))
     with pytest.raises(Exception, match="lacks torch.float64"):
         compiled(lambda x: x.double().exp())(torch.ones(3))
     with pytest.raises(Exception, match="no option 'weight'"):
         compiled(lambda x: x + 1, weight="bfp8")(torch.ones(3))
     assert compiled(lambda x: x.double() * 2, float64="fp32")(torch.ones(1)).dtype is torch.float64
+
+
+@pytest.mark.parametrize("repeats", [(), (1, 2)])
+def test_what_pytorch_leaves_to_the_host_is_reported(repeats):
+    def inner(x):
+        return x * 2
+
+    def straight(x):
+        print(end="")
+        return inner(x)
+
+    def looping(x):
+        for _ in repeats:
+            print(end="")
+        return inner(x)
+
+    with pytest.warns(penrose.torch.GraphBreakWarning, match="host runs it") as seen:
+        assert compiled(looping if repeats else straight, fullgraph=False)(torch.ones(1)) == 2
+    assert __file__ in [warning.filename for warning in seen]
 
 
 def test_in_place_ops_and_views():
@@ -185,6 +204,8 @@ def test_precision_controls():
     finally:
         torch.set_float32_matmul_precision("highest")
     assert error(run(x), want) < 1e-6
+    heads, attend = [torch.randn(1, 2, 9, 16)] * 3, lambda *qkv: F.scaled_dot_product_attention(*qkv, is_causal=True)
+    assert 1e-5 < error(compiled(attend, fidelity="hifi4")(*heads), attend(*heads)) < 3e-3
     with torch.autocast("cpu", torch.bfloat16):
         assert run(x).dtype is torch.bfloat16 and error(run(x), want) < 2e-2
     assert 1e-3 < error(compiled(model.bfloat16(), weights="bfp8")(x.bfloat16()), want) < 3e-2

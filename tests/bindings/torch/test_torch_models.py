@@ -10,7 +10,7 @@ nn, F = torch.nn, torch.nn.functional
 transformers = pytest.importorskip("transformers")
 
 
-@pytest.mark.parametrize("name", ["bert", "resnet", "vit", "dinov2", "detr", "whisper", "t5", "gpt2"])
+@pytest.mark.parametrize("name", ["bert", "resnet", "vit", "dinov2", "detr", "whisper", "t5", "gpt2", "mixtral"])
 @torch.no_grad()
 def test_model(name):
     model, _, inputs = build("transformers", name)

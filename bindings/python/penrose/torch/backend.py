@@ -9,9 +9,11 @@ import torch
 from torch._dynamo.backends.common import aot_autograd
 from torch._functorch.partitioners import min_cut_rematerialization_partition
 
-from . import indexing, layers, movement, pointwise, randomness, reductions, resizing, values  # noqa: F401 (for their ops)
+from .._native import choice
+from . import formulas, fused, indexing, layers, randomness, resizing, spectra, statistics, values, windows  # noqa: F401
 from .decompositions import decompositions
 from .executor import Executor
+from .graph_breaks import report_graph_breaks
 from .options import Options
 
 
@@ -22,8 +24,16 @@ def compile_graph(options: Options, phase: str, module: torch.fx.GraphModule, _i
     return Executor(module, options, context.fw_metadata.static_input_indices if is_known else (), phase != "inference")
 
 
-def backend(module: torch.fx.GraphModule, inputs: Sequence[Any], *, options: Mapping[str, Any] | None = None) -> Any:
-    """What torch.compile calls for each graph that it captures."""
+def backend(
+    module: torch.fx.GraphModule,
+    inputs: Sequence[Any],
+    *,
+    mode: str = "default",
+    options: Mapping[str, Any] | None = None,
+) -> Any:
+    """What torch.compile calls for each graph. Every mode gets what it asks for: one planned, recorded program."""
+    choice("mode", mode, ("default", "reduce-overhead", "max-autotune", "max-autotune-no-cudagraphs"))
+    report_graph_breaks()
     compiler = functools.partial(compile_graph, Options.parse(options))
     compile_all = aot_autograd(
         inference_compiler=functools.partial(compiler, "inference"),

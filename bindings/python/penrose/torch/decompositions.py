@@ -14,7 +14,7 @@ from .lowering import LOWERINGS, Lowering, aten
 _BORROWED = """
     _adaptive_avg_pool2d _addmm_activation _batch_norm_no_update _batch_norm_with_update
     _batch_norm_with_update_functional _log_softmax _native_batch_norm_legit _native_batch_norm_legit_functional addmv
-    as_strided_copy batch_norm_backward diagonal_scatter dist elu fmax fmin grid_sampler_2d leaky_relu
+    as_strided_copy ldexp batch_norm_backward dist elu grid_sampler_2d leaky_relu
     linalg_vector_norm narrow_copy native_batch_norm native_group_norm new_empty_strided permute_copy tril_indices
     triu_indices unbind_copy upsample_trilinear3d view_copy
 """
@@ -22,7 +22,9 @@ _BORROWED = """
 _OWN: dict[Any, Callable[..., Any]] = {}
 
 
-def _decomposes(op: Any) -> Callable[[Lowering], Lowering]:
+def decomposes(op: Any) -> Callable[[Lowering], Lowering]:
+    """Registers a function of PyTorch's tensors. If it returns NotImplemented, the op's lowering is used."""
+
     def register(function: Lowering) -> Lowering:
         _OWN[op] = function
         return function
@@ -38,26 +40,26 @@ def decompositions() -> dict[Any, Callable[..., Any]]:
     return {op: function for op, function in table.items() if op not in LOWERINGS} | _OWN
 
 
-@_decomposes(aten.fill.Tensor)
+@decomposes(aten.fill.Tensor)
 def _fill(x: Tensor, value: Tensor) -> Tensor:
     return aten.copy(x, value)
 
 
-@_decomposes(aten.round.decimals)
+@decomposes(aten.round.decimals)
 def _round(x: Tensor, *, decimals: int) -> Tensor:
     scale, wide = 10.0 ** abs(decimals), x.float()
     return ((wide * scale).round() / scale if decimals >= 0 else (wide / scale).round() * scale).to(x.dtype)
 
 
-@_decomposes(aten.scatter.reduce)
-@_decomposes(aten.scatter.value_reduce)
+@decomposes(aten.scatter.reduce)
+@decomposes(aten.scatter.value_reduce)
 def _scatter_reducing(x: Tensor, dim: int, indices: Tensor, source: Any, *, reduce: str) -> Tensor:
     source = source if isinstance(source, Tensor) else x.new_full(indices.shape, source)
     return x.scatter_reduce(dim, indices, source, "sum" if reduce == "add" else "prod")
 
 
-@_decomposes(aten._embedding_bag.default)
-@_decomposes(aten._embedding_bag_forward_only.default)
+@decomposes(aten._embedding_bag.default)
+@decomposes(aten._embedding_bag_forward_only.default)
 def _embedding_bag(
     table: Tensor,
     indices: Tensor,
@@ -81,81 +83,96 @@ def _embedding_bag(
     return out[:count].to(table.dtype), bags.to(indices.dtype), sizes.to(indices.dtype), offsets.new_zeros(0)
 
 
-@_decomposes(aten._cdist_forward.default)
+@decomposes(aten._cdist_forward.default)
 def _cdist(a: Tensor, b: Tensor, p: float, compute_mode: int | None) -> Tensor:
     return torch.linalg.vector_norm(a.unsqueeze(-2) - b.unsqueeze(-3), p, -1)
 
 
-@_decomposes(aten._pdist_forward.default)
+@decomposes(aten._pdist_forward.default)
 def _pdist(x: Tensor, p: float = 2) -> Tensor:
     pairs = [_cdist(x[i : i + 1], x[i + 1 :], p, None)[0] for i in range(len(x) - 1)]
     return torch.cat(pairs) if pairs else x.new_zeros(0)
 
 
-def _three(setting: int | Sequence[int]) -> Sequence[int]:
-    return [setting] * 3 if isinstance(setting, int) else list(setting) * (3 // len(setting))
+@decomposes(aten.fmax.default)
+def _fmax(a: Tensor, b: Tensor) -> Tensor:
+    return torch.where((a >= b) | (b != b), a, b)
 
 
-def _planes(x: Tensor) -> Tensor:
-    """[..., depth, height, width] as images whose channels are the depth."""
-    return x.reshape(-1, *x.shape[-3:])
+@decomposes(aten.fmin.default)
+def _fmin(a: Tensor, b: Tensor) -> Tensor:
+    return torch.where((a <= b) | (b != b), a, b)
 
 
-@_decomposes(aten._adaptive_avg_pool3d.default)
-def _adaptive_average_pool_3d(x: Tensor, size: Sequence[int]) -> Tensor:
-    planes = aten._adaptive_avg_pool2d(_planes(x).float(), size[1:]).flatten(2)
-    return aten._adaptive_avg_pool2d(planes, [size[0], planes.shape[2]]).reshape(*x.shape[:-3], *size).to(x.dtype)
+def _without_masks(indices: Sequence[Any]) -> list[Tensor | None] | None:
+    """None if there are none."""
+    is_mask = [index is not None and index.dtype in (torch.bool, torch.uint8) for index in indices]
+    parts = [index.nonzero().unbind(1) if mask else [index] for index, mask in zip(indices, is_mask, strict=True)]
+    return [index for part in parts for index in part] if any(is_mask) else None
 
 
-@_decomposes(aten.avg_pool3d.default)
-def _average_pool_3d(
-    x: Tensor,
-    size: Any,
-    stride: Any = (),
-    padding: Any = 0,
-    ceil: bool = False,
-    count: bool = True,
-    divisor: Any = None,
-) -> Tensor:
-    if not x.is_floating_point():
+@decomposes(aten.index.Tensor)
+def _index_by_masks(x: Tensor, indices: Sequence[Tensor | None]) -> Tensor:
+    return aten.index(x, places) if (places := _without_masks(indices)) else NotImplemented
+
+
+@decomposes(aten.index_put.default)
+def _put_by_masks(x: Tensor, indices: Sequence[Tensor | None], values: Tensor, accumulate: bool = False) -> Tensor:
+    """A single mask has a lowering, which need not count it first."""
+    if sum(index is not None for index in indices) > 1 and (places := _without_masks(indices)):
+        return aten.index_put(x, places, values, accumulate)
+    return NotImplemented
+
+
+def _scattered_by_place(x: Tensor, source: Tensor, view: Callable[[Tensor], Tensor]) -> Tensor:
+    places = view(torch.arange(x.numel()).reshape(x.shape))
+    return x.flatten().scatter(0, places.flatten(), source.flatten()).reshape(x.shape)
+
+
+@decomposes(aten.diagonal_scatter.default)
+def _diagonal_scatter(x: Tensor, source: Tensor, *settings: int) -> Tensor:
+    return _scattered_by_place(x, source, lambda places: places.diagonal(*settings))
+
+
+@decomposes(aten.as_strided_scatter.default)
+def _as_strided_scatter(x: Tensor, source: Tensor, shape: Any, strides: Any, offset: int | None = None) -> Tensor:
+    if not x.is_contiguous() or x.storage_offset():
         return NotImplemented
-    settings = [_three(setting) for setting in (size, stride or size, padding)]
-    planes = aten.avg_pool2d(_planes(x).float(), *(s[1:] for s in settings), ceil, count, divisor)
-    down = ([s[0], neutral] for s, neutral in zip(settings, (1, 1, 0), strict=True))
-    pooled = aten.avg_pool2d(planes.flatten(2), *down, ceil, count, divisor and 1)
-    return pooled.reshape(*x.shape[:-3], -1, *planes.shape[2:]).to(x.dtype)
+    return _scattered_by_place(x, source, lambda places: places.as_strided(shape, strides, offset))
 
 
-@_decomposes(aten.max_pool3d_with_indices.default)
-def _max_pool_3d(
-    x: Tensor, size: Any, stride: Any = (), padding: Any = 0, dilation: Any = 1, ceil: bool = False
-) -> tuple[Tensor, Tensor]:
-    settings = [_three(setting) for setting in (size, stride or size, padding, dilation)]
-    planes, in_plane = aten.max_pool2d_with_indices(_planes(x), *(s[1:] for s in settings), ceil)
-    down = ([s[0], neutral] for s, neutral in zip(settings, (1, 1, 0, 1), strict=True))
-    pooled, chosen = aten.max_pool2d_with_indices(planes.flatten(2), *down, ceil)
-    depth = chosen // pooled.shape[2]
-    indices = depth * (x.shape[-2] * x.shape[-1]) + in_plane.flatten(2).gather(1, depth)
-    shape = (*x.shape[:-3], -1, *planes.shape[2:])
-    return pooled.reshape(shape), indices.reshape(shape)
+@decomposes(aten.put.default)
+def _put(x: Tensor, places: Tensor, source: Tensor, accumulate: bool = False) -> Tensor:
+    return x.flatten().index_put([places.flatten()], source.flatten(), accumulate).reshape(x.shape)
 
 
-@_decomposes(aten.convolution.default)
-def _convolution_3d(x: Tensor, weight: Tensor, bias: Tensor | None, *settings: Any) -> Tensor:
-    """A sum of convolutions in two dimensions, one for each layer of the kernel."""
-    if weight.ndim != 5:
-        return NotImplemented
-    stride, padding, dilation, transposed, extra, groups = settings
-    stride, padding, dilation, extra = map(_three, (stride, padding, dilation, extra))
-    reach = dilation[0] * (weight.shape[2] - 1)
-    if transposed:  # in depth: spread the layers out, and convolve with the kernel reversed
-        spread = x.new_zeros(*x.shape[:2], (x.shape[2] - 1) * stride[0] + 1, *x.shape[3:])
-        x, weight = spread.slice_scatter(x, 2, step=stride[0]), weight.flip(2)
-    margin, step = (reach - padding[0], 1) if transposed else (padding[0], stride[0])
-    x = aten.constant_pad_nd(x, [0, 0, 0, 0, margin, margin + (extra[0] if transposed else 0)])
-    total: Any = 0 if bias is None else bias.float().reshape(-1, 1, 1)
-    for k in range(weight.shape[2]):
-        images = x[:, :, k * dilation[0] : x.shape[2] - reach + k * dilation[0] : step].transpose(1, 2).flatten(0, 1)
-        plane = stride[1:], padding[1:], dilation[1:], transposed, extra[1:], groups
-        total = total + aten.convolution(images, weight[:, :, k], None, *plane).float()
-    return total.unflatten(0, (x.shape[0], -1)).transpose(1, 2).to(x.dtype).contiguous()
+@decomposes(aten.index_reduce.default)
+def _index_reduce(x: Tensor, dim: int, indices: Tensor, source: Tensor, reduce: str, **named: bool) -> Tensor:
+    places = indices.long().reshape([-1 if d == dim % x.ndim else 1 for d in range(x.ndim)])
+    return x.scatter_reduce(dim, places.expand_as(source), source, reduce, **named)
+
+
+@decomposes(aten.addbmm.default)
+def _addbmm(bias: Tensor, a: Tensor, b: Tensor, **factors: float) -> Tensor:
+    return torch.addmm(bias, a.transpose(0, 1).flatten(1), b.flatten(0, 1), **factors)
+
+
+@decomposes(aten._trilinear.default)
+def _trilinear(a: Tensor, b: Tensor, c: Tensor, *dims: Any) -> Tensor:
+    """Each operand lacks the dimensions of its list, and the fourth list is summed over."""
+    every = range(a.ndim + len(dims[0]))
+    kept = [[dim for dim in every if dim not in absent] for absent in dims[:4]]
+    return torch.einsum(a, kept[0], b, kept[1], c, kept[2], kept[3])
+
+
+@decomposes(aten.linalg_solve_triangular.default)
+def _solve_triangular(a: Tensor, b: Tensor, *, upper: bool, left: bool = True, unitriangular: bool = False) -> Tensor:
+    """Substitution, a column at a time."""
+    if not left:
+        return _solve_triangular(a.mT, b.mT, upper=not upper, unitriangular=unitriangular).mT
+    rows, x = torch.arange(a.shape[-1]).unsqueeze(1), b + torch.zeros_like(a[..., :1])
+    for i in range(a.shape[-1])[:: -1 if upper else 1]:
+        solved = x[..., i : i + 1, :] if unitriangular else x[..., i : i + 1, :] / a[..., i : i + 1, i : i + 1]
+        x = torch.where(rows < i if upper else rows > i, x - a[..., i : i + 1] * solved, x)
+        x = x if unitriangular else torch.where(rows == i, solved, x)
+    return x.mT.contiguous().mT

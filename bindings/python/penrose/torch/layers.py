@@ -10,6 +10,7 @@ from .. import images, layout, ops, sequence
 from ..tensor import Tensor
 from .lowering import Recorder, apply, aten, fp32, lowers, wrap
 from .options import fp32_fidelity
+from .transfer import Unsupported
 
 
 def _fidelity(r: Recorder, right: Tensor) -> str:
@@ -62,6 +63,18 @@ def _addmm(r: Recorder, bias: Tensor, a: Tensor, b: Tensor, *, beta: float = 1, 
     return fp32(product) * alpha + fp32(bias) * beta if beta else product * alpha
 
 
+@lowers(aten._grouped_mm.default, "transformers::grouped_mm_fallback")
+def _grouped_product(r: Recorder, rows: Tensor, matrices: Tensor, offs: Tensor | None = None, *rest: Any) -> Tensor:
+    """Each run of rows, which ends at its offset, by its own matrix. Every matrix multiplies every row."""
+    if offs is None or (rows.ndim, matrices.ndim) != (2, 3) or any(x is not None for x in rest):
+        raise Unsupported("Penrose lacks grouped products other than of runs of rows, with no bias")
+    count, groups = rows.shape[0], matrices.shape[0]
+    group = ops.sum((offs <= r.arange(count, 1)).to("int32"), 1)
+    products = _product(r, rows, matrices).reshape(groups * count, matrices.shape[2])
+    chosen = layout.index_select(products, 0, apply("minimum", group, groups - 1) * count + r.arange(count))
+    return apply("where", group.unsqueeze(1) < groups, chosen, 0.0)
+
+
 def _scores(r: Recorder, query: Tensor, key: Tensor, causal: bool, mask: Tensor | None, scale: float) -> Tensor:
     scores = ops.matmul(query, key.mT, fidelity=_fidelity(r, key), format="fp32") * scale
     scores = scores if mask is None else scores + mask
@@ -90,7 +103,11 @@ def _attention(
     scale: float | None = None,
 ) -> tuple[Tensor, Tensor | None]:
     scale = query.shape[-1] ** -0.5 if scale is None else scale
-    out = sequence.scaled_dot_product_attention(query, key, value, attn_mask, is_causal=is_causal, scale=scale)
+    if r.format == "fp32" and _fidelity(r, key) not in ("full", "ieee"):  # the op itself takes no fidelity
+        weights = ops.masked_softmax(_scores(r, query, _for_each_head(key, query), is_causal, attn_mask, scale))
+        out = _product(r, weights, _for_each_head(value, query))
+    else:
+        out = sequence.scaled_dot_product_attention(query, key, value, attn_mask, is_causal=is_causal, scale=scale)
     if not r.uses(1):
         return out, None
     scores = _scores(r, query, _for_each_head(key, query), is_causal, attn_mask, scale)

@@ -4,6 +4,7 @@ import copy
 import math
 import operator
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import Any, TypeVar
 
 import torch
@@ -29,7 +30,10 @@ LOWERINGS: dict[Any, Callable[..., Any]] = {}
 
 
 def lowers(*targets: Any) -> Callable[[Lowering], Lowering]:
-    """Registers a function for some overloads. A packet, such as aten.add, stands for all that write no argument."""
+    """Registers a function for some overloads. A packet, such as aten.add, stands for all that write no argument.
+
+    A string names an op of a library that may not have been imported.
+    """
 
     def register(function: Lowering) -> Lowering:
         for target in targets:
@@ -41,6 +45,27 @@ def lowers(*targets: Any) -> Callable[[Lowering], Lowering]:
         return function
 
     return register
+
+
+# The same for ops that take or give complex numbers.
+COMPLEX_LOWERINGS: dict[Any, Callable[..., Any]] = {}
+
+
+@dataclass
+class Complex:
+    real: Tensor
+    imag: Tensor
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.real.shape
+
+
+def _lowering(node: Node) -> Callable[..., Any] | None:
+    values = tree_leaves([source.meta.get("val") for source in (node, *node.all_input_nodes)])
+    if any(isinstance(value, torch.Tensor) and value.is_complex() for value in values):
+        return COMPLEX_LOWERINGS.get(node.target)
+    return LOWERINGS.get(node.target) or LOWERINGS.get(node.target.name())
 
 
 # For the ops that need a value on the host: what gives that, as a tensor of one value or as a number.
@@ -60,7 +85,7 @@ def place(node: Node) -> str:
     frames = [i for i, line in enumerate(lines) if line.startswith("File ")]
     outside = [i for i in frames if not lines[i].startswith(f'File "{torch.__path__[0]}/')] or frames
     name = f"the argument {node.target}" if node.op == "placeholder" else str(node.target)
-    if (original := node.meta.get("original_aten", node.target)) != node.target:
+    if str(original := node.meta.get("original_aten", node.target)) != str(node.target):
         name += f", which is a part of {original}"
     return f"{name}, at " + ": ".join(lines[outside[-1] : outside[-1] + 2]).removeprefix("File ") if frames else name
 
@@ -82,8 +107,10 @@ def check_graph(module: torch.fx.GraphModule, options: Options) -> None:
     for node in (node for graph in graphs for node in graph.nodes):
         if node.target in QUESTIONS and node.graph is not module.graph:
             raise Unsupported(f"Within a branch, Penrose lacks {place(node)}")
-        if _is_op(node) and node.target not in LOWERINGS:
-            raise Unsupported(f"Penrose lacks {place(node)}")
+        node.meta["lowering"] = _lowering(node) if _is_op(node) else None
+        if _is_op(node) and not node.meta["lowering"]:
+            kind = "complex numbers in " if node.target in LOWERINGS else ""
+            raise Unsupported(f"Penrose lacks {kind}{place(node)}")
         for value in tree_leaves(node.meta.get("val")) if node.users and node.op != "output" else ():
             if not isinstance(value, torch.Tensor):
                 continue
@@ -124,6 +151,13 @@ def wrap(x: Tensor, dtype: torch.dtype) -> Tensor:
         return x & 255
     spare = {torch.int8: 24, torch.int16: 16}.get(dtype)
     return (x << spare) >> spare if spare else x
+
+
+def _unpacked(stored: Tensor, host: torch.Tensor) -> Any:
+    """From the shape in which `host` went to the device."""
+    if host.is_complex():
+        return Complex(*layout.reshape(stored, (2, *host.shape)))
+    return stored if stored.shape == host.shape else layout.reshape(stored, host.shape)
 
 
 class Recorder:
@@ -195,8 +229,8 @@ class Recorder:
 
     def _record(self, node: Node) -> None:
         if node in self.stored:
-            stored, shape = self.stored[node], (self.values[node].shape if node.op == "placeholder" else None)
-            self.values[node] = stored if shape in (None, stored.shape) else layout.reshape(stored, shape)
+            stored = self.stored[node]
+            self.values[node] = _unpacked(stored, self.values[node]) if node.op == "placeholder" else stored
         elif node.op == "get_attr":
             value = operator.attrgetter(node.target)(node.graph.owning_module)
             self.values[node] = self.constant(value) if isinstance(value, torch.Tensor) else value
@@ -217,8 +251,9 @@ class Recorder:
             return node.target(*args, **kwargs)
         expected = node.meta.get("val")
         if isinstance(expected, torch.Tensor) and all(type(n) is int for n in expected.shape) and not expected.numel():
-            return self.full(expected.shape, 0, expected.dtype)
-        result = LOWERINGS[node.target](self, *args, **kwargs)
+            empty = self.full(expected.shape, 0, self.dtype)
+            return Complex(empty, empty) if expected.is_complex() else empty
+        result = node.meta["lowering"](self, *args, **kwargs)
         if isinstance(expected, tuple | list):
             return [self._conform(*pair) for pair in zip(result, expected, strict=True)]
         return self._conform(result, expected)
@@ -235,8 +270,10 @@ class Recorder:
 
     @property
     def dtype(self) -> torch.dtype:
-        """Of the op's first result."""
-        return next(value.dtype for value in tree_leaves(self.node.meta["val"]) if value is not None)
+        """Of the op's first result, or of that one's real part."""
+        value = self.node.meta["val"]
+        first = value if isinstance(value, torch.Tensor) else next(x for x in value if x is not None)
+        return first.dtype.to_real()
 
     @property
     def format(self) -> str:
@@ -254,11 +291,11 @@ class Recorder:
         """Whether it is a weight that does not change, or a cast of one."""
         return node in self.frozen or (node.target is aten._to_copy.default and self.is_frozen(node.args[0]))
 
-    def constant(self, host: torch.Tensor) -> Tensor:
-        tensor = self.device.empty(stored_shape(host.shape), FORMATS[host.dtype])
+    def constant(self, host: torch.Tensor) -> Any:
+        tensor = self.device.empty(stored_shape(host.shape, host.dtype), FORMATS[host.dtype])
         upload(tensor, host)
         library().pen_tensor_freeze(tensor)
-        return tensor if tensor.shape == host.shape else tensor.reshape(host.shape)
+        return _unpacked(tensor, host)
 
     def scalar(self, value: float, dtype: torch.dtype) -> float:
         """A Python number as that type holds it."""

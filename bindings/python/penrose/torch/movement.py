@@ -161,7 +161,7 @@ def _as_strided(r: Recorder, _: Tensor, shape: Sequence[int], strides: Sequence[
     offset, base = r.example(0).storage_offset() if offset is None else offset, views(r.node)[0]
     example, x = base.meta["val"], r.values[base]
     order = physical_order(example)
-    if isinstance(offset, int) and isinstance(example.storage_offset(), int):
+    if example.dtype is r.example(0).dtype and isinstance(offset, int) and isinstance(example.storage_offset(), int):
         offset -= example.storage_offset()
         last = offset + sum((n - 1) * stride for n, stride in zip(shape, strides, strict=True))
         if torch._prims_common.is_non_overlapping_and_dense_or_false(example) and offset >= 0 and last < x.size:

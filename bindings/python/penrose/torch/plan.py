@@ -12,7 +12,7 @@ from .._native import Error
 from ..device import Program
 from ..tensor import Tensor
 from . import weights
-from .lowering import Recorder, aten, physical_order, views
+from .lowering import Complex, Recorder, aten, physical_order, views
 from .transfer import FORMATS, download, stored_shape, upload
 
 MAX_BRANCHES = 16  # the programs that are kept to follow one that ends by reading a value
@@ -21,11 +21,14 @@ MAX_BRANCHES = 16  # the programs that are kept to follow one that ends by readi
 class _Download:
     """A result on its way to the host, where it gets the strides that PyTorch expects."""
 
-    def __init__(self, value: Tensor, expected: torch.Tensor) -> None:
+    def __init__(self, value: Tensor | Complex, expected: torch.Tensor) -> None:
         order = physical_order(expected)
         self.dtype, self.shape = expected.dtype, [value.shape[dim] for dim in order]
         self.dims = None if order == sorted(order) else [order.index(dim) for dim in range(len(order))]
-        self.tensor = layout.reshape(layout.permute(value, order) if self.dims else value, stored_shape(self.shape))
+        parts = [value.real, value.imag] if isinstance(value, Complex) else [value]
+        parts = [layout.permute(x, order) if self.dims else x for x in parts]
+        whole = layout.stack(parts) if isinstance(value, Complex) else parts[0]
+        self.tensor = layout.reshape(whole, stored_shape(self.shape, self.dtype))
 
     def read(self) -> torch.Tensor:
         host = download(self.tensor, self.shape, self.dtype)
@@ -57,7 +60,9 @@ class _Results:
         if not plan.graph.training:  # what is saved for the backward graph must not change with the argument
             for i, source in plan.graph.mutated.items():
                 arguments |= dict.fromkeys([source, *(n for n in source.users if n.target is aten.copy_.default)], i)
-        chains = [views(x) if isinstance(x, Node) and isinstance(r.values[x], Tensor) else None for x in nodes]
+        chains = [
+            views(x) if isinstance(x, Node) and isinstance(r.values[x], Tensor | Complex) else None for x in nodes
+        ]
         owners = [chain[0] for chain in chains if chain]
         self.downloads: list[_Download] = []
         self.recipes: list[tuple[str, Any, list[Any]]] = []  # where it starts from, and the views of that
@@ -162,7 +167,7 @@ class Plan:
     ) -> None:
         self.graph, self.copies, self.epoch = graph, copies, -1
         self.inputs = {
-            i: r.device.empty(stored_shape(arg.shape), FORMATS[arg.dtype], memory="dram")
+            i: r.device.empty(stored_shape(arg.shape, arg.dtype), FORMATS[arg.dtype], memory="dram")
             for i, arg in enumerate(args)
             if isinstance(arg, torch.Tensor) and i not in resident and graph.placeholders[i].users
         }

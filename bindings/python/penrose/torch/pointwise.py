@@ -1,4 +1,4 @@
-"""ATen's element-wise ops. Those that are not in C's table are written out of it, and the compiler fuses them."""
+"""ATen's element-wise arithmetic, comparisons and conversions."""
 
 import functools
 import math
@@ -11,7 +11,7 @@ import torch
 from .. import layout, ops
 from ..tensor import Tensor
 from .lowering import Operand, Recorder, apply, aten, fp32, lowers, prims, wrap
-from .transfer import FORMATS, INT32_MAX, INT32_MIN
+from .transfer import INT32_MAX, INT32_MIN
 
 where = functools.partial(apply, "where")
 
@@ -75,7 +75,7 @@ _SAME_NAME = """
 """
 for _name in _SAME_NAME.split():
     lowers(getattr(aten, _name))(_direct(_name))
-lowers(aten.neg)(_direct("negative"))
+lowers(aten.neg, aten._neg_view)(_direct("negative"))
 lowers(aten.mul)(_direct("multiply"))
 lowers(aten.round.default)(_direct("round"))
 lowers(aten.bitwise_left_shift, aten.__lshift__)(_direct("left_shift"))
@@ -133,7 +133,7 @@ lowers(aten.add)(_sum("add"))
 lowers(aten.sub)(_sum("subtract"))
 
 
-def _copysign(size: Operand, x: Tensor) -> Tensor:
+def copysign(size: Operand, x: Tensor) -> Tensor:
     """`size` is not negative."""
     return where((x < 0) | (1 / x < 0), -size, size)
 
@@ -141,7 +141,7 @@ def _copysign(size: Operand, x: Tensor) -> Tensor:
 @lowers(aten.fmod)
 def _fmod(r: Recorder, a: Tensor, b: Operand) -> Tensor:
     if r.dtype.is_floating_point:
-        return _copysign(
+        return copysign(
             compute(r, "remainder", abs(fp32(a)), abs(fp32(b)) if isinstance(b, Tensor) else abs(b)), fp32(a)
         )
     rest = compute(r, "remainder", a, b)
@@ -200,74 +200,3 @@ def _softplus(r: Recorder, x: Tensor, beta: float = 1, threshold: float = 20) ->
     if beta == 1 and threshold >= 20:  # from there on, fp32 cannot tell softplus from x
         return apply("softplus", x)
     return where(fp32(x) * beta > threshold, x, apply("softplus", fp32(x) * beta) / beta)
-
-
-def _polynomial(x: Tensor, coefficients: Sequence[float]) -> Tensor:
-    """From the highest power down."""
-    return functools.reduce(lambda total, c: total * x + c, coefficients[2:], x * coefficients[0] + coefficients[1])
-
-
-def _atan(x: Tensor) -> Tensor:
-    """Taylor's series, after the argument has been brought within tan(pi / 8)."""
-    size = abs(x)
-    is_large, is_medium = size > 1 + math.sqrt(2), size > math.sqrt(2) - 1
-    t = where(is_large, -1 / size, where(is_medium, (size - 1) / (size + 1), size))
-    series = t * _polynomial(t * t, [(-1) ** k / (2 * k + 1) for k in range(8, -1, -1)])
-    return _copysign(where(is_large, math.pi / 2, where(is_medium, math.pi / 4, 0.0)) + series, x)
-
-
-def _atan2(y: Tensor, x: Tensor) -> Tensor:
-    angle = _atan(where(y == 0, 0 * where(x != x, x, 0.0), where(abs(y) == abs(x), 1.0, abs(y / x))))
-    return _copysign(where(_copysign(1.0, x) < 0, math.pi - abs(angle), abs(angle)), y)
-
-
-def _sinh(x: Tensor) -> Tensor:
-    grown, root = apply("expm1", abs(x)), apply("exp", abs(x) * 0.5)
-    return _copysign(where(abs(x) < 20, 0.5 * (grown + grown / (grown + 1)), (0.5 * root) * root), x)
-
-
-def _cosh(x: Tensor) -> Tensor:
-    root = apply("exp", abs(x) * 0.5)  # exp itself overflows before cosh does
-    return (0.5 * root) * root + 0.5 / root / root
-
-
-def _beyond_squares(size: Tensor, near: Tensor) -> Tensor:
-    """asinh and acosh both tend to log(2 x), which serves where x * x would overflow."""
-    return where(size > 1e9, apply("log", size) + math.log(2), apply("log1p", near))
-
-
-def _cosine_of_asin(x: Tensor) -> Tensor:
-    return apply("sqrt", (1 - x) * (1 + x))
-
-
-# Each takes fp32.
-_FORMULAS: dict[Any, Callable[..., Tensor]] = {
-    aten.tan: lambda x: apply("sin", x) / apply("cos", x),
-    aten.atan: _atan,
-    aten.atan2: _atan2,
-    aten.asin: lambda x: _atan(x / _cosine_of_asin(x)),
-    aten.acos: lambda x: _atan2(_cosine_of_asin(x), x),
-    aten.sinh: _sinh,
-    aten.cosh: _cosh,
-    aten.asinh: lambda x: _copysign(_beyond_squares(abs(x), abs(x) + x * x / (1 + apply("sqrt", x * x + 1))), x),
-    aten.acosh: lambda x: _beyond_squares(x, (x - 1) + apply("sqrt", x - 1) * apply("sqrt", x + 1)),
-    aten.atanh: lambda x: 0.5 * (apply("log1p", x) - apply("log1p", -x)),
-    aten.log2: lambda x: _log_in_base(x, 2),
-    aten.log10: lambda x: _log_in_base(x, 10),
-    aten.exp2: lambda x: 2.0**x,
-}
-
-
-def _log_in_base(x: Tensor, base: float) -> Tensor:
-    """Exact at the powers of the base, since callers take its floor."""
-    result = apply("log", x) * (1 / math.log(base))
-    whole = apply("round", result)
-    return where(base**whole == x, whole, result)
-
-
-def _formula(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
-    return lambda r, *operands: apply("identity", function(*map(fp32, operands)), format=FORMATS[r.dtype])
-
-
-for _op, _function in _FORMULAS.items():
-    lowers(_op)(_formula(_function))

@@ -9,10 +9,10 @@ import torch
 from torch._C import DispatchKey
 from torch._decomp.decompositions import upsample_compute_output_size
 
-from .. import images
+from .. import images, ops
 from ..tensor import Tensor
 from .layers import channels_first, channels_last
-from .lowering import Recorder, aten, fp32, lowers
+from .lowering import Recorder, apply, aten, fp32, lowers
 from .transfer import Unsupported
 
 _MODES = {
@@ -73,3 +73,27 @@ def _resize_backward(
 for _name, _mode in _MODES.items():
     lowers(getattr(aten, _name).default)(functools.partial(_resize, _mode))
     lowers(getattr(aten, f"{_name}_backward").default)(functools.partial(_resize_backward, _mode))
+
+
+def _antialiasing(r: Recorder, before: int, after: int, cubic: bool, corners: bool, factor: float | None) -> Tensor:
+    """The [before, after] matrix of a filter that widens as the picture shrinks."""
+    step = ((before - 1) / (after - 1) if after > 1 else 0) if corners else 1 / factor if factor else before / after
+    d = abs(r.arange(before, 1) + 0.5 - (r.arange(after) + 0.5) * step) / max(step, 1)
+    if cubic:  # Keys's, with a = -0.5
+        taps = apply("where", d < 1, (1.5 * d - 2.5) * d * d + 1, ((2.5 - 0.5 * d) * d - 4) * d + 2) * (d < 2)
+    else:
+        taps = apply("relu", 1 - d)
+    total = ops.sum(taps, 0, True)
+    return apply("where", total == 0, 0.0, taps / total)
+
+
+@lowers(aten._upsample_bilinear2d_aa.default, aten._upsample_bicubic2d_aa.default)
+def _resize_antialiased(r: Recorder, x: Tensor, size: Sequence[int], corners: bool, *factors: float | None) -> Tensor:
+    if x.dtype.kind != "f":
+        raise Unsupported(f"Penrose lacks antialiased interpolation of {r.dtype}")
+    cubic = r.node.target is aten._upsample_bicubic2d_aa.default
+    for dim, factor in zip((-1, -2), (*factors, None, None)[1::-1], strict=True):
+        if x.shape[-1] != size[dim]:
+            x = ops.matmul(x, _antialiasing(r, x.shape[-1], size[dim], cubic, corners, factor))
+        x = x.mT
+    return x

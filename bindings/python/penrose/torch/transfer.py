@@ -18,6 +18,7 @@ FORMATS = {
     torch.bfloat16: "bf16",
     torch.float16: "fp32",
     torch.float64: "fp32",
+    torch.complex64: "fp32",
     torch.bool: "bool",
 } | dict.fromkeys((torch.int64, torch.int32, torch.int16, torch.int8, torch.uint8), "int32")
 
@@ -33,11 +34,13 @@ class Unsupported(Error):
         super().__init__(message, "unsupported")
 
 
-def stored_shape(shape: Sequence[int]) -> tuple[int, ...]:
+def stored_shape(shape: Sequence[int], dtype: torch.dtype) -> tuple[int, ...]:
     """The shape in which a tensor crosses to or from the device.
 
     Each matrix is padded to tiles of 32x32, so a stack of small ones, such as a convolution's weight, goes flat.
+    Complex numbers go as their real parts and then their imaginary ones.
     """
+    shape = (2, *shape) if dtype.is_complex else shape
     if len(shape) > 2 and shape[-1] < 16:
         return shape[0], math.prod(shape[1:])
     return tuple(shape)
@@ -53,6 +56,8 @@ def upload(tensor: Tensor, host: torch.Tensor) -> None:
     if not host.numel():
         tensor.write(host.new_empty(tensor.shape, dtype=torch.bool).numpy())
         return
+    if host.is_complex():
+        host = torch.stack([host.real, host.imag])
     if host.dtype is torch.int64:
         low, high = map(int, torch.aminmax(host))
         if low < INT32_MIN or high > INT32_MAX:
@@ -65,6 +70,8 @@ def upload(tensor: Tensor, host: torch.Tensor) -> None:
 
 
 def download(tensor: Tensor, shape: Sequence[int], dtype: torch.dtype) -> torch.Tensor:
+    if dtype.is_complex:
+        return torch.complex(*download(tensor, (2, *shape), torch.float32))
     host = torch.empty(shape, dtype=_HOST_TYPES[tensor.format], device="cpu")
     if host.numel():
         tensor.device.call("pen_tensor_read", tensor, _matrix(tensor, host))

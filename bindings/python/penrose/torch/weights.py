@@ -109,15 +109,19 @@ def _watch(host: torch.Tensor) -> _Watch:
     return _watches.get(storage) or _watches.setdefault(storage, _Watch(storage))
 
 
+def _view_of(host: torch.Tensor) -> tuple[object, ...]:
+    return host.dtype, host.storage_offset(), host.shape, host.stride(), host.is_conj(), host.is_neg()
+
+
 def stamp(host: torch.Tensor) -> object:
     """Equals an earlier stamp only if that was of the same values, and they have not been written since."""
-    return (_watch(host).generation, host.storage_offset(), host.stride()) if is_untouched(host) else object()
+    return (_watch(host).generation, *_view_of(host)) if is_untouched(host) else object()
 
 
 def find(host: torch.Tensor, form: Form, *, mutated: bool) -> Copy:
     """An up-to-date copy. If the graph writes it, it is `mutated`."""
     watch = _watch(host)
-    copy = watch.copies.setdefault((form, host.dtype, host.storage_offset(), host.shape, host.stride()), Copy())
+    copy = watch.copies.setdefault((form, *_view_of(host)), Copy())
     if not is_untouched(host):
         watch.mark(host)
     if mutated and copy.frozen:
@@ -132,7 +136,7 @@ def find(host: torch.Tensor, form: Form, *, mutated: bool) -> Copy:
         else:
             upload(copy.tensor, host)
     if copy.tensor is None:
-        tensor = form.device.empty(stored_shape(host.shape), form.format, order=form.order, memory="dram")
+        tensor = form.device.empty(stored_shape(host.shape, host.dtype), form.format, order=form.order, memory="dram")
         upload(tensor, host)
         copy.tensor, copy.frozen = tensor, not (mutated or form.training or copy.changes > _FROZEN_CHANGES)
         if copy.frozen:
