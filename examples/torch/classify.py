@@ -2,11 +2,10 @@
 
 import argparse
 
+import penrose.torch  # noqa: F401 (only a checkout needs this: PyTorch finds an installed Penrose itself)
 import torch
 from PIL import Image
 from transformers import AutoImageProcessor, AutoModelForImageClassification
-
-import penrose.torch  # noqa: F401 (only a checkout needs this: PyTorch finds an installed Penrose itself)
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("picture")

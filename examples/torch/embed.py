@@ -2,10 +2,9 @@
 
 import argparse
 
+import penrose.torch  # noqa: F401 (only a checkout needs this: PyTorch finds an installed Penrose itself)
 import torch
 from transformers import AutoModel, AutoTokenizer
-
-import penrose.torch  # noqa: F401 (only a checkout needs this: PyTorch finds an installed Penrose itself)
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("sentences", nargs="*", default=["A cat sleeps.", "The kitten is napping.", "Shares fell today."])

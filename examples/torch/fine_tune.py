@@ -2,10 +2,9 @@
 
 import argparse
 
+import penrose.torch  # noqa: F401 (only a checkout needs this: PyTorch finds an installed Penrose itself)
 import torch
 from transformers import AutoModelForSequenceClassification, AutoTokenizer
-
-import penrose.torch  # noqa: F401 (only a checkout needs this: PyTorch finds an installed Penrose itself)
 
 REVIEWS = {"I loved it.": 1, "What a waste of time.": 0, "A wonderful film.": 1, "It was dreadful.": 0}
 

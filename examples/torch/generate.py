@@ -2,10 +2,9 @@
 
 import argparse
 
+import penrose.torch  # noqa: F401 (only a checkout needs this: PyTorch finds an installed Penrose itself)
 import torch
 from transformers import AutoModelForCausalLM, AutoTokenizer, TextStreamer
-
-import penrose.torch  # noqa: F401 (only a checkout needs this: PyTorch finds an installed Penrose itself)
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("question", nargs="?", default="What is the capital of France?")

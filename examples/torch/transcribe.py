@@ -4,10 +4,9 @@ import argparse
 import wave
 
 import numpy as np
+import penrose.torch  # noqa: F401 (only a checkout needs this: PyTorch finds an installed Penrose itself)
 import torch
 from transformers import AutoModelForSpeechSeq2Seq, AutoProcessor
-
-import penrose.torch  # noqa: F401 (only a checkout needs this: PyTorch finds an installed Penrose itself)
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("recording", help="a WAV file with one channel of 16 bits at 16 kHz")
