@@ -39,10 +39,18 @@ PEN_INLINE void drop_unaligned_bits(pen_vreg x, pen_vreg exponent) {
     PEN_SFPU_PUSH(SFPAND, x, kept);
 }
 
+// Of a pair of whole numbers. The packer cuts 127 to BFP4's largest code.
+PEN_INLINE void saturate_to_127(pen_vreg x) {
+    PEN_FOR_SIDES (side, x)
+        PEN_PUSH(SFPSTOCHRND, .vd = pen_side(x, side), .vc = pen_side(x, side), .vb = pen_side(x, side),
+                 .mod1 = PEN_SFPSTOCHRND_FP32_TO_INT8);
+    PEN_SFPU_PUSH(SFPCAST, x, x, .mod1 = PEN_SFPCAST_INT_TO_FP32);
+}
+
 // A block is a row of a face. It is scaled so that its largest value lies in [2, 4), where adding `rounder` leaves
 // multiples of one unit. A block of zeros is scaled by infinity, but back by 0. One with a NaN or an infinity is
 // scaled back by infinity, and so stays not finite.
-PEN_INLINE void round_blocks(pen_dst tile, uint32_t rows, float rounder, float largest) {
+PEN_INLINE void round_blocks(pen_dst tile, uint32_t rows, float rounder) {
     const pen_vreg x = PEN_PAIR, exponent = PEN_V2, power = PEN_T2, twice_inverse = PEN_V2;
     bool is_32 = pen_dest_is_32();
     pen_sfpu_begin();
@@ -54,25 +62,23 @@ PEN_INLINE void round_blocks(pen_dst tile, uint32_t rows, float rounder, float l
         PEN_SFPU_PUSH(SFPSHFT, power, exponent, .imm12 = 23, .mod1 = PEN_SFPSHFT_IMM | PEN_SFPSHFT_IMM_SHIFTS_VC);
         pen_sfpu_set(twice_inverse, __builtin_inff());
         PEN_SFPU_PUSH(SFPXOR, twice_inverse, power);
-        pen_sfpu_mul(x, x, twice_inverse);
-        pen_sfpu_add_short(x, rounder);
+        pen_sfpu_set(PEN_T1, rounder);
+        pen_sfpu_mad(x, x, twice_inverse, PEN_T1);
         pen_sfpu_add_short(x, -rounder);
-        pen_sfpu_set_16_bits(PEN_T1_PAIR, PEN_SFPLOADI_BF16, pen_float_bits(largest) >> 16);
-        pen_sfpu_order(x, PEN_T1_PAIR);
-        pen_sfpu_set_16_bits(PEN_T1_PAIR, PEN_SFPLOADI_BF16, pen_float_bits(-largest) >> 16);
-        pen_sfpu_order(PEN_T1_PAIR, x);
-        pen_sfpu_mul_short(x, 0.5f);
+        pen_sfpu_mul_short(x, 32);
+        saturate_to_127(x);
+        pen_sfpu_mul_short(x, 1.0f / 64);
         pen_sfpu_mul(x, x, power);
         pen_sfpu_store(at, x);
     }
 }
 
 PEN_OUTLINE void round_to_bfp8(pen_dst tile, uint32_t rows) {
-    round_blocks(tile, rows, 0x1.8p23f / 32, 4 - 1.0f / 32);
+    round_blocks(tile, rows, 0x1.8p23f / 32);
 }
 
 PEN_OUTLINE void round_to_bfp4(pen_dst tile, uint32_t rows) {
-    round_blocks(tile, rows, 0x1.8p23f / 2, 4 - 1.0f / 2);
+    round_blocks(tile, rows, 0x1.8p23f / 2);
 }
 
 // For the math thread, once the tile's padding holds zeros. It overwrites the SFPU's registers, and does nothing for
