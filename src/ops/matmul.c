@@ -21,6 +21,7 @@ typedef struct {
     const pen_expression *epilogue; // or NULL
     pen_matmul_joined joined[PEN_MATMUL_MOST_JOINED - 1];
     const pen_gathering *gathering; // or NULL
+    bool on_matrix_unit;
 } operands;
 
 // Checks.
@@ -197,6 +198,7 @@ static pen_status prepare_epilogue(pen_steps *steps, const operands *of, pen_pro
     product->may_not_be_finite = of->epilogue || of->options.addend;
     *needs = (finish){0};
     pen_routine_site site = {of->out->spec.format == PEN_BF16 || of->options.bf16_sums ? PEN_BF16 : PEN_FP32, 1};
+    site.is_rough = of->on_matrix_unit && of->out->spec.format != PEN_FP32;
     pen_routine_cost cost = {0};
     if (of->epilogue)
         PEN_TRY(pen_routine_at(steps, of->epilogue, site, &product->epilogue, &needs->buffer, &cost, err));
@@ -282,6 +284,7 @@ static bool is_relu(const pen_expression *epilogue) {
 
 static pen_status lower_on_matrix_unit(pen_steps *steps, operands *of, uint8_t passes, uint8_t checks, pen_error *err) {
     const pen_tensor *addend = of->options.addend, *bias = of->options.bias;
+    of->on_matrix_unit = true;
     if (addend && bias && !can_be_bias(steps, bias, of->out)) {
         PEN_TRY(merge_bias(steps, of, err));
         checks |= PEN_MATMUL_CHECK_ADDEND;

@@ -84,7 +84,17 @@ PEN_ROUTINE(silu) {
     return mul(c, logistic(c, x[0]), x[0]);
 }
 
+// Either form of GELU is h + |h| (1 - q^2), for h = x / 2 and a q that falls from 1 to 0. With a quartic in |h| for q,
+// whose coefficients but the last take one load each, that is within 3e-4, and within 1e-3 of |h|.
+static value rough_gelu(pen_sfpu_code *c, value x, const float coefficients[4]) {
+    value half = mul(c, x, number(c, 0.5f)), size = magnitude(c, half), one = number(c, 1);
+    value q = greater(c, mad(c, pen_sfpu_polynomial(c, size, coefficients, 4), size, one), number(c, 0));
+    return mad(c, msub(c, q, q, one), size, half);
+}
+
 PEN_ROUTINE(gelu_tanh) {
+    if (c->is_rough)
+        return rough_gelu(c, x[0], (const float[]){-0.1376953125f, 0.55078125f, -0.4140625f, -0.78623436f});
     const float slope = 1.5957691216f; // 2 sqrt(2 / pi), since 1 + tanh(u) = 2 sigmoid(2 u)
     return mul(c, logistic(c, mul(c, POLYNOMIAL(c, mul(c, x[0], x[0]), slope * 0.044715f, slope), x[0])), x[0]);
 }
@@ -92,6 +102,8 @@ PEN_ROUTINE(gelu_tanh) {
 // The normal distribution's tail beyond |x| is 2 to the power of a polynomial in |x|, within 5.1e-7 of the tail up to
 // 5.6, where that is 1e-8. Further out the fit loosens, and keeps falling.
 PEN_ROUTINE(gelu) {
+    if (c->is_rough)
+        return rough_gelu(c, x[0], (const float[]){-0.138671875f, 0.5546875f, -0.416015625f, -0.7868949f});
     value power =
         POLYNOMIAL(c, magnitude(c, x[0]), -8.20728019e-09f, 2.96160579e-07f, -4.49528034e-06f, 3.56215569e-05f,
                    -0.000125657592f, -0.000354736258f, 0.00743604312f, -0.0528196469f, -0.459078401f, -1.15112257f, -1);

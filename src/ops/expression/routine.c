@@ -11,7 +11,8 @@
 enum { CACHE_ENTRIES = 32, CACHED_TERMS = 12, CACHED_WORDS = 192 };
 
 typedef struct {
-    uint32_t format, dest_tiles, term_count, operand_count;
+    uint16_t format, is_rough;
+    uint32_t dest_tiles, term_count, operand_count;
     pen_term terms[CACHED_TERMS];
 } cache_key;
 
@@ -28,7 +29,7 @@ static atomic_flag cache_in_use = ATOMIC_FLAG_INIT;
 static cache_entry *find_entry(const pen_expression *expression, pen_routine_site site, cache_key *key) {
     if (expression->term_count > CACHED_TERMS)
         return NULL;
-    *key = (cache_key){site.format, site.dest_tiles, expression->term_count, expression->operand_count};
+    *key = (cache_key){site.format, site.is_rough, site.dest_tiles, expression->term_count, expression->operand_count};
     memcpy(key->terms, expression->terms, expression->term_count * sizeof *key->terms);
     uint64_t hash = 0;
     for (size_t at = 0; at < offsetof(cache_key, terms) + key->term_count * sizeof *key->terms; at += sizeof hash) {
@@ -52,9 +53,9 @@ static pen_spill_rows spill_rows(const pen_expression *expression, uint32_t dest
 static pen_status compile(const pen_expression *expression, pen_routine_site site, pen_assembly *assembly,
                           pen_error *err) {
     pen_sfpu_code code;
-    pen_status status = pen_sfpu_code_init(&code) ? pen_assemble(&code, pen_lower_terms(&code, expression, site.format),
-                                                                 spill_rows(expression, site.dest_tiles), assembly, err)
-                                                  : pen_fail_no_memory(err);
+    bool has_memory = pen_sfpu_code_init(&code);
+    code.is_rough = site.is_rough;
+    pen_status status = has_memory ? pen_assemble(&code, pen_lower_terms(&code, expression, site.format), spill_rows(expression, site.dest_tiles), assembly, err) : pen_fail_no_memory(err);
     pen_sfpu_code_destroy(&code);
     return status;
 }

@@ -40,6 +40,7 @@ typedef struct {
 typedef struct {
     PEN_ARRAY(pen_sfpu_node) nodes;
     PEN_ARRAY(value) constants;
+    bool is_rough;      // see pen_routine_site
     bool out_of_memory; // every value since then is 0
 } pen_sfpu_code;
 
