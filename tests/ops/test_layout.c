@@ -138,6 +138,23 @@ static void any_permutation_is_one_step(void **state) {
     }
 }
 
+// Rows of 16 values, from pictures whose patches may start anywhere in a face.
+static void patches_of_pictures(void **state) {
+    (void)state;
+    for (uint64_t round = 0; round < 12; round++) {
+        uint64_t seed = round;
+        size_t down = round % 3 + 1, across = random_extent(&seed, 15), margin = round % 4 * 8;
+        size_t cols = across * 16 + margin, channel = down * 16 * cols;
+        pen_strided view = {
+            PEN_SHAPE(2, down, across, 3, 16, 16), {3 * channel, 16 * cols, 16, channel, cols, 1}, margin};
+        values in = random_bits(&seed, (pen_tensor_spec){PEN_SHAPE(2, 3, down * 16, cols)});
+        values out = output_for(&seed, &in, (pen_tensor_spec){PEN_SHAPE(2 * down * across, 768)});
+        RUN(pen_copy_strided(program, out.tensor, in.tensor, &view, &err));
+        expect_view(&out, &in, &view);
+        VALUES_FREE(&in, &out);
+    }
+}
+
 static void embedding_and_take_rows(void **state) {
     (void)state;
     for (uint64_t round = 0; round < 20; round++) {
@@ -149,7 +166,7 @@ static void embedding_and_take_rows(void **state) {
         values out = output_for(&seed, &table, (pen_tensor_spec){PEN_SHAPE(batches, rows, cols)});
         uint32_t first = 100 - indices.count;
         for (size_t i = 0; i < indices.count; i++)
-            indices.at[i] = (float)(round % 2 ? test_random(&seed) % 100 : first + i);
+            indices.at[i] = (float)(round % 2 ? test_random(&seed) % (round % 4 == 1 ? 100 : 2) : first + i);
         values_upload(&indices);
         RUN(round % 2 ? pen_embedding(program, out.tensor, table.tensor, indices.tensor, &err)
                       : pen_take_rows(program, out.tensor, table.tensor, (pen_number){first}, &err));
@@ -232,6 +249,7 @@ int main(void) {
         cmocka_unit_test(tilize_untilize_and_transpose),
         cmocka_unit_test(untilize_cropped),
         cmocka_unit_test(strided_views),
+        cmocka_unit_test(patches_of_pictures),
         cmocka_unit_test(embedding_and_take_rows),
         cmocka_unit_test(mismatches_are_refused),
         cmocka_unit_test(put_rows_leaves_the_others),

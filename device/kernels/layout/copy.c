@@ -172,6 +172,8 @@ PEN_INLINE bool fetch_block(reader *r, const origin *o, const box *b, tile_range
             else
                 from += offset_at(&range->staged, range->staged.first);
         added->from = from;
+        if (ranges[PEN_COPY_COL].has_runs)
+            added->axes[PEN_COPY_ACROSS].from = (walk){.step = 1, .value_bytes = r->args->value_bytes};
         // Rows that lie far apart in the page would make rectangles of a row or two.
         if (r->args->axes[PEN_COPY_DOWN].period > 4 && b->count[PEN_COPY_DOWN] > 1 &&
             added->axes[PEN_COPY_ACROSS].from.step == 1)
@@ -274,6 +276,20 @@ PEN_INLINE bool fetch_row(reader *r, const origin *o, uint32_t to, uint32_t col,
     return true;
 }
 
+// Gives the row at `to` what the list's last block gives its own, from the same staged tiles. A table of few rows would
+// otherwise have all cores read one bank. False if that block is no such row, or the list is full.
+PEN_INLINE bool repeat_row(reader *r, uint32_t to, uint32_t to_before) {
+    block *next = &current_list()->blocks[r->blocks];
+    if (!r->blocks || r->blocks == LIST_BLOCKS || !next[-1].rows || next[-1].to != to_before)
+        return false;
+    next->from = next[-1].from;
+    next->to = to;
+    next->rows = 1;
+    next->axes[0] = next[-1].axes[0];
+    r->blocks++;
+    return true;
+}
+
 // The same as fill_by_blocks where each block would be one row, with much less work for each.
 PEN_INLINE bool fill_by_rows(reader *r, const page *p, index_reader *indices) {
     const pen_copy_args *args = r->args;
@@ -281,13 +297,18 @@ PEN_INLINE bool fill_by_rows(reader *r, const page *p, index_reader *indices) {
     uint32_t number = first_value(args, p), cols = p->count[PEN_COPY_ACROSS];
     uint32_t first_row = p->at[PEN_COPY_BATCH] * args->out.rows + p->at[PEN_COPY_ROW];
     start_page(r, p);
-    for (uint32_t row = 0; row < p->count[PEN_COPY_DOWN]; row++, number += args->out.cols) {
-        uint32_t to = r->header + PEN_COPY_HEADER_BYTES + offset_at(down, (p->first_row + row) * down->step);
+    for (uint32_t row = 0, to = 0, last_index = UINT32_MAX; row < p->count[PEN_COPY_DOWN];
+         row++, number += args->out.cols) {
+        uint32_t to_before = to;
+        to = r->header + PEN_COPY_HEADER_BYTES + offset_at(down, (p->first_row + row) * down->step);
         for (uint32_t col = 0, count; col < cols; col += count) {
             origin o;
             if (args->by_rows == PEN_COPY_BY_INDEXED_ROWS) {
                 uint32_t index = read_index(indices, first_row + row);
                 resolve_index(&index, args->table.end, args->wraps);
+                if (index == last_index && repeat_row(r, to, to_before))
+                    break;
+                last_index = index;
                 o.source = &args->table.tiles;
                 o.at[PEN_COPY_COL] = p->at[PEN_COPY_COL], o.at[PEN_COPY_ROW] = index, o.at[PEN_COPY_BATCH] = 0;
                 count = cols;

@@ -109,6 +109,7 @@ typedef struct {
     int32_t step;
     uint32_t axis;      // that moves along this dimension; PEN_COPY_AXES if none does
     uint32_t low, high; // the least position in the first tile, and the greatest in the last
+    bool has_runs;      // each position starts a run of the block's first axis, which stays in that face
     walk staged;
 } tile_range;
 
@@ -139,6 +140,23 @@ PEN_INLINE uint32_t take_tiles(const origin *o, const pen_copy_axis *axis, uint3
     return count;
 }
 
+// The same for an axis that goes from face to face along the source's rows, where the first axis keeps to one face.
+PEN_INLINE uint32_t take_faces(const origin *o, const pen_copy_axis *axis, uint32_t count, uint32_t most_tiles,
+                               tile_range *range) {
+    uint32_t run = range->high - range->low, last_start = o->source->cols - run;
+    if (range->axis != PEN_COPY_ACROSS || axis->dim != PEN_COPY_COL || axis->step != PEN_FACE_WIDTH ||
+        range->staged.step != 1 || range->count > 1 || (range->low ^ range->high) >= PEN_FACE_WIDTH)
+        return 1;
+    count = pen_min(count, steps_within(o->at[PEN_COPY_COL], PEN_FACE_WIDTH, last_start));
+    tile_range faces = *range;
+    count = take_tiles(o, axis, count, most_tiles, &faces);
+    faces.high += run;
+    faces.has_runs = true;
+    if (count > 1)
+        *range = faces;
+    return count;
+}
+
 // Shrinks a box to a block: the largest corner whose values lie evenly spaced in one source, along other dimensions for
 // each axis, and in no more tiles than can be staged.
 PEN_INLINE void find_block(const pen_copy_args *args, origin *o, box *b, tile_range ranges[PEN_COPY_DIMS]) {
@@ -148,7 +166,7 @@ PEN_INLINE void find_block(const pen_copy_args *args, origin *o, box *b, tile_ra
 #pragma unroll
         for (uint32_t dim = 0; dim < PEN_COPY_DIMS; dim++) {
             uint32_t bits = tile_bits(o->source, dim), within = o->at[dim] & ((1u << bits) - 1);
-            ranges[dim] = (tile_range){o->at[dim] >> bits, 1, 1, PEN_COPY_AXES, within, within, {.first = within}};
+            ranges[dim] = (tile_range){o->at[dim] >> bits, 1, 1, PEN_COPY_AXES, within, within, .staged.first = within};
         }
     }
     for (uint32_t i = 0; i < PEN_COPY_AXES; i++) {
@@ -158,7 +176,8 @@ PEN_INLINE void find_block(const pen_copy_args *args, origin *o, box *b, tile_ra
         uint32_t count = pen_min(b->count[i], o->room[axis->digit] / axis->digit_step + 1);
         if (count > 1 && o->source && axis->step) {
             tile_range *range = &ranges[axis->dim];
-            count = range->axis < PEN_COPY_AXES ? 1 : take_tiles(o, axis, count, most_tiles, range);
+            count = range->axis < PEN_COPY_AXES ? take_faces(o, axis, count, most_tiles, range)
+                                                : take_tiles(o, axis, count, most_tiles, range);
             if (count > 1) {
                 range->axis = i;
                 most_tiles /= range->count;
