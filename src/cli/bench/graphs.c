@@ -1,6 +1,7 @@
 // penrose bench graphs: programs of several ops, written the plain way, by the chip's clock; and how long they take to
 // compile, by the host's.
 #include <math.h>
+#include <stdlib.h>
 
 #include "base/arith.h"
 #include "base/array.h"
@@ -66,7 +67,17 @@ static void six_ops(recorder *r, const size_t *size) {
     SET(r, y, pen_scale, x, 2, 1);
     SET(r, y, pen_apply, y, PEN_RELU);
     SET(r, y, pen_multiply, y, row);
-    SET(r, y, pen_apply, y, PEN_SIGMOID);
+    SET(r, y, pen_add, y, row);
+    SET(r, y, pen_add, y, x);
+    SET(r, y, pen_scale, y, 0.5f, 0);
+}
+
+static void six_ops_with_silu(recorder *r, const size_t *size) {
+    pen_tensor *x = INPUT(r, size[0], size[1], size[2]), *row = INPUT(r, size[2]), *y;
+    SET(r, y, pen_scale, x, 2, 1);
+    SET(r, y, pen_apply, y, PEN_RELU);
+    SET(r, y, pen_multiply, y, row);
+    SET(r, y, pen_apply, y, PEN_SILU);
     SET(r, y, pen_add, y, x);
     SET(r, y, pen_scale, y, 0.5f, 0);
 }
@@ -79,6 +90,65 @@ static pen_tensor *heads_of(recorder *r, pen_tensor *x, const size_t *size) {
 
 static void split_heads(recorder *r, const size_t *size) {
     heads_of(r, INPUT(r, size[0], size[1], size[2]), size);
+}
+
+static void transpose(recorder *r, const size_t *size) {
+    pen_tensor *x = INPUT(r, size[0], size[1], size[2]);
+    SET(r, x, pen_transpose, x);
+}
+
+static void slice(recorder *r, const size_t *size) {
+    pen_tensor *x = INPUT(r, size[0], size[1], size[2]);
+    SET(r, x, pen_slice, x, 1, 1, (int64_t)size[1], 1);
+}
+
+// Pictures of 3 channels become a row for each square of 16 pixels, as in a vision transformer.
+static void cut_patches(recorder *r, const size_t *size) {
+    int64_t pictures = (int64_t)size[0], side = (int64_t)size[1] / 16;
+    pen_tensor *x = INPUT(r, size[0], 3, size[1], size[1]);
+    SET(r, x, pen_reshape, x, ((int64_t[]){pictures, 3, side, 16, side, 16}), 6);
+    SET(r, x, pen_permute, x, ((int32_t[]){0, 2, 4, 1, 3, 5}), 6);
+    SET(r, x, pen_reshape, x, ((int64_t[]){pictures * side * side, -1}), 2);
+}
+
+// Scattered numbers below `limit`, of rank 2 or 3.
+static pen_tensor *indices(recorder *r, pen_tensor_spec spec, size_t limit) {
+    enum { PRIME = 7919 };
+    size_t cols = spec.shape[spec.rank - 1], rows = spec.shape[0] * (spec.rank > 2 ? spec.shape[1] : 1);
+    spec.format = PEN_INT32;
+    pen_tensor *tensor = add_tensor(r, &r->inputs, &spec);
+    int32_t *values = tensor ? malloc(rows * cols * sizeof *values) : NULL;
+    for (size_t i = 0; values && i < rows * cols; i++)
+        values[i] = (int32_t)(i * PRIME % limit);
+    if (tensor)
+        r->status = values ? pen_tensor_write(tensor, &(pen_matrix){values, PEN_INT32, rows, cols, cols, 1}, r->err)
+                           : pen_fail_no_memory(r->err);
+    free(values);
+    return tensor;
+}
+
+// The last size is the table's rows.
+static void embed(recorder *r, const size_t *size) {
+    pen_tensor *table = input(r, (pen_tensor_spec){PEN_SHAPE(size[3], size[2]), .order = PEN_STORE_ROWS});
+    pen_tensor *tokens = indices(r, (pen_tensor_spec){PEN_SHAPE(size[0], size[1])}, size[3]);
+    SET(r, table, pen_embedding, table, tokens);
+}
+
+static void gather(recorder *r, const size_t *size) {
+    pen_tensor *x = INPUT(r, size[0], size[1], size[2]);
+    pen_tensor *places = indices(r, (pen_tensor_spec){PEN_SHAPE(size[0], size[1], size[2])}, size[2]);
+    SET(r, x, pen_gather, x, -1, places);
+}
+
+static void scatter(recorder *r, const size_t *size) {
+    pen_tensor *x = INPUT(r, size[0], size[1], size[2]);
+    pen_tensor *places = indices(r, (pen_tensor_spec){PEN_SHAPE(size[0], size[1], size[2])}, size[2]);
+    SET(r, x, pen_scatter, x, -1, places, x);
+}
+
+static void cumsum(recorder *r, const size_t *size) {
+    pen_tensor *x = INPUT(r, size[0], size[1], size[2]);
+    SET(r, x, pen_cumsum, x, -1);
 }
 
 static pen_tensor *linear(recorder *r, pen_tensor *x, size_t depth, size_t width) {
@@ -127,8 +197,17 @@ typedef struct {
 static const graph_case cases[] = {
     {"one op, 4096x4096", one_op, {1, 4096, 4096}},
     {"six ops, 4096x4096", six_ops, {1, 4096, 4096}},
+    {"six ops with SiLU, 4096x4096", six_ops_with_silu, {1, 4096, 4096}},
     {"one op, 8x384x768", one_op, {8, 384, 768}},
     {"split heads, 8x384x768", split_heads, {8, 384, 768, 12}},
+    {"transpose, 8x384x768", transpose, {8, 384, 768}},
+    {"all rows but the first, 8x384x768", slice, {8, 384, 768}},
+    {"embedding, 8x384x768", embed, {8, 384, 768, 4096}},
+    {"embedding from 2 rows, 8x384x768", embed, {8, 384, 768, 2}},
+    {"gather, 8x384x768", gather, {8, 384, 768}},
+    {"scatter, 8x384x768", scatter, {8, 384, 768}},
+    {"cumsum, 8x384x768", cumsum, {8, 384, 768}},
+    {"patches, 10x3x224x224", cut_patches, {10, 224}},
     {"MiniLM's layers, 8x128", encoder, {8, 128, 384, 12, 6}},
     {"A layer of BERT-base, 8x384", encoder, {8, 384, 768, 12, 1}},
     {"65 small layers", encoder, {2, 64, 64, 2, 65}, true},
