@@ -19,7 +19,7 @@ typedef struct {
     const pen_matmul_args *args;
     uint32_t height, subblock_rows, subblock_cols;
     uint32_t whole_depth; // of a left page that has it all; else 0
-    bool keep_left, fits_dest, by_columns, transposed, has_addend, has_bias, has_verdict;
+    bool keep_left, fits_dest, by_columns, transposed, has_addend, starts_from_bias, adds_bias, has_verdict;
     bool finishes_tiles, has_opened_epilogue, has_lent_sfpu;
     bool pads_rows, pads_cols, packs_relu;
     finisher finisher;
@@ -52,7 +52,8 @@ PEN_INLINE void open_context(context *c, const pen_matmul_args *args) {
     c->by_columns = pen_matmul_right_by_columns(args);
     c->transposed = args->transposed;
     c->has_addend = product->addend.layout;
-    c->has_bias = product->bias.layout;
+    c->starts_from_bias = pen_matmul_starts_from_bias(args);
+    c->adds_bias = product->bias.layout && !c->starts_from_bias;
     c->has_verdict = pen_matmul_has_verdict(args);
     c->pads_rows = product->out.rows & (c->height - 1);
     c->pads_cols = product->out.cols % PEN_TILE_WIDTH;
@@ -60,8 +61,8 @@ PEN_INLINE void open_context(context *c, const pen_matmul_args *args) {
     if (PEN_IS_PACK)
         c->finisher = finisher_of(product);
     // Only a row that is broadcast puts anything into the padding.
-    c->finishes_tiles =
-        finishes_values(product) || ((product->addend_broadcast || c->has_bias) && (c->pads_rows || c->pads_cols));
+    c->finishes_tiles = finishes_values(product) ||
+                        ((product->addend_broadcast || product->bias.layout) && (c->pads_rows || c->pads_cols));
     c->has_opened_epilogue = c->has_lent_sfpu = false;
     c->mine = find_share(plan);
 }
@@ -122,6 +123,51 @@ PEN_OUTLINE void check_pages(context *c, subblock s, uint32_t depth) {
         check_page(c, pen_cb_page_ahead(PEN_MATMUL_RIGHT, s.right_page), s.cols * depth, cores, s.dst);
 }
 
+PEN_INLINE void leave_bias(const block *b, const subblock *s) {
+    if (s->m + s->rows == b->rows && s->n + s->cols == b->cols)
+        pen_cb_pop(PEN_MATMUL_BIAS);
+}
+
+// Makes the unpacker take one face's row, from value `first` on, of the tile that it points at.
+PEN_INLINE void pick_face_row(uint32_t first) {
+    PEN_PUSH(SETADCXX, .units = 1u << PEN_UNPACKER_B, .x0 = first, .x1 = first + PEN_FACE_WIDTH - 1);
+}
+
+// For the unpack and math threads. The unpacker stays set up for full tiles of bf16, as the left operand usually is,
+// since a change would have to wait for the products before.
+PEN_INLINE void load_bias(const block *b, const subblock *s) {
+    enum { VALUES = PEN_TILE_WIDTH * PEN_TILE_WIDTH };
+    pen_tile bias = pen_tile_at(pen_cb_wait(PEN_MATMUL_BIAS), s->n);
+    if (PEN_IS_UNPACK) {
+        bias.layout = PEN_LAYOUT(PEN_DATA_BF16, PEN_TILE_WIDTH, VALUES * sizeof(uint16_t));
+        pen_unpack_select(PEN_UNPACKER_B, bias, PEN_TO_SOURCE);
+#pragma nounroll
+        for (uint32_t first = 0; first < s->cols * PEN_TILE_WIDTH; first += PEN_TILE_WIDTH) {
+            pick_face_row(first);
+            PEN_PUSH(UNPACR, .unpacker = PEN_UNPACKER_B, .multi_context = 1, .last = 1, .z1_inc = 1);
+            pick_face_row(first + PEN_FACE_WIDTH);
+            PEN_PUSH(UNPACR, .unpacker = PEN_UNPACKER_B, .multi_context = 1, .last = 1, .flip = 1);
+            PEN_PUSH(SETADCZW, .units = 1u << PEN_UNPACKER_B, .mask = PEN_ADC_Z1);
+        }
+        PEN_PUSH(SETADCXX, .units = 1u << PEN_UNPACKER_B, .x1 = VALUES - 1);
+    } else if (PEN_IS_MATH) {
+        pen_matrix_begin();
+#pragma nounroll
+        for (uint32_t n = 0; n < s->cols; n++) {
+#pragma nounroll
+            for (uint32_t tile = n; tile < s->rows * s->cols; tile += s->cols) {
+                pen_thread_write(PEN_THD_DEST_OFFSET, pen_dst_at(s->dst, PEN_TILE_WIDTH, tile));
+#pragma unroll
+                for (uint32_t row = 0; row < 4 * PEN_FACE_ROWS; row += PEN_MATRIX_ROWS)
+                    PEN_PUSH(MOVB2D, .dst = row, .src = row & PEN_FACE_ROWS, .mode = PEN_MOVB2D_ROW_TO_8,
+                             .addr_mod = PEN_ADDR_MOD_NONE);
+            }
+            pen_release_sources(PEN_SRC_B, 0);
+        }
+    }
+    leave_bias(b, s);
+}
+
 // Adds the first row of SrcB, and zeros in SrcA, to every row of a tile: of its left faces, and then of its right ones.
 PEN_INLINE void add_row(pen_dst tile, uint32_t height) {
     pen_thread_write(PEN_THD_DEST_OFFSET, tile);
@@ -155,8 +201,7 @@ PEN_OUTLINE void add_bias(const block *b, subblock s, uint32_t height) {
         }
     if (PEN_IS_MATH)
         pen_thread_write(PEN_THD_DEST_OFFSET, 0);
-    if (s.m + s.rows == b->rows && s.n + s.cols == b->cols)
-        pen_cb_pop(PEN_MATMUL_BIAS);
+    leave_bias(b, &s);
 }
 
 // For the pack thread. Finding a tile's place in the output is slow, and matters only if that has padding.
@@ -213,6 +258,8 @@ PEN_INLINE void compute_subblock(context *c, k_block k, subblock *s) {
         s->dst = pen_dst_acquire();
     if (!PEN_IS_PACK && k.k == 0 && c->has_addend) {
         load_addend(c, s->dst, count);
+    } else if (!PEN_IS_PACK && k.k == 0 && c->starts_from_bias) {
+        load_bias(&c->b, s);
     } else if (k.k && !c->fits_dest) {
         if (pen_dest_is_32())
             reclaim_sfpu(c);
@@ -229,7 +276,7 @@ PEN_INLINE void compute_subblock(context *c, k_block k, subblock *s) {
         pen_matmul_row(pen_dst_at(s->dst, height, i * s->cols), pen_tile_at(lefts, i * left_step), &right);
     if (!PEN_IS_PACK && c->has_verdict && (s->m == 0 || s->n == 0))
         check_pages(c, *s, k.depth);
-    if (!PEN_IS_PACK && k.is_last && c->has_bias)
+    if (!PEN_IS_PACK && k.is_last && c->adds_bias)
         add_bias(&c->b, *s, height);
     if (k.is_last && c->packs_relu)
         set_packer_relu(true);

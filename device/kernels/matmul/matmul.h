@@ -84,6 +84,13 @@ static inline int pen_matmul_right_by_columns(const pen_matmul_args *args) {
     return args->transposed || args->product.right.by_column;
 }
 
+// Whether the sums start from the bias. Else it is added after the products, which takes longer.
+static inline int pen_matmul_starts_from_bias(const pen_matmul_args *args) {
+    const pen_product *product = &args->product;
+    return PEN_LAYOUT_HEIGHT(product->bias.layout) == 1 && PEN_LAYOUT_HEIGHT(product->out.layout) > 1 &&
+           !product->addend.layout;
+}
+
 // Whether the compute threads make some of the checks. The data movers check tiles of one row.
 static inline int pen_matmul_has_verdict(const pen_matmul_args *args) {
     return PEN_LAYOUT_HEIGHT(args->product.out.layout) > 1 ? args->checks : args->checks & PEN_MATMUL_CHECK_RIGHT;
