@@ -185,6 +185,14 @@ static bool rounds_blocks(const operands *of) {
     return of->out->spec.format == PEN_BFP4 || (of->out->spec.format == PEN_BFP8 && !wants_speed);
 }
 
+// An epilogue whose operand is bf16 was an op of its own, which would have found the sums rounded to that.
+static bool may_be_rough(const operands *of) {
+    bool was_rounded = false;
+    for (uint32_t i = 0; of->epilogue && i < of->epilogue->term_count; i++)
+        was_rounded |= of->epilogue->terms[i].kind == PEN_TERM_OPERAND && of->epilogue->terms[i].format == PEN_BF16;
+    return was_rounded && of->on_matrix_unit && of->out->spec.format != PEN_FP32;
+}
+
 // The epilogue's buffer, and the SFPU's cycles for each tile of the output.
 typedef struct {
     pen_buffer buffer;
@@ -198,7 +206,7 @@ static pen_status prepare_epilogue(pen_steps *steps, const operands *of, pen_pro
     product->may_not_be_finite = of->epilogue || of->options.addend;
     *needs = (finish){0};
     pen_routine_site site = {of->out->spec.format == PEN_BF16 || of->options.bf16_sums ? PEN_BF16 : PEN_FP32, 1};
-    site.is_rough = of->on_matrix_unit && of->out->spec.format != PEN_FP32;
+    site.is_rough = may_be_rough(of);
     pen_routine_cost cost = {0};
     if (of->epilogue)
         PEN_TRY(pen_routine_at(steps, of->epilogue, site, &product->epilogue, &needs->buffer, &cost, err));
@@ -320,12 +328,14 @@ static pen_status lower_on_matrix_unit(pen_steps *steps, operands *of, uint8_t p
     return PEN_OK;
 }
 
-// Whether the matrix unit may be given a tensor whose values must be within `most`. If the host does not know them, the
-// kernel must make the `check`.
+// Whether the matrix unit may be given a tensor whose values must be within `most`. If neither the host nor the
+// compiler knows them, the kernel must make the `check`.
 static bool suits_matrix_unit(pen_steps *steps, const pen_tensor *tensor, pen_magnitude most, uint8_t check,
                               uint8_t *checks) {
     pen_magnitude magnitude = tensor ? pen_steps_magnitude(steps, tensor) : PEN_MODERATE;
-    *checks |= magnitude == PEN_MAGNITUDE_UNKNOWN ? check : 0;
+    if (magnitude == PEN_MAGNITUDE_UNKNOWN &&
+        !(most == PEN_MODERATE ? pen_op_is_moderate(tensor) : tensor->storage->bound != 0))
+        *checks |= check;
     return magnitude <= most || magnitude == PEN_MAGNITUDE_UNKNOWN;
 }
 

@@ -33,6 +33,11 @@ static inline bool pen_op_same_shape(const pen_tensor *a, const pen_tensor *b) {
     return pen_op_same_from(a, b, PEN_COLUMNS);
 }
 
+// Whether the compiler has proved that the matrix unit can take all of its values.
+static inline bool pen_op_is_moderate(const pen_tensor *tensor) {
+    return tensor->storage->bound && tensor->storage->bound < (float)(1ull << PEN_MODERATE_EXPONENT);
+}
+
 static inline bool pen_op_is_vector(const pen_tensor *tensor, uint32_t length) {
     return tensor->tiles.batches * tensor->tiles.rows == 1 && tensor->tiles.cols == length;
 }

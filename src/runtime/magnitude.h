@@ -19,8 +19,9 @@ typedef enum {
     PEN_MAGNITUDE_UNKNOWN,
 } pen_magnitude;
 
-// Of whole tiles as the device stores them. It is unknown for formats that the matmul does not take.
-pen_magnitude pen_tiles_magnitude(pen_layout layout, const void *tiles, size_t bytes);
+// Of whole tiles as the device stores them. It is unknown for formats that the matmul does not take. If they are
+// moderate, `*bound` is raised to at least their largest magnitude.
+pen_magnitude pen_tiles_magnitude(pen_layout layout, const void *tiles, size_t bytes, float *bound);
 
 typedef struct {
     // The largest magnitude among `bytes` of fp32 or bf16, or of block floats' exponents, as the bits of an fp32.

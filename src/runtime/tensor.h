@@ -19,6 +19,8 @@ typedef struct {
     bool frozen;              // it may not be written again
     bool padding_is_dirty;    // the padding of its tiles may hold something other than zeros
     pen_magnitude magnitude;  // of what the host has written
+    float largest;            // no moderate value that the host has ever written is larger in magnitude
+    float bound;              // if not 0, the compiler has proved that of every value that an op writes
     uint64_t last_run;        // the device's `runs` when a run last used it
     const pen_error *outcome; // of the last run that wrote it, until the caller has waited for that
     uint32_t deferred_uses;   // as the source or the result of a view that is still to be copied

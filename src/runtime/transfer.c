@@ -127,7 +127,8 @@ static pen_status move_batch(transfer *job, pen_error *err) {
             pen_error_prefix(err, "counting from row %zu, column %zu", run->row, run->col);
         PEN_TRY(status);
         if (job->writing && !storage->kernels_may_write) {
-            pen_magnitude magnitude = pen_tiles_magnitude(storage->tiles.layout, run->tiles, run->bytes);
+            pen_magnitude magnitude =
+                pen_tiles_magnitude(storage->tiles.layout, run->tiles, run->bytes, &storage->largest);
             storage->magnitude = PEN_MAX(storage->magnitude, magnitude);
         }
     }

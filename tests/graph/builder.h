@@ -41,6 +41,10 @@ void open_result(void);
 pen_tensor *opened_result(void);
 pen_tensor *close_result(pen_status status);
 
+#define CALL(function, ...)                                     \
+    OP(pen_elementwise, function, (pen_operand[]){__VA_ARGS__}, \
+       sizeof((pen_operand[]){__VA_ARGS__}) / sizeof(pen_operand))
+
 #define RESHAPE(in, ...) \
     OP(pen_reshape, in, (int64_t[]){__VA_ARGS__}, sizeof((int64_t[]){__VA_ARGS__}) / sizeof(int64_t))
 #define PERMUTE(in, ...) \

@@ -4,10 +4,6 @@
 #include "tests/graph/builder.h"
 #include "tests/support/emulator_only.h"
 
-#define CALL(function, ...)                                     \
-    OP(pen_elementwise, function, (pen_operand[]){__VA_ARGS__}, \
-       sizeof((pen_operand[]){__VA_ARGS__}) / sizeof(pen_operand))
-
 static void chain_of_six(void) {
     pen_tensor *x = INPUT(1, 3, 70, 100), *y = INPUT(1, 100);
     pen_tensor *z = OP(pen_apply, OP(pen_add, OP(pen_scale, x, 2, 1), y), PEN_RELU);
@@ -122,6 +118,31 @@ static void a_cast_in_a_chain_rounds(void **state) {
     graph_end();
 }
 
+// A product with the identity, so that the sums are the inputs.
+static void a_fused_gelu_errs_no_more_than_rounding(void **state) {
+    (void)state;
+    for (pen_function function = PEN_GELU; function <= PEN_GELU_TANH; function++) {
+        graph_begin(test_device, PEN_BF16, 1, true);
+        values one = values_all((pen_tensor_spec){PEN_SHAPE(32, 32), PEN_BF16}, 0);
+        for (size_t i = 0; i < 32; i++)
+            one.at[i * 33] = 1;
+        values_upload(&one);
+        pen_tensor *x = INPUT(3, 256, 32), *y = keep(OP(pen_apply, OP(pen_matmul, x, one.tensor, NULL), function));
+        assert_int_equal(graph_compile(), 1);
+        graph_run();
+        float *in = download(x), *out = download(y);
+        for (size_t i = 0; i < count_values(y); i++) {
+            double v = in[i], inner = function == PEN_GELU ? erf(v * M_SQRT1_2)
+                                                           : tanh(M_2_SQRTPI * M_SQRT1_2 * (v + 0.044715 * v * v * v));
+            assert_true(fabs(out[i] - v / 2 * (1 + inner)) <= fmin(4e-4, 1e-3 * fabs(v)) + 0x1p-8 * fabsf(out[i]));
+        }
+        free(in);
+        free(out);
+        graph_end();
+        values_free(&one);
+    }
+}
+
 #define PATTERN(record, steps) SCENARIO(record, record, steps)
 
 int main(void) {
@@ -136,6 +157,7 @@ int main(void) {
         PATTERN(attention_of_one_projection, 1),
         PATTERN(grouped_attention_with_hidden_keys, 2),
         PATTERN(norm_whose_input_changes, 3),
+        cmocka_unit_test(a_fused_gelu_errs_no_more_than_rounding),
         cmocka_unit_test(a_cast_in_a_chain_rounds),
     };
     return EMULATOR_RUN(tests);

@@ -17,6 +17,10 @@ typedef struct pen_instruction {
     uint32_t step_count;
 } pen_instruction;
 
+typedef struct {
+    double low, high;
+} pen_interval;
+
 // What the compiler knows of one storage.
 typedef struct {
     pen_tensor *tensor; // a value itself; or one of the tensors that view a shared storage
@@ -33,6 +37,7 @@ typedef struct {
     pen_instruction *last_reader;
     pen_tensor *replacement;
     pen_range planned;
+    pen_interval range;
     uint32_t scratch;
 } pen_facts;
 

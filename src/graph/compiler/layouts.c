@@ -1,10 +1,13 @@
 // Which nodes need only run once, and the order in which each value is stored.
 #include "graph/compiler/passes.h"
 
-// Only the ops that prepare weights are folded, and only if that takes no more memory than their inputs do, or for
-// padding little more.
+// Only the ops that prepare weights, positions and masks are folded, and only if their result is small, or takes no
+// more memory than their inputs do, or for padding little more.
 bool pen_can_fold(const pen_node *node) {
-    enum { MOST_GROWTH = 4 };
+    enum { MOST_GROWTH = 4, FEW_VALUES = 1 << 19 };
+    bool is_small = node->out[0] && pen_spec_values(&node->out[0]->spec) <= FEW_VALUES;
+    if (node->kind == PEN_NODE_count || node->kind == PEN_NODE_index_select || node->kind == PEN_NODE_embedding)
+        return is_small;
     if (node->kind == PEN_NODE_pad)
         return pen_spec_values(&node->out[0]->spec) <= MOST_GROWTH * pen_spec_values(&node->in[0]->spec);
     if (node->kind != PEN_NODE_view && node->kind != PEN_NODE_copy && node->kind != PEN_NODE_elementwise)
@@ -12,7 +15,7 @@ bool pen_can_fold(const pen_node *node) {
     uint64_t input_values = 0;
     PEN_FOR_INPUTS (slot, node)
         input_values += pen_spec_values(&(*slot)->spec);
-    return pen_spec_values(&node->out[0]->spec) <= input_values;
+    return is_small || pen_spec_values(&node->out[0]->spec) <= input_values;
 }
 
 static bool can_fold(const pen_graph *graph, const pen_node *node) {

@@ -195,3 +195,81 @@ void pen_match_attention(pen_graph *graph) {
     pen_compose_views(graph);
     pen_share_views(graph);
 }
+
+// Turns a view that gives every query the same row into one that gives that row once.
+static bool drop_repeats(pen_strided *view, const pen_tiles *mask) {
+    uint32_t down = view->rank - 2;
+    if (view->rank < 2 || view->shape[down + 1] != mask->cols || view->shape[down] % mask->rows || view->strides[down])
+        return false;
+    view->shape[down] /= mask->rows;
+    return true;
+}
+
+// The same mask with one row, if views and expressions only repeat that for every query; or NULL.
+static const pen_tensor *one_row_of(pen_graph *graph, const pen_tensor *mask, uint32_t depth) {
+    enum { MOST_STEPS = 4 };
+    pen_facts *facts = pen_facts_of(graph, mask);
+    if (mask->tiles.rows == 1)
+        return mask;
+    if (facts->tensor != mask || !facts->producer || depth > MOST_STEPS)
+        return NULL;
+    if (facts->replacement && pen_facts_of(graph, facts->replacement)->readers)
+        return facts->replacement;
+    pen_node node = facts->producer->node;
+    bool repeats =
+        node.kind == PEN_NODE_view ? drop_repeats(&node.layout.view, &mask->tiles) : node.kind == PEN_NODE_elementwise;
+    for (uint32_t i = 0; repeats && node.kind == PEN_NODE_elementwise && node.in[i]; i++)
+        repeats = (node.in[i] = one_row_of(graph, node.in[i], depth + 1)) != NULL;
+    pen_tensor_spec spec = pen_op_resized(mask->spec, PEN_ROWS, 1);
+    spec.order = PEN_STORE_AUTO;
+    if (repeats && (node.out[0] = pen_graph_value(graph, spec)) &&
+        pen_node_check(graph->program->device, &node, NULL) == PEN_OK &&
+        pen_graph_insert(graph, facts->producer, &node))
+        return facts->replacement = node.out[0];
+    return NULL;
+}
+
+// Whether one expression of the same tensors makes both, as when each layer turns the same bools into floats.
+static bool are_same(const pen_graph *graph, const pen_tensor *earlier, const pen_tensor *later) {
+    const pen_instruction *a = pen_graph_producer(graph, earlier, PEN_NODE_elementwise);
+    const pen_instruction *b = pen_graph_producer(graph, later, PEN_NODE_elementwise);
+    if (!a || !b || earlier->spec.format != later->spec.format || !pen_op_same_shape(earlier, later))
+        return false;
+    for (uint32_t i = 0; i < PEN_MAX_OPERANDS; i++)
+        if (a->node.in[i] != b->node.in[i] || (a->node.in[i] && pen_facts_of(graph, a->node.in[i])->is_written))
+            return false;
+    // NOLINTNEXTLINE(bugprone-suspicious-memory-comparison): an expression's unused bytes are zero
+    return memcmp(&a->node.elementwise.expression, &b->node.elementwise.expression, sizeof(pen_expression)) == 0;
+}
+
+// Whether the matrix unit has just made it and rounded it to bf16. That has put a larger error into each product of a
+// score than the unit's own rounding adds.
+static bool is_rounded_product(const pen_graph *graph, const pen_tensor *tensor) {
+    const pen_instruction *producer = tensor ? pen_facts_of(graph, tensor)->producer : NULL;
+    if (producer && producer->node.kind == PEN_NODE_view)
+        producer = pen_facts_of(graph, producer->node.in[0])->producer;
+    const pen_node *node = producer ? &producer->node : NULL;
+    return node && node->kind == PEN_NODE_matmul && tensor->spec.format == PEN_BF16 &&
+           pen_matmul_fidelity(node->in[0]->spec.format, node->in[1]->spec.format, &node->matmul.options) !=
+               PEN_FIDELITY_IEEE;
+}
+
+void pen_simplify_attention(pen_graph *graph) {
+    const pen_tensor *last_mask = NULL;
+    PEN_FOR_INSTRUCTIONS (at, graph) {
+        if (at->node.kind != PEN_NODE_attention)
+            continue;
+        pen_attention_spec spec = pen_attention_spec_of(&at->node);
+        const pen_tensor *row = spec.mask ? one_row_of(graph, spec.mask, 0) : NULL;
+        spec.mask = row ? row : spec.mask;
+        spec.mask = are_same(graph, last_mask, spec.mask) ? last_mask : spec.mask;
+        spec.like_products |= is_rounded_product(graph, spec.queries) && is_rounded_product(graph, spec.keys) &&
+                              is_rounded_product(graph, spec.values);
+        pen_node node = pen_attention_node(at->node.out[0], &spec);
+        if (pen_graph_try(graph, at, &node) && spec.mask)
+            last_mask = spec.mask;
+    }
+    pen_remove_dead_nodes(graph); // rows that turned out to be of no use
+    for (size_t i = 0; i < graph->facts.count; i++)
+        graph->facts.items[i]->replacement = NULL;
+}

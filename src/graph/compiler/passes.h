@@ -9,6 +9,10 @@
 // values.c: copies the program's nodes. If it is optimised, results that the caller cannot read become values, and dead
 // nodes go.
 void pen_build_graph(pen_graph *graph);
+void pen_remove_dead_nodes(pen_graph *graph);
+
+// ranges.c: an integer or a bool that can only be one number becomes a constant.
+void pen_fold_known_integers(pen_graph *graph);
 
 // match_rope.c: RoPE that was written out of slices and products.
 void pen_match_rope(pen_graph *graph);
@@ -47,6 +51,13 @@ bool pen_can_fold(const pen_node *node);
 
 // match_matvec.c: products of one row and weights, which by now have their layout, take in the ops around them.
 void pen_match_matvecs(pen_graph *graph);
+
+// match_attention.c: an attention's mask that is the same for every query becomes one row, and scores may be as rough
+// as the products that made the queries and the keys.
+void pen_simplify_attention(pen_graph *graph);
+
+// ranges.c: gives each value its `bound`, if it has one.
+void pen_bound_values(pen_graph *graph);
 
 // check_weights.c: a folded weight's range is checked once, and not by each run of its product.
 void pen_check_weights(pen_graph *graph);

@@ -91,7 +91,7 @@ static void add_renamed(pen_graph *graph, pen_node node, uint32_t renamed) {
     pen_graph_insert(graph, NULL, &node);
 }
 
-static void remove_dead_nodes(pen_graph *graph) {
+void pen_remove_dead_nodes(pen_graph *graph) {
     PEN_FOR_INSTRUCTIONS (at, graph)
         if (pen_graph_is_dead(graph, at))
             pen_graph_remove(graph, at);
@@ -118,7 +118,7 @@ void pen_build_graph(pen_graph *graph) {
         add_renamed(graph, program->nodes.items[i], renamed[i]);
     free(renamed);
     if (!graph->out_of_memory)
-        remove_dead_nodes(graph);
+        pen_remove_dead_nodes(graph);
     for (size_t i = 0; i < graph->facts.count; i++) {
         pen_facts *facts = graph->facts.items[i];
         const pen_storage *storage = facts->tensor->storage;

@@ -55,7 +55,9 @@ static pen_status compile(const pen_expression *expression, pen_routine_site sit
     pen_sfpu_code code;
     bool has_memory = pen_sfpu_code_init(&code);
     code.is_rough = site.is_rough;
-    pen_status status = has_memory ? pen_assemble(&code, pen_lower_terms(&code, expression, site.format), spill_rows(expression, site.dest_tiles), assembly, err) : pen_fail_no_memory(err);
+    pen_status status = has_memory ? pen_assemble(&code, pen_lower_terms(&code, expression, site.format),
+                                                  spill_rows(expression, site.dest_tiles), assembly, err)
+                                   : pen_fail_no_memory(err);
     pen_sfpu_code_destroy(&code);
     return status;
 }

@@ -13,7 +13,7 @@ typedef struct {
     uint32_t dest_tiles;   // those from its first operand's on that are its own. It may spill to any without an operand
     uint32_t *spare_words; // these lie after the pen_routine; NULL if there are none
     uint32_t spare_count;
-    bool is_rough; // the operands are good to 11 bits and the result keeps 8, so a function may be as rough as that
+    bool is_rough; // a function may err as much as rounding its operand and its result to bf16 would
 } pen_routine_site;
 
 typedef struct {
