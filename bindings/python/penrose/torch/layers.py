@@ -16,7 +16,7 @@ from .transfer import Unsupported
 def _fidelity(r: Recorder, right: Tensor) -> str:
     if r.options.fidelity:
         return r.options.fidelity
-    if right.format.startswith("bfp"):
+    if r.options.weights:  # a transposed block float is bf16 here, but the compiler reads it as it is stored
         return "weights"
     return fp32_fidelity() if r.format == "fp32" else "full"
 
