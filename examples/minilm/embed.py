@@ -2,7 +2,7 @@
 
     python embed.py FOLDER "A first sentence." "A second one."
 
-FOLDER has the model's config.json, model.safetensors and tokenizer.json. It prints the cosine of each pair of sentences.
+FOLDER has the model's config.json, model.safetensors and tokenizer.json. It prints the sentences' cosines.
 The model is written as it would be in NumPy: the compiler finds the attention, and drops the reshapes around it.
 """
 
@@ -11,11 +11,10 @@ import json
 from pathlib import Path
 
 import numpy as np
-from safetensors.numpy import load_file
-from tokenizers import Tokenizer
-
 import penrose
 from penrose import Tensor
+from safetensors.numpy import load_file
+from tokenizers import Tokenizer
 
 
 class Encoder:
