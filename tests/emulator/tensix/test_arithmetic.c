@@ -66,6 +66,39 @@ static void multiply_trial(bench *on, pen_simd_level level, unsigned trial) {
     }
 }
 
+// Products of several faces, blocks and phases, to two groups of Dest. Most trials leave each block one row at most.
+static void run_trial(bench *on, pen_simd_level level, unsigned trial) {
+    uint64_t seed = trial;
+    pen_matrix_job job = random_job(&seed, on, false);
+    const unsigned rows[] = {job.dest_row, job.dest_row ^ PEN_BLOCK_ROWS};
+    datum_style a = random_style(&seed, false), b = random_style(&seed, false);
+    fill_bank(&seed, &on->a, job.a_row ^ PEN_FACE_ROWS, PEN_FACE_ROWS, &a);
+    fill_bank(&seed, &on->b, job.b_row ^ PEN_BLOCK_ROWS, PEN_BLOCK_ROWS, &b);
+    if (trial % 4) {
+        pen_src_bank full = on->b;
+        pen_src_fill(&on->b, 0);
+        for (unsigned i = 0; i < 2; i++) {
+            uint32_t datums[PEN_ROW_DATUMS];
+            unsigned row = job.b_row ^ test_random(&seed) % (2 * PEN_BLOCK_ROWS);
+            pen_src_read(&full, row, datums);
+            pen_src_write(&on->b, row, datums);
+        }
+    }
+    pen_product products[12];
+    size_t count = 1 + test_random(&seed) % PEN_COUNT(products);
+    unsigned phases = test_random(&seed) % 4;
+    for (size_t i = 0; i < count; i++) {
+        uint64_t bits = test_random(&seed);
+        products[i] = (pen_product){{job.a_row ^ (bits & PEN_FACE_ROWS), job.b_row ^ (bits & PEN_BLOCK_ROWS),
+                                     rows[bits & 1], bits >> 8 & phases}};
+        pen_matrix_aim(&job, products[i]);
+        pen_multiply_plain(&on->want, &job);
+    }
+    PEN_SIMD_PICK(pen_multiply, level)->multiply(&on->got, &job, products, count, &on->cache);
+    for (size_t i = 0; i < PEN_COUNT(rows); i++)
+        expect_same_dest(&on->want, &on->got, rows[i], job.mode.wide, trial);
+}
+
 static void elements_trial(bench *on, pen_simd_level level, unsigned trial) {
     uint64_t seed = trial;
     pen_matrix_job job = random_job(&seed, on, true);
@@ -111,6 +144,11 @@ static void run_trials(void (*run)(bench *on, pen_simd_level level, unsigned tri
 static void multiplies_as_defined(void **state) {
     (void)state;
     run_trials(multiply_trial);
+}
+
+static void multiplies_runs_as_defined(void **state) {
+    (void)state;
+    run_trials(run_trial);
 }
 
 static void combines_elements_as_defined(void **state) {
@@ -176,6 +214,7 @@ static void rows_are_awkward_from_the_first_datum_out_of_range(void **state) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(multiplies_as_defined),
+        cmocka_unit_test(multiplies_runs_as_defined),
         cmocka_unit_test(combines_elements_as_defined),
         cmocka_unit_test(copies_as_defined),
         cmocka_unit_test(multiplies_at_the_edges),
