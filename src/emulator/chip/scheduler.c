@@ -9,6 +9,7 @@ enum {
     ALL_ROWS = (1 << PEN_GRID_ROWS) - 1,
     ROW_FUEL = 1 << 16,    // neighbours share data, so a thread stays with a row for this long
     REPORT_FUEL = 1 << 12, // how often a thread updates the shared count and looks for help
+    COLD_FUEL = 1 << 13,   // after so much work on other tiles, a tile's state has left the nearest caches
     PAUSES_PER_LOOK = 8,   // each look at the rows takes their cache lines from the threads at work
     LOOKS_PER_CLOCK_READ = 64,
 };
@@ -82,8 +83,11 @@ static bool claim(pen_scheduler *scheduler, pen_worker *worker) {
     return claim_among(scheduler, worker, own) || (own != ALL_ROWS && claim_among(scheduler, worker, ~own));
 }
 
-static int64_t run_claimed(pen_scheduler *scheduler, unsigned row, unsigned x) {
+static int64_t run_claimed(pen_worker *worker, unsigned row, unsigned x) {
+    pen_scheduler *scheduler = worker->scheduler;
     pen_tile *tile = &scheduler->tiles[pen_tile_index(x, row)];
+    if (worker->burnt - tile->last_turn > COLD_FUEL)
+        pen_tile_prefetch(tile);
     pen_turn turn;
     int64_t fuel = 0;
     do {
@@ -92,6 +96,7 @@ static int64_t run_claimed(pen_scheduler *scheduler, unsigned row, unsigned x) {
         pen_chip_time_count(&scheduler->time, tile, turn);
     } while (pen_chip_time_leads(&scheduler->time, tile, turn) && !pen_shared_load(&scheduler->signals->stop) &&
              pen_seconds() < scheduler->deadline);
+    tile->last_turn = worker->burnt += (uint32_t)fuel;
     pen_signal_tiles(scheduler->signals, row, (uint32_t)turn.unfinished << x);
     __atomic_fetch_sub(&scheduler->signals->rows[row].tiles, 1ULL << (x + RUNNING_SHIFT), __ATOMIC_SEQ_CST);
     return fuel;
@@ -124,7 +129,7 @@ static bool work(pen_worker *worker) {
     int64_t burnt = 0;
     bool wants_help = false;
     while (!wants_help && !pen_shared_load(&scheduler->signals->stop) && claim(scheduler, worker)) {
-        int64_t fuel = run_claimed(scheduler, worker->row, worker->x);
+        int64_t fuel = run_claimed(worker, worker->row, worker->x);
         worker->row_fuel -= fuel;
         burnt += fuel;
         if (scheduler->signals->shared && pen_shared_load(&scheduler->asleep) && find_backlog(scheduler).several)
@@ -290,7 +295,7 @@ static void run_waiting_tiles(pen_scheduler *scheduler) {
         for (; masks->waiting; masks->waiting &= masks->waiting - 1) {
             unsigned x = (unsigned)__builtin_ctz(masks->waiting);
             __atomic_fetch_or(&masks->tiles, 1ULL << (x + RUNNING_SHIFT), __ATOMIC_RELAXED);
-            burn(scheduler, run_claimed(scheduler, row, x));
+            burn(scheduler, run_claimed(&scheduler->workers[0], row, x));
         }
     }
 }

@@ -20,6 +20,7 @@ typedef struct {
     uint32_t own_rows; // it takes from other rows only when these are empty
     unsigned row, x;   // of the last tile that it ran
     int64_t row_fuel;  // left before it moves on from that row
+    uint32_t burnt;    // in all, wrapping round
     pthread_t thread;
     sem_t alarm;
 } __attribute__((aligned(PEN_CACHE_LINE))) pen_worker;

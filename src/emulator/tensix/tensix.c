@@ -3,6 +3,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "emulator/common/prefetch.h"
 #include "emulator/tensix/state.h"
 #include "hw/tile.h"
 
@@ -108,4 +109,16 @@ void pen_tensix_soft_reset(pen_tensix *tensix, uint32_t entered) {
     if (entered & RESET_ZEROACC)
         validate_dest(&tensix->dest);
     pen_tensix_signal(tensix, PEN_BANKS_CHANGED);
+}
+
+void pen_tensix_prefetch(const pen_tensix *tensix) {
+    pen_prefetch(tensix, offsetof(pen_tensix, threads));
+    for (const pen_tensix_thread *thread = tensix->threads; thread != tensix->threads + PEN_TENSIX_THREADS; thread++) {
+        pen_prefetch(thread, offsetof(pen_tensix_thread, frontend.mop.buffer[1]));
+        pen_prefetch(thread->frontend.queue, 2 * sizeof thread->frontend.queue[0]);
+    }
+    pen_prefetch(tensix->config[0], sizeof tensix->config[0]);
+    pen_prefetch(tensix->config_masks, offsetof(pen_tensix, src) - offsetof(pen_tensix, config_masks));
+    pen_prefetch(&tensix->packer, sizeof tensix->packer);
+    pen_prefetch(tensix->dest.flags, sizeof tensix->dest.flags);
 }

@@ -40,6 +40,9 @@ pen_tensix *pen_tensix_init(void *zeros, pen_tensix_port port);
 // full.
 bool pen_tensix_push(pen_tensix *tensix, unsigned thread, uint32_t instruction, uint32_t pc);
 
+// Starts to bring the state that most instructions use into the host's caches.
+void pen_tensix_prefetch(const pen_tensix *tensix);
+
 // Executes queued instructions until every thread is empty or stalled. True if any was executed since the last call.
 bool pen_tensix_run(pen_tensix *tensix);
 

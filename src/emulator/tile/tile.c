@@ -1,5 +1,6 @@
 #include "emulator/tile/tile.h"
 
+#include "emulator/common/prefetch.h"
 #include "emulator/tile/array.h"
 #include "emulator/tile/registers.h"
 
@@ -123,4 +124,18 @@ pen_turn pen_tile_run(pen_tile *tile) {
         turn.unfinished |= turn.fuel >= TURN_FUEL;
     } while (!turn.unfinished && run_cores(tile, &turn));
     return turn;
+}
+
+void pen_tile_prefetch(const pen_tile *tile) {
+    enum { LOCAL_END_BYTES = 384, STREAMS = 16, CODE_PAGES = 48 }; // software starts from the ends of all three
+    for (pen_risc risc = 0; risc < PEN_RISC_COUNT; risc++) {
+        pen_prefetch(&tile->cores[risc], offsetof(pen_core, f));
+        pen_prefetch(tile->local[risc], LOCAL_END_BYTES);
+        pen_prefetch(tile->local[risc] + PEN_LOCAL_BYTES(risc) - LOCAL_END_BYTES, LOCAL_END_BYTES);
+    }
+    pen_prefetch(tile->nius, sizeof tile->nius);
+    pen_prefetch(tile->streams, STREAMS * sizeof *tile->streams);
+    pen_prefetch(tile->code.ops, CODE_PAGES * sizeof *tile->code.ops);
+    if (tile->tensix)
+        pen_tensix_prefetch(tile->tensix);
 }

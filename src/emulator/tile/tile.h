@@ -45,7 +45,8 @@ struct pen_tile {
     uint8_t live;       // mask of the cores that are out of reset
     uint8_t paused;     // by the debug interface
     uint8_t row;
-    uint8_t index; // by pen_tile_index
+    uint8_t index;      // by pen_tile_index
+    uint32_t last_turn; // for the scheduler: the fuel that its thread had then burnt
     pen_tile_time time;
     pen_grid_xy noc0, translated;
     pen_tile_array *array;
@@ -74,6 +75,9 @@ typedef struct {
 } pen_turn;
 
 pen_turn pen_tile_run(pen_tile *tile);
+
+// Starts to bring what a turn is likely to use into the host's caches. Its cache misses then overlap.
+void pen_tile_prefetch(const pen_tile *tile);
 
 // A write to the soft reset register.
 void pen_tile_soft_reset(pen_tile *tile, uint32_t value);
