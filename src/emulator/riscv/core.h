@@ -50,6 +50,7 @@ typedef struct {
 
     // The same for an lw and an sw on a fast path; and an inline Tensix instruction, whose `address` is not used.
     pen_fast_handler *fast_load, *fast_store, *fast_push;
+    pen_fast_handler *fast_pushes; // as many inline instructions in a row as `address` says
 
     // The two halves of the cycle CSR.
     pen_access (*read_clock)(const pen_agent *who, pen_tile *tile, uint32_t *value);

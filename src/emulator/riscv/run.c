@@ -2,6 +2,7 @@
 #include "emulator/bus/observer.h"
 #include "emulator/riscv/code.h"
 #include "emulator/riscv/fast.h"
+#include "emulator/riscv/stepping.h"
 
 pen_stop pen_fast_show(pen_core *core, const pen_rv_op *op, uint32_t address) {
     core->pc = op->pc + 4;
@@ -28,8 +29,8 @@ static pen_stop run_fast(pen_core *core) {
     const pen_translator *translator = &core->code_cache->translator;
     if (PEN_UNLIKELY(core->agent.bus->observers) && !translator->observed)
         return pen_core_step_observed(core) ? PEN_STOP_TO_SLEEP : PEN_STOP_FOR_NOW;
-    const pen_rv_op *op = pen_core_fetch(core);
-    if (!op)
+    const pen_rv_op *op = pen_core_find_op(core); // one that was left undecoded stops to step, which decodes it
+    if (!op && !(op = pen_core_fetch(core)))
         return PEN_STOP_TO_STEP;
     if (!translator->text)
         return pen_interpret(core, op);

@@ -211,9 +211,9 @@ pen_access pen_core_execute(pen_core *core, const pen_rv_op *op, pen_trace *trac
 }
 
 const pen_rv_op *pen_core_fetch(pen_core *core) {
-    if (pen_rotate_right(core->pc, 2) >= PEN_L1_BYTES / 4)
+    if (!pen_core_has_valid_pc(core))
         return NULL;
-    const pen_rv_op *op = pen_code_find(core->code_cache->arena, core->code, core->pc);
+    const pen_rv_op *op = pen_core_find_op(core);
     return op && op->opcode != PEN_RV_UNKNOWN ? op : pen_code_load(core->code_cache, core->code, core->l1, core->pc);
 }
 

@@ -5,6 +5,15 @@
 #include "emulator/bus/observer.h"
 #include "emulator/riscv/memory.h"
 
+static inline bool pen_core_has_valid_pc(const pen_core *core) {
+    return pen_rotate_right(core->pc, 2) < PEN_L1_BYTES / 4;
+}
+
+// The instruction at the core's pc if its page is mapped, or NULL. This does not read the instruction itself.
+static inline const pen_rv_op *pen_core_find_op(const pen_core *core) {
+    return pen_core_has_valid_pc(core) ? pen_code_find(core->code_cache->arena, core->code, core->pc) : NULL;
+}
+
 // pen_core_fetch, but quick if the instruction follows `last`, which may be NULL.
 static inline const pen_rv_op *pen_core_fetch_after(pen_core *core, const pen_rv_op *last) {
     bool follows =

@@ -20,7 +20,7 @@ enum { MAX_PAGE_BYTES = (PEN_CODE_PAGE_WORDS + 1) * MAX_INSTRUCTION_BYTES };
 typedef struct {
     uint8_t *hot, *cold;
     const uint8_t *exit;
-    const pen_code_page *page;
+    pen_code_page *page;
     const pen_core_port *port;
     bool observed;
     uint8_t *near_jumps[PEN_CODE_PAGE_WORDS + 1]; // the end of each instruction's jump within the page, or NULL
@@ -322,11 +322,26 @@ static void translate_fence(job *j, const pen_rv_op *op) {
     }
 }
 
+// One call makes a row of pushes. The later ones' own translations are cold, as only jumps and restarts enter there.
 static void translate_push(job *j, const pen_rv_op *op) {
-    if (j->observed)
+    if (j->observed) {
         x86_constant(&j->hot, X86_AX, PEN_INSTRN_BUF_BASE);
-    call_fast(&j->hot, j->observed ? pen_fast_observed : j->port->fast_push, op);
-    x86_jump(&j->hot, X86_NOT_EQUAL, j->exit);
+        call_fast(&j->hot, pen_fast_observed, op);
+        x86_jump(&j->hot, X86_NOT_EQUAL, j->exit);
+        return;
+    }
+    unsigned count = 1;
+    while (op[count].opcode == PEN_RV_TENSIX)
+        count++;
+    bool is_later = op != j->page->ops && op[-1].opcode == PEN_RV_TENSIX;
+    uint8_t **at = is_later ? &j->cold : &j->hot;
+    j->page->entries[op - j->page->ops] = *at;
+    if (count > 1)
+        x86_constant(at, X86_AX, count);
+    call_fast(at, count > 1 ? j->port->fast_pushes : j->port->fast_push, op);
+    x86_jump(at, X86_NOT_EQUAL, j->exit);
+    if (is_later)
+        x86_jump(at, X86_ALWAYS, j->hot);
 }
 
 static void step_unless_shown(job *j, const pen_rv_op *op) {

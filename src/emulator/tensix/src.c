@@ -35,7 +35,8 @@ void pen_src_fill(pen_src_bank *bank, uint32_t datum) {
         for (unsigned row = 0; row < PEN_SRC_ROWS; row++)
             pen_src_write(bank, row, datums);
     } else if (bank->used) {
-        memset(bank->high, 0, sizeof bank->high);
+        unsigned first = __builtin_ctzll(bank->used), end = PEN_SRC_ROWS - __builtin_clzll(bank->used);
+        memset(bank->high[first], 0, (end - first) * sizeof *bank->high);
         pen_src_written(bank, pen_row_mask(0, PEN_SRC_ROWS), false, false);
         bank->used = 0;
     }

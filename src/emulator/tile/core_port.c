@@ -16,7 +16,7 @@ static pen_stop fast_load(pen_core *core, const pen_rv_op *op, uint32_t address)
     return PEN_GO_ON;
 }
 
-static pen_stop push(pen_core *core, const pen_rv_op *op, uint32_t instruction) {
+static inline pen_stop push(pen_core *core, const pen_rv_op *op, uint32_t instruction) {
     pen_tensix *tensix = core->agent.tile->tensix;
     if (core->risc < PEN_TRISC0 || !tensix || !pen_tensix_push(tensix, core->risc - PEN_TRISC0, instruction, op->pc))
         return stop_to_step(core, op);
@@ -27,6 +27,13 @@ static pen_stop push(pen_core *core, const pen_rv_op *op, uint32_t instruction) 
 static pen_stop fast_push(pen_core *core, const pen_rv_op *op, uint32_t address) {
     (void)address;
     return push(core, op, op->imm);
+}
+
+static pen_stop fast_pushes(pen_core *core, const pen_rv_op *op, uint32_t count) {
+    pen_stop reason = PEN_GO_ON;
+    for (const pen_rv_op *end = op + count; op != end && reason == PEN_GO_ON; op++)
+        reason = push(core, op, op->imm);
+    return reason;
 }
 
 static __attribute__((noinline)) pen_stop store_with_effect(pen_core *core, const pen_rv_op *op, uint32_t address) {
@@ -51,6 +58,7 @@ const pen_core_port pen_tile_core_port = {
     .fast_load = fast_load,
     .fast_store = fast_store,
     .fast_push = fast_push,
+    .fast_pushes = fast_pushes,
     .read_clock = pen_wall_clock_read,
     .clock_high = pen_wall_clock_high,
     .ecall = pen_semihost,

@@ -6,16 +6,23 @@
 enum { B_TOP = PEN_AWKWARD_EXPONENT - 1, A_OFFSET = B_TOP - BIAS };
 _Static_assert(B_TOP + A_OFFSET + SPARE_BITS < INFINITE_EXPONENT, "an accumulator's start must be finite");
 
-// Finds the rows that are not all zero. Where that is two of four, it takes all four, which costs no more.
-__attribute__((noinline)) static void scan_b(pen_multiply_cache *cache, const pen_src_bank *b, size_t first) {
-    unsigned live = 0;
-    PEN_FOR_EACH_BIT (row, (uint8_t)(b->used >> first)) {
+// The rows that may not be all zero. Where that is two of four, it takes all four, which costs no more.
+PEN_INLINE unsigned find_live_rows(const pen_src_bank *b, size_t first) {
+    unsigned used = (uint8_t)(b->used >> first), live = 0;
+    if (!(used & (used - 1)))
+        return used;
+    PEN_FOR_EACH_BIT (row, used) {
         FOR_EACH_SLICE(column) {
             live |= (unsigned)any_set(*(const vu16 *)&b->high[first + row][column] & EXPONENT16) << row;
         }
     }
     for (unsigned four = 0xF; four <= UINT8_MAX; four <<= 4)
         live |= (live & four) & ((live & four) - 1) ? four : 0;
+    return live;
+}
+
+__attribute__((noinline)) static void scan_b(pen_multiply_cache *cache, const pen_src_bank *b, size_t first) {
+    unsigned live = find_live_rows(b, first);
     cache->live[first / PEN_BLOCK_ROWS] = live;
     PEN_FOR_EACH_BIT (row, live) {
         for (size_t k = 0; k < PEN_SUM_TERMS; k += PEN_LANES32) {
