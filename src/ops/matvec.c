@@ -184,6 +184,8 @@ pen_status pen_lower_matvec(pen_steps *steps, const pen_matvec_tensors *tensors,
     used += tensors->indices != NULL;
     if (tensors->out_count > PEN_MATVEC_PARTS || operands > PEN_MATVEC_OPERANDS || used > PEN_MATVEC_TENSORS)
         return refuse("so many tensors", err);
+    if (steps->device->info.columns < steps->device->info.banks)
+        return refuse("a board with fewer columns than banks", err);
     pen_matvec_args args = {.parts = tensors->out_count, .operands = operands, .rows_are_settled = true};
     args.slots = options->slots.count ? options->slots : (pen_matvec_slots){1};
     PEN_TRY(bind_left(steps, tensors, options, &args, err));

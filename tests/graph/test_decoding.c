@@ -2,6 +2,7 @@
 #include <math.h>
 
 #include "tests/graph/builder.h"
+#include "tests/support/emulator_only.h"
 
 static const pen_matmul_options by_weights = {.fidelity = PEN_FIDELITY_WEIGHTS};
 
@@ -247,6 +248,17 @@ static void a_residual_keeps_nan_and_infinity(void **state) {
     }
 }
 
+static void a_board_with_few_columns_takes_the_matmul(void **state) {
+    (void)state;
+    pen_device *narrow;
+    EXPECT_OK(pen_device_open("emu:columns=0x3,banks=0xff", &narrow, &graph.err));
+    graph_begin(narrow, PEN_BF16, 1, true);
+    three_products_of_a_norm();
+    graph_run();
+    graph_end();
+    pen_device_close(narrow);
+}
+
 #define PATTERN(record, steps) SCENARIO(record, record, steps)
 
 int main(void) {
@@ -268,5 +280,6 @@ int main(void) {
         cmocka_unit_test(an_unfit_row_fails_the_run),
         cmocka_unit_test(a_residual_keeps_nan_and_infinity),
     };
-    return WITNESS_RUN("tests/graph/digests/decoding.txt", tests);
+    const struct CMUnitTest others[] = {cmocka_unit_test(a_board_with_few_columns_takes_the_matmul)};
+    return WITNESS_RUN("tests/graph/digests/decoding.txt", tests) | EMULATOR_RUN(others);
 }
