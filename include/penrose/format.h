@@ -24,6 +24,20 @@ typedef enum {
     PEN_INT32,
     PEN_UINT32,
     PEN_BOOL, // a byte on the host, which is true unless it is 0
+    // GGUF's quantized formats, which penrose/quantized.h converts. They have no tiles on the host.
+    PEN_Q4_0,
+    PEN_Q4_1,
+    PEN_Q5_0,
+    PEN_Q5_1,
+    PEN_Q8_0,
+    PEN_Q2_K,
+    PEN_Q3_K,
+    PEN_Q4_K,
+    PEN_Q5_K,
+    PEN_Q6_K,
+    PEN_IQ4_NL,
+    PEN_IQ4_XS,
+    PEN_MXFP4,
 } pen_format;
 
 // A matrix in host memory. Strides count elements, so swapping rows with cols and the two strides transposes it.
@@ -38,7 +52,7 @@ typedef struct {
 PEN_API const char *pen_format_name(pen_format format);
 PEN_API pen_status pen_format_parse(const char *name, pen_format *format, pen_error *err);
 
-// With a block float's exponents; 0 for a value that is no format.
+// With a block float's exponents; 0 for a quantized format, and for a value that is no format.
 PEN_API size_t pen_tile_bytes(pen_format format);
 
 // Writes `matrix` as tiles of `format`, row-major over the matrix and padded with zeros.
@@ -85,7 +99,7 @@ PEN_API pen_status pen_tiled_size_of(size_t rows, size_t cols, pen_format format
 PEN_API pen_status pen_tiled_index(size_t rows, size_t cols, pen_tile_order order, size_t row, size_t col,
                                    size_t *index, pen_error *err);
 
-// 1, 2 or 4; 0 for a block float, and for a value that is no format.
+// 1, 2 or 4; 0 for a block float or a quantized format, and for a value that is no format.
 PEN_API size_t pen_element_bytes(pen_format format);
 
 // Converts `count` consecutive elements; neither format is a block float. Floats round to nearest, ties to even.

@@ -7,7 +7,7 @@
 #define PENROSE_TENSOR_H
 
 #include "penrose/device.h"
-#include "penrose/format.h"
+#include "penrose/quantized.h"
 
 typedef struct pen_tensor pen_tensor;
 
@@ -72,5 +72,14 @@ PEN_API pen_status pen_tensor_write_at(pen_tensor *tensor, size_t row, size_t co
 // By its order, a strip is a row of tiles, a column of tiles, or a plain row with its padding. A bool is a bf16 there.
 PEN_API pen_status pen_tensor_write_strips(pen_tensor *tensor, size_t first, const void *strips, size_t bytes,
                                            pen_error *err);
+
+// A tensor in a quantized format is a matrix of weights, or a batch of them, in DRAM and as PEN_STORE_TILE_COLUMNS. Its
+// blocks run down its columns, so each column is one row of a GGUF file's tensor, and its rows are whole blocks.
+//
+// This writes `count` columns of one matrix from so many rows of the file, and is the only way to write such a tensor.
+// `first` is a multiple of 32, and the last column of tiles is filled with zeros. A block whose bytes are all 0 holds
+// zeros. A block that pen_check_blocks refuses is an error, and nothing is then written.
+PEN_API pen_status pen_tensor_write_blocks(pen_tensor *tensor, size_t matrix, size_t first, const void *blocks,
+                                           size_t count, pen_error *err);
 
 #endif

@@ -5,6 +5,7 @@
 
 #include "base/arith.h"
 #include "base/error.h"
+#include "penrose/quantized.h"
 
 const pen_format_traits pen_formats[PEN_FORMATS] = {
     [PEN_FP32] = {"fp32", PEN_NUMBER_FLOAT, 32, 0x7f800000}, [PEN_BF16] = {"bf16", PEN_NUMBER_FLOAT, 16, 0x7f80},
@@ -16,11 +17,18 @@ const pen_format_traits pen_formats[PEN_FORMATS] = {
     [PEN_UINT32] = {"uint32", PEN_NUMBER_UNSIGNED, 32, 0},   [PEN_BOOL] = {"bool", PEN_NUMBER_UNSIGNED, 8, 0},
 };
 
+static const char *const quantized_names[] = {"q4_0", "q4_1", "q5_0", "q5_1",   "q8_0",   "q2_k", "q3_k",
+                                              "q4_k", "q5_k", "q6_k", "iq4_nl", "iq4_xs", "mxfp4"};
+
+// Of those that have tiles on the host.
 static bool is_format(pen_format format) {
     return (unsigned)format < PEN_FORMATS;
 }
 
 static pen_status check_format(pen_format format, pen_error *err) {
+    if (pen_block_values(format))
+        return pen_fail(err, PEN_ERR_ARGUMENT, "%s exists only as GGUF's blocks, not as tiles or single elements",
+                        pen_format_name(format));
     return is_format(format) ? PEN_OK : pen_fail(err, PEN_ERR_ARGUMENT, "%d is not a number format", (int)format);
 }
 
@@ -39,18 +47,20 @@ pen_status pen_check_order(pen_tile_order order, pen_error *err) {
 }
 
 const char *pen_format_name(pen_format format) {
+    if (pen_block_values(format))
+        return quantized_names[format - PEN_Q4_0];
     return is_format(format) ? pen_formats[format].name : "unknown";
 }
 
 pen_status pen_format_parse(const char *name, pen_format *format, pen_error *err) {
-    char known[PEN_FORMATS * sizeof ", uint32"];
+    char known[(PEN_MXFP4 + 1) * sizeof ", uint32"];
     size_t used = 0;
-    for (pen_format f = 0; is_format(f); f++) {
-        if (name && strcmp(name, pen_formats[f].name) == 0) {
+    for (pen_format f = 0; f <= PEN_MXFP4; f++) {
+        if (name && strcmp(name, pen_format_name(f)) == 0) {
             *format = f;
             return PEN_OK;
         }
-        used += (size_t)snprintf(known + used, sizeof known - used, "%s%s", used ? ", " : "", pen_formats[f].name);
+        used += (size_t)snprintf(known + used, sizeof known - used, "%s%s", used ? ", " : "", pen_format_name(f));
     }
     return pen_fail(err, PEN_ERR_ARGUMENT, "unknown number format \"%.64s\"; the formats are %s", name ? name : "",
                     known);

@@ -7,7 +7,7 @@
 #include "penrose/format.h"
 
 enum {
-    PEN_FORMATS = PEN_BOOL + 1,
+    PEN_FORMATS = PEN_BOOL + 1, // but for the quantized ones
     PEN_TILE_VALUES = PEN_TILE * PEN_TILE,
     PEN_TILE_EXPONENTS = PEN_TILE_VALUES / PEN_FACE, // a block float has one for every 16 values
     PEN_MAX_ELEMENT_BYTES = 4,

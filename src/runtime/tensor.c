@@ -6,6 +6,7 @@
 #include "base/arith.h"
 #include "base/gcd.h"
 #include "hw/tensix_modes.h"
+#include "runtime/quantized.h"
 
 // A page is read from one bank in one go. A strip is one page if the banks then fill evenly, to within an eighth.
 enum { LEAST_PAGE_BYTES = 8 << 10, CUT_PAGE_BYTES = 64 << 10, WHOLE_PAGE_BYTES = 1 << 20, EVEN_TO_WITHIN = 8 };
@@ -99,6 +100,8 @@ static uint64_t cut_pages(pen_tiles *tiles, uint32_t banks) {
 // Completes `spec`, and `tiles` but for its pages and address.
 static pen_status lay_out(pen_tensor_spec *spec, pen_tiles *tiles, pen_error *err) {
     PEN_TRY(fold_shape(spec, tiles, err));
+    if (pen_block_values(spec->format))
+        return pen_quantized_lay_out(spec, tiles, err);
     if (!pen_layout_of(spec->format, PEN_TILE))
         return pen_fail(err, PEN_ERR_ARGUMENT, "%d is not a format", (int)spec->format);
     bool has_rows = pen_layout_of(spec->format, 1);
@@ -115,6 +118,8 @@ static pen_status lay_out(pen_tensor_spec *spec, pen_tiles *tiles, pen_error *er
 }
 
 static uint64_t cut_for(const pen_device *device, pen_memory memory, pen_tiles *tiles) {
+    if (pen_layout_is_quantized(tiles->layout))
+        return pen_quantized_bank_bytes(tiles, device->heap.banks);
     tiles->l1_tiles = memory == PEN_IN_L1 ? pen_device_tiles(device) : 0;
     return cut_pages(tiles, memory == PEN_IN_L1 ? device->pool.banks : device->heap.banks);
 }

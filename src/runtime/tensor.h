@@ -2,6 +2,7 @@
 #ifndef PEN_RUNTIME_TENSOR_H
 #define PEN_RUNTIME_TENSOR_H
 
+#include "hw/quantized.h"
 #include "penrose/kernel.h"
 #include "runtime/device.h"
 #include "runtime/magnitude.h"
@@ -88,8 +89,14 @@ static inline bool pen_tensor_is_empty(const pen_tensor *tensor) {
 // Whether it views all the tiles of its storage.
 bool pen_tensor_is_whole(const pen_tensor *tensor);
 
+static inline bool pen_tensor_is_quantized(const pen_tensor *tensor) {
+    return tensor && pen_layout_is_quantized(tensor->tiles.layout);
+}
+
+// That the library must keep clear. Only the host writes a quantized tensor, and it writes the padding too.
 static inline bool pen_tiles_have_padding(const pen_tiles *tiles) {
-    return tiles->cols % PEN_TILE || tiles->rows % PEN_LAYOUT_HEIGHT(tiles->layout);
+    return (tiles->cols % PEN_TILE || tiles->rows % PEN_LAYOUT_HEIGHT(tiles->layout)) &&
+           !pen_layout_is_quantized(tiles->layout);
 }
 
 typedef struct {

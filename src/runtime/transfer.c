@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "base/arith.h"
+#include "runtime/quantized.h"
 #include "runtime/relay.h"
 #include "runtime/run.h"
 
@@ -189,6 +190,10 @@ static pen_status move(const pen_tensor *tensor, movement how, uint32_t tile_row
                        const pen_matrix *matrix, uint32_t batches, pen_error *err) {
     if (!matrix->data || !pen_element_bytes(matrix->format))
         return pen_fail(err, PEN_ERR_ARGUMENT, "a host matrix needs data, and a format that is not a block float");
+    if (pen_tensor_is_quantized(tensor))
+        return pen_fail(err, PEN_ERR_ARGUMENT,
+                        "a %s tensor is written only by pen_tensor_write_blocks, and read only through pen_widen",
+                        pen_format_name(tensor->spec.format));
     PEN_TRY(prepare(tensor, how, err));
     transfer *job = malloc(sizeof *job);
     if (!job)
@@ -269,4 +274,11 @@ pen_status pen_tensor_write_strips(pen_tensor *tensor, size_t first, const void 
     pen_matrix area = {(void *)strips, PEN_UINT8, (tiles->by_column ? down : count) * height,
                        (tiles->by_column ? count : across) * PEN_TILE};
     return move(tensor, WRITE_READY, tiles->by_column ? 0 : first, tiles->by_column ? first : 0, &area, 1, err);
+}
+
+pen_status pen_tensor_write_blocks(pen_tensor *tensor, size_t matrix, size_t first, const void *blocks, size_t count,
+                                   pen_error *err) {
+    PEN_TRY(pen_quantized_check_columns(tensor, matrix, first, blocks, count, err));
+    PEN_TRY(prepare(tensor, WRITE, err));
+    return pen_quantized_write_columns(tensor, matrix, first, blocks, count, err);
 }

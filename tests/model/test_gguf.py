@@ -192,7 +192,7 @@ def test_tokenizer_and_chat(style, pre, tmp_path):
         ({"tensors": {"blk.2.attn_q.weight": VALUES}}, "blk.2.attn_q.weight is not supported"),
         ({"keys": {"split.count": 2}}, "several GGUF files"),
         ({"tensors": {"blk.0.ffn_gate_inp.weight": VALUES}}, "ffn_gate_inp.weight is not supported"),
-        ({"tensors": {"token_embd.weight": (random_blocks(Type.IQ4_NL, 64, 64), Type.IQ4_NL)}}, "IQ4_NL"),
+        ({"tensors": {"token_embd.weight": (random_blocks(Type.IQ3_S, 64, 256), Type.IQ3_S)}}, "IQ3_S"),
     ],
 )
 def test_refusals(options, words, tmp_path):

@@ -20,17 +20,20 @@ enum {
 
 typedef enum { U8, I8, U16, I16, U32, I32, F32, BOOL, STRING, ARRAY, U64, I64, F64, TYPE_COUNT } value_type;
 
-#define STORAGE(name, type, values, bytes) [type] = {#name, values, bytes, PEN_FP32, PEN_##name},
+#define STORAGE(name, type, values, bytes) [type] = {#name, values, bytes, PEN_FP32, PEN_##name}
 // clang-format off
 static const pen_storage storages[] = {
     [0] = {"F32", 1, 4, PEN_FP32, PEN_UNQUANTIZED},
     [1] = {"F16", 1, 2, PEN_FP16, PEN_UNQUANTIZED},
     [30] = {"BF16", 1, 2, PEN_BF16, PEN_UNQUANTIZED},
-    PEN_QUANTIZATIONS(STORAGE)
+    STORAGE(Q4_0, 2, 32, 18), STORAGE(Q4_1, 3, 32, 20), STORAGE(Q5_0, 6, 32, 22), STORAGE(Q5_1, 7, 32, 24),
+    STORAGE(Q8_0, 8, 32, 34), STORAGE(Q2_K, 10, 256, 84), STORAGE(Q3_K, 11, 256, 110), STORAGE(Q4_K, 12, 256, 144),
+    STORAGE(Q5_K, 13, 256, 176), STORAGE(Q6_K, 14, 256, 210), STORAGE(IQ4_NL, 20, 32, 18),
+    STORAGE(IQ4_XS, 23, 256, 136), STORAGE(MXFP4, 39, 32, 17),
     [9].name = "Q8_1", [15].name = "Q8_K", [16].name = "IQ2_XXS", [17].name = "IQ2_XS", [18].name = "IQ3_XXS",
-    [19].name = "IQ1_S", [20].name = "IQ4_NL", [21].name = "IQ3_S", [22].name = "IQ2_S", [23].name = "IQ4_XS",
+    [19].name = "IQ1_S", [21].name = "IQ3_S", [22].name = "IQ2_S",
     [24].name = "I8", [25].name = "I16", [26].name = "I32", [27].name = "I64", [28].name = "F64", [29].name = "IQ1_M",
-    [34].name = "TQ1_0", [35].name = "TQ2_0", [39].name = "MXFP4",
+    [34].name = "TQ1_0", [35].name = "TQ2_0",
 };
 // clang-format on
 

@@ -91,12 +91,11 @@ static pen_status read_rows(const pen_weight *weight, size_t first, pen_read_buf
     PEN_TRY(pen_file_read(weight->file, weight->offset + start * stored_row_bytes, stored,
                           (end - start) * stored_row_bytes, err));
 
-    const pen_dequantize_routines *dequantize = PEN_SIMD_PICK(pen_dequantize, pen_simd_best());
     for (size_t i = 0; i < decoded_rows; i++) {
         const uint8_t *from = stored + (stored_row(weight, first + i) - start) * stored_row_bytes;
         void *to = buffer->data + i * row_bytes;
         if (storage->quantization)
-            dequantize->blocks[storage->quantization](from, weight->cols / storage->block_values, to);
+            PEN_TRY(pen_dequantize(from, storage->quantization, weight->cols, to, err));
         else
             memcpy(to, from, row_bytes);
     }

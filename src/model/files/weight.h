@@ -2,16 +2,17 @@
 #ifndef PEN_MODEL_FILES_WEIGHT_H
 #define PEN_MODEL_FILES_WEIGHT_H
 
-#include "model/files/dequantize.h"
 #include "model/files/file.h"
-#include "penrose/format.h"
+#include "penrose/quantized.h"
+
+#define PEN_UNQUANTIZED ((pen_format)0)
 
 // How a file stores values.
 typedef struct {
     const char *name;                   // "BF16", "Q4_K"
     uint32_t block_values, block_bytes; // 0 if Penrose cannot read it
     pen_format format;                  // of what pen_weight_read gives
-    pen_quantization quantization;
+    pen_format quantization;            // of its blocks, or PEN_UNQUANTIZED
 } pen_storage;
 
 typedef struct {
