@@ -21,9 +21,9 @@ typedef enum {
     PEN_SCALES_EXPONENT,  // the steps' exponents, as bytes
     PEN_SCALES_BYTE,      // factors plus 128, as bytes; then one row of the fp16 that they multiply
     PEN_SCALES_NIBBLES,   // bytes with a factor of the step and, above it, of the minimum; then a row of fp16 for each
-    // 6-bit factors of the step and of the minimum. A byte has the first, and above it the top 2 bits of the second.
-    // Then come words with the other 4 bits in their low half. The high halves of those 4 rows are the fp16 that the
-    // steps' factors multiply, for the left and the right face, and then the same for the minimums.
+    // 6-bit factors of the step and of the minimum in turn, which fill a word and the low half of the word 4 rows on.
+    // The high halves of those last 4 rows are the fp16 that the steps' factors multiply, for the left and the right
+    // face, and then the same for the minimums.
     PEN_SCALES_SIXES,
 } pen_scales_kind;
 
@@ -74,11 +74,15 @@ static inline int pen_layout_is_quantized(pen_layout layout) {
     return (layout & PEN_LAYOUT_QUANTIZED) == PEN_LAYOUT_QUANTIZED;
 }
 
+#define PEN_KIND_NUMBER(name, ...) PEN_KIND_##name,
+enum { PEN_QUANTIZED_KINDS(PEN_KIND_NUMBER) };
+
+#define PEN_KIND_OF_ROW(code_bits, low_bits, zero, tile_groups, scales, table) \
+    { code_bits, low_bits, zero, tile_groups, PEN_SCALES_##scales, PEN_##table }
+#define PEN_KIND_ENTRY(name, ...) PEN_KIND_OF_ROW(__VA_ARGS__),
+
 static inline pen_quantized_kind pen_quantized_kind_of(pen_layout layout) {
-#define PEN_KIND_ROW(name, code_bits, low_bits, zero, tile_groups, scales, table) \
-    {code_bits, low_bits, zero, tile_groups, PEN_SCALES_##scales, PEN_##table},
-    static const pen_quantized_kind kinds[] = {PEN_QUANTIZED_KINDS(PEN_KIND_ROW)};
-#undef PEN_KIND_ROW
+    static const pen_quantized_kind kinds[] = {PEN_QUANTIZED_KINDS(PEN_KIND_ENTRY)};
     return kinds[PEN_LAYOUT_FORMAT(layout)];
 }
 

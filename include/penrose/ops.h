@@ -11,6 +11,7 @@
 #include "penrose/ops/indexing.h"
 #include "penrose/ops/layout.h"
 #include "penrose/ops/matmul.h"
+#include "penrose/ops/quantized.h"
 #include "penrose/ops/ranking.h"
 #include "penrose/ops/recurrent.h"
 #include "penrose/ops/reductions.h"

@@ -20,6 +20,7 @@
 enum {
     PEN_WANTS_ROWS = 1,      // its kernel takes the first input as plain rows, and would stage any other
     PEN_READS_SOME_ROWS = 2, // of a table or a cache, so that an input's size says little of its time
+    PEN_TAKES_QUANTIZED = 4, // weights, as an input that its lowering checks
 };
 
 // Each row has the op's name, its rule in graph/infer.h for the shapes and formats of its results, and its traits.
@@ -28,10 +29,10 @@ enum {
     OP(launch,           nothing,        0)                   \
     OP(empty,            nothing,        0)                   \
     OP(clear_padding,    nothing,        0)                   \
-    OP(matmul,           product,        0)                   \
-    OP(matvec,           nothing,        0)                   \
+    OP(matmul,           product,        PEN_TAKES_QUANTIZED) \
+    OP(matvec,           nothing,        PEN_TAKES_QUANTIZED) \
     OP(group_by_expert,  nothing,        0)                   \
-    OP(grouped_matmul,   nothing,        0)                   \
+    OP(grouped_matmul,   nothing,        PEN_TAKES_QUANTIZED) \
     OP(convolution,      nothing,        0)                   \
     OP(check_range,      nothing,        0)                   \
     OP(unfold,           nothing,        0)                   \
@@ -54,12 +55,14 @@ enum {
     OP(pad,              pad,            0)                   \
     OP(concatenate,      concatenate,    0)                   \
     OP(count,            nothing,        0)                   \
-    OP(index_select,     index_select,   PEN_READS_SOME_ROWS) \
+    OP(index_select,     index_select,   PEN_READS_SOME_ROWS | PEN_TAKES_QUANTIZED) \
     OP(gather,           gather,         PEN_WANTS_ROWS)      \
     OP(scatter,          same_values,    PEN_WANTS_ROWS)      \
     OP(scatter_add,      same_values,    PEN_WANTS_ROWS)      \
     OP(embedding,        embedding,      PEN_READS_SOME_ROWS) \
     OP(take_rows,        take_rows,      PEN_READS_SOME_ROWS) \
+    OP(widen,            widen,          PEN_TAKES_QUANTIZED) \
+    OP(take_columns,     take_columns,   PEN_READS_SOME_ROWS | PEN_TAKES_QUANTIZED) \
     OP(put_rows,         nothing,        0)                   \
     OP(rope,             like_input,     0)                   \
     OP(rope_halves,      like_input,     0)                   \

@@ -69,7 +69,8 @@ static pen_status check_tensors(const pen_program *program, const pen_node *node
             return pen_fail(err, PEN_ERR_ARGUMENT, "a tensor is on another device than the program");
         if (tensor && tensor->storage->frozen && i < PEN_NODE_FIRST_INPUT)
             return pen_fail(err, PEN_ERR_ARGUMENT, "%s: the output is frozen", pen_ops[node->kind].name);
-        if (pen_tensor_is_quantized(tensor))
+        if (pen_tensor_is_quantized(tensor) &&
+            (i < PEN_NODE_FIRST_INPUT || !(pen_ops[node->kind].traits & PEN_TAKES_QUANTIZED)))
             return pen_fail(err, PEN_ERR_ARGUMENT, "%s: a %s tensor cannot be that operand", pen_ops[node->kind].name,
                             pen_format_name(tensor->spec.format));
         if (tensor && tensor->spec.infer && i >= PEN_NODE_OUTPUTS)

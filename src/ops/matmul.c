@@ -8,6 +8,7 @@
 #include "ops/elementwise.h"
 #include "ops/expression/routine.h"
 #include "ops/matmul/plan.h"
+#include "ops/quantized.h"
 
 extern const pen_image pen_image_matmul, pen_image_matmul_ieee;
 
@@ -79,7 +80,7 @@ pen_fidelity pen_matmul_fidelity(pen_format left, pen_format right, const pen_ma
     if (asked != PEN_FIDELITY_FULL && asked != PEN_FIDELITY_WEIGHTS)
         return asked;
     if (asked == PEN_FIDELITY_WEIGHTS && right != PEN_FP32)
-        return right == PEN_BFP4 ? PEN_LOFI : right == PEN_BFP8 ? PEN_HIFI2 : PEN_HIFI4;
+        return right == PEN_BFP4 ? PEN_LOFI : right == PEN_BFP8 || pen_block_values(right) ? PEN_HIFI2 : PEN_HIFI4;
     if ((left == PEN_FP32 || right == PEN_FP32) && !options->bf16_sums)
         return PEN_FIDELITY_IEEE;
     // Passes are left out where they would multiply by bits that a block float does not have.
@@ -382,6 +383,10 @@ static pen_status lower(pen_steps *steps, operands of, pen_error *err) {
 pen_status pen_lower_matmul(pen_steps *steps, pen_tensor *out, const pen_tensor *left, const pen_tensor *right,
                             const pen_matmul_options *options, const pen_expression *epilogue, pen_error *err) {
     operands of = {out, left, right, *options, epilogue && epilogue->term_count ? epilogue : NULL};
+    if (pen_tensor_is_quantized(right)) {
+        of.options.fidelity = pen_matmul_fidelity(left->spec.format, right->spec.format, options);
+        PEN_TRY(pen_op_stage_widened(steps, &of.right, pen_widened_format(of.options.fidelity), err));
+    }
     return lower(steps, of, err);
 }
 

@@ -59,7 +59,8 @@ static pen_status bind_weights(pen_steps *steps, const pen_tensor *weights, cons
     if ((weights->tiles.batches != 1 && !is_indexed) ||
         !has_parts(args->left.cols, weights->tiles.rows, slots.have_own_left, slots.count) ||
         !has_parts(cols, weights->tiles.cols, slots.have_own_out, slots.count) ||
-        PEN_OP_CHECK_FLOATS("matvec", NULL, weights) != PEN_OK || pen_steps_magnitude(steps, weights) != PEN_MODERATE)
+        PEN_OP_CHECK_FLOATS("matvec", NULL, weights) != PEN_OK || weights->storage->kernels_may_write ||
+        pen_steps_magnitude(steps, weights) != PEN_MODERATE)
         return refuse("those weights", err);
     return pen_steps_bind(steps, weights, tiles, err);
 }

@@ -81,9 +81,11 @@ INLINE void add_scales(pen_quantized_kind kind, const pen_block_fields *column, 
         case PEN_SCALES_EXPONENT: *bytes |= (uint32_t)column->scales[g] << 8 * field; break;
         case PEN_SCALES_BYTE: *bytes |= (factor ^ 0x80) << 8 * field; break;
         case PEN_SCALES_NIBBLES: *bytes |= (factor | minimum_factor << 4) << 8 * field; break;
-        default:
-            *bytes |= (factor | minimum_factor >> 4 << 6) << 8 * field;
-            words[byte_rows + row][c] |= (minimum_factor & 15) << 4 * field;
+        default: {
+            uint64_t both = (uint64_t)(factor | minimum_factor << 6) << 12 * field;
+            *bytes |= (uint32_t)both;
+            words[byte_rows + row][c] |= both >> WORD_BITS;
+        }
         }
     }
     if (kind.scales == PEN_SCALES_BYTE || kind.scales == PEN_SCALES_NIBBLES) {

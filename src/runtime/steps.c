@@ -111,6 +111,8 @@ pen_status pen_steps_constant(pen_steps *steps, const void *data, size_t bytes, 
 }
 
 static pen_magnitude magnitude_of(const pen_tensor *tensor) {
+    if (tensor->storage->is_widened)
+        return PEN_MODERATE;
     return tensor->storage->kernels_may_write ? PEN_MAGNITUDE_UNKNOWN : tensor->storage->magnitude;
 }
 

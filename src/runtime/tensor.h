@@ -15,6 +15,7 @@ typedef struct {
     pen_range memory;
 
     bool kernels_may_write;   // some op or user's kernel has been recorded that does
+    bool is_widened;          // from quantized weights, so that its values are moderate though a kernel writes them
     bool awaited;             // a recorded op will give it its first values
     bool defined;             // the host or a run has written it
     bool frozen;              // it may not be written again

@@ -24,7 +24,8 @@ static bool is_joinable(const pen_graph *graph, const pen_node *node) {
     pen_fidelity fidelity = pen_matmul_fidelity(node->in[0]->spec.format, right->spec.format, &node->matmul.options);
     return fidelity != PEN_FIDELITY_IEEE && pen_facts_of(graph, out)->is_value && pen_tensor_is_whole(out) &&
            pen_is_plain_float(out) && out->tiles.rows > 1 && out->tiles.cols % PEN_TILE == 0 &&
-           right->tiles.batches == 1 && pen_spec_values(&right->spec) <= MOST_WEIGHT_VALUES &&
+           !pen_tensor_is_quantized(right) && right->tiles.batches == 1 &&
+           pen_spec_values(&right->spec) <= MOST_WEIGHT_VALUES &&
            !(node->in[PEN_MATMUL_ADDEND_INPUT] && node->in[PEN_MATMUL_BIAS_INPUT]) &&
            (!bias || pen_op_is_vector(bias, out->tiles.cols));
 }

@@ -4,6 +4,7 @@
 
 #include "graph/ops/composite.h"
 #include "ops/op.h"
+#include "ops/quantized.h"
 #include "ops/strided.h"
 #include "penrose/ops.h"
 
@@ -13,7 +14,9 @@ pen_status pen_emit_group_by_expert(pen_steps *steps, const pen_node *node, pen_
 }
 
 pen_status pen_emit_grouped_matmul(pen_steps *steps, const pen_node *node, pen_error *err) {
-    return pen_lower_grouped_matmul(steps, node->out[0], node->in[0], node->in[1], node->in[2], err);
+    const pen_tensor *weights = node->in[1];
+    PEN_TRY(pen_op_stage_widened(steps, &weights, PEN_BF16, err));
+    return pen_lower_grouped_matmul(steps, node->out[0], node->in[0], weights, node->in[2], err);
 }
 
 // An op that is being recorded.
@@ -28,8 +31,10 @@ typedef struct {
 // Checks
 
 static pen_status check_weights(const char *op, const pen_tensor *weights, pen_error *err) {
-    PEN_TRY(pen_check_operand(op, weights, err));
-    PEN_TRY(PEN_OP_CHECK_FLOATS(op, err, weights));
+    if (!pen_tensor_is_quantized(weights)) {
+        PEN_TRY(pen_check_operand(op, weights, err));
+        PEN_TRY(PEN_OP_CHECK_FLOATS(op, err, weights));
+    }
     if (weights->spec.rank != 3 || pen_tensor_is_empty(weights) || !pen_matvec_is_weights(weights) ||
         weights->spec.format == PEN_FP32)
         return pen_fail(err, PEN_ERR_ARGUMENT,
@@ -98,8 +103,9 @@ static pen_status deliver(mixture *mix, pen_tensor *out, const pen_tensor *resul
 // One token
 
 static bool suits_slots(const mixture *mix, const pen_tensor *in, const pen_tensor *weights) {
-    return mix->tokens == 1 && mix->k <= UINT8_MAX && pen_op_height(in) == 1 && weights->tiles.rows % PEN_TILE == 0 &&
-           weights->tiles.cols % PEN_TILE == 0 && in->tiles.cols <= PEN_MATVEC_LONGEST_LEFT;
+    return !pen_tensor_is_quantized(weights) && mix->tokens == 1 && mix->k <= UINT8_MAX && pen_op_height(in) == 1 &&
+           weights->tiles.rows % PEN_TILE == 0 && weights->tiles.cols % PEN_TILE == 0 &&
+           in->tiles.cols <= PEN_MATVEC_LONGEST_LEFT;
 }
 
 // Replaces `*row` by its products with the chosen matrices.
@@ -249,7 +255,9 @@ static pen_status add_mlp(mixture *mix, pen_tensor *out, const pen_tensor *x, co
                         PEN_SHAPE_OF(mix->chosen));
     size_t cols = experts->down->tiles.cols;
     PEN_TRY(pen_check_result_shape(op, out, &(pen_tensor_spec){PEN_SHAPE(mix->tokens, cols)}, err));
-    bool by_slots = suits_slots(mix, x, experts->gate) && mix->k * experts->down->tiles.rows <= PEN_MATVEC_LONGEST_LEFT;
+    bool by_slots = suits_slots(mix, x, experts->gate) && !pen_tensor_is_quantized(experts->up) &&
+                    !pen_tensor_is_quantized(experts->down) &&
+                    mix->k * experts->down->tiles.rows <= PEN_MATVEC_LONGEST_LEFT;
     PEN_TRY((by_slots ? mix_token : mix_groups)(mix, &x, experts, shares, err));
     return deliver(mix, out, x, cols, err);
 }

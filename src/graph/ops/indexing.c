@@ -1,6 +1,7 @@
 // The nodes of penrose/ops/indexing.h.
 #include "graph/ops/composite.h"
 #include "ops/op.h"
+#include "ops/quantized.h"
 #include "ops/strided.h"
 
 static pen_status check_indices(const char *op, const pen_tensor *indices, pen_error *err) {
@@ -74,7 +75,8 @@ pen_status pen_infer_index_select(const pen_node *node, pen_tensor_spec results[
 pen_status pen_index_select(pen_program *program, pen_tensor *out, const pen_tensor *in, int32_t dim,
                             const pen_tensor *indices, pen_error *err) {
     pen_node node = {PEN_NODE_index_select, .out = {out}, .in = {in, indices}};
-    PEN_TRY(pen_check_operand("index_select", in, err));
+    if (!pen_tensor_is_quantized(in))
+        PEN_TRY(pen_check_operand("index_select", in, err));
     PEN_TRY(pen_check_operand("index_select", indices, err));
     PEN_TRY(pen_find_dimension("index_select", in, dim, &node.layout.dim, err));
     PEN_TRY(check_indices("index_select", indices, err));
@@ -86,6 +88,12 @@ pen_status pen_index_select(pen_program *program, pen_tensor *out, const pen_ten
 pen_status pen_emit_index_select(pen_steps *steps, const pen_node *node, pen_error *err) {
     PEN_TRY(pen_check_output(node, err));
     uint32_t back = node->in[0]->spec.rank - 1 - node->layout.dim;
+    if (pen_tensor_is_quantized(node->in[0]) && (node->layout.dim || back != PEN_FIRST_BATCH))
+        return pen_fail(
+            err, PEN_ERR_ARGUMENT,
+            "index_select: of a quantized tensor, it picks only whole matrices from a batch of 3 dimensions");
+    if (pen_tensor_is_quantized(node->in[0]))
+        return pen_lower_widen(steps, node->out[0], node->in[0], node->in[1], err);
     return pen_lower_index_select(steps, node->out[0], node->in[0], back, node->in[1], err);
 }
 

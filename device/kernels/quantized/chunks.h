@@ -1,0 +1,110 @@
+// Bringing a chunk of quantized weights (hw/quantized.h) from L1 to the coprocessor: its header to Dest, and its codes
+// to SrcA, where a code of n bits becomes its integer times 2^(129 - n).
+#ifndef PEN_KERNELS_QUANTIZED_CHUNKS_H
+#define PEN_KERNELS_QUANTIZED_CHUNKS_H
+
+#include "device/lib/kernel.h"
+#include "hw/quantized.h"
+
+enum { CODE_EXPONENT = 254, HEADER_ROWS = 16, TILE_ROWS = 4 * PEN_FACE_ROWS };
+
+// Addresses in L1.
+typedef struct {
+    uint32_t header, codes, low_codes;
+} chunk_parts;
+
+// `spread` is where the reader has put single low bits as codes of 2 bits.
+PEN_INLINE chunk_parts find_parts(pen_quantized_kind kind, uint32_t chunk, uint32_t tiles, uint32_t spread) {
+    uint32_t codes = chunk + pen_header_bytes(kind, tiles);
+    return (chunk_parts){chunk, codes,
+                         kind.low_bits == 1 ? spread : codes + tiles * kind.code_bits * PEN_TILE_BIT_BYTES};
+}
+
+// For a mover. The unpackers have no format of 1 bit, so each such bit gets a sign of 0.
+PEN_OUTLINE void spread_low_bits(pen_quantized_kind kind, uint32_t chunk, uint32_t tiles, uint32_t to) {
+    enum { WORDS = 8, EVEN_BITS = 0x55555555 };
+    uint32_t end = chunk + pen_chunk_bytes(kind, tiles);
+    for (uint32_t from = end - tiles * PEN_TILE_BIT_BYTES; from < end; from += 4 * WORDS, to += 8 * WORDS) {
+        uint32_t words[WORDS]; // all loads come first, so that none waits for the one before
+#pragma unroll
+        for (uint32_t i = 0; i < WORDS; i++)
+            words[i] = PEN_WORD(from + 4 * i);
+#pragma unroll
+        for (uint32_t i = 0; i < WORDS; i++) {
+            PEN_WORD(to + 8 * i) = words[i] & EVEN_BITS;
+            PEN_WORD(to + 8 * i + 4) = words[i] >> 1 & EVEN_BITS;
+        }
+    }
+}
+
+PEN_INLINE void fill_words(uint32_t address, uint32_t bytes, uint32_t word) {
+    for (uint32_t end = address + bytes; address < end; address += PEN_L1_UNIT)
+#pragma unroll
+        for (uint32_t i = 0; i < PEN_L1_UNIT; i += sizeof word)
+            PEN_WORD(address + i) = word;
+}
+
+// The rest is for the unpack thread. Between begin_chunks and end_chunks, unpacker A serves only these.
+
+// While the unpacker is idle.
+PEN_INLINE void share_exponent(uint32_t exponent) {
+    pen_config_write(PEN_CFG_UNPACK_SHARED_EXP, exponent);
+}
+
+PEN_OUTLINE void begin_chunks(void) {
+    pen_unpack_configure_a(PEN_LAYOUT(PEN_DATA_BFP4, PEN_TILE_WIDTH, 0), PEN_TO_SOURCE);
+    pen_config_set(PEN_CFG_UNPACK_CONTEXT_X_DIM, PEN_TILE_WIDTH * PEN_TILE_WIDTH); // so that Z counts tiles
+    pen_config_set(PEN_CFG_UNPACK_FORCE_SHARED_EXP, 1);
+    share_exponent(CODE_EXPONENT);
+}
+
+PEN_INLINE void end_chunks(void) {
+    pen_stall(PEN_BLOCK_ALL, PEN_WAIT_UNPACKER0);
+    pen_config_set(PEN_CFG_UNPACK_FORCE_SHARED_EXP, 0);
+    PEN_SELF->setup[PEN_UNPACKER_A] = 0;
+}
+
+PEN_INLINE uint32_t format_of_codes(uint32_t bits) {
+    return bits == 4 ? PEN_DATA_BFP4 : bits == 8 ? PEN_DATA_BFP8 : PEN_DATA_BFP2;
+}
+
+PEN_INLINE void expect_format(uint32_t format) {
+    pen_stall(PEN_BLOCK_ALL, PEN_WAIT_UNPACKER0);
+    pen_config_set(PEN_CFG_UNPACK_IN_FORMAT, format);
+    pen_config_set(PEN_CFG_UNPACK_OUT_FORMAT, format);
+}
+
+// unpack_codes then takes one tile after another from here.
+PEN_INLINE void point_at(uint32_t address) {
+    PEN_PUSH(SETADCZW, .units = 1u << PEN_UNPACKER_A, .mask = PEN_ADC_Z0);
+    pen_unpack_point(PEN_UNPACKER_A, (pen_tile){.address = address});
+}
+
+PEN_INLINE void unpack_codes(void) {
+    PEN_PUSH(UNPACR, .unpacker = PEN_UNPACKER_A, .multi_context = 1, .last = 1, .z0_inc = 1, .flip = 1);
+}
+
+// The rows that the SFPU reads of a header. They may reach into the chunk's codes, whose bits then count for nothing.
+PEN_INLINE uint32_t header_rows(pen_quantized_kind kind) {
+    return (pen_header_bytes(kind, PEN_CHUNK_TILES) / PEN_HEADER_ROW_BYTES + PEN_SFPU_ROWS - 1) & -PEN_SFPU_ROWS;
+}
+
+// Takes the semaphore `is_free` before it writes Dest, and posts `is_loaded` after. It leaves Z at 0, and no format.
+PEN_INLINE void unpack_header(uint32_t address, uint32_t rows, pen_dst to, uint32_t is_free, uint32_t is_loaded) {
+    expect_format(PEN_DATA_INT32);
+    pen_config_set(PEN_CFG_UNPACK_CONTEXT_TO_DEST, 1);
+    pen_unpack_aim(to);
+    point_at(address);
+    PEN_PUSH(SETADCXX, .units = 1u << PEN_UNPACKER_A, .x1 = rows * PEN_ROW_DATUMS - 1);
+    pen_tensix_wait(is_free, PEN_WHILE_ZERO);
+    pen_tensix_take(is_free, 0);
+    pen_unpack_address_dest(true);
+    PEN_PUSH(UNPACR, .unpacker = PEN_UNPACKER_A, .multi_context = 1, .last = 1);
+    pen_tensix_post(is_loaded, PEN_WAIT_UNPACKER0);
+    pen_unpack_address_dest(false);
+    pen_config_set(PEN_CFG_UNPACK_CONTEXT_TO_DEST, 0);
+    pen_unpack_aim(0);
+    PEN_PUSH(SETADCXX, .units = 1u << PEN_UNPACKER_A, .x1 = PEN_TILE_WIDTH * PEN_TILE_WIDTH - 1);
+}
+
+#endif
