@@ -12,6 +12,7 @@ target_link_libraries(chat_probe PRIVATE penrose_model_static)
 # An archive of their own spares them an instrumented build of the device's layers.
 add_library(model_fuzz_exercise STATIC fuzz/exercise.c ${PROJECT_SOURCE_DIR}/src/ops/rope_angles.c)
 penrose_add_layer(model_fuzz_exercise model)
+penrose_add_layer(model_fuzz_exercise format)
 penrose_add_layer(model_fuzz_exercise base)
 foreach(reader gguf jinja safetensors tokenizer)
   if(PENROSE_SANITIZE MATCHES fuzzer-no-link)
