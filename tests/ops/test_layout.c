@@ -139,6 +139,23 @@ static void any_permutation_is_one_step(void **state) {
 }
 
 // Rows of 16 values, from pictures whose patches may start anywhere in a face.
+// A page's rows then come from the source's columns, and several lie between two that are neighbours there.
+static void transposes_cut_into_other_rows(void **state) {
+    (void)state;
+    static const size_t shapes[][3] = {{351, 33, 39}, {512, 32, 32}, {320, 33, 64}};
+    for (uint64_t round = 0; round < 2 * PEN_COUNT(shapes); round++) {
+        uint64_t seed = round;
+        size_t rows = shapes[round / 2][0], cols = shapes[round / 2][1], width = shapes[round / 2][2];
+        pen_format format = round % 2 ? PEN_BF16 : PEN_FP32;
+        values in = values_random((pen_tensor_spec){PEN_SHAPE(rows, cols), format}, &seed, 1);
+        values out = values_for_output((pen_tensor_spec){PEN_SHAPE(rows * cols / width, width), format});
+        pen_strided view = {PEN_SHAPE(cols, rows), .strides = {1, cols}};
+        RUN(pen_copy_strided(program, out.tensor, in.tensor, &view, &err));
+        expect_view(&out, &in, &view);
+        VALUES_FREE(&in, &out);
+    }
+}
+
 static void patches_of_pictures(void **state) {
     (void)state;
     for (uint64_t round = 0; round < 12; round++) {
@@ -250,6 +267,7 @@ int main(void) {
         cmocka_unit_test(untilize_cropped),
         cmocka_unit_test(strided_views),
         cmocka_unit_test(patches_of_pictures),
+        cmocka_unit_test(transposes_cut_into_other_rows),
         cmocka_unit_test(embedding_and_take_rows),
         cmocka_unit_test(mismatches_are_refused),
         cmocka_unit_test(put_rows_leaves_the_others),

@@ -176,7 +176,7 @@ PEN_INLINE bool fetch_block(reader *r, const origin *o, const box *b, tile_range
             added->axes[PEN_COPY_ACROSS].from = (walk){.step = 1, .value_bytes = r->args->value_bytes};
         // Rows that lie far apart in the page would make rectangles of a row or two.
         if (r->args->axes[PEN_COPY_DOWN].period > 4 && b->count[PEN_COPY_DOWN] > 1 &&
-            added->axes[PEN_COPY_ACROSS].from.step == 1)
+            ranges[PEN_COPY_ROW].axis != PEN_COPY_ACROSS && added->axes[PEN_COPY_ACROSS].from.step == 1)
             added->rows = b->count[PEN_COPY_DOWN];
         if (swaps) {
             block_axis down = added->axes[PEN_COPY_DOWN];
