@@ -109,6 +109,17 @@ def test_what_pytorch_leaves_to_the_host_is_reported(repeats):
     assert __file__ in [warning.filename for warning in seen]
 
 
+def test_constants_in_float64_are_exact():
+    def add_table(x):
+        return x + (torch.arange(len(x), dtype=torch.float64) * 1234567.89).sin().float()
+
+    run = compiled(add_table)
+    for count in 50, 60:
+        torch.testing.assert_close(run(x := torch.randn(count)), add_table(x))
+    with pytest.raises(Exception, match="lacks torch.float64"):
+        compiled(lambda x: x * torch.arange(3, dtype=torch.float64).sin())(torch.ones(3))
+
+
 def test_in_place_ops_and_views():
     def change(x, y):
         x[1:, ::2] += y[:2, :2]

@@ -62,7 +62,8 @@ def _encoder_layer(x: Tensor, width: int, heads: int, *rest: Any) -> Tensor:
     mask, mask_type, *_ = *rest[15:], None, None
 
     def attend(x: Tensor) -> Tensor:
-        return _multi_head_attention(x, x, x, width, heads, *projections, *(mask, False, False, mask_type))[0]
+        arguments: list[Any] = [x, x, x, width, heads, *projections, mask, False, False, mask_type]
+        return _multi_head_attention(*arguments)[0]
 
     def feed_forward(x: Tensor) -> Tensor:
         hidden = functional.linear(x, *mlp[:2])

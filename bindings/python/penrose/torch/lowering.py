@@ -16,6 +16,7 @@ from .. import layout, ops
 from .._native import Error, library
 from ..device import Device
 from ..tensor import Tensor
+from . import doubles
 from .options import Options
 from .transfer import FORMATS, INT32_MAX, INT32_MIN, Unsupported, stored_shape, upload
 
@@ -104,7 +105,9 @@ def views(node: Node) -> list[Node]:
 def check_graph(module: torch.fx.GraphModule, options: Options) -> None:
     """Refuses the ops and types that the backend lacks, before any weight is uploaded."""
     graphs = [part.graph for part in module.modules() if isinstance(part, torch.fx.GraphModule)]
-    for node in (node for graph in graphs for node in graph.nodes):
+    for graph in graphs:
+        doubles.find_double_constants(graph)
+    for node in (node for graph in graphs for node in graph.nodes if not node.meta.get("folded")):
         if node.target in QUESTIONS and node.graph is not module.graph:
             raise Unsupported(f"Within a branch, Penrose lacks {place(node)}")
         node.meta["lowering"] = _lowering(node) if _is_op(node) else None
@@ -204,7 +207,7 @@ class Recorder:
         for node in self.module.graph.find_nodes(op="call_function", target=aten.copy_.default):
             needed |= set(node.args[1].all_input_nodes)
         paused = copy.copy(self)
-        paused.values = {node: value for node, value in self.values.items() if node in needed}
+        paused.values = {node: value for node, value in self.values.items() if node in needed or isinstance(value, int)}
         paused._start()
         return paused
 
@@ -231,6 +234,9 @@ class Recorder:
         if node in self.stored:
             stored = self.stored[node]
             self.values[node] = _unpacked(stored, self.values[node]) if node.op == "placeholder" else stored
+        elif node.meta.get("folded"):
+            if node.meta["val"].dtype is not torch.float64 or not node.meta["val"].ndim:
+                self.values[node] = self.constant(doubles.evaluate(node, self.values, {}))
         elif node.op == "get_attr":
             value = operator.attrgetter(node.target)(node.graph.owning_module)
             self.values[node] = self.constant(value) if isinstance(value, torch.Tensor) else value
