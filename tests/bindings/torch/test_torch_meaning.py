@@ -221,6 +221,8 @@ def test_precision_controls():
         assert run(x).dtype is torch.bfloat16 and error(run(x), want) < 2e-2
     assert 1e-3 < error(compiled(model.bfloat16(), weights="bfp8")(x.bfloat16()), want) < 3e-2
     assert "bfp8" in penrose.torch.programs()[-1].describe()
+    with torch.enable_grad(), pytest.raises(Exception, match="cannot have gradients"):
+        compiled(model, weights="bfp8")(x.bfloat16())
 
 
 def test_python_numbers_that_change():

@@ -39,9 +39,14 @@ def test_special_functions():
     torch.testing.assert_close(results[2:], exact, rtol=1e-5, atol=1e-5, equal_nan=True)
 
 
-def test_grouped_products():
-    rows, experts = torch.randn(9, 16).bfloat16(), torch.randn(3, 8, 16).bfloat16()
-    got = compiled(lambda *args: torch._grouped_mm(*args))(rows, experts.mT, torch.tensor([4, 4, 9], dtype=torch.int32))
+@pytest.mark.parametrize("is_weight", [False, True])
+@torch.no_grad()
+def test_grouped_products(is_weight):
+    rows, experts = torch.randn(9, 48).bfloat16(), torch.randn(3, 40, 48).bfloat16()
+    run = compiled(lambda rows, experts, ends: torch._grouped_mm(rows, experts.mT, ends))
+    experts = nn.Parameter(experts) if is_weight else experts
+    got = run(rows, experts, torch.tensor([4, 4, 9], dtype=torch.int32))
+    assert ("expert" in penrose.torch.programs()[-1].describe()) == is_weight
     assert error(got, torch.cat([rows[:4] @ experts[0].T, rows[4:] @ experts[2].T])) < 1e-2
 
 
@@ -92,3 +97,15 @@ def test_layers_that_pytorch_has_cpu_kernels_for():
         return lstm(x), encoders[1](x), attention(x, x, x, need_weights=False)[0], *masked
 
     same(layers, torch.randn(2, 3, 16), torch.arange(3) > torch.tensor([[2], [1]]))
+
+
+def test_gradients_of_volumes():
+    model = nn.Sequential(
+        *(nn.ReplicationPad3d(1), nn.utils.parametrizations.weight_norm(nn.Conv3d(2, 4, 2, (2, 1, 1)))),
+        *(nn.MaxPool3d((1, 2, 2)), nn.ConvTranspose3d(4, 2, 2, 2), nn.AvgPool3d(2, 1), nn.AdaptiveAvgPool3d(2)),
+    )
+    x = torch.randn(1, 2, 3, 4, 4, requires_grad=True)
+    got, want = (
+        torch.autograd.grad(run(x).square().sum(), [x, *model.parameters()]) for run in (compiled(model), model)
+    )
+    assert max(map(error, got, want)) < 1e-4

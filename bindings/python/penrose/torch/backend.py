@@ -10,7 +10,7 @@ from torch._dynamo.backends.common import aot_autograd
 from torch._functorch.partitioners import min_cut_rematerialization_partition
 
 from .._native import choice
-from . import formulas, fused, indexing, layers, randomness, resizing, spectra, statistics, values, windows  # noqa: F401
+from . import experts, formulas, fused, indexing, layers, randomness, resizing, spectra, statistics, values, windows  # noqa: F401
 from .decompositions import decompositions
 from .executor import Executor
 from .graph_breaks import report_graph_breaks

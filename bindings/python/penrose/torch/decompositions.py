@@ -176,3 +176,9 @@ def _solve_triangular(a: Tensor, b: Tensor, *, upper: bool, left: bool = True, u
         x = torch.where(rows < i if upper else rows > i, x - a[..., i : i + 1] * solved, x)
         x = x if unitriangular else torch.where(rows == i, solved, x)
     return x.mT.contiguous().mT
+
+
+@decomposes(aten._weight_norm_interface_backward.default)
+def _weight_norm_backward(gradient: Tensor, v: Tensor, g: Tensor, norms: Tensor, dim: int) -> tuple[Tensor, Tensor]:
+    of_g = (gradient.float() * v).sum([d for d in range(v.ndim) if d != dim], keepdim=True) / norms
+    return (g / norms * (gradient - v * of_g / norms)).to(v.dtype), of_g.to(g.dtype)

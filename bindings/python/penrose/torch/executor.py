@@ -12,6 +12,7 @@ from torch.fx import Node
 from .._native import Error
 from ..device import Program
 from . import weights
+from .experts import can_be_experts
 from .lowering import Recorder, aten, check_graph
 from .options import Options, fp32_fidelity
 from .plan import Graph, Plan
@@ -29,15 +30,20 @@ def programs() -> list[Program]:
     return [program for executor in _executors for plan in executor.plans.values() for program in plan.first.programs()]
 
 
+def _is_right_operand(node: Node, user: Node) -> bool:
+    if user.target is aten._grouped_mm.default:
+        return user.args[1] is node and bool(node.meta["val"].ndim == 3)
+    return user.target in (aten.mm.default, aten.addmm.default) and node not in user.args[:-1]
+
+
 def _operands(node: Node, format: str, transposed: bool) -> Iterator[tuple[Node, str, bool] | None]:
     """Where a matrix, perhaps transposed or cast to bf16, is the right operand of products. None for any other use."""
-    products = (aten.mm.default, aten.addmm.default)
-    if all(user.target in products and node not in user.args[:-1] for user in node.users):
+    if all(_is_right_operand(node, user) for user in node.users):
         yield node, format, transposed
         return
     for user in node.users:
-        if user.target is aten.permute.default:
-            yield from _operands(user, format, transposed ^ (user.args[1][0] % 2 == 1))
+        if user.target is aten.permute.default and (len(user.args[1]) == 2 or user.args[1][0] % 3 == 0):
+            yield from _operands(user, format, transposed ^ (user.args[1][-1] not in (-1, len(user.args[1]) - 1)))
         elif user.target is aten._to_copy.default and user.meta["val"].dtype is torch.bfloat16:
             yield from _operands(user, "bf16", transposed)
         else:
@@ -54,6 +60,8 @@ class Executor:
 
     def __init__(self, module: torch.fx.GraphModule, options: Options, static: Sequence[int], training: bool) -> None:
         check_graph(module, options)
+        if training and options.weights:
+            raise Error(f"weights in {options.weights} cannot have gradients: call the model within torch.no_grad()")
         self._boxed_call = True  # the arguments come as one list; PyTorch copies this to its wrappers
         self.graph, self.options, self.static = Graph(module, training), options, set(static)
         self.device = options.open_device()
@@ -80,7 +88,8 @@ class Executor:
         """A product's weight goes up as the product reads it, so that programs share it and need not prepare it."""
         node, training = self.graph.placeholders[i], self.graph.training
         plain = weights.Form(self.device, FORMATS[host.dtype], "auto", False, training and host.requires_grad)
-        if host.ndim != 2 or not host.is_floating_point() or i in self.graph.mutated or training:
+        is_matrix = (host.ndim == 2 and host.is_floating_point()) or can_be_experts(host)
+        if not is_matrix or i in self.graph.mutated or training:
             yield node, plain
             return
         uses = list(_operands(node, plain.format, False))
@@ -110,6 +119,7 @@ class Executor:
             for old in [other for other in self.plans if other[1] == key[1]][: 1 - MAX_SHAPES]:
                 self.drop(old)
             recorder = Recorder(self.graph.module, self.device, self.options)
+            recorder.prepared = {node for _, node, form in self.forms if form.order == "tile_columns"}
             plan = self.plans[key] = Plan(self.graph, recorder, args, set(resident), copies)
             drop = functools.partial(_drop, weakref.ref(self), key)
             for copy in copies.values():

@@ -10,7 +10,6 @@ from .. import images, layout, ops, sequence
 from ..tensor import Tensor
 from .lowering import Recorder, apply, aten, fp32, lowers, wrap
 from .options import fp32_fidelity
-from .transfer import Unsupported
 
 
 def _fidelity(r: Recorder, right: Tensor) -> str:
@@ -21,7 +20,7 @@ def _fidelity(r: Recorder, right: Tensor) -> str:
     return fp32_fidelity() if r.format == "fp32" else "full"
 
 
-def _product(r: Recorder, a: Tensor, b: Tensor, bias: Tensor | None = None) -> Tensor:
+def product(r: Recorder, a: Tensor, b: Tensor, bias: Tensor | None = None) -> Tensor:
     if r.dtype.is_floating_point and a.size:
         return ops.matmul(a, b, bias=bias, fidelity=_fidelity(r, b), format=r.format)
     a, b = a.unsqueeze(-1), b.unsqueeze(-3)
@@ -45,34 +44,22 @@ def _unflattened(r: Recorder, position: int, x: Tensor) -> Tensor:
 
 @lowers(aten.mm.default)
 def _mm(r: Recorder, a: Tensor, b: Tensor) -> Tensor:
-    return _product(r, _unflattened(r, 0, a), b).reshape(a.shape[0], b.shape[1])
+    return product(r, _unflattened(r, 0, a), b).reshape(a.shape[0], b.shape[1])
 
 
-lowers(aten.bmm.default)(_product)
+lowers(aten.bmm.default)(product)
 
 
 @lowers(aten.addmm.default)
 def _addmm(r: Recorder, bias: Tensor, a: Tensor, b: Tensor, *, beta: float = 1, alpha: float = 1) -> Tensor:
     if beta == alpha == 1 and bias.shape == b.shape[1:]:
-        return _product(r, _unflattened(r, 1, a), b, bias).reshape(a.shape[0], b.shape[1])
-    product = _product(r, a, b)
+        return product(r, _unflattened(r, 1, a), b, bias).reshape(a.shape[0], b.shape[1])
+    ab = product(r, a, b)
     if r.dtype is torch.int64:
-        r.require_fit(fp32(product) * alpha + fp32(bias) * beta)
+        r.require_fit(fp32(ab) * alpha + fp32(bias) * beta)
     if not r.dtype.is_floating_point:
-        return wrap(product * int(alpha) + bias * int(beta), r.dtype)
-    return fp32(product) * alpha + fp32(bias) * beta if beta else product * alpha
-
-
-@lowers(aten._grouped_mm.default, "transformers::grouped_mm_fallback")
-def _grouped_product(r: Recorder, rows: Tensor, matrices: Tensor, offs: Tensor | None = None, *rest: Any) -> Tensor:
-    """Each run of rows, which ends at its offset, by its own matrix. Every matrix multiplies every row."""
-    if offs is None or (rows.ndim, matrices.ndim) != (2, 3) or any(x is not None for x in rest):
-        raise Unsupported("Penrose lacks grouped products other than of runs of rows, with no bias")
-    count, groups = rows.shape[0], matrices.shape[0]
-    group = ops.sum((offs <= r.arange(count, 1)).to("int32"), 1)
-    products = _product(r, rows, matrices).reshape(groups * count, matrices.shape[2])
-    chosen = layout.index_select(products, 0, apply("minimum", group, groups - 1) * count + r.arange(count))
-    return apply("where", group.unsqueeze(1) < groups, chosen, 0.0)
+        return wrap(ab * int(alpha) + bias * int(beta), r.dtype)
+    return fp32(ab) * alpha + fp32(bias) * beta if beta else ab * alpha
 
 
 def _scores(r: Recorder, query: Tensor, key: Tensor, causal: bool, mask: Tensor | None, scale: float) -> Tensor:
@@ -105,7 +92,7 @@ def _attention(
     scale = query.shape[-1] ** -0.5 if scale is None else scale
     if r.format == "fp32" and _fidelity(r, key) not in ("full", "ieee"):  # the op itself takes no fidelity
         weights = ops.masked_softmax(_scores(r, query, _for_each_head(key, query), is_causal, attn_mask, scale))
-        out = _product(r, weights, _for_each_head(value, query))
+        out = product(r, weights, _for_each_head(value, query))
     else:
         out = sequence.scaled_dot_product_attention(query, key, value, attn_mask, is_causal=is_causal, scale=scale)
     if not r.uses(1):
@@ -137,10 +124,10 @@ def _attention_backward(
     scale = query.shape[-1] ** -0.5 if scale is None else scale
     keys, values = _for_each_head(key, query), _for_each_head(value, query)
     weights = ops.masked_softmax(_scores(r, query, keys, is_causal, attn_mask, scale))
-    change = fp32(_product(r, gradient, values.mT)) - ops.sum(fp32(gradient) * out, -1, True)
+    change = fp32(product(r, gradient, values.mT)) - ops.sum(fp32(gradient) * out, -1, True)
     of_scores = (weights * change * scale).to(r.format)
-    of_keys, of_values = _product(r, of_scores.mT, query), _product(r, weights.to(r.format).mT, gradient)
-    return [_product(r, of_scores, keys), shared(of_keys), shared(of_values)]
+    of_keys, of_values = product(r, of_scores.mT, query), product(r, weights.to(r.format).mT, gradient)
+    return [product(r, of_scores, keys), shared(of_keys), shared(of_values)]
 
 
 @lowers(aten.native_layer_norm)

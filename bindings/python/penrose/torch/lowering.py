@@ -175,6 +175,7 @@ class Recorder:
         self.values: dict[Node, Any] = {}
         self.stored: dict[Node, Tensor] = {}  # what is on the device already, perhaps in a flatter shape
         self.frozen: set[Node] = set()  # those of them that are frozen weights
+        self.prepared: set[Node] = set()  # those of them that are stored as a product reads them
         self._start()
 
     def _start(self) -> None:

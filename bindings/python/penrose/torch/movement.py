@@ -39,7 +39,7 @@ def _scalar_tensor(r: Recorder, value: float, **_: Any) -> Tensor:
     return r.full((), value, r.dtype)
 
 
-@lowers(aten.empty.memory_format, aten.empty_strided, aten.empty_permuted)
+@lowers(aten.empty.memory_format, aten.empty_strided, aten.empty_permuted, aten._efficientzerotensor.default)
 def _empty(r: Recorder, shape: Sequence[int], *_: Any, **__: Any) -> Tensor:
     return r.full(shape, 0, r.dtype)
 

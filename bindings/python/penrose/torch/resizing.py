@@ -88,12 +88,16 @@ def _antialiasing(r: Recorder, before: int, after: int, cubic: bool, corners: bo
 
 
 @lowers(aten._upsample_bilinear2d_aa.default, aten._upsample_bicubic2d_aa.default)
-def _resize_antialiased(r: Recorder, x: Tensor, size: Sequence[int], corners: bool, *factors: float | None) -> Tensor:
+@lowers(aten._upsample_bilinear2d_aa_backward.default, aten._upsample_bicubic2d_aa_backward.default)
+def _resize_antialiased(r: Recorder, x: Tensor, size: Sequence[int], *rest: Any) -> Tensor:
     if x.dtype.kind != "f":
         raise Unsupported(f"Penrose lacks antialiased interpolation of {r.dtype}")
-    cubic = r.node.target is aten._upsample_bicubic2d_aa.default
+    cubic, backward = "bicubic" in r.node.target.name(), "backward" in r.node.target.name()
+    settings: Sequence[Any] = rest if backward else (x.shape, *rest)
+    before, corners, *factors = settings
     for dim, factor in zip((-1, -2), (*factors, None, None)[1::-1], strict=True):
-        if x.shape[-1] != size[dim]:
-            x = ops.matmul(x, _antialiasing(r, x.shape[-1], size[dim], cubic, corners, factor))
+        if before[dim] != size[dim]:
+            matrix = _antialiasing(r, before[dim], size[dim], cubic, corners, factor)
+            x = ops.matmul(x, matrix.mT if backward else matrix)
         x = x.mT
     return x

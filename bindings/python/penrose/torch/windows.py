@@ -125,3 +125,70 @@ def _convolution(x: Tensor, weight: Tensor, bias: Tensor | None, *settings: Any)
     operands = [y if y is None else y.float() for y in (x, weight, bias)]
     _require_exact(aten.convolution(*(y if y is None else y.abs() for y in operands), *settings))
     return aten.convolution(*operands, *settings).to(x.dtype)
+
+
+@decomposes(aten.convolution_backward.default)
+def _convolution_3d_backward(gradient: Tensor, x: Tensor, weight: Tensor, _: Any, *rest: Any) -> Any:
+    """A transposed convolution's gradients are a plain one's, with the input and the gradient in each other's place."""
+    if weight.ndim != 5:
+        return NotImplemented
+    *settings, transposed, _, groups, wanted = rest
+    stride, padding, dilation = settings = list(map(_three, settings))
+    large, small = (gradient, x) if transposed else (x, gradient)
+    spans = [large.shape[2 + i] + 2 * padding[i] - dilation[i] * (weight.shape[2 + i] - 1) - 1 for i in range(3)]
+    extra = [0 if transposed else spans[i] % stride[i] for i in range(3)]
+    of_input = aten.convolution(gradient, weight, None, *settings, not transposed, extra, groups)
+    lacking = [n for i in (2, 1, 0) for n in (0, spans[i] // stride[i] + 1 - small.shape[2 + i])]
+    large, small = aten.constant_pad_nd(large, [0, 0, 0, 0, *padding[:1] * 2]), aten.constant_pad_nd(small, lacking)
+    plane, layers = (*(s[1:] for s in settings), False, [0, 0], groups, [False, True, False]), []
+    for k in range(weight.shape[2]):
+        images = large[:, :, k * dilation[0] : k * dilation[0] + spans[0] + 1 : stride[0]]
+        pair = (y.transpose(1, 2).flatten(0, 1) for y in (small, images))
+        layers.append(aten.convolution_backward(*pair, weight[:, :, k], None, *plane)[1])
+    of_input = of_input[(..., *map(slice, x.shape[2:]))].contiguous()
+    results = of_input, torch.stack(layers, 2), gradient.sum((0, 2, 3, 4))
+    return tuple(result if is_wanted else None for result, is_wanted in zip(results, wanted, strict=True))
+
+
+def _gathered_backward(gradient: Tensor, x: Tensor, places: Tensor, spatial: int) -> Tensor:
+    """For an op that takes each value from a place in its own channel."""
+    total = torch.zeros_like(x.flatten(-spatial), dtype=torch.float32)
+    total = total.scatter_add(-1, places.expand_as(gradient).flatten(-spatial), gradient.flatten(-spatial).float())
+    return total.reshape(x.shape).to(x.dtype)
+
+
+@decomposes(aten.max_pool3d_with_indices_backward.default)
+@decomposes(aten.adaptive_max_pool3d_backward.default)
+def _max_pool_3d_backward(gradient: Tensor, x: Tensor, *rest: Any) -> Tensor:
+    return _gathered_backward(gradient, x, rest[-1], 3)
+
+
+@decomposes(aten.replication_pad1d_backward.default)
+@decomposes(aten.replication_pad2d_backward.default)
+@decomposes(aten.replication_pad3d_backward.default)
+def _replication_backward(gradient: Tensor, x: Tensor, pads: Sequence[int]) -> Tensor:
+    spatial, places = len(pads) // 2, torch.zeros((), dtype=torch.int64)
+    for dim in range(-spatial, 0):
+        along = (torch.arange(gradient.shape[dim]) - pads[-2 - 2 * dim]).clamp(0, x.shape[dim] - 1)
+        places = places.unsqueeze(-1) * x.shape[dim] + along
+    return _gathered_backward(gradient, x, places, spatial)
+
+
+def _separable_backward(backward: Any, gradient: Tensor, x: Tensor, down: Any, across: Any) -> Tensor:
+    """`down` are the op's settings for the depth, and `across` those for the planes."""
+    planes = _planes(gradient).float().flatten(2).unsqueeze(1)
+    planes = backward(planes, planes.new_empty(len(planes), 1, x.shape[-3], planes.shape[3]), *down)
+    planes = planes.squeeze(1).unflatten(2, gradient.shape[-2:])
+    return backward(planes, _planes(x).float(), *across).reshape(x.shape).to(x.dtype)
+
+
+@decomposes(aten._adaptive_avg_pool3d_backward.default)
+def _adaptive_average_pool_3d_backward(gradient: Tensor, x: Tensor) -> Tensor:
+    return _separable_backward(aten._adaptive_avg_pool2d_backward, gradient, x, (), ())
+
+
+@decomposes(aten.avg_pool3d_backward.default)
+def _average_pool_3d_backward(gradient: Tensor, x: Tensor, size: Any, stride: Any, padding: Any, *rest: Any) -> Tensor:
+    settings, (ceil, count, divisor) = [_three(setting) for setting in (size, stride or size, padding)], rest
+    down = [*([s[0], neutral] for s, neutral in zip(settings, (1, 1, 0), strict=True)), ceil, count, divisor and 1]
+    return _separable_backward(aten.avg_pool2d_backward, gradient, x, down, [*(s[1:] for s in settings), *rest])
