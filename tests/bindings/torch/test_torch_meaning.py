@@ -201,7 +201,12 @@ def test_state_stays_on_the_device(uploads):
             model.keys.zero_(), plain.keys.zero_()
         key = torch.randn(2, 1, 16)
         torch.testing.assert_close((run(key), model.state_dict()), (plain(key), plain.state_dict()))
-    assert len(uploads) == 3
+    assert len(uploads) == 3 and "put_rows" in penrose.torch.programs()[-1].describe()
+    model.count.fill_(40)
+    with pytest.raises(penrose.Error, match="index"):
+        run(key)
+    model.count.fill_(6)
+    torch.testing.assert_close((run(key), model.state_dict()), (plain(key), plain.state_dict()))
 
 
 @torch.no_grad()

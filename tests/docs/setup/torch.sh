@@ -1,4 +1,5 @@
-python -c 'import torch' 2>/dev/null || { echo "PyTorch is not installed; docs/torch.md tells how to test its backend"; exit 77; }
+[ -x build/torch/bin/python ] || { echo "build/torch has no PyTorch; docs/torch.md tells how to install it"; exit 77; }
+export PATH=$PWD/build/torch/bin:$PATH OMP_NUM_THREADS=1
 # What installing the package would tell PyTorch.
 mkdir -p ~/site/penrose-0.dist-info
 echo "Name: penrose" >~/site/penrose-0.dist-info/METADATA

@@ -90,7 +90,7 @@ class Executor:
         plain = weights.Form(self.device, FORMATS[host.dtype], "auto", False, training and host.requires_grad)
         is_matrix = (host.ndim == 2 and host.is_floating_point()) or can_be_experts(host)
         if not is_matrix or i in self.graph.mutated or training:
-            yield node, plain
+            yield node, plain._replace(as_table=i in self.graph.tables)
             return
         uses = list(_operands(node, plain.format, False))
         for operand, format, transposed in filter(None, uses):

@@ -140,11 +140,25 @@ def _put_by_mask(r: Recorder, x: Tensor, dim: int, mask: Tensor, values: Tensor,
     return apply("where", mask.reshape(*mask.shape, *[1] * len(after)), x + values if accumulate else values, x)
 
 
+def _put_rows(r: Recorder, table: Tensor, shape: Sequence[int], rows: Tensor, values: Tensor) -> Tensor:
+    """Writes in place. `table` has the rows of all the matrices of `shape`."""
+    *batch, height, width = shape
+    count, full = math.prod(batch), (*batch, rows.size, width)
+    if table.size and rows.size:
+        places = r.arange(count, 1) * height + apply("where", rows < 0, rows + height, rows)
+        places = apply("where", (rows >= -height) & (rows < height), places, count * height)
+        values = layout.broadcast_to(values.reshape(values.shape[max(values.ndim - len(full), 0) :]), full)
+        layout.put_rows(table, places.flatten(), values.reshape(count * rows.size, width))
+    return table.reshape(shape)
+
+
 @lowers(aten.index_put.default, aten._unsafe_index_put.default)
 def _index_put(
     r: Recorder, x: Tensor, indices: Sequence[Tensor | None], values: Tensor, accumulate: bool = False
 ) -> Tensor:
     values, last = r.cast(values, r.dtype), indices[-1]
+    if last is not None and r.node.args[0] in r.tables:
+        return _put_rows(r, r.stored[r.node.args[0]], x.shape, last, values)
     if last is not None and r.example(1)[-1].dtype is torch.bool and all(index is None for index in indices[:-1]):
         return _put_by_mask(r, x, len(indices) - 1, last, values, accumulate)
     indexed = _Indexed(r, x, indices)

@@ -176,6 +176,7 @@ class Recorder:
         self.stored: dict[Node, Tensor] = {}  # what is on the device already, perhaps in a flatter shape
         self.frozen: set[Node] = set()  # those of them that are frozen weights
         self.prepared: set[Node] = set()  # those of them that are stored as a product reads them
+        self.tables: set[Node] = set()  # and those whose rows are replaced in place
         self._start()
 
     def _start(self) -> None:
@@ -348,7 +349,8 @@ class Recorder:
         """Makes the call fail unless the condition holds everywhere. The device checks it."""
         if condition.size:
             self.messages.append(f"{message}\nin {place(self.node)}")
-            code = apply("where", ops.all(condition), 0, len(self.messages))
+            holds = ops.all(condition) if condition.size > 1 else condition.reshape(())
+            code = apply("where", holds, 0, len(self.messages))
             self.failure = code if self.failure is None else apply("where", self.failure > 0, self.failure, code)
 
     def require_fit(self, estimate: Tensor) -> None:

@@ -118,8 +118,9 @@ class _Stage:
                 self.mutations.append(_Mutation(i, output(source.args[2]), [output(x) for x in source.args[1]]))
             else:
                 self.mutations.append(_Mutation(i, output(source), None))
-            stored = plan.stored[argument]
-            states.append((stored, layout.reshape(r.cast(r.values[source], argument.meta["val"].dtype), stored.shape)))
+            if i not in plan.graph.tables:
+                stored, state = plan.stored[argument], r.cast(r.values[source], argument.meta["val"].dtype)
+                states.append((stored, layout.reshape(state, stored.shape)))
         for stored, state in states:
             layout.copy(stored, state)
 
@@ -142,6 +143,16 @@ class _Stage:
         return [self.program, *(program for stage in self.branches.values() for program in stage.programs())]
 
 
+def _puts_rows(argument: Node, source: Node) -> bool:
+    """Whether the graph only replaces some rows of each of the argument's matrices, as it does in a KV cache."""
+    if source.target is not aten.index_put.default or source.args[0] is not argument or any(source.args[3:]):
+        return False
+    *leading, rows = source.args[1]
+    example, index = argument.meta["val"], rows.meta["val"]
+    is_rows = not any(leading) and len(leading) == example.ndim - 2 and index.ndim == 1 and index.dtype.itemsize >= 4
+    return is_rows and example.is_floating_point() and len(argument.users) == 2
+
+
 class Graph:
     """What a graph does with its arguments."""
 
@@ -152,6 +163,8 @@ class Graph:
             self.placeholders.index(node.args[0]): node.args[1]
             for node in module.graph.find_nodes(op="call_function", target=aten.copy_.default)
         }
+        # These are stored as one matrix, and written in place.
+        self.tables = {i for i, source in self.mutated.items() if _puts_rows(self.placeholders[i], source)}
 
 
 class Plan:
@@ -167,7 +180,7 @@ class Plan:
     ) -> None:
         self.graph, self.copies, self.epoch = graph, copies, -1
         self.inputs = {
-            i: r.device.empty(stored_shape(arg.shape, arg.dtype), FORMATS[arg.dtype], memory="dram")
+            i: r.device.empty(stored_shape(arg.shape, arg.dtype, i in graph.tables), FORMATS[arg.dtype], memory="dram")
             for i, arg in enumerate(args)
             if isinstance(arg, torch.Tensor) and i not in resident and graph.placeholders[i].users
         }
@@ -176,6 +189,7 @@ class Plan:
         self.stored |= {node: copy.tensor for node, copy in copies.items()}
         r.values = dict(zip(graph.placeholders, args, strict=True))
         r.stored, r.frozen = self.stored, {node for node, copy in copies.items() if copy.frozen}
+        r.tables = {graph.placeholders[i] for i in graph.tables}
         self.first = _Stage(self, r)
 
     def run(self, args: Sequence[Any]) -> list[Any]:

@@ -34,12 +34,14 @@ class Unsupported(Error):
         super().__init__(message, "unsupported")
 
 
-def stored_shape(shape: Sequence[int], dtype: torch.dtype) -> tuple[int, ...]:
+def stored_shape(shape: Sequence[int], dtype: torch.dtype, as_table: bool = False) -> tuple[int, ...]:
     """The shape in which a tensor crosses to or from the device.
 
     Each matrix is padded to tiles of 32x32, so a stack of small ones, such as a convolution's weight, goes flat.
     Complex numbers go as their real parts and then their imaginary ones.
     """
+    if as_table:
+        return math.prod(shape[:-1]), shape[-1]
     shape = (2, *shape) if dtype.is_complex else shape
     if len(shape) > 2 and shape[-1] < 16:
         return shape[0], math.prod(shape[1:])

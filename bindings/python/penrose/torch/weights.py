@@ -38,6 +38,7 @@ class Form(NamedTuple):
     order: str
     transposed: bool
     training: bool  # an optimizer will change it after every step
+    as_table: bool = False
 
 
 @dataclass
@@ -136,7 +137,8 @@ def find(host: torch.Tensor, form: Form, *, mutated: bool) -> Copy:
         else:
             upload(copy.tensor, host)
     if copy.tensor is None:
-        tensor = form.device.empty(stored_shape(host.shape, host.dtype), form.format, order=form.order, memory="dram")
+        shape = stored_shape(host.shape, host.dtype, form.as_table)
+        tensor = form.device.empty(shape, form.format, order=form.order, memory="dram")
         upload(tensor, host)
         copy.tensor, copy.frozen = tensor, not (mutated or form.training or copy.changes > _FROZEN_CHANGES)
         if copy.frozen:
