@@ -48,10 +48,10 @@ typedef struct {
     X(divu_largest, "divu %1, %7, %2\n")                                              \
     X(csr_read, "csrr %1, cycle\n")
 
-#define TENSIX_LOOPS(X)                                                                                             \
-    X(matmul)                                                                                                       \
-    X(mad_dep) X(mad_ind) X(swap) X(push_nop) X(pack) X(tile_identity) X(tile_lookup) X(tile_rotated) X(tile_macro) \
-        X(macro_drain)
+#define TENSIX_LOOPS(X) \
+    X(matmul)           \
+    X(mad_dep)          \
+    X(mad_ind) X(swap) X(push_nop) X(pack) X(tile_identity) X(tile_lookup) X(tile_rotated) X(tile_macro) X(macro_drain)
 
 #define LOOP_NAME(name, ...) LOOP_##name,
 typedef enum { CORE_LOOPS(LOOP_NAME) TENSIX_LOOPS(LOOP_NAME) LOOP_COUNT } loop_name;
