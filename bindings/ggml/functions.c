@@ -85,8 +85,12 @@ pen_tensor *pg_function(pg_recorder *recorder, const ggml_tensor *node) {
         (is_swapped ? &first : &second)->offset += first.ne[0] * first.strides[0];
     }
     memcpy(second.full, first.full, sizeof second.full);
-    pen_operand x = {pg_load_rows(recorder, first)};
-    pen_operand y = {node->src[1] || has_halves ? pg_load_rows(recorder, second) : NULL};
+    // The products with a token's experts stay side by side.
+    bool by_token = node->src[0]->op == GGML_OP_MUL_MAT_ID && node->src[1];
+    size_t cols = first.full[0] * (by_token ? first.full[1] : 1);
+    pen_tensor_spec shape = PG_SHAPE(ggml_nelements(node) / cols, cols);
+    pen_operand x = {pg_load(recorder, first, shape)};
+    pen_operand y = {node->src[1] || has_halves ? pg_load(recorder, second, shape) : NULL};
 #define CASE(op, formula) \
     case op: return (pen_tensor *)formula.tensor;
     switch (row_of(node)) {

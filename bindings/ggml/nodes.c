@@ -136,7 +136,7 @@ typedef struct {
     pg_translator *translate;
     size_t operands; // the most that it knows of: a further one, as attention's sinks, would change the meaning
     bool (*claims)(const ggml_tensor *node); // any condition of its own
-    bool indexed;                            // its second operand is integers
+    size_t indices;                          // the operand that is integers, if not 0
 } handler;
 
 static handler handler_of(const ggml_tensor *node) {
@@ -146,7 +146,7 @@ static handler handler_of(const ggml_tensor *node) {
         [GGML_OP_SUM_ROWS] = {reduction, 1},
         [GGML_OP_MEAN] = {reduction, 1},
         [GGML_OP_SOFT_MAX] = {softmax, 2, claims_softmax},
-        [GGML_OP_ROPE] = {rope, 3, claims_rope, true},
+        [GGML_OP_ROPE] = {rope, 3, claims_rope, 1},
         [GGML_OP_CPY] = {copy, 2},
         [GGML_OP_CONT] = {copy, 2},
         [GGML_OP_DUP] = {copy, 2},
@@ -154,11 +154,16 @@ static handler handler_of(const ggml_tensor *node) {
         [GGML_OP_CONCAT] = {concatenation, 2},
         [GGML_OP_SET] = {set_part, 2},
         [GGML_OP_ACC] = {set_part, 2},
-        [GGML_OP_GET_ROWS] = {get_rows, 2, NULL, true},
-        [GGML_OP_SET_ROWS] = {set_rows, 3, NULL, true},
+        [GGML_OP_GET_ROWS] = {get_rows, 2, NULL, 1},
+        [GGML_OP_SET_ROWS] = {set_rows, 3, NULL, 1},
         [GGML_OP_MUL_MAT] = {pg_product, 2},
+        [GGML_OP_MUL_MAT_ID] = {pg_expert_product, 3, pg_claims_experts, 2},
+        [GGML_OP_ARGSORT] = {pg_sort, 1, pg_claims_sort},
         [GGML_OP_FLASH_ATTN_EXT] = {pg_attention, 4, pg_claims_attention},
     };
+    // The host cannot feed indices that the device has yet to compute.
+    if (handlers[node->op].indices == 1 && pg_root(node->src[1])->op == GGML_OP_ARGSORT)
+        return (handler){pg_shares, 2, pg_claims_shares, 1};
     return pg_is_function(node) ? (handler){pg_function, 2} : handlers[node->op];
 }
 
@@ -176,8 +181,8 @@ static bool can_write(const ggml_tensor *node) {
     const ggml_tensor *root = pg_root(node);
     bool is_state = root->op == GGML_OP_NONE && ggml_get_type_traits(node->type)->from_float_ref &&
                     !ggml_is_quantized(node->src[0]->type);
-    return can_read(node, false) && (!ggml_is_quantized(node->type) || is_state) && ggml_is_contiguous(root) &&
-           (root == node || pg_claims(root));
+    return can_read(node, node->op == GGML_OP_ARGSORT) && (!ggml_is_quantized(node->type) || is_state) &&
+           ggml_is_contiguous(root) && (root == node || pg_claims(root));
 }
 
 bool pg_claims(const ggml_tensor *node) {
@@ -187,7 +192,7 @@ bool pg_claims(const ggml_tensor *node) {
     if (!op.translate || !can_write(node))
         return false;
     for (size_t i = 0; i < GGML_MAX_SRC; i++)
-        if (node->src[i] && (i >= op.operands || !can_read(node->src[i], op.indexed && i == 1)))
+        if (node->src[i] && (i >= op.operands || !can_read(node->src[i], i && i == op.indices)))
             return false;
     return !op.claims || op.claims(node);
 }

@@ -15,6 +15,12 @@ typedef pen_tensor *pg_translator(pg_recorder *recorder, const ggml_tensor *node
 bool pg_is_function(const ggml_tensor *node);
 pg_translator pg_function;
 
+// experts.c
+bool pg_claims_sort(const ggml_tensor *node);
+bool pg_claims_shares(const ggml_tensor *node);
+bool pg_claims_experts(const ggml_tensor *node);
+pg_translator pg_sort, pg_shares, pg_expert_product;
+
 // products.c
 bool pg_claims_attention(const ggml_tensor *node);
 pg_translator pg_product, pg_attention;

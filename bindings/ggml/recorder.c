@@ -155,6 +155,20 @@ static pg_contents *add_contents(pg_recorder *recorder, pg_contents first) {
     return added;
 }
 
+pen_tensor *pg_load_as(pg_recorder *recorder, const ggml_tensor *root, pg_form form) {
+    const pg_region *region = use_region(recorder, &recorder->recording->reads, root, form, root->ne[0]);
+    return region ? region->tensor : NULL;
+}
+
+void pg_note_integers(pg_recorder *recorder, const ggml_tensor *view, pen_tensor *values) {
+    add_contents(recorder, (pg_contents){view, values});
+}
+
+pen_tensor *pg_load_integers(pg_recorder *recorder, const ggml_tensor *view) {
+    const pg_contents *noted = view->view_src ? find_contents(recorder, view) : NULL;
+    return noted ? noted->tensor : pg_load_rows(recorder, pg_view_of(view));
+}
+
 pg_contents *pg_open(pg_recorder *recorder, pg_view view) {
     pg_contents *contents = find_contents(recorder, view.root);
     view.form = pg_is_cache(view.form) ? view.form : PG_PLAIN;

@@ -56,6 +56,13 @@ pen_tensor *pg_value(pg_recorder *recorder, pen_tensor_spec spec);
 pen_tensor *pg_load(pg_recorder *recorder, pg_view view, pen_tensor_spec shape);
 pen_tensor *pg_load_rows(pg_recorder *recorder, pg_view view);
 
+// The device's copy of a tensor that no node writes, in the given form.
+pen_tensor *pg_load_as(pg_recorder *recorder, const ggml_tensor *root, pg_form form);
+
+// Notes the values of a view of integers, which no node changes in place; and gives them, as a matrix.
+void pg_note_integers(pg_recorder *recorder, const ggml_tensor *view, pen_tensor *values);
+pen_tensor *pg_load_integers(pg_recorder *recorder, const ggml_tensor *view);
+
 // Puts as many values in a view's place. They may have any shape.
 void pg_store(pg_recorder *recorder, pg_view view, pen_tensor *values);
 

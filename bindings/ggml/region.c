@@ -16,6 +16,10 @@ static pen_tensor_spec spec_of(const pg_region *region) {
     bool turned = pg_is_transposed(region);
     pen_tensor_spec spec = {PEN_SHAPE(turned ? region->cols : region->rows, turned ? region->rows : region->cols)};
     spec.format = pg_is_cache(region->form) || region->root.type == GGML_TYPE_BF16 ? PEN_BF16 : PEN_FP32;
+    spec.format = region->root.type == GGML_TYPE_I32 ? PEN_INT32 : spec.format;
+    if (region->form == PG_EXPERTS)
+        return (pen_tensor_spec){PEN_SHAPE(region->root.ne[2], region->cols, region->root.ne[1]),
+                                 pg_weight_format(region->root.type), PEN_STORE_TILE_COLUMNS};
     spec.format = region->form == PG_WEIGHT ? pg_weight_format(region->root.type) : spec.format;
     spec.order = region->form == PG_WEIGHT   ? PEN_STORE_TILE_COLUMNS
                  : pg_is_cache(region->form) ? PEN_STORE_TILE_ROWS
@@ -70,25 +74,44 @@ static bool is_foreign(const pg_card *card, const pg_region *region) {
 // Rows of the region on the host, as its tensor has them.
 static pen_matrix as_stored(const pg_region *region, float *values, size_t rows) {
     ptrdiff_t cols = (ptrdiff_t)region->cols;
-    return pg_is_transposed(region) ? (pen_matrix){values, PEN_FP32, region->cols, rows, 1, cols}
-                                    : (pen_matrix){values, PEN_FP32, rows, region->cols, cols, 1};
+    pen_format format = region->root.type == GGML_TYPE_I32 ? PEN_INT32 : PEN_FP32;
+    return pg_is_transposed(region) ? (pen_matrix){values, format, region->cols, rows, 1, cols}
+                                    : (pen_matrix){values, format, rows, region->cols, cols, 1};
 }
 
-static pen_status write_values(const pg_region *region, const uint8_t *bytes, pen_error *err) {
+// Writes `count` of ggml's rows to a tensor that is one matrix.
+static pen_status write_matrix(const pg_region *region, pen_tensor *tensor, const uint8_t *bytes, size_t count,
+                               pen_error *err) {
     ggml_to_float_t decode = ggml_get_type_traits(region->root.type)->to_float;
     size_t row_bytes = ggml_nbytes(&region->root) / region->rows;
     bool turned = pg_is_transposed(region);
-    float *values = malloc(MIN(region->rows, CHUNK_ROWS) * region->cols * sizeof *values);
+    float *values = malloc(MIN(count, CHUNK_ROWS) * region->cols * sizeof *values);
     pen_status status = values ? PEN_OK : pg_no_memory(err);
-    for (size_t row = 0; status == PEN_OK && row < region->rows; row += CHUNK_ROWS) {
-        size_t rows = MIN(CHUNK_ROWS, region->rows - row);
+    for (size_t row = 0; status == PEN_OK && row < count; row += CHUNK_ROWS) {
+        size_t rows = MIN(CHUNK_ROWS, count - row);
         if (decode)
             decode(bytes + row * row_bytes, values, (int64_t)(rows * region->cols));
         pen_matrix matrix = as_stored(region, decode ? values : (float *)(bytes + row * row_bytes), rows);
-        status = pen_tensor_write_at(region->tensor, turned ? 0 : row, turned ? row : 0, &matrix, err);
+        status = pen_tensor_write_at(tensor, turned ? 0 : row, turned ? row : 0, &matrix, err);
     }
     free(values);
     return status;
+}
+
+static pen_status write_values(const pg_region *region, const uint8_t *bytes, pen_error *err) {
+    if (region->form != PG_EXPERTS)
+        return write_matrix(region, region->tensor, bytes, region->rows, err);
+    size_t width = region->root.ne[1];
+    for (int64_t i = 0; i < region->root.ne[2]; i++) {
+        pen_tensor *matrix;
+        pen_strided expert = {PEN_SHAPE(region->cols, width), .strides = {width, 1},
+                              .offset = i * region->cols * width};
+        PG_TRY(pen_tensor_view(region->tensor, &expert, &matrix, err));
+        pen_status status = write_matrix(region, matrix, bytes + i * region->root.nb[2], width, err);
+        pen_tensor_free(matrix);
+        PG_TRY(status);
+    }
+    return PEN_OK;
 }
 
 // Encodes only the blocks that the device has changed, for to quantize the others again would alter them.
@@ -106,7 +129,7 @@ static void encode_changes(const pg_region *region, const float *values, uint8_t
 }
 
 static pen_status read_values(const pg_region *region, void *bytes, pen_error *err) {
-    bool encodes = region->root.type != GGML_TYPE_F32;
+    bool encodes = region->root.type != GGML_TYPE_F32 && region->root.type != GGML_TYPE_I32;
     size_t count = region->rows * region->cols;
     float *values = encodes ? malloc((count + region->cols) * sizeof *values) : NULL;
     pen_matrix matrix = as_stored(region, encodes ? values : bytes, region->rows);
@@ -140,8 +163,8 @@ pen_status pg_region_upload(pg_card *card, pg_region *region, pen_error *err) {
     PG_TRY(pg_fetch(card, region->root.data, ggml_nbytes(&region->root), err));
     PG_TRY(write_values(region, region->root.data, err));
     region->is_current = true;
-    region->is_frozen =
-        usage == GGML_BACKEND_BUFFER_USAGE_WEIGHTS && (region->form == PG_CONSTANT || region->form == PG_WEIGHT);
+    region->is_frozen = usage == GGML_BACKEND_BUFFER_USAGE_WEIGHTS &&
+                        (region->form == PG_CONSTANT || region->form == PG_WEIGHT || region->form == PG_EXPERTS);
     if (region->is_frozen)
         pen_tensor_freeze(region->tensor);
     return PEN_OK;

@@ -7,9 +7,10 @@
 #include "common.h"
 
 typedef enum {
-    PG_PLAIN,            // fp32, or bf16 if that is its type
-    PG_CONSTANT,         // the same, for a model's weights. No program writes this form or the next
+    PG_PLAIN,            // fp32, or bf16 or int32 if that is its type
+    PG_CONSTANT,         // the same, for a model's weights. No program writes this form or the next two
     PG_WEIGHT,           // transposed, as the right operand of a product
+    PG_EXPERTS,          // the same, for a batch of matrices
     PG_CACHE,            // bf16 tiles, as attention reads them
     PG_TRANSPOSED_CACHE, // the same, of values that ggml keeps with a column for each token
     PG_FUSED_AWAY,       // no tensor, only a mark that the host's bytes are not this result
@@ -27,7 +28,7 @@ typedef struct {
 } pg_region;
 
 static inline bool pg_is_transposed(const pg_region *region) {
-    return region->form == PG_WEIGHT || region->form == PG_TRANSPOSED_CACHE;
+    return region->form == PG_WEIGHT || region->form == PG_EXPERTS || region->form == PG_TRANSPOSED_CACHE;
 }
 
 static inline bool pg_is_cache(pg_form form) {

@@ -18,6 +18,7 @@ typedef struct {
     // Optional. Called often while weights load, and once, last, with done_bytes equal to total_bytes.
     void (*progress)(void *context, uint64_t done_bytes, uint64_t total_bytes);
     void *progress_context;
+    pen_format cache_format; // of the KV cache: PEN_BF16, or PEN_BFP8 for about half the bytes; 0 is bf16
 } pen_model_options;
 
 typedef struct {
@@ -25,7 +26,8 @@ typedef struct {
     pen_format format;
     uint32_t layers, vocabulary, context;
     uint32_t position;     // tokens in the KV cache
-    uint64_t matrix_bytes; // of the weights that every token reads in full
+    uint64_t matrix_bytes; // of the weights that every token reads in full; of experts, as many as it chooses
+    pen_format cache_format;
 } pen_model_info;
 
 // How the next token is chosen, on the device. The same seed and tokens give the same choice on every board. The order

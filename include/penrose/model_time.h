@@ -22,6 +22,7 @@ typedef struct {
     double token_seconds, prompt_seconds;
     uint32_t layers_run;      // the most at once; fewer than the model has if the times are extrapolated
     uint32_t default_context; // what pen_model_open would give it on this device
+    uint64_t cache_bytes;     // of the KV cache, that the timed token attends to
 } pen_model_times;
 
 // The model forgets the tokens that it has seen.

@@ -68,7 +68,7 @@ PEN_API pen_status pen_tensor_read(const pen_tensor *tensor, const pen_matrix *m
 PEN_API pen_status pen_tensor_write_at(pen_tensor *tensor, size_t row, size_t col, const pen_matrix *matrix,
                                        pen_error *err);
 
-// Copies whole strips that are already in the tensor's format, from strip `first` on, into a tensor that is one matrix.
+// Copies whole strips that are already in the tensor's format, from strip `first` on, counting through the batch.
 // By its order, a strip is a row of tiles, a column of tiles, or a plain row with its padding. A bool is a bf16 there.
 PEN_API pen_status pen_tensor_write_strips(pen_tensor *tensor, size_t first, const void *strips, size_t bytes,
                                            pen_error *err);

@@ -11,7 +11,7 @@
 #include "cli/progress.h"
 #include "penrose/hub.h"
 
-enum { OPTION_FORMAT = CLI_LONG_OPTION, OPTION_CONTEXT };
+enum { OPTION_FORMAT = CLI_LONG_OPTION, OPTION_CACHE, OPTION_CONTEXT };
 
 static error_t parse_name(int key, char *arg, struct argp_state *state) {
     cli_session *session = state->input;
@@ -34,26 +34,43 @@ pen_format cli_parse_weight_format(struct argp_state *state, const char *option,
     return format;
 }
 
+static error_t parse_format(int key, char *arg, struct argp_state *state) {
+    pen_model_options *chosen = &((cli_session *)state->input)->options;
+    if (key == OPTION_FORMAT)
+        chosen->format = cli_parse_weight_format(state, "--format", arg);
+    else if (key != OPTION_CACHE)
+        return ARGP_ERR_UNKNOWN;
+    else if (pen_format_parse(arg, &chosen->cache_format, NULL) != PEN_OK ||
+             (chosen->cache_format != PEN_BF16 && chosen->cache_format != PEN_BFP8))
+        argp_error(state, "--kv-cache takes bf16 or bfp8, not \"%s\"", arg);
+    return 0;
+}
+
+const struct argp cli_formats_argp = {
+    (const struct argp_option[]){
+        {"format", OPTION_FORMAT, "FORMAT", 0, "Of the weights on the device: bf16, bfp8 (the default) or bfp4"},
+        {"kv-cache", OPTION_CACHE, "FORMAT", 0, "Of the keys and values: bf16 (the default), or bfp8 for half the bytes"},
+        {0}},
+    parse_format};
+
 static error_t parse_option(int key, char *arg, struct argp_state *state) {
     cli_session *session = state->input;
     switch (key) {
     case ARGP_KEY_INIT:
-        state->child_inputs[0] = session;
+        state->child_inputs[0] = state->child_inputs[2] = session;
         state->child_inputs[1] = &session->device_name;
         return 0;
-    case OPTION_FORMAT: session->options.format = cli_parse_weight_format(state, "--format", arg); return 0;
     case OPTION_CONTEXT: session->options.context = cli_parse_count(state, "--context", arg, 1, UINT32_MAX); return 0;
     default: return ARGP_ERR_UNKNOWN;
     }
 }
 
 static const struct argp_option options[] = {
-    {"format", OPTION_FORMAT, "FORMAT", 0, "Of the weights on the device: bf16, bfp8 (the default) or bfp4"},
     {"context", OPTION_CONTEXT, "TOKENS", 0, "The most that the model sees at once (default: the model's own limit)"},
     {0},
 };
 
-static const struct argp_child children[] = {{&cli_model_name_argp}, {&cli_device_argp}, {0}};
+static const struct argp_child children[] = {{&cli_model_name_argp}, {&cli_device_argp}, {&cli_formats_argp}, {0}};
 
 const struct argp cli_session_argp = {options, parse_option, .children = children};
 
@@ -72,7 +89,7 @@ static void show_loading(void *context, uint64_t done, uint64_t total) {
 static bool is_part_of_a_model(const char *name) {
     static const char *const patterns[] = {"config.json",           "generation_config.json",  "tokenizer.json",
                                            "tokenizer_config.json", "special_tokens_map.json", "*.jinja",
-                                           "*.safetensors",         "*.safetensors.index.json"};
+                                           "*.safetensors",         "*.safetensors.index.json", "*-of-[0-9][0-9][0-9][0-9][0-9].gguf"};
     for (size_t i = 0; i < PEN_COUNT(patterns); i++)
         if (fnmatch(patterns[i], name, 0) == 0)
             return true;

@@ -20,8 +20,8 @@ typedef struct {
     pen_model *model;
 } cli_session;
 
-// Child parsers, whose input is a cli_session: for MODEL alone, and for MODEL with how and where to run it.
-extern const struct argp cli_model_name_argp, cli_session_argp;
+// Child parsers, whose input is a cli_session: for MODEL alone, for its formats, and for both with where to run it.
+extern const struct argp cli_model_name_argp, cli_formats_argp, cli_session_argp;
 
 // The value of an option that gives the weights' format, or else a usage error.
 pen_format cli_parse_weight_format(struct argp_state *state, const char *option, const char *text);

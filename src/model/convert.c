@@ -129,8 +129,8 @@ static pen_status report(const conversion *job, const pen_planned *planned, cons
     }
     pen_tensor_report tensor = {source->name,
                                 planned->spec.format,
-                                source->weight->rows,
-                                source->weight->cols,
+planned->experts ? (size_t)planned->experts * source->outputs.count : source->weight->rows,
+planned->experts ? planned->inputs.count : source->weight->cols,
                                 .relative_error = sum.value_squares ? sqrt(sum.error_squares / sum.value_squares) : 0,
                                 .largest_error = sum.largest_error};
     return job->options->report(job->options->context, &tensor, err);

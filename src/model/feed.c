@@ -3,8 +3,14 @@
 
 #include "model/pass.h"
 
-// Tokens in one pass over a prompt. Each pass reads all the weights once.
-enum { PREFILL_ROWS = 128 };
+// The most tokens in one pass. Each pass reads all the weights once, so only a long one keeps the matrix units busy. A
+// pass that gives every token's logits is kept short for their size.
+enum { PREFILL_ROWS = 2048, SCORED_ROWS = 128 };
+
+static uint32_t most_rows(const pen_model *model, pen_pass_kind kind) {
+    uint32_t for_experts = PEN_MAX_EXPERT_CHOICES / PEN_MAX(model->config.experts.chosen, 1) / PEN_TILE * PEN_TILE;
+    return kind == PEN_PASS_ALL_LOGITS ? SCORED_ROWS : PEN_MIN(PREFILL_ROWS, for_experts);
+}
 
 static pen_status check_tokens(const pen_model *model, const uint32_t *tokens, size_t count, pen_error *err) {
     const pen_model_info *info = &model->info;
@@ -24,7 +30,7 @@ static pen_status check_tokens(const pen_model *model, const uint32_t *tokens, s
 static pen_status extend_angles(pen_model *model, uint32_t rows, pen_error *err) {
     float row[PEN_MAX_HEAD_DIM];
     size_t width = pen_head_width(&model->config);
-    pen_rope_table table = {model->config.rope_frequencies, model->config.rotary_dim, width, .magnitude = 1};
+    pen_rope_table table = {model->config.rope_frequencies, model->config.rotary_dim, width, model->config.rope_magnitude};
     for (; model->angles && model->angle_rows < rows; model->angle_rows++) {
         pen_rope_angles(&table, model->angle_rows, row);
         pen_matrix matrix = {row, PEN_FP32, 1, width, (ptrdiff_t)width, 1};
@@ -64,7 +70,7 @@ pen_sampler pen_model_default_sampler(const pen_model *model) {
 // Runs the tokens from `done` on, as many as one pass takes. The position moves only when all passes have succeeded.
 static pen_status run_pass(pen_model *model, pen_pass_kind kind, const uint32_t *tokens, size_t done, size_t count,
                            pen_sampler sampler, pen_pass **ran, pen_error *err) {
-    uint32_t rows = PEN_MIN(count - done, PREFILL_ROWS), position = model->info.position + done;
+    uint32_t rows = PEN_MIN(count - done, most_rows(model, kind)), position = model->info.position + done;
     pen_pass **pass = rows == 1 && kind == PEN_PASS_NEXT_TOKEN ? &model->decode : &model->prefill;
     if (!*pass || (*pass)->rows != rows || (*pass)->kind != kind) {
         pen_pass_free(*pass);
@@ -111,9 +117,10 @@ static pen_status feed_passes(pen_model *model, const uint32_t *tokens, size_t c
     if (sampler.repetition_penalty != 1)
         PEN_TRY(pen_history_send(&model->history, end - PEN_MIN(end, model->config.penalty_window), end, err));
     pen_pass *pass;
-    for (size_t done = 0; done < count; done += pass->rows)
-        PEN_TRY(run_pass(model, count - done > PREFILL_ROWS ? PEN_PASS_CACHE_ONLY : PEN_PASS_NEXT_TOKEN, tokens, done,
-                         count, sampler, &pass, err));
+    for (size_t done = 0; done < count; done += pass->rows) {
+        bool is_last = count - done <= most_rows(model, PEN_PASS_NEXT_TOKEN);
+        PEN_TRY(run_pass(model, is_last ? PEN_PASS_NEXT_TOKEN : PEN_PASS_CACHE_ONLY, tokens, done, count, sampler, &pass, err));
+    }
     PEN_TRY(pen_tensor_read(model->next, &(pen_matrix){next, PEN_UINT32, 1, 1, 1, 1}, err));
     model->has_logits = true;
     return PEN_OK;
@@ -156,7 +163,7 @@ pen_status pen_model_score(pen_model *model, const uint32_t *tokens, size_t coun
                            pen_error *err) {
     PEN_TRY(check_tokens(model, tokens, count, err));
     float *logits =
-        sink ? reallocarray(NULL, PEN_MIN(count, PREFILL_ROWS) * model->info.vocabulary, sizeof *logits) : NULL;
+        sink ? reallocarray(NULL, PEN_MIN(count, SCORED_ROWS) * model->info.vocabulary, sizeof *logits) : NULL;
     if (sink && !logits)
         return pen_fail_no_memory(err);
     pen_status status = score_into(model, tokens, count, sink, context, logits, err);

@@ -34,7 +34,10 @@ typedef struct {
     pen_norm attention_norm, mlp_norm;
     pen_tensor *query_norm, *key_norm, *head_norm;
     pen_linear qkv, attention_out, mlp_in, mlp_out;
+    pen_linear router;
+    pen_experts experts;
     pen_tensor *cache;
+    uint32_t window; // 0 if it has none
     pen_delta_net delta;
 } pen_layer;
 
@@ -84,6 +87,12 @@ pen_status pen_model_load(pen_model *model, const pen_checkpoint *checkpoint, co
 // A head's width on the device, where zeros fill its last tile.
 static inline uint32_t pen_head_width(const pen_config *config) {
     return pen_round_up(config->head_dim, PEN_TILE);
+}
+
+// What one token's keys and values take in one layer's cache.
+static inline uint64_t pen_cache_token_bytes(const pen_model *model) {
+    uint64_t values = (uint64_t)2 * model->config.kv_heads * pen_head_width(&model->config);
+    return values * pen_tile_bytes(model->info.cache_format) / PEN_TILE / PEN_TILE;
 }
 
 // Creates a tensor that `list` owns.

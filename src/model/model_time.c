@@ -41,16 +41,14 @@ pen_status pen_model_open_without_weights(pen_device *device, const char *path, 
 
 // The pattern of the layers.
 
-static bool same_format(pen_linear a, pen_linear b) {
-    if (!a.weight || !b.weight)
-        return a.weight == b.weight;
-    return pen_tensor_describe(a.weight)->format == pen_tensor_describe(b.weight)->format;
+static bool same_format(const pen_tensor *a, const pen_tensor *b) {
+    return a && b ? pen_tensor_describe(a)->format == pen_tensor_describe(b)->format : a == b;
 }
 
 static bool same_work(const pen_layer *a, const pen_layer *b) {
-    return same_format(a->qkv, b->qkv) && same_format(a->attention_out, b->attention_out) &&
-           same_format(a->mlp_in, b->mlp_in) && same_format(a->mlp_out, b->mlp_out) &&
-           same_format(a->delta.beta, b->delta.beta) && same_format(a->delta.step, b->delta.step);
+#define SAME(member) same_format(a->member, b->member)
+    return a->window == b->window && SAME(qkv.weight) && SAME(attention_out.weight) && SAME(mlp_in.weight) && SAME(mlp_out.weight) &&
+           SAME(delta.beta.weight) && SAME(delta.step.weight) && SAME(experts.gate) && SAME(experts.up) && SAME(experts.down);
 }
 
 // The fewest first layers of which all the layers are whole repeats.
@@ -131,11 +129,15 @@ pen_status pen_model_time(pen_model *model, const pen_model_workload *workload, 
     uint32_t *tokens = calloc(PEN_MAX(workload->prompt_tokens, 1), sizeof *tokens); // which they are changes no time
     if (!tokens)
         return pen_fail_no_memory(err);
-    pen_model_times result;
+    pen_model_times result = {0};
     pen_status status = time_model(model, workload, tokens, &result, err);
     use_layers(model, layers);
     model->info.position = 0;
     free(tokens);
+    for (const pen_layer *layer = model->layers; layer < model->layers + layers; layer++) {
+        uint32_t keys = layer->window ? PEN_MIN(workload->position + 1, layer->window) : workload->position + 1;
+        result.cache_bytes += layer->cache ? keys * pen_cache_token_bytes(model) : 0;
+    }
     if (status == PEN_OK)
         *times = result;
     return status;

@@ -34,9 +34,15 @@ static uint32_t fitting_context(const pen_model *model) {
     uint64_t row_bytes = pen_head_width(config) * sizeof(uint16_t), free_bytes = pen_device_free_bytes(model->device);
     uint64_t token_bytes = row_bytes; // for the angles
     for (uint32_t i = 0; i < config->layers; i++)
-        token_bytes += config->delta_layers[i] ? 0 : 2 * config->kv_heads * row_bytes;
+        token_bytes += config->delta_layers[i] ? 0 : pen_cache_token_bytes(model);
     uint64_t tokens = (PEN_MAX(free_bytes, WORKING_BYTES) - WORKING_BYTES) / token_bytes / PEN_TILE * PEN_TILE;
     return PEN_MIN(config->context, PEN_MAX(tokens, LEAST_CONTEXT));
+}
+
+// A long cache is read fastest if each head's rows of tiles start in the same bank.
+static size_t cache_rows(uint32_t context) {
+    enum { LONG_CONTEXT = 2048, BANK_ROWS = 8 * PEN_TILE };
+    return context < LONG_CONTEXT ? context : pen_round_up(context, BANK_ROWS);
 }
 
 // Makes room for all that is not a weight.
@@ -46,7 +52,7 @@ static pen_status create_state(pen_model *model, uint32_t context, pen_error *er
     pen_device *device = model->device;
     model->default_context = fitting_context(model);
     model->info.context = context = context ? context : model->default_context;
-    pen_tensor_spec cache = {PEN_SHAPE(2 * config->kv_heads, context, pen_head_width(config)), PEN_BF16,
+    pen_tensor_spec cache = {PEN_SHAPE(2 * config->kv_heads, cache_rows(context), pen_head_width(config)), model->info.cache_format,
                              PEN_STORE_TILE_ROWS};
     pen_tensor_spec angles = {PEN_SHAPE(context, pen_head_width(config)), PEN_BF16, PEN_STORE_ROWS};
     for (uint32_t i = 0; i < config->layers; i++)
@@ -98,9 +104,13 @@ pen_status pen_model_load(pen_model *model, const pen_checkpoint *checkpoint, co
     if (options->context > longest)
         return pen_fail(err, PEN_ERR_RANGE, "a context of %u tokens is more than the model's %u", options->context,
                         longest);
+    pen_format cache_format = options->cache_format ? options->cache_format : PEN_BF16;
+    if (cache_format != PEN_BF16 && cache_format != PEN_BFP8)
+        return pen_fail(err, PEN_ERR_ARGUMENT, "the KV cache can be bf16 or bfp8, not %s", pen_format_name(cache_format));
     pen_plan plan = {0};
     uint64_t room = pen_device_free_bytes(model->device);
     pen_status status = pen_plan_make(model, checkpoint, precision, &plan, err);
+    model->info.cache_format = cache_format;
     if (status == PEN_OK)
         status = create_state(model, options->context, err);
     if (status == PEN_OK)

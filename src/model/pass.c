@@ -11,6 +11,10 @@ pen_tensor *pen_pass_add(pen_pass *pass, const pen_tensor *a, const pen_tensor *
     return PEN_RESULT(pass, pen_add, a, b);
 }
 
+pen_tensor *pen_pass_scale(pen_pass *pass, pen_tensor *in, float factor) {
+    return factor == 1 ? in : PEN_RESULT(pass, pen_scale, in, factor, 0);
+}
+
 pen_tensor *pen_pass_columns(pen_pass *pass, const pen_tensor *in, uint32_t first, uint32_t count) {
     return PEN_RESULT(pass, pen_slice, in, -1, first, first + count, 1);
 }
@@ -64,7 +68,13 @@ static pen_status record(pen_pass *pass, const pen_model *model, pen_error *err)
     if (pass->kind == PEN_PASS_NEXT_TOKEN && pass->rows > 1)
         x = take_rows(pass, x, (pen_number){pass->rows - 1}, 1);
     x = model->arch->normalize(pass, x, model->final_norm);
-    PEN_DO(pass, pen_matmul, pass->logits ? pass->logits : model->logits, x, model->head.weight, &by_weights);
+    pen_tensor *out = pass->logits ? pass->logits : model->logits;
+    if (model->config.logit_scale == 1) {
+        PEN_DO(pass, pen_matmul, out, x, model->head.weight, &by_weights);
+    } else {
+        x = pen_pass_linear_as(pass, x, model->head, PEN_FP32);
+        PEN_DO(pass, pen_scale, out, x, model->config.logit_scale, 0);
+    }
     if (pass->kind == PEN_PASS_NEXT_TOKEN)
         sample(pass, model);
     return pass->status;

@@ -56,6 +56,7 @@ void pen_pass_free(pen_pass *pass);
 void pen_pass_add_result(pen_pass *pass, pen_tensor_spec spec);
 
 pen_tensor *pen_pass_add(pen_pass *pass, const pen_tensor *a, const pen_tensor *b);
+pen_tensor *pen_pass_scale(pen_pass *pass, pen_tensor *in, float factor);
 pen_tensor *pen_pass_columns(pen_pass *pass, const pen_tensor *in, uint32_t first, uint32_t count);
 
 // The rows of a table for the pass's tokens; and for their positions, or NULL if there is no table.

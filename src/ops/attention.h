@@ -40,6 +40,7 @@ typedef struct {
     bool like_products;
     pen_number position;           // of the first query, if causal
     uint32_t first_key, key_count; // rows of the keys: a multiple of 32, and 0 for all after that
+    uint32_t window;               // if causal and not 0: the most keys that a query sees
     pen_attention_token token;     // all NULL if there is none
 } pen_attention_spec;
 

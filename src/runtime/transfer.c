@@ -265,15 +265,21 @@ pen_status pen_tensor_write_at(pen_tensor *tensor, size_t row, size_t col, const
 
 pen_status pen_tensor_write_strips(pen_tensor *tensor, size_t first, const void *strips, size_t bytes, pen_error *err) {
     const pen_tiles *tiles = &tensor->tiles;
-    size_t down = pen_tiles_down(tiles), across = pen_tiles_across(tiles), all = tiles->by_column ? across : down;
+    size_t down = pen_tiles_down(tiles), across = pen_tiles_across(tiles), each = tiles->by_column ? across : down;
     size_t strip_bytes = (tiles->by_column ? down : across) * PEN_LAYOUT_BYTES(tiles->layout);
-    size_t count = bytes / strip_bytes, height = PEN_LAYOUT_HEIGHT(tiles->layout);
-    if (pen_tensor_is_empty(tensor) || tiles->batches > 1 || bytes % strip_bytes || first > all || count > all - first)
-        return pen_fail(err, PEN_ERR_RANGE, "%zu bytes from strip %zu are not whole strips of %zu within a %s matrix",
+    size_t count = bytes / strip_bytes, all = each * tiles->batches, height = PEN_LAYOUT_HEIGHT(tiles->layout);
+    if (pen_tensor_is_empty(tensor) || bytes % strip_bytes || first > all || count > all - first)
+        return pen_fail(err, PEN_ERR_RANGE, "%zu bytes from strip %zu are not whole strips of %zu within a %s tensor",
                         bytes, first, strip_bytes, pen_tensor_shape_text(tensor).text);
-    pen_matrix area = {(void *)strips, PEN_UINT8, (tiles->by_column ? down : count) * height,
-                       (tiles->by_column ? count : across) * PEN_TILE};
-    return move(tensor, WRITE_READY, tiles->by_column ? 0 : first, tiles->by_column ? first : 0, &area, 1, err);
+    for (size_t done = 0, run; done < count; done += run) {
+        size_t matrix = (first + done) / each, strip = (first + done) % each;
+        run = PEN_MIN(count - done, each - strip);
+        pen_matrix area = {strips ? (uint8_t *)strips + done * strip_bytes : NULL, PEN_UINT8,
+                           (tiles->by_column ? down : run) * height, (tiles->by_column ? run : across) * PEN_TILE};
+        PEN_TRY(move(tensor, WRITE_READY, matrix * down + (tiles->by_column ? 0 : strip), tiles->by_column ? strip : 0,
+                     &area, 1, err));
+    }
+    return PEN_OK;
 }
 
 pen_status pen_tensor_write_blocks(pen_tensor *tensor, size_t matrix, size_t first, const void *blocks, size_t count,

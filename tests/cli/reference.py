@@ -44,6 +44,10 @@ def rope_frequencies(config):
     plain = rope["rope_theta"] ** (-np.arange(half) / half)
     if not (scaling := config.get("rope_scaling")):
         return plain
+    if scaling["rope_type"] == "yarn":
+        turns = scaling["original_max_position_embeddings"] / (2 * np.pi * np.array([32, 1]))
+        first, last = half * np.log(turns) / np.log(rope["rope_theta"])
+        return plain * np.interp(np.arange(half), [max(np.floor(first), 0), np.ceil(last)], [1, 1 / scaling["factor"]])
     turns = scaling["original_max_position_embeddings"] * plain / (2 * np.pi)
     return plain * np.interp(
         turns, [scaling["low_freq_factor"], scaling["high_freq_factor"]], [1 / scaling["factor"], 1]
@@ -57,10 +61,11 @@ def rotate(heads, frequencies):
     return np.concatenate([x * cos - y * sin, y * cos + x * sin, rest], -1)
 
 
-def attend(q, k, v):
+def attend(q, k, v, scale=None, window=None):
     k, v = (np.repeat(x, len(q) // len(x), 0) for x in (k, v))
-    scores = q @ k.transpose(0, 2, 1) / np.sqrt(q.shape[2])
-    weights = np.exp(log_softmax(np.where(np.tri(q.shape[1], dtype=bool), scores, -np.inf)))
+    scores = q @ k.transpose(0, 2, 1) * (scale or q.shape[2] ** -0.5)
+    is_seen = np.tri(q.shape[1], dtype=bool) & ~np.tri(q.shape[1], k=-(window or q.shape[1]), dtype=bool)
+    weights = np.exp(log_softmax(np.where(is_seen, scores, -np.inf)))
     return weights @ v
 
 
@@ -76,11 +81,12 @@ def delta_rule(q, k, v, log_decay, beta):
 
 
 class Llama:
-    """And the Qwens."""
+    """And its relatives."""
 
     def __init__(self, config, weights):
         self.config, self.weights = config, weights
         self.is_hybrid = config["model_type"] == "qwen3_5_text"
+        self.closest_choice = np.inf  # for each token, the least by which an expert's score has missed being chosen
 
     def linear(self, x, name):
         return x @ self.weights[name + ".weight"].T + self.weights.get(name + ".bias", 0)
@@ -94,7 +100,31 @@ class Llama:
         if at + "q_norm.weight" in self.weights:
             q, k = self.norm(q, at + "q_norm"), self.norm(k, at + "k_norm")
         frequencies = rope_frequencies(self.config)
-        return self.linear(join_heads(attend(rotate(q, frequencies), rotate(k, frequencies), v) * gate), at + "o_proj")
+        q, k, scaling = rotate(q, frequencies), rotate(k, frequencies), self.config.get("rope_scaling", {})
+        if scaling.get("rope_type") == "yarn":
+            q = q * (1 + np.log(scaling["factor"]) / 10) ** 2
+        heads = attend(q, k, v, self.config.get("attention_multiplier"), self.config.get("sliding_window"))
+        return self.linear(join_heads(heads * gate), at + "o_proj")
+
+    def gated_mlp(self, x, at):
+        return self.linear(silu(self.linear(x, at + "gate_proj")) * self.linear(x, at + "up_proj"), at + "down_proj")
+
+    def mlp(self, x, at):
+        if "num_local_experts" in self.config:
+            at += "block_sparse_moe."
+            gate, up = np.split(x @ self.weights[at + "input_linear.weight"].mT, 2, -1)
+            scores, each = self.linear(x, at + "router.layer"), silu(gate) * up @ self.weights[at + "output_linear.weight"].mT
+        elif "num_experts" in self.config:
+            scores = self.linear(x, at + "mlp.gate")
+            each = [self.gated_mlp(x, f"{at}mlp.experts.{i}.") for i in range(self.config["num_experts"])]
+        else:
+            return self.gated_mlp(x, at + "mlp.")
+        ranked = np.sort(scores)[:, ::-1][:, self.config["num_experts_per_tok"] - 1 :]
+        self.closest_choice = np.minimum(self.closest_choice, ranked[:, 0] - ranked[:, 1])
+        shares = np.exp(log_softmax(scores)) * (scores >= ranked[:, :1])
+        if self.config.get("norm_topk_prob", True):
+            shares /= shares.sum(-1, keepdims=True)
+        return np.einsum("te,eth->th", shares, each)
 
     def delta_net(self, x, at):
         key_width, value_width = self.config["linear_key_head_dim"], self.config["linear_value_head_dim"]
@@ -109,18 +139,17 @@ class Llama:
 
     def logits(self, ids):
         x = self.weights["model.embed_tokens.weight"][ids].astype(np.float64)
+        x, share = x * self.config.get("embedding_multiplier", 1), self.config.get("residual_multiplier", 1)
         for layer in range(self.config["num_hidden_layers"]):
             at = f"model.layers.{layer}."
             normed = self.norm(x, at + "input_layernorm")
             if at + "linear_attn.A_log" in self.weights:
                 x = x + self.delta_net(normed, at + "linear_attn.")
             else:
-                x = x + self.attention(normed, at + "self_attn.")
-            normed = self.norm(x, at + "post_attention_layernorm")
-            gated = silu(self.linear(normed, at + "mlp.gate_proj")) * self.linear(normed, at + "mlp.up_proj")
-            x = x + self.linear(gated, at + "mlp.down_proj")
+                x = x + share * self.attention(normed, at + "self_attn.")
+            x = x + share * self.mlp(self.norm(x, at + "post_attention_layernorm"), at)
         head = "model.embed_tokens" if self.config["tie_word_embeddings"] else "lm_head"
-        return self.linear(self.norm(x, "model.norm"), head)
+        return self.linear(self.norm(x, "model.norm"), head) / self.config.get("logits_scaling", 1)
 
 
 def gpt2(config, weights, ids):

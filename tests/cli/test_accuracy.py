@@ -9,10 +9,10 @@ import numpy as np
 import pytest
 import reference
 from command import PROSE, read_logits, succeed
-from tiny_model import CONFIGS, LLAMA, QWEN3_5, weights_for, write_checkpoint
+from tiny_model import CONFIGS, GRANITE_MOE, LLAMA, QWEN3_5, QWEN3_MOE, YARN, weights_for, write_checkpoint, write_gguf
 
 DIGESTS = Path(__file__).with_name("digests.json")
-PROMPT = PROSE[200:333]  # one more pass of prefill than a whole one
+PROMPT = PROSE[200:333]
 
 
 @pytest.fixture(scope="module", params=CONFIGS)
@@ -115,3 +115,55 @@ def test_clean_under_the_checker_and_the_same_under_a_seed(model, tmp_path):
     folder = model[0]
     found = generate(folder, tmp_path / "logits", env={"PENROSE_CHECK": "1", "PENROSE_SEED": "1"})
     assert hashlib.sha256(found).hexdigest() == json.loads(DIGESTS.read_text())[folder.name]
+
+
+def test_a_prompt_of_two_passes(tmp_path):
+    config = LLAMA | {"max_position_embeddings": 4096, "num_attention_heads": 1, "num_key_value_heads": 1}
+    weights, text = weights_for(config), PROSE[:2100]
+    folder = write_checkpoint(tmp_path, config, weights)
+    succeed("run", folder, "--raw", "--temp", 0, "-n", 2, "--logits", tmp_path / "logits", text=text)
+    found = read_logits(tmp_path / "logits", config)
+    assert_close(found, reference.logits(config, weights, [*text, found[0].argmax()])[-2:], 0.4, 0.09)
+
+
+def test_a_cache_of_8_bits(tmp_path):
+    weights = weights_for(LLAMA)
+    folder = write_checkpoint(tmp_path, LLAMA, weights)
+    narrow = generate(folder, tmp_path / "logits", "--kv-cache", "bfp8", env={"PENROSE_CHECK": "1"})
+    found = read_logits(tmp_path / "logits", LLAMA)
+    assert_close(found, reference.logits(LLAMA, weights, [*PROMPT, *found.argmax(-1)[:-1]])[-5:], 0.4, 0.09)
+    assert narrow != generate(folder, tmp_path / "logits")
+
+
+@pytest.mark.parametrize("config", [QWEN3_MOE, QWEN3_MOE | {"norm_topk_prob": False}, GRANITE_MOE])
+def test_experts_follow_the_reference(config, tmp_path):
+    weights = weights_for(config)
+    folder, exact = write_checkpoint(tmp_path, config, weights), reference.Llama(config, weights)
+    generate(folder, tmp_path / "logits", "--format", "bf16")
+    decoded = read_logits(tmp_path / "logits", config)
+    found = np.concatenate([score(folder, config, PROMPT, "--format", "bf16")[1][:-1], decoded])
+    expected = exact.logits([*PROMPT, *decoded.argmax(-1)[:-1]])
+    is_clear = exact.closest_choice > 0.05  # else rounding may rightly choose another expert
+    assert is_clear.mean() > 0.8 and is_clear[-4:].sum() >= 2
+    assert_close(found[is_clear], expected[is_clear], 0.6, 0.04)
+
+
+HYBRID = QWEN3_5 | {"head_dim": 32, "full_attention_interval": 2}
+
+
+@pytest.mark.parametrize("config", [QWEN3_MOE, GRANITE_MOE, HYBRID, LLAMA | {"rope_scaling": YARN}])
+def test_a_split_gguf_and_its_conversion_give_what_the_checkpoint_does(config, tmp_path):
+    def logits_of(model):
+        succeed("perplexity", model, "--format", "bf16", "--logits", tmp_path / "logits", text=PROMPT[:20])
+        return read_logits(tmp_path / "logits", config)
+
+    weights = weights_for(config)
+    write_gguf(tmp_path / "model.gguf", config, weights, split_max_tensors=10)
+    first = min(tmp_path.glob("model-*-of-*.gguf"))
+    found = logits_of(first)
+    # DeltaNet's heads come in another order, and so do the terms of the sum after them.
+    assert np.abs(found - logits_of(write_checkpoint(tmp_path / "folder", config, weights))).max() <= 0.1 * (
+        config is HYBRID
+    )
+    succeed("convert", first, "--format", "bf16", "-o", tmp_path / "converted.safetensors")
+    assert np.array_equal(logits_of(tmp_path / "converted.safetensors"), found)

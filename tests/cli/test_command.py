@@ -89,7 +89,7 @@ def test_a_missing_or_cut_off_file_is_named(folder, name):
     ("settings", "words"),
     [
         ({"hidden_act": "gelu"}, "hidden_act"),
-        ({"rope_scaling": {"rope_type": "yarn", "factor": 4.0}}, "yarn"),
+        ({"rope_scaling": {"rope_type": "longrope", "factor": 4.0}}, "longrope"),
         ({"model_type": "mamba"}, "mamba"),
         ({"intermediate_size": 101}, "gate_proj"),
     ],

@@ -62,6 +62,12 @@ QWEN3_5 = {key: value for key, value in LLAMA.items() if key != "rope_theta"} | 
     "linear_value_head_dim": 36,
     "linear_conv_kernel_dim": 4,
 }
+YARN = {"rope_type": "yarn", "factor": 2.0, "original_max_position_embeddings": 256}
+QWEN3_MOE = LLAMA | {"model_type": "qwen3_moe", "architectures": ["Qwen3MoeForCausalLM"], "num_experts": 6}
+QWEN3_MOE |= {"hidden_size": 64, "moe_intermediate_size": 32, "num_experts_per_tok": 3, "norm_topk_prob": True}
+GRANITE_MOE = LLAMA | {"model_type": "granitemoe", "architectures": ["GraniteMoeForCausalLM"], "num_local_experts": 5}
+GRANITE_MOE |= {"num_experts_per_tok": 2, "attention_multiplier": 0.1, "embedding_multiplier": 3.0, "head_dim": 12}
+GRANITE_MOE |= {"residual_multiplier": 0.5, "logits_scaling": 1.25}
 CONFIGS = {
     "llama": LLAMA,
     "llama_tied_with_biases": LLAMA
@@ -70,6 +76,8 @@ CONFIGS = {
     "qwen2": LLAMA | {"model_type": "qwen2", "architectures": ["Qwen2ForCausalLM"], "head_dim": 12},
     "qwen3": LLAMA | {"model_type": "qwen3", "architectures": ["Qwen3ForCausalLM"]},
     "qwen3_5": QWEN3_5,
+    "mistral_with_yarn": LLAMA
+    | {"model_type": "mistral", "architectures": ["MistralForCausalLM"], "sliding_window": 50, "rope_scaling": YARN},
     "gpt2": GPT2,
 }
 
@@ -121,19 +129,31 @@ def delta_net_shapes(config):
     }
 
 
+def mlp_shapes(config):
+    hidden, mlp = config["hidden_size"], config.get("moe_intermediate_size", config["intermediate_size"])
+    if experts := config.get("num_local_experts"):
+        shapes = {"router.layer": (hidden,), "input_linear": (2 * mlp, hidden), "output_linear": (hidden, mlp)}
+        return {f"block_sparse_moe.{name}.weight": (experts, *shape) for name, shape in shapes.items()}
+    experts = config.get("num_experts")
+    shapes = {"mlp.gate.weight": (experts, hidden)} if experts else {}
+    for at in [f"mlp.experts.{i}." for i in range(experts)] if experts else ["mlp."]:
+        for name, shape in {"gate": (mlp, hidden), "up": (mlp, hidden), "down": (hidden, mlp)}.items():
+            shapes[f"{at}{name}_proj.weight"] = shape
+            if config.get("mlp_bias"):
+                shapes[f"{at}{name}_proj.bias"] = shape[:1]
+    return shapes
+
+
 def llama_shapes(config):
     """The Qwens' too."""
-    hidden, mlp, vocabulary = config["hidden_size"], config["intermediate_size"], config["vocab_size"]
+    hidden, vocabulary = config["hidden_size"], config["vocab_size"]
     shapes = {"model.embed_tokens.weight": (vocabulary, hidden), "model.norm.weight": (hidden,)}
     if not config["tie_word_embeddings"]:
         shapes["lm_head.weight"] = (vocabulary, hidden)
     for index, kind in enumerate(config.get("layer_types", ["full_attention"] * config["num_hidden_layers"])):
         layer = {f"{name}_layernorm.weight": (hidden,) for name in ("input", "post_attention")}
-        layer |= attention_shapes(config) if kind == "full_attention" else delta_net_shapes(config)
-        for name, shape in {"gate": (mlp, hidden), "up": (mlp, hidden), "down": (hidden, mlp)}.items():
-            layer[f"mlp.{name}_proj.weight"] = shape
-            if config.get("mlp_bias"):
-                layer[f"mlp.{name}_proj.bias"] = shape[:1]
+        layer |= attention_shapes(config) if kind != "linear_attention" else delta_net_shapes(config)
+        layer |= mlp_shapes(config)
         shapes |= {f"model.layers.{index}.{name}": shape for name, shape in layer.items()}
     return shapes
 
@@ -181,10 +201,77 @@ def write_checkpoint(folder, config, weights):
     return folder
 
 
-def write_gguf(path, config, weights, keys=None):
-    """A Llama or a Qwen, as llama.cpp's converter would write it in F32."""
-    architecture, head = config["model_type"], config["head_dim"]
-    writer = gguf.GGUFWriter(path, architecture)
+GGUF_KEYS = {
+    "num_experts": "expert_count",
+    "num_local_experts": "expert_count",
+    "num_experts_per_tok": "expert_used_count",
+    "moe_intermediate_size": "expert_feed_forward_length",
+    "attention_multiplier": "attention.scale",
+    "embedding_multiplier": "embedding_scale",
+    "residual_multiplier": "residual_scale",
+    "logits_scaling": "logit_scale",
+    "linear_conv_kernel_dim": "ssm.conv_kernel",
+    "linear_key_head_dim": "ssm.state_size",
+    "linear_num_key_heads": "ssm.group_count",
+    "linear_num_value_heads": "ssm.time_step_rank",
+    "full_attention_interval": "full_attention_interval",
+}
+
+
+def gguf_architecture(config):
+    return {"qwen3_moe": "qwen3moe", "qwen3_5_text": "qwen35"}.get(config["model_type"], config["model_type"])
+
+
+def gguf_settings(config):
+    settings = {GGUF_KEYS[key]: value for key, value in config.items() if key in GGUF_KEYS}
+    if config.get("rope_scaling") == YARN:
+        settings |= {"rope.scaling.type": "yarn", "rope.scaling.factor": YARN["factor"]}
+        settings["rope.scaling.original_context_length"] = YARN["original_max_position_embeddings"]
+    if config["model_type"] == "qwen3_5_text":
+        turned = config["head_dim"] // 4
+        settings |= {"rope.dimension_count": turned, "rope.dimension_sections": [turned // 2 - 2, 1, 1, 0]}
+        settings["ssm.inner_size"] = config["linear_num_value_heads"] * config["linear_value_head_dim"]
+    return settings
+
+
+def stack_experts(config, weights):
+    """Each projection of all a layer's experts becomes one tensor."""
+    stacked = {}
+    for name, weight in weights.items():
+        at = name.partition("block_sparse_moe")[0]
+        if "input_linear" in name:
+            gate, up = np.split(weight, 2, 1)
+            stacked |= {at + "mlp.experts.gate_proj.weight": gate, at + "mlp.experts.up_proj.weight": up}
+        elif "block_sparse_moe" in name:
+            stacked[at + ("mlp.gate.weight" if "router" in name else "mlp.experts.down_proj.weight")] = weight
+        elif "experts.0." in name:
+            each = [weights[name.replace("experts.0.", f"experts.{i}.")] for i in range(config["num_experts"])]
+            stacked[name.replace("experts.0.", "experts.")] = np.stack(each)
+        elif "experts." not in name:
+            stacked[name] = weight
+    return stacked
+
+
+def delta_net_for_gguf(config, name, weight):
+    """The value heads take the key heads in turn, and the norms and the decay are ready to use."""
+    if "linear_attn" not in name or "norm" in name:
+        return name, weight + ("norm" in name and "linear_attn" not in name)
+    keys, heads = config["linear_num_key_heads"], config["linear_num_value_heads"]
+    width = config["linear_value_head_dim"] if any(part in name for part in ("qkv", "_z", "conv", "out_")) else 1
+    order = np.arange(heads * width).reshape(keys, -1, width).swapaxes(0, 1).ravel()
+    if "out_proj" in name:
+        return name, weight[:, order]
+    first = len(weight) - len(order)
+    weight = np.concatenate([weight[:first], weight[first:][order]])
+    weight = -np.exp(weight) if "A_log" in name else weight[:, 0] if "conv" in name else weight
+    return name.replace("dt_bias", "dt_proj.bias"), weight
+
+
+def write_gguf(path, config, weights, keys=None, **splitting):
+    """As llama.cpp's converter would write it in F32."""
+    architecture, head = gguf_architecture(config), config["head_dim"]
+    writer = gguf.GGUFWriter(path, architecture, **splitting)
+    keys = {f"{architecture}.{key}": value for key, value in gguf_settings(config).items()} | (keys or {})
     writer.add_block_count(config["num_hidden_layers"])
     writer.add_embedding_length(config["hidden_size"])
     writer.add_feed_forward_length(config["intermediate_size"])
@@ -198,13 +285,17 @@ def write_gguf(path, config, weights, keys=None):
     writer.add_token_types([gguf.TokenType.NORMAL] * 257 + [gguf.TokenType.CONTROL] * 2)
     writer.add_token_merges(["~ ~"])  # the package writes no empty list
     writer.add_chat_template(CHATML)
-    for key, value in (keys or {}).items():
-        writer.add_key_value(key, value, gguf.GGUFValueType.get_type(value))
-    names = gguf.get_tensor_name_map(gguf.MODEL_ARCH[architecture.upper()], config["num_hidden_layers"])
-    for name, weight in weights.items():
-        if architecture == "llama" and ("q_proj" in name or "k_proj" in name):
+    for key, value in keys.items():
+        is_count = type(value) is int and value >= 0
+        writer.add_key_value(key, value, gguf.GGUFValueType.UINT32 if is_count else gguf.GGUFValueType.get_type(value))
+    known = {name: known for known, name in gguf.MODEL_ARCH_NAMES.items()}[architecture]
+    names = gguf.get_tensor_name_map(known, config["num_hidden_layers"])
+    for name, weight in stack_experts(config, weights).items():
+        if architecture == "qwen35":
+            name, weight = delta_net_for_gguf(config, name, weight)
+        if architecture in ("llama", "granitemoe") and ("q_proj" in name or "k_proj" in name):
             weight = weight.reshape(-1, 2, head // 2, *weight.shape[1:]).swapaxes(1, 2).reshape(weight.shape)
-        writer.add_tensor(names.get_name(name, (".weight", ".bias")), weight)
+        writer.add_tensor(names.get_name(name, (".weight", ".bias")), np.ascontiguousarray(weight))
     writer.write_header_to_file()
     writer.write_kv_data_to_file()
     writer.write_tensors_to_file()

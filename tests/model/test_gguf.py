@@ -181,7 +181,9 @@ def test_tokenizer_and_chat(style, pre, tmp_path):
     [
         ({"architecture": "gemma3"}, '"gemma3" is not supported'),
         ({"settings": {"rope.dimension_count": 8}}, "partial_rotary_factor = 0.5"),
-        ({"settings": {"rope.scaling.type": "yarn"}}, '"yarn"'),
+        ({"settings": {"rope.scaling.type": "longrope"}}, '"longrope"'),
+        ({"settings": {"expert_count": 4}}, "llama.expert_count = 4"),
+        ({"settings": {"logit_scale": 4.0}}, "llama.logit_scale = 4"),
         ({"settings": {"rope.scaling.attn_factor": 2.0}}, "llama.rope.scaling.attn_factor = 2"),
         ({"settings": {"attention.sliding_window": 8}}, "sliding_window = 8"),
         ({"settings": {"rope.freq_base": float("nan")}}, '"NaN", not a number'),

@@ -12,6 +12,8 @@ typedef struct {
     size_t heads, kv_heads, width, context;
     size_t chunks[5]; // rows appended and attended at each step, up to a 0
     size_t more_sequences;
+    uint32_t window;
+    bool in_blocks; // the cache is BFP8
 } scenario;
 
 // One head of one query, over `keys` rows of the host's copy of the cache.
@@ -19,7 +21,7 @@ static void attend(const float *query, const float *cache, const scenario *s, si
                    double *out) {
     const float *key = cache + kv_head * s->context * s->width, *value = key + s->kv_heads * s->context * s->width;
     double total = 0;
-    for (size_t row = 0; row < keys; row++) {
+    for (size_t row = s->window && keys > s->window ? keys - s->window : 0; row < keys; row++) {
         double score = 0;
         for (size_t i = 0; i < s->width; i++)
             score += (double)query[i] * key[row * s->width + i];
@@ -32,6 +34,18 @@ static void attend(const float *query, const float *cache, const scenario *s, si
         out[i] /= total;
 }
 
+// The device's cache must be what the host makes of the same values, which then replaces them.
+static void expect_hosts_rounding(values *cache) {
+    values rounded = values_all(*pen_tensor_describe(cache->tensor), 0);
+    memcpy(rounded.at, cache->at, cache->count * sizeof *cache->at);
+    values_upload(&rounded);
+    values_download(cache);
+    for (size_t i = 0; i < cache->count; i++)
+        if (cache->at[i] != rounded.at[i])
+            fail_msg("value %zu of the cache is %g, and not %g", i, cache->at[i], rounded.at[i]);
+    values_free(&rounded);
+}
+
 static void step(const scenario *s, values *cache, uint32_t position, size_t rows, uint64_t *seed) {
     size_t sequences = s->more_sequences + 1, cache_values = cache->count / sequences;
     pen_tensor_spec spec = {PEN_SHAPE(sequences, rows, s->heads * s->width), PEN_BF16, 0};
@@ -42,18 +56,21 @@ static void step(const scenario *s, values *cache, uint32_t position, size_t row
         cache->at[i / fresh.cols / rows * cache_values +
                   (i % fresh.cols / s->width * s->context + position + i / fresh.cols % rows) * s->width +
                   i % s->width] = fresh.at[i];
-    double *expected = calloc(out.count, sizeof *expected);
-    for (size_t i = 0; i < out.count; i += s->width)
-        attend(queries.at + i, cache->at + i / out.cols / rows * cache_values, s,
-               i % out.cols / s->width / (s->heads / s->kv_heads), position + i / out.cols % rows + 1, expected + i);
 
     pen_program *program;
     pen_number at = {0, PEN_VARIABLE(1)};
     EXPECT_OK(pen_program_create(test_device, &program, &err));
     EXPECT_OK(pen_cache_append(program, cache->tensor, fresh.tensor, at, &err));
-    EXPECT_OK(pen_attention(program, out.tensor, queries.tensor, cache->tensor, at, 1 / sqrtf((float)s->width), &err));
+    EXPECT_OK(pen_attention_within(program, out.tensor, queries.tensor, cache->tensor, at, 1 / sqrtf((float)s->width),
+                                   s->window, &err));
     EXPECT_OK(pen_program_run(program, (uint32_t[]){0, position}, 2, &err));
     pen_program_free(program);
+    if (s->in_blocks)
+        expect_hosts_rounding(cache);
+    double *expected = calloc(out.count, sizeof *expected);
+    for (size_t i = 0; i < out.count; i += s->width)
+        attend(queries.at + i, cache->at + i / out.cols / rows * cache_values, s,
+               i % out.cols / s->width / (s->heads / s->kv_heads), position + i / out.cols % rows + 1, expected + i);
     values_collect(&out);
     values_expect(&out, expected, rounding_of(PEN_BF16), bound);
     values_free(&queries), values_free(&fresh), values_free(&out), free(expected);
@@ -64,8 +81,8 @@ static void play(void **state) {
     uint64_t seed = s->heads;
     // What lies beyond the position must not matter.
     values cache = values_all((pen_tensor_spec){PEN_SHAPE(s->more_sequences + 1, 2 * s->kv_heads, s->context, s->width),
-                                                PEN_BF16, PEN_STORE_TILE_ROWS},
-                              NAN);
+                                                s->in_blocks ? PEN_BFP8 : PEN_BF16, PEN_STORE_TILE_ROWS},
+                              s->in_blocks ? -3e38f : NAN);
     uint32_t position = 0;
     for (const size_t *rows = s->chunks; *rows; position += *rows++)
         step(s, &cache, position, *rows, &seed);
@@ -84,6 +101,7 @@ static void rows_past_the_cache_fail_the_run(void **state) {
                      : pen_cache_append(program, cache.tensor, rows.tensor, at, &err));
         EXPECT_ERROR(pen_program_run(program, (uint32_t[]){32}, 1, &err), PEN_ERR_DEVICE,
                      "past the cache from position 32");
+        values_upload(&rows); // which the failed run may have written in place
         EXPECT_OK(pen_program_run(program, (uint32_t[]){31}, 1, &err));
         pen_program_free(program);
     }
@@ -579,7 +597,8 @@ static void a_token_in_one_step_gives_the_same_bits(void **state) {
         {9, 3, 64, 200, 128, 0, PEN_BF16},        {1, 1, 32, 5, 0, 0, PEN_FP32},
         {7, 1, 96, 700, 600, 0, PEN_BF16},        {4, 2, 256, 100, 40, 72, PEN_FP32},
         {6, 1, 64, 400, 300, 50, PEN_BF16, true}, {2, 1, 64, 100, 20, 7, PEN_BF16, true},
-        {5, 1, 64, 100, 20, 60, PEN_BF16, true},
+        {5, 1, 64, 100, 20, 60, PEN_BF16, true},  {2, 1, 32, 2200, 2150, 1000, PEN_BF16, true},
+        {1, 1, 32, 2200, 2111, 0, PEN_BF16},
     };
     for (size_t i = 0; i < PEN_COUNT(cases); i++) {
         values fused[3], apart[3];
@@ -602,6 +621,12 @@ int main(void) {
         SCENARIO(a_batch_of_sequences, 4, 2, 64, 80, {35, 1, 2}, 2),
         SCENARIO(heads_80_wide, 4, 2, 80, 50, {33, 1}, 1),
         SCENARIO(one_head_5_wide, 1, 1, 5, 9, {1, 7}),
+        SCENARIO(keys_in_stripes, 1, 1, 32, 4200, {2080, 1, 2050, 1}),
+        SCENARIO(a_short_window, 4, 2, 64, 700, {20, 1, 600, 1}, .window = 37),
+        SCENARIO(a_window_of_one, 2, 1, 32, 70, {63, 1, 1}, .window = 1),
+        SCENARIO(a_window_in_stripes, 1, 1, 32, 2400, {2300, 1, 1}, .window = 2100),
+        SCENARIO(a_cache_in_blocks, 6, 2, 96, 400, {64, 1, 300, 1}, .in_blocks = true),
+        SCENARIO(a_batch_in_blocks, 2, 1, 40, 50, {1, 33, 1}, 1, 20, true),
         cmocka_unit_test(rows_past_the_cache_fail_the_run),
         cmocka_unit_test(keys_and_values_apart_give_the_same_bits),
         cmocka_unit_test(outlier_columns_keep_the_bound),

@@ -93,7 +93,12 @@ AttentionInputs = struct(
 ConvOptions = struct("pen_conv_options", {"bias": c_void_p, "activation": c_int, "state": c_void_p, "position": Number})
 DeltaInputs = struct(
     "pen_delta_inputs",
-    {"queries keys values log_decay beta state": c_void_p, "position": Number, "scale": c_float, "normalize": c_bool},
+    {
+        "queries keys values log_decay beta state": c_void_p,
+        "position": Number,
+        "scale": c_float,
+        "normalize heads_alternate": c_bool,
+    },
 )
 
 Tiles = u32 * 9  # a pen_tiles, which Python only passes on
@@ -112,10 +117,18 @@ Launch = struct(
 HubOptions = struct(
     "pen_hub_options", {"tokenizer_only settings_only": c_bool, "progress context": c_void_p, "cancel": POINTER(c_int)}
 )
-ModelOptions = struct("pen_model_options", {"format": c_int, "context": u32, "progress progress_context": c_void_p})
+ModelOptions = struct(
+    "pen_model_options", {"format": c_int, "context": u32, "progress progress_context": c_void_p, "cache_format": c_int}
+)
 ModelInfo = struct(
     "pen_model_info",
-    {"architecture": c_char_p, "format": c_int, "layers vocabulary context position": u32, "matrix_bytes": u64},
+    {
+        "architecture": c_char_p,
+        "format": c_int,
+        "layers vocabulary context position": u32,
+        "matrix_bytes": u64,
+        "cache_format": c_int,
+    },
 )
 Sampler = struct(
     "pen_sampler",

@@ -77,6 +77,7 @@ class Model:
         context: int | None = None,
         raw: bool = False,
         system: str | None = None,
+        kv_cache: str | None = None,
     ) -> None:
         self._stack = contextlib.ExitStack()
         self._open = True
@@ -87,6 +88,7 @@ class Model:
         if raw and system is not None:
             raise Error("a system prompt needs the chat format that raw leaves out")
         options = ModelOptions(format_code(format) if format else 0, unsigned("the context", context or 0))
+        options.cache_format = format_code(kv_cache) if kv_cache else 0
         path, system_text = resolve(name), None if system is None else _c_string("the system prompt", system)
         with contextlib.ExitStack() as on_failure:
             on_failure.callback(self.close)

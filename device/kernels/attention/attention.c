@@ -142,6 +142,9 @@ PEN_INLINE void mask_scores(const pipeline *p, const key_block *keys, uint32_t f
     if (problem->causal && earlier < (int32_t)(keys->tiles * PEN_TILE_WIDTH))
         PEN_FOR_GROUPS (row, keys->rows)
             hide_keys_from(scores + row, keys->tiles, earlier + row, true);
+    if (problem->window && earlier + PEN_ATTENTION_ROWS > (int32_t)problem->window)
+        PEN_FOR_GROUPS (row, keys->rows)
+            hide_keys_before(scores + row, keys->tiles, earlier + row - problem->window, true);
     if (p->has_bad_keys)
         mark_bad_keys_of_block(p, keys, true);
 }

@@ -22,6 +22,7 @@ typedef struct {
     uint32_t group;                 // query heads that share a key head
     uint32_t key_count;             // that the tensors or the mask have
     pen_dynamic position;           // of the first query, if `causal`
+    uint32_t window;                // if not 0, a query sees only so many keys, up to its own
     float scale;                    // positive
     float power_scale;              // turns a difference of two scores, as Dest holds them, into a power of 2
     uint8_t key_tiles, value_tiles; // across a head
@@ -87,11 +88,13 @@ enum {
     PEN_DECODE_HEADS = 4,         // query heads in a job: a row of the SFPU's lanes for each
     PEN_DECODE_SPAN_TILES = 8,    // the most
     PEN_DECODE_PART_TILES = 8,    // the fewest that are worth a core
+    PEN_DECODE_STRIPES = 8,       // see decode_jobs.h
     PEN_DECODE_ROWS_BYTES = 7168, // the new key and value, the queries and the angles
     // Places in the page of PEN_DECODE_TOKEN, which starts with the new key and value in bf16, and its size.
     PEN_DECODE_READBACK_AT = 1024,
     PEN_DECODE_INDEX_AT = PEN_DECODE_READBACK_AT + PEN_ATTENTION_READBACK_BYTES,
     PEN_DECODE_TOKEN_BYTES = PEN_DECODE_INDEX_AT + 256,
+    // For a cache in BFP8, the writer's tiles for the new key and value follow.
     PEN_DECODE_OUT_BYTES = 4608,
 };
 

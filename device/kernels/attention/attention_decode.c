@@ -172,7 +172,9 @@ PEN_INLINE void attend_span(const pen_attention_problem *problem, stages *s, con
         mask_span(problem, s, tiles);
     if (PEN_IS_PACK) {
         hide_keys_from(SCORES, tiles, count, false);
-        weigh_span(problem, tiles, first_key == j->first_key);
+        if (!first_key && j->hidden)
+            hide_keys_before(SCORES, tiles, j->hidden, false);
+        weigh_span(problem, tiles, !first_key);
     } else {
         square_span(problem, s->buffer, count);
     }

@@ -1,6 +1,6 @@
 // Writes rows, whose columns are heads side by side, into each head's matrix of a cache from a position on.
 #include "device/kernels/attention/cache_append.h"
-#include "device/lib/kernel.h"
+#include "device/kernels/attention/block_rows.h"
 
 // An item is one head's part of one row of tiles.
 PEN_INLINE uint32_t items(const pen_cache_append_args *args) {
@@ -30,8 +30,18 @@ PEN_WRITER void cache_append_write(const pen_cache_append_args *args) {
         uint32_t from = item / heads, down = pen_tiles_down(&args->from), rows = pen_real_rows(&args->from, from);
         uint32_t head_row = (from / down * heads + item % heads) * pen_tiles_down(cache);
         uint32_t at = position + from % down * pen_tile_height(page);
+        bool encodes = is_bfp8(cache->layout);
+        if (encodes) {
+            for (uint32_t row = 0; row < rows; row++)
+                encode_row(pen_cb_page(PEN_APPEND_ENCODED), (at + row) % PEN_TILE_WIDTH, page, row, head_tiles);
+            page = pen_cb_page(PEN_APPEND_ENCODED);
+            pen_publish();
+        }
         if (rows == PEN_TILE_WIDTH && at % PEN_TILE_WIDTH == 0)
             pen_write_tiles(cache, head_row + at / PEN_TILE_WIDTH, 0, page, head_tiles);
+        else if (encodes)
+            for (uint32_t row = 0; row < rows; row++, at++)
+                write_encoded_row(cache, head_row + at / PEN_TILE_WIDTH, 0, at % PEN_TILE_WIDTH, page, head_tiles);
         else
             for (uint32_t row = 0; row < rows; row++, at++)
                 pen_write_row(cache, head_row + at / PEN_TILE_WIDTH, 0, at % PEN_TILE_WIDTH, page, row, head_tiles);

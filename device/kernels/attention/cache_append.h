@@ -4,7 +4,7 @@
 
 #include "hw/protocol.h"
 
-enum { PEN_APPEND_HEADS };
+enum { PEN_APPEND_HEADS, PEN_APPEND_ENCODED }; // the second is the writer's scratch memory, for a cache in BFP8
 
 typedef struct {
     pen_tiles from, values, cache; // `from` starts with the keys; `values` has its rows and its layout

@@ -1,5 +1,8 @@
 // How attention_decode.c divides its work. A job is up to 4 query heads that share a key head, and one part of the
 // keys. The parts depend on the shapes and the position alone, and the first one's core merges them in order.
+//
+// A part of a few keys is consecutive tiles. A part of many is a stripe: every 8th or 16th tile. With 8 banks, a stripe
+// lies in one bank, and so each column of cores reads from a bank of its own, which is what DRAM's full rate takes.
 #ifndef PEN_KERNELS_ATTENTION_DECODE_JOBS_H
 #define PEN_KERNELS_ATTENTION_DECODE_JOBS_H
 
@@ -9,28 +12,42 @@ typedef struct {
     uint32_t batch, key_head;
     uint32_t set, first_head, heads;
     uint32_t part, parts;        // this one, and how many have any keys
-    uint32_t first_key, end_key; // of this part
+    uint32_t first_tile, stride; // of this part's keys
+    uint32_t keys, hidden;       // that it has; and how many of the first lie before the window
     uint32_t all_keys;
 } job;
+
+// Sets the parts, and this one's keys, among those from `first_key` on.
+PEN_INLINE void find_part(job *j, uint32_t most_parts, uint32_t first_key) {
+    uint32_t first = first_key / PEN_TILE_WIDTH, end = (j->all_keys + PEN_TILE_WIDTH - 1) / PEN_TILE_WIDTH;
+    uint32_t tiles = end - first;
+    j->parts = j->stride = 1;
+    j->first_tile = first;
+    if (most_parts % PEN_DECODE_STRIPES == 0 && tiles >= PEN_DECODE_STRIPES * PEN_DECODE_PART_TILES) {
+        j->parts = j->stride = tiles >= most_parts * PEN_DECODE_PART_TILES ? most_parts : PEN_DECODE_STRIPES;
+        j->first_tile += (j->part - first) & (j->stride - 1);
+        tiles = pen_div_up(end - j->first_tile, j->stride);
+    } else if (most_parts > 1 && tiles > PEN_DECODE_PART_TILES) {
+        uint32_t even = pen_div_up(tiles, most_parts), each = even > PEN_DECODE_PART_TILES ? even : PEN_DECODE_PART_TILES;
+        j->parts = pen_div_up(tiles, each);
+        j->first_tile += j->part * each;
+        tiles = pen_min(each, end - j->first_tile);
+    }
+    uint32_t last_key = (j->first_tile + (tiles - 1) * j->stride) * PEN_TILE_WIDTH;
+    j->keys = (tiles - 1) * PEN_TILE_WIDTH + pen_min(j->all_keys - last_key, PEN_TILE_WIDTH);
+    j->hidden = j->first_tile == first ? first_key % PEN_TILE_WIDTH : 0;
+}
 
 // False if the part has no keys.
 PEN_INLINE bool find_job(const pen_decode_args *args, uint32_t index, job *j) {
     const pen_attention_problem *problem = &args->problem;
-    uint32_t keys = find_horizon(problem, 1).keys, part_keys = keys;
+    uint32_t keys = j->all_keys = find_horizon(problem, 1).keys, window = problem->window;
     j->part = 0;
-    j->parts = 1;
     if (args->parts > 1) {
         j->part = index % args->parts;
         index /= args->parts;
-        if (keys > PEN_DECODE_PART_TILES * PEN_TILE_WIDTH) {
-            uint32_t tiles = pen_div_up(keys, args->parts * PEN_TILE_WIDTH);
-            part_keys = (tiles > PEN_DECODE_PART_TILES ? tiles : PEN_DECODE_PART_TILES) * PEN_TILE_WIDTH;
-            j->parts = pen_div_up(keys, part_keys);
-        }
     }
-    j->all_keys = keys;
-    j->first_key = j->part * part_keys;
-    j->end_key = pen_min(j->first_key + part_keys, keys);
+    find_part(j, args->parts, window && keys > window ? keys - window : 0);
     uint32_t matrix = index / args->head_sets;
     j->set = index - matrix * args->head_sets;
     j->batch = matrix / problem->key_heads;
@@ -40,14 +57,27 @@ PEN_INLINE bool find_job(const pen_decode_args *args, uint32_t index, job *j) {
     return j->part < j->parts;
 }
 
+// From here on, `first_key` counts the part's own keys.
+
 // The keys of the span that starts with `first_key`.
 PEN_INLINE uint32_t keys_in_span(const pen_attention_problem *problem, const job *j, uint32_t first_key) {
-    return pen_min(j->end_key - first_key, problem->span_tiles * PEN_TILE_WIDTH);
+    return pen_min(j->keys - first_key, problem->span_tiles * PEN_TILE_WIDTH);
 }
 
-#define FOR_SPANS(first_key, problem, j)                                \
-    for (uint32_t first_key = (j)->first_key; first_key < (j)->end_key; \
-         first_key += (problem)->span_tiles * PEN_TILE_WIDTH)
+PEN_INLINE uint32_t tile_of_span(const job *j, uint32_t first_key) {
+    return j->first_tile + first_key / PEN_TILE_WIDTH * j->stride;
+}
+
+// A key's number among the part's own. For a key of another part's tile it is at least the part's keys, in whole tiles.
+PEN_INLINE uint32_t place_in_part(const job *j, uint32_t key) {
+    uint32_t tile = key / PEN_TILE_WIDTH - j->first_tile;
+    if ((int32_t)tile < 0 || tile & (j->stride - 1))
+        return UINT32_MAX;
+    return (tile >> __builtin_ctz(j->stride)) * PEN_TILE_WIDTH + key % PEN_TILE_WIDTH;
+}
+
+#define FOR_SPANS(first_key, problem, j) \
+    for (uint32_t first_key = 0; first_key < (j)->keys; first_key += (problem)->span_tiles * PEN_TILE_WIDTH)
 
 // In L1 and in Dest, a head's row is padded to whole chunks. A chunk is what a pair of the SFPU's vectors holds.
 enum { CHUNK_TILES = 2, CHUNK_VALUES = CHUNK_TILES * PEN_TILE_WIDTH };

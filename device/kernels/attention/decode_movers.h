@@ -6,6 +6,7 @@
 #ifndef PEN_KERNELS_ATTENTION_DECODE_MOVERS_H
 #define PEN_KERNELS_ATTENTION_DECODE_MOVERS_H
 
+#include "device/kernels/attention/block_rows.h"
 #include "device/kernels/attention/decode_jobs.h"
 
 // The step's semaphores. The first counts the readers that have read the tile which the token goes into.
@@ -85,7 +86,7 @@ PEN_INLINE uint32_t find_new_key(const pen_decode_args *args) {
 // The part that reads the new key's tile appends the token, or the first part if none does.
 PEN_INLINE bool holds_new_key(const job *j, uint32_t key) {
     uint32_t tile_key = key & -PEN_TILE_WIDTH;
-    return tile_key < j->all_keys ? tile_key >= j->first_key && tile_key < j->end_key : j->part == 0;
+    return tile_key < j->all_keys ? place_in_part(j, tile_key) < j->keys : j->part == 0;
 }
 
 PEN_INLINE void read_index(const pen_decode_args *args) {
@@ -94,21 +95,32 @@ PEN_INLINE void read_index(const pen_decode_args *args) {
 }
 
 // The reads carry their buffer's number as their tag.
-PEN_OUTLINE void start_span(const stream *s, uint32_t first_key, uint32_t keys) {
+PEN_OUTLINE void start_span(const stream *s, uint32_t first_tile, uint32_t stride, uint32_t keys) {
     pen_tile page = pen_cb_reserve(s->cb);
     const pen_tiles tensor = s->operand->tiles;
-    const uint32_t first = s->head.row + first_key / PEN_TILE_WIDTH, col = s->head.col, width = s->head_tiles;
+    const uint32_t col = s->head.col, width = s->head_tiles;
     pen_tag_reads(s->cb);
-    for (uint32_t row = first; (row - first) * PEN_TILE_WIDTH < keys; row++, page = pen_tile_at(page, width))
+    for (uint32_t done = 0, row = s->head.row + first_tile; done < keys; done += PEN_TILE_WIDTH, row += stride) {
         pen_move_tiles(true, page, &tensor, row, col, width, PEN_ALONG_ROW);
+        page = pen_tile_at(page, width);
+    }
 }
 
-PEN_OUTLINE void end_span(const pen_decode_args *args, const stream *s, uint32_t first_key, uint32_t keys) {
+PEN_INLINE void start_mask(const pen_heads_operand *mask, const job *j, uint32_t first_tile, uint32_t keys) {
+    pen_tile page = pen_cb_reserve(PEN_DECODE_MASK);
+    uint32_t tiles = pen_div_up(keys, PEN_TILE_WIDTH), run = j->stride > 1 ? 1 : tiles;
+    for (uint32_t i = 0; i < tiles; i += run)
+        pen_read_tiles(pen_tile_at(page, i), &mask->tiles, j->batch * mask->batch_rows, first_tile + i * j->stride, run,
+                       PEN_ALONG_ROW);
+}
+
+PEN_OUTLINE void end_span(const pen_decode_args *args, const stream *s, const job *j, uint32_t first_key, uint32_t keys) {
     pen_wait_tagged_reads(s->cb);
-    uint32_t row = args->new_keys.layout ? find_new_key(args) - first_key : keys;
-    if (row < keys)
-        pen_copy_row(pen_tile_at(pen_cb_page(s->cb), row / PEN_TILE_WIDTH * s->head_tiles), row % PEN_TILE_WIDTH,
-                     await_new_row(s), 0, s->head_tiles);
+    uint32_t row = args->new_keys.layout ? place_in_part(j, find_new_key(args)) - first_key : keys;
+    if (row < keys) {
+        pen_tile tiles = pen_tile_at(pen_cb_page(s->cb), row / PEN_TILE_WIDTH * s->head_tiles);
+        (is_bfp8(tiles.layout) ? encode_row : pen_copy_row)(tiles, row % PEN_TILE_WIDTH, await_new_row(s), 0, s->head_tiles);
+    }
     pen_cb_push(s->cb);
 }
 
@@ -120,17 +132,17 @@ PEN_INLINE void bring_spans(const pen_decode_args *args, const job *j) {
         pen_await_turn();
     FOR_SPANS (first_key, problem, j) {
         uint32_t keys = keys_in_span(problem, j, first_key);
-        start_span(&streams[0], first_key, keys);
-        if (first_key == j->first_key) // these two have the keys' tag
+        uint32_t tile = tile_of_span(j, first_key);
+        start_span(&streams[0], tile, j->stride, keys);
+        if (!first_key) // these two have the keys' tag
             read_index(args);
         if (has_mask(problem))
-            pen_read_tiles(pen_cb_reserve(PEN_DECODE_MASK), &problem->mask.tiles, j->batch * problem->mask.batch_rows,
-                           first_key / PEN_TILE_WIDTH, pen_div_up(keys, PEN_TILE_WIDTH), PEN_ALONG_ROW);
-        start_span(&streams[1], first_key, keys);
-        end_span(args, &streams[0], first_key, keys);
+            start_mask(&problem->mask, j, tile, keys);
+        start_span(&streams[1], tile, j->stride, keys);
+        end_span(args, &streams[0], j, first_key, keys);
         if (has_mask(problem))
             pen_cb_push(PEN_DECODE_MASK);
-        end_span(args, &streams[1], first_key, keys);
+        end_span(args, &streams[1], j, first_key, keys);
     }
     pen_tag_reads(0);
     pen_await_turn();
@@ -188,8 +200,17 @@ PEN_INLINE void append_token(const pen_decode_args *args, const job *j) {
 #pragma nounroll
     for (uint32_t keys = 0; keys < 2; keys++) {
         stream s = stream_of(&args->problem, j, keys);
-        pen_write_row(&s.operand->tiles, s.head.row + row / PEN_TILE_WIDTH - args->first_key / PEN_TILE_WIDTH,
-                      s.head.col, row % PEN_TILE_WIDTH, await_new_row(&s), 0, s.head_tiles);
+        const pen_tiles *cache = &s.operand->tiles;
+        uint32_t tile_row = s.head.row + row / PEN_TILE_WIDTH - args->first_key / PEN_TILE_WIDTH;
+        if (!is_bfp8(cache->layout)) {
+            pen_write_row(cache, tile_row, s.head.col, row % PEN_TILE_WIDTH, await_new_row(&s), 0, s.head_tiles);
+            continue;
+        }
+        pen_tile encoded = {pen_cb_page(PEN_DECODE_TOKEN).address + PEN_DECODE_TOKEN_BYTES, cache->layout};
+        encoded = pen_tile_at(encoded, keys * PEN_ATTENTION_HEAD_TILES);
+        encode_row(encoded, row % PEN_TILE_WIDTH, await_new_row(&s), 0, s.head_tiles);
+        pen_publish();
+        write_encoded_row(cache, tile_row, s.head.col, row % PEN_TILE_WIDTH, encoded, s.head_tiles);
     }
 }
 

@@ -98,6 +98,27 @@ PEN_INLINE void hide_keys_from(pen_dst scores, uint32_t tiles, int32_t visible, 
         }
 }
 
+// The reverse, for a window: gives -infinity to the first `count` scores, and with `staircase` to one more in each row.
+PEN_OUTLINE void hide_keys_before(pen_dst scores, uint32_t tiles, int32_t count, bool staircase) {
+    const pen_vreg hidden = PEN_V0, index = PEN_V1;
+    const int32_t all = tiles * PEN_TILE_WIDTH;
+    count = count < all ? count : all;
+    pen_sfpu_set(hidden, -__builtin_inff());
+    if (staircase)
+        pen_sfpu_lane_rows(PEN_V2);
+    else
+        pen_sfpu_copy(PEN_V2, PEN_ZERO);
+    pen_sfpu_lane_columns(index);
+    pen_sfpu_subtract_from(index, PEN_V2);
+#pragma nounroll
+    for (int32_t col = 0; col < all && col < count + PEN_SFPU_ROWS; col += PEN_FACE_WIDTH)
+        PEN_FOR_SIDES (side, PEN_PAIR) {
+            pen_sfpu_if_at_least(index, col + side + 1 - count, PEN_T2);
+            pen_sfpu_store(scores + col + side * PEN_SFPU_ODD_COLUMNS, hidden);
+            pen_sfpu_end_if();
+        }
+}
+
 // `bad_keys` has a bit for each key that holds NaN or infinity (see nonfinite.h). Before the masks, such a key's score
 // becomes 0, so that -infinity hides it. After them it becomes +infinity unless it is hidden, and that fails the run.
 PEN_OUTLINE void mark_bad_keys(pen_dst scores, uint32_t tiles, const uint32_t *bad_keys, bool after_masks) {

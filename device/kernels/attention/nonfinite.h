@@ -111,12 +111,15 @@ PEN_INLINE void fail_on_alarm(pen_dst alarm, uint32_t l1) {
                         pen_core_index());
 }
 
-// A bit for each row of `count` bf16 tiles that holds a magnitude of 2^60 or more, whose square may saturate.
+// A bit for each row of `count` tiles that holds a magnitude of 2^60 or more, whose square may saturate.
 PEN_OUTLINE uint32_t find_bad_rows(pen_tile first, uint32_t count) {
     enum { EXPONENT = 0x7F80, LEAST_BAD = (127 + 60) << 7, ROW_WORDS = 8, TILE_WORDS = 512 };
     uint32_t rows = 0;
-    for (uint32_t i = 0; i < count * TILE_WORDS; i++) {
-        uint32_t word = PEN_WORD(first.address + i * sizeof(uint32_t)), face_row = i % TILE_WORDS / ROW_WORDS;
+    bool has_blocks = is_bfp8(first.layout); // whose exponents come first, one for each row of a face
+    for (uint32_t i = 0; i < count * TILE_WORDS; i += has_blocks ? ROW_WORDS : 1) {
+        uint32_t face_row = i % TILE_WORDS / ROW_WORDS;
+        uint32_t word = has_blocks ? *(volatile uint8_t *)(pen_tile_at(first, i / TILE_WORDS).address + face_row) << 7
+                                   : PEN_WORD(first.address + i * sizeof(uint32_t));
         if ((word & EXPONENT) >= LEAST_BAD || (word >> 16 & EXPONENT) >= LEAST_BAD)
             rows |= 1u << (face_row % PEN_FACE_ROWS + face_row / HALF_TILE * PEN_FACE_ROWS);
     }

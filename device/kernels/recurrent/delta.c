@@ -37,7 +37,7 @@ PEN_READER void delta_read(const pen_delta_args *args) {
             for (uint32_t i = 0; i < PEN_DELTA_SCALAR_TENSORS; i++) {
                 bool is_gate = i >= PEN_DELTA_DECAY;
                 pen_read_tiles(scalar_place(args, i), &args->scalars[i], row,
-                               is_gate ? p.head / PEN_TILE_WIDTH : p.head / args->sharing * key_tiles,
+                               is_gate ? p.head / PEN_TILE_WIDTH : p.head / args->sharing % args->key_heads * key_tiles,
                                is_gate ? 1 : key_tiles, PEN_ALONG_ROW);
             }
             pen_fill_page(PEN_DELTA_VALUE, &args->values, row, p.value_col, 1);

@@ -13,7 +13,7 @@ enum { PEN_DELTA_KEY_TILES = 4, PEN_DELTA_PLACE_BYTES = PEN_DELTA_KEY_TILES * PE
 typedef struct {
     pen_tiles scalars[PEN_DELTA_SCALAR_TENSORS], values, state, out;
     pen_dynamic position;
-    uint32_t sharing; // value heads to a key head
+    uint32_t sharing, key_heads; // value head i has key head i / sharing % key_heads
     uint32_t normalizes;
     float scale;
 } pen_delta_args;

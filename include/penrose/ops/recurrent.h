@@ -27,6 +27,7 @@ typedef struct {
     pen_number position; // of the first row; at 0, the state counts as zeros
     float scale;         // of the queries: usually 1 / sqrt(key width)
     bool normalize;      // first divide each query and key by sqrt(its sum of squares + 1e-6)
+    bool heads_alternate; // value head i has key head i % key heads, as in GGUF files, and not its neighbours'
 } pen_delta_inputs;
 
 // The Gated DeltaNet rule. For each row and value head, with state S:

@@ -8,7 +8,7 @@
 #include "penrose/hub.h"
 #include "penrose/model_time.h"
 
-enum { OPTION_FORMAT = CLI_LONG_OPTION, OPTION_POSITION, OPTION_PROMPT, OPTION_ALL_LAYERS };
+enum { OPTION_POSITION = CLI_LONG_OPTION, OPTION_PROMPT, OPTION_ALL_LAYERS };
 enum { USUAL_TOKENS = 128, MAX_TOKENS = 1 << 24 };
 
 typedef struct {
@@ -21,11 +21,11 @@ static json_t *rate(double tokens, double seconds) {
     return tokens ? json_real(tokens / seconds) : json_null();
 }
 
-// What DRAM's roofline allows counts the matrices' bytes alone.
-static double dram_pct(pen_device *device, const pen_model *model, double token_seconds) {
-    double least = (double)pen_model_describe(model)->matrix_bytes /
+// What DRAM's roofline allows counts the matrices and the KV cache.
+static double dram_pct(pen_device *device, const pen_model *model, const pen_model_times *times) {
+    double least = (double)(pen_model_describe(model)->matrix_bytes + times->cache_bytes) /
                    (pen_device_describe(device)->banks * CLI_BANK_BYTES_PER_SECOND);
-    return 100 * least / token_seconds;
+    return 100 * least / times->token_seconds;
 }
 
 // A card is quick enough to run every layer.
@@ -41,8 +41,7 @@ static pen_status time_on_chip(pen_device *device, pen_model *model, pen_model_w
 static error_t parse_option(int key, char *arg, struct argp_state *state) {
     request *asked = state->input;
     switch (key) {
-    case ARGP_KEY_INIT: state->child_inputs[0] = &asked->session; return 0;
-    case OPTION_FORMAT: asked->session.options.format = cli_parse_weight_format(state, "--format", arg); return 0;
+    case ARGP_KEY_INIT: state->child_inputs[0] = state->child_inputs[1] = &asked->session; return 0;
     case OPTION_POSITION:
         asked->work.position = cli_parse_count(state, "--position", arg, 0, MAX_TOKENS);
         asked->has_position = true;
@@ -58,12 +57,11 @@ static error_t parse_option(int key, char *arg, struct argp_state *state) {
 
 static const struct argp model_argp = {
     (const struct argp_option[]){
-        {"format", OPTION_FORMAT, "FORMAT", 0, "Of the weights on the device: bf16, bfp8 (the default) or bfp4"},
         {"position", OPTION_POSITION, "COUNT", 0, "Tokens in the context when a token is generated (default: 128)"},
         {"prompt", OPTION_PROMPT, "COUNT", 0, "Tokens in the prompt that is timed, or 0 for none (default: 128)"},
         {"all-layers", OPTION_ALL_LAYERS, NULL, 0, "Run every layer, and do not extrapolate from the first few"},
         {0}},
-    parse_option, .children = (const struct argp_child[]){{&cli_model_name_argp}, {0}}};
+    parse_option, .children = (const struct argp_child[]){{&cli_model_name_argp}, {&cli_formats_argp}, {0}}};
 
 static pen_status open_model(request *asked, uint64_t *device_bytes, pen_error *err) {
     cli_session *session = &asked->session;
@@ -89,7 +87,7 @@ static void print_text(const request *asked, const char *kind, const pen_model_t
     const pen_model_workload *work = &asked->work;
     const pen_model_info *info = pen_model_describe(session->model);
     printf("Generating at position %u: %.1f tokens/s, %s, which is %.0f%% of DRAM's roofline\n", work->position,
-           1 / times->token_seconds, kind, dram_pct(session->device, session->model, times->token_seconds));
+           1 / times->token_seconds, kind, dram_pct(session->device, session->model, times));
     if (work->prompt_tokens)
         printf("A prompt of %u tokens: %.0f tokens/s, %s\n", work->prompt_tokens,
                work->prompt_tokens / times->prompt_seconds, kind);
@@ -120,7 +118,7 @@ static pen_status measure(request *asked, bool json, pen_error *err) {
                   "format", pen_format_name(info->format), "position", work->position, "prompt", work->prompt_tokens,
                   kind, "_tokens_per_s", 1 / times.token_seconds, kind, "_prompt_tokens_per_s",
                   rate(work->prompt_tokens, times.prompt_seconds), "dram_pct",
-                  dram_pct(session->device, session->model, times.token_seconds), "device_gb", device_gb, "matrices_gb",
+                  dram_pct(session->device, session->model, &times), "device_gb", device_gb, "matrices_gb",
                   (double)info->matrix_bytes / 1e9, "default_context", (json_int_t)times.default_context, "layers",
                   info->layers, "layers_run", times.layers_run),
         err);
@@ -164,7 +162,7 @@ static pen_status add_row(pen_device *device, pen_model *model, size_t variant, 
                          json_pack("{s:s, s:s, s:b, s:f, s+:f, s:f}", "model", "Llama-3.1-8B", "weights",
                                    variants[variant].name, "default", variant == 0, "weights_gb",
                                    (double)pen_model_describe(model)->matrix_bytes / 1e9, kind, "_tokens_per_s",
-                                   1 / times.token_seconds, "dram_pct", dram_pct(device, model, times.token_seconds)),
+                                   1 / times.token_seconds, "dram_pct", dram_pct(device, model, &times)),
                          err);
 }
 

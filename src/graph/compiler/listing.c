@@ -33,8 +33,10 @@ static double estimate_microseconds(const pen_device *device, const pen_instruct
     PEN_FOR_TENSORS (slot, &at->node) {
         bool is_state = slot >= at->node.tensors + PEN_NODE_OUTPUTS && slot < at->node.tensors + PEN_NODE_FIRST_INPUT;
         bool is_table = pen_ops[at->node.kind].traits & PEN_READS_SOME_ROWS;
-        bytes[(*slot)->tiles.l1_tiles > 0] +=
-            is_state || is_table ? PEN_MIN(written, bytes_of(*slot)) : bytes_of(*slot);
+        double whole = bytes_of(*slot);
+        if (at->node.kind == PEN_NODE_matvec && pen_matvec_is_weights(*slot)) // only the matrices that are picked
+            whole *= PEN_MAX(at->node.matvec.slots.count, 1) / (double)(*slot)->tiles.batches;
+        bytes[(*slot)->tiles.l1_tiles > 0] += is_state || is_table ? PEN_MIN(written, whole) : whole;
     }
     double moving = PEN_MAX(bytes[PEN_IN_DRAM] / (BANK_BYTES_PER_MICROSECOND * device->info.banks),
                             bytes[PEN_IN_L1] / (TILE_BYTES_PER_MICROSECOND * tiles));

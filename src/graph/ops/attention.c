@@ -47,7 +47,7 @@ pen_node pen_attention_node(pen_tensor *out, const pen_attention_spec *spec) {
                      .in = {spec->queries, spec->keys, spec->values, spec->mask, token->keys, token->values,
                             token->angles, token->indices},
                      .attention = {spec->position, spec->scale, spec->heads, spec->first_key, spec->key_count,
-                                   spec->causal, spec->needs_key, spec->like_products}};
+                                   spec->causal, spec->needs_key, spec->like_products, spec->window}};
     for (uint32_t i = 0; token->keys && i < 2; i++) {
         node.state[i] = (pen_tensor *)node.in[KEYS + i];
         node.in[KEYS + i] = NULL;
@@ -69,7 +69,7 @@ pen_attention_spec pen_attention_spec_of(const pen_node *node) {
                                 .like_products = given->like_products,
                                 .position = given->position,
                                 .first_key = given->first_key,
-                                .key_count = given->key_count,
+                                .key_count = given->key_count, .window = given->window,
                                 .token = {in[NEW_KEYS], in[NEW_VALUES], in[ANGLES], in[INDICES]}};
 }
 
@@ -125,12 +125,17 @@ pen_status pen_scaled_dot_product_attention(pen_program *program, pen_tensor *ou
     return add_attention(program, out, &spec, true, err);
 }
 
-pen_status pen_attention(pen_program *program, pen_tensor *out, const pen_tensor *queries, const pen_tensor *cache,
-                         pen_number position, float scale, pen_error *err) {
+pen_status pen_attention_within(pen_program *program, pen_tensor *out, const pen_tensor *queries, const pen_tensor *cache,
+                         pen_number position, float scale, uint32_t window, pen_error *err) {
     PEN_TRY(pen_check_cache("attention", cache, queries, err));
     pen_attention_spec spec = {queries,        cache,          .heads = queries->tiles.cols / cache->tiles.cols,
-                               .scale = scale, .causal = true, .position = position};
+                               .scale = scale, .causal = true, .position = position, .window = window < cache->tiles.rows ? window : 0};
     return add_attention(program, out, &spec, false, err);
+}
+
+pen_status pen_attention(pen_program *program, pen_tensor *out, const pen_tensor *queries, const pen_tensor *cache,
+                         pen_number position, float scale, pen_error *err) {
+    return pen_attention_within(program, out, queries, cache, position, scale, 0, err);
 }
 
 static bool is_matrix_of_heads(const pen_tensor *tensor, uint32_t width) {

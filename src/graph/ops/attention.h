@@ -10,6 +10,7 @@ typedef struct {
     float scale;
     uint32_t heads, first_key, key_count;
     bool causal, needs_key, like_products;
+    uint32_t window;
 } pen_attention_attributes;
 
 // Adds attention as products in fp32 and a softmax, for what the attention kernels do not take.

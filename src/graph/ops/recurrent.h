@@ -8,7 +8,7 @@ typedef struct {
     pen_number position;
     pen_function activation;
     float scale;
-    bool normalize;
+    bool normalize, heads_alternate;
 } pen_recurrent_attributes;
 
 #endif

@@ -18,7 +18,7 @@ pen_tensor *pen_rms_normalize(pen_pass *pass, const pen_tensor *x, pen_norm norm
 // `angles` is NULL, the KV cache, and attention.
 pen_tensor *pen_attend(pen_pass *pass, const pen_tensor *qkv, const pen_tensor *angles, const pen_layer *layer);
 
-// Llama's MLP: down(silu(gate(x)) * up(x)).
+// Llama's MLP, down(silu(gate(x)) * up(x)); or a mixture of them, if the model has experts.
 void pen_gated_mlp_load(pen_loader *loader, const pen_config *config, pen_layer *layer);
 pen_tensor *pen_gated_mlp(pen_pass *pass, const pen_tensor *x, const pen_layer *layer);
 

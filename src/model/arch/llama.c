@@ -1,4 +1,5 @@
-// Llama; Qwen2, which adds biases; and Qwen3, which norms each query and key.
+// Llama and Mistral; Qwen2, which adds biases; Qwen3, which norms each query and key; and Granite, which scales what
+// each part adds. The last two may have experts.
 #include "model/arch/blocks.h"
 
 static void load(pen_loader *loader, pen_model *model) {
@@ -21,20 +22,25 @@ static void load(pen_loader *loader, pen_model *model) {
         layer->attention_out =
             PEN_LOAD_LINEAR(loader, pen_heads(c, c->heads), c->output_bias, {"self_attn.o_proj", hidden});
         layer->mlp_norm.weight = pen_load_vector(loader, "post_attention_layernorm.weight", hidden);
+        layer->window = c->window_layers[i] ? c->window : 0;
         pen_gated_mlp_load(loader, c, layer);
     }
 }
 
+static pen_tensor *add_residual(pen_pass *pass, const pen_tensor *x, pen_tensor *change) {
+    return pen_pass_add(pass, x, pen_pass_scale(pass, change, pass->model->config.residual_scale));
+}
+
 static pen_tensor *layers(pen_pass *pass, const pen_model *model) {
     pen_tensor *angles = pen_pass_at_positions(pass, model->angles);
-    pen_tensor *x = pen_pass_embed(pass, model->embedding);
+    pen_tensor *x = pen_pass_scale(pass, pen_pass_embed(pass, model->embedding), model->config.embedding_scale);
     for (const pen_layer *layer = model->layers; layer < model->layers + model->config.layers; layer++) {
         pen_tensor *normed = pen_rms_normalize(pass, x, layer->attention_norm);
         pen_tensor *heads = pen_attend(pass, pen_pass_linear(pass, normed, layer->qkv), angles, layer);
-        x = pen_pass_add(pass, x, pen_pass_linear(pass, heads, layer->attention_out));
+        x = add_residual(pass, x, pen_pass_linear(pass, heads, layer->attention_out));
 
         normed = pen_rms_normalize(pass, x, layer->mlp_norm);
-        x = pen_pass_add(pass, x, pen_gated_mlp(pass, normed, layer));
+        x = add_residual(pass, x, pen_gated_mlp(pass, normed, layer));
     }
     return x;
 }

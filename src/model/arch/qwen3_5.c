@@ -12,6 +12,14 @@ static float negative_exp(float logarithm) {
     return -expf(logarithm);
 }
 
+static float unchanged(float value) {
+    return value;
+}
+
+static pen_tensor *load_norm(pen_loader *loader, const pen_config *c, const char *name, pen_features features) {
+    return pen_load_mapped(loader, name, features, c->delta.is_from_gguf ? unchanged : plus_one);
+}
+
 static pen_features delta_keys(const pen_config *c) {
     return (pen_features){c->delta.key_heads * c->delta.key_dim, c->delta.key_dim};
 }
@@ -28,8 +36,8 @@ static void load_attention(pen_loader *loader, const pen_config *c, pen_layer *l
         PEN_LOAD_LINEAR(loader, hidden, c->qkv_bias, {"self_attn.q_proj", pen_rotary_heads(c, c->heads), queries},
                         {"self_attn.k_proj", pen_rotary_heads(c, c->kv_heads)},
                         {"self_attn.v_proj", pen_heads(c, c->kv_heads)}, {"self_attn.q_proj", heads, gates});
-    layer->query_norm = pen_load_mapped(loader, "self_attn.q_norm.weight", pen_rotary_norm(c), plus_one);
-    layer->key_norm = pen_load_mapped(loader, "self_attn.k_norm.weight", pen_rotary_norm(c), plus_one);
+    layer->query_norm = load_norm(loader, c, "self_attn.q_norm.weight", pen_rotary_norm(c));
+    layer->key_norm = load_norm(loader, c, "self_attn.k_norm.weight", pen_rotary_norm(c));
     layer->attention_out = PEN_LOAD_LINEAR(loader, heads, c->output_bias, {"self_attn.o_proj", hidden});
 }
 
@@ -45,7 +53,7 @@ static void load_delta_net(pen_loader *loader, const pen_config *c, pen_layer *l
     net->beta = PEN_LOAD_LINEAR(loader, hidden, false, {"linear_attn.in_proj_b", heads, .delicate = true});
     net->step = PEN_LOAD_LINEAR(loader, hidden, false, {"linear_attn.in_proj_a", heads, .delicate = true});
     net->step.bias = pen_load_vector(loader, "linear_attn.dt_bias", heads);
-    net->decay_rate = pen_load_mapped(loader, "linear_attn.A_log", heads, negative_exp);
+    net->decay_rate = pen_load_mapped(loader, "linear_attn.A_log", heads, c->delta.is_from_gguf ? unchanged : negative_exp);
     layer->head_norm = pen_load_vector(loader, "linear_attn.norm.weight", (pen_features){c->delta.value_dim});
     layer->attention_out = PEN_LOAD_LINEAR(loader, v, false, {"linear_attn.out_proj", hidden});
 
@@ -60,14 +68,14 @@ static void load(pen_loader *loader, pen_model *model) {
     const pen_config *c = &model->config;
     pen_features hidden = {c->hidden};
     model->embedding = pen_load_table(loader, "model.embed_tokens.weight", c->vocabulary, c->hidden);
-    model->final_norm.weight = pen_load_mapped(loader, "model.norm.weight", hidden, plus_one);
+    model->final_norm.weight = load_norm(loader, c, "model.norm.weight", hidden);
     model->head = PEN_LOAD_LINEAR(loader, hidden, false, {"lm_head", {c->vocabulary}});
     for (uint32_t i = 0; i < c->layers; i++) {
         pen_layer *layer = &model->layers[i];
         pen_loader_prefix(loader, "model.layers.%u.", i);
-        layer->attention_norm.weight = pen_load_mapped(loader, "input_layernorm.weight", hidden, plus_one);
+        layer->attention_norm.weight = load_norm(loader, c, "input_layernorm.weight", hidden);
         (c->delta_layers[i] ? load_delta_net : load_attention)(loader, c, layer);
-        layer->mlp_norm.weight = pen_load_mapped(loader, "post_attention_layernorm.weight", hidden, plus_one);
+        layer->mlp_norm.weight = load_norm(loader, c, "post_attention_layernorm.weight", hidden);
         pen_gated_mlp_load(loader, c, layer);
     }
 }
@@ -91,6 +99,7 @@ static pen_tensor *delta_net(pen_pass *pass, const pen_tensor *in, const pen_lay
     pen_tensor *q = pen_pass_columns(pass, qkv, 0, k_cols), *k = pen_pass_columns(pass, qkv, k_cols, k_cols);
     pen_tensor *v = pen_pass_columns(pass, qkv, 2 * k_cols, v_cols);
     pen_delta_inputs rule = {q, k, v, log_decay, beta, net->state, PEN_POSITION, .normalize = true};
+    rule.heads_alternate = c->delta.is_from_gguf;
     rule.scale = 1 / sqrtf((float)c->delta.key_dim);
     pen_tensor *heads = PEN_RESULT(pass, pen_gated_delta_rule, &rule);
     heads = PEN_RESULT(pass, pen_rms_norm_heads, heads, layer->head_norm, c->norm_epsilon);

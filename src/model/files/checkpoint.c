@@ -35,6 +35,21 @@ static void transpose_convolutions(pen_weight_table *table) {
     }
 }
 
+// Granite's experts get the names that transformers 5 has for Qwen's.
+static pen_status rename_granite(pen_weight_table *table, pen_error *err) {
+    static const struct {
+        const char *granite, *usual;
+    } names[] = {{"block_sparse_moe.router.layer.weight", "mlp.gate.weight"},
+                 {"block_sparse_moe.input_linear.weight", "mlp.experts.gate_up_proj"},
+                 {"block_sparse_moe.output_linear.weight", "mlp.experts.down_proj"}};
+    for (pen_weight *weight = table->weights; weight != table->weights + table->count; weight++)
+        for (size_t i = 0; i < PEN_COUNT(names); i++)
+            if (pen_has_suffix(weight->name, names[i].granite))
+                PEN_TRY(pen_weight_rename(weight, err, "%.*s%s", (int)(strlen(weight->name) - strlen(names[i].granite)),
+                                          weight->name, names[i].usual));
+    return PEN_OK;
+}
+
 static pen_status add_weights(pen_checkpoint *checkpoint, pen_error *err) {
     const char *path = checkpoint->path;
     if (pen_is_gguf(path)) {
@@ -45,7 +60,8 @@ static pen_status add_weights(pen_checkpoint *checkpoint, pen_error *err) {
                                      : pen_safetensors_add(&checkpoint->table, path, err));
     if (checkpoint->config.architecture == PEN_ARCH_GPT2 && checkpoint->table.count && !checkpoint->table.converted)
         transpose_convolutions(&checkpoint->table);
-    return PEN_OK;
+    bool is_granite = checkpoint->config.architecture == PEN_ARCH_GRANITE && checkpoint->table.count;
+    return is_granite ? rename_granite(&checkpoint->table, err) : PEN_OK;
 }
 
 static pen_status load(pen_checkpoint *checkpoint, const char *path, pen_error *err) {
@@ -155,5 +171,28 @@ pen_status pen_checkpoint_expect(const pen_checkpoint *checkpoint, const char *n
         return pen_fail(err, PEN_ERR_FORMAT, "%s: the tensor %s is %zu x %zu, but the model's settings imply %zu x %zu",
                         found->file->path, name, found->rows, found->cols, rows, cols);
     *weight = found;
+    return PEN_OK;
+}
+
+pen_status pen_checkpoint_expect_expert(const pen_checkpoint *checkpoint, const char *name, uint32_t expert, size_t rows,
+                                        size_t cols, pen_weight *weight, pen_error *err) {
+    const char *part = strstr(name, "experts.") + strlen("experts.");
+    bool is_down = pen_has_prefix(part, "down"), is_up = pen_has_prefix(part, "up");
+    char own[NAME_MAX], joined[NAME_MAX];
+    snprintf(own, sizeof own, "%.*s%u.%s", (int)(part - name), name, expert, part);
+    snprintf(joined, sizeof joined, "%.*s%s", (int)(part - name), name, is_down ? "down_proj" : "gate_up_proj");
+    size_t matrices = checkpoint->config.experts.count, index = expert;
+    if (pen_checkpoint_find(checkpoint, joined)) {
+        name = joined;
+        matrices *= is_down ? 1 : 2;
+        index = is_down ? expert : 2 * index + is_up;
+    } else if (!pen_checkpoint_find(checkpoint, name)) {
+        name = own;
+        matrices = 1;
+        index = 0;
+    }
+    const pen_weight *found;
+    PEN_TRY(pen_checkpoint_expect(checkpoint, name, matrices * rows, cols, &found, err));
+    *weight = found ? pen_weight_part(found, index * rows, rows) : (pen_weight){0};
     return PEN_OK;
 }

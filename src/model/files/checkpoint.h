@@ -42,4 +42,9 @@ pen_status pen_checkpoint_require(const pen_checkpoint *checkpoint, const char *
 pen_status pen_checkpoint_expect(const pen_checkpoint *checkpoint, const char *name, size_t rows, size_t cols,
                                  const pen_weight **weight, pen_error *err);
 
+// The same for one expert's matrix. `name` is that of all the layer's, as in "mlp.experts.up_proj.weight". The files
+// may have a tensor for each expert or one for all, in which the gate and up projections may be joined.
+pen_status pen_checkpoint_expect_expert(const pen_checkpoint *checkpoint, const char *name, uint32_t expert, size_t rows,
+                                        size_t cols, pen_weight *weight, pen_error *err);
+
 #endif

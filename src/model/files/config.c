@@ -5,18 +5,20 @@
 #include <math.h>
 
 #include "base/arith.h"
+#include "model/files/config_rope.h"
 #include "model/files/document.h"
 #include "model/files/generation.h"
 #include "model/files/gguf.h"
 #include "penrose/ops.h"
 
-enum { REQUIRED = 0, MAX_HEADS = 1024, MAX_WIDTH = 1 << 20, MAX_CONTEXT = 1 << 30 };
+enum { REQUIRED = 0, MAX_HEADS = 1024, MAX_WIDTH = 1 << 20 };
 
 static const struct {
     const char *name;
     pen_architecture architecture;
-} model_types[] = {{"llama", PEN_ARCH_LLAMA}, {"qwen2", PEN_ARCH_QWEN2},     {"qwen3", PEN_ARCH_QWEN3},
-                   {"gpt2", PEN_ARCH_GPT2},   {"qwen3_5", PEN_ARCH_QWEN3_5}, {"qwen3_5_text", PEN_ARCH_QWEN3_5}};
+} model_types[] = {{"llama", PEN_ARCH_LLAMA}, {"mistral", PEN_ARCH_MISTRAL}, {"qwen2", PEN_ARCH_QWEN2}, {"qwen3", PEN_ARCH_QWEN3},
+ {"qwen3_moe", PEN_ARCH_QWEN3}, {"qwen3_5", PEN_ARCH_QWEN3_5}, {"qwen3_5_text", PEN_ARCH_QWEN3_5},
+ {"granite", PEN_ARCH_GRANITE}, {"granitemoe", PEN_ARCH_GRANITE}, {"gpt2", PEN_ARCH_GPT2}};
 
 static void read_architecture(pen_checker *checker, const json_t *json, pen_config *config) {
     const json_t *type = pen_json_get(json, "model_type");
@@ -30,8 +32,7 @@ static void read_architecture(pen_checker *checker, const json_t *json, pen_conf
     if (!type)
         pen_complain(checker, PEN_ERR_FORMAT, "model_type is missing");
     pen_complain(checker, PEN_ERR_UNSUPPORTED,
-                 "the architecture %s is not supported: Penrose runs llama, qwen2, qwen3, qwen3_5 and gpt2; use "
-                 "llama.cpp for others",
+                 "the architecture %s is not supported: Penrose runs llama, mistral, qwen2, qwen3, qwen3_moe, qwen3_5, granite, granitemoe and gpt2; use llama.cpp for others",
                  pen_json_quote(type).text);
 }
 
@@ -74,19 +75,34 @@ static void refuse_other_models(pen_checker *checker, const json_t *json) {
     require_flag(checker, json, "is_causal", true);
 }
 
-static void refuse_sliding_window(pen_checker *checker, const json_t *json, const pen_config *config) {
+static void refuse_layer_type(pen_checker *checker, uint32_t layer, const json_t *type) {
+    pen_complain(checker, PEN_ERR_UNSUPPORTED, "layer_types gives layer %u the type %s, which is not supported", layer,
+                 pen_json_quote(type).text);
+}
+
+static bool has_experts(const pen_config *config) {
+    return config->architecture_name && pen_has_suffix(config->architecture_name, "moe");
+}
+
+// Mistral and Qwen3-MoE have the window in every layer, and the other Qwens in those after the first few.
+static void read_window(pen_checker *checker, const json_t *json, pen_config *config) {
     enum { DEFAULT_WINDOW = 4096, DEFAULT_FULL_LAYERS = 28 };
-    if (!pen_json_bool(checker, json, "use_sliding_window", false) ||
-        json_is_null(json_object_get(json, "sliding_window")) ||
-        pen_json_count(checker, json, "sliding_window", DEFAULT_WINDOW, 1, UINT32_MAX) >= config->context)
+    bool mistral = config->architecture == PEN_ARCH_MISTRAL, everywhere = mistral || has_experts(config);
+    if ((!mistral && !pen_json_bool(checker, json, "use_sliding_window", false)) ||
+        json_is_null(json_object_get(json, "sliding_window")))
         return;
+    config->window = pen_json_count(checker, json, "sliding_window", DEFAULT_WINDOW, 1, UINT32_MAX);
     const json_t *types = pen_json_get(json, "layer_types");
-    bool in_use = !types && pen_json_count(checker, json, "max_window_layers", DEFAULT_FULL_LAYERS, 0, UINT32_MAX) <
-                                config->layers;
-    for (size_t i = 0; i < json_array_size(types); i++)
-        in_use |= !pen_json_is_text(json_array_get(types, i), "full_attention");
-    if (in_use)
-        pen_json_refuse(checker, json, "use_sliding_window");
+    if (types && everywhere)
+        pen_json_refuse(checker, json, "layer_types");
+    uint32_t full_layers =
+        everywhere ? 0 : pen_json_count(checker, json, "max_window_layers", DEFAULT_FULL_LAYERS, 0, UINT32_MAX);
+    for (uint32_t i = 0; i < config->layers; i++) {
+        const json_t *type = json_array_get(types, i);
+        config->window_layers[i] = types ? pen_json_is_text(type, "sliding_attention") : i >= full_layers;
+        if (types && !config->window_layers[i] && !pen_json_is_text(type, "full_attention"))
+            refuse_layer_type(checker, i, type);
+    }
 }
 
 // Whatever the architecture, these give transformers' KV cache a window, and the text then differs past it.
@@ -101,78 +117,6 @@ static void refuse_cache_windows(pen_checker *checker, const json_t *json, const
         PEN_JSON_REFUSE_ANY(checker, json, keys);
 }
 
-// RoPE
-
-static double read_positive(pen_checker *checker, const json_t *json, const char *key, double fallback) {
-    return pen_json_number(checker, json, key, fallback, 1e-6, 1e15);
-}
-
-static void read_llama3_scaling(pen_checker *checker, const json_t *json, const json_t *rope, const pen_config *config,
-                                pen_rope_settings *settings) {
-    const char *context_key = "original_max_position_embeddings";
-    settings->scaling = PEN_ROPE_LLAMA3;
-    settings->factor = read_positive(checker, rope, "factor", REQUIRED);
-    settings->few_turns = read_positive(checker, rope, "low_freq_factor", REQUIRED);
-    settings->many_turns = read_positive(checker, rope, "high_freq_factor", REQUIRED);
-    settings->trained_context =
-        read_positive(checker, pen_json_get(json, context_key) ? json : rope, context_key, config->context);
-    if (settings->many_turns < settings->few_turns)
-        pen_complain(checker, PEN_ERR_FORMAT, "high_freq_factor is below low_freq_factor");
-}
-
-// Not a type of transformers: it is how a GGUF file's rope_freqs tensor gets here.
-static void read_divisors(pen_checker *checker, const json_t *rope, uint32_t count, float *divisors) {
-    const json_t *given = json_object_get(rope, "divisors");
-    for (uint32_t i = 0; i < count; i++) {
-        divisors[i] = (float)json_number_value(json_array_get(given, i));
-        if (!(divisors[i] >= FLT_EPSILON) || json_array_size(given) != count)
-            pen_complain(checker, PEN_ERR_FORMAT, "RoPE needs %u positive divisors", count);
-    }
-}
-
-static void read_frequencies(pen_checker *checker, const json_t *json, const json_t *rope, pen_config *config) {
-    const json_t *has_base = pen_json_get(rope, "rope_theta") ? rope : json;
-    pen_rope_settings settings = {config->rotary_dim, (float)read_positive(checker, has_base, "rope_theta", 10000)};
-    float divisors[PEN_MAX_HEAD_DIM / 2];
-    const char *type_key = pen_json_get(rope, "rope_type") ? "rope_type" : "type";
-    const char *type = pen_json_string(checker, rope, type_key, "default");
-    if (strcmp(type, "linear") == 0) {
-        settings.factor = read_positive(checker, rope, "factor", REQUIRED);
-    } else if (strcmp(type, "llama3") == 0) {
-        read_llama3_scaling(checker, json, rope, config, &settings);
-    } else if (strcmp(type, "divisors") == 0) {
-        read_divisors(checker, rope, config->rotary_dim / 2, divisors);
-        settings.divisors = divisors;
-    } else if (strcmp(type, "default") != 0) {
-        pen_complain(checker, PEN_ERR_UNSUPPORTED, "RoPE scaling of type %s is not supported",
-                     pen_json_quote(json_object_get(rope, type_key)).text);
-    }
-    pen_rope_frequencies(&settings, config->rope_frequencies);
-}
-
-static void read_rotary_dim(pen_checker *checker, const json_t *json, pen_config *config) {
-    bool partial = config->architecture == PEN_ARCH_QWEN3_5;
-    double share = read_positive(checker, json, "partial_rotary_factor", partial ? 0.25 : 1);
-    if (partial ? share > 1 : share != 1)
-        pen_json_refuse(checker, json, "partial_rotary_factor");
-    config->rotary_dim = (uint32_t)(config->head_dim * PEN_MIN(share, 1));
-    if (config->rotary_dim % 2)
-        pen_complain(checker, PEN_ERR_FORMAT, "RoPE needs an even head_dim%s, not %u",
-                     partial ? " times partial_rotary_factor" : "", config->rotary_dim);
-}
-
-// Before version 5, transformers wrote rope_theta at the top and the rest under rope_scaling.
-static void read_rope(pen_checker *checker, const json_t *json, pen_config *config) {
-    const json_t *old = pen_json_get(json, "rope_scaling");
-    const char *key = old && (!json_is_object(old) || json_object_size(old)) ? "rope_scaling" : "rope_parameters";
-    const json_t *rope = pen_json_get(json, key);
-    if ((rope && !json_is_object(rope)) || pen_json_get(rope, "full_attention"))
-        pen_json_refuse(checker, json, key);
-    require_flag(checker, json, "rope_interleaved", false);
-    read_rotary_dim(checker, pen_json_get(rope, "partial_rotary_factor") ? rope : json, config);
-    read_frequencies(checker, json, rope, config);
-}
-
 // Architectures
 
 static uint32_t divide_among_heads(pen_checker *checker, const pen_config *config) {
@@ -183,7 +127,7 @@ static uint32_t divide_among_heads(pen_checker *checker, const pen_config *confi
     return 0;
 }
 
-// GPT-2 also takes the names that other architectures use, and prefers them.
+// Some settings have a second name, which wins.
 static uint32_t read_aliased(pen_checker *checker, const json_t *json, const char *key, const char *alias,
                              uint32_t fallback, uint32_t max) {
     return pen_json_count(checker, json, pen_json_get(json, alias) ? alias : key, fallback, 1, max);
@@ -196,7 +140,7 @@ static void read_gpt2(pen_checker *checker, const json_t *json, pen_config *conf
     config->heads = config->kv_heads =
         read_aliased(checker, json, "n_head", "num_attention_heads", REQUIRED, MAX_HEADS);
     config->head_dim = divide_among_heads(checker, config);
-    config->context = read_aliased(checker, json, "n_positions", "max_position_embeddings", 1024, MAX_CONTEXT);
+    config->context = read_aliased(checker, json, "n_positions", "max_position_embeddings", 1024, PEN_MAX_CONTEXT);
     config->norm_epsilon = (float)pen_json_number(checker, json, "layer_norm_epsilon", 1e-5, 0, 1);
     config->qkv_bias = config->output_bias = config->mlp_bias = true;
     require_activation(checker, json, "activation_function",
@@ -208,32 +152,64 @@ static void read_gpt2(pen_checker *checker, const json_t *json, pen_config *conf
 }
 
 static void read_llama_family(pen_checker *checker, const json_t *json, pen_config *config) {
-    enum { QWEN3_HEAD_DIM = 128, QWEN3_5_HEAD_DIM = 256 };
-    bool llama = config->architecture == PEN_ARCH_LLAMA, qwen2 = config->architecture == PEN_ARCH_QWEN2;
+    enum { QWEN3_HEAD_DIM = 128, QWEN3_5_HEAD_DIM = 256, MISTRAL_KV_HEADS = 8 };
+    pen_architecture family = config->architecture;
+    bool llama = family == PEN_ARCH_LLAMA || family == PEN_ARCH_GRANITE, qwen2 = family == PEN_ARCH_QWEN2;
+    bool mistral = family == PEN_ARCH_MISTRAL, qwen3 = family == PEN_ARCH_QWEN3;
     config->layers = pen_json_count(checker, json, "num_hidden_layers", REQUIRED, 1, PEN_MAX_LAYERS);
     config->hidden = pen_json_count(checker, json, "hidden_size", REQUIRED, 1, MAX_WIDTH);
-    config->intermediate = pen_json_count(checker, json, "intermediate_size", REQUIRED, 1, MAX_WIDTH);
+    const char *mlp_key = qwen3 && has_experts(config) ? "moe_intermediate_size" : "intermediate_size";
+    config->intermediate = pen_json_count(checker, json, mlp_key, REQUIRED, 1, MAX_WIDTH);
     config->heads = pen_json_count(checker, json, "num_attention_heads", REQUIRED, 1, MAX_HEADS);
-    config->kv_heads = pen_json_count(checker, json, "num_key_value_heads", config->heads, 1, MAX_HEADS);
+    config->kv_heads = pen_json_count(checker, json, "num_key_value_heads", mistral ? MISTRAL_KV_HEADS : config->heads, 1, MAX_HEADS);
     if (config->heads % config->kv_heads)
         pen_complain(checker, PEN_ERR_FORMAT, "num_key_value_heads, %u, does not divide num_attention_heads, %u",
                      config->kv_heads, config->heads);
-    uint32_t usual_head_dim = config->architecture == PEN_ARCH_QWEN3 ? QWEN3_HEAD_DIM : QWEN3_5_HEAD_DIM;
-    if (pen_json_get(json, "head_dim") || !(llama || qwen2))
+    uint32_t usual_head_dim = qwen3 ? QWEN3_HEAD_DIM : QWEN3_5_HEAD_DIM;
+    if (pen_json_get(json, "head_dim") || family == PEN_ARCH_QWEN3_5 || (qwen3 && !has_experts(config)))
         config->head_dim = pen_json_count(checker, json, "head_dim", usual_head_dim, 1, PEN_MAX_HEAD_DIM);
     else
         config->head_dim = divide_among_heads(checker, config);
-    config->context = pen_json_count(checker, json, "max_position_embeddings", llama ? 2048 : 32768, 1, MAX_CONTEXT);
+    uint32_t usual_context = llama ? 2048 : mistral ? 131072 : 32768;
+    config->context = pen_json_count(checker, json, "max_position_embeddings", usual_context, 1, PEN_MAX_CONTEXT);
     config->norm_epsilon = (float)pen_json_number(checker, json, "rms_norm_eps", 1e-6, 0, 1);
-    config->qkv_bias = qwen2 || pen_json_bool(checker, json, "attention_bias", false);
+    config->qkv_bias = qwen2 || (!mistral && pen_json_bool(checker, json, "attention_bias", false));
     config->output_bias = pen_json_bool(checker, json, PEN_GGUF_OUTPUT_BIAS_KEY, !qwen2 && config->qkv_bias);
-    config->mlp_bias = llama && pen_json_bool(checker, json, "mlp_bias", false);
+    config->mlp_bias = llama && !has_experts(config) && pen_json_bool(checker, json, "mlp_bias", false);
     require_activation(checker, json, "hidden_act", (const char *[]){"silu", "swish", NULL});
+    pen_config_read_rope(checker, json, config);
     if (llama)
         refuse_cache_windows(checker, json, config);
+    else if (family == PEN_ARCH_QWEN3_5)
+        require_flag(checker, json, "use_sliding_window", false);
     else
-        refuse_sliding_window(checker, json, config);
-    read_rope(checker, json, config);
+        read_window(checker, json, config);
+}
+
+static float read_multiplier(pen_checker *checker, const json_t *json, const char *key) {
+    return (float)pen_json_number(checker, json, key, 1, 1e-9, 1e9);
+}
+
+static void read_scales(pen_checker *checker, const json_t *json, pen_config *config) {
+    config->attention_scale = 1 / sqrtf((float)config->head_dim);
+    config->embedding_scale = config->residual_scale = config->logit_scale = 1;
+    if (config->architecture != PEN_ARCH_GRANITE)
+        return;
+    config->attention_scale = read_multiplier(checker, json, "attention_multiplier");
+    config->embedding_scale = read_multiplier(checker, json, "embedding_multiplier");
+    config->residual_scale = read_multiplier(checker, json, "residual_multiplier");
+    config->logit_scale = 1 / read_multiplier(checker, json, "logits_scaling");
+}
+
+static void read_experts(pen_checker *checker, const json_t *json, pen_config *config) {
+    enum { MOST_CHOSEN = 255 };
+    static const pen_unsupported_key keys[] = {{"mlp_only_layers", PEN_NO_NUMBER}, {"decoder_sparse_step", 1, 1}};
+    PEN_JSON_REFUSE_ANY(checker, json, keys);
+    bool granite = config->architecture == PEN_ARCH_GRANITE;
+    config->experts.count = read_aliased(checker, json, "num_local_experts", "num_experts", REQUIRED, PEN_MAX_EXPERTS);
+    config->experts.chosen =
+        pen_json_count(checker, json, "num_experts_per_tok", REQUIRED, 1, PEN_MIN(config->experts.count, MOST_CHOSEN));
+    config->experts.normalizes = granite || pen_json_bool(checker, json, "norm_topk_prob", false);
 }
 
 static void read_layer_types(pen_checker *checker, const json_t *json, pen_config *config) {
@@ -243,8 +219,7 @@ static void read_layer_types(pen_checker *checker, const json_t *json, pen_confi
         const json_t *type = json_array_get(types, i);
         config->delta_layers[i] = types ? pen_json_is_text(type, "linear_attention") : (i + 1) % interval != 0;
         if (types && !config->delta_layers[i] && !pen_json_is_text(type, "full_attention"))
-            pen_complain(checker, PEN_ERR_UNSUPPORTED, "layer_types gives layer %u the type %s, which is not supported",
-                         i, pen_json_quote(type).text);
+            refuse_layer_type(checker, i, type);
     }
 }
 
@@ -254,6 +229,7 @@ static void read_delta_net(pen_checker *checker, const json_t *json, pen_config 
     config->delta.key_dim = pen_json_count(checker, json, "linear_key_head_dim", 128, 1, PEN_MAX_DELTA_KEY_WIDTH);
     config->delta.value_dim = pen_json_count(checker, json, "linear_value_head_dim", 128, 1, PEN_MAX_HEAD_DIM);
     config->delta.taps = pen_json_count(checker, json, "linear_conv_kernel_dim", 4, 2, PEN_MAX_CONV_TAPS);
+    config->delta.is_from_gguf = pen_json_bool(checker, json, PEN_GGUF_DELTA_KEY, false);
     if (config->delta.value_heads % config->delta.key_heads)
         pen_complain(checker, PEN_ERR_FORMAT, "linear_num_key_heads, %u, does not divide linear_num_value_heads, %u",
                      config->delta.key_heads, config->delta.value_heads);
@@ -274,6 +250,9 @@ static void read_model(pen_checker *checker, const json_t *json, pen_config *con
     config->tied_embeddings = pen_json_bool(checker, json, "tie_word_embeddings", gpt2) ||
                               pen_json_bool(checker, text, "tie_word_embeddings", false);
     (gpt2 ? read_gpt2 : read_llama_family)(checker, text, config);
+    read_scales(checker, text, config);
+    if (has_experts(config))
+        read_experts(checker, text, config);
     if (hybrid)
         read_delta_net(checker, text, config);
     pen_stop_tokens_read(checker, pen_json_get(json, "eos_token_id") ? json : text, config);

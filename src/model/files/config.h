@@ -7,7 +7,7 @@
 
 #include "penrose/status.h"
 
-typedef enum { PEN_ARCH_LLAMA, PEN_ARCH_QWEN2, PEN_ARCH_QWEN3, PEN_ARCH_GPT2, PEN_ARCH_QWEN3_5 } pen_architecture;
+typedef enum { PEN_ARCH_LLAMA, PEN_ARCH_QWEN2, PEN_ARCH_QWEN3, PEN_ARCH_GPT2, PEN_ARCH_QWEN3_5, PEN_ARCH_MISTRAL, PEN_ARCH_GRANITE } pen_architecture;
 
 enum { PEN_MAX_LAYERS = 1024, PEN_MAX_HEAD_DIM = 512, PEN_MAX_STOP_TOKENS = 64, PEN_MAX_VOCABULARY = 1 << 21 };
 
@@ -25,12 +25,27 @@ typedef struct {
     uint32_t rotary_dim;
     // Radians per position, scaling applied, by which elements i and i + rotary_dim / 2 turn; then zeros.
     float rope_frequencies[PEN_MAX_HEAD_DIM / 2];
+    float rope_magnitude;  // of the cosines and sines: 1 but for YaRN
+    float attention_scale; // of the scores
+    // In some layers a token may see only the last `window` tokens, itself among them.
+    bool window_layers[PEN_MAX_LAYERS];
+    uint32_t window;
+    float embedding_scale, residual_scale, logit_scale; // 1 but for Granite
+
+    // If `count` is not 0, each MLP is a mixture of so many, each `intermediate` wide.
+    struct {
+        uint32_t count, chosen;
+        bool normalizes; // the shares of a token's chosen experts add up to 1
+    } experts;
 
     // Gated DeltaNet, which Qwen3.5 has in place of attention in some layers.
     bool delta_layers[PEN_MAX_LAYERS];
     struct {
         uint32_t key_heads, value_heads; // key_heads divides value_heads
         uint32_t key_dim, value_dim, taps;
+        // As llama.cpp's converter leaves a model: the value heads take the key heads in turn, the norms' weights have
+        // their 1 added, and A_log has become the rate of decay.
+        bool is_from_gguf;
     } delta;
 
     uint32_t stop_tokens[PEN_MAX_STOP_TOKENS], stop_token_count;

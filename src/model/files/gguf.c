@@ -199,18 +199,83 @@ static void take_header(reader *in, pen_weight_table *table, json_t *metadata, b
         take_tensor(in, table, data_offset);
 }
 
-pen_status pen_gguf_add(pen_weight_table *table, const char *path, bool with_arrays, json_t **metadata,
-                        pen_error *err) {
+static pen_status add_file(pen_weight_table *table, const char *path, bool with_arrays, json_t *keys, pen_error *err) {
     reader in = {.checker.err = err};
     PEN_TRY(pen_weight_table_open_file(table, path, &in.file, err));
-    json_t *keys = json_object();
     take_header(&in, table, keys, with_arrays);
     free(in.window);
-    if (ok(&in) && metadata)
+    return in.checker.status;
+}
+
+// Split files
+
+#define SPLIT_SUFFIX "-%05u-of-%05u.gguf"
+enum { SPLIT_SUFFIX_BYTES = sizeof "-00001-of-00002.gguf" - 1, MAX_FILES = 512 };
+
+// 0 unless the name is that of a first file.
+static unsigned count_files(const char *path) {
+    size_t length = strlen(path);
+    char digits[6], expected[2 * SPLIT_SUFFIX_BYTES];
+    if (length < SPLIT_SUFFIX_BYTES || sscanf(path + length - SPLIT_SUFFIX_BYTES, "-00001-of-%5[0-9]", digits) != 1)
+        return 0;
+    unsigned count = strtoul(digits, NULL, 10);
+    snprintf(expected, sizeof expected, SPLIT_SUFFIX, 1, count);
+    return pen_has_suffix(path, expected) ? count : 0;
+}
+
+pen_status pen_gguf_each_later_file(const char *path, pen_gguf_visitor *visit, void *context, pen_error *err) {
+    unsigned count = count_files(path);
+    if (count > MAX_FILES)
+        return pen_fail(err, PEN_ERR_RANGE, "%s: a model may be split into at most %d files", path, MAX_FILES);
+    for (unsigned number = 2; number <= count; number++) {
+        char later[PATH_MAX];
+        PEN_TRY(pen_path_format(later, err, "%.*s" SPLIT_SUFFIX, (int)(strlen(path) - SPLIT_SUFFIX_BYTES), path, number,
+                                count));
+        PEN_TRY(visit(context, later, err));
+    }
+    return PEN_OK;
+}
+
+typedef struct {
+    pen_weight_table *table;
+    json_int_t number, count; // of the last file that was added, from 0; and of all
+} split_model;
+
+static json_int_t split_key(const json_t *keys, const char *key) {
+    return json_integer_value(json_object_get(keys, key));
+}
+
+static pen_status add_later_file(void *context, const char *path, pen_error *err) {
+    split_model *model = context;
+    json_t *keys = json_object();
+    pen_status status = add_file(model->table, path, false, keys, err);
+    bool belongs = split_key(keys, "split.no") == ++model->number && split_key(keys, "split.count") == model->count;
+    json_decref(keys);
+    PEN_TRY(status);
+    return belongs ? PEN_OK : pen_fail(err, PEN_ERR_FORMAT, "%s is not the part of the model that its name says", path);
+}
+
+static pen_status add_files(pen_weight_table *table, const char *path, bool with_arrays, json_t *keys, pen_error *err) {
+    PEN_TRY(add_file(table, path, with_arrays, keys, err));
+    split_model model = {table, split_key(keys, "split.no"), split_key(keys, "split.count")};
+    if (model.count <= 1)
+        return PEN_OK;
+    if (model.number || count_files(path) != model.count)
+        return pen_fail(err, PEN_ERR_FORMAT,
+                        "%s is one of several GGUF files; give the first, whose name must end in " SPLIT_SUFFIX, path, 1,
+                        (unsigned)model.count);
+    return pen_gguf_each_later_file(path, add_later_file, &model, err);
+}
+
+pen_status pen_gguf_add(pen_weight_table *table, const char *path, bool with_arrays, json_t **metadata,
+                        pen_error *err) {
+    json_t *keys = json_object();
+    pen_status status = add_files(table, path, with_arrays, keys, err);
+    if (status == PEN_OK && metadata)
         *metadata = keys;
     else
         json_decref(keys);
-    return in.checker.status;
+    return status;
 }
 
 bool pen_is_gguf(const char *path) {

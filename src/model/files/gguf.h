@@ -11,7 +11,12 @@
 // Whether the file opens as a GGUF file does.
 bool pen_is_gguf(const char *path);
 
-// Adds a file's tensors to `table` under GGUF's own names. `metadata`, if not NULL, gets a new object with its keys;
+// A model may be split into files named NAME-00001-of-00003.gguf and so on. If `path` is the first of several, this calls
+// `visit` with the path of each of the others.
+typedef pen_status pen_gguf_visitor(void *context, const char *path, pen_error *err);
+pen_status pen_gguf_each_later_file(const char *path, pen_gguf_visitor *visit, void *context, pen_error *err);
+
+// Adds a model's tensors to `table` under GGUF's own names. `metadata`, if not NULL, gets a new object with its keys;
 // those that hold arrays, which are most of the header, are null unless `with_arrays`.
 pen_status pen_gguf_add(pen_weight_table *table, const char *path, bool with_arrays, json_t **metadata, pen_error *err);
 
@@ -23,6 +28,9 @@ pen_status pen_gguf_rename(pen_weight_table *table, const pen_config *config, pe
 
 // Not a key of transformers, whose attention_bias covers all four projections. A GGUF file may have some alone.
 #define PEN_GGUF_OUTPUT_BIAS_KEY "gguf_output_bias"
+
+// Nor is this, which sets `delta.is_from_gguf` of a pen_config.
+#define PEN_GGUF_DELTA_KEY "gguf_delta_net"
 
 // The ids at which llama.cpp stops generating, as a new array. `metadata` has the arrays of the tokenizer.
 json_t *pen_gguf_stop_tokens(const json_t *metadata);

@@ -1,5 +1,7 @@
 // GGUF metadata, rewritten as transformers' documents. Values pass through unchecked: the documents' readers judge
 // them.
+#include <math.h>
+
 #include "base/arith.h"
 #include "model/files/generation.h"
 #include "model/files/gguf.h"
@@ -32,22 +34,42 @@ static const struct {
     {"attention.causal", "is_causal", "is_causal"},
     {"attention.sliding_window", "sliding_window", "sliding_window"},
     {"rope.freq_base", "rope_theta", NULL},
+    {"expert_count", "num_experts", NULL},
+    {"expert_used_count", "num_experts_per_tok", NULL},
+    {"expert_feed_forward_length", "moe_intermediate_size", NULL},
+    {"attention.scale", "attention_multiplier", NULL},
+    {"embedding_scale", "embedding_multiplier", NULL},
+    {"residual_scale", "residual_multiplier", NULL},
+    {"logit_scale", "logits_scaling", NULL},
+    {"full_attention_interval", "full_attention_interval", NULL},
+    {"ssm.conv_kernel", "linear_conv_kernel_dim", NULL},
+    {"ssm.state_size", "linear_key_head_dim", NULL},
+    {"ssm.group_count", "linear_num_key_heads", NULL},
+    {"ssm.time_step_rank", "linear_num_value_heads", NULL},
 };
+
+// Where GGUF's name for an architecture is not its model_type.
+static const struct {
+    const char *gguf, *model_type;
+} architectures[] = {{"qwen3moe", "qwen3_moe"}, {"qwen35", "qwen3_5_text"}};
 
 // Keys of the architecture's own that would change the forward pass.
 static const pen_unsupported_key unsupported_settings[] = {
-    {"expert_count", 0, 0},
     {"pooling_type", 0, 0},
     {"rope.scaling.attn_factor", 1, 1},
-    {"attention.scale", 0, 0},
     {"attention.clamp_kqv", 0, 0},
     {"attention.max_alibi_bias", 0, 0},
     {"attn_logit_softcapping", 0, 0},
     {"final_logit_softcapping", 0, 0},
-    {"logit_scale", 0, 0},
-    {"embedding_scale", 0, 0},
-    {"residual_scale", 0, 0},
+    {"expert_shared_feed_forward_length", 0, 0},
+    {"expert_weights_scale", 0, 1},
+    {"rope.scaling.yarn_log_multiplier", 0, 0},
 };
+
+// These too, but in the architectures that have them.
+static const pen_unsupported_key expert_settings[] = {{"expert_count", 0, 0}};
+static const pen_unsupported_key granite_settings[] = {
+    {"attention.scale", 0, 0}, {"logit_scale", 0, 0}, {"embedding_scale", 0, 0}, {"residual_scale", 0, 0}};
 
 static const pen_unsupported_key unsupported_sampling[] = {
     {"general.sampling.mirostat", 0, 0},
@@ -72,16 +94,32 @@ static json_t *get_setting(const gguf_model *model, const char *name) {
     return get(model, key_of(model, name).text);
 }
 
-// Another architecture is refused later, by its name, which says more than one of its settings would.
-static void refuse_settings(gguf_model *model) {
-    if (!pen_config_knows(json_string_value(get(model, "general.architecture"))))
-        return;
-    for (size_t i = 0; i < PEN_COUNT(unsupported_settings); i++) {
-        pen_unsupported_key setting = unsupported_settings[i];
+static const char *model_type(const gguf_model *model) {
+    const json_t *name = get(model, "general.architecture");
+    for (size_t i = 0; i < PEN_COUNT(architectures); i++)
+        if (pen_json_is_text(name, architectures[i].gguf))
+            return architectures[i].model_type;
+    return json_string_value(name);
+}
+
+static void refuse_each(gguf_model *model, const pen_unsupported_key *keys, size_t count) {
+    for (size_t i = 0; i < count; i++) {
+        pen_unsupported_key setting = keys[i];
         setting_key key = key_of(model, setting.key);
         setting.key = key.text;
         pen_json_refuse_any(&model->checker, model->metadata, &setting, 1);
     }
+}
+
+// Another architecture is refused later, by its name, which says more than one of its settings would.
+static void refuse_settings(gguf_model *model, const char *type) {
+    if (!pen_config_knows(type))
+        return;
+    refuse_each(model, unsupported_settings, PEN_COUNT(unsupported_settings));
+    if (!pen_has_suffix(type, "moe"))
+        refuse_each(model, expert_settings, PEN_COUNT(expert_settings));
+    if (!pen_has_prefix(type, "granite"))
+        refuse_each(model, granite_settings, PEN_COUNT(granite_settings));
 }
 
 static json_t *rope_divisors(gguf_model *model, const pen_weight *weight) {
@@ -108,9 +146,10 @@ static json_t *rope_scaling(gguf_model *model) {
                      divisors->name);
     if (divisors)
         return rope_divisors(model, divisors);
-    return scaled
-               ? json_pack("{so sO?}", "rope_type", type ? json_incref(type) : json_string("linear"), "factor", factor)
-               : json_null();
+    if (!scaled)
+        return json_null();
+    return json_pack("{so sO? sO*}", "rope_type", type ? json_incref(type) : json_string("linear"), "factor", factor,
+                     "original_max_position_embeddings", get_setting(model, "rope.scaling.original_context_length"));
 }
 
 static void add_head_sizes(const gguf_model *model, json_t *config) {
@@ -124,18 +163,39 @@ static void add_head_sizes(const gguf_model *model, json_t *config) {
         json_object_set_new(config, "partial_rotary_factor", json_real(rotated / head_dim));
 }
 
+static double get_number(const gguf_model *model, const char *name) {
+    return json_number_value(get_setting(model, name));
+}
+
+// What llama.cpp takes for granted of an architecture.
+static void add_implied_settings(gguf_model *model, json_t *config) {
+    const json_t *architecture = get(model, "general.architecture");
+    if (pen_json_is_text(architecture, "qwen3moe"))
+        json_object_set_new(config, "norm_topk_prob", json_true());
+    if (get_number(model, "attention.scale") == 0)
+        json_object_set_new(config, "attention_multiplier",
+                            json_real(1 / sqrt(json_number_value(json_object_get(config, "head_dim")))));
+    if (json_is_false(get_setting(model, "rope.scaling.finetuned")) && get_setting(model, "logit_scale"))
+        pen_complain(&model->checker, PEN_ERR_UNSUPPORTED, "a Granite model without RoPE is not supported");
+    if (!pen_json_is_text(architecture, "qwen35"))
+        return;
+    json_object_set_new(config, PEN_GGUF_DELTA_KEY, json_true());
+    json_object_set_new(config, "linear_value_head_dim",
+                        json_real(get_number(model, "ssm.inner_size") / get_number(model, "ssm.time_step_rank")));
+    // The last blocks may be for predicting further tokens, and are no part of the forward pass.
+    json_object_set_new(config, "num_hidden_layers",
+                        json_real(get_number(model, "block_count") - get_number(model, "nextn_predict_layers")));
+}
+
 static json_t *config_document(gguf_model *model) {
     const pen_weight_table *table = &model->table;
     const pen_weight *embedding = pen_weight_table_find(table, "token_embd.weight");
-    if (json_number_value(get(model, "split.count")) > 1)
-        pen_complain(&model->checker, PEN_ERR_UNSUPPORTED,
-                     "a model in several GGUF files is not supported; join them with `llama-gguf-split --merge`");
     if (!embedding)
         pen_complain(&model->checker, PEN_ERR_FORMAT, "the tensor token_embd.weight is missing");
-    refuse_settings(model);
+    const char *type = model_type(model);
+    refuse_settings(model, type);
 
-    json_t *architecture = get(model, "general.architecture");
-    json_t *config = json_pack("{sO? sI sb sb sb sb so?}", "model_type", architecture,                             //
+    json_t *config = json_pack("{ss? sI sb sb sb sb so?}", "model_type", type,                             //
                                "vocab_size", (json_int_t)(embedding ? embedding->rows : 0),                        //
                                "tie_word_embeddings", !pen_weight_table_find(table, "output.weight"),              //
                                "attention_bias", !!pen_weight_table_find(table, "blk.0.attn_q.bias"),              //
@@ -143,12 +203,13 @@ static json_t *config_document(gguf_model *model) {
                                "mlp_bias", !!pen_weight_table_find(table, "blk.0.ffn_up.bias"),                    //
                                "rope_scaling", rope_scaling(model));
     for (size_t i = 0; i < PEN_COUNT(settings); i++) {
-        const char *key = pen_json_is_text(architecture, "gpt2") ? settings[i].gpt2 : settings[i].llama;
+        const char *key = pen_json_is_text(get(model, "general.architecture"), "gpt2") ? settings[i].gpt2 : settings[i].llama;
         json_t *value = get_setting(model, settings[i].gguf);
         if (key && value)
             json_object_set(config, key, value);
     }
     add_head_sizes(model, config);
+    add_implied_settings(model, config);
     return config;
 }
 
@@ -187,6 +248,7 @@ typedef struct {
 static const tokenizer_style styles[] = {
     {"gpt-2", .gpt2_split = true},
     {"smollm", PEN_DIGIT_PATTERN, .gpt2_split = true},
+    {"refact", PEN_DIGIT_PATTERN, .gpt2_split = true},
     {"llama-bpe", PEN_LLAMA3_PATTERN, .ignore_merges = true, .add_bos = true},
     {"llama3", PEN_LLAMA3_PATTERN, .ignore_merges = true, .add_bos = true},
     {"qwen2", PEN_QWEN_PATTERN, .nfc = true},

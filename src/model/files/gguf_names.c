@@ -27,6 +27,42 @@ static const struct {
     {"ffn_down", "mlp.down_proj", "mlp.c_proj"},
 };
 
+// Whole names within a layer, of the tensors that only some models have.
+typedef struct {
+    const char *gguf, *name;
+} layer_name;
+
+static const layer_name expert_names[] = {
+    {"ffn_gate_inp.weight", "mlp.gate.weight"},
+    {"ffn_gate_exps.weight", "mlp.experts.gate_proj.weight"},
+    {"ffn_up_exps.weight", "mlp.experts.up_proj.weight"},
+    {"ffn_down_exps.weight", "mlp.experts.down_proj.weight"},
+    {0},
+};
+
+static const layer_name qwen3_5_names[] = {
+    {"post_attention_norm.weight", "post_attention_layernorm.weight"},
+    {"attn_qkv.weight", "linear_attn.in_proj_qkv.weight"},
+    {"attn_gate.weight", "linear_attn.in_proj_z.weight"},
+    {"ssm_alpha.weight", "linear_attn.in_proj_a.weight"},
+    {"ssm_beta.weight", "linear_attn.in_proj_b.weight"},
+    {"ssm_conv1d.weight", "linear_attn.conv1d.weight"},
+    {"ssm_dt.bias", "linear_attn.dt_bias"},
+    {"ssm_a", "linear_attn.A_log"},
+    {"ssm_norm.weight", "linear_attn.norm.weight"},
+    {"ssm_out.weight", "linear_attn.out_proj.weight"},
+    {0},
+};
+
+static const char *translate_rare(const char *name, const pen_config *config) {
+    const layer_name *row = config->architecture == PEN_ARCH_QWEN3_5 ? qwen3_5_names
+                            : config->experts.count                  ? expert_names
+                                                                     : NULL;
+    while (row && row->gguf && strcmp(row->gguf, name) != 0)
+        row++;
+    return row ? row->name : NULL;
+}
+
 static const char *translate_stem(const char *stem, bool gpt2) {
     for (size_t i = 0; i < PEN_COUNT(stems); i++)
         if (strcmp(stem, stems[i].gguf) == 0)
@@ -49,11 +85,11 @@ static pen_status mark_interleaved(pen_weight *weight, const pen_config *config,
 }
 
 // llama.cpp applies whatever tensors a file has, so one that the forward pass would leave out must be refused.
-static bool is_used(const char *layer, const char *stem, const char *kind, const pen_config *config) {
-    if (*layer && strtoul(layer, NULL, 10) >= config->layers)
+static bool is_used(const char *stem, const char *kind, const pen_config *config) {
+    if (config->experts.count && pen_has_prefix(stem, "ffn_") && strcmp(stem, "ffn_norm") != 0)
         return false;
     if (strcmp(kind, "weight") == 0)
-        return config->architecture == PEN_ARCH_QWEN3 ||
+        return config->architecture == PEN_ARCH_QWEN3 || config->architecture == PEN_ARCH_QWEN3_5 ||
                (strcmp(stem, "attn_q_norm") != 0 && strcmp(stem, "attn_k_norm") != 0);
     if (strcmp(kind, "bias") != 0)
         return false;
@@ -66,21 +102,26 @@ static bool is_used(const char *layer, const char *stem, const char *kind, const
 
 static pen_status rename_weight(pen_weight *weight, const pen_config *config, pen_error *err) {
     bool gpt2 = config->architecture == PEN_ARCH_GPT2;
-    char layer[8] = "", stem[32] = "", kind[8] = "", *name;
-    if (sscanf(weight->name, "blk.%7[0-9].%31[^.].%7s", layer, stem, kind) != 3)
-        sscanf(weight->name, "%31[^.].%7s", stem, kind);
+    char layer[8] = "", stem[32] = "", kind[8] = "";
+    int prefix = 0;
+    sscanf(weight->name, "blk.%7[0-9].%n", layer, &prefix);
+    bool is_in_pass = strtoul(layer, NULL, 10) < config->layers;
+    if (!is_in_pass && config->architecture == PEN_ARCH_QWEN3_5) // a block that predicts further tokens
+        return PEN_OK;
+    const char *rare = prefix && is_in_pass ? translate_rare(weight->name + prefix, config) : NULL;
+    if (rare)
+        return pen_weight_rename(weight, err, "model.layers.%s.%s", layer, rare);
+    sscanf(weight->name + prefix, "%31[^.].%7s", stem, kind);
     const char *translated = translate_stem(stem, gpt2);
-    if (!translated || !is_used(layer, stem, kind, config))
+    if (!translated || !is_in_pass || !is_used(stem, kind, config))
         return pen_fail(err, PEN_ERR_UNSUPPORTED, "%s: the tensor %s is not supported in a %s model",
                         weight->file->path, weight->name, config->architecture_name);
-    if (config->architecture == PEN_ARCH_LLAMA && (strcmp(stem, "attn_q") == 0 || strcmp(stem, "attn_k") == 0))
+    bool interleaves = config->architecture == PEN_ARCH_LLAMA || config->architecture == PEN_ARCH_GRANITE;
+    if (interleaves && (strcmp(stem, "attn_q") == 0 || strcmp(stem, "attn_k") == 0))
         PEN_TRY(mark_interleaved(weight, config, err));
-    if ((*layer ? asprintf(&name, "%s.%s.%s.%s", gpt2 ? "transformer.h" : "model.layers", layer, translated, kind)
-                : asprintf(&name, "%s.%s", translated, kind)) < 0)
-        return pen_fail_no_memory(err);
-    free(weight->name);
-    weight->name = name;
-    return PEN_OK;
+    if (!prefix)
+        return pen_weight_rename(weight, err, "%s.%s", translated, kind);
+    return pen_weight_rename(weight, err, "%s.%s.%s.%s", gpt2 ? "transformer.h" : "model.layers", layer, translated, kind);
 }
 
 pen_status pen_gguf_rename(pen_weight_table *table, const pen_config *config, pen_error *err) {

@@ -1,5 +1,8 @@
 #include "model/files/weight.h"
 
+#include <stdarg.h>
+#include <stdio.h>
+
 #include "base/arith.h"
 #include "base/array.h"
 
@@ -14,6 +17,26 @@ uint64_t pen_weight_bytes(const pen_weight *weight) {
 pen_status pen_weight_refuse_type(const pen_weight *weight, pen_error *err) {
     return pen_fail(err, PEN_ERR_UNSUPPORTED, "%s: the tensor %s has the type %s, which is not supported",
                     weight->file->path, weight->name, weight->storage->name);
+}
+
+pen_status pen_weight_rename(pen_weight *weight, pen_error *err, const char *format, ...) {
+    char *name;
+    va_list args;
+    va_start(args, format);
+    int length = vasprintf(&name, format, args);
+    va_end(args);
+    if (length < 0)
+        return pen_fail_no_memory(err);
+    free(weight->name);
+    weight->name = name;
+    return PEN_OK;
+}
+
+pen_weight pen_weight_part(const pen_weight *weight, size_t first, size_t count) {
+    pen_weight part = *weight;
+    part.offset += stored_bytes(weight->storage, first * weight->cols);
+    part.rows = count;
+    return part;
 }
 
 // Reading

@@ -35,6 +35,12 @@ uint64_t pen_weight_bytes(const pen_weight *weight);
 
 pen_status pen_weight_refuse_type(const pen_weight *weight, pen_error *err);
 
+pen_status pen_weight_rename(pen_weight *weight, pen_error *err, const char *format, ...)
+    __attribute__((format(printf, 3, 4)));
+
+// Rows [first, first + count) as a weight of their own, which borrows the name. It is not transposed or interleaved.
+pen_weight pen_weight_part(const pen_weight *weight, size_t first, size_t count);
+
 // Scratch memory for reads from one checkpoint by one thread. Start it as {0}.
 typedef struct {
     uint8_t *data;

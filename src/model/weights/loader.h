@@ -39,6 +39,9 @@ void pen_loader_prefix(pen_loader *loader, const char *format, ...) __attribute_
 pen_linear pen_load_fused(pen_loader *loader, pen_features inputs, bool bias, pen_parts parts);
 #define PEN_LOAD_LINEAR(loader, inputs, bias, ...) pen_load_fused(loader, inputs, bias, (pen_parts){{__VA_ARGS__}})
 
+// The same linear layer of every expert, as a batch.
+pen_tensor *pen_load_experts(pen_loader *loader, const char *name, uint32_t inputs, uint32_t outputs);
+
 // The weights of a depthwise convolution, as bf16 with a row for each tap.
 pen_tensor *pen_load_filter(pen_loader *loader, uint32_t taps, pen_parts parts);
 

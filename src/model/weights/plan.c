@@ -73,7 +73,17 @@ static void name_sources(const pen_loader *loader, pen_planned *planned, const p
     }
 }
 
+pen_status pen_planned_expert(const pen_planned *planned, uint32_t expert, pen_weight *weight, pen_error *err) {
+    return pen_checkpoint_expect_expert(planned->checkpoint, planned->sources[0].name, expert,
+                                        planned->sources[0].outputs.count, planned->inputs.count, weight, err);
+}
+
 static pen_status find_sources(const pen_checkpoint *checkpoint, pen_planned *planned, pen_error *err) {
+    planned->checkpoint = checkpoint;
+    for (uint32_t expert = 0; expert < planned->experts; expert++)
+        PEN_TRY(pen_planned_expert(planned, expert, &(pen_weight){0}, err));
+    if (planned->experts)
+        return PEN_OK;
     for (pen_source *source = planned->sources; source < planned->sources + planned->source_count; source++) {
         bool vector = planned->kind == PEN_AS_VECTOR;
         size_t outputs = source->selection.total;
@@ -94,7 +104,9 @@ static void lay_out(pen_planned *planned, pen_format format) {
         outputs += extent(planned->sources[i].outputs, planned->source_count > 1);
     if (planned->kind == PEN_AS_LINEAR) {
         planned->spec = (pen_tensor_spec){PEN_SHAPE(inputs, outputs), format, PEN_STORE_TILE_COLUMNS};
-        planned->strips = pen_ceil_div(outputs, PEN_TILE);
+        if (planned->experts)
+            planned->spec = (pen_tensor_spec){PEN_SHAPE(planned->experts, inputs, outputs), format, PEN_STORE_TILE_COLUMNS};
+        planned->strips = PEN_MAX(planned->experts, 1) * pen_ceil_div(outputs, PEN_TILE);
         planned->strip_bytes = pen_ceil_div(inputs, PEN_TILE) * pen_tile_bytes(format);
         return;
     }
@@ -132,8 +144,10 @@ static pen_status add(pen_loader *loader, pen_planned *planned, const pen_parts 
     }
     if (!PEN_ARRAY_GROW(loader->plan))
         return pen_fail_no_memory(err);
+    size_t strips_read =
+        planned->experts ? planned->strips / planned->experts * loader->model->config.experts.chosen : planned->strips;
     if (planned->kind == PEN_AS_LINEAR)
-        loader->model->info.matrix_bytes += planned->strips * planned->strip_bytes;
+        loader->model->info.matrix_bytes += strips_read * planned->strip_bytes;
     planned->tensor = pen_load_state(loader, planned->spec);
     loader->plan->items[loader->plan->count++] = *planned;
     return loader->status;
@@ -160,6 +174,11 @@ pen_linear pen_load_fused(pen_loader *loader, pen_features inputs, bool bias, pe
     if (bias)
         linear.bias = load(loader, (pen_planned){PEN_AS_VECTOR, {1}}, &parts, ".bias");
     return linear;
+}
+
+pen_tensor *pen_load_experts(pen_loader *loader, const char *name, uint32_t inputs, uint32_t outputs) {
+    pen_planned planned = {PEN_AS_LINEAR, {inputs}, .experts = loader->model->config.experts.count};
+    return load(loader, planned, &(pen_parts){{{name, {outputs}}}}, ".weight");
 }
 
 pen_tensor *pen_load_filter(pen_loader *loader, uint32_t taps, pen_parts parts) {

@@ -20,7 +20,7 @@ typedef enum {
 
 typedef struct {
     char name[PEN_WEIGHT_NAME_BYTES];
-    const pen_weight *weight; // NULL in a converted file
+    const pen_weight *weight; // NULL in a converted file, and for experts
     pen_features outputs;
     pen_selection selection; // with `total` and `stride` filled in
 } pen_source;
@@ -31,6 +31,8 @@ typedef struct {
     float (*map)(float);
     pen_source sources[PEN_MAX_PARTS]; // the tensor has the name of the first
     uint32_t source_count;
+    uint32_t experts;                 // if not 0, the tensor is a batch, whose matrices' strips follow one another
+    const pen_checkpoint *checkpoint; // that has each expert's weight
     const pen_weight *converted;
 
     pen_tensor_spec spec;
@@ -44,6 +46,8 @@ typedef PEN_ARRAY(pen_planned) pen_plan;
 // it gets their tensors, empty. Free the plan's items even after a failure.
 pen_status pen_plan_make(pen_model *model, const pen_checkpoint *checkpoint, const pen_precision *precision,
                          pen_plan *plan, pen_error *err);
+
+pen_status pen_planned_expert(const pen_planned *planned, uint32_t expert, pen_weight *weight, pen_error *err);
 
 uint64_t pen_plan_bytes(const pen_plan *plan);
 

@@ -163,7 +163,14 @@ pen_status pen_tiler_run(pen_tiler *tiler, const pen_planned *planned, pen_round
     work.width = pen_features_width(planned->inputs);
     work.pitch = work.width + (planned->kind == PEN_AS_LINEAR ? SKEW : 0);
     PEN_TRY(make_room(&work, err));
-    for (uint32_t i = 0; i < planned->source_count; i++)
+    for (uint32_t expert = 0; expert < planned->experts; expert++) {
+        pen_weight weight;
+        pen_source source = planned->sources[0];
+        source.weight = &weight;
+        PEN_TRY(pen_planned_expert(planned, expert, &weight, err));
+        PEN_TRY(add_source(&work, &source, rounding, err));
+    }
+    for (uint32_t i = 0; !planned->experts && i < planned->source_count; i++)
         PEN_TRY(add_source(&work, &planned->sources[i], rounding ? &rounding[i] : NULL, err));
     work.filled += bytes_across(planned);
     return send(&work, err);

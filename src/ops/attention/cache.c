@@ -8,10 +8,10 @@ extern const pen_image pen_image_cache_append;
 
 pen_status pen_check_cache(const char *op, const pen_tensor *cache, const pen_tensor *rows, pen_error *err) {
     const pen_tiles *heads = &cache->tiles;
-    if (cache->spec.format != PEN_BF16 || cache->spec.order != PEN_STORE_TILE_ROWS ||
+    if ((cache->spec.format != PEN_BF16 && cache->spec.format != PEN_BFP8) || cache->spec.order != PEN_STORE_TILE_ROWS ||
         pen_op_extent(cache, PEN_FIRST_BATCH) % 2 || heads->cols > PEN_ATTENTION_HEAD_TILES * PEN_TILE)
         return pen_fail(err, PEN_ERR_ARGUMENT,
-                        "%s: a cache is bf16 in rows of tiles, of 2 x key heads by the context by a width of up to %d; "
+                        "%s: a cache is bf16 or bfp8 in rows of tiles, of 2 x key heads by the context by a width of up to %d; "
                         "this one is %s %s",
                         op, PEN_ATTENTION_HEAD_TILES * PEN_TILE, pen_format_name(cache->spec.format),
                         PEN_SHAPE_OF(cache));
@@ -54,5 +54,7 @@ pen_status pen_lower_cache_append(pen_steps *steps, pen_tensor *cache, const pen
     pen_launch launch = {.cores = pen_op_cores(steps, PEN_MIN(heads, rows / ROWS_PER_CORE)),
                          .buffers = {[PEN_APPEND_HEADS] = pen_op_stream(&args.from, pen_tiles_across(&args.cache))},
                          PEN_ARGUMENTS(args)};
+    if (cache->spec.format == PEN_BFP8)
+        launch.buffers[PEN_APPEND_ENCODED] = (pen_buffer){args.cache.layout, pen_tiles_across(&args.cache), 1};
     return pen_op_record(steps, &pen_image_cache_append, launch, err);
 }

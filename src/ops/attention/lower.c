@@ -80,7 +80,7 @@ static pen_status bind_token(pen_steps *steps, const pen_attention_spec *spec, c
     const pen_tensor *indices = token->indices;
     pen_format format = spec->queries->spec.format;
     if (shape->batches > 1 || shape->width % PEN_TILE || shape->value_width % PEN_TILE || !token->values ||
-        token->keys->spec.format != format || token->values->spec.format != format || !is_bf16_tiles(spec->keys) ||
+        token->keys->spec.format != format || token->values->spec.format != format || (spec->values && !is_bf16_tiles(spec->keys)) ||
         !is_bf16_tiles(spec->values) || (spec->values && pen_op_overlap(spec->keys, spec->values)) ||
         (indices ? !pen_op_is_vector(indices, 1) || indices->spec.format != PEN_UINT32 || pen_op_height(indices) != 1
                  : !spec->causal))
@@ -112,7 +112,7 @@ static pen_attention_problem describe(const pen_attention_spec *spec, const pen_
     return (pen_attention_problem){.batches = shape->batches,
                                    .key_heads = shape->key_heads,
                                    .group = shape->heads / shape->key_heads,
-                                   .key_count = shape->keys,
+                                   .key_count = shape->keys, .window = spec->window,
                                    .scale = spec->scale,
                                    .power_scale = (float)((spec->mask ? 1 : spec->scale) * M_LOG2E),
                                    .key_tiles = pen_ceil_div(shape->width, PEN_TILE),

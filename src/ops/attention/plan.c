@@ -1,6 +1,7 @@
 #include "ops/attention/plan.h"
 
 #include "hw/tensix_modes.h"
+#include "ops/matmul/plan.h"
 #include "ops/op.h"
 
 extern const pen_image pen_image_attention, pen_image_attention_decode;
@@ -91,6 +92,17 @@ pen_status pen_record_attention(pen_steps *steps, const pen_attention_problem *p
     return record_early(steps, &pen_image_attention, launch, err);
 }
 
+// With stripes, a column of cores for each. The products before and after want those columns too, so a cache that is
+// too short to be read in stripes for long does without.
+static pen_rect choose_decode_cores(const pen_steps *steps, const pen_decode_args *args) {
+    const pen_chip_info *info = &steps->device->info;
+    uint32_t jobs = pen_decode_jobs(args), rows = jobs / PEN_DECODE_STRIPES;
+    bool is_long = args->problem.key_count > PEN_DECODE_STRIPES * PEN_DECODE_PART_TILES * PEN_TILE;
+    if (!is_long || args->parts % PEN_DECODE_STRIPES || info->columns < PEN_DECODE_STRIPES || rows >= info->rows)
+        return pen_op_cores_for(steps, jobs);
+    return (pen_rect){pen_matmul_first_column(info, PEN_DECODE_STRIPES), 0, PEN_DECODE_STRIPES, rows};
+}
+
 pen_status pen_record_decode(pen_steps *steps, pen_decode_args *args, pen_error *err) {
     // Every card has CARD_CORES, so the parts, on which the result's bits depend, are the same on all.
     enum { PAGE_TILES = 16, LEAST_SPAN = 4, MOST_PARTS = 16, CARD_CORES = 96 };
@@ -103,17 +115,23 @@ pen_status pen_record_decode(pen_steps *steps, pen_decode_args *args, pen_error 
     uint32_t sets = pen_decode_jobs(args);
     if (args->new_keys.layout && sets > PEN_MIN(cores, CARD_CORES))
         return pen_fail(err, PEN_ERR_UNSUPPORTED, "attention: %u sets of heads are too many to append a token", sets);
-    uint32_t worthwhile = pen_ceil_div(problem->key_count, (uint64_t)PEN_DECODE_PART_TILES * PEN_TILE);
+    uint32_t seen = problem->window ? problem->window + PEN_TILE - 1 : problem->key_count;
+    uint32_t worthwhile = pen_ceil_div(seen, (uint64_t)PEN_DECODE_PART_TILES * PEN_TILE);
     args->parts = PEN_MAX(PEN_MIN(PEN_MIN(PEN_MIN(cores, CARD_CORES) / sets, MOST_PARTS), worthwhile), 1);
+    if (args->parts > PEN_DECODE_STRIPES)
+        args->parts -= args->parts % PEN_DECODE_STRIPES;
     uint32_t terms = PEN_LAYOUT_FORMAT(problem->queries.tiles.layout) == PEN_DATA_FP32 ? 2 : 1;
+    pen_layout cache = problem->keys.tiles.layout;
+    uint32_t encoded_bytes =
+        PEN_LAYOUT_FORMAT(cache) == PEN_DATA_BFP8 ? 2 * PEN_ATTENTION_HEAD_TILES * PEN_LAYOUT_BYTES(cache) : 0;
     pen_launch launch = {
-        .cores = pen_op_cores_for(steps, pen_decode_jobs(args)),
+        .cores = choose_decode_cores(steps, args),
         .buffers = {[PEN_DECODE_ROWS] = pen_op_scratch(PEN_DECODE_ROWS_BYTES),
-                    [PEN_DECODE_SPLIT_QUERIES] = {problem->keys.tiles.layout, terms * problem->key_tiles, 1},
+                    [PEN_DECODE_SPLIT_QUERIES] = {pen_layout_of(PEN_BF16, PEN_TILE), terms * problem->key_tiles, 1},
                     [PEN_DECODE_KEYS] = {problem->keys.tiles.layout, span * problem->key_tiles, 2},
                     [PEN_DECODE_VALUES] = {problem->values.tiles.layout, span * problem->value_tiles, 2},
                     [PEN_DECODE_OUT] = pen_op_scratch(PEN_DECODE_OUT_BYTES),
-                    [PEN_DECODE_TOKEN] = pen_op_scratch(PEN_DECODE_TOKEN_BYTES)},
+                    [PEN_DECODE_TOKEN] = pen_op_scratch(PEN_DECODE_TOKEN_BYTES + encoded_bytes)},
         PEN_ARGUMENTS(*args)};
     if (args->parts > 1)
         launch.buffers[PEN_DECODE_PARTS] = pen_op_scratch((uint64_t)(args->parts - 1) * PEN_DECODE_OUT_BYTES);

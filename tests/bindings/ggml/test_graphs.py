@@ -213,6 +213,18 @@ def test_integers_keep_every_bit(ggml):
     assert np.array_equal(graph.run(turned)[0].view(np.int32), values.T.ravel())
 
 
+def test_a_sort_may_be_read_whole_and_in_part_by_either_backend(ggml):
+    def build(g):
+        scores = g.scale(g.leaf(normal(6, 40)), 2.0)
+        order = g.argsort(scores, 1)
+        assert ggml.backend_supports_op(ggml.card, order) & 1
+        columns, best = g.reshape_3d(scores, 1, 40, 6), g.view_2d(order, 3, 6, 160, 0)
+        wide = g.get_rows(g.leaf(normal(6, 40, 2)), best)
+        return [g.get_rows(columns, order), g.get_rows(columns, best), wide]
+
+    compare(ggml, build)
+
+
 def test_equal_indices_may_come_to_differ(ggml):
     graph = Graph(ggml, ggml.card, ggml.cpu)
     tables = [graph.leaf(np.zeros((4, 8), np.float32)) for _ in range(2)]

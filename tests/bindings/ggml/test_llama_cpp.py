@@ -14,9 +14,10 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from installed import NEEDED, PLUGIN, ROOT, TOOLS
+from installed import BUILD, NEEDED, PLUGIN, ROOT, TOOLS
 
 sys.path.append(str(ROOT / "tests/cli"))
+import reference  # noqa: E402
 import tiny_model  # noqa: E402
 
 pytestmark = NEEDED
@@ -29,6 +30,11 @@ CONFIGS = {
     "odd_sizes": tiny_model.LLAMA,
     "qwen3": tiny_model.CONFIGS["qwen3"] | WHOLE_TILES | {"head_dim": 64},
     "mixtral": tiny_model.LLAMA | WHOLE_TILES,
+    "qwen3_moe": tiny_model.QWEN3_MOE | {"head_dim": 32},
+    "granite_moe": tiny_model.GRANITE_MOE | WHOLE_TILES,
+    "yarn": tiny_model.LLAMA | WHOLE_TILES | {"rope_scaling": tiny_model.YARN},
+    "qwen3_5": tiny_model.QWEN3_5
+    | {"head_dim": 32, "full_attention_interval": 2, "linear_key_head_dim": 32, "linear_value_head_dim": 32},
     "mamba": tiny_model.LLAMA | WHOLE_TILES | {"model_type": "mamba"},
 }
 # The keys of a file that is no plain transformer, and the shapes that replace those of each layer's parts.
@@ -81,7 +87,8 @@ def write_model(folder, name="llama", kind="F32"):
         weights[f"blk.{layer}.{part}"] = -np.abs(values) if part == "ssm_a" else values
     plain = tiny_model.write_gguf(folder / "plain.gguf", config, weights)
     settings = {"context_length": 2048, "attention.value_length": config["head_dim"]} | keys
-    options = [f for key, n in settings.items() for f in ("--override-kv", f"{config['model_type']}.{key}=int:{n}")]
+    architecture = tiny_model.gguf_architecture(config)
+    options = [f for key, n in settings.items() for f in ("--override-kv", f"{architecture}.{key}=int:{n}")]
     succeed("llama-quantize", "--pure", *options, plain, folder / "model.gguf", kind, 1)
     return ["-m", folder / "model.gguf", "-t", 1, "-fit", "off"]
 
@@ -136,6 +143,25 @@ def test_every_prediction_is_near_the_cpus(name, kind, options, tmp_path):
         < (0.5 if kind.startswith("Q") or "q8_0" in options else 0.2)
         < expected.std() / 2
     )
+
+
+@pytest.mark.parametrize(("name", "batch"), [("qwen3_moe", 1), ("granite_moe", 24)])
+def test_experts_run_on_the_device(name, batch, tmp_path):
+    common = [*write_model(tmp_path, name, "BF16"), "-b", 64, "-ub", batch]
+    expected, _ = predict(tmp_path, *CPU, *common)
+    found, log = predict(tmp_path, *ONE_CARD, *common)
+    assert "graph splits = 2\n" in log
+    assert np.sort(np.abs(found - expected).max(1))[-4] < 0.2  # for a few tokens, rounding picks another expert
+
+
+@pytest.mark.parametrize("name", ["qwen3_moe", "granite_moe", "yarn", "qwen3_5"])
+def test_the_runner_reads_a_file_as_llama_cpp_does(name, tmp_path):
+    options = write_model(tmp_path, name)
+    expected, _ = predict(tmp_path, *CPU, *options, "-b", 64)
+    command = [BUILD / "bin/penrose", "perplexity", options[1], "--format", "bf16", "--logits", tmp_path / "ours"]
+    subprocess.run(command, input=(tmp_path / "text").read_bytes()[:64], check=True, capture_output=True, timeout=300)
+    found = reference.log_softmax(np.fromfile(tmp_path / "ours", np.float32).reshape(64, -1)[32:63])
+    assert np.sort(np.abs(found - expected[:31]).max(1))[-3 if "moe" in name else -1] < 0.4
 
 
 @pytest.mark.parametrize("attention", [1, 0])

@@ -8,6 +8,7 @@
 #include "base/error.h"
 #include "model/files/config.h"
 #include "model/files/document.h"
+#include "model/files/gguf.h"
 #include "model/files/hub/repository.h"
 #include "model/files/safetensors.h"
 
@@ -102,6 +103,8 @@ static pen_status fetch_model(const char *model, const pen_hub_options *options,
     pen_repository repository;
     PEN_TRY(pen_repository_open(&repository, name.repository, name.revision, options, err));
     pen_status status = name.file ? fetch_file(&repository, name.file, err) : fetch_folder(&repository, path, err);
+    if (status == PEN_OK && name.file)
+        status = pen_gguf_each_later_file(name.file, fetch_file, &repository, err);
     if (status == PEN_OK && name.file)
         status = pen_repository_path(&repository, name.file, path, err);
     pen_repository_close(&repository);
