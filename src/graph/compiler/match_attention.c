@@ -242,18 +242,6 @@ static bool are_same(const pen_graph *graph, const pen_tensor *earlier, const pe
     return memcmp(&a->node.elementwise.expression, &b->node.elementwise.expression, sizeof(pen_expression)) == 0;
 }
 
-// Whether the matrix unit has just made it and rounded it to bf16. That has put a larger error into each product of a
-// score than the unit's own rounding adds.
-static bool is_rounded_product(const pen_graph *graph, const pen_tensor *tensor) {
-    const pen_instruction *producer = tensor ? pen_facts_of(graph, tensor)->producer : NULL;
-    if (producer && producer->node.kind == PEN_NODE_view)
-        producer = pen_facts_of(graph, producer->node.in[0])->producer;
-    const pen_node *node = producer ? &producer->node : NULL;
-    return node && node->kind == PEN_NODE_matmul && tensor->spec.format == PEN_BF16 &&
-           pen_matmul_fidelity(node->in[0]->spec.format, node->in[1]->spec.format, &node->matmul.options) !=
-               PEN_FIDELITY_IEEE;
-}
-
 void pen_simplify_attention(pen_graph *graph) {
     const pen_tensor *last_mask = NULL;
     PEN_FOR_INSTRUCTIONS (at, graph) {
@@ -263,8 +251,6 @@ void pen_simplify_attention(pen_graph *graph) {
         const pen_tensor *row = spec.mask ? one_row_of(graph, spec.mask, 0) : NULL;
         spec.mask = row ? row : spec.mask;
         spec.mask = are_same(graph, last_mask, spec.mask) ? last_mask : spec.mask;
-        spec.like_products |= is_rounded_product(graph, spec.queries) && is_rounded_product(graph, spec.keys) &&
-                              is_rounded_product(graph, spec.values);
         pen_node node = pen_attention_node(at->node.out[0], &spec);
         if (pen_graph_try(graph, at, &node) && spec.mask)
             last_mask = spec.mask;

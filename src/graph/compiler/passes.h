@@ -52,8 +52,7 @@ bool pen_can_fold(const pen_node *node);
 // match_matvec.c: products of one row and weights, which by now have their layout, take in the ops around them.
 void pen_match_matvecs(pen_graph *graph);
 
-// match_attention.c: an attention's mask that is the same for every query becomes one row, and scores may be as rough
-// as the products that made the queries and the keys.
+// match_attention.c: an attention's mask that is the same for every query becomes one row, which layers share.
 void pen_simplify_attention(pen_graph *graph);
 
 // ranges.c: gives each value its `bound`, if it has one.

@@ -94,3 +94,21 @@ def test_ops_go_on_once_a_full_device_has_room_again():
         assert refusal.value.status == "memory"
         hoard.pop(0).close()
         assert_array_equal(penrose.softmax(x, 0).numpy(), 1 / 64)
+
+
+def test_attention_keeps_its_bound_after_projections_with_large_biases(device):
+    random = np.random.default_rng(0)
+    x = device.tensor(random.standard_normal((40, 64)), "bf16")
+    weights = [device.tensor(random.standard_normal((64, 64)) / 8, "bf16") for _ in range(3)]
+    biases = [device.tensor(np.eye(64)[3] * outlier, "bf16") for outlier in (100, 2048, 0)]
+
+    def project():
+        return [penrose.matmul(x, weight, bias=bias) for weight, bias in zip(weights, biases, strict=True)]
+
+    with device.record() as program:
+        out = penrose.scaled_dot_product_attention(*project())
+    program.run()
+    q, k, v = (tensor.numpy().astype(float) for tensor in project())
+    scores = q @ k.T / 8
+    terms = np.exp(scores - scores.max(-1, keepdims=True))
+    assert_allclose(out.numpy(), terms / terms.sum(-1, keepdims=True) @ v, atol=0.02)
