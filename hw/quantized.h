@@ -65,6 +65,10 @@ enum {
     PEN_TILE_BIT_BYTES = PEN_TILE_WIDTH * PEN_TILE_WIDTH / 8, // for each bit of a code
 };
 
+// A product multiplies its left operand by 2^PEN_LEFT_POWER first, so that its sums with such huge codes stay finite.
+// It also needs a tile of ones, as codes of 4 bits and of 2.
+enum { PEN_LEFT_POWER = -64, PEN_ONES_BYTES = (4 + 2) * PEN_TILE_BIT_BYTES };
+
 // The pen_layout of such a tensor has this height, and the place of its row in the table above as its format. Its bytes
 // are those of a whole chunk over 8, and serve only for estimates.
 #define PEN_QUANTIZED_LAYOUT(index, bytes) PEN_LAYOUT((index) | PEN_LAYOUT_QUANTIZED, PEN_TILE_WIDTH, bytes)

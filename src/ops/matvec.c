@@ -6,8 +6,9 @@
 #include "ops/matmul.h"
 #include "ops/matmul/plan.h"
 #include "ops/op.h"
+#include "ops/quantized.h"
 
-extern const pen_image pen_image_matvec;
+extern const pen_image pen_image_matvec, pen_image_quantized_matvec;
 
 _Static_assert(sizeof(pen_matvec_args) <= PEN_ARGUMENT_BYTES, "the arguments must fit a step");
 
@@ -59,8 +60,8 @@ static pen_status bind_weights(pen_steps *steps, const pen_tensor *weights, cons
     if ((weights->tiles.batches != 1 && !is_indexed) ||
         !has_parts(args->left.cols, weights->tiles.rows, slots.have_own_left, slots.count) ||
         !has_parts(cols, weights->tiles.cols, slots.have_own_out, slots.count) ||
-        PEN_OP_CHECK_FLOATS("matvec", NULL, weights) != PEN_OK || weights->storage->kernels_may_write ||
-        pen_steps_magnitude(steps, weights) != PEN_MODERATE)
+        (!pen_is_multiplied_directly(weights) && PEN_OP_CHECK_FLOATS("matvec", NULL, weights) != PEN_OK) ||
+        weights->storage->kernels_may_write || pen_steps_magnitude(steps, weights) != PEN_MODERATE)
         return refuse("those weights", err);
     return pen_steps_bind(steps, weights, tiles, err);
 }
@@ -99,9 +100,23 @@ static pen_status bind_part(pen_steps *steps, const pen_matvec_tensors *tensors,
         if (fidelity == PEN_FIDELITY_IEEE)
             return refuse("that fidelity", err);
         args->passes[at + 1 + i] = fidelity;
+        if (pen_tensor_is_quantized(operand)) {
+            args->passes[at + 1 + i] = pen_quantized_passes(operand, fidelity);
+            args->rounds_left = fidelity <= PEN_HIFI2;
+            args->needs_ones |= pen_quantized_kind_of(tiles->layout).zero != 0;
+        }
         args->first_banks[part] = tiles->first_tile_col % steps->device->info.banks;
     }
     return PEN_OK;
+}
+
+// One kernel takes quantized weights, and another the rest.
+static pen_status check_kinds(const pen_matvec_args *args, bool *is_quantized, pen_error *err) {
+    bool found[2] = {false, false};
+    for (uint32_t i = 0; i < PEN_MATVEC_TENSORS; i++)
+        found[pen_layout_is_quantized(args->tensors[i].layout)] |= args->passes[i] != 0;
+    *is_quantized = found[1];
+    return found[0] && found[1] ? refuse("quantized weights beside others", err) : PEN_OK;
 }
 
 // Planning.
@@ -145,32 +160,43 @@ static pen_rect choose_cores(const pen_steps *steps, uint32_t bank_columns) {
 static pen_buffer plan_weights(pen_matvec_args *args, uint32_t core_columns) {
     pen_layout largest = 0;
     pen_matvec_slots slots = args->slots;
-    uint32_t depth = pen_tiles_across(&args->left) / (slots.have_own_left ? slots.count : 1), matrices = 0;
-    for (uint32_t i = 0; i < PEN_MATVEC_TENSORS; i++)
-        if (args->passes[i]) {
-            largest = PEN_LAYOUT_BYTES(args->tensors[i].layout) > PEN_LAYOUT_BYTES(largest) ? args->tensors[i].layout
-                                                                                            : largest;
-            matrices += i > args->operands ? 0 : slots.have_own_out ? 1 : slots.count;
-        }
+    uint32_t depth = pen_tiles_across(&args->left) / (slots.have_own_left ? slots.count : 1);
+    uint32_t matrices = 0, room_bytes = 0; // the second is for each tile of quantized weights
+    for (uint32_t i = 0; i < PEN_MATVEC_TENSORS; i++) {
+        pen_layout layout = args->tensors[i].layout;
+        if (!args->passes[i])
+            continue;
+        largest = PEN_LAYOUT_BYTES(layout) > PEN_LAYOUT_BYTES(largest) ? layout : largest;
+        room_bytes = PEN_MAX(room_bytes, pen_layout_is_quantized(layout) ? pen_quantized_room(layout) : 0);
+        matrices += i > args->operands ? 0 : slots.have_own_out ? 1 : slots.count;
+    }
     uint32_t tile_bytes = PEN_MAX(PEN_LAYOUT_BYTES(largest), 1);
     uint32_t most = WEIGHTS_PAGE_BYTES / tile_bytes;
     args->page_tiles = depth <= 2 * most ? pen_ceil_div(depth, pen_ceil_div(depth, most)) : most;
+    if (room_bytes) // whole chunks, in one burst
+        args->page_tiles = PEN_NOC_BURST_BYTES / tile_bytes / PEN_CHUNK_TILES * PEN_CHUNK_TILES;
     args->early_pages = PEN_MIN(EARLY_BYTES / (args->page_tiles * tile_bytes), UINT8_MAX);
     uint64_t pages = (uint64_t)core_columns * matrices * pen_ceil_div(depth, args->page_tiles);
-    return (pen_buffer){largest, args->page_tiles, PEN_MIN(pages, 2u * args->early_pages)};
+    pen_buffer buffer =
+        room_bytes ? pen_op_scratch((uint64_t)args->page_tiles * room_bytes) : (pen_buffer){largest, args->page_tiles};
+    buffer.pages = PEN_MIN(pages, 2u * args->early_pages);
+    return buffer;
 }
 
 // The norm takes rows as whole chunks, each a full tile.
-static void plan_rows(const pen_matvec_tensors *tensors, const pen_matvec_options *options, pen_buffer *buffers) {
+static void plan_rows(const pen_matvec_tensors *tensors, const pen_matvec_options *options, bool is_quantized,
+                      pen_buffer *buffers) {
     uint32_t chunks = pen_ceil_div(tensors->left->tiles.cols, CHUNK_VALUES);
     pen_format format = left_format(tensors, options);
     pen_layout slot = pen_layout_of(PEN_FP32, 1);
-    buffers[PEN_MATVEC_LEFT] = (pen_buffer){pen_layout_of(format, 1), chunks * PEN_TILE, 1};
+    pen_layout row = pen_layout_of(format, 1);
+    uint32_t ones = is_quantized ? PEN_ONES_BYTES / PEN_LAYOUT_BYTES(row) : 0;
+    buffers[PEN_MATVEC_LEFT] = (pen_buffer){row, chunks * PEN_TILE + ones, 1};
     buffers[PEN_MATVEC_ROWS] = (pen_buffer){slot, PEN_MATVEC_OPERANDS, 2};
     buffers[PEN_MATVEC_OUT] = (pen_buffer){slot, 1, 2};
     if (tensors->indices)
         buffers[PEN_MATVEC_INDICES] = pen_op_scratch(PEN_TILE * sizeof(uint32_t));
-    if (!options->normalizes)
+    if (!options->normalizes && !is_quantized)
         return;
     buffers[PEN_MATVEC_UNNORMED] = (pen_buffer){pen_layout_of(tensors->left->spec.format, PEN_TILE), chunks, 1};
     buffers[PEN_MATVEC_NORMED] = (pen_buffer){pen_layout_of(format, PEN_TILE), 1, 1};
@@ -192,6 +218,8 @@ pen_status pen_lower_matvec(pen_steps *steps, const pen_matvec_tensors *tensors,
     PEN_TRY(bind_left(steps, tensors, options, &args, err));
     for (uint32_t part = 0; part < args.parts; part++)
         PEN_TRY(bind_part(steps, tensors, options, part, &args, err));
+    bool is_quantized;
+    PEN_TRY(check_kinds(&args, &is_quantized, err));
     if (tensors->indices) {
         args.indices = used - 1;
         args.index_number = options->index_number;
@@ -214,8 +242,8 @@ pen_status pen_lower_matvec(pen_steps *steps, const pen_matvec_tensors *tensors,
     uint32_t bank_columns = count_bank_columns(&args, steps->device->info.banks);
     launch.cores = choose_cores(steps, bank_columns);
     launch.buffers[PEN_MATVEC_WEIGHTS] = plan_weights(&args, pen_ceil_div(bank_columns, launch.cores.rows));
-    plan_rows(tensors, options, launch.buffers);
-    PEN_TRY(pen_op_record(steps, &pen_image_matvec, launch, err));
+    plan_rows(tensors, options, is_quantized, launch.buffers);
+    PEN_TRY(pen_op_record(steps, is_quantized ? &pen_image_quantized_matvec : &pen_image_matvec, launch, err));
     pen_steps_start_early(steps);
     return PEN_OK;
 }

@@ -10,6 +10,23 @@
 pen_status pen_lower_widen(pen_steps *steps, pen_tensor *out, const pen_tensor *weights, const pen_tensor *indices,
                            pen_error *err);
 
+// Whether the weights are quantized, and the matrix unit can take their codes. Those that go through a table it cannot.
+static inline bool pen_is_multiplied_directly(const pen_tensor *weights) {
+    return pen_tensor_is_quantized(weights) && pen_quantized_kind_of(weights->tiles.layout).table == PEN_NO_TABLE;
+}
+
+// For such weights, at a fidelity of the matrix unit. They always count in full, which codes of up to 4 bits do in one.
+static inline uint32_t pen_quantized_passes(const pen_tensor *weights, pen_fidelity fidelity) {
+    bool is_long = pen_quantized_kind_of(weights->tiles.layout).code_bits == 8;
+    return (fidelity <= PEN_HIFI2 ? PEN_LOFI : PEN_HIFI3) + is_long;
+}
+
+// The bytes of L1 for each tile of a chunk, with room for single low bits as codes of 2. A short chunk takes no more
+// than a whole one.
+static inline uint32_t pen_quantized_room(pen_layout layout) {
+    return PEN_LAYOUT_BYTES(layout) + (pen_quantized_kind_of(layout).low_bits == 1 ? 2 * PEN_TILE_BIT_BYTES : 0);
+}
+
 // The format to which a product of that fidelity widens its weights.
 static inline pen_format pen_widened_format(pen_fidelity fidelity) {
     return fidelity == PEN_FIDELITY_IEEE ? PEN_FP32 : PEN_BF16;

@@ -44,6 +44,7 @@ typedef struct {
     uint8_t indices_are_settled;  // the step before does not write them
     uint8_t indices, index_wraps; // the first is that tensor's place in `tensors`, or 0 if there is none
     uint8_t normalizes;
+    uint8_t rounds_left, needs_ones; // for quantized weights: see device/kernels/quantized/left.h and chunks.h
     uint8_t norm_weight_is_settled, rows_are_settled; // the step before does not write them, so they need no turn
     uint8_t parts, operands, has_rows;
     uint8_t page_tiles, early_pages;       // of weights; and the most that a core reads while the step before runs

@@ -44,6 +44,34 @@ PEN_INLINE void fill_words(uint32_t address, uint32_t bytes, uint32_t word) {
             PEN_WORD(address + i) = word;
 }
 
+PEN_INLINE void write_ones(uint32_t address) {
+    fill_words(address, 4 * PEN_TILE_BIT_BYTES, 0x11111111);
+    fill_words(address + 4 * PEN_TILE_BIT_BYTES, 2 * PEN_TILE_BIT_BYTES, 0x55555555);
+}
+
+// Those in the format of the last codes that a product unpacks, so that they have the unit of its levels.
+PEN_INLINE uint32_t find_ones(pen_quantized_kind kind, uint32_t address) {
+    return address + (kind.low_bits || kind.code_bits == 2 ? 4 * PEN_TILE_BIT_BYTES : 0);
+}
+
+// That unit is 2 to this power. Single low bits get half of the codes' unit.
+PEN_INLINE int32_t level_power(pen_quantized_kind kind) {
+    return kind.low_bits == 2 ? 127 : 129 - kind.code_bits - kind.low_bits;
+}
+
+// What the scales must be multiplied by to undo that unit, and the scaling of the left operand.
+PEN_INLINE int32_t sums_power(pen_quantized_kind kind) {
+    return -PEN_LEFT_POWER - level_power(kind);
+}
+
+// For the math thread, whose offset in Dest must be in the same half. `count` is a constant.
+PEN_INLINE void clear_faces(pen_dst first, uint32_t count) {
+#pragma unroll
+    for (uint32_t face = 0; face < count; face++)
+        pen_push(PEN_INSN(ZEROACC, .mode = PEN_ZEROACC_16_ROWS, .dst32 = 1, .addr_mod = PEN_ADDR_MOD_NONE) +
+                 first % PEN_DEST32_HALF_ROWS / PEN_FACE_ROWS + face);
+}
+
 // The rest is for the unpack thread. Between begin_chunks and end_chunks, unpacker A serves only these.
 
 // While the unpacker is idle.
@@ -72,6 +100,19 @@ PEN_INLINE void expect_format(uint32_t format) {
     pen_stall(PEN_BLOCK_ALL, PEN_WAIT_UNPACKER0);
     pen_config_set(PEN_CFG_UNPACK_IN_FORMAT, format);
     pen_config_set(PEN_CFG_UNPACK_OUT_FORMAT, format);
+}
+
+// These two are for products.
+PEN_INLINE void expect_codes(pen_quantized_kind kind) {
+    expect_format(format_of_codes(kind.code_bits));
+    if (kind.low_bits == 1)
+        share_exponent(CODE_EXPONENT);
+}
+
+PEN_INLINE void expect_low_codes(pen_quantized_kind kind) {
+    expect_format(PEN_DATA_BFP2);
+    if (kind.low_bits == 1)
+        share_exponent(127 + level_power(kind));
 }
 
 // unpack_codes then takes one tile after another from here.

@@ -70,12 +70,17 @@ PEN_INLINE void decode_halves(pen_dst first, pen_dst second, uint32_t half, int3
     PEN_SFPU_PUSH(SFPSETSGN, BOTH, x);
 }
 
-// Copies each of the first `count` of 4 rows to all of 4 rows, from `to` on and `step` apart. It takes all registers.
-PEN_INLINE void spread_rows(pen_dst from, uint32_t count, pen_dst to, uint32_t step) {
+// Fills register i with the even columns of row i of 4, and register 4 + i with the odd ones.
+PEN_INLINE void load_spread_rows(pen_dst from) {
 #pragma unroll
     for (pen_vreg i = 0; i < 2 * PEN_SFPU_ROWS; i++)
         pen_sfpu_load(i, from + i / PEN_SFPU_ROWS * PEN_SFPU_ODD_COLUMNS);
-    PEN_PUSH(SFPTRANSP);
+    pen_sfpu_transpose_rows();
+}
+
+// Copies each of the first `count` of 4 rows to all of 4 rows, from `to` on and `step` apart.
+PEN_INLINE void spread_rows(pen_dst from, uint32_t count, pen_dst to, uint32_t step) {
+    load_spread_rows(from);
 #pragma unroll
     for (uint32_t row = 0; row < count; row++)
         pen_sfpu_store(to + row * step, PEN_PAIR_OF(row, row + PEN_SFPU_ROWS));

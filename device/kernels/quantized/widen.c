@@ -186,10 +186,7 @@ PEN_INLINE void add_codes(uint32_t passes) {
 PEN_INLINE void find_levels(pen_quantized_kind kind, pen_dst tile) {
     pen_thread_write(PEN_THD_DEST_OFFSET, tile);
     pen_matrix_begin();
-#pragma unroll
-    for (uint32_t face = 0; face < 4; face++)
-        pen_push(PEN_INSN(ZEROACC, .mode = PEN_ZEROACC_16_ROWS, .dst32 = 1, .addr_mod = PEN_ADDR_MOD_NONE) +
-                 tile / PEN_FACE_ROWS + face);
+    clear_faces(tile, TILE_ROWS / PEN_FACE_ROWS);
     add_codes(kind.code_bits == 8 ? 2 : 1);
     if (kind.low_bits) {
         PEN_PUSH(SETRWC, .mask = PEN_RWC_SRCB, .src_b = PEN_MATRIX_ROWS);

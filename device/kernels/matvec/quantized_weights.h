@@ -1,0 +1,314 @@
+// What matvec_kernel.h does with weights in GGUF's formats: it multiplies their levels, and scales the sums.
+//
+// A product of one row uses one of the 8 rows that the matrix unit computes. Here each group of a chunk gets a row of
+// its own: its part of the left row goes to that row of SrcB, and the other rows are zero. So Dest gathers a sum for
+// each group and column, laid out as the header's scales are. One more product, with a tile of ones, gives the sums of
+// the left row that the offsets multiply. The pack thread then has the SFPU add up sums times scales, while the matrix
+// unit works on the next chunk.
+#ifndef PEN_KERNELS_MATVEC_QUANTIZED_WEIGHTS_H
+#define PEN_KERNELS_MATVEC_QUANTIZED_WEIGHTS_H
+
+#include "device/kernels/matvec/column_product.h"
+#include "device/kernels/matvec/columns.h"
+#include "device/kernels/quantized/scales.h"
+
+enum { IS_QUANTIZED = true, PAGES_UNDER_WAY = 3 };
+
+// The movers.
+
+PEN_INLINE void request_page(pen_tile page, const pen_tiles *weights, uint32_t matrix, uint32_t depth, uint32_t first,
+                             uint32_t col, uint32_t tiles) {
+    (void)depth;
+    pen_place place = pen_quantized_locate(weights, PEN_SELF->banks, matrix, col);
+    pen_noc_read(page.address, PEN_SELF->bank_xy[place.bank], place.address + first * PEN_LAYOUT_BYTES(weights->layout),
+                 pen_column_bytes(weights->layout, tiles));
+}
+
+// The low bits of a page's tile number `first` and on, as codes, lie at the page's end.
+PEN_INLINE uint32_t spread_address(const pen_matvec_args *args, uint32_t page, uint32_t first) {
+    return page + PEN_SELF->cursors[PEN_MATVEC_WEIGHTS].page_bytes -
+           (args->page_tiles - first) * 2 * PEN_TILE_BIT_BYTES;
+}
+
+PEN_INLINE void finish_page(const pen_matvec_args *args, pen_layout layout, uint32_t tiles) {
+    pen_quantized_kind kind = pen_quantized_kind_of(layout);
+    uint32_t page = pen_cb_page(PEN_MATVEC_WEIGHTS).address;
+    for (uint32_t first = 0; kind.low_bits == 1 && first < tiles; first += PEN_CHUNK_TILES)
+        spread_low_bits(kind, page + first * PEN_LAYOUT_BYTES(layout), pen_min(tiles - first, PEN_CHUNK_TILES),
+                        spread_address(args, page, first));
+}
+
+// The tiles of ones end the left row's page.
+PEN_INLINE uint32_t ones_address(void) {
+    return PEN_SELF->cursors[PEN_MATVEC_LEFT].end - PEN_ONES_BYTES;
+}
+
+PEN_INLINE void write_constants(const pen_matvec_args *args) {
+    if (args->needs_ones)
+        write_ones(ones_address());
+}
+
+// The compute threads. The half of Dest that the packer never sees has two stages, which take turns at the chunks. The
+// sums of a stage have a face of rows for each face of the weights.
+enum {
+    STAGE_ROWS = 2 * TILE_ROWS,
+    SUMS_AT = SCALES_END,
+    LOW_SUMS_AT = SUMS_AT + FACES * PEN_FACE_ROWS,
+    LEFT_SUMS_AT = LOW_SUMS_AT + FACES * PEN_FACE_ROWS,
+};
+_Static_assert(LEFT_SUMS_AT + FACES * PEN_FACE_ROWS <= STAGE_ROWS, "a stage must hold its sums");
+
+enum { STAGES_FULL = PEN_SEM_HALVES, HEADER_FREE = PEN_SEM_FIRST_FREE, HEADER_LOADED, COLUMN_DONE };
+
+typedef struct {
+    uint32_t passes; // that the matrix unit is set up for
+    pen_dst stage;
+} products;
+
+// Runs of tiles in which the groups have rows of their own in one block of 8.
+PEN_INLINE uint32_t run_tiles(pen_quantized_kind kind) {
+    return kind.tile_groups == 1 ? PEN_CHUNK_TILES : PEN_CHUNK_TILES / 2;
+}
+
+// The unpack thread. The replay buffer has the instructions that put a tile of the left row in SrcB: with the tile of
+// codes and on a cleared bank, or among the tiles before it. Y counts rows of SrcB, and Z its two faces.
+enum { PRODUCT_SLOT = 0, PRODUCT_LENGTH = 5, GATHER_SLOT = PRODUCT_LENGTH, GATHER_LENGTH = 3 };
+
+PEN_INLINE void unpack_left_tile(uint32_t tile_groups, bool flip) {
+    PEN_PUSH(UNPACR, .unpacker = PEN_UNPACKER_B, .multi_context = 1, .last = 1, .z0_inc = 1, .z1_inc = 1,
+             .y1_inc = tile_groups - 1);
+    PEN_PUSH(UNPACR, .unpacker = PEN_UNPACKER_B, .multi_context = 1, .last = 1, .z0_inc = 1, .y1_inc = 1, .flip = flip);
+    PEN_PUSH(SETADCZW, .units = 1u << PEN_UNPACKER_B, .mask = PEN_ADC_Z1);
+}
+
+PEN_INLINE void record_unpacking(uint32_t tile_groups) {
+    pen_replay_record(PRODUCT_SLOT, PRODUCT_LENGTH + GATHER_LENGTH);
+    unpack_codes();
+    pen_unpack_zeros(PEN_UNPACKER_B, false);
+    unpack_left_tile(tile_groups, true);
+    unpack_left_tile(tile_groups, false);
+}
+
+PEN_INLINE void clear_left_counter(uint32_t row_or_tile) {
+    if (row_or_tile == PEN_AXIS_Y)
+        PEN_PUSH(SETADCXY, .units = 1u << PEN_UNPACKER_B, .mask = PEN_ADC_Y1);
+    else
+        PEN_PUSH(SETADCZW, .units = 1u << PEN_UNPACKER_B, .mask = PEN_ADC_Z0);
+}
+
+PEN_INLINE void unpack_plane(pen_quantized_kind kind, uint32_t address, uint32_t tiles) {
+    point_at(address);
+#pragma nounroll
+    for (uint32_t i = 1; i <= tiles; i++) {
+        pen_replay(PRODUCT_SLOT, PRODUCT_LENGTH);
+        if (i == run_tiles(kind) || i == tiles)
+            clear_left_counter(PEN_AXIS_Y);
+    }
+    clear_left_counter(PEN_AXIS_Z);
+}
+
+PEN_INLINE void unpack_left_sums(pen_quantized_kind kind, uint32_t tiles) {
+    point_at(find_ones(kind, ones_address()));
+#pragma nounroll
+    for (uint32_t first = 0; first < tiles; first += run_tiles(kind)) {
+        PEN_PUSH(UNPACR, .unpacker = PEN_UNPACKER_A, .multi_context = 1, .last = 1, .flip = 1);
+        pen_unpack_zeros(PEN_UNPACKER_B, false);
+#pragma nounroll
+        for (uint32_t i = pen_min(tiles, run_tiles(kind)) - 1; i; i--)
+            pen_replay(GATHER_SLOT, GATHER_LENGTH);
+        pen_replay(PRODUCT_SLOT + PRODUCT_LENGTH - GATHER_LENGTH, GATHER_LENGTH);
+        clear_left_counter(PEN_AXIS_Y);
+    }
+    clear_left_counter(PEN_AXIS_Z);
+}
+
+PEN_INLINE void unpack_chunk(pen_quantized_kind kind, chunk_parts parts, pen_tile left, uint32_t tiles, pen_dst stage) {
+    pen_unpack_point(PEN_UNPACKER_B, left);
+    expect_codes(kind);
+    unpack_plane(kind, parts.codes, tiles);
+    if (kind.low_bits) {
+        expect_low_codes(kind);
+        unpack_plane(kind, parts.low_codes, tiles);
+    }
+    if (has_offsets(kind))
+        unpack_left_sums(kind, tiles);
+    unpack_header(parts.header, header_rows(kind), stage + HEADER_AT, HEADER_FREE, HEADER_LOADED);
+}
+
+// The math thread.
+
+PEN_INLINE void multiply_runs(pen_quantized_kind kind, pen_dst sums, uint32_t products_in_run, bool throttled) {
+#pragma nounroll
+    for (pen_dst end = sums + kind.tile_groups * PEN_MATRIX_ROWS; sums < end; sums += PEN_MATRIX_ROWS) {
+        pen_thread_write(PEN_THD_DEST_OFFSET, sums);
+#pragma nounroll
+        for (uint32_t i = products_in_run; i; i--)
+            pen_matmul_product(throttled, PEN_SRC_BOTH);
+    }
+}
+
+// Single low bits are unpacked at half of the codes' unit, and so add to the same sums.
+PEN_INLINE void multiply_chunk(pen_quantized_kind kind, uint32_t tiles, pen_dst stage) {
+    bool throttled = pen_is_throttled();
+    pen_tensix_wait(STAGES_FULL, PEN_WHILE_MAX);
+    PEN_PUSH(SEMPOST, .sems = 1u << HEADER_FREE);
+    pen_thread_write(PEN_THD_DEST_OFFSET, stage);
+    clear_faces(stage + SUMS_AT, (STAGE_ROWS - SUMS_AT) / PEN_FACE_ROWS);
+    tiles = pen_min(tiles, run_tiles(kind));
+    multiply_runs(kind, stage + SUMS_AT, tiles, throttled);
+    if (kind.low_bits)
+        multiply_runs(kind, stage + (kind.low_bits == 1 ? SUMS_AT : LOW_SUMS_AT), tiles, throttled);
+    if (has_offsets(kind))
+        multiply_runs(kind, stage + LEFT_SUMS_AT, 1, throttled);
+    pen_tensix_post(STAGES_FULL, PEN_WAIT_MATRIX);
+}
+
+// The pack thread. A column's totals wait in the operand's place in Dest: 4 rows of each face, one for each group of a
+// quad. `context` is the distance from the stage to that place.
+#define TERM PEN_T1
+#define TOTAL PEN_T2
+
+PEN_INLINE void begin_face(uint32_t face, uint32_t context) {
+    pen_sfpu_load(TOTAL, context + face * PEN_FACE_ROWS);
+}
+
+PEN_INLINE void end_face(uint32_t face, uint32_t context) {
+    pen_sfpu_store(context + face * PEN_FACE_ROWS, TOTAL);
+}
+
+PEN_INLINE void add_term(pen_dst sums, pen_vreg scale) {
+    pen_sfpu_load(TERM, sums);
+    pen_sfpu_mad(TOTAL, TERM, scale, TOTAL);
+}
+
+// Low codes of 2 bits have 4 times the unit of the codes, where they should have a quarter.
+PEN_INLINE void use_scales(pen_quantized_kind kind, uint32_t face, uint32_t quad, pen_vreg step, pen_vreg rest) {
+    uint32_t row = quad * PEN_SFPU_ROWS, at = face * PEN_FACE_ROWS + row;
+    add_term((kind.low_bits == 2 ? LOW_SUMS_AT : SUMS_AT) + at, step);
+    if (!has_offsets(kind))
+        return;
+    pen_sfpu_mul_short(step, kind.zero);
+    pen_sfpu_load(TERM, LEFT_SUMS_AT + row);
+    if (rest != PEN_ZERO)
+        pen_sfpu_mad(TOTAL, TERM, rest, TOTAL);
+    if (rest != PEN_ZERO)
+        PEN_PUSH(SFPNOP);
+    pen_sfpu_mad(TOTAL, TERM, step, TOTAL);
+    if (kind.low_bits == 2) {
+        pen_sfpu_mul_short(step, 16.0f / kind.zero);
+        add_term(SUMS_AT + at, step);
+    }
+}
+
+PEN_OUTLINE void scale_chunk_sums(pen_layout layout, pen_dst stage, pen_dst totals) {
+    pen_tensix_wait(STAGES_FULL, PEN_WHILE_ZERO);
+    pen_tensix_wait(HEADER_LOADED, PEN_WHILE_ZERO);
+#define WITH_KIND(kind) \
+    if (!(kind).table)  \
+    decode_scales(kind, sums_power(kind), stage, (totals - stage) % PEN_DEST_ROWS)
+    switch (PEN_LAYOUT_FORMAT(layout)) { KIND_CASES }
+    pen_tensix_take(HEADER_LOADED, 0);
+    pen_tensix_take(STAGES_FULL, PEN_WAIT_SFPU);
+}
+
+// The first full stage shows that the math thread has the place.
+PEN_INLINE void clear_totals(pen_dst totals) {
+    pen_tensix_wait(STAGES_FULL, PEN_WHILE_ZERO);
+    pen_thread_write(PEN_THD_DEST_OFFSET, totals);
+#pragma unroll
+    for (uint32_t face = 0; face < FACES; face++)
+        pen_sfpu_store(face * PEN_FACE_ROWS, PEN_PAIR_OF(PEN_ZERO, PEN_ZERO));
+}
+
+PEN_INLINE void add_up_totals(pen_dst totals) {
+    pen_thread_write(PEN_THD_DEST_OFFSET, totals);
+#pragma unroll
+    for (uint32_t face = 0; face < FACES; face++) {
+        const pen_vreg sum = PEN_PAIR_OF(PEN_V0, PEN_V4);
+        load_spread_rows(face * PEN_FACE_ROWS);
+#pragma unroll
+        for (uint32_t row = 1; row < PEN_SFPU_ROWS; row++)
+            pen_sfpu_add(sum, sum, PEN_PAIR_OF(row, row + PEN_SFPU_ROWS));
+        pen_sfpu_store(face * PEN_FACE_ROWS, sum);
+    }
+    pen_thread_write(PEN_THD_DEST_OFFSET, 0);
+}
+
+// All three.
+
+// The unpacker can fail to mark rows as written while others are being cleared, so the headers' are marked once.
+PEN_INLINE products start_products(void) {
+    for (uint32_t i = 0; PEN_IS_MATH && i < 2; i++)
+        pen_dst_mark(pen_dst_scratch() + i * STAGE_ROWS + HEADER_AT, 1, true);
+    return (products){0, pen_dst_scratch()};
+}
+
+PEN_INLINE void begin_column(products *state, pen_quantized_kind kind, uint32_t passes, pen_dst dst) {
+    if (PEN_IS_UNPACK) {
+        pen_layout left = pen_cb_page(PEN_MATVEC_LEFT).layout;
+        pen_unpack_expect(PEN_UNPACKER_B, left, PEN_TO_SOURCE);
+        pen_config_write(PEN_UNPACK_FIELD(PEN_UNPACKER_B, Y_STRIDE),
+                         PEN_CFG_PLACE(PEN_CFG_UNPACK_Y_STRIDE, PEN_LAYOUT_BYTES(left) / FACES));
+        begin_chunks();
+        if (kind.tile_groups == 1)
+            record_unpacking(1);
+        else
+            record_unpacking(2);
+        pen_cb_wait(PEN_MATVEC_LEFT);
+    } else if (PEN_IS_MATH) {
+        if (state->passes != passes)
+            product_init(state->passes = passes);
+        pen_matmul_aim(0, 0);
+    } else {
+        clear_totals(dst);
+    }
+}
+
+PEN_INLINE void multiply_page(const pen_matvec_args *args, products *state, pen_layout layout, pen_tile left,
+                              uint32_t page_tiles, pen_dst dst) {
+    pen_quantized_kind kind = pen_quantized_kind_of(layout);
+    uint32_t page = PEN_IS_UNPACK ? pen_cb_wait(PEN_MATVEC_WEIGHTS).address : 0;
+    for (uint32_t first = 0; first < page_tiles; first += PEN_CHUNK_TILES, state->stage ^= STAGE_ROWS) {
+        uint32_t tiles = pen_min(page_tiles - first, PEN_CHUNK_TILES);
+        if (PEN_IS_UNPACK)
+            unpack_chunk(
+                kind,
+                find_parts(kind, page + first * PEN_LAYOUT_BYTES(layout), tiles, spread_address(args, page, first)),
+                pen_tile_at(left, first), tiles, state->stage);
+        else if (PEN_IS_MATH)
+            multiply_chunk(kind, tiles, state->stage);
+        else
+            scale_chunk_sums(layout, state->stage, dst);
+    }
+    pen_cb_pop(PEN_MATVEC_WEIGHTS);
+}
+
+PEN_INLINE void multiply_column(const pen_matvec_args *args, products *state, const column *c, pen_dst dst,
+                                uint32_t operand) {
+    const pen_tiles *weights = &args->tensors[operand];
+    uint32_t depth = slot_depth(args), page_tiles = args->page_tiles;
+    begin_column(state, pen_quantized_kind_of(weights->layout), args->passes[operand], dst);
+    for (slot_range slots = slots_of(args, c, weights); slots.first < slots.end; slots.first++) {
+        pen_tile left = pen_tile_at(pen_cb_page(PEN_MATVEC_LEFT), args->slots.have_own_left * slots.first * depth);
+        for (uint32_t k = 0; k < depth; k += page_tiles)
+            multiply_page(args, state, weights->layout, pen_tile_at(left, k), pen_min(page_tiles, depth - k), dst);
+    }
+    if (PEN_IS_UNPACK)
+        end_chunks();
+    else if (PEN_IS_MATH)
+        product_end();
+    else
+        add_up_totals(dst);
+}
+
+// The SFPU and the operands' places pass to the math thread.
+PEN_INLINE void await_products(void) {
+    if (PEN_IS_PACK) {
+        pen_tensix_post(COLUMN_DONE, PEN_WAIT_SFPU);
+    } else if (PEN_IS_MATH) {
+        pen_tensix_wait(COLUMN_DONE, PEN_WHILE_ZERO);
+        pen_tensix_take(COLUMN_DONE, 0);
+    }
+}
+
+#endif
