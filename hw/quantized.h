@@ -91,7 +91,7 @@ static inline pen_quantized_kind pen_quantized_kind_of(pen_layout layout) {
 }
 
 // Of a chunk of so many tiles. Only formats with blocks of 32 values have chunks of fewer than 8.
-static inline uint32_t pen_header_bytes(pen_quantized_kind kind, uint32_t tiles) {
+static inline __attribute__((always_inline)) uint32_t pen_header_bytes(pen_quantized_kind kind, uint32_t tiles) {
     uint32_t quad_rows = (tiles + PEN_QUAD_GROUPS - 1) & -PEN_QUAD_GROUPS, byte_rows = 4 * kind.tile_groups;
     switch (kind.scales) {
     case PEN_SCALES_HALF: return PEN_HEADER_ROW_BYTES * tiles;
@@ -103,7 +103,7 @@ static inline uint32_t pen_header_bytes(pen_quantized_kind kind, uint32_t tiles)
     }
 }
 
-static inline uint32_t pen_chunk_bytes(pen_quantized_kind kind, uint32_t tiles) {
+static inline __attribute__((always_inline)) uint32_t pen_chunk_bytes(pen_quantized_kind kind, uint32_t tiles) {
     return tiles ? pen_header_bytes(kind, tiles) + tiles * (kind.code_bits + kind.low_bits) * PEN_TILE_BIT_BYTES : 0;
 }
 

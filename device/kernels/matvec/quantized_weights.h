@@ -70,68 +70,63 @@ PEN_INLINE uint32_t run_tiles(pen_quantized_kind kind) {
     return kind.tile_groups == 1 ? PEN_CHUNK_TILES : PEN_CHUNK_TILES / 2;
 }
 
-// The unpack thread. The replay buffer has the instructions that put a tile of the left row in SrcB: with the tile of
-// codes and on a cleared bank, or among the tiles before it. Y counts rows of SrcB, and Z its two faces.
-enum { PRODUCT_SLOT = 0, PRODUCT_LENGTH = 5, GATHER_SLOT = PRODUCT_LENGTH, GATHER_LENGTH = 3 };
+// The unpack thread. Unpacker B's counter Z0 walks through the halves of the left row's tiles, and Z1 counts rows of
+// SrcB.
 
-PEN_INLINE void unpack_left_tile(uint32_t tile_groups, bool flip) {
-    PEN_PUSH(UNPACR, .unpacker = PEN_UNPACKER_B, .multi_context = 1, .last = 1, .z0_inc = 1, .z1_inc = 1,
-             .y1_inc = tile_groups - 1);
-    PEN_PUSH(UNPACR, .unpacker = PEN_UNPACKER_B, .multi_context = 1, .last = 1, .z0_inc = 1, .y1_inc = 1, .flip = flip);
-    PEN_PUSH(SETADCZW, .units = 1u << PEN_UNPACKER_B, .mask = PEN_ADC_Z1);
+PEN_INLINE void unpack_left_tile(uint32_t groups, uint32_t index, bool flip) {
+#pragma unroll
+    for (uint32_t half = 0; half < 2; half++) {
+        uint32_t group = groups == 1 ? index : 2 * index + half;
+        PEN_PUSH(SETADC, .units = 1u << PEN_UNPACKER_B, .channel = 1, .axis = PEN_AXIS_Z,
+                 .value = half * PEN_FACE_ROWS + group % PEN_MATRIX_ROWS);
+        PEN_PUSH(UNPACR, .unpacker = PEN_UNPACKER_B, .multi_context = 1, .last = 1, .z0_inc = 1, .flip = flip && half);
+    }
 }
 
-PEN_INLINE void record_unpacking(uint32_t tile_groups) {
-    pen_replay_record(PRODUCT_SLOT, PRODUCT_LENGTH + GATHER_LENGTH);
-    unpack_codes();
-    pen_unpack_zeros(PEN_UNPACKER_B, false);
-    unpack_left_tile(tile_groups, true);
-    unpack_left_tile(tile_groups, false);
+PEN_INLINE void rewind_left(void) {
+    PEN_PUSH(SETADCZW, .units = 1u << PEN_UNPACKER_B, .mask = PEN_ADC_Z0 | PEN_ADC_Z1);
 }
 
-PEN_INLINE void clear_left_counter(uint32_t row_or_tile) {
-    if (row_or_tile == PEN_AXIS_Y)
-        PEN_PUSH(SETADCXY, .units = 1u << PEN_UNPACKER_B, .mask = PEN_ADC_Y1);
-    else
-        PEN_PUSH(SETADCZW, .units = 1u << PEN_UNPACKER_B, .mask = PEN_ADC_Z0);
-}
-
-PEN_INLINE void unpack_plane(pen_quantized_kind kind, uint32_t address, uint32_t tiles) {
+PEN_INLINE void unpack_plane(uint32_t groups, uint32_t address, uint32_t tiles) {
     point_at(address);
-#pragma nounroll
-    for (uint32_t i = 1; i <= tiles; i++) {
-        pen_replay(PRODUCT_SLOT, PRODUCT_LENGTH);
-        if (i == run_tiles(kind) || i == tiles)
-            clear_left_counter(PEN_AXIS_Y);
-    }
-    clear_left_counter(PEN_AXIS_Z);
-}
-
-PEN_INLINE void unpack_left_sums(pen_quantized_kind kind, uint32_t tiles) {
-    point_at(find_ones(kind, ones_address()));
-#pragma nounroll
-    for (uint32_t first = 0; first < tiles; first += run_tiles(kind)) {
-        PEN_PUSH(UNPACR, .unpacker = PEN_UNPACKER_A, .multi_context = 1, .last = 1, .flip = 1);
+#pragma unroll
+    for (uint32_t i = 0; i < PEN_CHUNK_TILES; i++) {
+        unpack_codes();
         pen_unpack_zeros(PEN_UNPACKER_B, false);
-#pragma nounroll
-        for (uint32_t i = pen_min(tiles, run_tiles(kind)) - 1; i; i--)
-            pen_replay(GATHER_SLOT, GATHER_LENGTH);
-        pen_replay(PRODUCT_SLOT + PRODUCT_LENGTH - GATHER_LENGTH, GATHER_LENGTH);
-        clear_left_counter(PEN_AXIS_Y);
+        unpack_left_tile(groups, i, true);
+        if (groups == 1 && i + 1 == tiles)
+            break;
     }
-    clear_left_counter(PEN_AXIS_Z);
+    rewind_left();
 }
 
-PEN_INLINE void unpack_chunk(pen_quantized_kind kind, chunk_parts parts, pen_tile left, uint32_t tiles, pen_dst stage) {
-    pen_unpack_point(PEN_UNPACKER_B, left);
+PEN_INLINE void unpack_left_sums(uint32_t groups, uint32_t ones, uint32_t tiles) {
+    uint32_t run = PEN_CHUNK_TILES / groups;
+    point_at(ones);
+#pragma unroll
+    for (uint32_t i = 0; i < PEN_CHUNK_TILES; i++) {
+        if (i % run == 0) {
+            PEN_PUSH(UNPACR, .unpacker = PEN_UNPACKER_A, .multi_context = 1, .last = 1, .flip = 1);
+            pen_unpack_zeros(PEN_UNPACKER_B, false);
+        }
+        if (groups == 1 && i + 1 == tiles) {
+            unpack_left_tile(groups, i, true);
+            break;
+        }
+        unpack_left_tile(groups, i, (i + 1) % run == 0);
+    }
+    rewind_left();
+}
+
+PEN_INLINE void unpack_chunk(pen_quantized_kind kind, chunk_parts parts, uint32_t ones, uint32_t tiles, pen_dst stage) {
     expect_codes(kind);
-    unpack_plane(kind, parts.codes, tiles);
+    unpack_plane(kind.tile_groups, parts.codes, tiles);
     if (kind.low_bits) {
         expect_low_codes(kind);
-        unpack_plane(kind, parts.low_codes, tiles);
+        unpack_plane(kind.tile_groups, parts.low_codes, tiles);
     }
     if (has_offsets(kind))
-        unpack_left_sums(kind, tiles);
+        unpack_left_sums(kind.tile_groups, find_ones(kind, ones), tiles);
     unpack_header(parts.header, header_rows(kind), stage + HEADER_AT, HEADER_FREE, HEADER_LOADED);
 }
 
@@ -148,12 +143,12 @@ PEN_INLINE void multiply_runs(pen_quantized_kind kind, pen_dst sums, uint32_t pr
 }
 
 // Single low bits are unpacked at half of the codes' unit, and so add to the same sums.
-PEN_INLINE void multiply_chunk(pen_quantized_kind kind, uint32_t tiles, pen_dst stage) {
-    bool throttled = pen_is_throttled();
+PEN_INLINE void multiply_chunk(pen_quantized_kind kind, uint32_t tiles, pen_dst stage, bool throttled) {
     pen_tensix_wait(STAGES_FULL, PEN_WHILE_MAX);
-    PEN_PUSH(SEMPOST, .sems = 1u << HEADER_FREE);
     pen_thread_write(PEN_THD_DEST_OFFSET, stage);
-    clear_faces(stage + SUMS_AT, (STAGE_ROWS - SUMS_AT) / PEN_FACE_ROWS);
+    clear_faces(stage + SUMS_AT, kind.low_bits == 2 ? 2 * FACES : FACES);
+    if (has_offsets(kind))
+        clear_faces(stage + LEFT_SUMS_AT, 1);
     tiles = pen_min(tiles, run_tiles(kind));
     multiply_runs(kind, stage + SUMS_AT, tiles, throttled);
     if (kind.low_bits)
@@ -200,14 +195,13 @@ PEN_INLINE void use_scales(pen_quantized_kind kind, uint32_t face, uint32_t quad
     }
 }
 
-PEN_OUTLINE void scale_chunk_sums(pen_layout layout, pen_dst stage, pen_dst totals) {
+// The header comes in while the SFPU rests, since nothing says that it can share Dest with the unpacker.
+PEN_INLINE void scale_chunk_sums(pen_quantized_kind kind, pen_dst stage, pen_dst totals) {
+    PEN_PUSH(SEMPOST, .sems = 1u << HEADER_FREE);
     pen_tensix_wait(STAGES_FULL, PEN_WHILE_ZERO);
     pen_tensix_wait(HEADER_LOADED, PEN_WHILE_ZERO);
-#define WITH_KIND(kind) \
-    if (!(kind).table)  \
-    decode_scales(kind, sums_power(kind), stage, (totals - stage) % PEN_DEST_ROWS)
-    switch (PEN_LAYOUT_FORMAT(layout)) { KIND_CASES }
     pen_tensix_take(HEADER_LOADED, 0);
+    decode_scales(kind, sums_power(kind), stage, (totals - stage) % PEN_DEST_ROWS);
     pen_tensix_take(STAGES_FULL, PEN_WAIT_SFPU);
 }
 
@@ -218,6 +212,7 @@ PEN_INLINE void clear_totals(pen_dst totals) {
 #pragma unroll
     for (uint32_t face = 0; face < FACES; face++)
         pen_sfpu_store(face * PEN_FACE_ROWS, PEN_PAIR_OF(PEN_ZERO, PEN_ZERO));
+    pen_stall(PEN_BLOCK_ALL, PEN_WAIT_SFPU);
 }
 
 PEN_INLINE void add_up_totals(pen_dst totals) {
@@ -240,20 +235,17 @@ PEN_INLINE void add_up_totals(pen_dst totals) {
 PEN_INLINE products start_products(void) {
     for (uint32_t i = 0; PEN_IS_MATH && i < 2; i++)
         pen_dst_mark(pen_dst_scratch() + i * STAGE_ROWS + HEADER_AT, 1, true);
+    if (PEN_IS_MATH)
+        pen_stall(PEN_BLOCK_ALL, PEN_WAIT_MATRIX);
     return (products){0, pen_dst_scratch()};
 }
 
-PEN_INLINE void begin_column(products *state, pen_quantized_kind kind, uint32_t passes, pen_dst dst) {
+PEN_INLINE void begin_column(products *state, uint32_t passes, pen_dst dst) {
     if (PEN_IS_UNPACK) {
         pen_layout left = pen_cb_page(PEN_MATVEC_LEFT).layout;
         pen_unpack_expect(PEN_UNPACKER_B, left, PEN_TO_SOURCE);
-        pen_config_write(PEN_UNPACK_FIELD(PEN_UNPACKER_B, Y_STRIDE),
-                         PEN_CFG_PLACE(PEN_CFG_UNPACK_Y_STRIDE, PEN_LAYOUT_BYTES(left) / FACES));
+        pen_config_set(PEN_UNPACK_FIELD(PEN_UNPACKER_B, Z_STRIDE), PEN_LAYOUT_BYTES(left) / FACES);
         begin_chunks();
-        if (kind.tile_groups == 1)
-            record_unpacking(1);
-        else
-            record_unpacking(2);
         pen_cb_wait(PEN_MATVEC_LEFT);
     } else if (PEN_IS_MATH) {
         if (state->passes != passes)
@@ -264,34 +256,51 @@ PEN_INLINE void begin_column(products *state, pen_quantized_kind kind, uint32_t 
     }
 }
 
-PEN_INLINE void multiply_page(const pen_matvec_args *args, products *state, pen_layout layout, pen_tile left,
-                              uint32_t page_tiles, pen_dst dst) {
-    pen_quantized_kind kind = pen_quantized_kind_of(layout);
-    uint32_t page = PEN_IS_UNPACK ? pen_cb_wait(PEN_MATVEC_WEIGHTS).address : 0;
-    for (uint32_t first = 0; first < page_tiles; first += PEN_CHUNK_TILES, state->stage ^= STAGE_ROWS) {
-        uint32_t tiles = pen_min(page_tiles - first, PEN_CHUNK_TILES);
-        if (PEN_IS_UNPACK)
-            unpack_chunk(
-                kind,
-                find_parts(kind, page + first * PEN_LAYOUT_BYTES(layout), tiles, spread_address(args, page, first)),
-                pen_tile_at(left, first), tiles, state->stage);
-        else if (PEN_IS_MATH)
-            multiply_chunk(kind, tiles, state->stage);
-        else
-            scale_chunk_sums(layout, state->stage, dst);
+// `kind` is a constant. Gives the stage for the next chunk.
+PEN_INLINE pen_dst multiply_pages(const pen_matvec_args *args, pen_quantized_kind kind, pen_tile left, uint32_t depth,
+                                  pen_dst stage, pen_dst totals) {
+    uint32_t page_tiles = args->page_tiles, ones = ones_address();
+    for (uint32_t count; depth; depth -= count) {
+        count = pen_min(page_tiles, depth);
+        uint32_t chunk = PEN_IS_UNPACK ? pen_cb_wait(PEN_MATVEC_WEIGHTS).address : 0;
+        uint32_t spread = PEN_IS_UNPACK && kind.low_bits == 1 ? spread_address(args, chunk, 0) : 0;
+        bool throttled = PEN_IS_MATH && pen_is_throttled();
+        for (uint32_t first = 0; first < count; first += PEN_CHUNK_TILES, stage ^= STAGE_ROWS) {
+            uint32_t tiles = has_large_blocks(kind) ? PEN_CHUNK_TILES : pen_min(count - first, PEN_CHUNK_TILES);
+            if (PEN_IS_UNPACK) {
+                pen_unpack_point(PEN_UNPACKER_B, left);
+                unpack_chunk(kind, find_parts(kind, chunk, tiles, spread), ones, tiles, stage);
+                left = pen_tile_at(left, PEN_CHUNK_TILES);
+                chunk += pen_chunk_bytes(kind, PEN_CHUNK_TILES);
+                spread += PEN_CHUNK_TILES * 2 * PEN_TILE_BIT_BYTES;
+            } else if (PEN_IS_MATH) {
+                multiply_chunk(kind, tiles, stage, throttled);
+            } else {
+                scale_chunk_sums(kind, stage, totals);
+            }
+        }
+        pen_cb_pop(PEN_MATVEC_WEIGHTS);
     }
-    pen_cb_pop(PEN_MATVEC_WEIGHTS);
+    return stage;
+}
+
+PEN_OUTLINE pen_dst multiply_matrix(const pen_matvec_args *args, pen_layout layout, pen_tile left, uint32_t depth,
+                                    pen_dst stage, pen_dst totals) {
+#define WITH_KIND(kind) \
+    if (!(kind).table)  \
+    stage = multiply_pages(args, kind, left, depth, stage, totals)
+    switch (PEN_LAYOUT_FORMAT(layout)) { KIND_CASES }
+    return stage;
 }
 
 PEN_INLINE void multiply_column(const pen_matvec_args *args, products *state, const column *c, pen_dst dst,
                                 uint32_t operand) {
     const pen_tiles *weights = &args->tensors[operand];
-    uint32_t depth = slot_depth(args), page_tiles = args->page_tiles;
-    begin_column(state, pen_quantized_kind_of(weights->layout), args->passes[operand], dst);
+    uint32_t depth = slot_depth(args);
+    begin_column(state, args->passes[operand], dst);
     for (slot_range slots = slots_of(args, c, weights); slots.first < slots.end; slots.first++) {
         pen_tile left = pen_tile_at(pen_cb_page(PEN_MATVEC_LEFT), args->slots.have_own_left * slots.first * depth);
-        for (uint32_t k = 0; k < depth; k += page_tiles)
-            multiply_page(args, state, weights->layout, pen_tile_at(left, k), pen_min(page_tiles, depth - k), dst);
+        state->stage = multiply_matrix(args, weights->layout, left, depth, state->stage, dst);
     }
     if (PEN_IS_UNPACK)
         end_chunks();

@@ -22,6 +22,10 @@ PEN_INLINE bool has_offsets(pen_quantized_kind kind) {
     return kind.zero;
 }
 
+PEN_INLINE bool has_large_blocks(pen_quantized_kind kind) {
+    return kind.scales >= PEN_SCALES_BYTE;
+}
+
 // The decoders work on two registers in turn, so that neither waits for its multiply-adds.
 #define FIRST PEN_V0
 #define SECOND PEN_V1
@@ -191,7 +195,7 @@ PEN_INLINE void decode_sixes(pen_quantized_kind kind, uint32_t face) {
 
 // `kind` and `power` are constants; all scales come out times 2^power. It leaves the thread's offset in Dest changed.
 PEN_INLINE void decode_scales(pen_quantized_kind kind, int32_t power, pen_dst area, uint32_t context) {
-    bool is_large = kind.scales >= PEN_SCALES_BYTE;
+    bool is_large = has_large_blocks(kind);
     pen_thread_write(PEN_THD_DEST_OFFSET, area);
     if (is_large)
         spread_block_scales(kind, power);

@@ -99,6 +99,27 @@ static void run_trial(bench *on, pen_simd_level level, unsigned trial) {
         expect_same_dest(&on->want, &on->got, rows[i], job.mode.wide, trial);
 }
 
+// SrcA's exponents lie about the least that can be traded, or at the top; SrcB's about the most, or at the bottom.
+static void rebalance_trial(bench *on, pen_simd_level level, unsigned trial) {
+    static pen_src_bank copies[PEN_SRCS];
+    uint64_t seed = trial;
+    on->directed = true;
+    on->a_exponent = trial & 1 ? UINT8_MAX : 72 + (int)(trial >> 2 & 3);
+    on->b_exponent = trial & 2 ? 110 + (int)(trial >> 4 & 3) : 1 + (int)(trial >> 4 & 63);
+    pen_src_fill(&on->a, 0);
+    pen_src_fill(&on->b, 0);
+    pen_matrix_job job = random_job(&seed, on, true), traded = job;
+    on->directed = false;
+    bool can_trade = PEN_SIMD_PICK(pen_rebalance, level)->rebalance(&traded, copies);
+    assert_true(can_trade || on->a_exponent < 74 || on->b_exponent > 111);
+    for (job.phase = 0; can_trade && job.phase < 4; job.phase++) {
+        pen_multiply_plain(&on->want, &job);
+        pen_product product = {{job.a_row, job.b_row, job.dest_row, job.phase}};
+        PEN_SIMD_PICK(pen_multiply, level)->multiply(&on->got, &traded, &product, 1, &on->cache);
+        expect_same_dest(&on->want, &on->got, job.dest_row, job.mode.wide, trial);
+    }
+}
+
 static void elements_trial(bench *on, pen_simd_level level, unsigned trial) {
     uint64_t seed = trial;
     pen_matrix_job job = random_job(&seed, on, true);
@@ -149,6 +170,11 @@ static void multiplies_as_defined(void **state) {
 static void multiplies_runs_as_defined(void **state) {
     (void)state;
     run_trials(run_trial);
+}
+
+static void multiplies_huge_by_small_as_defined(void **state) {
+    (void)state;
+    run_trials(rebalance_trial);
 }
 
 static void combines_elements_as_defined(void **state) {
@@ -215,6 +241,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(multiplies_as_defined),
         cmocka_unit_test(multiplies_runs_as_defined),
+        cmocka_unit_test(multiplies_huge_by_small_as_defined),
         cmocka_unit_test(combines_elements_as_defined),
         cmocka_unit_test(copies_as_defined),
         cmocka_unit_test(multiplies_at_the_edges),

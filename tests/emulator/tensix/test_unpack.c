@@ -120,6 +120,32 @@ static void converts_every_code_and_edge(void **state) {
     }
 }
 
+static void check_huge_blocks(pen_unpack_rows routine, pen_data_format format) {
+    enum { ROWS = 32 };
+    unsigned width = pen_format_bits(format);
+    uint8_t bytes[ROWS * PEN_ROW_DATUMS];
+    _Alignas(64) pen_row16 high[ROWS];
+    for (unsigned exponent = PEN_AWKWARD_EXPONENT; exponent <= UINT8_MAX; exponent++) {
+        for (unsigned i = 0; i < sizeof bytes; i++)
+            bytes[i] = (uint8_t)(i * 37 + exponent);
+        assert_int_equal(routine(bytes, &(uint8_t){exponent}, ROWS, high, NULL), PEN_ROWS_AWKWARD);
+        for (unsigned i = 0; i < ROWS * PEN_ROW_DATUMS; i++) {
+            uint32_t code = bytes[i * width / 8] >> i * width % 8 & ((1U << width) - 1);
+            assert_int_equal((uint32_t)high[i / PEN_ROW_DATUMS][i % PEN_ROW_DATUMS] << 16,
+                             pen_unpack_datum((pen_unpack_format){.in = format, .out = format}, code, exponent));
+        }
+    }
+}
+
+static void converts_with_a_huge_shared_exponent(void **state) {
+    (void)state;
+    for (pen_simd_level level = PEN_SIMD_BASE; level <= pen_simd_best(); level++) {
+        check_huge_blocks(PEN_SIMD_PICK(pen_unpack_blocks, level)->huge_bfp8, PEN_DATA_BFP8);
+        check_huge_blocks(PEN_SIMD_PICK(pen_unpack_blocks, level)->huge_bfp4, PEN_DATA_BFP4);
+        check_huge_blocks(PEN_SIMD_PICK(pen_unpack_blocks, level)->huge_bfp2, PEN_DATA_BFP2);
+    }
+}
+
 static void lays_out_dest(void **state) {
     (void)state;
     const pen_unpack_routines *routines;
@@ -150,6 +176,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(converts_as_defined),
         cmocka_unit_test(converts_every_code_and_edge),
+        cmocka_unit_test(converts_with_a_huge_shared_exponent),
         cmocka_unit_test(lays_out_dest),
         cmocka_unit_test(transposes),
     };

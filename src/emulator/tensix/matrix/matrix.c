@@ -73,7 +73,7 @@ static inline __attribute__((always_inline)) pen_tensix_result multiply(pen_tens
     if (job->mode.keep_denormal_b)
         return PEN_FAIL_UNSUPPORTED(tensix, "multiplying with ALU_ACC_CTRL_Zero_Flag_disabled_src is not emulated");
     bool awkward = (uint16_t)(job->a->awkward >> job->a_row) || (uint8_t)(job->b->awkward >> job->b_row);
-    if (job->mode.kind == PEN_LONG_EXPONENTS && !awkward)
+    if (job->mode.kind == PEN_LONG_EXPONENTS && (!awkward || unit->rebalance->rebalance(job, unit->rebalanced)))
         unit->multiply->multiply(&tensix->dest, job,
                                  &(pen_product){{job->a_row, job->b_row, job->dest_row, job->phase}}, 1, &unit->cache);
     else
@@ -91,7 +91,8 @@ bool pen_matrix_multiply_run(pen_tensix *tensix, pen_tensix_thread *thread, cons
     pen_matrix_job *job = &unit->job;
     if (tensix->handlers[PEN_OP_MVMUL] != mvmul || !pen_tensix_has_data(tensix) ||
         begin(tensix, thread, 0, PEN_BLOCK_ROWS) != PEN_TENSIX_DONE || job->mode.kind != PEN_LONG_EXPONENTS ||
-        job->mode.keep_denormal_b || job->a->awkward || job->b->awkward)
+        job->mode.keep_denormal_b ||
+        ((job->a->awkward || job->b->awkward) && !unit->rebalance->rebalance(job, unit->rebalanced)))
         return false;
     pen_product products[PEN_RUN_PRODUCTS];
     pen_rwc_state rwc = thread->rwc;
@@ -152,6 +153,7 @@ static pen_tensix_result element_wise(pen_tensix *tensix, pen_tensix_thread *thr
 
 void pen_matrix_install(pen_tensix *tensix, pen_simd_level level) {
     tensix->matrix.multiply = PEN_SIMD_PICK(pen_multiply, level);
+    tensix->matrix.rebalance = PEN_SIMD_PICK(pen_rebalance, level);
     tensix->matrix.elements = PEN_SIMD_PICK(pen_elements, level);
     pen_tensix_handler *handlers = tensix->handlers;
     handlers[PEN_OP_MVMUL] = handlers[PEN_OP_DOTPV] = mvmul;

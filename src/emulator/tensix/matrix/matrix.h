@@ -102,11 +102,19 @@ typedef struct {
 PEN_SIMD_DECLARE(pen_element_routines, pen_elements);
 
 typedef struct {
+    // If it can, points a job with awkward banks at copies that give the same products and are not awkward.
+    bool (*rebalance)(pen_matrix_job *job, pen_src_bank copies[PEN_SRCS]);
+} pen_rebalance_routines;
+PEN_SIMD_DECLARE(pen_rebalance_routines, pen_rebalance);
+
+typedef struct {
     uint64_t mode_key; // what `job.mode` was worked out from
     pen_matrix_job job;
     const pen_multiply_routines *multiply;
     const pen_element_routines *elements;
+    const pen_rebalance_routines *rebalance;
     pen_multiply_cache cache;
+    pen_src_bank rebalanced[PEN_SRCS];
 } pen_matrix_unit;
 
 #endif

@@ -95,13 +95,16 @@ static unsigned burst_rows(const source *from, const pen_unpack_plan *plan) {
 
 static pen_unpack_rows pick_routine(const pen_unpackers *unpackers, const pen_unpack_plan *plan) {
     const pen_unpack_routines *routines = unpackers->routines;
+    const pen_unpack_block_routines *blocks = unpackers->block_routines;
+    bool is_huge = !plan->has_exponents && plan->forced_exponent >= PEN_AWKWARD_EXPONENT;
     if (plan->format.to_dest)
         return NULL;
     switch (plan->format.out) {
     case PEN_DATA_BF16: return plan->format.in == PEN_DATA_FP32 ? routines->fp32_to_bf16 : routines->bf16;
     case PEN_DATA_TF32: return routines->fp32_to_tf32;
-    case PEN_DATA_BFP8: return plan->has_exponents ? unpackers->block_routines->bfp8 : NULL;
-    case PEN_DATA_BFP4: return plan->has_exponents ? unpackers->block_routines->bfp4 : NULL;
+    case PEN_DATA_BFP8: return plan->has_exponents ? blocks->bfp8 : is_huge ? blocks->huge_bfp8 : NULL;
+    case PEN_DATA_BFP4: return plan->has_exponents ? blocks->bfp4 : is_huge ? blocks->huge_bfp4 : NULL;
+    case PEN_DATA_BFP2: return is_huge ? blocks->huge_bfp2 : NULL;
     default: return NULL;
     }
 }

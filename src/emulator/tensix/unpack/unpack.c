@@ -79,7 +79,8 @@ static pen_rows_outcome convert_runs(const job *work, const uint8_t *in, const u
     const pen_unpack_plan *plan = work->plan;
     pen_rows_outcome worst = PEN_ROWS_ORDINARY;
     unsigned step = plan->run / PEN_ROW_DATUMS;
-    for (unsigned row = work->row; row < end; row += step, in += plan->run_step_bytes, exponents += step) {
+    for (unsigned row = work->row; row < end;
+         row += step, in += plan->run_step_bytes, exponents += plan->has_exponents ? step : 0) {
         pen_rows_outcome outcome =
             plan->convert_rows(in, exponents, PEN_MIN(step, end - row), &work->bank->high[row], &work->bank->low[row]);
         worst = PEN_MAX(worst, outcome);
@@ -97,7 +98,8 @@ static inline __attribute__((always_inline)) bool unpack_rows_to_src(const pen_u
     if (!plan->convert_rows || !has_whole_rows(work) || end > PEN_SRC_ROWS ||
         first_exponent + rows + PEN_UNPACK_OVERREAD > PEN_L1_BYTES || (transpose && (work->row | rows) % PEN_FACE_ROWS))
         return false;
-    const uint8_t *in = work->l1 + work->first_bit / 8, *exponents = work->l1 + first_exponent;
+    const uint8_t *in = work->l1 + work->first_bit / 8,
+                  *exponents = plan->has_exponents ? work->l1 + first_exponent : &plan->forced_exponent;
     pen_rows_outcome outcome =
         reshapes && plan->tileize
             ? convert_runs(work, in, exponents, end)

@@ -41,6 +41,8 @@ PEN_SIMD_DECLARE(pen_unpack_routines, pen_unpack);
 
 typedef struct {
     pen_unpack_rows bfp8, bfp4;
+    // For one exponent that all rows share, of PEN_AWKWARD_EXPONENT or more. They call every row awkward.
+    pen_unpack_rows huge_bfp8, huge_bfp4, huge_bfp2;
 } pen_unpack_block_routines;
 PEN_SIMD_DECLARE(pen_unpack_block_routines, pen_unpack_blocks);
 
