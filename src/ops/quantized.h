@@ -10,9 +10,13 @@
 pen_status pen_lower_widen(pen_steps *steps, pen_tensor *out, const pen_tensor *weights, const pen_tensor *indices,
                            pen_error *err);
 
-// Whether the weights are quantized, and the matrix unit can take their codes. Those that go through a table it cannot.
+// Whether the weights' codes go through a table, so that the matrix unit cannot take them.
+static inline bool pen_needs_table(const pen_tensor *weights) {
+    return pen_tensor_is_quantized(weights) && pen_quantized_kind_of(weights->tiles.layout).table != PEN_NO_TABLE;
+}
+
 static inline bool pen_is_multiplied_directly(const pen_tensor *weights) {
-    return pen_tensor_is_quantized(weights) && pen_quantized_kind_of(weights->tiles.layout).table == PEN_NO_TABLE;
+    return pen_tensor_is_quantized(weights) && !pen_needs_table(weights);
 }
 
 // For such weights, at a fidelity of the matrix unit. They always count in full, which codes of up to 4 bits do in one.

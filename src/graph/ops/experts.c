@@ -103,7 +103,7 @@ static pen_status deliver(mixture *mix, pen_tensor *out, const pen_tensor *resul
 // One token
 
 static bool suits_slots(const mixture *mix, const pen_tensor *in, const pen_tensor *weights) {
-    return !pen_tensor_is_quantized(weights) && mix->tokens == 1 && mix->k <= UINT8_MAX && pen_op_height(in) == 1 &&
+    return !pen_needs_table(weights) && mix->tokens == 1 && mix->k <= UINT8_MAX && pen_op_height(in) == 1 &&
            weights->tiles.rows % PEN_TILE == 0 && weights->tiles.cols % PEN_TILE == 0 &&
            in->tiles.cols <= PEN_MATVEC_LONGEST_LEFT;
 }
@@ -255,9 +255,8 @@ static pen_status add_mlp(mixture *mix, pen_tensor *out, const pen_tensor *x, co
                         PEN_SHAPE_OF(mix->chosen));
     size_t cols = experts->down->tiles.cols;
     PEN_TRY(pen_check_result_shape(op, out, &(pen_tensor_spec){PEN_SHAPE(mix->tokens, cols)}, err));
-    bool by_slots = suits_slots(mix, x, experts->gate) && !pen_tensor_is_quantized(experts->up) &&
-                    !pen_tensor_is_quantized(experts->down) &&
-                    mix->k * experts->down->tiles.rows <= PEN_MATVEC_LONGEST_LEFT;
+    bool by_slots = suits_slots(mix, x, experts->gate) && !pen_needs_table(experts->up) &&
+                    !pen_needs_table(experts->down) && mix->k * experts->down->tiles.rows <= PEN_MATVEC_LONGEST_LEFT;
     PEN_TRY((by_slots ? mix_token : mix_groups)(mix, &x, experts, shares, err));
     return deliver(mix, out, x, cols, err);
 }
