@@ -15,6 +15,7 @@ _Static_assert(sizeof(pen_matvec_args) <= PEN_ARGUMENT_BYTES, "the arguments mus
 enum {
     WEIGHTS_PAGE_BYTES = 2 * PEN_NOC_BURST_BYTES,
     EARLY_BYTES = 128 << 10,
+    LARGE_BANK_BYTES = 1 << 20,
     CHUNK_VALUES = PEN_TILE * PEN_TILE, // see device/kernels/matvec/norm.h
 };
 
@@ -135,18 +136,36 @@ static uint32_t count_bank_columns(const pen_matvec_args *args, uint32_t banks) 
     return most;
 }
 
+// The bytes of weights for one column of the first output.
+static uint64_t count_column_bytes(const pen_matvec_args *args) {
+    uint64_t bytes = 0;
+    for (uint32_t i = 1; i <= args->operands; i++)
+        if (args->passes[i])
+            bytes += (uint64_t)pen_tiles_down(&args->tensors[i]) * PEN_LAYOUT_BYTES(args->tensors[i].layout);
+    return bytes * (args->slots.have_own_out ? 1 : args->slots.count);
+}
+
 static uint32_t shared_rows(pen_rect a, pen_rect b) {
     int top = PEN_MAX(a.row, b.row), bottom = PEN_MIN(a.row + a.rows, b.row + b.rows);
     return PEN_MAX(bottom - top, 0);
 }
 
-// A tile can read its weights ahead only if it has no part in the step before. So a step takes about half of the rows,
-// from the top or from the bottom.
-static pen_rect choose_cores(const pen_steps *steps, uint32_t bank_columns) {
+// A core can read its weights ahead only if it has no part in the step before. So a small step takes about half of the
+// rows. A large one could read little of its weights ahead, and gains more from nearly all rows, evenly loaded: its
+// last cores to finish then keep up with their bank, and the first are already reading for the next step.
+static uint32_t choose_rows(uint32_t grid_rows, uint32_t bank_columns, uint64_t column_bytes) {
+    uint32_t half = grid_rows / 2, best = PEN_MIN(grid_rows, bank_columns);
+    if (bank_columns * column_bytes < LARGE_BANK_BYTES)
+        return bank_columns <= half + 1 ? bank_columns : pen_ceil_div(bank_columns, pen_ceil_div(bank_columns, half));
+    for (uint32_t rows = best; rows > half + 1; rows--)
+        if (pen_round_up(bank_columns, rows) < pen_round_up(bank_columns, best))
+            best = rows;
+    return best;
+}
+
+// From the top or from the bottom, whichever the step before leaves freer.
+static pen_rect choose_cores(const pen_steps *steps, uint32_t rows) {
     const pen_chip_info *info = &steps->device->info;
-    uint32_t half = info->rows / 2;
-    uint32_t rows =
-        bank_columns <= half + 1 ? bank_columns : pen_ceil_div(bank_columns, pen_ceil_div(bank_columns, half));
     pen_rect top = {pen_matmul_first_column(info, info->banks), 0, info->banks, rows}, bottom = top;
     bottom.row = info->rows - rows;
     pen_rect before = {0};
@@ -240,7 +259,7 @@ pen_status pen_lower_matvec(pen_steps *steps, const pen_matvec_tensors *tensors,
     used_words += args.routine.is_inline ? args.routine.words : 0;
     launch.argument_bytes = offsetof(pen_matvec_args, tail) + used_words * sizeof(uint32_t);
     uint32_t bank_columns = count_bank_columns(&args, steps->device->info.banks);
-    launch.cores = choose_cores(steps, bank_columns);
+    launch.cores = choose_cores(steps, choose_rows(steps->device->info.rows, bank_columns, count_column_bytes(&args)));
     launch.buffers[PEN_MATVEC_WEIGHTS] = plan_weights(&args, pen_ceil_div(bank_columns, launch.cores.rows));
     plan_rows(tensors, options, is_quantized, launch.buffers);
     PEN_TRY(pen_op_record(steps, is_quantized ? &pen_image_quantized_matvec : &pen_image_matvec, launch, err));
