@@ -88,7 +88,7 @@ typedef struct {
 
 // docs/quantized.md states these bounds. Errors that add up like random ones stay far below them, and a wrong level or
 // scale would not, so the test also asks for a root mean square of under the bound times the results' own.
-static void check_product(const values *left, const values *weights, values *out, double bound) {
+static void check_product(const values *left, const values *weights, const values *bias, values *out, double bound) {
     double squares = 0, error_squares = 0;
     values_collect(out);
     for (size_t i = 0; i < out->count; i++) {
@@ -103,7 +103,7 @@ static void check_product(const values *left, const values *weights, values *out
             }
             size += magnitudes * largest;
         }
-        double error = fabs(out->at[i] - sum);
+        double error = fabs(out->at[i] - sum - bias->at[i % out->cols]);
         if (!(error <= bound * size))
             fail_msg("%s: value %zu is %g, not %g", pen_format_name(weights->tensor->spec.format), i, out->at[i], sum);
         squares += sum * sum;
@@ -121,10 +121,11 @@ static void play(void **state) {
         values left = values_random((pen_tensor_spec){PEN_SHAPE(s->rows, depth), s->left}, &seed, 3);
         values weights = values_quantized((pen_tensor_spec){PEN_SHAPE(depth, s->cols), format}, &seed, weight_size);
         values out = values_for_output((pen_tensor_spec){PEN_SHAPE(s->rows, s->cols), PEN_FP32});
-        pen_matmul_options options = {.fidelity = s->fidelity};
+        values bias = values_random((pen_tensor_spec){PEN_SHAPE(s->cols), PEN_BF16}, &seed, 1);
+        pen_matmul_options options = {.fidelity = s->fidelity, .bias = bias.tensor};
         RUN(pen_matmul(program, out.tensor, left.tensor, weights.tensor, &options, &err));
-        check_product(&left, &weights, &out, s->bound);
-        VALUES_FREE(&left, &weights, &out);
+        check_product(&left, &weights, &bias, &out, s->bound);
+        VALUES_FREE(&left, &weights, &bias, &out);
     }
 }
 

@@ -74,9 +74,9 @@ PEN_INLINE void clear_faces(pen_dst first, uint32_t count) {
 
 // The rest is for the unpack thread. Between begin_chunks and end_chunks, unpacker A serves only these.
 
-// While the unpacker is idle.
+// While the unpacker is idle. ttsim cannot change a part of this word, so its other field is set again as at boot.
 PEN_INLINE void share_exponent(uint32_t exponent) {
-    pen_config_write(PEN_CFG_UNPACK_SHARED_EXP, exponent);
+    pen_config_write(PEN_CFG_UNPACK_SHARED_EXP, exponent | PEN_CFG_MASK(PEN_CFG_UNPACK_ADD_DEST_COUNTER));
 }
 
 PEN_OUTLINE void begin_chunks(void) {
