@@ -42,6 +42,10 @@ typedef struct {
     uint32_t first_key, key_count; // rows of the keys: a multiple of 32, and 0 for all after that
     uint32_t window;               // if causal and not 0: the most keys that a query sees
     pen_attention_token token;     // all NULL if there is none
+    // Optional, for one query: the keys and the values are then [pages, rows, heads x width], and each sequence has the
+    // next `paged_keys` rows of the pages that these indices name.
+    const pen_tensor *page_table;
+    uint32_t paged_keys;
 } pen_attention_spec;
 
 typedef struct {

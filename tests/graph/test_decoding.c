@@ -248,6 +248,46 @@ static void a_residual_keeps_nan_and_infinity(void **state) {
     }
 }
 
+static pen_tensor *page_table(size_t sequences, size_t pages, int32_t pool_pages) {
+    int32_t indices[2 * 70];
+    for (size_t i = 0; i < sequences * pages; i++)
+        indices[i] = (int32_t)(test_random(&graph.seed) % (2 * (size_t)pool_pages)) - pool_pages;
+    pen_tensor *table;
+    EXPECT_OK(
+        pen_tensor_create(graph.device, &(pen_tensor_spec){PEN_SHAPE(sequences, pages), PEN_INT32}, &table, &err));
+    EXPECT_OK(
+        pen_tensor_write(own(table), &(pen_matrix){indices, PEN_INT32, sequences, pages, (ptrdiff_t)pages, 1}, &err));
+    return table;
+}
+
+static void attend_to_pages(pen_tensor *table, int64_t sequences, size_t page_rows) {
+    pen_tensor *gathered[2];
+    for (size_t i = 0; i < 2; i++)
+        gathered[i] = RESHAPE(OP(pen_index_select, INPUT(1, 5, page_rows, 64), 0, table), sequences, -1, 64);
+    pen_attention_options options = {INPUT(1, sequences, 1, 1, count_values(table) / sequences * page_rows), 0.2f};
+    options.heads = 4;
+    keep(OP(pen_scaled_dot_product_attention, INPUT(1, sequences, 1, 128), gathered[0], gathered[1], &options));
+}
+
+static void pages_of_two_sequences(void) {
+    attend_to_pages(page_table(2, 3, 5), 2, 64);
+}
+
+static void many_pages(void) {
+    attend_to_pages(page_table(1, 70, 5), 1, 32);
+}
+
+static void pages_are_read_where_they_lie(void **state) {
+    (void)state;
+    assert_int_equal(expect_same_optimized(pages_of_two_sequences, PEN_BF16, 1, 0), 1);
+    assert_int_equal(expect_same_optimized(many_pages, PEN_BF16, 1, 0), 1);
+    graph_begin(test_device, PEN_BF16, 1, true);
+    attend_to_pages(page_table(1, 9, 1000), 1, 32);
+    assert_int_equal(graph_compile(), 1);
+    EXPECT_ERROR(pen_program_run(graph.program, NULL, 0, &err), PEN_ERR_DEVICE, "out of range");
+    graph_end();
+}
+
 static void a_board_with_few_columns_takes_the_matmul(void **state) {
     (void)state;
     pen_device *narrow;
@@ -277,6 +317,7 @@ int main(void) {
         cmocka_unit_test(near_misses_keep_their_values),
         cmocka_unit_test(an_index_past_the_experts_fails_the_run),
         cmocka_unit_test(products_of_any_size),
+        cmocka_unit_test(pages_are_read_where_they_lie),
         cmocka_unit_test(an_unfit_row_fails_the_run),
         cmocka_unit_test(a_residual_keeps_nan_and_infinity),
     };

@@ -101,13 +101,19 @@ enum {
 // Each of the four tensors is all zeros if it is absent. With new keys or several parts, each job has its own core.
 typedef struct {
     pen_attention_problem problem;
-    pen_tiles new_keys, new_values; // one row in the queries' format, which is appended
-    pen_tiles angles;               // by which the queries and the new keys are rotated
-    pen_tiles indices;              // has the row to write, in place of the position
-    uint32_t first_key;             // the row, as the index counts, of the first key
-    uint32_t head_sets;             // sets of PEN_DECODE_HEADS that a group of query heads makes
-    uint32_t parts;                 // the most cores among which the keys are split
-    uint32_t keys_are_settled;      // the step before writes none of the keys, the values, the mask and the index
+    pen_tiles new_keys; // one row in the queries' format, which is appended
+    union {
+        pen_tiles new_values;
+        pen_tiles page_table; // each index names a matrix of the keys and of the values, which follow in its order
+    };
+    pen_tiles angles;          // by which the queries and the new keys are rotated
+    pen_tiles indices;         // has the row to write, in place of the position
+    uint32_t first_key;        // the row, as the index counts, of the first key
+    uint32_t head_sets;        // sets of PEN_DECODE_HEADS that a group of query heads makes
+    uint32_t parts;            // the most cores among which the keys are split
+    uint32_t keys_are_settled; // the step before writes none of the keys, the values, the mask and the index
+    uint16_t page_tiles;       // down such a matrix; 0 if there is no page table
+    uint16_t pages_wrap;       // negative indices count from the end
 } pen_decode_args;
 
 static inline uint32_t pen_decode_jobs(const pen_decode_args *args) {

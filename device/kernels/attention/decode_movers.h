@@ -8,6 +8,7 @@
 
 #include "device/kernels/attention/block_rows.h"
 #include "device/kernels/attention/decode_jobs.h"
+#include "device/kernels/layout/indices.h"
 
 // The step's semaphores. The first counts the readers that have read the tile which the token goes into.
 enum { TILE_READ, PARTS_SENT };
@@ -89,7 +90,7 @@ PEN_INLINE bool holds_new_key(const job *j, uint32_t key) {
     return tile_key < j->all_keys ? place_in_part(j, tile_key) < j->keys : j->part == 0;
 }
 
-PEN_INLINE void read_index(const pen_decode_args *args) {
+PEN_INLINE void read_new_index(const pen_decode_args *args) {
     if (args->indices.layout)
         pen_read_tiles((pen_tile){index_address(), args->indices.layout}, &args->indices, 0, 0, 1, PEN_ALONG_ROW);
 }
@@ -106,6 +107,29 @@ PEN_OUTLINE void start_span(const stream *s, uint32_t first_tile, uint32_t strid
     }
 }
 
+// The same where a page table places the rows of tiles. There is then no token, so the table has its index's room.
+PEN_OUTLINE void start_paged_span(const pen_decode_args *args, const stream *s, uint32_t first_tile, uint32_t stride,
+                                  uint32_t keys) {
+    index_reader table = {&args->page_table, index_address(), 0, 0};
+    uint32_t rows[PEN_DECODE_SPAN_TILES], tiles = pen_div_up(keys, PEN_TILE_WIDTH);
+    for (uint32_t i = 0, row = s->head.row + first_tile; i < tiles; i++, row += stride) {
+        uint32_t index = read_index(&table, row / args->page_tiles);
+        resolve_index(&index, s->operand->tiles.batches, args->pages_wrap);
+        rows[i] = index * args->page_tiles + row % args->page_tiles;
+    }
+    pen_tile page = pen_cb_reserve(s->cb);
+    pen_tag_reads(s->cb);
+    for (uint32_t i = 0; i < tiles; i++, page = pen_tile_at(page, s->head_tiles))
+        pen_read_tiles(page, &s->operand->tiles, rows[i], s->head.col, s->head_tiles, PEN_ALONG_ROW);
+}
+
+PEN_INLINE void start_stream(const pen_decode_args *args, const stream *s, const job *j, uint32_t tile, uint32_t keys) {
+    if (args->page_tiles)
+        start_paged_span(args, s, tile, j->stride, keys);
+    else
+        start_span(s, tile, j->stride, keys);
+}
+
 PEN_INLINE void start_mask(const pen_heads_operand *mask, const job *j, uint32_t first_tile, uint32_t keys) {
     pen_tile page = pen_cb_reserve(PEN_DECODE_MASK);
     uint32_t tiles = pen_div_up(keys, PEN_TILE_WIDTH), run = j->stride > 1 ? 1 : tiles;
@@ -114,12 +138,14 @@ PEN_INLINE void start_mask(const pen_heads_operand *mask, const job *j, uint32_t
                        PEN_ALONG_ROW);
 }
 
-PEN_OUTLINE void end_span(const pen_decode_args *args, const stream *s, const job *j, uint32_t first_key, uint32_t keys) {
+PEN_OUTLINE void end_span(const pen_decode_args *args, const stream *s, const job *j, uint32_t first_key,
+                          uint32_t keys) {
     pen_wait_tagged_reads(s->cb);
     uint32_t row = args->new_keys.layout ? place_in_part(j, find_new_key(args)) - first_key : keys;
     if (row < keys) {
         pen_tile tiles = pen_tile_at(pen_cb_page(s->cb), row / PEN_TILE_WIDTH * s->head_tiles);
-        (is_bfp8(tiles.layout) ? encode_row : pen_copy_row)(tiles, row % PEN_TILE_WIDTH, await_new_row(s), 0, s->head_tiles);
+        (is_bfp8(tiles.layout) ? encode_row : pen_copy_row)(tiles, row % PEN_TILE_WIDTH, await_new_row(s), 0,
+                                                            s->head_tiles);
     }
     pen_cb_push(s->cb);
 }
@@ -133,12 +159,12 @@ PEN_INLINE void bring_spans(const pen_decode_args *args, const job *j) {
     FOR_SPANS (first_key, problem, j) {
         uint32_t keys = keys_in_span(problem, j, first_key);
         uint32_t tile = tile_of_span(j, first_key);
-        start_span(&streams[0], tile, j->stride, keys);
+        start_stream(args, &streams[0], j, tile, keys);
         if (!first_key) // these two have the keys' tag
-            read_index(args);
+            read_new_index(args);
         if (has_mask(problem))
             start_mask(&problem->mask, j, tile, keys);
-        start_span(&streams[1], tile, j->stride, keys);
+        start_stream(args, &streams[1], j, tile, keys);
         end_span(args, &streams[0], j, first_key, keys);
         if (has_mask(problem))
             pen_cb_push(PEN_DECODE_MASK);
@@ -184,7 +210,7 @@ PEN_INLINE void bring_rows(const pen_decode_args *args, const job *j) {
 
 // The last set's writer appends the token, once every set has read the tile that it goes into.
 PEN_INLINE void append_token(const pen_decode_args *args, const job *j) {
-    read_index(args);
+    read_new_index(args);
     pen_wait_reads();
     uint32_t key = find_new_key(args), row = key + args->first_key;
     if (!holds_new_key(j, key))

@@ -39,6 +39,9 @@ void pen_match_matmuls(pen_graph *graph);
 void pen_fuse_expressions(pen_graph *graph);
 void pen_fuse_epilogues(pen_graph *graph);
 
+// match_pages.c: one query's attention takes the table by which its keys and values were to be gathered.
+void pen_match_pages(pen_graph *graph);
+
 // join_matmuls.c: small products of one left operand, as a layer's Q, K and V, become one.
 void pen_join_matmuls(pen_graph *graph);
 

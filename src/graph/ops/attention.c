@@ -39,15 +39,16 @@ pen_status pen_emit_cache_append(pen_steps *steps, const pen_node *node, pen_err
 }
 
 // An attention node's inputs. Those that are its state are NULL here.
-enum { QUERIES, KEYS, VALUES, MASK, NEW_KEYS, NEW_VALUES, ANGLES, INDICES };
+enum { QUERIES, KEYS, VALUES, MASK, NEW_KEYS, NEW_VALUES, ANGLES, INDICES, PAGE_TABLE };
 
 pen_node pen_attention_node(pen_tensor *out, const pen_attention_spec *spec) {
     const pen_attention_token *token = &spec->token;
     pen_node node = {PEN_NODE_attention, .out = {out},
                      .in = {spec->queries, spec->keys, spec->values, spec->mask, token->keys, token->values,
-                            token->angles, token->indices},
+                            token->angles, token->indices, spec->page_table},
                      .attention = {spec->position, spec->scale, spec->heads, spec->first_key, spec->key_count,
                                    spec->causal, spec->needs_key, spec->like_products, spec->window}};
+    node.attention.paged_keys = spec->paged_keys;
     for (uint32_t i = 0; token->keys && i < 2; i++) {
         node.state[i] = (pen_tensor *)node.in[KEYS + i];
         node.in[KEYS + i] = NULL;
@@ -69,8 +70,11 @@ pen_attention_spec pen_attention_spec_of(const pen_node *node) {
                                 .like_products = given->like_products,
                                 .position = given->position,
                                 .first_key = given->first_key,
-                                .key_count = given->key_count, .window = given->window,
-                                .token = {in[NEW_KEYS], in[NEW_VALUES], in[ANGLES], in[INDICES]}};
+                                .key_count = given->key_count,
+                                .window = given->window,
+                                .token = {in[NEW_KEYS], in[NEW_VALUES], in[ANGLES], in[INDICES]},
+                                .page_table = in[PAGE_TABLE],
+                                .paged_keys = given->paged_keys};
 }
 
 pen_status pen_infer_attention(const pen_node *node, pen_tensor_spec results[PEN_NODE_OUTPUTS], pen_error *err) {
@@ -125,11 +129,17 @@ pen_status pen_scaled_dot_product_attention(pen_program *program, pen_tensor *ou
     return add_attention(program, out, &spec, true, err);
 }
 
-pen_status pen_attention_within(pen_program *program, pen_tensor *out, const pen_tensor *queries, const pen_tensor *cache,
-                         pen_number position, float scale, uint32_t window, pen_error *err) {
+pen_status pen_attention_within(pen_program *program, pen_tensor *out, const pen_tensor *queries,
+                                const pen_tensor *cache, pen_number position, float scale, uint32_t window,
+                                pen_error *err) {
     PEN_TRY(pen_check_cache("attention", cache, queries, err));
-    pen_attention_spec spec = {queries,        cache,          .heads = queries->tiles.cols / cache->tiles.cols,
-                               .scale = scale, .causal = true, .position = position, .window = window < cache->tiles.rows ? window : 0};
+    pen_attention_spec spec = {queries,
+                               cache,
+                               .heads = queries->tiles.cols / cache->tiles.cols,
+                               .scale = scale,
+                               .causal = true,
+                               .position = position,
+                               .window = window < cache->tiles.rows ? window : 0};
     return add_attention(program, out, &spec, false, err);
 }
 

@@ -11,6 +11,7 @@ typedef struct {
     uint32_t heads, first_key, key_count;
     bool causal, needs_key, like_products;
     uint32_t window;
+    uint32_t paged_keys;
 } pen_attention_attributes;
 
 // Adds attention as products in fp32 and a softmax, for what the attention kernels do not take.

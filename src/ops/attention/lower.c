@@ -80,8 +80,9 @@ static pen_status bind_token(pen_steps *steps, const pen_attention_spec *spec, c
     const pen_tensor *indices = token->indices;
     pen_format format = spec->queries->spec.format;
     if (shape->batches > 1 || shape->width % PEN_TILE || shape->value_width % PEN_TILE || !token->values ||
-        token->keys->spec.format != format || token->values->spec.format != format || (spec->values && !is_bf16_tiles(spec->keys)) ||
-        !is_bf16_tiles(spec->values) || (spec->values && pen_op_overlap(spec->keys, spec->values)) ||
+        token->keys->spec.format != format || token->values->spec.format != format ||
+        (spec->values && !is_bf16_tiles(spec->keys)) || !is_bf16_tiles(spec->values) ||
+        (spec->values && pen_op_overlap(spec->keys, spec->values)) ||
         (indices ? !pen_op_is_vector(indices, 1) || indices->spec.format != PEN_UINT32 || pen_op_height(indices) != 1
                  : !spec->causal))
         return pen_fail(err, PEN_ERR_UNSUPPORTED, "attention: the step cannot append this token");
@@ -112,7 +113,8 @@ static pen_attention_problem describe(const pen_attention_spec *spec, const pen_
     return (pen_attention_problem){.batches = shape->batches,
                                    .key_heads = shape->key_heads,
                                    .group = shape->heads / shape->key_heads,
-                                   .key_count = shape->keys, .window = spec->window,
+                                   .key_count = shape->keys,
+                                   .window = spec->window,
                                    .scale = spec->scale,
                                    .power_scale = (float)((spec->mask ? 1 : spec->scale) * M_LOG2E),
                                    .key_tiles = pen_ceil_div(shape->width, PEN_TILE),
@@ -122,7 +124,38 @@ static pen_attention_problem describe(const pen_attention_spec *spec, const pen_
                                    .needs_key = spec->needs_key};
 }
 
-pen_status pen_lower_attention(pen_steps *steps, pen_tensor *out, const pen_attention_spec *spec, pen_error *err) {
+// What a pool of pages would be if its table's pages were gathered. Only its shape is of use.
+static pen_tensor gathered(const pen_attention_spec *spec, const pen_tensor *pool) {
+    pen_tensor all = *pool;
+    all.tiles.rows = spec->paged_keys;
+    all.tiles.batches = pen_spec_values(&spec->page_table->spec) * pool->tiles.rows / spec->paged_keys;
+    pen_tensor_spec batch = all.tiles.batches > 1 ? spec->queries->spec : (pen_tensor_spec){0};
+    all.spec = pen_op_resized(pen_op_resized(batch, PEN_COLUMNS, all.tiles.cols), PEN_ROWS, all.tiles.rows);
+    all.spec.format = pool->spec.format;
+    return all;
+}
+
+// The pools must need no staging, which would copy all their pages.
+static pen_status bind_pages(pen_steps *steps, const pen_tensor *out, const pen_attention_spec *pools,
+                             const pen_attention_shape *shape, pen_decode_args *args, pen_error *err) {
+    const pen_tensor *keys = pools->keys, *values = pools->values;
+    if (!pools->heads || pools->token.keys || pools->first_key || !is_bf16_tiles(keys) || !is_bf16_tiles(values) ||
+        shape->width % PEN_TILE || shape->value_width % PEN_TILE || keys->tiles.rows != values->tiles.rows ||
+        keys->tiles.rows % PEN_TILE || keys->tiles.rows / PEN_TILE > UINT16_MAX)
+        return pen_fail(err, PEN_ERR_UNSUPPORTED, "attention: the step cannot read these pages where they lie");
+    const pen_tensor *read[] = {keys, values, pools->page_table};
+    for (size_t i = 0; i < PEN_COUNT(read); i++)
+        PEN_TRY(pen_op_check_apart("attention", out, read[i], err));
+    args->page_tiles = keys->tiles.rows / PEN_TILE;
+    args->pages_wrap = pools->page_table->spec.format == PEN_INT32;
+    PEN_TRY(pen_steps_bind(steps, keys, &args->problem.keys.tiles, err));
+    PEN_TRY(pen_steps_bind(steps, values, &args->problem.values.tiles, err));
+    return pen_steps_bind(steps, pools->page_table, &args->page_table, err);
+}
+
+// With a page table, `pools` is the spec as it was given, and `spec` has the gathered shapes. Else the two are one.
+static pen_status lower(pen_steps *steps, pen_tensor *out, const pen_attention_spec *spec,
+                        const pen_attention_spec *pools, pen_error *err) {
     pen_attention_shape shape;
     PEN_TRY(pen_attention_find_shape(spec, &shape, err));
     PEN_TRY(pen_attention_check_fused(spec, &shape, err));
@@ -136,12 +169,16 @@ pen_status pen_lower_attention(pen_steps *steps, pen_tensor *out, const pen_atte
     bool decodes = shape.queries == 1 && (!spec->mask || pen_op_extent(spec->mask, PEN_FIRST_BATCH) == 1);
     if (spec->token.keys && !decodes)
         return pen_fail(err, PEN_ERR_UNSUPPORTED, "attention: only the step for one query can append a token");
+    if (spec->page_table && !decodes)
+        return pen_fail(err, PEN_ERR_UNSUPPORTED, "attention: only the step for one query takes a page table");
     if (spec->token.keys)
         PEN_TRY(bind_token(steps, spec, &shape, &args, err));
     if (spec->mask)
         PEN_TRY(bind_mask(steps, spec, &shape, &problem->mask, err));
     PEN_TRY(bind_keys(steps, spec, &shape, problem, err));
-    const pen_tensor *prefetched[] = {spec->keys, spec->values, spec->mask, spec->token.indices};
+    if (spec->page_table)
+        PEN_TRY(bind_pages(steps, out, pools, &shape, &args, err));
+    const pen_tensor *prefetched[] = {spec->keys, spec->values, spec->mask, spec->token.indices, spec->page_table};
     args.keys_are_settled = steps->list.count == first_step;
     for (size_t i = 0; i < PEN_COUNT(prefetched); i++)
         args.keys_are_settled &= !prefetched[i] || pen_steps_last_op_keeps(steps, prefetched[i]);
@@ -155,4 +192,14 @@ pen_status pen_lower_attention(pen_steps *steps, pen_tensor *out, const pen_atte
     PEN_TRY(decodes ? pen_record_decode(steps, &args, err) : pen_record_attention(steps, problem, surveys, err));
     PEN_TRY(pen_lower_copy(steps, padded, staged, err));
     return pen_op_deliver_padded(steps, out, padded, shape.value_width, err);
+}
+
+pen_status pen_lower_attention(pen_steps *steps, pen_tensor *out, const pen_attention_spec *spec, pen_error *err) {
+    if (!spec->page_table)
+        return lower(steps, out, spec, spec, err);
+    pen_tensor keys = gathered(spec, spec->keys), values = gathered(spec, spec->values);
+    pen_attention_spec whole = *spec;
+    whole.keys = &keys;
+    whole.values = &values;
+    return lower(steps, out, &whole, spec, err);
 }
