@@ -35,7 +35,8 @@ typedef struct {
 } pen_convert_options;
 
 // `path` is what pen_hub_resolve gave. `output` appears whole or not at all, and replaces nothing but an earlier
-// conversion. No device is needed. `options` may be NULL.
+// conversion. No device is needed. `options` may be NULL. If the name of `output` ends in ".gguf", it is a GGUF file
+// for llama.cpp, whose one format is PEN_Q8_0 (the default), PEN_Q4_0 or PEN_BF16.
 PEN_API pen_status pen_model_convert(const char *path, const char *output, const pen_convert_options *options,
                                      pen_error *err);
 

@@ -1,5 +1,6 @@
-pkg_check_modules(CLI_LIBRARIES REQUIRED IMPORTED_TARGET jansson libedit)
+pkg_check_modules(CLI_LIBRARIES REQUIRED IMPORTED_TARGET jansson libedit libxxhash)
 penrose_layer(cli LIBRARIES penrose_model penrose PkgConfig::CLI_LIBRARIES EXCLUDE "/src/cli/(main\\.c$|manual/)")
+set_source_files_properties(serve.c PROPERTIES COMPILE_DEFINITIONS PEN_PLUGIN_DIR="${PENROSE_PLUGIN_DIR}")
 
 add_executable(penrose_cli main.c)
 penrose_add_layer(penrose_cli cli)

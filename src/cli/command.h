@@ -17,7 +17,7 @@ typedef pen_status cli_command(int argc, char **argv, pen_error *err);
 
 cli_command cli_penrose, cli_cc, cli_disasm;
 cli_command cli_run, cli_convert, cli_perplexity, cli_tokenize, cli_info, cli_cores, cli_recover, cli_selftest;
-cli_command cli_profile, cli_bench;
+cli_command cli_profile, cli_bench, cli_serve;
 
 enum { CLI_EXIT_FAILED = 1, CLI_EXIT_USAGE = 2 };
 

@@ -18,6 +18,7 @@ static pen_status show_prefix(int argc, char **argv, pen_error *err) {
 
 static const cli_entry commands[] = {
     {"run", cli_run, "Chat with a language model, or answer one prompt"},
+    {"serve", cli_serve, "Serve a model through OpenAI's API, with llama.cpp"},
     {"perplexity", cli_perplexity, "Measure how well a model predicts a text"},
     {"convert", cli_convert, "Rewrite a model as one file that loads quickly"},
     {"tokenize", cli_tokenize, "Print the token ids of a text"},

@@ -49,7 +49,8 @@ static error_t parse_format(int key, char *arg, struct argp_state *state) {
 const struct argp cli_formats_argp = {
     (const struct argp_option[]){
         {"format", OPTION_FORMAT, "FORMAT", 0, "Of the weights on the device: bf16, bfp8 (the default) or bfp4"},
-        {"kv-cache", OPTION_CACHE, "FORMAT", 0, "Of the keys and values: bf16 (the default), or bfp8 for half the bytes"},
+        {"kv-cache", OPTION_CACHE, "FORMAT", 0,
+         "Of the keys and values: bf16 (the default), or bfp8 for half the bytes"},
         {0}},
     parse_format};
 
@@ -87,9 +88,10 @@ static void show_loading(void *context, uint64_t done, uint64_t total) {
 }
 
 static bool is_part_of_a_model(const char *name) {
-    static const char *const patterns[] = {"config.json",           "generation_config.json",  "tokenizer.json",
-                                           "tokenizer_config.json", "special_tokens_map.json", "*.jinja",
-                                           "*.safetensors",         "*.safetensors.index.json", "*-of-[0-9][0-9][0-9][0-9][0-9].gguf"};
+    static const char *const patterns[] = {
+        "config.json",           "generation_config.json",   "tokenizer.json",
+        "tokenizer_config.json", "special_tokens_map.json",  "*.jinja",
+        "*.safetensors",         "*.safetensors.index.json", "*-of-[0-9][0-9][0-9][0-9][0-9].gguf"};
     for (size_t i = 0; i < PEN_COUNT(patterns); i++)
         if (fnmatch(patterns[i], name, 0) == 0)
             return true;
@@ -97,29 +99,35 @@ static bool is_part_of_a_model(const char *name) {
 }
 
 // A model that is one file may have its documents beside it.
-static pen_status protect_model(const char *model, pen_error *err) {
+pen_status cli_each_model_file(const char *model, cli_file_visitor *visit, void *context, pen_error *err) {
     char copy[PATH_MAX], path[2 * PATH_MAX];
     snprintf(copy, sizeof copy, "%s", model);
-    PEN_TRY(cli_protect_input(model, err));
     const char *place = model;
     DIR *folder = opendir(place);
-    if (!folder)
+    if (!folder) {
+        PEN_TRY(visit(context, model, err));
         folder = opendir(place = dirname(copy));
+    }
     if (!folder)
         return PEN_OK;
     pen_status status = PEN_OK;
     for (const struct dirent *entry; status == PEN_OK && (entry = readdir(folder));) {
         snprintf(path, sizeof path, "%s/%s", place, entry->d_name);
-        status = is_part_of_a_model(entry->d_name) ? cli_protect_input(path, err) : PEN_OK;
+        status = is_part_of_a_model(entry->d_name) ? visit(context, path, err) : PEN_OK;
     }
     closedir(folder);
     return status;
 }
 
+static pen_status protect(void *context, const char *path, pen_error *err) {
+    (void)context;
+    return cli_protect_input(path, err);
+}
+
 pen_status cli_session_resolve(cli_session *session, bool tokenizer_only, pen_error *err) {
     pen_hub_options hub = {.tokenizer_only = tokenizer_only, .progress = cli_show_download};
     PEN_TRY(pen_hub_resolve(session->name, &hub, &session->path, err));
-    return protect_model(session->path, err);
+    return cli_each_model_file(session->path, protect, NULL, err);
 }
 
 pen_status cli_session_find(cli_session *session, bool tokenizer_only, pen_error *err) {

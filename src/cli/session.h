@@ -29,6 +29,10 @@ pen_format cli_parse_weight_format(struct argp_state *state, const char *option,
 // The `progress` of pen_hub_options.
 void cli_show_download(void *context, const char *file, uint64_t done, uint64_t total);
 
+// Visits the path of each file that a model, given as a folder or a file, may be read from.
+typedef pen_status cli_file_visitor(void *context, const char *path, pen_error *err);
+pen_status cli_each_model_file(const char *model, cli_file_visitor *visit, void *context, pen_error *err);
+
 // Each finds or downloads the files, and the second opens the tokenizer too.
 pen_status cli_session_resolve(cli_session *session, bool tokenizer_only, pen_error *err);
 pen_status cli_session_find(cli_session *session, bool tokenizer_only, pen_error *err);

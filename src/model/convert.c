@@ -6,6 +6,7 @@
 #include <sched.h>
 #include <stdatomic.h>
 
+#include "model/export/export.h"
 #include "model/files/document.h"
 #include "model/text/tokenizer.h"
 #include "model/weights/tiler.h"
@@ -129,8 +130,9 @@ static pen_status report(const conversion *job, const pen_planned *planned, cons
     }
     pen_tensor_report tensor = {source->name,
                                 planned->spec.format,
-planned->experts ? (size_t)planned->experts * source->outputs.count : source->weight->rows,
-planned->experts ? planned->inputs.count : source->weight->cols,
+                                planned->experts ? (size_t)planned->experts * source->outputs.count
+                                                 : source->weight->rows,
+                                planned->experts ? planned->inputs.count : source->weight->cols,
                                 .relative_error = sum.value_squares ? sqrt(sum.error_squares / sum.value_squares) : 0,
                                 .largest_error = sum.largest_error};
     return job->options->report(job->options->context, &tensor, err);
@@ -176,6 +178,8 @@ static pen_status convert(conversion *job, const char *path, const char *output,
 pen_status pen_model_convert(const char *path, const char *output, const pen_convert_options *options, pen_error *err) {
     static const pen_convert_options defaults;
     conversion job = {.options = options ? options : &defaults};
+    if (pen_has_suffix(output, ".gguf"))
+        return pen_export_gguf(path, output, job.options, err);
     pen_status status = convert(&job, path, output, err);
     pen_converted_close(job.writer);
     free(job.rounding);

@@ -16,9 +16,11 @@ enum { REQUIRED = 0, MAX_HEADS = 1024, MAX_WIDTH = 1 << 20 };
 static const struct {
     const char *name;
     pen_architecture architecture;
-} model_types[] = {{"llama", PEN_ARCH_LLAMA}, {"mistral", PEN_ARCH_MISTRAL}, {"qwen2", PEN_ARCH_QWEN2}, {"qwen3", PEN_ARCH_QWEN3},
- {"qwen3_moe", PEN_ARCH_QWEN3}, {"qwen3_5", PEN_ARCH_QWEN3_5}, {"qwen3_5_text", PEN_ARCH_QWEN3_5},
- {"granite", PEN_ARCH_GRANITE}, {"granitemoe", PEN_ARCH_GRANITE}, {"gpt2", PEN_ARCH_GPT2}};
+} model_types[] = {{"llama", PEN_ARCH_LLAMA},          {"mistral", PEN_ARCH_MISTRAL},
+                   {"qwen2", PEN_ARCH_QWEN2},          {"qwen3", PEN_ARCH_QWEN3},
+                   {"qwen3_moe", PEN_ARCH_QWEN3},      {"qwen3_5", PEN_ARCH_QWEN3_5},
+                   {"qwen3_5_text", PEN_ARCH_QWEN3_5}, {"granite", PEN_ARCH_GRANITE},
+                   {"granitemoe", PEN_ARCH_GRANITE},   {"gpt2", PEN_ARCH_GPT2}};
 
 static void read_architecture(pen_checker *checker, const json_t *json, pen_config *config) {
     const json_t *type = pen_json_get(json, "model_type");
@@ -32,7 +34,8 @@ static void read_architecture(pen_checker *checker, const json_t *json, pen_conf
     if (!type)
         pen_complain(checker, PEN_ERR_FORMAT, "model_type is missing");
     pen_complain(checker, PEN_ERR_UNSUPPORTED,
-                 "the architecture %s is not supported: Penrose runs llama, mistral, qwen2, qwen3, qwen3_moe, qwen3_5, granite, granitemoe and gpt2; use llama.cpp for others",
+                 "the architecture %s is not supported: Penrose runs llama, mistral, qwen2, qwen3, qwen3_moe, qwen3_5, "
+                 "granite, granitemoe and gpt2. For others, give a GGUF file to `penrose serve`",
                  pen_json_quote(type).text);
 }
 
@@ -161,7 +164,8 @@ static void read_llama_family(pen_checker *checker, const json_t *json, pen_conf
     const char *mlp_key = qwen3 && has_experts(config) ? "moe_intermediate_size" : "intermediate_size";
     config->intermediate = pen_json_count(checker, json, mlp_key, REQUIRED, 1, MAX_WIDTH);
     config->heads = pen_json_count(checker, json, "num_attention_heads", REQUIRED, 1, MAX_HEADS);
-    config->kv_heads = pen_json_count(checker, json, "num_key_value_heads", mistral ? MISTRAL_KV_HEADS : config->heads, 1, MAX_HEADS);
+    config->kv_heads =
+        pen_json_count(checker, json, "num_key_value_heads", mistral ? MISTRAL_KV_HEADS : config->heads, 1, MAX_HEADS);
     if (config->heads % config->kv_heads)
         pen_complain(checker, PEN_ERR_FORMAT, "num_key_value_heads, %u, does not divide num_attention_heads, %u",
                      config->kv_heads, config->heads);

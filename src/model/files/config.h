@@ -7,7 +7,15 @@
 
 #include "penrose/status.h"
 
-typedef enum { PEN_ARCH_LLAMA, PEN_ARCH_QWEN2, PEN_ARCH_QWEN3, PEN_ARCH_GPT2, PEN_ARCH_QWEN3_5, PEN_ARCH_MISTRAL, PEN_ARCH_GRANITE } pen_architecture;
+typedef enum {
+    PEN_ARCH_LLAMA,
+    PEN_ARCH_QWEN2,
+    PEN_ARCH_QWEN3,
+    PEN_ARCH_GPT2,
+    PEN_ARCH_QWEN3_5,
+    PEN_ARCH_MISTRAL,
+    PEN_ARCH_GRANITE
+} pen_architecture;
 
 enum { PEN_MAX_LAYERS = 1024, PEN_MAX_HEAD_DIM = 512, PEN_MAX_STOP_TOKENS = 64, PEN_MAX_VOCABULARY = 1 << 21 };
 
@@ -25,6 +33,7 @@ typedef struct {
     uint32_t rotary_dim;
     // Radians per position, scaling applied, by which elements i and i + rotary_dim / 2 turn; then zeros.
     float rope_frequencies[PEN_MAX_HEAD_DIM / 2];
+    float rope_base;       // rope_theta
     float rope_magnitude;  // of the cosines and sines: 1 but for YaRN
     float attention_scale; // of the scores
     // In some layers a token may see only the last `window` tokens, itself among them.

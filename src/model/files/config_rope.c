@@ -45,7 +45,8 @@ static void read_yarn(pen_checker *checker, const json_t *json, const json_t *ro
         pen_complain(checker, PEN_ERR_FORMAT, "beta_fast is below beta_slow");
     if (settings->base <= 1)
         pen_complain(checker, PEN_ERR_FORMAT, "YaRN needs a rope_theta above 1");
-    config->context = PEN_MAX(config->context, (uint32_t)fmin(settings->factor * settings->trained_context, PEN_MAX_CONTEXT));
+    config->context =
+        PEN_MAX(config->context, (uint32_t)fmin(settings->factor * settings->trained_context, PEN_MAX_CONTEXT));
 }
 
 // Not a type of transformers: it is how a GGUF file's rope_freqs tensor gets here.
@@ -60,7 +61,8 @@ static void read_divisors(pen_checker *checker, const json_t *rope, uint32_t cou
 
 static void read_frequencies(pen_checker *checker, const json_t *json, const json_t *rope, pen_config *config) {
     const json_t *has_base = pen_json_get(rope, "rope_theta") ? rope : json;
-    pen_rope_settings settings = {config->rotary_dim, (float)read_positive(checker, has_base, "rope_theta", 10000)};
+    config->rope_base = (float)read_positive(checker, has_base, "rope_theta", 10000);
+    pen_rope_settings settings = {config->rotary_dim, config->rope_base};
     float divisors[PEN_MAX_HEAD_DIM / 2];
     const char *type_key = pen_json_get(rope, "rope_type") ? "rope_type" : "type";
     const char *type = pen_json_string(checker, rope, type_key, "default");

@@ -7,8 +7,6 @@
 #include "base/array.h"
 #include "model/files/json.h"
 
-#define MAGIC "GGUF"
-
 enum {
     MAX_RANK = 4,
     MAX_NAME_BYTES = 255,
@@ -17,8 +15,6 @@ enum {
     READ_AHEAD_BYTES = 1 << 16,
     DEFAULT_ALIGNMENT = 32,
 };
-
-typedef enum { U8, I8, U16, I16, U32, I32, F32, BOOL, STRING, ARRAY, U64, I64, F64, TYPE_COUNT } value_type;
 
 #define STORAGE(name, type, values, bytes) [type] = {#name, values, bytes, PEN_FP32, PEN_##name}
 // clang-format off
@@ -101,32 +97,35 @@ static json_t *real_to_json(double real) {
     return isfinite(real) ? json_real(real) : json_string(isnan(real) ? "NaN" : real < 0 ? "-Infinity" : "Infinity");
 }
 
-static json_t *number_to_json(value_type type, uint64_t bits) {
+static json_t *number_to_json(pen_gguf_value_type type, uint64_t bits) {
     double real;
     switch (type) {
-    case I8: return json_integer((int8_t)bits);
-    case I16: return json_integer((int16_t)bits);
-    case I32: return json_integer((int32_t)bits);
-    case BOOL: return json_boolean(bits);
-    case F32: return real_to_json(pen_f32_from_bits((uint32_t)bits));
-    case F64: memcpy(&real, &bits, sizeof real); return real_to_json(real);
+    case PEN_GGUF_I8: return json_integer((int8_t)bits);
+    case PEN_GGUF_I16: return json_integer((int16_t)bits);
+    case PEN_GGUF_I32: return json_integer((int32_t)bits);
+    case PEN_GGUF_BOOL: return json_boolean(bits);
+    case PEN_GGUF_F32: return real_to_json(pen_f32_from_bits((uint32_t)bits));
+    case PEN_GGUF_F64: memcpy(&real, &bits, sizeof real); return real_to_json(real);
     default: return json_integer((json_int_t)bits);
     }
 }
 
 // A value that is not `wanted`, or that JSON cannot hold (text that is not UTF-8), comes as null.
 static json_t *take_scalar(reader *in, uint64_t type, bool wanted) {
-    static const uint8_t sizes[TYPE_COUNT] = {[U8] = 1,  [I8] = 1,   [U16] = 2,    [I16] = 2, [U32] = 4, [I32] = 4,
-                                              [F32] = 4, [BOOL] = 1, [STRING] = 8, [U64] = 8, [I64] = 8, [F64] = 8};
-    if (type >= TYPE_COUNT || type == ARRAY) {
+    static const uint8_t sizes[PEN_GGUF_TYPE_COUNT] = {
+        [PEN_GGUF_U8] = 1,     [PEN_GGUF_I8] = 1,  [PEN_GGUF_U16] = 2, [PEN_GGUF_I16] = 2,
+        [PEN_GGUF_U32] = 4,    [PEN_GGUF_I32] = 4, [PEN_GGUF_F32] = 4, [PEN_GGUF_BOOL] = 1,
+        [PEN_GGUF_STRING] = 8, [PEN_GGUF_U64] = 8, [PEN_GGUF_I64] = 8, [PEN_GGUF_F64] = 8};
+    if (type >= PEN_GGUF_TYPE_COUNT || type == PEN_GGUF_ARRAY) {
         damaged(in, "a value has an unknown type");
         return json_null();
     }
     uint64_t number = take_number(in, sizes[type]);
-    const char *text = type == STRING ? take(in, number) : NULL;
+    const char *text = type == PEN_GGUF_STRING ? take(in, number) : NULL;
     json_t *value = NULL;
     if (wanted)
-        value = type == STRING ? json_stringn(text, number) : number_to_json((value_type)type, number);
+        value =
+            type == PEN_GGUF_STRING ? json_stringn(text, number) : number_to_json((pen_gguf_value_type)type, number);
     return value ? value : json_null();
 }
 
@@ -148,7 +147,7 @@ static void take_key(reader *in, json_t *metadata, bool with_arrays) {
     char key[MAX_NAME_BYTES + 1];
     take_name(in, key);
     uint64_t type = take_number(in, 4);
-    json_t *value = type == ARRAY ? take_array(in, with_arrays) : take_scalar(in, type, true);
+    json_t *value = type == PEN_GGUF_ARRAY ? take_array(in, with_arrays) : take_scalar(in, type, true);
     if (json_object_set_new(metadata, key, value) != 0)
         damaged(in, "a key is not text");
 }
@@ -177,7 +176,7 @@ static void take_tensor(reader *in, pen_weight_table *table, uint64_t data_offse
 }
 
 static void take_header(reader *in, pen_weight_table *table, json_t *metadata, bool with_arrays) {
-    take(in, strlen(MAGIC));
+    take(in, strlen(PEN_GGUF_MAGIC));
     uint64_t version = take_number(in, 4), tensors = take_number(in, 8), keys = take_number(in, 8);
     if (version != 2 && version != 3)
         pen_complain(&in->checker, PEN_ERR_UNSUPPORTED,
@@ -262,8 +261,8 @@ static pen_status add_files(pen_weight_table *table, const char *path, bool with
         return PEN_OK;
     if (model.number || count_files(path) != model.count)
         return pen_fail(err, PEN_ERR_FORMAT,
-                        "%s is one of several GGUF files; give the first, whose name must end in " SPLIT_SUFFIX, path, 1,
-                        (unsigned)model.count);
+                        "%s is one of several GGUF files; give the first, whose name must end in " SPLIT_SUFFIX, path,
+                        1, (unsigned)model.count);
     return pen_gguf_each_later_file(path, add_later_file, &model, err);
 }
 
@@ -282,8 +281,17 @@ bool pen_is_gguf(const char *path) {
     pen_file *file;
     if (pen_file_open(path, &file, NULL) != PEN_OK)
         return false;
-    char magic[sizeof MAGIC] = {0};
-    bool found = pen_file_read(file, 0, magic, strlen(MAGIC), NULL) == PEN_OK && strcmp(magic, MAGIC) == 0;
+    char magic[sizeof PEN_GGUF_MAGIC] = {0};
+    bool found =
+        pen_file_read(file, 0, magic, strlen(PEN_GGUF_MAGIC), NULL) == PEN_OK && strcmp(magic, PEN_GGUF_MAGIC) == 0;
     pen_file_close(file);
     return found;
+}
+
+uint32_t pen_gguf_type_of(pen_format format) {
+    uint32_t type = 0;
+    while (type < PEN_COUNT(storages) &&
+           (storages[type].quantization ? storages[type].quantization : storages[type].format) != format)
+        type++;
+    return type;
 }

@@ -195,7 +195,7 @@ static json_t *config_document(gguf_model *model) {
     const char *type = model_type(model);
     refuse_settings(model, type);
 
-    json_t *config = json_pack("{ss? sI sb sb sb sb so?}", "model_type", type,                             //
+    json_t *config = json_pack("{ss? sI sb sb sb sb so?}", "model_type", type,                                     //
                                "vocab_size", (json_int_t)(embedding ? embedding->rows : 0),                        //
                                "tie_word_embeddings", !pen_weight_table_find(table, "output.weight"),              //
                                "attention_bias", !!pen_weight_table_find(table, "blk.0.attn_q.bias"),              //
@@ -203,7 +203,8 @@ static json_t *config_document(gguf_model *model) {
                                "mlp_bias", !!pen_weight_table_find(table, "blk.0.ffn_up.bias"),                    //
                                "rope_scaling", rope_scaling(model));
     for (size_t i = 0; i < PEN_COUNT(settings); i++) {
-        const char *key = pen_json_is_text(get(model, "general.architecture"), "gpt2") ? settings[i].gpt2 : settings[i].llama;
+        const char *key =
+            pen_json_is_text(get(model, "general.architecture"), "gpt2") ? settings[i].gpt2 : settings[i].llama;
         json_t *value = get_setting(model, settings[i].gguf);
         if (key && value)
             json_object_set(config, key, value);
@@ -238,14 +239,7 @@ static json_t *generation_document(gguf_model *model) {
 
 // The tokenizer
 
-// GGUF has only a name for how text is split. These are the tokenizer.json settings that each name was made from.
-typedef struct {
-    const char *name;
-    const char *split; // a pattern to split by first, if any
-    bool gpt2_split, nfc, ignore_merges, add_bos;
-} tokenizer_style;
-
-static const tokenizer_style styles[] = {
+static const pen_gguf_style styles[] = {
     {"gpt-2", .gpt2_split = true},
     {"smollm", PEN_DIGIT_PATTERN, .gpt2_split = true},
     {"refact", PEN_DIGIT_PATTERN, .gpt2_split = true},
@@ -256,7 +250,11 @@ static const tokenizer_style styles[] = {
     {"qwen35", PEN_QWEN3_5_PATTERN, .nfc = true},
 };
 
-static const tokenizer_style *find_style(gguf_model *model) {
+const pen_gguf_style *pen_gguf_style_at(size_t index) {
+    return index < PEN_COUNT(styles) ? &styles[index] : NULL;
+}
+
+static const pen_gguf_style *find_style(gguf_model *model) {
     bool byte_level = pen_json_is_text(get(model, "tokenizer.ggml.model"), "gpt2");
     for (size_t i = 0; i < PEN_COUNT(styles) && byte_level; i++)
         if (pen_json_is_text(get(model, "tokenizer.ggml.pre"), styles[i].name))
@@ -267,7 +265,7 @@ static const tokenizer_style *find_style(gguf_model *model) {
     return NULL;
 }
 
-static json_t *pre_tokenizer(const tokenizer_style *style) {
+json_t *pen_gguf_pre_tokenizer(const pen_gguf_style *style) {
     json_t *split = style->split ? json_pack("{ss s{ss} ss}", "type", "Split", "pattern", "Regex", style->split,
                                              "behavior", "Isolated")
                                  : NULL;
@@ -275,7 +273,7 @@ static json_t *pre_tokenizer(const tokenizer_style *style) {
                      "add_prefix_space", false, "use_regex", style->gpt2_split);
 }
 
-static json_t *post_processor(gguf_model *model, const tokenizer_style *style) {
+static json_t *post_processor(gguf_model *model, const pen_gguf_style *style) {
     bool bos = pen_json_bool(&model->checker, model->metadata, "tokenizer.ggml.add_bos_token", style->add_bos);
     bool eos = pen_json_bool(&model->checker, model->metadata, "tokenizer.ggml.add_eos_token", false);
     return json_pack("{ss s[o* {s{ss}} o*] s{s{s[O?]} s{s[O?]}}}", "type", "TemplateProcessing", "single",
@@ -300,14 +298,14 @@ static void add_tokens(gguf_model *model, json_t *vocabulary, json_t *added) {
 }
 
 static json_t *tokenizer_document(gguf_model *model) {
-    const tokenizer_style *style = find_style(model);
+    const pen_gguf_style *style = find_style(model);
     if (!style)
         return NULL;
     json_t *vocabulary = json_object(), *added = json_array();
     add_tokens(model, vocabulary, added);
-    return json_pack("{so so? so so s{ss so sO? sb}}", "added_tokens", added,                               //
-                     "normalizer", style->nfc ? json_pack("{ss}", "type", "NFC") : NULL,                    //
-                     "pre_tokenizer", pre_tokenizer(style), "post_processor", post_processor(model, style), //
+    return json_pack("{so so? so so s{ss so sO? sb}}", "added_tokens", added,                                        //
+                     "normalizer", style->nfc ? json_pack("{ss}", "type", "NFC") : NULL,                             //
+                     "pre_tokenizer", pen_gguf_pre_tokenizer(style), "post_processor", post_processor(model, style), //
                      "model", "type", "BPE", "vocab", vocabulary, "merges", get(model, "tokenizer.ggml.merges"),
                      "ignore_merges", style->ignore_merges);
 }

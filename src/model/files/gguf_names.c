@@ -27,6 +27,8 @@ static const struct {
     {"ffn_down", "mlp.down_proj", "mlp.c_proj"},
 };
 
+enum { OUTER_STEMS = 4 }; // the first rows, which are in no layer
+
 // Whole names within a layer, of the tensors that only some models have.
 typedef struct {
     const char *gguf, *name;
@@ -121,12 +123,41 @@ static pen_status rename_weight(pen_weight *weight, const pen_config *config, pe
         PEN_TRY(mark_interleaved(weight, config, err));
     if (!prefix)
         return pen_weight_rename(weight, err, "%s.%s", translated, kind);
-    return pen_weight_rename(weight, err, "%s.%s.%s.%s", gpt2 ? "transformer.h" : "model.layers", layer, translated, kind);
+    return pen_weight_rename(weight, err, "%s.%s.%s.%s", gpt2 ? "transformer.h" : "model.layers", layer, translated,
+                             kind);
 }
 
 pen_status pen_gguf_rename(pen_weight_table *table, const pen_config *config, pen_error *err) {
     for (size_t i = 0; i < table->count; i++)
         if (strcmp(table->weights[i].name, PEN_GGUF_ROPE_DIVISORS) != 0) // already in the config
             PEN_TRY(rename_weight(&table->weights[i], config, err));
+    return PEN_OK;
+}
+
+static pen_status visit_stem(const pen_config *config, size_t stem, const char *gguf_prefix, const char *prefix,
+                             pen_gguf_name_visitor *visit, void *context, pen_error *err) {
+    static const char *const kinds[] = {"weight", "bias"};
+    const char *translated = config->architecture == PEN_ARCH_GPT2 ? stems[stem].gpt2 : stems[stem].llama;
+    for (size_t i = 0; translated && i < PEN_COUNT(kinds); i++) {
+        char gguf_name[64], name[96];
+        snprintf(gguf_name, sizeof gguf_name, "%s%s.%s", gguf_prefix, stems[stem].gguf, kinds[i]);
+        snprintf(name, sizeof name, "%s%s.%s", prefix, translated, kinds[i]);
+        if (is_used(stems[stem].gguf, kinds[i], config))
+            PEN_TRY(visit(context, gguf_name, name, err));
+    }
+    return PEN_OK;
+}
+
+pen_status pen_gguf_each_name(const pen_config *config, pen_gguf_name_visitor *visit, void *context, pen_error *err) {
+    for (size_t stem = 0; stem < OUTER_STEMS; stem++)
+        PEN_TRY(visit_stem(config, stem, "", "", visit, context, err));
+    for (uint32_t layer = 0; layer < config->layers; layer++) {
+        char gguf_prefix[16], prefix[32];
+        snprintf(gguf_prefix, sizeof gguf_prefix, "blk.%u.", layer);
+        snprintf(prefix, sizeof prefix, "%s.%u.",
+                 config->architecture == PEN_ARCH_GPT2 ? "transformer.h" : "model.layers", layer);
+        for (size_t stem = OUTER_STEMS; stem < PEN_COUNT(stems); stem++)
+            PEN_TRY(visit_stem(config, stem, gguf_prefix, prefix, visit, context, err));
+    }
     return PEN_OK;
 }

@@ -156,8 +156,7 @@ static pen_status define_tokens(pen_chat *chat, json_t *tokens, bool by_suffix, 
     return PEN_OK;
 }
 
-// `templates` is one template, which is the default, or a list of named ones.
-static json_t *named_template(json_t *templates, const char *name) {
+json_t *pen_chat_named_template(json_t *templates, const char *name) {
     json_t *found = strcmp(name, "default") == 0 ? templates : NULL;
     for (size_t i = 0; i < json_array_size(templates); i++)
         if (pen_json_is_text(json_object_get(json_array_get(templates, i), "name"), name))
@@ -202,14 +201,14 @@ static void note_control_tokens(pen_chat *chat, const json_t *template) {
 static pen_status configure(pen_chat *chat, json_t *config, json_t *templates, const char *system, pen_error *err) {
     if (system)
         PEN_TRY(pen_text_check((pen_text){system, strlen(system)}, err));
-    chat->template = templates ? named_template(templates, "default")
+    chat->template = templates ? pen_chat_named_template(templates, "default")
                                : implied_template(chat->tokenizer, token_text(json_object_get(config, "eos_token")));
     if (!chat->template)
         return pen_fail(err, PEN_ERR_UNSUPPORTED,
                         "the model has no %schat template; use --raw to have it continue a text",
                         templates ? "default " : "");
     PEN_TRY(blame_template(pen_jinja_check(pen_json_text(chat->template), err), err));
-    chat->tool_template = named_template(templates, "tool_use");
+    chat->tool_template = pen_chat_named_template(templates, "tool_use");
 
     uint32_t ids = pen_tokenizer_size(chat->tokenizer);
     chat->variables = json_pack("{sn sn sb}", "tools", "documents", "add_generation_prompt", true);

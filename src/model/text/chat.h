@@ -22,4 +22,7 @@ pen_status pen_chat_encode_marked(const pen_chat *chat, json_t *messages, json_t
 // A marked string that is trusted as a whole, or NULL if the host has no memory.
 json_t *pen_chat_trusted(const char *text);
 
+// A new reference, or NULL. `templates` is one template, which is the default, or a list of named ones.
+json_t *pen_chat_named_template(json_t *templates, const char *name);
+
 #endif

@@ -1,20 +1,17 @@
 """An unmodified llama.cpp with the plug-in, against its own CPU backend, on tiny random models."""
 
-import contextlib
 import itertools
 import json
 import os
 import re
-import socket
 import subprocess
 import sys
-import time
-import urllib.request
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
 from installed import BUILD, NEEDED, PLUGIN, ROOT, TOOLS
+from serving import serving
 
 sys.path.append(str(ROOT / "tests/cli"))
 import reference  # noqa: E402
@@ -180,27 +177,10 @@ def test_two_cards_give_the_bits_of_one(model, tmp_path):
     assert np.array_equal(one, two)
 
 
-@contextlib.contextmanager
 def server(*arguments):
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
-    command = [TOOLS / "llama-server", *map(str, arguments), "--host", "127.0.0.1", "--port", str(port)]
-    process = subprocess.Popen(command, env=ENVIRONMENT)
-    opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-
-    def request(path, body=None):
-        return opener.open(f"http://127.0.0.1:{port}{path}", body and json.dumps(body).encode(), timeout=120)
-
-    try:
-        deadline = time.monotonic() + 120
-        while process.poll() is None and time.monotonic() < deadline:
-            with contextlib.suppress(OSError), request("/health"):
-                break
-            time.sleep(0.1)
-        yield request
-    finally:
-        process.kill()
-        process.wait()
+    return serving(
+        lambda port: [TOOLS / "llama-server", *arguments, "--host", "127.0.0.1", "--port", port], ENVIRONMENT
+    )
 
 
 def test_the_server_streams_one_reply_and_two_at_once(model):
