@@ -158,6 +158,16 @@ def test_weights_go_up_once_and_again_when_they_change(uploads):
 
 
 @torch.no_grad()
+def test_weights_that_dlpack_shares():
+    model, x = nn.Linear(4, 4), torch.randn(2, 4)
+    shared, saved_bias, run = np.from_dlpack(model.weight.detach()), model.bias.detach(), compiled(model)
+    for _ in range(3):
+        assert error(run(x), model(x)) < 1e-5
+        shared *= 2
+    assert penrose.torch.weights.is_untouched(saved_bias), "an ordinary alias should not cost a checksum at each call"
+
+
+@torch.no_grad()
 def test_weights_that_are_mapped_from_a_file(tmp_path, uploads):
     model, x = nn.Linear(4, 4, bias=False), torch.randn(2, 4)
     torch.save(model.state_dict(), tmp_path / "model.pt")

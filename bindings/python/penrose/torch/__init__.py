@@ -6,7 +6,7 @@ executor.py        keeps a plan for each set of shapes and weights
 plan.py            runs a plan's programs, and copies what goes in and comes out
 lowering.py        records a graph, with the ops of pointwise.py, formulas.py, movement.py, indexing.py, reductions.py,
                    layers.py, experts.py, resizing.py, randomness.py, spectra.py and values.py
-weights.py         keeps weights and state on the device
+weights.py         keeps weights and state on the device, with the help of owners.py
 """
 
 # ruff: noqa: F401

@@ -11,7 +11,7 @@ from torch.fx import Node
 
 from .._native import Error
 from ..device import Program
-from . import weights
+from . import owners, weights
 from .experts import can_be_experts
 from .lowering import Recorder, aten, check_graph
 from .options import Options, fp32_fidelity
@@ -128,6 +128,7 @@ class Executor:
         return plan
 
     def _run(self, args: list[Any]) -> list[Any]:
+        owners.census.cache_clear()
         if self.resident is None:
             self.resident = self._classify(args)
         resident = self.pick(args)

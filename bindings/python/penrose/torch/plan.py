@@ -201,8 +201,9 @@ class Plan:
             while stage.question is not None:
                 (stage := stage.next(self, stage.question.item())).run()
             for mutation in stage.mutations:
-                mutation.apply(args[i := mutation.argument])
-                weights.mirrored(args[i], self.copies.get(self.graph.placeholders[i]))
+                was_marked = weights.is_untouched(args[i := mutation.argument])
+                mutation.apply(args[i])
+                weights.mirrored(args[i], self.copies.get(self.graph.placeholders[i]), was_marked)
                 if i in self.inputs:
                     self.stamps[i] = weights.stamp(args[i])
             return stage.results.read(args)

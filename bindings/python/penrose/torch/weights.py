@@ -10,7 +10,6 @@ import weakref
 import zlib
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import NamedTuple
 
 import torch
@@ -18,6 +17,7 @@ import torch
 from .._native import library
 from ..device import Device
 from ..tensor import Tensor
+from . import owners
 from .transfer import stored_shape, upload
 
 is_untouched: Callable[[torch.Tensor], bool] = torch._C._is_cow_tensor
@@ -61,23 +61,15 @@ def _checksum(host: torch.Tensor) -> int:
     return zlib.crc32((ctypes.c_char * dense.nbytes).from_address(address(dense))) if dense.nbytes else 0
 
 
-def _is_private_file_mapping(at: int) -> bool:
-    for line in Path("/proc/self/maps").read_bytes().splitlines():
-        span, permissions, _, _, inode = line.split()[:5]
-        start, end = span.split(b"-")
-        if int(start, 16) <= at < int(end, 16):
-            return permissions.endswith(b"p") and inode != b"0"
-    return False
-
-
 class _Watch:
     """One storage of the host's, and the copies of tensors in it."""
 
     def __init__(self, storage: torch.UntypedStorage) -> None:
         self.copies: dict[object, Copy] = {}
+        self.exported: tuple[int, int] | None = None  # its references, when those last showed a foreign owner
         self.generation = object()  # a new one after each write
         # PyTorch can mark only memory that it allocated, and checkpoints are usually mapped from their files.
-        self.adopted = not storage.resizable() and _is_private_file_mapping(
+        self.adopted = not storage.resizable() and owners.is_private_file_mapping(
             address(torch.empty(0, dtype=torch.uint8, device="cpu").set_(storage))
         )
         if self.adopted:
@@ -88,7 +80,7 @@ class _Watch:
         for copy in self.copies.values():
             copy.retire()
 
-    def mark(self, host: torch.Tensor, current: Copy | None = None) -> None:
+    def mark(self, host: torch.Tensor, current: Copy | None = None, was_marked: bool = False) -> None:
         """Casts suspicion on every copy but `current`, and waits for the next write."""
         global epoch
         self.generation = object()
@@ -97,8 +89,10 @@ class _Watch:
                 copy.suspect = True
                 epoch += 1
         storage = host.untyped_storage()
-        # NumPy or another process can write the rest unseen, so those stay unmarked and are checked at every call.
-        if (storage.resizable() or self.adopted) and not storage.is_shared():
+        if not was_marked and self.exported != (references := owners.references(host, storage)):
+            self.exported = references if owners.may_be_exported(host, storage) else None
+        # Another library or process can write the rest unseen, so those stay unmarked and are checked at every call.
+        if (storage.resizable() or self.adopted) and not storage.is_shared() and not self.exported:
             host.detach()._lazy_clone()
 
 
@@ -147,11 +141,11 @@ def find(host: torch.Tensor, form: Form, *, mutated: bool) -> Copy:
     return copy
 
 
-def mirrored(host: torch.Tensor, copy: Copy | None) -> None:
+def mirrored(host: torch.Tensor, copy: Copy | None, was_marked: bool) -> None:
     """Notes that `host` has been given the change that a program made to `copy`, or to an input of its own."""
     if copy:
         copy.checksum = None
-    _watch(host).mark(host, copy)
+    _watch(host).mark(host, copy, was_marked)
 
 
 def spoiled(copy: Copy) -> None:
