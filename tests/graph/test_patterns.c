@@ -89,6 +89,39 @@ static void grouped_attention_with_hidden_keys(void) {
     attend(OP(pen_softmax, CALL(PEN_WHERE, {hidden}, {.scalar = -INFINITY}, {scores})), v);
 }
 
+// As a KV cache holds them: the heads are not side by side.
+static pen_tensor *repeated_cache(void) {
+    pen_tensor *heads = RESHAPE(INPUT(1, BATCHES, 2, 64, WIDTH), BATCHES, 2, 1, 64, WIDTH);
+    return RESHAPE(OP(pen_broadcast, heads, (int64_t[]){BATCHES, 2, 2, 64, WIDTH}, 5), BATCHES, HEADS, 64, WIDTH);
+}
+
+static void grouped_attention_over_a_cache(void) {
+    pen_tensor *q = INPUT(1, BATCHES, HEADS, 40, WIDTH), *k = repeated_cache(), *v = repeated_cache();
+    keep(OP(pen_scaled_dot_product_attention, q, k, v, &(pen_attention_options){.scale = 0.2f}));
+}
+
+static pen_tensor *convert(pen_tensor *x, pen_function function, pen_format format) {
+    pen_tensor_spec spec = {.format = format, .infer = PEN_INFER_SHAPE};
+    pen_tensor *out;
+    EXPECT_OK(pen_tensor_create(test_device, &spec, &out, &err));
+    EXPECT_OK(pen_apply(graph.program, own(out), x, function, &err));
+    return out;
+}
+
+static void norm_between(pen_function conversion) {
+    pen_tensor *x = convert(INPUT(1, 50, 96), conversion, PEN_FP32), *weight = INPUT(1, 96);
+    keep(OP(pen_multiply, weight, convert(OP(pen_rms_norm, x, NULL, 1e-5f), conversion, graph.format)));
+}
+
+static void norm_between_conversions(void) {
+    norm_between(PEN_IDENTITY);
+}
+
+// The cast must round before the weight is applied.
+static void norm_between_casts(void) {
+    norm_between(PEN_CAST);
+}
+
 typedef struct {
     void (*record)(void);
     size_t steps;
@@ -156,6 +189,9 @@ int main(void) {
         PATTERN(plain_attention, 1),
         PATTERN(attention_of_one_projection, 1),
         PATTERN(grouped_attention_with_hidden_keys, 2),
+        PATTERN(grouped_attention_over_a_cache, 1),
+        PATTERN(norm_between_conversions, 1),
+        PATTERN(norm_between_casts, 2),
         PATTERN(norm_whose_input_changes, 3),
         cmocka_unit_test(a_fused_gelu_errs_no_more_than_rounding),
         cmocka_unit_test(a_cast_in_a_chain_rounds),

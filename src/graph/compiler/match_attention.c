@@ -192,6 +192,7 @@ void pen_match_attention(pen_graph *graph) {
     PEN_FOR_INSTRUCTIONS (at, graph)
         if (at->node.kind == PEN_NODE_attention)
             match_split_heads(graph, at);
+    pen_share_heads(graph);
     pen_compose_views(graph);
     pen_share_views(graph);
 }

@@ -3,6 +3,7 @@
 //     x * rsqrt(mean(x * x) + epsilon), or x / sqrt(...)    rms_norm(x)
 //     rms_norm(x - mean(x))                                 layer_norm(x)
 //     norm(x) * weight, layer_norm(x) + bias                the same norm, with its weight or bias
+//     bf16(norm(fp32(x)))                                   the norm, which reads and writes bf16
 //     e / sum(e), where e = exp(x - max(x))                 softmax(x)
 #include "graph/compiler/calls.h"
 #include "graph/compiler/passes.h"
@@ -106,6 +107,44 @@ static void match_softmax(pen_graph *graph, const pen_call *call) {
         pen_graph_try(graph, call->at, &(pen_node){PEN_NODE_softmax, .out = {call->at->node.out[0]}, .in = {x}});
 }
 
+static bool is_norm(const pen_instruction *at) {
+    return at && (at->node.kind == PEN_NODE_rms_norm || at->node.kind == PEN_NODE_layer_norm);
+}
+
+// The operand of a node that only converts between fp32 and bf16, or NULL. A cast and a copy must round.
+static const pen_tensor *converted(pen_instruction *at, bool *must_round) {
+    pen_call call = {.function = PEN_CAST};
+    bool converts = at && (at->node.kind == PEN_NODE_copy ||
+                           (pen_call_at(at, &call) && (call.function == PEN_CAST || call.function == PEN_IDENTITY)));
+    const pen_tensor *in = converts ? at->node.in[0] : NULL;
+    *must_round = call.function == PEN_CAST;
+    bool is_plain = in && pen_is_plain_float(in) && pen_is_plain_float(at->node.out[0]);
+    return is_plain && pen_op_same_shape(in, at->node.out[0]) ? in : NULL;
+}
+
+static void take_widening(pen_graph *graph, pen_instruction *at) {
+    pen_facts *facts = pen_facts_of(graph, at->node.in[0]);
+    bool must_round;
+    pen_node norm = at->node;
+    norm.in[0] = facts->tensor == norm.in[0] ? converted(facts->producer, &must_round) : NULL;
+    if (norm.in[0] && norm.in[0]->spec.format == PEN_BF16 && pen_graph_can_delay(graph, facts->producer, at))
+        pen_graph_try(graph, at, &norm);
+}
+
+// One that must round is taken only once no weight can join the norm any more.
+static void take_narrowing(pen_graph *graph, pen_instruction *root, bool is_last) {
+    bool must_round;
+    const pen_tensor *wide = converted(root, &must_round);
+    const pen_facts *facts = wide ? pen_facts_of(graph, wide) : NULL;
+    if (!facts || (must_round && !is_last) || facts->tensor != wide || facts->readers != 1 ||
+        wide->spec.format != PEN_FP32 || !is_norm(facts->producer) ||
+        !pen_graph_can_delay(graph, facts->producer, root))
+        return;
+    pen_node norm = facts->producer->node;
+    norm.out[0] = root->node.out[0];
+    pen_graph_try(graph, root, &norm);
+}
+
 void pen_match_row_ops(pen_graph *graph) {
     static void (*const matchers[])(pen_graph *, const pen_call *) = {match_rms_norm, match_weight_or_bias,
                                                                       match_softmax};
@@ -115,5 +154,12 @@ void pen_match_row_ops(pen_graph *graph) {
             matchers[i](graph, &call);
         if (at->node.kind == PEN_NODE_rms_norm)
             match_layer_norm(graph, at);
+        take_narrowing(graph, at, false);
+    }
+    PEN_FOR_INSTRUCTIONS (at, graph) {
+        if (is_norm(at))
+            take_widening(graph, at);
+        else
+            take_narrowing(graph, at, true);
     }
 }

@@ -35,6 +35,9 @@ void pen_match_attention(pen_graph *graph);
 void pen_match_tokens(pen_graph *graph);
 void pen_match_matmuls(pen_graph *graph);
 
+// share_heads.c: attention takes keys and values as they were before their heads were repeated.
+void pen_share_heads(pen_graph *graph);
+
 // Element-wise nodes join one another (fuse_expressions.c), and then the matmul before them (fuse_matmul.c).
 void pen_fuse_expressions(pen_graph *graph);
 void pen_fuse_epilogues(pen_graph *graph);

@@ -179,8 +179,15 @@ def _where(r: Recorder, condition: Tensor, a: Tensor, b: Tensor) -> Tensor:
     return r.bounded(result, max(r.bound(a), r.bound(b)))
 
 
+def _scales_by_weight(r: Recorder, user: torch.fx.Node) -> bool:
+    is_product = user.target is aten.mul.Tensor and user.meta["val"].dtype is torch.bfloat16
+    return is_product and any(source in r.frozen and source is not r.node for source in user.all_input_nodes)
+
+
 @lowers(aten._to_copy, prims.convert_element_type)
 def _to_copy(r: Recorder, x: Tensor, *_: Any, **__: Any) -> Operand:
+    if r.dtype is torch.bfloat16 and x.format == "fp32" and all(_scales_by_weight(r, user) for user in r.node.users):
+        return apply("identity", x, format="bf16")  # as after a norm: the product is rounded, so this need not be
     return _convert(r, x, 0, r.dtype)
 
 
