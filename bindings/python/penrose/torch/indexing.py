@@ -28,7 +28,7 @@ def _from_start(r: Recorder, indices: Tensor) -> Tensor:
 
 @lowers(aten.embedding)
 def _embedding(r: Recorder, table: Tensor, indices: Tensor, *_: Any) -> Tensor:
-    return layout.embedding(indices, table)
+    return layout.embedding(indices.to("uint32"), table)  # so that a negative index does not count from the end
 
 
 @lowers(aten.index_select.default)
