@@ -71,7 +71,7 @@ def test_int64_never_wraps(function, value):
 def test_bad_values_fail_and_the_next_call_works():
     table = torch.randn(5, 8)
     look_up = compiled(lambda i, divisor: F.embedding(i // divisor, table))
-    for index, divisor, message in (5, 1, "index"), (-1, 1, "index"), (1, 0, "division by zero"):
+    for index, divisor, message in (5, 1, "no row 5"), (-1, 1, "no row -1"), (1, 0, "division by zero"):
         with pytest.raises(penrose.Error, match=message):
             look_up(torch.tensor([index]), torch.tensor([divisor]))
     assert torch.equal(look_up(torch.tensor([4]), torch.tensor([2])), table[2:3])

@@ -46,6 +46,8 @@ def report(name, model, x):
     calls = [measure(lambda: run(x)) for _ in range(200)]
     whole, ours = (statistics.median(call[part] - call["copying"] for call in calls) for part in ("all", "executor"))
     print(f"{name}: beyond copying, a call takes {whole * 1e6:.0f} us, of which {ours * 1e6:.0f} us is Penrose's")
+    second, third = (measure(lambda n=n: run(x[:n].clone()))["all"] for n in (4, 6))
+    print(f"{name}: a second shape takes {second:.2f} s, and a third {third:.2f} s")
 
 
 if __name__ == "__main__":

@@ -20,27 +20,26 @@ def _vector(x: Tensor) -> Tensor:
     return x if x.ndim else x.reshape(1)
 
 
-def _from_start(r: Recorder, indices: Tensor) -> Tensor:
+def _from_start(indices: Tensor) -> Tensor:
     """The device counts a negative index from the end, where most of PyTorch's ops refuse one."""
-    r.require(indices >= 0, "an index is negative")
-    return indices
+    return indices.to("uint32")
 
 
 @lowers(aten.embedding)
 def _embedding(r: Recorder, table: Tensor, indices: Tensor, *_: Any) -> Tensor:
-    return layout.embedding(indices.to("uint32"), table)  # so that a negative index does not count from the end
+    return layout.embedding(_from_start(indices), table)
 
 
 @lowers(aten.index_select.default)
 def _index_select(r: Recorder, x: Tensor, dim: int, indices: Tensor) -> Tensor:
-    result = layout.index_select(_vector(x), dim, _from_start(r, _vector(indices)))
+    result = layout.index_select(_vector(x), dim, _from_start(_vector(indices)))
     return result if x.ndim else result.reshape(())
 
 
 @lowers(aten.gather.default)
 def _gather(r: Recorder, x: Tensor, dim: int, indices: Tensor, *, sparse_grad: bool = False) -> Tensor:
     x = _vector(x)
-    return layout.gather(x, dim, _from_start(r, _vector(indices))).reshape(indices.shape)
+    return layout.gather(x, dim, _from_start(_vector(indices))).reshape(indices.shape)
 
 
 def _scatter(r: Recorder, x: Tensor, dim: int, indices: Tensor, source: Tensor, add: bool) -> Tensor:
@@ -59,7 +58,7 @@ def _scatter(r: Recorder, x: Tensor, dim: int, indices: Tensor, source: Tensor, 
 @lowers(aten.scatter.src, aten.scatter.value, aten.scatter_add.default)
 def _scatter_op(r: Recorder, x: Tensor, dim: int, indices: Tensor, source: Tensor | float) -> Tensor:
     source = source if isinstance(source, Tensor) else r.full(indices.shape, source, r.dtype)
-    indices = _from_start(r, indices)
+    indices = _from_start(indices)
     return _scatter(r, x, dim, indices, source, r.node.target is aten.scatter_add.default)
 
 
@@ -73,7 +72,7 @@ def _scatter_reduce(
     neutral = {"prod": 1, "amax": limits[0], "amin": limits[1]}.get(reduce, 0)
     neutral = bool(neutral) if x.format == "bool" else neutral
     zeros, ones = r.full(x.shape, 0, torch.float32), r.full(indices.shape, 1, torch.float32)
-    counts = _scatter(r, zeros, dim, _from_start(r, indices), ones, True)
+    counts = _scatter(r, zeros, dim, _from_start(indices), ones, True)
     start = x if include_self else apply("where", counts > 0, neutral, x)
     if reduce in ("sum", "mean"):
         total = _scatter(r, start, dim, indices, source, True)

@@ -1,6 +1,8 @@
 """The programs of one graph for one set of shapes and weights, and the transfers around them."""
 
+import re
 from collections.abc import Collection, Sequence
+from ctypes import c_int32
 from dataclasses import dataclass
 from typing import Any
 
@@ -127,7 +129,11 @@ class _Stage:
     def run(self) -> None:
         if self.seed is not None:
             upload(self.seed, torch.randint(2**31, (), dtype=torch.int32, device="cpu"))
-        self.program.run()
+        try:
+            self.program.run()
+        except Error as error:  # some indices went to the device as unsigned
+            error.args = (re.sub(r"(?<=has no row )\d+", lambda row: str(c_int32(int(row[0])).value), str(error)),)
+            raise
         if self.failure is not None and (failed := self.failure.item()):
             raise Error(self.messages[failed - 1], "range")
 
