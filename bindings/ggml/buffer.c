@@ -105,12 +105,14 @@ static ggml_backend_buffer_t alloc_buffer(ggml_backend_buffer_type_t type, size_
     return NULL;
 }
 
-// Quantized weights grow, and llama.cpp must know by how much to tell how many layers fit.
+// Some quantized tensors grow, and llama.cpp must know by how much to tell how many layers fit. So far only its name
+// tells a KV cache from weights.
 static size_t get_alloc_size(PG_UNUSED ggml_backend_buffer_type_t type, const ggml_tensor *tensor) {
-    if (!ggml_is_quantized(tensor->type))
+    pen_format format = strncmp(tensor->name, "cache_", strlen("cache_")) ? pg_weight_format(tensor->type) : PEN_BF16;
+    if (!ggml_is_quantized(tensor->type) || pen_block_values(format))
         return ggml_nbytes(tensor);
     size_t tiles = howmany((size_t)ggml_nelements(tensor), (size_t)PEN_TILE * PEN_TILE);
-    return MAX(ggml_nbytes(tensor), tiles * pen_tile_bytes(pg_weight_format(tensor->type)));
+    return MAX(ggml_nbytes(tensor), tiles * pen_tile_bytes(format));
 }
 
 static size_t get_alignment(PG_UNUSED ggml_backend_buffer_type_t type) {

@@ -15,6 +15,7 @@
 #include "declared_interface.h"
 #endif
 #include "penrose/ops.h"
+#include "penrose/quantized.h"
 
 typedef struct ggml_tensor ggml_tensor;
 

@@ -69,6 +69,12 @@ static pen_tensor *set_part(pg_recorder *recorder, const ggml_tensor *node) {
 
 static pen_tensor *get_rows(pg_recorder *recorder, const ggml_tensor *node) {
     pen_tensor *indices = pg_add_feed(recorder, (pg_feed){.rows = 1, .cols = ggml_nrows(node)});
+    const ggml_tensor *weights = node->src[0];
+    if (pg_view_of(weights).form == PG_CONSTANT && !weights->view_src &&
+        pen_block_values(pg_weight_format(weights->type))) {
+        pen_tensor *columns = pg_load_as(recorder, weights, PG_WEIGHT);
+        return PG_OP(recorder, pen_take_columns, columns, indices);
+    }
     pen_tensor *table = rows(recorder, node->src[0]);
     bool has_no_choice = ggml_nrows(node->src[0]) == 1 && ggml_nrows(node) == 1; // the feed checks the index
     return has_no_choice ? PG_OP(recorder, pen_copy, table) : PG_OP(recorder, pen_embedding, table, indices);

@@ -105,6 +105,9 @@ pen_tensor *pg_load(pg_recorder *recorder, pg_view view, pen_tensor_spec shape) 
         pg_view turned = pg_swapped(view, 0, 1);
         if (is_whole(&turned) && turned.ne[0] == contents.region->cols && turned.ne[1] == contents.region->rows)
             return rearranged(recorder, contents.tensor, NULL, shape);
+        if (pg_is_quantized(contents.tensor))
+            contents.tensor = PG_INTO(recorder, pg_value(recorder, (pen_tensor_spec){.infer = PEN_INFER_ALL}),
+                                      pen_widen, contents.tensor);
         contents.tensor = PG_INTO(recorder, pg_value(recorder, (pen_tensor_spec){.infer = PEN_INFER_ALL}),
                                   pen_transpose, contents.tensor);
     }

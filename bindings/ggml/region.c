@@ -5,8 +5,11 @@ enum {
     BFP8_MOST_BITS = 7,        // for each value of a type, with its scales, that BFP8 is no coarser than
 };
 
-// A block's scale is a power of two, which costs up to a bit. So BFP8 is coarser than Q8_0, and BFP4 than Q4_0.
+// A type whose blocks the device cannot hold is widened. BFP8's scales are powers of two, which costs up to a bit.
 pen_format pg_weight_format(enum ggml_type type) {
+    pen_format format;
+    if (pen_format_of_gguf(type, &format))
+        return format;
     if (!ggml_is_quantized(type))
         return type == GGML_TYPE_BF16 ? PEN_BF16 : PEN_FP32;
     return ggml_type_size(type) * CHAR_BIT <= (size_t)ggml_blck_size(type) * BFP8_MOST_BITS ? PEN_BFP8 : PEN_BF16;
@@ -98,7 +101,19 @@ static pen_status write_matrix(const pg_region *region, pen_tensor *tensor, cons
     return status;
 }
 
+static pen_status write_blocks(const pg_region *region, const uint8_t *bytes, pen_error *err) {
+    size_t matrices = region->form == PG_EXPERTS ? region->root.ne[2] : 1;
+    pen_error cause;
+    for (size_t i = 0; i < matrices; i++)
+        if (pen_tensor_write_blocks(region->tensor, i, 0, bytes + i * region->root.nb[2], region->rows / matrices,
+                                    &cause) != PEN_OK)
+            return pg_fail(err, cause.status, "%s: %.400s", region->root.name, cause.message);
+    return PEN_OK;
+}
+
 static pen_status write_values(const pg_region *region, const uint8_t *bytes, pen_error *err) {
+    if (pg_is_quantized(region->tensor))
+        return write_blocks(region, bytes, err);
     if (region->form != PG_EXPERTS)
         return write_matrix(region, region->tensor, bytes, region->rows, err);
     size_t width = region->root.ne[1];

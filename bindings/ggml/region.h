@@ -35,6 +35,10 @@ static inline bool pg_is_cache(pg_form form) {
     return form == PG_CACHE || form == PG_TRANSPOSED_CACHE;
 }
 
+static inline bool pg_is_quantized(const pen_tensor *tensor) {
+    return tensor && pen_block_values(pen_tensor_describe(tensor)->format);
+}
+
 pen_format pg_weight_format(enum ggml_type type);
 
 // The region of that form and width for a tensor that is no view, which is made if there is none. With no `cols`, the

@@ -9,9 +9,10 @@ typedef struct {
     pen_format format;
 } pen_format_rule;
 
-// Each format is PEN_BF16, PEN_BFP8 or PEN_BFP4. A tensor may get a finer one than these ask for, never a coarser one.
+// Each format is PEN_BF16, PEN_BFP8, PEN_BFP4, PEN_Q8_0 or PEN_Q4_0. A tensor may get a finer one than these ask for,
+// never a coarser one.
 typedef struct {
-    pen_format format;            // 0 is BFP8
+    pen_format format;            // 0 is a quantized GGUF file's own formats, and else BFP8
     const pen_format_rule *rules; // the last that matches a name wins, and each must match some name
     size_t rule_count;
 } pen_precision;

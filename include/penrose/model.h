@@ -13,8 +13,10 @@
 typedef struct pen_model pen_model;
 
 typedef struct {
-    pen_format format; // of the matrices: PEN_BF16, PEN_BFP8 or PEN_BFP4; 0 is BFP8
-    uint32_t context;  // in tokens; 0 is the checkpoint's, or as much of it as the device has room for
+    // Of the matrices: PEN_BF16, PEN_BFP8, PEN_BFP4, PEN_Q8_0 or PEN_Q4_0. With 0 a quantized GGUF file keeps its
+    // blocks, and any other model gets BFP8.
+    pen_format format;
+    uint32_t context; // in tokens; 0 is the checkpoint's, or as much of it as the device has room for
     // Optional. Called often while weights load, and once, last, with done_bytes equal to total_bytes.
     void (*progress)(void *context, uint64_t done_bytes, uint64_t total_bytes);
     void *progress_context;
@@ -23,7 +25,7 @@ typedef struct {
 
 typedef struct {
     const char *architecture;
-    pen_format format;
+    pen_format format; // of most of the matrices
     uint32_t layers, vocabulary, context;
     uint32_t position;     // tokens in the KV cache
     uint64_t matrix_bytes; // of the weights that every token reads in full; of experts, as many as it chooses

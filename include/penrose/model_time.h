@@ -6,14 +6,15 @@
 
 // Like pen_model_open, but it only makes room for the weights, so a folder needs no more than config.json. The model's
 // output means nothing. A context above the model's limit is lowered to it. If the model does not fit, the status is
-// PEN_ERR_MEMORY and the message says what its weights need.
+// PEN_ERR_MEMORY and the message says what its weights need. For a folder, the format may also be PEN_Q4_K, PEN_Q5_K or
+// PEN_Q6_K, which stand for the types in llama.cpp's files Q4_K_M, Q5_K_M and Q6_K.
 PEN_API pen_status pen_model_open_without_weights(pen_device *device, const char *path,
                                                   const pen_model_options *options, pen_model **model, pen_error *err);
 
 typedef struct {
     uint32_t position;      // tokens in the context when the timed token is generated
     uint32_t prompt_tokens; // of a prompt that is timed from an empty context; 0 for none
-    // Otherwise a model whose layers repeat is run with its first few, twice, and the times are extrapolated.
+    // Otherwise it is run with a few layers of each kind, and the times are extrapolated.
     bool all_layers;
 } pen_model_workload;
 

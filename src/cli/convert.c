@@ -55,7 +55,7 @@ static error_t parse_option(int key, char *arg, struct argp_state *state) {
 
 static const struct argp_option options[] = {
     {"output", 'o', "FILE", 0, "The file to write: safetensors, or for llama.cpp, a name that ends in .gguf"},
-    {"format", OPTION_FORMAT, "FORMAT", 0, "Of the weights: bf16, bfp8 (the default) or bfp4"},
+    {"format", OPTION_FORMAT, "FORMAT", 0, "Of the weights: " CLI_FORMATS_HELP},
     {"tensor", OPTION_TENSOR, "PATTERN=FORMAT", 0,
      "Another format for the tensors whose whole names match, as in '*.down_proj.weight=bf16'; the last match wins"},
     {0},

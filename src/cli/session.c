@@ -29,14 +29,25 @@ const struct argp cli_model_name_argp = {NULL, parse_name, "[MODEL]"};
 pen_format cli_parse_weight_format(struct argp_state *state, const char *option, const char *text) {
     pen_format format = PEN_FP32;
     if (pen_format_parse(text, &format, NULL) != PEN_OK ||
-        (format != PEN_BF16 && format != PEN_BFP8 && format != PEN_BFP4))
-        argp_error(state, "%s takes bf16, bfp8 or bfp4, not \"%s\"", option, text);
+        (format != PEN_BF16 && format != PEN_BFP8 && format != PEN_BFP4 && format != PEN_Q8_0 && format != PEN_Q4_0))
+        argp_error(state, "%s takes bf16, bfp8, bfp4, q8_0 or q4_0, not \"%s\"", option, text);
     return format;
 }
 
+// As pen_model_open_without_weights takes them; 0 for any other name.
+static pen_format find_mix(const char *name) {
+    return !strcasecmp(name, "q4_k_m")   ? PEN_Q4_K
+           : !strcasecmp(name, "q5_k_m") ? PEN_Q5_K
+           : !strcasecmp(name, "q6_k")   ? PEN_Q6_K
+                                         : 0;
+}
+
 static error_t parse_format(int key, char *arg, struct argp_state *state) {
-    pen_model_options *chosen = &((cli_session *)state->input)->options;
-    if (key == OPTION_FORMAT)
+    cli_session *session = state->input;
+    pen_model_options *chosen = &session->options;
+    if (key == OPTION_FORMAT && session->takes_mixes && find_mix(arg))
+        chosen->format = find_mix(arg);
+    else if (key == OPTION_FORMAT)
         chosen->format = cli_parse_weight_format(state, "--format", arg);
     else if (key != OPTION_CACHE)
         return ARGP_ERR_UNKNOWN;
@@ -48,7 +59,7 @@ static error_t parse_format(int key, char *arg, struct argp_state *state) {
 
 const struct argp cli_formats_argp = {
     (const struct argp_option[]){
-        {"format", OPTION_FORMAT, "FORMAT", 0, "Of the weights on the device: bf16, bfp8 (the default) or bfp4"},
+        {"format", OPTION_FORMAT, "FORMAT", 0, "Of the weights on the device: " CLI_FORMATS_HELP},
         {"kv-cache", OPTION_CACHE, "FORMAT", 0,
          "Of the keys and values: bf16 (the default), or bfp8 for half the bytes"},
         {0}},

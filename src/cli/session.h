@@ -9,11 +9,13 @@
 #define CLI_DEFAULT_MODEL "HuggingFaceTB/SmolLM2-135M-Instruct"
 #define CLI_MODEL_HELP \
     "MODEL is a name on the Hugging Face Hub, a folder or a GGUF file (default: " CLI_DEFAULT_MODEL ")."
+#define CLI_FORMATS_HELP "bf16, bfp8, bfp4, q8_0 or q4_0 (default: a quantized GGUF file's own, and else bfp8)"
 
 // Start it as {0}.
 typedef struct {
     const char *name, *device_name;
     pen_model_options options;
+    bool takes_mixes; // --format may name one of llama.cpp's, since the model has no weights
     char *path;
     pen_tokenizer *tokenizer;
     pen_device *device;

@@ -143,8 +143,8 @@ static pen_status report(const conversion *job, const pen_planned *planned, cons
 static pen_status write_file(conversion *job, const char *path, pen_error *err) {
     const pen_planned *tensors = job->plan.items;
     for (size_t i = 0; i < job->plan.count; i++)
-        PEN_TRY(pen_converted_declare(job->writer, tensors[i].sources[0].name, tensors[i].spec.format,
-                                      tensors[i].strips, tensors[i].strip_bytes, err));
+        PEN_TRY(pen_converted_declare(job->writer, tensors[i].name, tensors[i].spec.format, tensors[i].strips,
+                                      tensors[i].strip_bytes, err));
     PEN_TRY(pen_converted_start(job->writer, err));
     PEN_TRY(run_workers(job, path, err));
     for (pen_document document = 0; document < PEN_DOC_COUNT; document++)

@@ -9,6 +9,7 @@
 #include "model/history.h"
 #include "penrose/model.h"
 #include "penrose/ops.h"
+#include "penrose/quantized.h"
 
 typedef struct pen_checkpoint pen_checkpoint;
 typedef struct pen_loader pen_loader;
@@ -18,6 +19,13 @@ typedef struct pen_pass pen_pass;
 typedef struct {
     pen_tensor *weight, *bias;
 } pen_linear;
+
+enum { PEN_MAX_PARTS = 4 };
+
+// Linear layers with the same inputs, side by side. They are one piece, unless their quantized formats differ.
+typedef struct {
+    pen_linear pieces[PEN_MAX_PARTS];
+} pen_joined;
 
 // Only a layer norm has a bias.
 typedef pen_linear pen_norm;
@@ -33,7 +41,8 @@ typedef struct {
 typedef struct {
     pen_norm attention_norm, mlp_norm;
     pen_tensor *query_norm, *key_norm, *head_norm;
-    pen_linear qkv, attention_out, mlp_in, mlp_out;
+    pen_joined qkv, mlp_in;
+    pen_linear attention_out, mlp_out;
     pen_linear router;
     pen_experts experts;
     pen_tensor *cache;

@@ -1,11 +1,11 @@
-// Timing a model by the chip's clock. Emulating a layer is slow, and a pass's time is linear in the number of layers,
-// so a model is run with one repeat of its layers and with a few.
+// Timing a model by the chip's clock. Emulating a layer is slow, and a pass's time is linear in the number of layers
+// of each kind. So a model is run with one layer of each kind, and then with a few more of one kind at a time.
 #include "penrose/model_time.h"
 
 #include "model/pass.h"
 #include "model/weights/plan.h"
 
-enum { FEW_REPEATS = 3 };
+enum { MORE_LAYERS = 2 }; // an even number, since steps alternate between two halves of the chip
 
 // Opening.
 
@@ -39,7 +39,7 @@ pen_status pen_model_open_without_weights(pen_device *device, const char *path, 
     return status;
 }
 
-// The pattern of the layers.
+// The kinds of layers.
 
 static bool same_format(const pen_tensor *a, const pen_tensor *b) {
     return a && b ? pen_tensor_describe(a)->format == pen_tensor_describe(b)->format : a == b;
@@ -47,33 +47,31 @@ static bool same_format(const pen_tensor *a, const pen_tensor *b) {
 
 static bool same_work(const pen_layer *a, const pen_layer *b) {
 #define SAME(member) same_format(a->member, b->member)
-    return a->window == b->window && SAME(qkv.weight) && SAME(attention_out.weight) && SAME(mlp_in.weight) && SAME(mlp_out.weight) &&
-           SAME(delta.beta.weight) && SAME(delta.step.weight) && SAME(experts.gate) && SAME(experts.up) && SAME(experts.down);
+    for (size_t i = 0; i < PEN_MAX_PARTS; i++)
+        if (!SAME(qkv.pieces[i].weight) || !SAME(mlp_in.pieces[i].weight))
+            return false;
+    return a->window == b->window && SAME(attention_out.weight) && SAME(mlp_out.weight) && SAME(delta.beta.weight) &&
+           SAME(delta.step.weight) && SAME(experts.gate) && SAME(experts.up) && SAME(experts.down);
 }
 
-// The fewest first layers of which all the layers are whole repeats.
-static uint32_t period_of(const pen_model *model) {
-    uint32_t layers = model->config.layers;
-    for (uint32_t period = 1; period < layers; period++) {
-        bool repeats = layers % period == 0;
-        for (uint32_t i = period; repeats && i < layers; i++)
-            repeats = same_work(&model->layers[i], &model->layers[i - period]);
-        if (repeats)
-            return period;
-    }
-    return layers;
+static uint32_t count_alike(const pen_layer *layers, uint32_t count, const pen_layer *layer) {
+    uint32_t alike = 0;
+    for (uint32_t i = 0; i < count; i++)
+        alike += same_work(&layers[i], layer);
+    return alike;
 }
 
 // Timing.
 
 // Passes are recorded again when they are next needed.
-static void use_layers(pen_model *model, uint32_t layers) {
-    if (layers == model->config.layers)
+static void use_layers(pen_model *model, pen_layer *layers, uint32_t count) {
+    if (layers == model->layers && count == model->config.layers)
         return;
     pen_pass_free(model->decode);
     pen_pass_free(model->prefill);
     model->decode = model->prefill = NULL;
-    model->config.layers = layers;
+    model->layers = layers;
+    model->config.layers = count;
 }
 
 static pen_status time_feed(pen_model *model, uint32_t position, const uint32_t *tokens, uint32_t count,
@@ -91,29 +89,46 @@ static pen_status time_feed(pen_model *model, uint32_t position, const uint32_t 
 }
 
 // Each time is that of a second run: the first also loads kernels, and does what compiling a pass leaves to the chip.
-static pen_status time_layers(pen_model *model, uint32_t layers, const pen_model_workload *work, const uint32_t *tokens,
+// Beside a long prompt that is next to nothing.
+static pen_status time_layers(pen_model *model, const pen_model_workload *work, const uint32_t *tokens,
                               pen_model_times *times, pen_error *err) {
-    *times = (pen_model_times){.layers_run = layers, .default_context = model->default_context};
-    use_layers(model, layers);
+    enum { LONG_PROMPT = 1024 };
+    *times = (pen_model_times){.layers_run = model->config.layers, .default_context = model->default_context};
     for (unsigned run = 0; run < 2; run++) {
         PEN_TRY(time_feed(model, work->position, tokens, 1, &times->token_seconds, err));
-        if (work->prompt_tokens)
+        if (work->prompt_tokens && (run || work->prompt_tokens < LONG_PROMPT))
             PEN_TRY(time_feed(model, 0, tokens, work->prompt_tokens, &times->prompt_seconds, err));
     }
     return PEN_OK;
 }
 
-static pen_status time_model(pen_model *model, const pen_model_workload *work, const uint32_t *tokens,
+// `few` has room for all the layers. It gets the first of each kind, and every layer of a kind that is rare.
+static pen_status time_model(pen_model *model, pen_layer *few, const pen_model_workload *work, const uint32_t *tokens,
                              pen_model_times *times, pen_error *err) {
-    uint32_t layers = model->config.layers, period = period_of(model), repeats = layers / period;
-    if (work->all_layers || repeats <= FEW_REPEATS + 1)
-        return time_layers(model, layers, work, tokens, times, err);
-    pen_model_times one;
-    PEN_TRY(time_layers(model, period, work, tokens, &one, err));
-    PEN_TRY(time_layers(model, FEW_REPEATS * period, work, tokens, times, err));
-    double further = (double)(repeats - FEW_REPEATS) / (FEW_REPEATS - 1);
-    times->token_seconds += further * (times->token_seconds - one.token_seconds);
-    times->prompt_seconds += further * (times->prompt_seconds - one.prompt_seconds);
+    const pen_layer *all = model->layers;
+    uint32_t layers = model->config.layers, count = 0;
+    for (uint32_t i = 0; i < layers; i++)
+        if (work->all_layers || !count_alike(all, i, &all[i]) || count_alike(all, layers, &all[i]) <= 2 * MORE_LAYERS)
+            few[count++] = all[i];
+    if (count == layers)
+        return time_layers(model, work, tokens, times, err);
+    pen_model_times least, more;
+    use_layers(model, few, count);
+    PEN_TRY(time_layers(model, work, tokens, &least, err));
+    *times = least;
+    times->layers_run += MORE_LAYERS;
+    for (uint32_t kind = 0; kind < count; kind++) {
+        uint32_t missing = count_alike(all, layers, &few[kind]) - count_alike(few, count, &few[kind]);
+        if (!missing)
+            continue;
+        use_layers(model, few, count);
+        for (uint32_t i = 0; i < MORE_LAYERS; i++)
+            few[count + i] = few[kind];
+        use_layers(model, few, count + MORE_LAYERS);
+        PEN_TRY(time_layers(model, work, tokens, &more, err));
+        times->token_seconds += missing * (more.token_seconds - least.token_seconds) / MORE_LAYERS;
+        times->prompt_seconds += missing * (more.prompt_seconds - least.prompt_seconds) / MORE_LAYERS;
+    }
     return PEN_OK;
 }
 
@@ -127,13 +142,14 @@ pen_status pen_model_time(pen_model *model, const pen_model_workload *workload, 
         return pen_fail(err, PEN_ERR_RANGE, "a prompt of %u tokens does not fit the model's context of %u",
                         workload->prompt_tokens, context);
     uint32_t *tokens = calloc(PEN_MAX(workload->prompt_tokens, 1), sizeof *tokens); // which they are changes no time
-    if (!tokens)
-        return pen_fail_no_memory(err);
+    pen_layer *all = model->layers, *few = calloc(layers, sizeof *few);
     pen_model_times result = {0};
-    pen_status status = time_model(model, workload, tokens, &result, err);
-    use_layers(model, layers);
+    pen_status status =
+        tokens && few ? time_model(model, few, workload, tokens, &result, err) : pen_fail_no_memory(err);
+    use_layers(model, all, layers);
     model->info.position = 0;
     free(tokens);
+    free(few);
     for (const pen_layer *layer = model->layers; layer < model->layers + layers; layer++) {
         uint32_t keys = layer->window ? PEN_MIN(workload->position + 1, layer->window) : workload->position + 1;
         result.cache_bytes += layer->cache ? keys * pen_cache_token_bytes(model) : 0;

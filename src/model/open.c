@@ -52,8 +52,8 @@ static pen_status create_state(pen_model *model, uint32_t context, pen_error *er
     pen_device *device = model->device;
     model->default_context = fitting_context(model);
     model->info.context = context = context ? context : model->default_context;
-    pen_tensor_spec cache = {PEN_SHAPE(2 * config->kv_heads, cache_rows(context), pen_head_width(config)), model->info.cache_format,
-                             PEN_STORE_TILE_ROWS};
+    pen_tensor_spec cache = {PEN_SHAPE(2 * config->kv_heads, cache_rows(context), pen_head_width(config)),
+                             model->info.cache_format, PEN_STORE_TILE_ROWS};
     pen_tensor_spec angles = {PEN_SHAPE(context, pen_head_width(config)), PEN_BF16, PEN_STORE_ROWS};
     for (uint32_t i = 0; i < config->layers; i++)
         if (!config->delta_layers[i])
@@ -68,7 +68,7 @@ static pen_status create_state(pen_model *model, uint32_t context, pen_error *er
 
 typedef struct {
     const pen_model_options *options;
-    pen_tensor *tensor;
+    const pen_planned *planned;
     uint64_t done, total;
 } upload;
 
@@ -77,9 +77,27 @@ static void show_progress(const upload *job) {
         job->options->progress(job->options->progress_context, job->done, job->total);
 }
 
+static pen_status write_blocks(const pen_planned *planned, size_t first, const uint8_t *strips, size_t count,
+                               pen_error *err) {
+    size_t cols = planned->spec.shape[planned->spec.rank - 1], across = pen_ceil_div(cols, PEN_TILE);
+    for (size_t done = 0, run; done < count; done += run) {
+        size_t matrix = (first + done) / across, col = (first + done) % across * PEN_TILE;
+        run = PEN_MIN(count - done, across - col / PEN_TILE);
+        PEN_TRY(pen_tensor_write_blocks(planned->tensor, matrix, col, strips + done * planned->strip_bytes,
+                                        PEN_MIN(run * PEN_TILE, cols - col), err));
+    }
+    return PEN_OK;
+}
+
 static pen_status upload_strips(void *context, size_t first, const void *strips, size_t bytes, pen_error *err) {
     upload *job = context;
-    PEN_TRY(pen_tensor_write_strips(job->tensor, first, strips, bytes, err));
+    const pen_planned *planned = job->planned;
+    pen_status status = pen_block_values(planned->spec.format)
+                            ? write_blocks(planned, first, strips, bytes / planned->strip_bytes, err)
+                            : pen_tensor_write_strips(planned->tensor, first, strips, bytes, err);
+    if (status == PEN_ERR_FORMAT)
+        pen_error_prefix(err, "the tensor %s", planned->name);
+    PEN_TRY(status);
     job->done += bytes;
     show_progress(job);
     return PEN_OK;
@@ -90,7 +108,7 @@ static pen_status upload_weights(const pen_plan *plan, const pen_model_options *
     pen_tiler tiler = {0};
     pen_status status = PEN_OK;
     for (size_t i = 0; i < plan->count && status == PEN_OK; i++) {
-        job.tensor = plan->items[i].tensor;
+        job.planned = &plan->items[i];
         status = pen_tiler_run(&tiler, &plan->items[i], NULL, upload_strips, &job, err);
     }
     pen_tiler_free(&tiler);
@@ -106,7 +124,8 @@ pen_status pen_model_load(pen_model *model, const pen_checkpoint *checkpoint, co
                         longest);
     pen_format cache_format = options->cache_format ? options->cache_format : PEN_BF16;
     if (cache_format != PEN_BF16 && cache_format != PEN_BFP8)
-        return pen_fail(err, PEN_ERR_ARGUMENT, "the KV cache can be bf16 or bfp8, not %s", pen_format_name(cache_format));
+        return pen_fail(err, PEN_ERR_ARGUMENT, "the KV cache can be bf16 or bfp8, not %s",
+                        pen_format_name(cache_format));
     pen_plan plan = {0};
     uint64_t room = pen_device_free_bytes(model->device);
     pen_status status = pen_plan_make(model, checkpoint, precision, &plan, err);

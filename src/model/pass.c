@@ -20,6 +20,8 @@ pen_tensor *pen_pass_columns(pen_pass *pass, const pen_tensor *in, uint32_t firs
 }
 
 pen_tensor *pen_pass_embed(pen_pass *pass, const pen_tensor *table) {
+    if (pen_block_values(pen_tensor_describe(table)->format))
+        return PEN_RESULT(pass, pen_take_columns, table, pass->tokens);
     return PEN_RESULT(pass, pen_embedding, table, pass->tokens);
 }
 
@@ -40,6 +42,20 @@ pen_tensor *pen_pass_linear_as(pen_pass *pass, const pen_tensor *in, pen_linear 
 
 pen_tensor *pen_pass_linear(pen_pass *pass, const pen_tensor *in, pen_linear linear) {
     return pen_pass_linear_as(pass, in, linear, PEN_BF16);
+}
+
+pen_products pen_pass_joined(pen_pass *pass, const pen_tensor *in, const pen_joined *joined) {
+    pen_products products = {0};
+    for (size_t i = 0; i < PEN_MAX_PARTS && joined->pieces[i].weight; i++)
+        products.pieces[i] = pen_pass_linear(pass, in, joined->pieces[i]);
+    return products;
+}
+
+pen_tensor *pen_pass_part(pen_pass *pass, const pen_products *products, uint32_t first, uint32_t count) {
+    pen_tensor *const *piece = products->pieces;
+    for (; pass->status == PEN_OK && first >= pen_tensor_describe(*piece)->shape[1]; piece++)
+        first -= pen_tensor_describe(*piece)->shape[1];
+    return pen_pass_columns(pass, *piece, first, count);
 }
 
 // A draw goes by the position that it fills, however the tokens before were fed.

@@ -67,4 +67,12 @@ pen_tensor *pen_pass_at_positions(pen_pass *pass, const pen_tensor *table);
 pen_tensor *pen_pass_linear(pen_pass *pass, const pen_tensor *in, pen_linear linear);
 pen_tensor *pen_pass_linear_as(pen_pass *pass, const pen_tensor *in, pen_linear linear, pen_format format);
 
+// The same for joined layers, whose columns count through all the pieces. A range of them lies in one piece.
+typedef struct {
+    pen_tensor *pieces[PEN_MAX_PARTS];
+} pen_products;
+
+pen_products pen_pass_joined(pen_pass *pass, const pen_tensor *in, const pen_joined *joined);
+pen_tensor *pen_pass_part(pen_pass *pass, const pen_products *products, uint32_t first, uint32_t count);
+
 #endif

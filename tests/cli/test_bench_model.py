@@ -38,8 +38,8 @@ def test_the_settings_alone_give_the_speed_of_a_real_run(tmp_path):
     ("config", "layers_run"),
     [
         (LLAMA | {"num_hidden_layers": 12}, 3),
-        (QWEN3_5 | {"num_hidden_layers": 10, "layer_types": ["linear_attention", "full_attention"] * 5}, 6),
-        (QWEN3_5 | {"num_hidden_layers": 6, "layer_types": ["linear_attention"] * 5 + ["full_attention"]}, 6),
+        (QWEN3_5 | {"num_hidden_layers": 10, "layer_types": ["linear_attention", "full_attention"] * 5}, 4),
+        (QWEN3_5 | {"num_hidden_layers": 6, "layer_types": ["linear_attention"] * 4 + ["full_attention"] * 2}, 6),
     ],
 )
 def test_layers_that_repeat_are_extrapolated(tmp_path, config, layers_run):

@@ -137,7 +137,7 @@ def test_inf_and_nan_are_refused_by_name(name, value, words, tmp_path, output):
         (lambda data: data[:-1], "cut off"),
         (lambda data: data[:20000] + bytes([data[20000] ^ 1]) + data[20001:], "embed_tokens.weight does not match its"),
         (lambda data: data.replace(b'"hidden_size":72', b'"hidden_size":73'), "config.json does not match its"),
-        (lambda data: data.replace(b'"version":"1"', b'"version":"2"'), "convert the model again"),
+        (lambda data: data.replace(b'"version":"1"', b'"version":"3"'), "convert the model again"),
         (lambda data: data.replace(b'weight":"bfp8', b'weight":"bfp4', 1), "lm_head.weight does not fit"),
         (lambda data: data.replace(b'"tokenizer_config', b'"tokenizer_Config', 1), "has no format and checksum"),
     ],

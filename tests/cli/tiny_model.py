@@ -267,8 +267,8 @@ def delta_net_for_gguf(config, name, weight):
     return name.replace("dt_bias", "dt_proj.bias"), weight
 
 
-def write_gguf(path, config, weights, keys=None, **splitting):
-    """As llama.cpp's converter would write it in F32."""
+def write_gguf(path, config, weights, keys=None, type_of=lambda name: None, **splitting):
+    """As llama.cpp's converter would write it: in F32, but for the matrices that `type_of` gives a type."""
     architecture, head = gguf_architecture(config), config["head_dim"]
     writer = gguf.GGUFWriter(path, architecture, **splitting)
     keys = {f"{architecture}.{key}": value for key, value in gguf_settings(config).items()} | (keys or {})
@@ -295,7 +295,9 @@ def write_gguf(path, config, weights, keys=None, **splitting):
             name, weight = delta_net_for_gguf(config, name, weight)
         if architecture in ("llama", "granitemoe") and ("q_proj" in name or "k_proj" in name):
             weight = weight.reshape(-1, 2, head // 2, *weight.shape[1:]).swapaxes(1, 2).reshape(weight.shape)
-        writer.add_tensor(names.get_name(name, (".weight", ".bias")), np.ascontiguousarray(weight))
+        kind = type_of(name) if weight.ndim > 1 else None
+        data = gguf.quantize(weight, kind) if kind else np.ascontiguousarray(weight)
+        writer.add_tensor(names.get_name(name, (".weight", ".bias")), data, raw_dtype=kind)
     writer.write_header_to_file()
     writer.write_kv_data_to_file()
     writer.write_tensors_to_file()

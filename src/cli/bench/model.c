@@ -125,12 +125,13 @@ static pen_status measure(request *asked, bool json, pen_error *err) {
 }
 
 pen_status cli_bench_model(int argc, char **argv, pen_error *err) {
-    request asked = {.work = {USUAL_TOKENS, USUAL_TOKENS}};
+    request asked = {.session.takes_mixes = true, .work = {USUAL_TOKENS, USUAL_TOKENS}};
     bench_request common = {&asked};
     bench_parse(argc, argv, &model_argp,
                 "Tells how fast a language model runs by the chip's clock, which the emulator models, and how much of "
                 "the device's memory it takes. It needs no weights: a folder with only config.json will do, and from "
-                "the Hub it fetches only the settings, or else the GGUF file that is named.\v" CLI_MODEL_HELP,
+                "the Hub it fetches only the settings, or else the GGUF file that is named. With settings alone, "
+                "--format may also be one of llama.cpp's mixes: q4_k_m, q5_k_m or q6_k.\v" CLI_MODEL_HELP,
                 &common);
     asked.session.device_name = common.device_name;
     pen_status status = measure(&asked, common.json, err);

@@ -16,7 +16,7 @@ pen_tensor *pen_rms_normalize(pen_pass *pass, const pen_tensor *x, pen_norm norm
 
 // From the layer's queries, keys and values, side by side: the heads' norms where the layer has them, RoPE unless
 // `angles` is NULL, the KV cache, and attention.
-pen_tensor *pen_attend(pen_pass *pass, const pen_tensor *qkv, const pen_tensor *angles, const pen_layer *layer);
+pen_tensor *pen_attend(pen_pass *pass, const pen_products *qkv, const pen_tensor *angles, const pen_layer *layer);
 
 // Llama's MLP, down(silu(gate(x)) * up(x)); or a mixture of them, if the model has experts.
 void pen_gated_mlp_load(pen_loader *loader, const pen_config *config, pen_layer *layer);

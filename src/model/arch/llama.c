@@ -5,14 +5,14 @@
 static void load(pen_loader *loader, pen_model *model) {
     const pen_config *c = &model->config;
     pen_features hidden = {c->hidden};
-    model->embedding = pen_load_table(loader, "model.embed_tokens.weight", c->vocabulary, c->hidden);
+    model->embedding = pen_load_embedding(loader, "model.embed_tokens.weight");
     model->final_norm.weight = pen_load_vector(loader, "model.norm.weight", hidden);
-    model->head = PEN_LOAD_LINEAR(loader, hidden, false, {"lm_head", {c->vocabulary}});
+    model->head = pen_load_head(loader);
     for (uint32_t i = 0; i < c->layers; i++) {
         pen_layer *layer = &model->layers[i];
         pen_loader_prefix(loader, "model.layers.%u.", i);
         layer->attention_norm.weight = pen_load_vector(loader, "input_layernorm.weight", hidden);
-        layer->qkv = PEN_LOAD_LINEAR(loader, hidden, c->qkv_bias, {"self_attn.q_proj", pen_rotary_heads(c, c->heads)},
+        layer->qkv = PEN_LOAD_JOINED(loader, hidden, c->qkv_bias, {"self_attn.q_proj", pen_rotary_heads(c, c->heads)},
                                      {"self_attn.k_proj", pen_rotary_heads(c, c->kv_heads)},
                                      {"self_attn.v_proj", pen_heads(c, c->kv_heads)});
         if (c->architecture == PEN_ARCH_QWEN3) {
@@ -36,7 +36,8 @@ static pen_tensor *layers(pen_pass *pass, const pen_model *model) {
     pen_tensor *x = pen_pass_scale(pass, pen_pass_embed(pass, model->embedding), model->config.embedding_scale);
     for (const pen_layer *layer = model->layers; layer < model->layers + model->config.layers; layer++) {
         pen_tensor *normed = pen_rms_normalize(pass, x, layer->attention_norm);
-        pen_tensor *heads = pen_attend(pass, pen_pass_linear(pass, normed, layer->qkv), angles, layer);
+        pen_products qkv = pen_pass_joined(pass, normed, &layer->qkv);
+        pen_tensor *heads = pen_attend(pass, &qkv, angles, layer);
         x = add_residual(pass, x, pen_pass_linear(pass, heads, layer->attention_out));
 
         normed = pen_rms_normalize(pass, x, layer->mlp_norm);

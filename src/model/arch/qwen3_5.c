@@ -33,7 +33,7 @@ static void load_attention(pen_loader *loader, const pen_config *c, pen_layer *l
     pen_features hidden = {c->hidden}, heads = pen_heads(c, c->heads);
     pen_selection queries = {2 * heads.count, 0, 2 * c->head_dim}, gates = {queries.total, c->head_dim, queries.stride};
     layer->qkv =
-        PEN_LOAD_LINEAR(loader, hidden, c->qkv_bias, {"self_attn.q_proj", pen_rotary_heads(c, c->heads), queries},
+        PEN_LOAD_JOINED(loader, hidden, c->qkv_bias, {"self_attn.q_proj", pen_rotary_heads(c, c->heads), queries},
                         {"self_attn.k_proj", pen_rotary_heads(c, c->kv_heads)},
                         {"self_attn.v_proj", pen_heads(c, c->kv_heads)}, {"self_attn.q_proj", heads, gates});
     layer->query_norm = load_norm(loader, c, "self_attn.q_norm.weight", pen_rotary_norm(c));
@@ -46,14 +46,15 @@ static void load_delta_net(pen_loader *loader, const pen_config *c, pen_layer *l
     pen_features qk = {2 * delta_keys(c).count, c->delta.key_dim};
     pen_selection first = {qk.count + v.count}, last = {first.total, qk.count};
     pen_delta_net *net = &layer->delta;
-    layer->qkv = PEN_LOAD_LINEAR(loader, hidden, false, {"linear_attn.in_proj_qkv", qk, first},
+    layer->qkv = PEN_LOAD_JOINED(loader, hidden, false, {"linear_attn.in_proj_qkv", qk, first},
                                  {"linear_attn.in_proj_qkv", v, last}, {"linear_attn.in_proj_z", v});
     net->filter = pen_load_filter(loader, c->delta.taps,
                                   (pen_parts){{{"linear_attn.conv1d", qk, first}, {"linear_attn.conv1d", v, last}}});
     net->beta = PEN_LOAD_LINEAR(loader, hidden, false, {"linear_attn.in_proj_b", heads, .delicate = true});
     net->step = PEN_LOAD_LINEAR(loader, hidden, false, {"linear_attn.in_proj_a", heads, .delicate = true});
     net->step.bias = pen_load_vector(loader, "linear_attn.dt_bias", heads);
-    net->decay_rate = pen_load_mapped(loader, "linear_attn.A_log", heads, c->delta.is_from_gguf ? unchanged : negative_exp);
+    net->decay_rate =
+        pen_load_mapped(loader, "linear_attn.A_log", heads, c->delta.is_from_gguf ? unchanged : negative_exp);
     layer->head_norm = pen_load_vector(loader, "linear_attn.norm.weight", (pen_features){c->delta.value_dim});
     layer->attention_out = PEN_LOAD_LINEAR(loader, v, false, {"linear_attn.out_proj", hidden});
 
@@ -67,9 +68,9 @@ static void load_delta_net(pen_loader *loader, const pen_config *c, pen_layer *l
 static void load(pen_loader *loader, pen_model *model) {
     const pen_config *c = &model->config;
     pen_features hidden = {c->hidden};
-    model->embedding = pen_load_table(loader, "model.embed_tokens.weight", c->vocabulary, c->hidden);
+    model->embedding = pen_load_embedding(loader, "model.embed_tokens.weight");
     model->final_norm.weight = load_norm(loader, c, "model.norm.weight", hidden);
-    model->head = PEN_LOAD_LINEAR(loader, hidden, false, {"lm_head", {c->vocabulary}});
+    model->head = pen_load_head(loader);
     for (uint32_t i = 0; i < c->layers; i++) {
         pen_layer *layer = &model->layers[i];
         pen_loader_prefix(loader, "model.layers.%u.", i);
@@ -84,9 +85,9 @@ static pen_tensor *delta_net(pen_pass *pass, const pen_tensor *in, const pen_lay
     const pen_config *c = &pass->model->config;
     const pen_delta_net *net = &layer->delta;
     uint32_t k_cols = pen_features_width(delta_keys(c)), v_cols = pen_features_width(delta_values(c));
-    pen_tensor *projected = pen_pass_linear(pass, in, layer->qkv);
-    pen_tensor *qkv = pen_pass_columns(pass, projected, 0, 2 * k_cols + v_cols);
-    pen_tensor *gate = pen_pass_columns(pass, projected, 2 * k_cols + v_cols, v_cols);
+    pen_products projected = pen_pass_joined(pass, in, &layer->qkv);
+    pen_tensor *qkv = pen_pass_part(pass, &projected, 0, 2 * k_cols + v_cols);
+    pen_tensor *gate = pen_pass_part(pass, &projected, 2 * k_cols + v_cols, v_cols);
     pen_conv_options convolution = {.activation = PEN_SILU, .state = net->recent_rows, .position = PEN_POSITION};
     qkv = PEN_RESULT(pass, pen_causal_conv1d, qkv, net->filter, &convolution);
 
@@ -111,9 +112,9 @@ static pen_tensor *gated_attention(pen_pass *pass, const pen_tensor *in, const p
                                    const pen_layer *layer) {
     const pen_config *c = &pass->model->config;
     uint32_t head = pen_head_width(c);
-    pen_tensor *qkv = pen_pass_linear(pass, in, layer->qkv);
-    pen_tensor *gate = pen_pass_columns(pass, qkv, (c->heads + 2 * c->kv_heads) * head, c->heads * head);
-    pen_tensor *heads = pen_attend(pass, qkv, angles, layer);
+    pen_products qkv = pen_pass_joined(pass, in, &layer->qkv);
+    pen_tensor *gate = pen_pass_part(pass, &qkv, (c->heads + 2 * c->kv_heads) * head, c->heads * head);
+    pen_tensor *heads = pen_attend(pass, &qkv, angles, layer);
     return PEN_RESULT(pass, pen_gate, gate, heads, PEN_SIGMOID);
 }
 
@@ -123,8 +124,8 @@ static pen_tensor *layers(pen_pass *pass, const pen_model *model) {
     for (uint32_t i = 0; i < model->config.layers; i++) {
         const pen_layer *layer = &model->layers[i];
         pen_tensor *normed = pen_rms_normalize(pass, x, layer->attention_norm);
-        pen_tensor *heads = model->config.delta_layers[i] ? delta_net(pass, normed, layer)
-                                                          : gated_attention(pass, normed, angles, layer);
+        pen_tensor *heads =
+            layer->delta.state ? delta_net(pass, normed, layer) : gated_attention(pass, normed, angles, layer);
         x = pen_pass_add(pass, x, pen_pass_linear(pass, heads, layer->attention_out));
 
         normed = pen_rms_normalize(pass, x, layer->mlp_norm);

@@ -119,6 +119,18 @@ bool pen_checkpoint_is_converted(const pen_checkpoint *checkpoint, pen_format *f
     return checkpoint->table.converted;
 }
 
+pen_format pen_checkpoint_quantization(const pen_checkpoint *checkpoint) {
+    uint64_t values[UINT8_MAX] = {0};
+    pen_format most = 0;
+    for (size_t i = 0; i < checkpoint->table.count; i++) {
+        const pen_weight *weight = &checkpoint->table.weights[i];
+        pen_format format = weight->storage->quantization;
+        if (format && (values[format] += weight->rows * weight->cols) > values[most])
+            most = format;
+    }
+    return most;
+}
+
 // How names start, and how some checkpoints have it: those saved without the output layer's class, as GPT-2's was, and
 // those that also have a part for images.
 static const struct {
@@ -174,8 +186,8 @@ pen_status pen_checkpoint_expect(const pen_checkpoint *checkpoint, const char *n
     return PEN_OK;
 }
 
-pen_status pen_checkpoint_expect_expert(const pen_checkpoint *checkpoint, const char *name, uint32_t expert, size_t rows,
-                                        size_t cols, pen_weight *weight, pen_error *err) {
+pen_status pen_checkpoint_expect_expert(const pen_checkpoint *checkpoint, const char *name, uint32_t expert,
+                                        size_t rows, size_t cols, pen_weight *weight, pen_error *err) {
     const char *part = strstr(name, "experts.") + strlen("experts.");
     bool is_down = pen_has_prefix(part, "down"), is_up = pen_has_prefix(part, "up");
     char own[NAME_MAX], joined[NAME_MAX];

@@ -33,6 +33,9 @@ const pen_config *pen_checkpoint_config(const pen_checkpoint *checkpoint);
 // Whether `penrose convert` wrote it, so that its tensors are tiles; if so, `format`, unless NULL, gets what was asked.
 bool pen_checkpoint_is_converted(const pen_checkpoint *checkpoint, pen_format *format);
 
+// The quantized format that has the most of its values, or 0 if no tensor is quantized.
+pen_format pen_checkpoint_quantization(const pen_checkpoint *checkpoint);
+
 // If there is no such tensor, the first gives NULL and the second fails.
 const pen_weight *pen_checkpoint_find(const pen_checkpoint *checkpoint, const char *name);
 pen_status pen_checkpoint_require(const pen_checkpoint *checkpoint, const char *name, const pen_weight **weight,
@@ -44,7 +47,7 @@ pen_status pen_checkpoint_expect(const pen_checkpoint *checkpoint, const char *n
 
 // The same for one expert's matrix. `name` is that of all the layer's, as in "mlp.experts.up_proj.weight". The files
 // may have a tensor for each expert or one for all, in which the gate and up projections may be joined.
-pen_status pen_checkpoint_expect_expert(const pen_checkpoint *checkpoint, const char *name, uint32_t expert, size_t rows,
-                                        size_t cols, pen_weight *weight, pen_error *err);
+pen_status pen_checkpoint_expect_expert(const pen_checkpoint *checkpoint, const char *name, uint32_t expert,
+                                        size_t rows, size_t cols, pen_weight *weight, pen_error *err);
 
 #endif

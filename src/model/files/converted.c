@@ -35,9 +35,9 @@ pen_status pen_converted_adopt(pen_weight_table *table, size_t first, const pen_
     if (!is_converted(metadata))
         return PEN_OK;
     const json_t *version = json_object_get(metadata, "version");
-    if (!pen_json_is_text(version, PEN_CONVERTED_VERSION))
+    if (!pen_json_is_text(version, PEN_CONVERTED_VERSION) && !pen_json_is_text(version, PEN_QUANTIZED_VERSION))
         return pen_fail(err, PEN_ERR_UNSUPPORTED,
-                        "%s has format version %s, and this Penrose reads \"" PEN_CONVERTED_VERSION
+                        "%s has format version %s, and this Penrose reads up to \"" PEN_QUANTIZED_VERSION
                         "\"; convert the model again",
                         file->path, pen_json_quote(version).text);
     const char *format = json_string_value(json_object_get(metadata, "weights"));
@@ -143,6 +143,9 @@ pen_status pen_converted_declare(pen_converted_writer *writer, const char *name,
     json_t *tensor = json_pack("{ss s[II] s[II]}", "dtype", "U8", "shape", (json_int_t)rows, (json_int_t)row_bytes,
                                "data_offsets", (json_int_t)start, (json_int_t)end);
     if (json_object_set_new(writer->header, name, tensor) != 0 || !PEN_ARRAY_GROW(&writer->entries))
+        return pen_fail_no_memory(err);
+    if (pen_block_values(format) &&
+        json_object_set_new(writer->metadata, "version", json_string(PEN_QUANTIZED_VERSION)))
         return pen_fail_no_memory(err);
     entry *added = &writer->entries.items[writer->entries.count++];
     *added = (entry){json_object_iter_key(json_object_iter_at(writer->header, name)), format, start, end};

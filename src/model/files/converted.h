@@ -5,8 +5,9 @@
 #include "model/files/document.h"
 #include "model/files/weight.h"
 
-// Raise it when the same checkpoint and precision would give other tensors or other bytes in them.
+// A file has the lowest version that can describe it. Version 2 added quantized tensors.
 #define PEN_CONVERTED_VERSION "1"
+#define PEN_QUANTIZED_VERSION "2"
 
 // Gets a tensor's bytes in order, some whole rows at a time; `first` counts rows.
 typedef pen_status pen_rows_sink(void *context, size_t first, const void *rows, size_t bytes, pen_error *err);

@@ -158,6 +158,15 @@ pen_status pen_weight_read(const pen_weight *weight, size_t first, size_t count,
     return PEN_OK;
 }
 
+pen_status pen_weight_read_blocks(const pen_weight *weight, size_t first, size_t count, pen_read_buffer *buffer,
+                                  pen_matrix *bytes, pen_error *err) {
+    static const pen_storage raw = {"U8", 1, 1, PEN_UINT8};
+    pen_weight undecoded = *weight;
+    undecoded.cols = stored_bytes(weight->storage, weight->cols);
+    undecoded.storage = &raw;
+    return pen_weight_read(&undecoded, first, count, buffer, bytes, err);
+}
+
 // Tables
 
 void pen_weight_table_free(pen_weight_table *table) {

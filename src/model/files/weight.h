@@ -57,6 +57,10 @@ void pen_read_buffer_free(pen_read_buffer *buffer);
 pen_status pen_weight_read(const pen_weight *weight, size_t first, size_t count, pen_read_buffer *buffer,
                            pen_matrix *matrix, pen_error *err);
 
+// The same with the file's own blocks, as a matrix of bytes. The weight is not transposed.
+pen_status pen_weight_read_blocks(const pen_weight *weight, size_t first, size_t count, pen_read_buffer *buffer,
+                                  pen_matrix *bytes, pen_error *err);
+
 // The weights of one or more files, which it keeps open. Start it as {0}.
 typedef struct {
     pen_weight *weights;

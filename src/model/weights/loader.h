@@ -26,8 +26,6 @@ typedef struct {
     bool delicate;           // block floats harm it too much, so it stays bf16 unless a rule names it
 } pen_linear_part;
 
-enum { PEN_MAX_PARTS = 4 };
-
 typedef struct {
     pen_linear_part items[PEN_MAX_PARTS]; // up to the first with no name
 } pen_parts;
@@ -35,9 +33,14 @@ typedef struct {
 // What pen_load_* put before each name, such as "model.layers.3.".
 void pen_loader_prefix(pen_loader *loader, const char *format, ...) __attribute__((format(printf, 2, 3)));
 
-// Layers with the same inputs become one, their outputs side by side and each starting a tile.
-pen_linear pen_load_fused(pen_loader *loader, pen_features inputs, bool bias, pen_parts parts);
-#define PEN_LOAD_LINEAR(loader, inputs, bias, ...) pen_load_fused(loader, inputs, bias, (pen_parts){{__VA_ARGS__}})
+// Layers with the same inputs become one, their outputs side by side and each starting a tile. The second is for one.
+pen_joined pen_load_joined(pen_loader *loader, pen_features inputs, bool bias, pen_parts parts);
+#define PEN_LOAD_JOINED(loader, inputs, bias, ...) pen_load_joined(loader, inputs, bias, (pen_parts){{__VA_ARGS__}})
+#define PEN_LOAD_LINEAR(loader, inputs, bias, ...) PEN_LOAD_JOINED(loader, inputs, bias, __VA_ARGS__).pieces[0]
+
+// The tokens' embeddings, which come first of all; and the output layer.
+pen_tensor *pen_load_embedding(pen_loader *loader, const char *name);
+pen_linear pen_load_head(pen_loader *loader);
 
 // The same linear layer of every expert, as a batch.
 pen_tensor *pen_load_experts(pen_loader *loader, const char *name, uint32_t inputs, uint32_t outputs);

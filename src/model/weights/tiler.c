@@ -4,6 +4,8 @@
 
 #include <math.h>
 
+#include "model/weights/formats.h"
+
 // The least magnitude that bf16 rounds to Inf.
 #define BF16_OVERFLOW 0x1.ffp127f
 
@@ -53,12 +55,17 @@ static pen_status gather_line(const job *work, const pen_matrix *rows, size_t ro
     return PEN_OK;
 }
 
+// The row of a head that becomes its output `i`.
+static size_t source_row(size_t i, uint32_t rotary_dim) {
+    return i < rotary_dim ? i / 2 + i % 2 * (rotary_dim / 2) : i;
+}
+
 // `rows` is a head, or has no heads. Lines past its end are zeros.
 static pen_status gather(job *work, const pen_matrix *rows, size_t first, uint32_t rotary_dim, pen_error *err) {
     float *line = work->scratch->exact.items;
     for (size_t i = first; i < first + PEN_TILE; i++, line += work->pitch) {
         if (i < rows->rows)
-            PEN_TRY(gather_line(work, rows, i < rotary_dim ? i / 2 + i % 2 * (rotary_dim / 2) : i, line, err));
+            PEN_TRY(gather_line(work, rows, source_row(i, rotary_dim), line, err));
         else
             memset(line, 0, work->width * sizeof *line);
     }
@@ -77,6 +84,18 @@ static pen_status round_to_tiles(job *work, bool decode, pen_error *err) {
     work->filled += bytes;
     columns.data = scratch->rounded.items;
     return decode ? pen_untilize(strip, bytes, format, &columns, err) : PEN_OK;
+}
+
+static pen_status round_to_blocks(job *work, bool decode, pen_error *err) {
+    pen_tiler *scratch = work->scratch;
+    pen_format format = work->planned->spec.format;
+    for (size_t line = 0; line < PEN_TILE; line++, work->filled += work->planned->strip_bytes / PEN_TILE) {
+        uint8_t *blocks = scratch->strips.items + work->filled;
+        PEN_TRY(pen_quantize(scratch->exact.items + line * work->pitch, work->width, format, blocks, err));
+        if (decode)
+            PEN_TRY(pen_dequantize(blocks, format, work->width, scratch->rounded.items + line * work->pitch, err));
+    }
+    return PEN_OK;
 }
 
 static pen_status round_to_rows(job *work, bool decode, pen_error *err) {
@@ -103,6 +122,12 @@ static pen_status send(job *work, pen_error *err) {
     return bytes ? work->sink(work->context, first, work->scratch->strips.items, bytes, err) : PEN_OK;
 }
 
+static pen_status blame(const pen_weight *weight, pen_status status, pen_error *err) {
+    if (status != PEN_OK)
+        pen_error_prefix(err, "%s: the tensor %s", weight->file->path, weight->name);
+    return status;
+}
+
 static pen_status finish_group(job *work, const pen_weight *weight, pen_rounding *rounding, pen_error *err) {
     pen_tiler *scratch = work->scratch;
     size_t count = PEN_TILE * work->pitch;
@@ -112,10 +137,27 @@ static pen_status finish_group(job *work, const pen_weight *weight, pen_rounding
                         isnan(largest)   ? "NaN"
                         : isinf(largest) ? "Inf"
                                          : "a value that would round to Inf");
-    PEN_TRY((work->planned->kind == PEN_AS_LINEAR ? round_to_tiles : round_to_rows)(work, rounding != NULL, err));
+    if (pen_is_quantized(work->planned->spec.format))
+        PEN_TRY(blame(weight, round_to_blocks(work, rounding != NULL, err), err));
+    else
+        PEN_TRY((work->planned->kind == PEN_AS_LINEAR ? round_to_tiles : round_to_rows)(work, rounding != NULL, err));
     if (rounding)
         work->measure->compare(scratch->exact.items, scratch->rounded.items, count, largest, rounding);
     work->done += PEN_TILE;
+    return work->filled >= PEN_SINK_BYTES ? send(work, err) : PEN_OK;
+}
+
+// A group that keeps the file's blocks. `rows` is their bytes.
+static pen_status copy_group(job *work, const pen_source *source, const pen_matrix *rows, size_t first,
+                             pen_error *err) {
+    uint8_t *strip = work->scratch->strips.items + work->filled;
+    memset(strip, 0, work->planned->strip_bytes);
+    for (size_t i = first; i < PEN_MIN(first + PEN_TILE, rows->rows); i++)
+        memcpy(strip + (i - first) * rows->cols,
+               (const uint8_t *)rows->data + source_row(i, source->outputs.rotary_dim) * rows->cols, rows->cols);
+    PEN_TRY(
+        blame(source->weight, pen_check_blocks(strip, work->planned->spec.format, PEN_TILE * work->width, err), err));
+    work->filled += work->planned->strip_bytes;
     return work->filled >= PEN_SINK_BYTES ? send(work, err) : PEN_OK;
 }
 
@@ -125,11 +167,18 @@ static pen_status add_source(job *work, const pen_source *source, pen_rounding *
     pen_features outputs = source->outputs;
     size_t run = outputs.head_dim ? outputs.head_dim : work->planned->kind == PEN_AS_VECTOR ? outputs.count : PEN_TILE;
     size_t stride = outputs.head_dim ? source->selection.stride : run;
+    bool keeps_blocks = source->weight->storage->quantization == work->planned->spec.format &&
+                        pen_planned_has_files_columns(work->planned);
     for (size_t i = 0; i * run < outputs.count; i++) {
         pen_matrix rows;
-        PEN_TRY(read_outputs(work, source->weight, source->selection.first + i * stride,
-                             PEN_MIN(run, outputs.count - i * run), &rows, err));
+        size_t start = source->selection.first + i * stride, count = PEN_MIN(run, outputs.count - i * run);
+        PEN_TRY(keeps_blocks ? pen_weight_read_blocks(source->weight, start, count, &work->scratch->file, &rows, err)
+                             : read_outputs(work, source->weight, start, count, &rows, err));
         for (size_t first = 0; first < rows.rows; first += PEN_TILE) {
+            if (keeps_blocks) {
+                PEN_TRY(copy_group(work, source, &rows, first, err));
+                continue;
+            }
             PEN_TRY(gather(work, &rows, first, outputs.rotary_dim, err));
             PEN_TRY(finish_group(work, source->weight, rounding, err));
         }

@@ -142,13 +142,15 @@ def test_every_prediction_is_near_the_cpus(name, kind, options, tmp_path):
     )
 
 
+@pytest.mark.parametrize(("kind", "bound", "strays"), [("BF16", 0.2, 3), ("Q8_0", 0.5, 10)])
 @pytest.mark.parametrize(("name", "batch"), [("qwen3_moe", 1), ("granite_moe", 24)])
-def test_experts_run_on_the_device(name, batch, tmp_path):
-    common = [*write_model(tmp_path, name, "BF16"), "-b", 64, "-ub", batch]
+def test_experts_run_on_the_device(name, batch, kind, bound, strays, tmp_path):
+    common = [*write_model(tmp_path, name, kind), "-b", 64, "-ub", batch]
     expected, _ = predict(tmp_path, *CPU, *common)
     found, log = predict(tmp_path, *ONE_CARD, *common)
     assert "graph splits = 2\n" in log
-    assert np.sort(np.abs(found - expected).max(1))[-4] < 0.2  # for a few tokens, rounding picks another expert
+    # For a few tokens rounding picks another expert, and for more if the CPU rounds its activations to 8 bits.
+    assert np.sum(np.abs(found - expected).max(1) >= bound) <= strays
 
 
 @pytest.mark.parametrize("name", ["qwen3_moe", "granite_moe", "yarn", "qwen3_5"])
