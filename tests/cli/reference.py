@@ -113,13 +113,17 @@ class Llama:
         if "num_local_experts" in self.config:
             at += "block_sparse_moe."
             gate, up = np.split(x @ self.weights[at + "input_linear.weight"].mT, 2, -1)
-            scores, each = self.linear(x, at + "router.layer"), silu(gate) * up @ self.weights[at + "output_linear.weight"].mT
+            scores, each = (
+                self.linear(x, at + "router.layer"),
+                silu(gate) * up @ self.weights[at + "output_linear.weight"].mT,
+            )
         elif "num_experts" in self.config:
             scores = self.linear(x, at + "mlp.gate")
             each = [self.gated_mlp(x, f"{at}mlp.experts.{i}.") for i in range(self.config["num_experts"])]
         else:
             return self.gated_mlp(x, at + "mlp.")
-        ranked = np.sort(scores)[:, ::-1][:, self.config["num_experts_per_tok"] - 1 :]
+        ranked = np.pad(np.sort(scores), ((0, 0), (1, 0)), constant_values=-np.inf)
+        ranked = ranked[:, ::-1][:, self.config["num_experts_per_tok"] - 1 :]
         self.closest_choice = np.minimum(self.closest_choice, ranked[:, 0] - ranked[:, 1])
         shares = np.exp(log_softmax(scores)) * (scores >= ranked[:, :1])
         if self.config.get("norm_topk_prob", True):
