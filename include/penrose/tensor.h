@@ -77,8 +77,8 @@ PEN_API pen_status pen_tensor_write_strips(pen_tensor *tensor, size_t first, con
 // blocks run down its columns, so each column is one row of a GGUF file's tensor, and its rows are whole blocks.
 //
 // This writes `count` columns of one matrix from so many rows of the file, and is the only way to write such a tensor.
-// `first` is a multiple of 32, and the last column of tiles is filled with zeros. A block whose bytes are all 0 holds
-// zeros. A block that pen_check_blocks refuses is an error, and nothing is then written.
+// Both ends lie at multiples of 32, or at the matrix's end. A block whose bytes are all 0 holds zeros. A block that
+// pen_check_blocks refuses is an error, and nothing is then written.
 PEN_API pen_status pen_tensor_write_blocks(pen_tensor *tensor, size_t matrix, size_t first, const void *blocks,
                                            size_t count, pen_error *err);
 

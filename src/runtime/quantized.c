@@ -44,6 +44,10 @@ pen_status pen_quantized_check_columns(const pen_tensor *tensor, size_t matrix, 
         return pen_fail(err, PEN_ERR_RANGE,
                         "%zu columns from %zu of matrix %zu do not start at a tile's edge within a %s tensor", count,
                         first, matrix, pen_tensor_shape_text(tensor).text);
+    if (count % PEN_TILE && first + count < tiles->cols)
+        return pen_fail(err, PEN_ERR_RANGE,
+                        "%zu columns from %zu of a %s tensor end inside a tile, whose other columns would be lost",
+                        count, first, pen_tensor_shape_text(tensor).text);
     for (size_t i = 0; i < count; i++) {
         pen_status status =
             pen_check_blocks(blocks + i * file_bytes(tensor, tiles->rows), tensor->spec.format, tiles->rows, err);

@@ -175,6 +175,7 @@ static void misuse_is_refused(void **state) {
     EXPECT_ERROR(pen_tensor_write(weights.tensor, &host, &err), PEN_ERR_ARGUMENT, "pen_tensor_write_blocks");
     EXPECT_ERROR(pen_tensor_write_blocks(plain.tensor, 0, 0, out.at, 1, &err), PEN_ERR_ARGUMENT, "this one is bf16");
     EXPECT_ERROR(pen_tensor_write_blocks(weights.tensor, 0, 0, out.at, 33, &err), PEN_ERR_RANGE, "33 columns");
+    EXPECT_ERROR(pen_tensor_write_blocks(weights.tensor, 0, 0, out.at, 31, &err), PEN_ERR_RANGE, "would be lost");
     EXPECT_ERROR(pen_tensor_write_blocks(weights.tensor, 1, 0, out.at, 1, &err), PEN_ERR_RANGE, "of matrix 1");
     REFUSED(PEN_ERR_ARGUMENT, "q4_0", pen_add(program, out.tensor, plain.tensor, weights.tensor, &err));
     REFUSED(PEN_ERR_ARGUMENT, "q4_0", pen_matmul(program, out.tensor, weights.tensor, plain.tensor, NULL, &err));
