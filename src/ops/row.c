@@ -7,7 +7,8 @@
 #include "ops/op.h"
 #include "ops/rows.h"
 
-extern const pen_image pen_image_rms_norm, pen_image_layer_norm, pen_image_softmax, pen_image_reduce;
+extern const pen_image pen_image_rms_norm, pen_image_layer_norm, pen_image_bounded_norm, pen_image_softmax,
+    pen_image_reduce;
 
 // Cutting rows changes the order of their sums, so it goes by these and the shape, and not by the board. Costs are in
 // tenths of the time that a fragment takes.
@@ -15,6 +16,7 @@ enum {
     NOMINAL_CORES = 120,
     NOMINAL_BANKS = 8,
     FRAGMENT_COST = 10,
+    BOUNDED_FRAGMENT_COST = 3,
     FIRST_READ_COST = 4, // for each fragment of the first strip, before which nothing else can start
     STRIP_COST = 10,
     EXCHANGE_COST = 4,
@@ -39,7 +41,10 @@ static uint64_t cost_of_parts(const pen_row_args *args, uint32_t fragments, uint
     uint64_t rounds = pen_ceil_div(args->strips, teams), each = pen_ceil_div(fragments, parts);
     bool reduces = args->options & PEN_ROW_REDUCES, overlaps = rounds > 1 && !reduces;
     uint64_t exchange = parts > 1 ? EXCHANGE_COST + parts * (overlaps ? HIDDEN_PART_COST : PART_COST) : 0;
-    uint64_t cost = rounds * (each * FRAGMENT_COST + STRIP_COST + exchange) + each * FIRST_READ_COST;
+    uint64_t fragment = args->options & PEN_ROW_BOUNDED ? BOUNDED_FRAGMENT_COST : FRAGMENT_COST;
+    uint64_t cost = rounds * (each * fragment + STRIP_COST + exchange) + each * FIRST_READ_COST;
+    if (args->options & PEN_ROW_BOUNDED) // its values are in L1 if they fit, so the banks do not count
+        return cost + (parts > 1 ? rounds * (EXCHANGE_COST + parts) : 0);
     if (!reduces)
         cost += (uint64_t)fragments * pen_ceil_div(teams, NOMINAL_BANKS) * BANK_COST / 10;
     if (overlaps && teams % NOMINAL_BANKS)
@@ -162,6 +167,19 @@ static pen_status check_transform(const char *op, const pen_tensor *out, const p
     return pen_op_check_in_place(op, out, in, err);
 }
 
+static bool is_bf16_of_height(const pen_tensor *tensor, uint32_t height) {
+    return tensor && tensor->spec.format == PEN_BF16 && pen_op_height(tensor) == height;
+}
+
+static bool suits_bounded_norm(const pen_tensor *out, const pen_tensor *in, const pen_tensor *const affine[2],
+                               const pen_row_args *args) {
+    enum { MOST_COLS = 4096 }; // stay resident beside any values
+    return in->storage->bound && out->storage->bound && is_bf16_of_height(in, PEN_TILE) &&
+           is_bf16_of_height(out, PEN_TILE) && args->head_cols % PEN_TILE == 0 && args->head_cols <= MOST_COLS &&
+           is_bf16_of_height(affine[0], 1) &&
+           (args->options & PEN_ROW_CENTRES ? is_bf16_of_height(affine[1], 1) : !affine[1]);
+}
+
 static pen_status norm(const char *op, pen_steps *steps, pen_tensor *out, const pen_tensor *in,
                        const pen_tensor *weight, const pen_tensor *bias, pen_row_args args, pen_error *err) {
     PEN_TRY(check_transform(op, out, in, err));
@@ -175,6 +193,10 @@ static pen_status norm(const char *op, pen_steps *steps, pen_tensor *out, const 
         return pen_fail(err, PEN_ERR_ARGUMENT, "%s: epsilon is %g; it must be finite and not negative", op,
                         args.epsilon);
     const pen_image *image = args.options & PEN_ROW_CENTRES ? &pen_image_layer_norm : &pen_image_rms_norm;
+    if (suits_bounded_norm(out, in, affine, &args)) {
+        args.options |= PEN_ROW_BOUNDED;
+        image = &pen_image_bounded_norm;
+    }
     return record(steps, image, out, in, affine, args, err);
 }
 

@@ -40,6 +40,7 @@ enum {
     PEN_ROW_REDUCES = 1 << 8,  // the result is one value for each row
     PEN_ROW_AVERAGES = 1 << 9, // for a reduction: the sum is divided by the length
     PEN_ROW_MASKED = 1 << 10,  // for softmax: a row of -infinity gives zeros
+    PEN_ROW_BOUNDED = 1 << 11, // for a norm: bounded_norm.c runs it
 };
 
 typedef struct {

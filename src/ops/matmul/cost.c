@@ -17,6 +17,7 @@ static const struct {
     double write_rate;                  // the same for writes
     double l1_read_rate, l1_write_rate; // of all cores together, for tensors in L1
     double multicast_rate;
+    double flat_rate;     // of the one core that reads the right operand for all, on the NoC that its multicasts fill
     double request_bytes; // what a bank could move in the time that a request costs it besides
 
     // Cycles of the compute threads.
@@ -50,6 +51,7 @@ static const struct {
     .l1_read_rate = 1690,
     .l1_write_rate = 1530,
     .multicast_rate = 69,
+    .flat_rate = 22,
     .request_bytes = 206,
     .short_pass = 16.4,
     .reload = {208, 10.9},
@@ -119,6 +121,8 @@ pen_matmul_model pen_matmul_model_of(const pen_matmul_problem *problem, uint32_t
                            l1_rate, banks);
     model.right = tile_cost(&product->right, split.swapped, right_readers,
                             (shares.orders_cols ? near : far)[split.swapped], l1_rate, banks);
+    if (split.flat && split.swapped && product->left.l1_tiles && shares.row_groups > 1)
+        model.right.moving = fmax(model.right.moving, PEN_LAYOUT_BYTES(product->right.layout) / fitted.flat_rate);
     model.addend = tile_cost(&product->addend, 0, down * across, far[0], l1_rate, banks);
     // On NoC 1 a write runs along its core's column first, where it holds up no write to another bank if the column has
     // rows of one bank alone.
@@ -215,7 +219,7 @@ static double compute_cycles(const timeline *t, k_blocks k) {
     cycles = overlapped(cycles, t->subblocks * fitted.issue + rows * fitted.issue_row);
     if (k.is_first && args->product.addend.layout)
         cycles += t->filled * size * fitted.addend;
-    if (k.is_last && args->product.bias.layout)
+    if ((pen_matmul_starts_from_bias(args) ? k.is_first : k.is_last) && args->product.bias.layout)
         cycles += t->filled * fitted.bias;
     if (args->checks & PEN_MATMUL_CHECK_LEFT && k.starts_row && size == 1)
         cycles += check_cycles(&plan->rows, k.depth, shares->col_groups);

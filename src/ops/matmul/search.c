@@ -36,9 +36,13 @@ static bool try_plan(candidate *best, const pen_matmul_plan *plan) {
     return true;
 }
 
-// The deepest K-blocks that fit, and shallow ones.
+// The whole depth at once, the deepest K-blocks that fit, and shallow ones.
 static void try_usual_depths(candidate *best, pen_matmul_plan plan) {
     uint32_t most = PEN_MIN(plan.total_depth, MAX_DEPTH);
+    if (most == plan.total_depth && !pen_matmul_fits_dest(&plan)) {
+        pen_matmul_set_depths(&plan, most, 4, most);
+        try_plan(best, &plan);
+    }
     for (; most; most = most * 2 / 3) {
         pen_matmul_set_depths(&plan, pen_ceil_div(most, 4), 8, most);
         if (try_plan(best, &plan))
