@@ -32,6 +32,11 @@ pen_tensor *input_of(pen_tensor_spec spec, float deviation);
 pen_tensor *result(void);
 pen_tensor *keep(pen_tensor *tensor);
 
+static inline pen_tensor *frozen(pen_tensor *tensor) {
+    pen_tensor_freeze(tensor);
+    return tensor;
+}
+
 #define INPUT(deviation, ...) input_of((pen_tensor_spec){PEN_SHAPE(__VA_ARGS__)}, deviation)
 
 // The result of a public op: OP(pen_add, a, b).

@@ -58,11 +58,6 @@ static void layers_share_a_mask(void **state) {
     assert_true(expect_same_optimized(mask_of_queries_too, PEN_BF16, 1, 0.03) <= 5);
 }
 
-static pen_tensor *frozen(pen_tensor *tensor) {
-    pen_tensor_freeze(tensor);
-    return tensor;
-}
-
 // norm(x * factor) @ weights, where only the factor and the norm's weight can spoil the product's left operand.
 static pen_status run_layer(float factor, float norm_weight) {
     graph_begin(test_device, PEN_BF16, 1, true);

@@ -24,7 +24,7 @@ typedef struct {
     stages stages;
     horizon horizon;
     uint32_t block_tiles; // the most keys in a stage
-    bool has_rough_weights;
+    bool has_rough_weights, mask_starts, adds_mask;
     key_block pending; // the stage before, whose weights have yet to be added to the sums
     bool has_bad_keys; // in the span; `bad_keys` then has a bit for each key
     uint32_t bad_keys[PEN_ATTENTION_SPAN_TILES];
@@ -132,9 +132,9 @@ PEN_INLINE void mask_scores(const pipeline *p, const key_block *keys, uint32_t f
     int32_t real = p->horizon.keys - keys->first_key, earlier = p->horizon.position + first_query + 1 - keys->first_key;
     if (p->has_bad_keys)
         mark_bad_keys_of_block(p, keys, false);
-    if (PEN_LAYOUT_HEIGHT(problem->mask.tiles.layout) == 1)
+    if (p->adds_mask && PEN_LAYOUT_HEIGHT(problem->mask.tiles.layout) == 1)
         add_mask(scores, keys->rows, keys->tiles, mask_place(p), true, problem->scale);
-    else if (has_mask(problem))
+    else if (p->adds_mask)
         add_mask(scores, keys->rows, keys->tiles, mask_place(p), false, problem->scale);
     if (real < (int32_t)(keys->tiles * PEN_TILE_WIDTH))
         PEN_FOR_GROUPS (row, keys->rows)
@@ -193,15 +193,19 @@ PEN_INLINE void attend_block(pipeline *p, query_block block, pen_tile queries, u
         if (!PEN_IS_PACK)
             add_pending(p, p->stages.buffer);
     }
-    for (uint32_t first = 0; first < tiles; first += p->block_tiles) {
-        key_block stage = {span_key + first * PEN_TILE_WIDTH, pen_min(tiles - first, p->block_tiles), block.rows, false,
+    uint32_t most = p->has_rough_weights ? pen_div_up(tiles, pen_div_up(tiles, p->block_tiles)) : p->block_tiles;
+    for (uint32_t first = 0; first < tiles; first += most) {
+        key_block stage = {span_key + first * PEN_TILE_WIDTH, pen_min(tiles - first, most), block.rows, false,
                            pen_tile_at(values, first * problem->value_tiles)};
         stage.is_last = stage.first_key + stage.tiles * PEN_TILE_WIDTH >= block.keys;
         if (!PEN_IS_PACK) {
-            pen_dst_clear(p->stages.buffer, PEN_ATTENTION_ROWS, stage.tiles);
+            if (p->mask_starts)
+                start_from_mask(p->stages.buffer, pen_tile_at(pen_cb_wait(PEN_ATTENTION_MASK), first), stage.tiles);
+            else
+                pen_dst_clear(p->stages.buffer, PEN_ATTENTION_ROWS, stage.tiles);
             pen_matmul_init(block.rows, SCORE_PASSES, true);
             add_scores(p->stages.buffer, queries, split, pen_tile_at(keys, first * width), stage.tiles, width);
-            if (has_mask(problem))
+            if (p->adds_mask)
                 load_mask(&p->stages, mask_place(p), pen_tile_at(pen_cb_wait(PEN_ATTENTION_MASK), first), stage.tiles);
         }
         hand_over_stage();
@@ -230,15 +234,14 @@ PEN_INLINE void attend_span(const pen_attention_args *args, pipeline *p, const j
     for (uint32_t i = 0; i < j->blocks; i++, split >>= problem->key_tiles)
         attend_block(p, find_query_block(args, p->horizon, j, i), pen_cb_peek(PEN_ATTENTION_QUERIES, i), span_key,
                      split & ((1u << problem->key_tiles) - 1));
-    if (!args->surveys && !PEN_IS_PACK)
+    bool squares = !args->surveys && !args->is_bounded;
+    if (squares && !PEN_IS_PACK)
         square_operands(problem, p->stages.buffer, pen_div_up(count, PEN_TILE_WIDTH), span_key ? 0 : j->blocks);
-    drain(p, !args->surveys);
+    drain(p, squares);
 }
 
 // The tiles of scores that share a buffer of so many half tiles with their mask.
 PEN_INLINE uint32_t count_block_tiles(const pen_attention_problem *problem, uint32_t buffer_tiles) {
-    if (!has_mask(problem))
-        return buffer_tiles;
     return PEN_LAYOUT_HEIGHT(problem->mask.tiles.layout) == 1 ? buffer_tiles * 2 / 3 : buffer_tiles / 2;
 }
 
@@ -250,7 +253,9 @@ PEN_COMPUTE void attention_compute(const pen_attention_args *given) {
     uint32_t buffer_tiles = (DEST_HALF_TILES - problem->value_tiles) / 2;
     p.stages = open_stages(problem->value_tiles * HALF_TILE, (problem->value_tiles + buffer_tiles) * HALF_TILE);
     p.horizon = find_horizon(problem, problem->queries.tiles.rows);
-    p.block_tiles = count_block_tiles(problem, buffer_tiles);
+    p.mask_starts = args->mask_starts;
+    p.adds_mask = has_mask(problem) && !p.mask_starts;
+    p.block_tiles = p.adds_mask ? count_block_tiles(problem, buffer_tiles) : buffer_tiles;
     p.pending = (key_block){0};
     p.has_rough_weights = !args->surveys;
     hand_over_stage();

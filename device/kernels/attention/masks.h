@@ -17,6 +17,31 @@ PEN_INLINE void load_mask(stages *s, pen_dst to, pen_tile first, uint32_t tiles)
         pen_load_tile(mask_tile_at(to, i, pen_tile_height(first) == 1), pen_tile_at(first, i));
 }
 
+// For the math and unpack threads: fills `tiles` tiles of scores with the mask, which then costs the SFPU nothing.
+PEN_INLINE void start_from_mask(pen_dst scores, pen_tile first, uint32_t tiles) {
+    bool is_one_row = pen_tile_height(first) == 1;
+    if (PEN_IS_MATH)
+        pen_matrix_begin();
+#pragma nounroll
+    for (uint32_t i = 0; i < tiles; i++)
+        if (PEN_IS_UNPACK) {
+            pen_unpack_tile(PEN_UNPACKER_B, pen_tile_at(first, i), PEN_TO_SOURCE);
+        } else {
+            set_dest_offset(scores + i * HALF_TILE);
+            if (is_one_row) {
+#pragma unroll
+                for (uint32_t row = 0; row < HALF_TILE; row += PEN_MATRIX_ROWS)
+                    PEN_PUSH(MOVB2D, .dst = row, .src = row & PEN_FACE_ROWS, .mode = PEN_MOVB2D_ROW_TO_8,
+                             .addr_mod = PEN_ADDR_MOD_NONE);
+            } else {
+#pragma unroll
+                for (uint32_t row = 0; row < HALF_TILE; row += PEN_SFPU_ROWS)
+                    PEN_PUSH(MOVB2D, .dst = row, .src = row, .mode = PEN_MOVB2D_4_ROWS, .addr_mod = PEN_ADDR_MOD_NONE);
+            }
+            pen_release_sources(PEN_SRC_B, 0);
+        }
+}
+
 // scores = scores * scale + mask, for all groups of `rows` rows.
 PEN_INLINE void add_mask(pen_dst scores, uint32_t rows, uint32_t tiles, pen_dst mask, bool is_one_row, float scale) {
     const pen_vreg x = (pen_vreg)PEN_PAIR_OF(PEN_V4, PEN_T0), factor = PEN_T2;

@@ -137,12 +137,16 @@ PEN_INLINE void read_queries(const pen_attention_args *args, horizon h, const jo
     PEN_WAIT_UNTIL(pen_cb_free_pages(PEN_ATTENTION_QUERIES) >= j->blocks);
     for (uint32_t i = 0; i < j->blocks; i++) {
         query_block block = find_query_block(args, h, j, i);
-        move_half_tiles(true, pen_cb_page_ahead(PEN_ATTENTION_QUERIES, i), &problem->queries.tiles,
+        move_half_tiles(true, pen_cb_page_ahead(PEN_ATTENTION_QUERIES, i ? i - 1 : 0), &problem->queries.tiles,
                         find_head(&problem->queries, j->batch, block.head, problem->key_tiles), block.first_row,
                         problem->key_tiles);
+        if (i == 0) { // work can start with this one
+            pen_wait_reads();
+            pen_cb_push(PEN_ATTENTION_QUERIES);
+        }
     }
     pen_wait_reads();
-    for (uint32_t i = 0; i < j->blocks; i++)
+    for (uint32_t i = 1; i < j->blocks; i++)
         pen_cb_push(PEN_ATTENTION_QUERIES);
 }
 

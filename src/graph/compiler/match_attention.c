@@ -4,6 +4,8 @@
 //     attention of heads that views split      attention of rows with their heads side by side, split afterwards
 //
 // The split that the second leaves behind is undone by the view that merges the heads, so that nothing is copied.
+#include <math.h>
+
 #include "graph/compiler/calls.h"
 #include "graph/compiler/passes.h"
 #include "ops/op.h"
@@ -243,6 +245,53 @@ static bool are_same(const pen_graph *graph, const pen_tensor *earlier, const pe
     return memcmp(&a->node.elementwise.expression, &b->node.elementwise.expression, sizeof(pen_expression)) == 0;
 }
 
+// The largest bias of the product that has just made the tensor, if the caller has let that drop bits of its left
+// operand; else infinity.
+static double bias_of_rough_product(const pen_graph *graph, const pen_tensor *tensor) {
+    const pen_instruction *producer = tensor ? pen_facts_of(graph, tensor)->producer : NULL;
+    if (producer && producer->node.kind == PEN_NODE_view)
+        producer = pen_facts_of(graph, producer->node.in[0])->producer;
+    const pen_node *node = producer ? &producer->node : NULL;
+    if (!node || node->kind != PEN_NODE_matmul || node->matmul.epilogue.term_count || tensor->spec.format != PEN_BF16 ||
+        node->matmul.options.fidelity == PEN_FIDELITY_FULL ||
+        pen_matmul_fidelity(node->in[0]->spec.format, node->in[1]->spec.format, &node->matmul.options) > PEN_HIFI2)
+        return INFINITY;
+    return pen_largest_constant(graph, node->in[PEN_MATMUL_ADDEND_INPUT]) +
+           pen_largest_constant(graph, node->in[PEN_MATMUL_BIAS_INPUT]);
+}
+
+// Such products have put more error into each term of a score than the matrix unit's rounding adds. That is not so
+// for a large bias, which is the same in every key.
+static bool follows_rough_products(const pen_graph *graph, const pen_attention_spec *spec) {
+    const double largest_term = 64;
+    return bias_of_rough_product(graph, spec->queries) * bias_of_rough_product(graph, spec->keys) * spec->scale <=
+               largest_term &&
+           isfinite(bias_of_rough_product(graph, spec->values));
+}
+
+static const pen_term *past_conversions(const pen_expression *expression, uint32_t index) {
+    const pen_term *term = &expression->terms[index];
+    while (term->kind == PEN_TERM_FUNCTION && (term->function == PEN_IDENTITY || term->function == PEN_CAST) &&
+           pen_value_type(term->format) == PEN_FP32)
+        term = &expression->terms[term->inputs[0]];
+    return term;
+}
+
+// Whether it chooses between 0 and a constant that hides a key.
+static bool only_hides(const pen_graph *graph, const pen_tensor *mask) {
+    const pen_instruction *producer = pen_graph_producer(graph, mask, PEN_NODE_elementwise);
+    if (!producer)
+        return false;
+    const pen_expression *expression = &producer->node.elementwise.expression;
+    const pen_term *choice = past_conversions(expression, expression->term_count - 1);
+    bool hides = choice->kind == PEN_TERM_FUNCTION && choice->function == PEN_WHERE;
+    for (uint32_t i = 1; hides && i <= 2; i++) {
+        const pen_term *term = past_conversions(expression, choice->inputs[i]);
+        hides = term->kind == PEN_TERM_CONSTANT && (term->value == 0 || term->value <= -0x1p120);
+    }
+    return hides;
+}
+
 void pen_simplify_attention(pen_graph *graph) {
     const pen_tensor *last_mask = NULL;
     PEN_FOR_INSTRUCTIONS (at, graph) {
@@ -252,6 +301,8 @@ void pen_simplify_attention(pen_graph *graph) {
         const pen_tensor *row = spec.mask ? one_row_of(graph, spec.mask, 0) : NULL;
         spec.mask = row ? row : spec.mask;
         spec.mask = are_same(graph, last_mask, spec.mask) ? last_mask : spec.mask;
+        spec.mask_only_hides = only_hides(graph, spec.mask);
+        spec.like_products |= follows_rough_products(graph, &spec);
         pen_node node = pen_attention_node(at->node.out[0], &spec);
         if (pen_graph_try(graph, at, &node) && spec.mask)
             last_mask = spec.mask;

@@ -58,11 +58,16 @@ bool pen_can_fold(const pen_node *node);
 // match_matvec.c: products of one row and weights, which by now have their layout, take in the ops around them.
 void pen_match_matvecs(pen_graph *graph);
 
-// match_attention.c: an attention's mask that is the same for every query becomes one row, which layers share.
+// match_attention.c: an attention's mask that is the same for every query becomes one row, which layers share;
+// and after rough products the scores may be rough too.
 void pen_simplify_attention(pen_graph *graph);
 
 // ranges.c: gives each value its `bound`, if it has one.
 void pen_bound_values(pen_graph *graph);
+
+// A bound on the magnitudes in a tensor that the host has written and that can no longer change; 0 for NULL, and
+// infinity for any other.
+double pen_largest_constant(const pen_graph *graph, const pen_tensor *tensor);
 
 // check_weights.c: a folded weight's range is checked once, and not by each run of its product.
 void pen_check_weights(pen_graph *graph);

@@ -99,16 +99,21 @@ static range of_expression(const pen_expression *expression, const range *operan
     return expression->term_count ? terms[expression->term_count - 1] : operands[0];
 }
 
-// An absent tensor is zeros. Of the caller's tensors, only those that can no longer change count.
+double pen_largest_constant(const pen_graph *graph, const pen_tensor *tensor) {
+    if (!tensor)
+        return 0;
+    const pen_storage *storage = tensor->storage;
+    bool is_known =
+        pen_facts_of(graph, tensor)->is_constant && !storage->kernels_may_write && storage->magnitude == PEN_MODERATE;
+    return is_known && storage->largest ? storage->largest : INFINITY;
+}
+
+// An absent tensor is zeros.
 static range of_tensor(const pen_graph *graph, const pen_tensor *tensor) {
     if (!tensor)
         return (range){0, 0};
     const pen_facts *facts = pen_facts_of(graph, tensor);
-    const pen_storage *storage = tensor->storage;
-    if (facts->is_value)
-        return facts->range;
-    bool is_known = facts->is_constant && !storage->kernels_may_write && storage->magnitude == PEN_MODERATE;
-    return as(is_known && storage->largest ? within(storage->largest) : unknown, tensor->spec.format);
+    return facts->is_value ? facts->range : as(within(pen_largest_constant(graph, tensor)), tensor->spec.format);
 }
 
 // The matrix unit takes only moderate operands: it checks those that an op wrote, and the program is compiled again if

@@ -124,6 +124,21 @@ static pen_attention_problem describe(const pen_attention_spec *spec, const pen_
                                    .needs_key = spec->needs_key};
 }
 
+static pen_attention_args for_many_queries(const pen_attention_spec *spec, const pen_attention_shape *shape,
+                                           const pen_attention_problem *problem) {
+    pen_attention_args args = {*problem};
+    // Only a survey tells the last tile's stale rows from its keys.
+    args.surveys = !spec->like_products || spec->causal || spec->first_key + shape->keys < spec->keys->tiles.rows;
+    if (args.surveys)
+        return args;
+    args.is_bounded =
+        pen_op_is_moderate(spec->queries) && pen_op_is_moderate(spec->keys) && pen_op_is_moderate(spec->values);
+    args.mask_starts = spec->mask_only_hides && spec->mask->spec.format == PEN_BF16 && spec->scale > 0x1p-20f;
+    if (args.mask_starts)
+        args.problem.power_scale = (float)(spec->scale * M_LOG2E);
+    return args;
+}
+
 // What a pool of pages would be if its table's pages were gathered. Only its shape is of use.
 static pen_tensor gathered(const pen_attention_spec *spec, const pen_tensor *pool) {
     pen_tensor all = *pool;
@@ -163,8 +178,6 @@ static pen_status lower(pen_steps *steps, pen_tensor *out, const pen_attention_s
     pen_decode_args args = {describe(spec, &shape)};
     pen_attention_problem *problem = &args.problem;
     PEN_TRY(pen_op_number("attention", spec->position, &problem->position, err));
-    // Only a survey tells the last tile's stale rows from its keys.
-    bool surveys = !spec->like_products || spec->causal || spec->first_key + shape.keys < spec->keys->tiles.rows;
     size_t first_step = steps->list.count;
     bool decodes = shape.queries == 1 && (!spec->mask || pen_op_extent(spec->mask, PEN_FIRST_BATCH) == 1);
     if (spec->token.keys && !decodes)
@@ -189,7 +202,8 @@ static pen_status lower(pen_steps *steps, pen_tensor *out, const pen_attention_s
     PEN_TRY(pen_op_pad_output(steps, out, shape.value_width, &padded, err));
     PEN_TRY(pen_op_stage_output(steps, padded, pen_op_element_format(padded), height, &staged, err));
     PEN_TRY(bind_heads(steps, staged, heads, &problem->out, err));
-    PEN_TRY(decodes ? pen_record_decode(steps, &args, err) : pen_record_attention(steps, problem, surveys, err));
+    PEN_TRY(decodes ? pen_record_decode(steps, &args, err)
+                    : pen_record_attention(steps, for_many_queries(spec, &shape, problem), err));
     PEN_TRY(pen_lower_copy(steps, padded, staged, err));
     return pen_op_deliver_padded(steps, out, padded, shape.value_width, err);
 }

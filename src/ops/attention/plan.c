@@ -30,7 +30,8 @@ static uint64_t estimate_cycles(const pen_attention_args *args, uint32_t teams) 
     uint64_t read = tiles * (problem->key_tiles + problem->value_tiles),
              spans = pen_ceil_div(tiles, problem->span_tiles);
     uint64_t bytes = read * PEN_LAYOUT_BYTES(problem->keys.tiles.layout);
-    uint64_t work = read * SURVEY_TILE + spans * SPAN + args->core_blocks * (tiles * SCORE_TILE + QUERY_BLOCK);
+    uint64_t work = (args->is_bounded ? 0 : read * SURVEY_TILE) + spans * SPAN +
+                    args->core_blocks * (tiles * SCORE_TILE + QUERY_BLOCK);
     uint64_t wait = PEN_MAX(bytes / CORE_BYTES,
                             bytes * PEN_MIN(teams, jobs) / (problem->keys.tiles.l1_tiles ? L1_BYTES : DRAM_BYTES));
     return wait / spans + pen_ceil_div(jobs, teams) * PEN_MAX(work, wait);
@@ -65,14 +66,16 @@ static float largest_squares(const pen_attention_problem *problem) {
     return fminf(of_tile / problem->scale / problem->scale, 0x1p127f);
 }
 
-pen_status pen_record_attention(pen_steps *steps, const pen_attention_problem *problem, bool surveys, pen_error *err) {
-    enum { PAGE_TILES = 32, MOST_BLOCKS = 12 };
+pen_status pen_record_attention(pen_steps *steps, pen_attention_args args, pen_error *err) {
+    enum { PAGE_TILES = 32, MOST_SURVEYED_BLOCKS = 12 };
+    const pen_attention_problem *problem = &args.problem;
     uint32_t widest = PEN_MAX(problem->key_tiles, problem->value_tiles);
     uint32_t tiles = pen_ceil_div(problem->key_count, PEN_TILE);
     uint32_t span = PEN_MIN(PEN_MIN(PAGE_TILES / widest, PEN_ATTENTION_SPAN_TILES), tiles);
-    pen_attention_args args = {*problem, .largest_squares = largest_squares(problem), .surveys = surveys};
+    args.largest_squares = largest_squares(problem);
     args.problem.span_tiles = span;
-    uint32_t most_blocks = tiles > span ? 1 : PEN_MIN(PEN_ATTENTION_QUERY_TILES / problem->key_tiles, MOST_BLOCKS);
+    uint32_t most_blocks = tiles > span ? 1 : PEN_ATTENTION_QUERY_TILES / problem->key_tiles;
+    most_blocks = args.surveys ? PEN_MIN(most_blocks, MOST_SURVEYED_BLOCKS) : most_blocks;
     pen_rect cores = choose_teams(&steps->device->info, &args, most_blocks);
     pen_layout out = with_height(problem->out.tiles.layout, PEN_ATTENTION_ROWS), mask = problem->mask.tiles.layout;
     pen_launch launch = {
