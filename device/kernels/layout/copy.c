@@ -164,8 +164,8 @@ PEN_INLINE bool fetch_block(reader *r, const origin *o, const box *b, tile_range
             return false;
         uint32_t from = to = take_staging(r, bytes);
         // The first two axes make rectangles, which should be long and run along the source's rows.
-        bool swaps = b->count[PEN_COPY_DOWN] < 4 ? b->count[PEN_COPY_DEEP] > b->count[PEN_COPY_DOWN]
-                                                 : ranges[PEN_COPY_COL].axis == PEN_COPY_DEEP;
+        uint32_t even_rows = ranges[PEN_COPY_COL].has_runs ? 1 : b->count[PEN_COPY_DOWN];
+        bool swaps = even_rows < 4 ? b->count[PEN_COPY_DEEP] > even_rows : ranges[PEN_COPY_COL].axis == PEN_COPY_DEEP;
         for (const tile_range *range = ranges; range < ranges + PEN_COPY_DIMS; range++)
             if (range->axis < PEN_COPY_AXES)
                 added->axes[range->axis].from = range->staged;
