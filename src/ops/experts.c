@@ -3,6 +3,7 @@
 #include "device/kernels/experts/experts.h"
 #include "ops/matmul.h"
 #include "ops/op.h"
+#include "ops/quantized.h"
 
 extern const pen_image pen_image_group_by_expert, pen_image_grouped_matmul;
 
@@ -36,8 +37,21 @@ static void cut_slices(const pen_steps *steps, pen_grouped_matmul_args *args, ui
     args->slice_cols = pen_ceil_div(across, args->slices);
 }
 
+static pen_status widen(pen_steps *steps, const pen_tensor **weights, const pen_tensor *picked, pen_error *err) {
+    if (!picked)
+        return pen_op_stage_widened(steps, weights, PEN_BF16, err);
+    pen_tensor_spec spec = pen_op_resized((*weights)->spec, PEN_FIRST_BATCH, picked->tiles.cols);
+    spec.format = PEN_BF16;
+    pen_tensor *widened;
+    PEN_TRY(pen_steps_temporary(steps, spec, &widened, err));
+    PEN_TRY(pen_lower_widen(steps, widened, *weights, picked, err));
+    *weights = widened;
+    return PEN_OK;
+}
+
 pen_status pen_lower_grouped_matmul(pen_steps *steps, pen_tensor *out, const pen_tensor *left,
-                                    const pen_tensor *weights, const pen_tensor *starts, pen_error *err) {
+                                    const pen_tensor *weights, const pen_tensor *starts, const pen_tensor *picked,
+                                    pen_error *err) {
     enum { PAGE_BYTES = 16 << 10 };
     if (pen_steps_magnitude(steps, weights) != PEN_MODERATE)
         return pen_fail(err, PEN_ERR_ARGUMENT,
@@ -46,6 +60,7 @@ pen_status pen_lower_grouped_matmul(pen_steps *steps, pen_tensor *out, const pen
     pen_grouped_matmul_args args = {.passes =
                                         pen_matmul_fidelity(left->spec.format, weights->spec.format,
                                                             &(pen_matmul_options){.fidelity = PEN_FIDELITY_WEIGHTS})};
+    PEN_TRY(widen(steps, &weights, picked, err));
     PEN_TRY(pen_op_bind_as(steps, left, PEN_TILE, &args.left, err));
     PEN_TRY(pen_steps_bind(steps, weights, &args.weights, err));
     PEN_TRY(pen_steps_bind(steps, out, &args.out, err));

@@ -1,7 +1,9 @@
 // Mixtures of experts against their definition in fp64: one token by slots, and many by groups.
 #include <math.h>
 
+#include "penrose/quantized.h"
 #include "tests/graph/builder.h"
+#include "tests/support/quantized.h"
 
 typedef struct {
     size_t tokens, k, experts, depth, width;
@@ -13,11 +15,14 @@ static const sizes cases[] = {
     {1, 3, 5, 64, 96, PEN_BF16, PEN_BFP8, 3}, {1, 20, 24, 32, 32, PEN_FP32, PEN_BF16, 3},
     {1, 1, 2, 1120, 32, PEN_BF16, PEN_BFP4},  {1, 2, 4, 70, 33, PEN_BF16, PEN_BFP8},
     {70, 2, 3, 300, 100, PEN_BF16, PEN_BFP8}, {5, 4, 40, 64, 290, PEN_FP32, PEN_BF16},
+    {3, 2, 4, 64, 32, PEN_BF16, PEN_Q4_0},    {2, 2, 7, 32, 64, PEN_FP32, PEN_IQ4_NL},
+    {40, 2, 3, 32, 32, PEN_BF16, PEN_Q8_0},
 };
 
 static values random_weights(const sizes *s, size_t depth, size_t width) {
     pen_tensor_spec spec = {PEN_SHAPE(s->experts, depth, width), s->weights, PEN_STORE_TILE_COLUMNS};
-    return values_random(spec, &graph.seed, 1 / sqrtf((float)depth));
+    return (pen_block_values(s->weights) ? values_quantized : values_random)(spec, &graph.seed,
+                                                                             1 / sqrtf((float)depth));
 }
 
 // Expert 1 is never chosen, and a token may choose another twice. Some indices count from the end.

@@ -14,10 +14,10 @@ pen_status pen_emit_group_by_expert(pen_steps *steps, const pen_node *node, pen_
 }
 
 pen_status pen_emit_grouped_matmul(pen_steps *steps, const pen_node *node, pen_error *err) {
-    const pen_tensor *weights = node->in[1];
-    PEN_TRY(pen_op_stage_widened(steps, &weights, PEN_BF16, err));
-    return pen_lower_grouped_matmul(steps, node->out[0], node->in[0], weights, node->in[2], err);
+    return pen_lower_grouped_matmul(steps, node->out[0], node->in[0], node->in[1], node->in[2], node->in[3], err);
 }
+
+enum { MOST_SINGLE_TOKENS = 32 };
 
 // An op that is being recorded.
 typedef struct {
@@ -25,7 +25,10 @@ typedef struct {
     const pen_tensor *chosen;
     size_t tokens, k;
     pen_format format; // of the values between its nodes
+    bool widens;       // all its weights are quantized
+    size_t token;      // whose matvec nodes are being recorded
     pen_groups groups;
+    const pen_tensor *picked; // if not NULL, each choice is a group of its own, and these are the groups' experts
 } mixture;
 
 // Checks
@@ -100,12 +103,34 @@ static pen_status deliver(mixture *mix, pen_tensor *out, const pen_tensor *resul
     return pen_reshape(mix->composite.program, out, result, (int64_t[]){(int64_t)mix->tokens, (int64_t)cols}, 2, err);
 }
 
-// One token
+// Token by token
 
-static bool suits_slots(const mixture *mix, const pen_tensor *in, const pen_tensor *weights) {
-    return !pen_needs_table(weights) && mix->tokens == 1 && mix->k <= UINT8_MAX && pen_op_height(in) == 1 &&
-           weights->tiles.rows % PEN_TILE == 0 && weights->tiles.cols % PEN_TILE == 0 &&
-           in->tiles.cols <= PEN_MATVEC_LONGEST_LEFT;
+// Groups need quantized weights widened, which moves several times their bytes. So a few tokens go one by one too.
+static bool suits_slots(const mixture *mix, const pen_tensor *weights, size_t left_length) {
+    bool are_few = mix->tokens == 1 || (pen_tensor_is_quantized(weights) && mix->tokens <= MOST_SINGLE_TOKENS &&
+                                        mix->tokens * mix->k <= (size_t)2 * weights->tiles.batches);
+    return are_few && !pen_needs_table(weights) && mix->k <= UINT8_MAX && weights->tiles.rows % PEN_TILE == 0 &&
+           weights->tiles.cols % PEN_TILE == 0 && left_length <= PEN_MATVEC_LONGEST_LEFT;
+}
+
+// Replaces `*rows` by the current token's, as a plain row.
+static pen_status take_token(mixture *mix, const pen_tensor **rows, pen_error *err) {
+    size_t cols = (*rows)->tiles.cols;
+    if (mix->tokens == 1 && pen_op_height(*rows) == 1)
+        return PEN_OK;
+    pen_strided row = {PEN_SHAPE(1, cols), .strides = {cols, 1}, .offset = mix->token * cols};
+    return pen_composite_view(&mix->composite, rows, &row, NULL, err);
+}
+
+// Replaces `*rows` by the results of all the tokens.
+static pen_status join_tokens(mixture *mix, const pen_tensor **rows, const pen_tensor *const *results, pen_error *err) {
+    *rows = results[0];
+    if (mix->tokens == 1)
+        return PEN_OK;
+    pen_tensor *joined;
+    PEN_TRY(pen_composite_result(&mix->composite, &joined, err));
+    *rows = joined;
+    return pen_concatenate(mix->composite.program, joined, results, mix->tokens, 0, err);
 }
 
 // Replaces `*row` by its products with the chosen matrices.
@@ -116,7 +141,7 @@ static pen_status multiply_token(mixture *mix, const pen_tensor **row, const pen
                      .in = {[PEN_MATVEC_LEFT_INPUT] = *row,
                             [PEN_MATVEC_INDICES_INPUT] = mix->chosen,
                             [PEN_MATVEC_FIRST_OPERAND] = weights},
-                     .matvec = {.fidelity = PEN_FIDELITY_WEIGHTS, .slots = slots}};
+                     .matvec = {.fidelity = PEN_FIDELITY_WEIGHTS, .index_number = mix->token * mix->k, .slots = slots}};
     pen_expression_operand(&node.matvec.expression, 0, PEN_FP32);
     PEN_TRY(add_matrix(mix, 1, (adds_up ? 1 : mix->k) * weights->tiles.cols, node.out, err));
     *row = node.out[0];
@@ -127,9 +152,11 @@ static pen_status multiply_token(mixture *mix, const pen_tensor **row, const pen
 static pen_status mix_token(mixture *mix, const pen_tensor **x, const pen_experts *experts, const pen_tensor *shares,
                             pen_error *err) {
     size_t width = experts->gate->tiles.cols;
+    PEN_TRY(take_token(mix, x, err));
     const pen_tensor *up = *x;
-    PEN_TRY(pen_composite_view(&mix->composite, &shares, &(pen_strided){PEN_SHAPE(mix->k, width), .strides = {1, 0}},
-                               &(pen_tensor_spec){PEN_SHAPE(1, mix->k * width)}, err));
+    pen_strided repeated = {PEN_SHAPE(mix->k, width), .strides = {1, 0}, .offset = mix->token * mix->k};
+    PEN_TRY(
+        pen_composite_view(&mix->composite, &shares, &repeated, &(pen_tensor_spec){PEN_SHAPE(1, mix->k * width)}, err));
     PEN_TRY(multiply_token(mix, x, experts->gate, false, err));
     PEN_TRY(multiply_token(mix, &up, experts->up, false, err));
     PEN_TRY(apply(mix, x, PEN_FP32, experts->activation, NULL, err));
@@ -145,11 +172,20 @@ static pen_status add_words(mixture *mix, size_t count, pen_tensor **vector, pen
 }
 
 // Makes the groups, and replaces `*rows`, which are one for each token or for each choice, by the sorted rows.
-static pen_status sort_rows(mixture *mix, const pen_tensor **rows, size_t experts, pen_error *err) {
-    size_t choices = mix->tokens * mix->k, blocks = (choices + PEN_MIN(experts, choices) * (PEN_TILE - 1)) / PEN_TILE;
+static pen_status sort_rows(mixture *mix, const pen_tensor **rows, const pen_tensor *weights, pen_error *err) {
+    size_t choices = mix->tokens * mix->k, experts = weights->tiles.batches;
     pen_groups *groups = &mix->groups;
     const pen_tensor *chosen = mix->chosen;
     PEN_TRY(reshape(mix, &chosen, (pen_tensor_spec){PEN_SHAPE(choices), .order = PEN_STORE_ROWS}, err));
+    if (mix->widens && choices < experts) { // so that only the chosen matrices are widened
+        pen_tensor *numbers;
+        PEN_TRY(add_words(mix, choices, &numbers, err));
+        PEN_TRY(pen_arange(mix->composite.program, numbers, 0, (double)choices, 1, err));
+        mix->picked = chosen;
+        chosen = numbers;
+        experts = choices;
+    }
+    size_t blocks = (choices + PEN_MIN(experts, choices) * (PEN_TILE - 1)) / PEN_TILE;
     PEN_TRY(add_words(mix, choices, &groups->places, err));
     PEN_TRY(add_words(mix, blocks * PEN_TILE, &groups->sources, err));
     PEN_TRY(add_words(mix, experts + 1, &groups->starts, err));
@@ -160,7 +196,7 @@ static pen_status sort_rows(mixture *mix, const pen_tensor **rows, size_t expert
 }
 
 static pen_status multiply_groups(mixture *mix, const pen_tensor **rows, const pen_tensor *weights, pen_error *err) {
-    pen_node node = {PEN_NODE_grouped_matmul, .in = {*rows, weights, mix->groups.starts}};
+    pen_node node = {PEN_NODE_grouped_matmul, .in = {*rows, weights, mix->groups.starts, mix->picked}};
     PEN_TRY(add_matrix(mix, (*rows)->tiles.rows, weights->tiles.cols, node.out, err));
     *rows = node.out[0];
     return pen_program_append(mix->composite.program, &node, err);
@@ -190,7 +226,7 @@ static pen_status sum_choices(mixture *mix, const pen_tensor **rows, const pen_t
 
 static pen_status mix_groups(mixture *mix, const pen_tensor **x, const pen_experts *experts, const pen_tensor *shares,
                              pen_error *err) {
-    PEN_TRY(sort_rows(mix, x, experts->gate->tiles.batches, err));
+    PEN_TRY(sort_rows(mix, x, experts->gate, err));
     const pen_tensor *up = *x;
     PEN_TRY(multiply_groups(mix, x, experts->gate, err));
     PEN_TRY(multiply_groups(mix, &up, experts->up, err));
@@ -207,16 +243,23 @@ static pen_status add_matmul(mixture *mix, pen_tensor *out, const pen_tensor *in
     const char *op = "expert_matmul";
     PEN_TRY(begin(op, mix, out, in, err));
     PEN_TRY(check_weights(op, weights, err));
+    mix->widens = pen_tensor_is_quantized(weights);
     size_t depth = weights->tiles.rows, cols = mix->k * weights->tiles.cols;
     if (in->tiles.cols != depth && in->tiles.cols != mix->k * depth)
         return pen_fail(err, PEN_ERR_ARGUMENT, "%s: a row of %s is neither one input for %s weights nor %zu", op,
                         PEN_SHAPE_OF(in), PEN_SHAPE_OF(weights), mix->k);
     PEN_TRY(pen_check_result_shape(op, out, &(pen_tensor_spec){PEN_SHAPE(mix->tokens, cols)}, err));
-    if (suits_slots(mix, in, weights)) {
-        PEN_TRY(multiply_token(mix, &in, weights, false, err));
+    if (suits_slots(mix, weights, in->tiles.cols)) {
+        const pen_tensor *results[MOST_SINGLE_TOKENS];
+        for (; mix->token < mix->tokens; mix->token++) {
+            results[mix->token] = in;
+            PEN_TRY(take_token(mix, &results[mix->token], err));
+            PEN_TRY(multiply_token(mix, &results[mix->token], weights, false, err));
+        }
+        PEN_TRY(join_tokens(mix, &in, results, err));
     } else {
         PEN_TRY(reshape(mix, &in, (pen_tensor_spec){PEN_SHAPE(pen_spec_values(&in->spec) / depth, depth)}, err));
-        PEN_TRY(sort_rows(mix, &in, weights->tiles.batches, err));
+        PEN_TRY(sort_rows(mix, &in, weights, err));
         PEN_TRY(multiply_groups(mix, &in, weights, err));
         PEN_TRY(pick_rows(mix, &in, mix->groups.places, err));
     }
@@ -253,11 +296,21 @@ static pen_status add_mlp(mixture *mix, pen_tensor *out, const pen_tensor *x, co
     if (!pen_op_same_shape(shares, mix->chosen))
         return pen_fail(err, PEN_ERR_ARGUMENT, "%s: the shares are %s, and the choices %s", op, PEN_SHAPE_OF(shares),
                         PEN_SHAPE_OF(mix->chosen));
+    mix->widens = pen_tensor_is_quantized(experts->gate) && pen_tensor_is_quantized(experts->up) &&
+                  pen_tensor_is_quantized(experts->down);
     size_t cols = experts->down->tiles.cols;
     PEN_TRY(pen_check_result_shape(op, out, &(pen_tensor_spec){PEN_SHAPE(mix->tokens, cols)}, err));
-    bool by_slots = suits_slots(mix, x, experts->gate) && !pen_needs_table(experts->up) &&
-                    !pen_needs_table(experts->down) && mix->k * experts->down->tiles.rows <= PEN_MATVEC_LONGEST_LEFT;
-    PEN_TRY((by_slots ? mix_token : mix_groups)(mix, &x, experts, shares, err));
+    if (suits_slots(mix, experts->gate, x->tiles.cols) && suits_slots(mix, experts->up, x->tiles.cols) &&
+        suits_slots(mix, experts->down, mix->k * experts->down->tiles.rows)) {
+        const pen_tensor *results[MOST_SINGLE_TOKENS];
+        for (; mix->token < mix->tokens; mix->token++) {
+            results[mix->token] = x;
+            PEN_TRY(mix_token(mix, &results[mix->token], experts, shares, err));
+        }
+        PEN_TRY(join_tokens(mix, &x, results, err));
+    } else {
+        PEN_TRY(mix_groups(mix, &x, experts, shares, err));
+    }
     return deliver(mix, out, x, cols, err);
 }
 
