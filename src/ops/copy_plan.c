@@ -79,11 +79,15 @@ static bool try_period(pen_copy_args *args, const pen_copy_axis *axis) {
     return true;
 }
 
-// Whether a page's rows come from neighbouring faces of the source, as a picture's patches of 16 pixels do.
-static bool takes_faces(const pen_copy_args *args) {
+// If a page's rows are short runs that lie side by side in the source, as a picture's patches do, their length; else 0.
+static uint32_t run_length(const pen_copy_args *args) {
+    enum { SHORTEST = 5 };
     const pen_copy_axis *across = &args->axes[PEN_COPY_ACROSS], *down = &args->axes[PEN_COPY_DOWN];
-    return across->dim == PEN_COPY_COL && across->step == 1 && args->digits[across->digit].extent == PEN_FACE &&
-           down->digit_step != UINT32_MAX && down->dim == PEN_COPY_COL && down->step == PEN_FACE;
+    uint32_t length = args->digits[across->digit].extent;
+    bool has_runs = across->dim == PEN_COPY_COL && across->step == 1 && across->period == 1 && down->period == 1 &&
+                    down->digit_step != UINT32_MAX && down->dim == PEN_COPY_COL && down->step == (int32_t)length;
+    return has_runs && length >= SHORTEST && length < PEN_TILE && (args->layers == 1 || length == PEN_FACE) ? length
+                                                                                                            : 0;
 }
 
 // A page should use most of each source tile that it reads. If its rows and columns do not run along both dimensions of
@@ -98,7 +102,7 @@ static void choose_axes(pen_copy_args *args, const pen_tiles *source) {
             (args->shape[PEN_COPY_ROW] > 1 && is_dense(&args->axes[PEN_COPY_DOWN], dim)))
             continue;
         pen_copy_axis axis = find_dense_axis(args, source, dim);
-        if (axis.unit == PEN_FACE && takes_faces(args)) // a layer is a whole tile wide
+        if (axis.unit == PEN_FACE && run_length(args) == PEN_FACE) // a layer is a whole tile wide
             axis = find_axis(args, source, PEN_TILE);
         if (axis.unit && (try_layers(args, &axis) || try_period(args, &axis)))
             return;
@@ -110,7 +114,7 @@ static bool has_single_rows(const pen_copy_args *args) {
     const pen_copy_axis *across = &args->axes[PEN_COPY_ACROSS], *down = &args->axes[PEN_COPY_DOWN];
     return args->shape[PEN_COPY_ROW] == 1 || down->digit_step == UINT32_MAX ||
            (down->step && down->dim == across->dim && across->step && args->shape[PEN_COPY_COL] > 1 &&
-            !takes_faces(args));
+            !run_length(args));
 }
 
 static bool can_go_by_rows(const pen_copy_args *args) {
@@ -129,8 +133,9 @@ static uint64_t page_cycles(const pen_copy_args *args, const pen_tiles *source, 
     enum { PAGE = 800, BLOCK = 1600, ROW = 800, TRANSFER = 130, SCATTERED_READ = 250 };
     uint32_t height = PEN_LAYOUT_HEIGHT(args->out.layout);
     uint64_t blocks = has_single_rows(args) ? rows : args->axes[PEN_COPY_DOWN].period;
-    if (takes_faces(args))
-        blocks = (uint64_t)2 * tiles * (rows / args->digits[args->axes[PEN_COPY_DOWN].digit].extent + 1);
+    if (run_length(args))
+        blocks = pen_ceil_div((uint64_t)tiles * PEN_TILE, run_length(args)) *
+                 (rows / args->digits[args->axes[PEN_COPY_DOWN].digit].extent + 1);
     uint64_t cycles = PAGE + blocks * args->axes[PEN_COPY_ACROSS].period * (args->by_rows ? ROW : BLOCK);
     cycles += (uint64_t)PEN_LAYOUT_BYTES(args->out.layout) * tiles * rows * layers / height; // a byte in each cycle
     if (args->layers > 1 && (args->axes[PEN_COPY_ACROSS].dim == PEN_COPY_BATCH ||

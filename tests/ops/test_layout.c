@@ -138,7 +138,6 @@ static void any_permutation_is_one_step(void **state) {
     }
 }
 
-// Rows of 16 values, from pictures whose patches may start anywhere in a face.
 // A page's rows then come from the source's columns, and several lie between two that are neighbours there.
 static void transposes_cut_into_other_rows(void **state) {
     (void)state;
@@ -156,16 +155,18 @@ static void transposes_cut_into_other_rows(void **state) {
     }
 }
 
+// Short runs of values, from pictures whose patches may start anywhere in a face.
 static void patches_of_pictures(void **state) {
     (void)state;
-    for (uint64_t round = 0; round < 12; round++) {
+    static const size_t sides[] = {16, 14, 16, 7, 30};
+    for (uint64_t round = 0; round < 15; round++) {
         uint64_t seed = round;
-        size_t down = round % 3 + 1, across = random_extent(&seed, 15), margin = round % 4 * 8;
-        size_t cols = across * 16 + margin, channel = down * 16 * cols;
+        size_t side = sides[round % 5], down = round % 3 + 1, across = random_extent(&seed, 15), margin = round % 4 * 8;
+        size_t cols = across * side + margin, channel = down * side * cols;
         pen_strided view = {
-            PEN_SHAPE(2, down, across, 3, 16, 16), {3 * channel, 16 * cols, 16, channel, cols, 1}, margin};
-        values in = random_bits(&seed, (pen_tensor_spec){PEN_SHAPE(2, 3, down * 16, cols)});
-        values out = output_for(&seed, &in, (pen_tensor_spec){PEN_SHAPE(2 * down * across, 768)});
+            PEN_SHAPE(2, down, across, 2, side, side), {2 * channel, side * cols, side, channel, cols, 1}, margin};
+        values in = random_bits(&seed, (pen_tensor_spec){PEN_SHAPE(2, 2, down * side, cols)});
+        values out = output_for(&seed, &in, (pen_tensor_spec){PEN_SHAPE(2 * down * across, 2 * side * side)});
         RUN(pen_copy_strided(program, out.tensor, in.tensor, &view, &err));
         expect_view(&out, &in, &view);
         VALUES_FREE(&in, &out);

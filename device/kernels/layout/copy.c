@@ -81,7 +81,7 @@ PEN_OUTLINE block *add_block(reader *r, const box *b, uint32_t constant, uint32_
     block *added = next_block(r, bytes);
     if (!added)
         return NULL;
-    added->rows = 0;
+    added->rows = added->shift = 0;
     added->from = PEN_ADDRESS(&added->constant);
     added->to = r->header + PEN_COPY_HEADER_BYTES;
     added->constant = constant;
@@ -142,6 +142,16 @@ PEN_INLINE bool is_whole_tiles(const reader *r, const origin *o, const box *b) {
     return true;
 }
 
+// Turns a block whose second axis leads from run to run into one whose rows each start further along.
+PEN_INLINE void shift_rows(block *b) {
+    block_axis *across = &b->axes[PEN_COPY_ACROSS], *down = &b->axes[PEN_COPY_DOWN];
+    b->rows = down->count;
+    b->shift = down->from.step;
+    across->from = down->from;
+    across->from.step = 1;
+    down->from = (walk){0};
+}
+
 // False if the step is being stopped.
 PEN_INLINE bool fetch_block(reader *r, const origin *o, const box *b, tile_range ranges[PEN_COPY_DIMS]) {
     if (!o->source)
@@ -164,7 +174,7 @@ PEN_INLINE bool fetch_block(reader *r, const origin *o, const box *b, tile_range
             return false;
         uint32_t from = to = take_staging(r, bytes);
         // The first two axes make rectangles, which should be long and run along the source's rows.
-        uint32_t even_rows = ranges[PEN_COPY_COL].has_runs ? 1 : b->count[PEN_COPY_DOWN];
+        uint32_t even_rows = ranges[PEN_COPY_COL].runs ? 1 : b->count[PEN_COPY_DOWN];
         bool swaps = even_rows < 4 ? b->count[PEN_COPY_DEEP] > even_rows : ranges[PEN_COPY_COL].axis == PEN_COPY_DEEP;
         for (const tile_range *range = ranges; range < ranges + PEN_COPY_DIMS; range++)
             if (range->axis < PEN_COPY_AXES)
@@ -172,8 +182,10 @@ PEN_INLINE bool fetch_block(reader *r, const origin *o, const box *b, tile_range
             else
                 from += offset_at(&range->staged, range->staged.first);
         added->from = from;
-        if (ranges[PEN_COPY_COL].has_runs)
+        if (ranges[PEN_COPY_COL].runs == RUNS_IN_FACES)
             added->axes[PEN_COPY_ACROSS].from = (walk){.step = 1, .value_bytes = r->args->value_bytes};
+        if (ranges[PEN_COPY_COL].runs == RUNS_ANYWHERE)
+            shift_rows(added);
         // Rows that lie far apart in the page would make rectangles of a row or two.
         if (r->args->axes[PEN_COPY_DOWN].period > 4 && b->count[PEN_COPY_DOWN] > 1 &&
             ranges[PEN_COPY_ROW].axis != PEN_COPY_ACROSS && added->axes[PEN_COPY_ACROSS].from.step == 1)

@@ -103,13 +103,15 @@ PEN_INLINE uint32_t tile_bits(const pen_tiles *tiles, uint32_t dim) {
     return dim == PEN_COPY_COL ? WIDTH_BITS : dim == PEN_COPY_ROW ? height_bits(tiles->layout) : 0;
 }
 
+enum { NO_RUNS, RUNS_IN_FACES, RUNS_ANYWHERE };
+
 // The source tiles that a block takes along one dimension, and its positions in them once they are staged.
 typedef struct {
     uint32_t first, count;
     int32_t step;
     uint32_t axis;      // that moves along this dimension; PEN_COPY_AXES if none does
     uint32_t low, high; // the least position in the first tile, and the greatest in the last
-    bool has_runs;      // each position starts a run of the block's first axis, which stays in that face
+    uint32_t runs;      // whether each position starts a run of the block's first axis
     walk staged;
 } tile_range;
 
@@ -140,20 +142,24 @@ PEN_INLINE uint32_t take_tiles(const origin *o, const pen_copy_axis *axis, uint3
     return count;
 }
 
-// The same for an axis that goes from face to face along the source's rows, where the first axis keeps to one face.
-PEN_INLINE uint32_t take_faces(const origin *o, const pen_copy_axis *axis, uint32_t count, uint32_t most_tiles,
-                               tile_range *range) {
-    uint32_t run = range->high - range->low, last_start = o->source->cols - run;
-    if (range->axis != PEN_COPY_ACROSS || axis->dim != PEN_COPY_COL || axis->step != PEN_FACE_WIDTH ||
-        range->staged.step != 1 || range->count > 1 || (range->low ^ range->high) >= PEN_FACE_WIDTH)
+// The same for an axis that goes along the source's rows from one short run of the first axis to the next.
+PEN_INLINE uint32_t take_runs(const origin *o, const pen_copy_axis *axis, const box *b, uint32_t count,
+                              uint32_t most_tiles, tile_range *range) {
+    uint32_t run = b->count[PEN_COPY_ACROSS] - 1;
+    if (range->axis != PEN_COPY_ACROSS || axis->dim != PEN_COPY_COL || (uint32_t)axis->step >= PEN_TILE_WIDTH ||
+        range->staged.step != 1 || run >= PEN_TILE_WIDTH || most_tiles < 2)
         return 1;
-    count = pen_min(count, steps_within(o->at[PEN_COPY_COL], PEN_FACE_WIDTH, last_start));
-    tile_range faces = *range;
-    count = take_tiles(o, axis, count, most_tiles, &faces);
-    faces.high += run;
-    faces.has_runs = true;
+    tile_range runs = *range;
+    bool keeps_to_faces = axis->step == PEN_FACE_WIDTH && range->low % PEN_FACE_WIDTH + run < PEN_FACE_WIDTH;
+    if (!keeps_to_faces && b->count[PEN_COPY_DEEP] > 1)
+        return 1;
+    count = pen_min(count, steps_within(o->at[PEN_COPY_COL], axis->step, o->source->cols - run));
+    count = take_tiles(o, axis, count, most_tiles - 1, &runs);
+    runs.count += (runs.high + run) / PEN_TILE_WIDTH;
+    runs.high = (runs.high + run) % PEN_TILE_WIDTH;
+    runs.runs = keeps_to_faces ? RUNS_IN_FACES : RUNS_ANYWHERE;
     if (count > 1)
-        *range = faces;
+        *range = runs;
     return count;
 }
 
@@ -176,7 +182,7 @@ PEN_INLINE void find_block(const pen_copy_args *args, origin *o, box *b, tile_ra
         uint32_t count = pen_min(b->count[i], o->room[axis->digit] / axis->digit_step + 1);
         if (count > 1 && o->source && axis->step) {
             tile_range *range = &ranges[axis->dim];
-            count = range->axis < PEN_COPY_AXES ? take_faces(o, axis, count, most_tiles, range)
+            count = range->axis < PEN_COPY_AXES ? take_runs(o, axis, b, count, most_tiles, range)
                                                 : take_tiles(o, axis, count, most_tiles, range);
             if (count > 1) {
                 range->axis = i;

@@ -33,6 +33,7 @@ typedef struct {
     _Alignas(PEN_L1_UNIT) uint32_t from, to;
     uint32_t constant; // for `from` to point at
     uint32_t rows;     // if not 0, so many rows go one by one: the first axis has steps of 1, and the third is unused
+    uint32_t shift;    // with several such rows: how much further along the source each starts than the one before
     block_axis axes[PEN_COPY_AXES];
 } block;
 
@@ -214,9 +215,11 @@ PEN_INLINE bool is_my_turn(uint32_t *wait) {
 // Where both sides start at the edge of a face, the whole halves of tiles need no runs.
 PEN_OUTLINE void move_row(const block *shared, uint32_t row, uint32_t bytes) {
     enum { WORDS_AT_ONCE = 8 };
-    const block_axis across = shared->axes[0], *down = &shared->axes[1];
+    block_axis across = shared->axes[0];
+    const block_axis *down = &shared->axes[1];
     uint32_t to = shared->to, from = shared->from, col = 0;
     if (shared->rows > 1) {
+        across.from.first += row * shared->shift;
         from += offset_at(&down->from, down->from.first + row * down->from.step);
         to += offset_at(&down->to, down->to.first + row * down->to.step);
     }
