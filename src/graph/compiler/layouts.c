@@ -4,14 +4,22 @@
 // Only the ops that prepare weights, positions and masks are folded, and only if their result is small, or takes no
 // more memory than their inputs do, or for padding little more.
 bool pen_can_fold(const pen_node *node) {
-    enum { MOST_GROWTH = 4, FEW_VALUES = 1 << 19 };
+    enum { MOST_GROWTH = 4, FEW_VALUES = 1 << 20 };
     bool is_small = node->out[0] && pen_spec_values(&node->out[0]->spec) <= FEW_VALUES;
-    if (node->kind == PEN_NODE_count || node->kind == PEN_NODE_index_select || node->kind == PEN_NODE_embedding)
-        return is_small;
-    if (node->kind == PEN_NODE_pad)
-        return pen_spec_values(&node->out[0]->spec) <= MOST_GROWTH * pen_spec_values(&node->in[0]->spec);
-    if (node->kind != PEN_NODE_view && node->kind != PEN_NODE_copy && node->kind != PEN_NODE_elementwise)
-        return false;
+    switch (node->kind) {
+    case PEN_NODE_count:
+    case PEN_NODE_index_select:
+    case PEN_NODE_embedding:
+    case PEN_NODE_gather:
+    case PEN_NODE_concatenate:
+    case PEN_NODE_reduce:
+    case PEN_NODE_resample: return is_small;
+    case PEN_NODE_pad: return pen_spec_values(&node->out[0]->spec) <= MOST_GROWTH * pen_spec_values(&node->in[0]->spec);
+    case PEN_NODE_view:
+    case PEN_NODE_copy:
+    case PEN_NODE_elementwise: break;
+    default: return false;
+    }
     uint64_t input_values = 0;
     PEN_FOR_INPUTS (slot, node)
         input_values += pen_spec_values(&(*slot)->spec);

@@ -133,8 +133,10 @@ static range of_matmul(const pen_graph *graph, const pen_node *node) {
             pen_matmul_fidelity(left->spec.format, right->spec.format, &node->matmul.options) != PEN_FIDELITY_IEEE;
         range terms = is_checked ? product(within(size_of_operand(graph, left)), within(size_of_operand(graph, right)))
                                  : product(of_tensor(graph, left), of_tensor(graph, right));
-        largest = fmax(largest, 2.0 * left->tiles.cols * size_of(terms) +
-                                    size_of(of_tensor(graph, node->in[pen_matmul_bias_input(i)])));
+        double depth =
+            node->kind == PEN_NODE_matmul ? left->tiles.cols : (double)right->tiles.batches * right->tiles.rows;
+        largest =
+            fmax(largest, 2 * depth * size_of(terms) + size_of(of_tensor(graph, node->in[pen_matmul_bias_input(i)])));
     }
     range sums = within(largest + size_of(of_tensor(graph, node->in[PEN_MATMUL_ADDEND_INPUT])));
     return of_expression(&node->matmul.epilogue, &sums);
@@ -168,6 +170,9 @@ static range of_node(const pen_graph *graph, const pen_node *node) {
     case PEN_NODE_concatenate: return all;
     case PEN_NODE_elementwise: return of_expression(&node->elementwise.expression, in);
     case PEN_NODE_matmul: return of_matmul(graph, node);
+    case PEN_NODE_convolution: return node->convolution.is_depthwise ? unknown : of_matmul(graph, node);
+    // A result is a weighted sum, with weights of a few at most.
+    case PEN_NODE_resample: return within(4.0 * (double)pen_spec_values(&node->in[0]->spec) * size_of(in[0]));
     case PEN_NODE_rms_norm:
     case PEN_NODE_layer_norm: return of_norm(graph, node);
     case PEN_NODE_attention: {
