@@ -27,7 +27,8 @@ class Encoder:
         }
 
     def linear(self, x: Tensor, name: str) -> Tensor:
-        return x @ self.weights[f"{name}.weight"].T + self.weights[f"{name}.bias"]
+        weight, bias = self.weights[f"{name}.weight"], self.weights[f"{name}.bias"]
+        return penrose.add(x @ weight.T, bias)
 
     def norm(self, x: Tensor, name: str) -> Tensor:
         weight, bias = self.weights[f"{name}.LayerNorm.weight"], self.weights[f"{name}.LayerNorm.bias"]
@@ -76,7 +77,8 @@ def embed(folder: Path, sentences: list[str], length: int) -> np.ndarray:
         # The first run also prepares the weights. For more sentences, write the two inputs and run it again.
         program.run()
         vectors = means.numpy()
-    return vectors / np.linalg.norm(vectors, axis=1, keepdims=True)
+    vectors /= np.linalg.norm(vectors, axis=1, keepdims=True)
+    return vectors
 
 
 if __name__ == "__main__":
