@@ -420,6 +420,21 @@ static void nan_and_infinity_fail_the_run_unless_hidden(void **state) {
         }
 }
 
+// Enough queries share these keys that they come as one long span. A hidden key near its end holds NaN.
+static void a_long_span_serves_many_blocks(void **state) {
+    (void)state;
+    enum { KEYS = 590, WIDTH = 32, HIDDEN = 570 };
+    uint64_t seed = 11;
+    problem p = make_problem((problem){1, 8, 1, 50, KEYS, WIDTH, BF16}, &seed, 1, 1);
+    p.mask = values_all((pen_tensor_spec){PEN_SHAPE(KEYS), PEN_BF16}, 0);
+    p.mask.at[HIDDEN] = -INFINITY;
+    p.k.at[HIDDEN * WIDTH] = NAN;
+    values_upload(&p.mask);
+    values_upload(&p.k);
+    check(&p, false);
+    free_problem(&p);
+}
+
 static void fp32_keeps_its_precision(void **state) {
     (void)state;
     uint64_t seed = 8;
@@ -636,6 +651,7 @@ int main(void) {
         cmocka_unit_test(a_query_may_have_to_see_a_key),
         cmocka_unit_test(a_mask_gives_the_number_of_keys),
         cmocka_unit_test(nan_and_infinity_fail_the_run_unless_hidden),
+        cmocka_unit_test(a_long_span_serves_many_blocks),
         cmocka_unit_test(fp32_keeps_its_precision),
         cmocka_unit_test(results_do_not_depend_on_the_board),
         cmocka_unit_test(many_sequences_may_share_their_keys),

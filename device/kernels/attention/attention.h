@@ -46,7 +46,7 @@ enum {
 
 enum {
     PEN_ATTENTION_ROWS = 16,        // of a query block: half a tile, so that Dest has room for wide heads
-    PEN_ATTENTION_SPAN_TILES = 16,  // the most
+    PEN_ATTENTION_SPAN_TILES = 48,  // the most
     PEN_ATTENTION_QUERY_TILES = 32, // the most that a core's query blocks have in one job: a bit for each
     PEN_ATTENTION_SUM_TERMS = 8,    // products that the matrix unit aligns to one exponent (ISA: MVMUL)
     PEN_ATTENTION_READBACK_BYTES = 512,

@@ -245,16 +245,25 @@ static bool are_same(const pen_graph *graph, const pen_tensor *earlier, const pe
     return memcmp(&a->node.elementwise.expression, &b->node.elementwise.expression, sizeof(pen_expression)) == 0;
 }
 
-// The largest bias of the product that has just made the tensor, if the caller has let that drop bits of its left
-// operand; else infinity.
-static double bias_of_rough_product(const pen_graph *graph, const pen_tensor *tensor) {
+static pen_fidelity passes_of(const pen_node *product) {
+    return pen_matmul_fidelity(product->in[0]->spec.format, product->in[1]->spec.format, &product->matmul.options);
+}
+
+// The product on the matrix unit that has just made the tensor and rounded it to bf16; or NULL.
+static const pen_node *product_before(const pen_graph *graph, const pen_tensor *tensor) {
     const pen_instruction *producer = tensor ? pen_facts_of(graph, tensor)->producer : NULL;
     if (producer && producer->node.kind == PEN_NODE_view)
         producer = pen_facts_of(graph, producer->node.in[0])->producer;
     const pen_node *node = producer ? &producer->node : NULL;
-    if (!node || node->kind != PEN_NODE_matmul || node->matmul.epilogue.term_count || tensor->spec.format != PEN_BF16 ||
-        node->matmul.options.fidelity == PEN_FIDELITY_FULL ||
-        pen_matmul_fidelity(node->in[0]->spec.format, node->in[1]->spec.format, &node->matmul.options) > PEN_HIFI2)
+    bool is_it = node && node->kind == PEN_NODE_matmul && tensor->spec.format == PEN_BF16;
+    return is_it && passes_of(node) != PEN_FIDELITY_IEEE ? node : NULL;
+}
+
+// That product's largest bias, if the caller has let it drop bits of its left operand; else infinity.
+static double bias_of_rough_product(const pen_graph *graph, const pen_tensor *tensor) {
+    const pen_node *node = product_before(graph, tensor);
+    if (!node || node->matmul.epilogue.term_count || node->matmul.options.fidelity == PEN_FIDELITY_FULL ||
+        passes_of(node) > PEN_HIFI2)
         return INFINITY;
     return pen_largest_constant(graph, node->in[PEN_MATMUL_ADDEND_INPUT]) +
            pen_largest_constant(graph, node->in[PEN_MATMUL_BIAS_INPUT]);
@@ -302,6 +311,7 @@ void pen_simplify_attention(pen_graph *graph) {
         spec.mask = row ? row : spec.mask;
         spec.mask = are_same(graph, last_mask, spec.mask) ? last_mask : spec.mask;
         spec.mask_only_hides = only_hides(graph, spec.mask);
+        spec.after_rounding = product_before(graph, spec.queries) && product_before(graph, spec.keys);
         spec.like_products |= follows_rough_products(graph, &spec);
         pen_node node = pen_attention_node(at->node.out[0], &spec);
         if (pen_graph_try(graph, at, &node) && spec.mask)

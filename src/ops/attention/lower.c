@@ -124,9 +124,18 @@ static pen_attention_problem describe(const pen_attention_spec *spec, const pen_
                                    .needs_key = spec->needs_key};
 }
 
+// The rounding within the matrix unit gives a scaled score an error of about 2^-11 of the root of its sum of squared
+// products. Up to a sum that the tiles of a head share, that is lost in the op's bound. Rounding the queries and the
+// keys to bf16 gives four times that error, unless a column is nearly the same in all keys; and up to the larger sum
+// such a column keeps to the bound.
+static float largest_squares(const pen_attention_spec *spec, const pen_attention_problem *problem) {
+    float of_head = spec->after_rounding ? 1600 : 50, of_tile = of_head / (float)PEN_MAX(problem->key_tiles, 2);
+    return fminf(of_tile / problem->scale / problem->scale, 0x1p127f);
+}
+
 static pen_attention_args for_many_queries(const pen_attention_spec *spec, const pen_attention_shape *shape,
                                            const pen_attention_problem *problem) {
-    pen_attention_args args = {*problem};
+    pen_attention_args args = {*problem, .largest_squares = largest_squares(spec, problem)};
     // Only a survey tells the last tile's stale rows from its keys.
     args.surveys = !spec->like_products || spec->causal || spec->first_key + shape->keys < spec->keys->tiles.rows;
     if (args.surveys)

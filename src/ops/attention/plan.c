@@ -58,21 +58,22 @@ static pen_rect choose_teams(const pen_chip_info *info, pen_attention_args *args
     return best;
 }
 
-// The rounding within the matrix unit gives a scaled score an error of about 2^-11 of the root of its sum of squared
-// products. Up to a sum that the tiles of a head share, that is lost in the op's bound.
-static float largest_squares(const pen_attention_problem *problem) {
-    const float of_head = 50;
-    float of_tile = of_head / (float)PEN_MAX(problem->key_tiles, 2);
-    return fminf(of_tile / problem->scale / problem->scale, 0x1p127f);
+// Whether all keys come as one span, too long for the next to arrive beside it. Many query blocks then share its
+// reading and its survey.
+static bool takes_long_span(const pen_attention_problem *problem, uint32_t tiles, uint32_t widest) {
+    enum { PAGE_TILES = 96, LEAST_BLOCKS = 32 };
+    return !problem->causal && tiles <= PEN_MIN(PAGE_TILES / widest, PEN_ATTENTION_SPAN_TILES) &&
+           PEN_LAYOUT_HEIGHT(problem->mask.tiles.layout) <= 1 && pen_attention_query_blocks(problem) >= LEAST_BLOCKS;
 }
 
 pen_status pen_record_attention(pen_steps *steps, pen_attention_args args, pen_error *err) {
-    enum { PAGE_TILES = 32, MOST_SURVEYED_BLOCKS = 12 };
+    enum { PAGE_TILES = 32, MOST_SPAN = 16, MOST_SURVEYED_BLOCKS = 12 };
     const pen_attention_problem *problem = &args.problem;
     uint32_t widest = PEN_MAX(problem->key_tiles, problem->value_tiles);
     uint32_t tiles = pen_ceil_div(problem->key_count, PEN_TILE);
-    uint32_t span = PEN_MIN(PEN_MIN(PAGE_TILES / widest, PEN_ATTENTION_SPAN_TILES), tiles);
-    args.largest_squares = largest_squares(problem);
+    uint32_t span = PEN_MIN(PEN_MIN(PAGE_TILES / widest, MOST_SPAN), tiles);
+    bool is_long = span < tiles && takes_long_span(problem, tiles, widest);
+    span = is_long ? tiles : span;
     args.problem.span_tiles = span;
     uint32_t most_blocks = tiles > span ? 1 : PEN_ATTENTION_QUERY_TILES / problem->key_tiles;
     most_blocks = args.surveys ? PEN_MIN(most_blocks, MOST_SURVEYED_BLOCKS) : most_blocks;
@@ -82,7 +83,7 @@ pen_status pen_record_attention(pen_steps *steps, pen_attention_args args, pen_e
         .cores = cores,
         .buffers = {[PEN_ATTENTION_QUERIES] = {with_height(problem->queries.tiles.layout, PEN_ATTENTION_ROWS),
                                                problem->key_tiles, 2 * args.core_blocks},
-                    [PEN_ATTENTION_SPANS] = {problem->keys.tiles.layout, span * widest, 4},
+                    [PEN_ATTENTION_SPANS] = {problem->keys.tiles.layout, span * widest, is_long ? 2 : 4},
                     [PEN_ATTENTION_OUT] = {out, problem->value_tiles, 2},
                     [PEN_ATTENTION_SPLIT_QUERIES] = {pen_layout_of(PEN_BF16, PEN_ATTENTION_ROWS),
                                                      PEN_ATTENTION_SUM_TERMS + 1, problem->key_tiles},

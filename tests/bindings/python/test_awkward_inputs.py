@@ -96,11 +96,12 @@ def test_ops_go_on_once_a_full_device_has_room_again():
         assert_array_equal(penrose.softmax(x, 0).numpy(), 1 / 64)
 
 
-def test_attention_keeps_its_bound_after_projections_with_large_biases(device):
+@pytest.mark.parametrize("outliers", [(100, 2048), (30, 30), (12, 12)])
+def test_attention_keeps_its_bound_after_projections_with_large_biases(device, outliers):
     random = np.random.default_rng(0)
     x = device.tensor(random.standard_normal((40, 64)), "bf16")
     weights = [device.tensor(random.standard_normal((64, 64)) / 8, "bf16") for _ in range(3)]
-    biases = [device.tensor(np.eye(64)[3] * outlier, "bf16") for outlier in (100, 2048, 0)]
+    biases = [device.tensor(np.eye(64)[3] * outlier, "bf16") for outlier in (*outliers, 0)]
 
     def project():
         return [penrose.matmul(x, weight, bias=bias) for weight, bias in zip(weights, biases, strict=True)]
