@@ -8,7 +8,6 @@
 #include "ops/elementwise.h"
 #include "ops/expression/routine.h"
 #include "ops/matmul/plan.h"
-#include "ops/quantized.h"
 
 extern const pen_image pen_image_matmul, pen_image_matmul_ieee;
 
@@ -383,10 +382,6 @@ static pen_status lower(pen_steps *steps, operands of, pen_error *err) {
 pen_status pen_lower_matmul(pen_steps *steps, pen_tensor *out, const pen_tensor *left, const pen_tensor *right,
                             const pen_matmul_options *options, const pen_expression *epilogue, pen_error *err) {
     operands of = {out, left, right, *options, epilogue && epilogue->term_count ? epilogue : NULL};
-    if (pen_tensor_is_quantized(right)) {
-        of.options.fidelity = pen_matmul_fidelity(left->spec.format, right->spec.format, options);
-        PEN_TRY(pen_op_stage_widened(steps, &of.right, pen_widened_format(of.options.fidelity), err));
-    }
     return lower(steps, of, err);
 }
 

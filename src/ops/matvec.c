@@ -192,8 +192,8 @@ static pen_buffer plan_weights(pen_matvec_args *args, uint32_t core_columns) {
     uint32_t tile_bytes = PEN_MAX(PEN_LAYOUT_BYTES(largest), 1);
     uint32_t most = WEIGHTS_PAGE_BYTES / tile_bytes;
     args->page_tiles = depth <= 2 * most ? pen_ceil_div(depth, pen_ceil_div(depth, most)) : most;
-    if (room_bytes) // whole chunks, in one burst
-        args->page_tiles = PEN_NOC_BURST_BYTES / tile_bytes / PEN_CHUNK_TILES * PEN_CHUNK_TILES;
+    if (room_bytes)
+        args->page_tiles = pen_quantized_page_tiles(largest);
     args->early_pages = PEN_MIN(EARLY_BYTES / (args->page_tiles * tile_bytes), UINT8_MAX);
     uint64_t pages = (uint64_t)core_columns * matrices * pen_ceil_div(depth, args->page_tiles);
     pen_buffer buffer =

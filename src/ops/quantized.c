@@ -18,7 +18,7 @@ static pen_status check_operands(const char *op, const pen_tensor *out, const pe
 
 static pen_status record(pen_steps *steps, pen_widen_mode mode, const pen_tensor *out, const pen_tensor *weights,
                          const pen_tensor *indices, pen_error *err) {
-    enum { CHUNKS_AHEAD = 4, OUT_PAGES = 3 };
+    enum { CHUNKS_AHEAD = 6, OUT_PAGES = 3 };
     pen_widen_args args = {.mode = mode};
     PEN_TRY(pen_steps_bind(steps, weights, &args.weights, err));
     PEN_TRY(pen_steps_bind(steps, out, &args.out, err));
@@ -32,6 +32,7 @@ static pen_status record(pen_steps *steps, pen_widen_mode mode, const pen_tensor
     if (pieces > INT32_MAX)
         return pen_fail(err, PEN_ERR_RANGE, "widen: a %s tensor is too large", PEN_SHAPE_OF(out));
     args.strips = strips;
+    args.is_local = out->tiles.l1_tiles && out->tiles.by_column && pieces >= out->tiles.l1_tiles;
     pen_format format = out->spec.format;
     pen_launch launch = {PEN_ARGUMENTS(args), .cores = pen_op_cores_for(steps, pieces)};
     launch.buffers[PEN_WIDEN_CHUNKS] =
@@ -42,7 +43,9 @@ static pen_status record(pen_steps *steps, pen_widen_mode mode, const pen_tensor
     launch.buffers[PEN_WIDEN_READER_INDICES] = launch.buffers[PEN_WIDEN_WRITER_INDICES] = pen_op_scratch(1);
     if (mode == PEN_WIDEN_COLUMNS)
         launch.buffers[PEN_WIDEN_ROWS] = (pen_buffer){out->tiles.layout, PEN_CHUNK_TILES, 1};
-    return pen_op_record(steps, &pen_image_widen, launch, err);
+    PEN_TRY(pen_op_record(steps, &pen_image_widen, launch, err));
+    pen_steps_start_early(steps);
+    return PEN_OK;
 }
 
 // The kernel writes `height` rows to a tile, and any other output is copied from a temporary.

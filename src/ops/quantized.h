@@ -1,7 +1,8 @@
-// The steps that turn quantized weights into floats. Their products are in ops/matvec.h.
+// The steps that read quantized weights, but for the product of one row, which is in ops/matvec.h.
 #ifndef PEN_OPS_QUANTIZED_H
 #define PEN_OPS_QUANTIZED_H
 
+#include "ops/expression/expression.h"
 #include "penrose/ops/matmul.h"
 #include "runtime/steps.h"
 
@@ -31,13 +32,24 @@ static inline uint32_t pen_quantized_room(pen_layout layout) {
     return PEN_LAYOUT_BYTES(layout) + (pen_quantized_kind_of(layout).low_bits == 1 ? 2 * PEN_TILE_BIT_BYTES : 0);
 }
 
-// The format to which a product of that fidelity widens its weights.
-static inline pen_format pen_widened_format(pen_fidelity fidelity) {
-    return fidelity == PEN_FIDELITY_IEEE ? PEN_FP32 : PEN_BF16;
+// The tiles in a page of a product's weights: whole chunks, in one burst of the NoC.
+static inline uint32_t pen_quantized_page_tiles(pen_layout layout) {
+    return PEN_NOC_BURST_BYTES / PEN_LAYOUT_BYTES(layout) / PEN_CHUNK_TILES * PEN_CHUNK_TILES;
 }
 
 // Replaces quantized `*weights` by a temporary in bf16 or fp32, stored as columns of tiles. Others stay.
 pen_status pen_op_stage_widened(pen_steps *steps, const pen_tensor **weights, pen_format format, pen_error *err);
+
+// Whether the kernel for a few rows takes a product, and that kernel. The caller has checked the operands.
+bool pen_suits_few_rows(pen_steps *steps, const pen_tensor *left, const pen_tensor *weights,
+                        const pen_matmul_options *options);
+pen_status pen_lower_few_rows(pen_steps *steps, pen_tensor *out, const pen_tensor *left, const pen_tensor *weights,
+                              const pen_matmul_options *options, const pen_expression *epilogue, pen_error *err);
+
+// pen_lower_matmul for a quantized `right`: by that kernel, or else by way of the weights' values.
+pen_status pen_lower_quantized_matmul(pen_steps *steps, pen_tensor *out, const pen_tensor *left,
+                                      const pen_tensor *right, const pen_matmul_options *options,
+                                      const pen_expression *epilogue, pen_error *err);
 
 pen_status pen_lower_take_columns(pen_steps *steps, pen_tensor *out, const pen_tensor *weights,
                                   const pen_tensor *indices, pen_error *err);

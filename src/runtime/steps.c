@@ -67,17 +67,34 @@ static pen_status take_scratch(pen_steps *steps, uint64_t bytes, uint32_t *addre
     return PEN_OK;
 }
 
-pen_status pen_steps_temporary(pen_steps *steps, pen_tensor_spec spec, pen_tensor **tensor, pen_error *err) {
+static pen_status declare_temporary(pen_steps *steps, pen_tensor_spec spec, pen_tensor **tensor, pen_error *err) {
     if (!PEN_ARRAY_GROW(&steps->temporaries))
         return pen_fail_no_memory(err);
     spec.memory = PEN_IN_DRAM;
     PEN_TRY(pen_tensor_declare(steps->device, &spec, tensor, err));
     steps->temporaries.items[steps->temporaries.count++] = *tensor;
     (*tensor)->storage->kernels_may_write = true;
+    return PEN_OK;
+}
+
+pen_status pen_steps_temporary(pen_steps *steps, pen_tensor_spec spec, pen_tensor **tensor, pen_error *err) {
+    PEN_TRY(declare_temporary(steps, spec, tensor, err));
     uint32_t address = 0;
     if (!steps->checking)
         PEN_TRY(take_scratch(steps, pen_tensor_footprint(*tensor, PEN_IN_DRAM), &address, err));
     pen_tensor_place_at(*tensor, PEN_IN_DRAM, address);
+    return PEN_OK;
+}
+
+pen_status pen_steps_temporary_in_l1(pen_steps *steps, pen_tensor_spec spec, pen_tensor **tensor, pen_error *err) {
+    PEN_TRY(declare_temporary(steps, spec, tensor, err));
+    uint32_t tiles = pen_device_tiles(steps->device);
+    uint64_t bytes = pen_round_up(pen_ceil_div(pen_tensor_footprint(*tensor, PEN_IN_L1), tiles), PEN_POOL_SLOT_BYTES);
+    if (bytes > steps->buffer_bytes)
+        return pen_fail(err, PEN_ERR_RANGE, "L1 has no room for a %s temporary", pen_tensor_shape_text(*tensor).text);
+    pen_tensor_place_at(*tensor, PEN_IN_L1, (pen_device_buffer_bytes(steps->device, 0) - steps->buffer_bytes) * tiles);
+    steps->buffer_bytes -= bytes;
+    steps->borrows_l1 = true;
     return PEN_OK;
 }
 
@@ -91,6 +108,7 @@ pen_status pen_steps_window(pen_steps *steps, const pen_tensor *tensor, const pe
 }
 
 void pen_steps_end_op(pen_steps *steps) {
+    steps->borrows_l1 = false;
     while (steps->temporaries.count)
         pen_tensor_free(steps->temporaries.items[--steps->temporaries.count]);
     for (size_t i = 0; i < steps->scratch.count; i++)
@@ -211,7 +229,12 @@ pen_status pen_steps_add(pen_steps *steps, const pen_launch *launch, pen_error *
     if (!lists_kernel(steps->kernels.items, steps->kernels.count, launch->kernel))
         steps->kernels.items[steps->kernels.count++] = pen_kernel_hold(launch->kernel);
     pen_recorded_step *recorded = &steps->list.items[steps->list.count];
-    *recorded = (pen_recorded_step){launch->kernel, steps->op, steps->visible.count, steps->hiding};
+    *recorded = (pen_recorded_step){launch->kernel,
+                                    steps->op,
+                                    steps->visible.count,
+                                    steps->hiding,
+                                    steps->borrows_l1 ? steps->buffer_bytes : UINT32_MAX,
+                                    pen_launch_buffer_bytes(launch)};
     memcpy(recorded->step, &step, sizeof step);
     if (!steps->hiding)
         steps->visible.items[steps->visible.count++] = steps->list.count;
@@ -231,7 +254,8 @@ void pen_steps_start_early(pen_steps *steps) {
         return;
     pen_recorded_step *last = &steps->list.items[steps->list.count - 1];
     uint32_t flags = flags_of(last) | PEN_STEP_EARLY;
-    if (!((flags | flags_of(last - 1)) & (PEN_STEP_RESTORED | PEN_STEP_SHORT_READS)))
+    if (!((flags | flags_of(last - 1)) & (PEN_STEP_RESTORED | PEN_STEP_SHORT_READS)) &&
+        last->buffer_bytes <= (last - 1)->room_bytes)
         memcpy(last->step + offsetof(pen_step, flags), &flags, sizeof flags);
 }
 

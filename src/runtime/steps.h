@@ -7,10 +7,11 @@
 
 typedef struct {
     pen_kernel *kernel;
-    const char *op;                 // that it belongs to, for messages; may be NULL
-    uint32_t number;                // what users call it; a hidden step has the number of the next one that is not
-    bool hidden;                    // the library's housekeeping between users' kernels, which is not counted
-    uint8_t step[sizeof(pen_step)]; // a pen_step but for its entries; bytes, since malloc cannot align one
+    const char *op;                    // that it belongs to, for messages; may be NULL
+    uint32_t number;                   // what users call it; a hidden step has the number of the next one that is not
+    bool hidden;                       // the library's housekeeping between users' kernels, which is not counted
+    uint32_t room_bytes, buffer_bytes; // of each tile's L1: what its op's temporaries leave, and what its buffers take
+    uint8_t step[sizeof(pen_step)];    // a pen_step but for its entries; bytes, since malloc cannot align one
 } pen_recorded_step;
 
 typedef struct {
@@ -33,6 +34,7 @@ typedef struct pen_steps {
     const char *op;                                    // of the steps being added
     bool hiding;                                       // the steps being added are hidden
     uint32_t buffer_bytes;                             // of each tile's L1 that the buffers of the next step may take
+    bool borrows_l1;                                   // the current op has a temporary there
     const pen_storage *last_written[PEN_MOST_WRITTEN]; // by the last op that added any step
 
     PEN_ARRAY(pen_recorded_step) list;
@@ -58,6 +60,8 @@ pen_status pen_steps_bind(pen_steps *steps, const pen_tensor *tensor, pen_tiles 
 
 // A tensor in DRAM for the steps of the current op. pen_steps_end_op frees it, and later ops use its memory.
 pen_status pen_steps_temporary(pen_steps *steps, pen_tensor_spec spec, pen_tensor **tensor, pen_error *err);
+// The same in L1. It takes the top of `buffer_bytes`, which shrinks for the rest of the op.
+pen_status pen_steps_temporary_in_l1(pen_steps *steps, pen_tensor_spec spec, pen_tensor **tensor, pen_error *err);
 // A view of a tensor, from pen_tensor_window, that lasts as long.
 pen_status pen_steps_window(pen_steps *steps, const pen_tensor *tensor, const pen_window *window, pen_tensor **view,
                             pen_error *err);
@@ -77,8 +81,9 @@ uint64_t pen_launch_buffer_bytes(const pen_launch *launch);
 
 pen_status pen_steps_add(pen_steps *steps, const pen_launch *launch, pen_error *err);
 
-// Makes the last step an early one (hw/protocol.h), unless it follows a caller's kernel. The ops' kernels never touch
-// another tile's buffers once that tile has finished, but a caller's may.
+// Makes the last step an early one (hw/protocol.h), unless its buffers reach a temporary of the step before, or it
+// follows a caller's kernel. The ops' kernels never touch another tile's buffers once that tile has finished, but a
+// caller's may.
 void pen_steps_start_early(pen_steps *steps);
 
 // Whether the last op leaves the tensor as it is, so that an early step may read it before its turn.

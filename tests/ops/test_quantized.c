@@ -194,6 +194,7 @@ int main(void) {
         SCENARIO(one_row_in_full, 1, 37, 45, PEN_BF16, PEN_FIDELITY_FULL, 0x1p-8),
         SCENARIO(three_rows, 3, 14, 70, PEN_BF16, PEN_FIDELITY_WEIGHTS, 0x1p-7),
         SCENARIO(eight_rows_in_full, 8, 27, 33, PEN_BF16, PEN_FIDELITY_FULL, 0x1p-8),
+        SCENARIO(three_blocks_of_rows, 19, 5, 40, PEN_BF16, PEN_FIDELITY_WEIGHTS, 0x1p-7),
         SCENARIO(a_prompt, 37, 10, 100, PEN_BF16, PEN_FIDELITY_WEIGHTS, 0x1p-7),
         SCENARIO(fp32_in_full, 2, 3, 20, PEN_FP32, PEN_FIDELITY_FULL, 1e-5),
         cmocka_unit_test(tensors_are_at_most_a_twentieth_larger_than_files),

@@ -10,32 +10,21 @@
 
 #include "device/kernels/matvec/column_product.h"
 #include "device/kernels/matvec/columns.h"
+#include "device/kernels/quantized/pages.h"
 #include "device/kernels/quantized/scales.h"
 
-enum { IS_QUANTIZED = true, PAGES_UNDER_WAY = 3 };
+enum { IS_QUANTIZED = true, PAGES_UNDER_WAY = READS_UNDER_WAY };
 
 // The movers.
 
 PEN_INLINE void request_page(pen_tile page, const pen_tiles *weights, uint32_t matrix, uint32_t depth, uint32_t first,
                              uint32_t col, uint32_t tiles) {
     (void)depth;
-    pen_place place = pen_quantized_locate(weights, PEN_SELF->banks, matrix, col);
-    pen_noc_read(page.address, PEN_SELF->bank_xy[place.bank], place.address + first * PEN_LAYOUT_BYTES(weights->layout),
-                 pen_column_bytes(weights->layout, tiles));
-}
-
-// The low bits of a page's tile number `first` and on, as codes, lie at the page's end.
-PEN_INLINE uint32_t spread_address(const pen_matvec_args *args, uint32_t page, uint32_t first) {
-    return page + PEN_SELF->cursors[PEN_MATVEC_WEIGHTS].page_bytes -
-           (args->page_tiles - first) * 2 * PEN_TILE_BIT_BYTES;
+    request_chunks(page.address, weights, matrix, col, first, tiles);
 }
 
 PEN_INLINE void finish_page(const pen_matvec_args *args, pen_layout layout, uint32_t tiles) {
-    pen_quantized_kind kind = pen_quantized_kind_of(layout);
-    uint32_t page = pen_cb_page(PEN_MATVEC_WEIGHTS).address;
-    for (uint32_t first = 0; kind.low_bits == 1 && first < tiles; first += PEN_CHUNK_TILES)
-        spread_low_bits(kind, page + first * PEN_LAYOUT_BYTES(layout), pen_min(tiles - first, PEN_CHUNK_TILES),
-                        spread_address(args, page, first));
+    spread_page(PEN_MATVEC_WEIGHTS, layout, args->page_tiles, tiles);
 }
 
 // The tiles of ones end the left row's page.
@@ -231,12 +220,11 @@ PEN_INLINE void add_up_totals(pen_dst totals) {
 
 // All three.
 
-// The unpacker can fail to mark rows as written while others are being cleared, so the headers' are marked once.
 PEN_INLINE products start_products(void) {
     for (uint32_t i = 0; PEN_IS_MATH && i < 2; i++)
-        pen_dst_mark(pen_dst_scratch() + i * STAGE_ROWS + HEADER_AT, 1, true);
-    if (PEN_IS_MATH)
-        pen_stall(PEN_BLOCK_ALL, PEN_WAIT_MATRIX);
+        mark_header(pen_dst_scratch() + i * STAGE_ROWS);
+    if (PEN_IS_PACK)
+        prepare_pack_thread();
     return (products){0, pen_dst_scratch()};
 }
 
@@ -263,7 +251,8 @@ PEN_INLINE pen_dst multiply_pages(const pen_matvec_args *args, pen_quantized_kin
     for (uint32_t count; depth; depth -= count) {
         count = pen_min(page_tiles, depth);
         uint32_t chunk = PEN_IS_UNPACK ? pen_cb_wait(PEN_MATVEC_WEIGHTS).address : 0;
-        uint32_t spread = PEN_IS_UNPACK && kind.low_bits == 1 ? spread_address(args, chunk, 0) : 0;
+        uint32_t spread =
+            PEN_IS_UNPACK && kind.low_bits == 1 ? spread_address(PEN_MATVEC_WEIGHTS, chunk, page_tiles) : 0;
         bool throttled = PEN_IS_MATH && pen_is_throttled();
         for (uint32_t first = 0; first < count; first += PEN_CHUNK_TILES, stage ^= STAGE_ROWS) {
             uint32_t tiles = has_large_blocks(kind) ? PEN_CHUNK_TILES : pen_min(count - first, PEN_CHUNK_TILES);

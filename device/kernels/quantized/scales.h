@@ -22,8 +22,46 @@ PEN_INLINE bool has_offsets(pen_quantized_kind kind) {
     return kind.zero;
 }
 
+PEN_INLINE bool has_minimums(pen_quantized_kind kind) {
+    return kind.scales == PEN_SCALES_HALF_PAIR || kind.scales >= PEN_SCALES_NIBBLES;
+}
+
 PEN_INLINE bool has_large_blocks(pen_quantized_kind kind) {
     return kind.scales >= PEN_SCALES_BYTE;
+}
+
+// A use_scales that keeps them in the area, with 16 rows for each face.
+enum {
+    STEPS_AT = SCALES_END,
+    OFFSETS_AT = STEPS_AT + FACES * PEN_FACE_ROWS,
+    STORED_SCALES_END = OFFSETS_AT + FACES * PEN_FACE_ROWS,
+};
+
+PEN_INLINE void store_scales(bool with_offsets, uint32_t zero, bool doubles_offsets, uint32_t face, uint32_t quad,
+                             pen_vreg step, pen_vreg rest) {
+    uint32_t row = face * PEN_FACE_ROWS + quad * PEN_SFPU_ROWS;
+    if (with_offsets) {
+        pen_sfpu_set(PEN_T1, zero);
+        pen_sfpu_mad(PEN_T1, step, PEN_T1, rest);
+    }
+    pen_sfpu_store(STEPS_AT + row, step);
+    if (with_offsets && doubles_offsets)
+        pen_sfpu_add(PEN_T1, PEN_T1, PEN_T1);
+    if (with_offsets)
+        pen_sfpu_store(OFFSETS_AT + row, PEN_T1);
+}
+
+// For the math thread, once: the unpacker can fail to mark rows as written while others are being cleared.
+PEN_INLINE void mark_header(pen_dst area) {
+    pen_dst_mark(area + HEADER_AT, 1, true);
+    pen_stall(PEN_BLOCK_ALL, PEN_WAIT_MATRIX);
+}
+
+// Before that thread uses the SFPU. The firmware gives only the math thread its counters and address modes.
+PEN_INLINE void prepare_pack_thread(void) {
+    pen_thread_write(PEN_CFG_SECTION(PEN_THD_DEST_INCR, PEN_ADDR_MOD_NONE), 0);
+    pen_thread_write(PEN_CFG_SECTION(PEN_THD_BIAS_INCR, PEN_ADDR_MOD_NONE), 0);
+    PEN_PUSH(SETRWC, .mask = PEN_RWC_DEST);
 }
 
 // The decoders work on two registers in turn, so that neither waits for its multiply-adds.

@@ -1,28 +1,46 @@
 // Quantized weights to floats, a chunk at a time.
 //
 // The matrix unit multiplies the codes by powers of two, which leaves twice each level in Dest. The SFPU decodes the
-// header, spreads each group's step and offset over a register, and makes each value with one multiply-add.
+// header, spreads each group's step and offset over a register, and makes each value with one multiply-add. The step
+// starts early: only the indices and the output wait for the step before.
 #include "device/kernels/quantized/widen.h"
 
 #include "device/kernels/layout/indices.h"
+#include "device/kernels/quantized/pages.h"
 #include "device/kernels/quantized/scales.h"
 
 typedef struct {
     uint32_t strip, first, tiles; // the last two count tiles down the column
 } piece;
 
-PEN_INLINE uint32_t count_pieces(const pen_widen_args *args) {
-    return args->strips * pen_div_up(args->weights.rows / PEN_TILE_WIDTH, PEN_CHUNK_TILES);
+// This core's pieces are `count` numbers, `step` apart from `first`.
+typedef struct {
+    uint32_t first, step, count, turn;
+    uint32_t strips, chunks, down;
+    bool is_local;
+} share;
+
+// An output in L1 has a page for each chunk, so a core takes the pieces that it will hold. Neighbours would then all
+// read one bank, so each starts at another turn. Otherwise consecutive pieces lie in consecutive banks.
+PEN_INLINE share find_share(const pen_widen_args *args) {
+    uint32_t down = args->weights.rows / PEN_TILE_WIDTH, cores = pen_core_count();
+    share s = {pen_core_index(), cores, .strips = args->strips, pen_div_up(down, PEN_CHUNK_TILES), down,
+               args->is_local};
+    if (s.is_local) {
+        uint32_t columns = pen_cores().columns, row = pen_core_row();
+        uint32_t place = (pen_core_column() + columns - row % columns) % columns * pen_cores().rows + row;
+        s.first = (place + cores - args->out.address % cores) % cores;
+        s.turn = place;
+    }
+    s.count = (s.strips * s.chunks + cores - 1 - s.first) / cores;
+    return s;
 }
 
-// Consecutive pieces lie in consecutive banks.
-PEN_INLINE piece find_piece(const pen_widen_args *args, uint32_t number) {
-    uint32_t first = number / args->strips * PEN_CHUNK_TILES;
-    return (piece){number % args->strips, first, pen_min(PEN_CHUNK_TILES, args->weights.rows / PEN_TILE_WIDTH - first)};
-}
-
-PEN_INLINE uint32_t spread_address(const pen_widen_args *args, uint32_t page) {
-    return page + PEN_CHUNK_TILES * PEN_LAYOUT_BYTES(args->weights.layout);
+PEN_INLINE piece find_piece(const share *s, uint32_t i) {
+    uint32_t number = s->first + (i + s->turn) % s->count * s->step;
+    uint32_t first = (s->is_local ? number % s->chunks : number / s->strips) * PEN_CHUNK_TILES;
+    return (piece){s->is_local ? number / s->chunks : number % s->strips, first,
+                   pen_min(PEN_CHUNK_TILES, s->down - first)};
 }
 
 PEN_INLINE uint32_t take_index(const pen_widen_args *args, index_reader *reader, uint32_t number, uint32_t extent) {
@@ -42,31 +60,26 @@ PEN_INLINE void request_piece(const pen_widen_args *args, index_reader *indices,
         matrix = 0;
         col = take_index(args, indices, p.strip, weights->cols) / PEN_TILE_WIDTH;
     }
-    pen_place place = pen_quantized_locate(weights, PEN_SELF->banks, matrix, col);
-    pen_noc_read(page, PEN_SELF->bank_xy[place.bank], place.address + p.first * PEN_LAYOUT_BYTES(weights->layout),
-                 pen_column_bytes(weights->layout, p.tiles));
+    request_chunks(page, weights, matrix, col, p.first, p.tiles);
 }
 
-// One piece is under way while the low bits of the one before are spread.
 PEN_READER void widen_read(const pen_widen_args *args) {
-    pen_quantized_kind kind = pen_quantized_kind_of(args->weights.layout);
     index_reader indices = start_indices(&args->indices, PEN_WIDEN_READER_INDICES);
-    uint32_t end = count_pieces(args), number = pen_core_index();
-    piece next = find_piece(args, number);
-    if (number < end)
-        request_piece(args, &indices, next, pen_cb_page(PEN_WIDEN_CHUNKS).address);
-    while (number < end) {
-        uint32_t tiles = next.tiles, page = pen_cb_page(PEN_WIDEN_CHUNKS).address;
-        pen_wait_reads();
-        if ((number += pen_core_count()) < end) {
-            PEN_WAIT_UNTIL(pen_cb_free_pages(PEN_WIDEN_CHUNKS) > 1);
-            next = find_piece(args, number);
-            request_piece(args, &indices, next, pen_cb_page_ahead(PEN_WIDEN_CHUNKS, 1).address);
+    share mine = find_share(args);
+    pen_await_buffers();
+    if (args->mode != PEN_WIDEN_ALL)
+        pen_await_turn();
+    for (uint32_t started = 0, ended = 0; ended < mine.count; ended++) {
+        for (uint32_t end = pages_allowed(PEN_WIDEN_CHUNKS, ended, mine.count); started < end; started++) {
+            pen_tag_reads(page_tag(started));
+            request_piece(args, &indices, find_piece(&mine, started),
+                          pen_cb_page_ahead(PEN_WIDEN_CHUNKS, started - ended).address);
         }
-        if (kind.low_bits == 1)
-            spread_low_bits(kind, page, tiles, spread_address(args, page));
+        pen_wait_tagged_reads(page_tag(ended));
+        spread_page(PEN_WIDEN_CHUNKS, args->weights.layout, PEN_CHUNK_TILES, find_piece(&mine, ended).tiles);
         pen_cb_push(PEN_WIDEN_CHUNKS);
     }
+    pen_tag_reads(0);
 }
 
 // The writer.
@@ -110,8 +123,10 @@ PEN_WRITER void widen_write(const pen_widen_args *args) {
     index_reader indices = start_indices(&args->indices, PEN_WIDEN_WRITER_INDICES);
     uint32_t across = pen_tiles_across(&args->weights), down = args->weights.rows / PEN_TILE_WIDTH;
     write_units(pen_quantized_kind_of(args->weights.layout));
-    PEN_FOR_MY_ITEMS (number, count_pieces(args)) {
-        piece p = find_piece(args, number);
+    pen_await_turn();
+    share mine = find_share(args);
+    for (uint32_t i = 0; i < mine.count; i++) {
+        piece p = find_piece(&mine, i);
         if (args->mode == PEN_WIDEN_COLUMNS)
             write_column(args, &indices, p);
         else
@@ -126,8 +141,6 @@ PEN_WRITER void widen_write(const pen_widen_args *args) {
 // them, 16 rows for each face; and spread, 4 rows for each group.
 enum {
     AREA = 2 * TILE_ROWS,
-    STEPS_AT = SCALES_END,
-    OFFSETS_AT = STEPS_AT + FACES * PEN_FACE_ROWS,
     SPREAD_STEPS = 4 * TILE_ROWS,
     SPREAD_OFFSETS = SPREAD_STEPS + FACES * PEN_FACE_ROWS * PEN_SFPU_ROWS,
 };
@@ -142,40 +155,41 @@ PEN_INLINE void end_face(uint32_t face, uint32_t context) {
 
 // The scales come halved, which suits the steps.
 PEN_INLINE void use_scales(pen_quantized_kind kind, uint32_t face, uint32_t quad, pen_vreg step, pen_vreg rest) {
-    uint32_t row = face * PEN_FACE_ROWS + quad * PEN_SFPU_ROWS;
-    if (has_offsets(kind)) {
-        pen_sfpu_set(PEN_T1, kind.zero);
-        pen_sfpu_mad(PEN_T1, step, PEN_T1, rest);
-    }
-    pen_sfpu_store(STEPS_AT + row, step);
-    if (has_offsets(kind)) {
-        pen_sfpu_add(PEN_T1, PEN_T1, PEN_T1);
-        pen_sfpu_store(OFFSETS_AT + row, PEN_T1);
+    store_scales(has_offsets(kind), kind.zero, true, face, quad, step, rest);
+}
+
+PEN_INLINE void spread_quads(uint32_t groups, bool with_offsets) {
+#pragma unroll
+    for (uint32_t i = 0; i < 2 * FACES * groups; i += PEN_SFPU_ROWS) {
+        if (i == FACES * groups && !with_offsets)
+            return;
+        uint32_t row = i / groups * PEN_FACE_ROWS + i % groups;
+        spread_rows(AREA + STEPS_AT + row, PEN_SFPU_ROWS, SPREAD_STEPS + row * PEN_SFPU_ROWS, PEN_SFPU_ROWS);
     }
 }
 
-PEN_OUTLINE void spread_scales(pen_dst from, pen_dst to, uint32_t groups) {
-#pragma nounroll
-    for (uint32_t face = 0; face < FACES; face++)
-#pragma nounroll
-        for (uint32_t row = face * PEN_FACE_ROWS, end = row + groups; row < end; row += PEN_SFPU_ROWS) {
-            pen_thread_write(PEN_THD_DEST_OFFSET, from + row);
-            spread_rows(0, PEN_SFPU_ROWS, to - from + (PEN_SFPU_ROWS - 1) * row, PEN_SFPU_ROWS);
-        }
+PEN_OUTLINE void spread_quads_of_8(bool with_offsets) {
+    spread_quads(PEN_CHUNK_TILES, with_offsets);
 }
 
-PEN_OUTLINE void prepare_scales(pen_layout layout) {
+PEN_OUTLINE void spread_quads_of_16(bool with_offsets) {
+    spread_quads(2 * PEN_CHUNK_TILES, with_offsets);
+}
+
+// From here on, `kind` is a constant.
+
+PEN_INLINE void prepare_scales(pen_quantized_kind kind) {
     pen_await_direct_load();
-#define WITH_KIND(kind) decode_scales(kind, -1, AREA, 0)
-    switch (PEN_LAYOUT_FORMAT(layout)) { KIND_CASES }
-    pen_quantized_kind kind = pen_quantized_kind_of(layout);
-    spread_scales(AREA + STEPS_AT, SPREAD_STEPS, PEN_CHUNK_TILES * kind.tile_groups);
-    if (has_offsets(kind))
-        spread_scales(AREA + OFFSETS_AT, SPREAD_OFFSETS, PEN_CHUNK_TILES * kind.tile_groups);
+    decode_scales(kind, -1, AREA, 0);
+    pen_thread_write(PEN_THD_DEST_OFFSET, 0);
+    if (kind.tile_groups == 1)
+        spread_quads_of_8(has_offsets(kind));
+    else
+        spread_quads_of_16(has_offsets(kind));
 }
 
 PEN_INLINE void add_codes(uint32_t passes) {
-#pragma nounroll
+#pragma unroll
     for (; passes; passes--)
 #pragma unroll
         for (uint32_t row = 0; row < TILE_ROWS; row += PEN_MATRIX_ROWS)
@@ -218,44 +232,78 @@ PEN_INLINE void look_up(pen_level_table table) {
     pen_sfpu_add_short(ENTRIES, -rounder);
 }
 
-PEN_INLINE void scale_face(pen_level_table table, pen_vreg offsets) {
+PEN_INLINE void scale_rows(pen_quantized_kind kind, uint32_t row) {
+    pen_sfpu_load(LEVELS, row);
+    if (kind.table)
+        look_up(kind.table);
+    pen_sfpu_mad(LEVELS, kind.table ? ENTRIES : LEVELS, STEPS, has_offsets(kind) ? OFFSETS : PEN_ZERO);
+    pen_sfpu_store(row, LEVELS);
+}
+
+// With no table, the instructions for a face fit the replay buffer, and the core is free while they run.
+enum { FACE_INSTRUCTIONS = 6 * PEN_FACE_ROWS / PEN_SFPU_ROWS };
+
+PEN_INLINE void scale_face(pen_quantized_kind kind) {
 #pragma unroll
-    for (uint32_t row = 0; row < PEN_FACE_ROWS; row += PEN_SFPU_ROWS) {
-        pen_sfpu_load(LEVELS, row);
-        if (table)
-            look_up(table);
-        pen_sfpu_mad(LEVELS, table ? ENTRIES : LEVELS, STEPS, offsets);
-        pen_sfpu_store(row, LEVELS);
-    }
+    for (uint32_t row = 0; row < PEN_FACE_ROWS; row += PEN_SFPU_ROWS)
+        scale_rows(kind, row);
+}
+
+PEN_OUTLINE void scale_iq4_face(void) {
+    scale_face((pen_quantized_kind){.table = PEN_TABLE_IQ4});
+}
+
+PEN_OUTLINE void scale_e2m1_face(void) {
+    scale_face((pen_quantized_kind){.table = PEN_TABLE_E2M1});
 }
 
 PEN_INLINE void scale_tile(pen_quantized_kind kind, pen_dst tile, uint32_t index) {
+    pen_dst spread = SPREAD_STEPS + index * kind.tile_groups * PEN_SFPU_ROWS - tile;
     pen_sfpu_begin();
-#pragma nounroll
+#pragma unroll
     for (uint32_t i = 0; i < 2 * FACES; i++) {
-        uint32_t face = i / 2, lower = i % 2;
-        pen_dst at = tile + (lower * FACES + face) * PEN_FACE_ROWS;
-        pen_thread_write(PEN_THD_DEST_OFFSET, at);
-        if (lower < kind.tile_groups) {
-            pen_dst spread = (face * PEN_FACE_ROWS + index * kind.tile_groups + lower) * PEN_SFPU_ROWS - at;
-            pen_sfpu_load(STEPS, SPREAD_STEPS + spread);
-            if (has_offsets(kind))
-                pen_sfpu_load(OFFSETS, SPREAD_OFFSETS + spread);
-        }
-        if (has_offsets(kind))
-            scale_face(PEN_NO_TABLE, OFFSETS);
-        else if (kind.table == PEN_NO_TABLE)
-            scale_face(PEN_NO_TABLE, PEN_ZERO);
-        else if (kind.table == PEN_TABLE_IQ4)
-            scale_face(PEN_TABLE_IQ4, PEN_ZERO);
+        uint32_t face = i / 2, lower = i % 2, row = (lower * FACES + face) * PEN_FACE_ROWS;
+        pen_dst scales = spread + (face * PEN_FACE_ROWS + lower) * PEN_SFPU_ROWS - row;
+        pen_push(pen_offset_instruction(row) + tile);
+        if (lower < kind.tile_groups)
+            pen_sfpu_load(STEPS, scales);
+        if (lower < kind.tile_groups && has_offsets(kind))
+            pen_sfpu_load(OFFSETS, scales + SPREAD_OFFSETS - SPREAD_STEPS);
+        if (kind.table)
+            (kind.table == PEN_TABLE_IQ4 ? scale_iq4_face : scale_e2m1_face)();
         else
-            scale_face(PEN_TABLE_E2M1, PEN_ZERO);
+            pen_replay(0, FACE_INSTRUCTIONS);
     }
 }
 
-PEN_INLINE void unpack_piece(const pen_widen_args *args, pen_quantized_kind kind, uint32_t tiles) {
+PEN_INLINE uint32_t count_tiles(const share *mine, uint32_t i) {
+    return mine->down % PEN_CHUNK_TILES ? find_piece(mine, i).tiles : PEN_CHUNK_TILES;
+}
+
+PEN_INLINE void compute_pieces(pen_quantized_kind kind, const share *mine) {
+    pen_dst tile = 0;
+    if (!kind.table) {
+        pen_replay_record(0, FACE_INSTRUCTIONS);
+        scale_face(kind);
+    }
+    for (uint32_t i = 0; i < mine->count; i++) {
+        uint32_t tiles = count_tiles(mine, i);
+        prepare_scales(kind);
+#pragma nounroll
+        for (uint32_t index = 0; index < tiles; index++, tile ^= TILE_ROWS) {
+            pen_tensix_wait(PEN_SEM_HALVES, PEN_WHILE_MAX);
+            find_levels(kind, tile);
+            scale_tile(kind, tile, index);
+            pen_tensix_post(PEN_SEM_HALVES, PEN_WAIT_SFPU);
+        }
+    }
+}
+
+// The other two threads have time to spare, and take any kind.
+
+PEN_INLINE void unpack_piece(pen_quantized_kind kind, uint32_t tiles) {
     uint32_t page = pen_cb_wait(PEN_WIDEN_CHUNKS).address;
-    chunk_parts parts = find_parts(kind, page, tiles, spread_address(args, page));
+    chunk_parts parts = find_parts(kind, page, tiles, spread_address(PEN_WIDEN_CHUNKS, page, PEN_CHUNK_TILES));
     unpack_header(parts.header, header_rows(kind), AREA + HEADER_AT, PEN_SEM_DEST_FREE, PEN_SEM_DEST_LOADED);
     for (uint32_t i = 0; i < tiles; i++) {
         if (!i || kind.low_bits)
@@ -272,18 +320,7 @@ PEN_INLINE void unpack_piece(const pen_widen_args *args, pen_quantized_kind kind
     pen_cb_pop(PEN_WIDEN_CHUNKS);
 }
 
-// These two take the place of the next tile in Dest, and give that of the one after their last.
-PEN_INLINE pen_dst compute_piece(const pen_widen_args *args, pen_quantized_kind kind, uint32_t tiles, pen_dst tile) {
-    prepare_scales(args->weights.layout);
-    for (uint32_t i = 0; i < tiles; i++, tile ^= TILE_ROWS) {
-        pen_tensix_wait(PEN_SEM_HALVES, PEN_WHILE_MAX);
-        find_levels(kind, tile);
-        scale_tile(kind, tile, i);
-        pen_tensix_post(PEN_SEM_HALVES, PEN_WAIT_SFPU);
-    }
-    return tile;
-}
-
+// Takes the place of the next tile in Dest, and gives that of the one after its last.
 PEN_INLINE pen_dst pack_piece(uint32_t tiles, pen_dst tile) {
     pen_tile page = pen_cb_reserve(PEN_WIDEN_OUT);
     for (uint32_t i = 0; i < tiles; i++, tile ^= TILE_ROWS) {
@@ -296,30 +333,25 @@ PEN_INLINE pen_dst pack_piece(uint32_t tiles, pen_dst tile) {
 }
 
 PEN_COMPUTE void widen_compute(const pen_widen_args *args) {
-    pen_quantized_kind kind = pen_quantized_kind_of(args->weights.layout);
-    pen_dst tile = 0;
+    share mine = find_share(args);
     pen_compute_init((pen_compute_options){0});
     if (PEN_IS_UNPACK) {
+        pen_quantized_kind kind = pen_quantized_kind_of(args->weights.layout);
         pen_unpack_tile(PEN_UNPACKER_B, pen_cb_wait(PEN_WIDEN_UNITS), PEN_TO_SOURCE);
         begin_chunks();
+        for (uint32_t i = 0; i < mine.count; i++)
+            unpack_piece(kind, count_tiles(&mine, i));
+        end_chunks();
     } else if (PEN_IS_MATH) {
         pen_matmul_move(PEN_NEXT_ANY, 0, PEN_MATRIX_ROWS);
         pen_matmul_move(PEN_NEXT_PASS, 0, PEN_MATRIX_ROWS);
-    }
-    PEN_FOR_MY_ITEMS (number, count_pieces(args)) {
-        uint32_t tiles = find_piece(args, number).tiles;
-        if (PEN_IS_UNPACK)
-            unpack_piece(args, kind, tiles);
-        else if (PEN_IS_MATH)
-            tile = compute_piece(args, kind, tiles, tile);
-        else
-            tile = pack_piece(tiles, tile);
-    }
-    if (PEN_IS_UNPACK) {
-        end_chunks();
-    } else if (PEN_IS_MATH) {
+#define WITH_KIND(kind) compute_pieces(kind, &mine)
+        switch (PEN_LAYOUT_FORMAT(args->weights.layout)) { KIND_CASES }
         pen_stall(PEN_BLOCK_ALL, PEN_WAIT_SRCB_VALID);
         pen_release_sources(PEN_SRC_B, 0);
         pen_thread_write(PEN_THD_DEST_OFFSET, 0);
+    } else {
+        for (uint32_t i = 0, tile = 0; i < mine.count; i++)
+            tile = pack_piece(count_tiles(&mine, i), tile);
     }
 }

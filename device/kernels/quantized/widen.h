@@ -23,6 +23,7 @@ typedef struct {
     pen_tiles weights, out, indices;
     uint32_t strips; // the output's columns of tiles through all its matrices; or its rows
     uint8_t mode, index_wraps;
+    uint8_t is_local; // the step has all cores, and the output is columns of tiles in their L1
 } pen_widen_args;
 
 #endif

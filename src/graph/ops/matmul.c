@@ -2,6 +2,7 @@
 #include "graph/infer.h"
 #include "ops/expression/routine.h"
 #include "ops/op.h"
+#include "ops/quantized.h"
 #include "penrose/ops/layout.h"
 
 pen_status pen_infer_product(const pen_node *node, pen_tensor_spec results[PEN_NODE_OUTPUTS], pen_error *err) {
@@ -105,5 +106,8 @@ pen_status pen_emit_matmul(pen_steps *steps, const pen_node *node, pen_error *er
                                         &node->matmul.epilogue, err);
     options.addend = node->in[PEN_MATMUL_ADDEND_INPUT];
     options.bias = node->in[PEN_MATMUL_BIAS_INPUT];
+    if (pen_tensor_is_quantized(node->in[1]))
+        return pen_lower_quantized_matmul(steps, node->out[0], node->in[0], node->in[1], &options,
+                                          &node->matmul.epilogue, err);
     return pen_lower_matmul(steps, node->out[0], node->in[0], node->in[1], &options, &node->matmul.epilogue, err);
 }
