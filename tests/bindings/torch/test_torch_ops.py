@@ -50,6 +50,11 @@ def test_grouped_products(is_weight):
     assert error(got, torch.cat([rows[:4] @ experts[0].T, rows[4:] @ experts[2].T])) < 1e-2
 
 
+def test_common_divisors_and_multiples():
+    a, b = torch.tensor([1134903170, 0, -12, 0, 7]), torch.tensor([1836311903, 5, 18, 0, 0])  # Fibonacci's are slowest
+    same(lambda a, b: (a.gcd(b), a[1:].lcm(b[1:])), a, b)
+
+
 def test_statistics():
     x = torch.randn(6, 9)
     same(lambda x: (x.histc(7), x.median(1), x.kthvalue(2, 0), x.round().cummax(1), x.logcumsumexp(0)), x)

@@ -85,7 +85,8 @@ def _embedding_bag(
 
 @decomposes(aten._cdist_forward.default)
 def _cdist(a: Tensor, b: Tensor, p: float, compute_mode: int | None) -> Tensor:
-    return torch.linalg.vector_norm(a.unsqueeze(-2) - b.unsqueeze(-3), p, -1)
+    differences = a.unsqueeze(-2) - b.unsqueeze(-3)
+    return torch.linalg.vector_norm(differences, p, -1) if differences.numel() else differences.sum(-1)
 
 
 @decomposes(aten._pdist_forward.default)

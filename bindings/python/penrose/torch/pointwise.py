@@ -158,6 +158,14 @@ def _divide(r: Recorder, a: Tensor, b: Operand, *, rounding_mode: str | None = N
     return where((floor < 0) & (floor * b != a), floor + 1, floor)
 
 
+@lowers(aten.gcd.default, aten.lcm.default)
+def _common_divisor_or_multiple(r: Recorder, a: Tensor, b: Tensor) -> Tensor:
+    divisor, rest = abs(a), abs(b)
+    for _ in range(45):  # Euclid's algorithm takes no more for 31 bits
+        divisor, rest = where(rest == 0, divisor, rest), divisor % rest
+    return divisor if r.node.target is aten.gcd.default else compute(r, "multiply", abs(a) // divisor, abs(b))
+
+
 @lowers(aten.sign)
 def _sign(r: Recorder, x: Tensor) -> Tensor:
     return where(x != x, 0.0, apply("sign", x)) if r.dtype.is_floating_point else apply("sign", x)
