@@ -9,7 +9,18 @@
 typedef struct {
     uint32_t address;
     pen_layout layout;
+#if PEN_ALL_FORMATS
+    uint32_t end; // of the page that it lies in; 0 if that is not known
+#endif
 } pen_tile;
+
+PEN_INLINE pen_tile pen_tile_within(uint32_t address, pen_layout layout, __attribute__((unused)) uint32_t end) {
+#if PEN_ALL_FORMATS
+    return (pen_tile){address, layout, end};
+#else
+    return (pen_tile){address, layout};
+#endif
+}
 
 PEN_INLINE uint32_t pen_tile_height(pen_tile tile) {
     return PEN_LAYOUT_HEIGHT(tile.layout);
@@ -18,15 +29,39 @@ PEN_INLINE uint32_t pen_tile_size(pen_tile tile) {
     return PEN_LAYOUT_BYTES(tile.layout);
 }
 PEN_INLINE pen_tile pen_tile_at(pen_tile first, uint32_t index) {
-    return (pen_tile){first.address + index * pen_tile_size(first), first.layout};
+    first.address += index * pen_tile_size(first);
+    return first;
 }
 
-// The page at this core's end, without waiting. A core that has a buffer to itself may use it as scratch memory.
+// Before `count` tiles from `first` on are read or written.
+PEN_INLINE void pen_check_page(__attribute__((unused)) pen_tile first, __attribute__((unused)) uint32_t count) {
+#if PEN_ALL_FORMATS
+    if (first.address % PEN_L1_UNIT)
+        pen_refuse("a tile's address must be a multiple of 16");
+    if (first.end && count && (count > UINT16_MAX || pen_tile_at(first, count).address > first.end))
+        pen_refuse("the tiles overrun their page, which the host has declared with fewer");
+#endif
+}
+
+PEN_INLINE void pen_cb_check(uint32_t cb) {
+    if (PEN_ALL_FORMATS && (cb >= PEN_SELF->step->ring_count || !PEN_SELF->cursors[cb].layout))
+        pen_refuse("the host has not declared this buffer");
+}
+
+PEN_INLINE pen_tile pen_cb_next_page(uint32_t cb) {
+    const pen_cursor *cursor = &PEN_SELF->cursors[cb];
+    return pen_tile_within(cursor->address, cursor->layout, cursor->address + cursor->page_bytes);
+}
+
+// The page at this core's end, without waiting. A core that has a buffer to itself may use all of it as scratch memory.
 PEN_INLINE pen_tile pen_cb_page(uint32_t cb) {
-    return (pen_tile){PEN_SELF->cursors[cb].address, PEN_SELF->cursors[cb].layout};
+    pen_cb_check(cb);
+    return pen_tile_within(PEN_SELF->cursors[cb].address, PEN_SELF->cursors[cb].layout, PEN_SELF->cursors[cb].end);
 }
 
 PEN_INLINE uint32_t pen_cb_advance(uint32_t cb) {
+    if (PEN_ALL_FORMATS && cb >= PEN_BUFFERS)
+        pen_refuse("the host has not declared this buffer");
     pen_cursor *cursor = &PEN_SELF->cursors[cb];
     cursor->address += cursor->page_bytes;
     if (cursor->address == cursor->end)
@@ -41,11 +76,6 @@ PEN_INLINE void pen_cb_report(uint32_t counter, uint32_t count, uint32_t conditi
     PEN_PUSH(STOREREG, .addr = (counter - PEN_LOCAL_BASE) / 4, .reg = PEN_GPR_COUNT);
 }
 
-PEN_INLINE void pen_cb_check(uint32_t cb) {
-    if (PEN_ALL_FORMATS && (cb >= PEN_SELF->step->ring_count || !PEN_SELF->cursors[cb].layout))
-        pen_refuse("the host has not declared this buffer");
-}
-
 PEN_INLINE void pen_cb_check_ahead(uint32_t cb, uint32_t ahead) {
     if (PEN_ALL_FORMATS && ahead >= PEN_SELF->cursors[cb].pages)
         pen_refuse("the buffer has too few pages to look so far ahead");
@@ -56,7 +86,8 @@ PEN_INLINE pen_tile pen_cb_page_ahead(uint32_t cb, uint32_t ahead) {
     pen_cb_check_ahead(cb, ahead);
     const pen_cursor *cursor = &PEN_SELF->cursors[cb];
     uint32_t address = cursor->address + ahead * cursor->page_bytes;
-    return (pen_tile){address < cursor->end ? address : address - (cursor->end - cursor->start), cursor->layout};
+    address = address < cursor->end ? address : address - (cursor->end - cursor->start);
+    return pen_tile_within(address, cursor->layout, address + cursor->page_bytes);
 }
 
 // How many pages the producer may fill, and the consumer may take, without waiting.
@@ -75,7 +106,7 @@ PEN_INLINE pen_tile pen_cb_reserve(uint32_t cb) {
         uint32_t full_at = (uint16_t)(PEN_SELF->cursors[cb].count - PEN_SELF->cursors[cb].pages);
         PEN_WAIT_UNTIL(PEN_WORD(PEN_CB_POPPED(cb)) != full_at);
     }
-    return pen_cb_page(cb);
+    return pen_cb_next_page(cb);
 }
 
 // Hands the reserved page over. Reads into it must have been waited for.
@@ -96,7 +127,7 @@ PEN_INLINE pen_tile pen_cb_wait(uint32_t cb) {
         PEN_WAIT_UNTIL(PEN_WORD(PEN_CB_PUSHED(cb)) != empty_at);
         pen_inject_delay();
     }
-    return pen_cb_page(cb);
+    return pen_cb_next_page(cb);
 }
 
 // Waits for the page `ahead` pages after the next, without taking any. `ahead` is less than the buffer's pages.

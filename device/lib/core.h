@@ -41,6 +41,14 @@ typedef struct {
     pen_layout layout;
 } pen_cursor;
 
+// What the checks of PEN_ALL_FORMATS remember of a compute function.
+typedef struct {
+    uint32_t compute_step, matmul_step; // the `number` at pen_compute_init, and at pen_matmul_init
+    uint32_t matmul_rows, matmul_transposed;
+    uint32_t integer_faces, float_faces; // masks of where tiles that are known to hold those begin in 32-bit Dest
+    uint32_t open_if;                    // the pc of a pen_sfpu_if that has not ended, or 0
+} pen_checked_state;
+
 // Each core's own state, at the start of its local RAM. The stack grows down towards it.
 typedef struct {
     const pen_step *step;
@@ -54,6 +62,7 @@ typedef struct {
     uint32_t product_cycles; // that the matrix unit spends on a product of two tiles; see throttle.h
     pen_cursor cursors[PEN_BUFFERS];
     uint16_t bank_xy[PEN_MOST_BANKS];
+    pen_checked_state checked;
 } pen_core_locals;
 
 #define PEN_SELF ((pen_core_locals *)PEN_LOCAL_BASE)
@@ -88,15 +97,6 @@ PEN_INLINE pen_rect pen_my_row(void) {
 }
 PEN_INLINE pen_rect pen_my_column(void) {
     return (pen_rect){PEN_CONTROL->board.column, pen_cores().row, 1, pen_cores().rows};
-}
-
-// A word that the host gives anew each time it runs the program.
-PEN_INLINE uint32_t pen_variable(uint32_t index) {
-    return PEN_CONTROL->variables[index];
-}
-
-PEN_INLINE uint32_t pen_evaluate(pen_dynamic number) {
-    return number.offset + (number.variable ? pen_variable(number.variable - 1) : 0);
 }
 
 // Deals `items` pieces of work to the step's tiles in turn; `item` runs over this tile's.
@@ -188,11 +188,6 @@ PEN_INLINE void pen_word_set(uint32_t address, uint32_t value) {
     pen_publish();
 }
 
-// The address of one of the step's semaphores, the same in each of its tiles. All start at zero.
-PEN_INLINE uint32_t pen_semaphore(uint32_t index) {
-    return PEN_ADDRESS(&PEN_SELF->step->semaphores[index]);
-}
-
 // Tells the host, through the kernel's header, that the code around this is part of the kernel. It is no instruction.
 #define PEN_HAS_TRAIT(trait) \
     __asm__ volatile(".weak pen_trait_" #trait "\n.set pen_trait_" #trait ", %0" ::"i"(PEN_KERNEL_##trait))
@@ -217,6 +212,13 @@ PEN_OUTLINE _Noreturn void pen_halt(const char *message, uint32_t pc) {
         pen_fence();
 }
 
+// `caller` is for the report, in case `pc` lies in a function of the library that was not inlined.
+PEN_OUTLINE _Noreturn void pen_halt_below(const char *message, uint32_t pc, const void *caller) {
+    pen_post_failure(message, PEN_ADDRESS(caller), pc, true);
+    for (;;)
+        pen_fence();
+}
+
 #define PEN_PC()                                        \
     ({                                                  \
         uint32_t pen_pc;                                \
@@ -228,6 +230,28 @@ PEN_OUTLINE _Noreturn void pen_halt(const char *message, uint32_t pc) {
 #define pen_kernel_fail(message, value) pen_post_failure(message, value, PEN_PC(), false)
 
 // The same where going on would do harm: the core stops. In a compute function all three threads should get here.
+#if PEN_ALL_FORMATS
+#define pen_refuse(message) pen_halt_below(message, PEN_PC(), __builtin_return_address(0))
+#else
 #define pen_refuse(message) pen_halt(message, PEN_PC())
+#endif
+
+// A word that the host gives anew each time it runs the program.
+PEN_INLINE uint32_t pen_variable(uint32_t index) {
+    if (PEN_ALL_FORMATS && index >= PEN_VARIABLES)
+        pen_refuse("a run has 8 variables");
+    return PEN_CONTROL->variables[index];
+}
+
+PEN_INLINE uint32_t pen_evaluate(pen_dynamic number) {
+    return number.offset + (number.variable ? pen_variable(number.variable - 1) : 0);
+}
+
+// The address of one of the step's semaphores, the same in each of its tiles. All start at zero.
+PEN_INLINE uint32_t pen_semaphore(uint32_t index) {
+    if (PEN_ALL_FORMATS && index >= PEN_SEMAPHORES)
+        pen_refuse("a step has 8 semaphores");
+    return PEN_ADDRESS(&PEN_SELF->step->semaphores[index]);
+}
 
 #endif

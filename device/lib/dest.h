@@ -65,8 +65,11 @@ PEN_INLINE void pen_compute_init(pen_compute_options options) {
     PEN_SELF->dest_use =
         options.whole ? PEN_DEST_WHOLE : options.scratch * PEN_DEST_ONE_HALF | options.dest16 * PEN_DEST_MATH_CLEARS;
     PEN_SELF->setup[0] = PEN_SELF->setup[1] = 0;
-    if (PEN_ALL_FORMATS)
+    if (PEN_ALL_FORMATS) {
         PEN_SELF->dest_is_fp16 = options.dest16 && options.fp16;
+        PEN_SELF->checked.compute_step = PEN_SELF->number;
+        PEN_SELF->checked.open_if = 0;
+    }
     if (PEN_IS_UNPACK) {
         pen_clear_sources();
     } else if (PEN_IS_MATH) {
@@ -79,6 +82,30 @@ PEN_INLINE void pen_compute_init(pen_compute_options options) {
         pen_config_set(PEN_CFG_SFPU_FP32_ENABLED, !options.dest16);
         PEN_PUSH(ZEROACC, .mode = PEN_ZEROACC_ALL, .dst32 = !options.dest16);
     }
+}
+
+// The checks of PEN_ALL_FORMATS.
+
+PEN_INLINE void pen_check_compute_init(void) {
+    if (PEN_ALL_FORMATS && PEN_SELF->checked.compute_step != PEN_SELF->number)
+        pen_refuse("a compute function must start with pen_compute_init");
+}
+
+// Before a unit uses `rows` rows from `first` on, which it needs to be a multiple of `unit`.
+PEN_INLINE void pen_check_dest_rows(pen_dst first, uint32_t rows, uint32_t unit) {
+    if (!PEN_ALL_FORMATS)
+        return;
+    uint32_t half_rows = PEN_SELF->dest_half_rows, room = half_rows << (PEN_SELF->dest_use >= PEN_DEST_ONE_HALF);
+    if (first % unit)
+        pen_refuse("this row of Dest is not the start of a tile: pen_dst_at gives those");
+    if (rows > room || first - PEN_SELF->dest_half * half_rows > room - rows)
+        pen_refuse("the tiles overrun the acquired part of Dest: a half holds 4 tiles of 32 bits, or 8 of 16");
+}
+
+// What the SFPU may have changed is no longer known to be integers or floats.
+PEN_INLINE void pen_forget_dest_types(void) {
+    if (PEN_ALL_FORMATS)
+        PEN_SELF->checked.integer_faces = PEN_SELF->checked.float_faces = 0;
 }
 
 // The half that the math thread keeps under the option `scratch`.
@@ -99,7 +126,9 @@ PEN_INLINE void pen_dst_reclaim(uint32_t half) {
 
 // A half of Dest goes round in three calls: acquire, compute, commit, pack, release. It comes back cleared.
 PEN_INLINE pen_dst pen_dst_acquire(void) {
+    pen_check_compute_init();
     if (PEN_IS_MATH) {
+        pen_forget_dest_types();
         uint32_t use = PEN_SELF->dest_use;
         if (use == (PEN_DEST_ONE_HALF | PEN_DEST_MATH_CLEARS)) {
             pen_dst_reclaim(0);
@@ -114,6 +143,8 @@ PEN_INLINE pen_dst pen_dst_acquire(void) {
 
 PEN_INLINE void pen_dst_commit(void) {
     if (PEN_IS_MATH) {
+        if (PEN_ALL_FORMATS && PEN_SELF->checked.open_if)
+            pen_halt("this condition has no pen_sfpu_end_if before Dest is committed", PEN_SELF->checked.open_if);
         if (PEN_SELF->dest_use == (PEN_DEST_HALVES | PEN_DEST_MATH_CLEARS))
             pen_dst_reclaim(!PEN_SELF->dest_half);
         pen_tensix_post(pen_dest_semaphore(), PEN_WAIT_MATRIX | PEN_WAIT_SFPU);
@@ -141,6 +172,7 @@ PEN_INLINE void pen_matrix_begin(void) {
     pen_stall(PEN_BLOCK_MATRIX, PEN_WAIT_SFPU);
 }
 PEN_INLINE void pen_sfpu_begin(void) {
+    pen_forget_dest_types();
     pen_stall(PEN_BLOCK_SFPU, PEN_WAIT_MATRIX);
 }
 
@@ -158,8 +190,11 @@ PEN_FUNCTION void pen_dst_mark(pen_dst first, uint32_t faces, bool holds_data) {
 
 // Cleared tiles are zero to the matrix unit and the packer. The SFPU must not read them.
 PEN_INLINE void pen_dst_clear(pen_dst first, uint32_t height, uint32_t tiles) {
-    if (PEN_IS_MATH)
-        pen_dst_mark(first, tiles * pen_faces(height), false);
+    if (!PEN_IS_MATH)
+        return;
+    pen_check_dest_rows(first, pen_dst_at(0, height, tiles), PEN_FACE_ROWS);
+    pen_forget_dest_types();
+    pen_dst_mark(first, tiles * pen_faces(height), false);
 }
 
 #endif

@@ -37,7 +37,14 @@ PEN_INLINE void pen_matrix_walk(uint32_t instruction, pen_dst dst, uint32_t heig
     pen_release_sources(PEN_SRC_BOTH, PEN_RWC_ALL);
 }
 
+PEN_INLINE void pen_check_broadcast(uint32_t height, pen_tile tile, uint32_t broadcast) {
+    if (PEN_ALL_FORMATS && PEN_IS_UNPACK && !(broadcast & PEN_BROADCAST_ROW) && pen_tile_height(tile) < height)
+        pen_refuse("the tile has fewer rows than the result: PEN_BROADCAST_ROW repeats its first");
+}
+
 PEN_INLINE void pen_combine_tiles(uint32_t instruction, pen_dst dst, pen_tile a, pen_tile b, uint32_t passes) {
+    pen_check_broadcast(pen_tile_height(a), b, pen_decode_ELWADD(instruction).broadcast);
+    pen_check_result(dst, pen_tile_height(a), 1, a.layout, true);
     pen_operands_begin(a.layout, b.layout);
     if (PEN_IS_UNPACK) {
         pen_unpack_tile(PEN_UNPACKER_A, a, PEN_TO_SOURCE);

@@ -70,6 +70,38 @@ PEN_INLINE void pen_operands_end(pen_layout a) {
         pen_matrix_expect(pen_dest_is_32() ? PEN_DATA_TF32 : PEN_DATA_FP16);
 }
 
+// The mask of `count` tiles' places in pen_checked_state.
+PEN_INLINE uint32_t pen_face_mask(pen_dst first, uint32_t height, uint32_t count) {
+    return count ? UINT32_MAX >> (32 - count * pen_faces(height)) << first / PEN_FACE_ROWS : 0;
+}
+
+// Before `count` tiles of Dest get values like those of `layout`, or with `adds` have them added.
+PEN_INLINE void pen_check_result(pen_dst first, uint32_t height, uint32_t count, pen_layout layout, bool adds) {
+    if (!PEN_ALL_FORMATS || !PEN_IS_MATH)
+        return;
+    uint32_t unused = height > PEN_FACE_ROWS / 2 ? 0 : PEN_FACE_ROWS / 2; // a short tile leaves room for another
+    pen_check_dest_rows(first, count ? pen_dst_at(0, height, count) - unused : 0, PEN_FACE_ROWS - unused);
+    if (!pen_dest_is_32())
+        return;
+    pen_checked_state *state = &PEN_SELF->checked;
+    uint32_t mask = pen_face_mask(first, height, count),
+             integers = pen_is_integer(PEN_LAYOUT_FORMAT(layout)) ? mask : 0;
+    if (adds && mask & (integers ? state->float_faces : state->integer_faces))
+        pen_refuse("the matrix unit cannot add integers and floats together in Dest");
+    state->integer_faces = (state->integer_faces & ~mask) | integers;
+    state->float_faces = (state->float_faces | mask) & ~integers;
+}
+
+PEN_INLINE void pen_check_packed_type(pen_dst from, pen_layout layout) {
+    if (!PEN_ALL_FORMATS || !PEN_IS_MATH || !pen_dest_is_32())
+        return;
+    uint32_t face = 1u << from / PEN_FACE_ROWS % 32;
+    if (pen_is_integer(PEN_LAYOUT_FORMAT(layout)) && face & PEN_SELF->checked.float_faces)
+        pen_refuse("Dest holds floats here, and the packer does not convert them to the buffer's integers");
+    if (!pen_is_integer(PEN_LAYOUT_FORMAT(layout)) && face & PEN_SELF->checked.integer_faces)
+        pen_refuse("Dest holds integers here, and the packer does not convert them to the buffer's floats");
+}
+
 // The packer narrows in two stages, and this is the format between them. Block floats are rounded in the second alone.
 PEN_INLINE uint32_t pen_packer_format(uint32_t out) {
     if (pen_is_integer(out))

@@ -30,6 +30,11 @@
 #include "device/lib/signal.h"
 #include "device/lib/tensor.h"
 
+// The ops' kernels do without the rest.
+#if PEN_ALL_FORMATS
+#include "device/lib/user.h"
+#endif
+
 static __attribute__((used)) void pen_declare_protocol(void) {
     __asm__ volatile(".weak pen_protocol\n.set pen_protocol, %0" ::"i"(PEN_PROTOCOL));
 }
@@ -60,7 +65,7 @@ static __attribute__((used)) void pen_declare_formats(void) {
 #define PEN_READER PEN_NOT_HERE
 #endif
 
-#if PEN_RISC >= 2
+#if PEN_RISC >= 2 && !defined(PEN_VECTOR_BUILD)
 #define PEN_COMPUTE PEN_ENTRY_OF(PEN_RISC)
 #else
 #define PEN_COMPUTE PEN_NOT_HERE

@@ -89,6 +89,7 @@ PEN_INLINE void pen_load_through_source(pen_dst dst, pen_tile tile, pen_unpack_m
 
 // Exact in 32-bit Dest, but that denormals and -0 in the 16- and 8-bit formats become 0. Integers stay integers.
 PEN_FUNCTION void pen_load_tile(pen_dst dst, pen_tile tile) {
+    pen_check_result(dst, pen_tile_height(tile), 1, tile.layout, false);
     if (pen_loads_directly(tile.layout))
         pen_load_direct(dst, tile, 1);
     else
@@ -97,6 +98,11 @@ PEN_FUNCTION void pen_load_tile(pen_dst dst, pen_tile tile) {
 
 // The same for `count` consecutive tiles, at the unpacker's pace.
 PEN_FUNCTION void pen_load_tiles(pen_dst dst, pen_tile first, uint32_t count) {
+    if (PEN_ALL_FORMATS && !count)
+        return;
+    if (PEN_IS_UNPACK)
+        pen_check_page(first, count);
+    pen_check_result(dst, pen_tile_height(first), count, first.layout, false);
     if (pen_loads_directly(first.layout)) {
         pen_load_direct(dst, first, count);
     } else if (pen_tile_height(first) < PEN_TILE_WIDTH || !pen_is_usual_operand(first.layout)) {
@@ -119,6 +125,7 @@ PEN_FUNCTION void pen_load_tiles(pen_dst dst, pen_tile first, uint32_t count) {
 PEN_FUNCTION void pen_load_transposed(pen_dst dst, pen_tile tile) {
     if (PEN_ALL_FORMATS && pen_tile_height(tile) != PEN_TILE_WIDTH)
         pen_refuse("only a tile of 32 rows can be transposed");
+    pen_check_result(dst, PEN_TILE_WIDTH, 1, tile.layout, false);
     pen_load_through_source(dst, tile, PEN_TO_SOURCE_TRANSPOSED);
 }
 
@@ -139,6 +146,8 @@ PEN_INLINE void pen_move_broadcast(pen_dst dst, uint32_t height, uint32_t broadc
 // Fills a tile of `height` rows from the first row (PEN_BROADCAST_ROW), column or value of `tile`; with 0, copies it.
 // A broadcast keeps 11 significant bits of fp32.
 PEN_FUNCTION void pen_load_broadcast(pen_dst dst, uint32_t height, pen_tile tile, uint32_t broadcast) {
+    pen_check_broadcast(height, tile, broadcast);
+    pen_check_result(dst, height, 1, tile.layout, false);
     if (!broadcast) {
         pen_load_tile(dst, tile);
     } else if (!pen_is_usual_operand(tile.layout)) {

@@ -67,9 +67,37 @@ PEN_INLINE void pen_check_passes(uint32_t passes) {
         pen_refuse("the matrix unit makes 1 to 4 fidelity passes");
 }
 
+// Before a row of products into tiles of `height` rows.
+PEN_INLINE void pen_check_product(pen_dst dst, uint32_t height, const pen_block *right) {
+    const pen_checked_state *state = &PEN_SELF->checked;
+    if (!PEN_ALL_FORMATS || PEN_IS_PACK)
+        return;
+    if (state->matmul_step != PEN_SELF->number)
+        pen_refuse("a product needs pen_matmul_init first");
+    pen_check_result(dst, height, right->width, right->first.layout, true);
+    if (!PEN_IS_UNPACK)
+        return;
+    if (state->matmul_rows > pen_div_up(height, 8) * 8)
+        pen_refuse("pen_matmul_init was told of more rows than the left tile has");
+    if (state->matmul_transposed != right->transposed)
+        pen_refuse("the block and pen_matmul_init disagree on whether the right tiles are transposed");
+    if (!right->width)
+        pen_refuse("the block has a width of 0");
+    if (right->depth)
+        pen_check_page(right->first,
+                       (right->depth - 1) * right->step_down + (right->width - 1) * right->step_across + 1);
+}
+
 // Prepares for products whose left tiles have `rows` real rows, in `passes` fidelity passes, 1 to 4.
 PEN_FUNCTION void pen_matmul_init(uint32_t rows, uint32_t passes, bool transposed) {
     pen_check_passes(passes);
+    if (PEN_ALL_FORMATS) {
+        if (rows < 1 || rows > PEN_TILE_WIDTH)
+            pen_refuse("the left tiles of a product have 1 to 32 rows");
+        PEN_SELF->checked.matmul_step = PEN_SELF->number;
+        PEN_SELF->checked.matmul_rows = rows;
+        PEN_SELF->checked.matmul_transposed = transposed;
+    }
     if (PEN_IS_UNPACK)
         pen_matmul_record_row();
     if (!PEN_IS_MATH)
@@ -149,8 +177,10 @@ PEN_INLINE void pen_matmul_expect(pen_layout left, const pen_block *right) {
 PEN_INLINE void pen_matmul_row(pen_dst dst, pen_tile left, const pen_block *right) {
     uint32_t height = pen_tile_height(left), width = right->width;
     bool throttled = PEN_IS_MATH && pen_is_throttled();
+    pen_check_product(dst, height, right);
     pen_operands_begin(left.layout, right->first.layout);
     if (PEN_IS_UNPACK) {
+        pen_check_page(left, right->depth);
         pen_unpack_point(PEN_UNPACKER_A, right->first);
         pen_unpack_point(PEN_UNPACKER_B, left);
     } else if (PEN_IS_MATH) {
@@ -180,6 +210,7 @@ PEN_FUNCTION void pen_matmul(pen_dst dst, pen_tile left, const pen_block *right)
 // SrcB takes the format of the last tile unpacked to it, which must be bf16 too.
 PEN_FUNCTION void pen_matmul_from_dest(pen_dst dst, pen_dst left, uint32_t rows, const pen_block *right) {
     bool throttled = PEN_IS_MATH && pen_is_throttled();
+    pen_check_product(dst, PEN_FACE_ROWS, right);
     if (PEN_IS_UNPACK) {
         pen_matmul_expect_block(right);
         pen_unpack_point(PEN_UNPACKER_A, right->first);

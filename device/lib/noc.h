@@ -17,6 +17,8 @@ enum { PEN_FOR_WRITES, PEN_FOR_READS, PEN_FOR_MULTICASTS, PEN_FOR_ATOMICS };
 
 // The NoC coordinates of the tile at a logical column and row.
 PEN_INLINE uint32_t pen_tile_xy(uint32_t column, uint32_t row) {
+    if (PEN_ALL_FORMATS && (column >= PEN_CONTROL->board.columns || row >= PEN_CONTROL->board.rows))
+        pen_refuse("the grid has no such core");
     return PEN_NOC_XY(PEN_CONTROL->board.column_x[column], PEN_CONTROL->board.row_y[row]);
 }
 

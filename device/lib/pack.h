@@ -29,16 +29,22 @@ PEN_OUTLINE void pen_pack_configure(pen_layout layout) {
         pen_pack_configure_rare(layout, in);
 }
 
+// For a `layout` of PEN_DATA_INT16: the packer then copies rows of the 16-bit view of 32-bit Dest as they are.
+PEN_OUTLINE void pen_pack_configure_16_bits(pen_layout layout) {
+    PEN_SELF->setup[0] = layout;
+    pen_pack_configure(layout);
+    pen_config_set(PEN_CFG_DEST_FORMAT, PEN_DATA_INT16);
+    pen_config_set(PEN_CFG_PACK_IN_FORMAT, PEN_DATA_INT16);
+    pen_config_set(PEN_CFG_PACK_READ_32B, false);
+    pen_config_set(PEN_CFG_PACK_Y_STRIDE, PEN_ROW_DATUMS * sizeof(uint16_t));
+}
+
 PEN_INLINE void pen_pack_from(pen_dst row) {
     PEN_PUSH(SETADC, .units = PEN_ADC_PACKER, .axis = PEN_AXIS_Y, .value = row);
 }
 
-// Call it between pen_dst_commit and pen_dst_release.
-PEN_FUNCTION void pen_pack_tile(pen_tile to, pen_dst from) {
-    if (PEN_ALL_FORMATS && !pen_can_pack(to.layout))
-        pen_refuse("the packer cannot write that format from this kind of Dest");
-    if (!PEN_IS_PACK)
-        return;
+// The pack thread's share of pen_pack_tile.
+PEN_INLINE void pen_pack_unchecked(pen_tile to, pen_dst from) {
     if (PEN_SELF->setup[0] != to.layout) {
         PEN_SELF->setup[0] = to.layout;
         pen_pack_configure(to.layout);
@@ -73,6 +79,21 @@ PEN_FUNCTION void pen_pack_tile(pen_tile to, pen_dst from) {
     for (uint32_t row = PEN_PACK_ROWS; row < rows; row += PEN_PACK_ROWS)
         PEN_PUSH(PACR);
     PEN_PUSH(PACR, .last = 1);
+}
+
+// Call it between pen_dst_commit and pen_dst_release.
+PEN_FUNCTION void pen_pack_tile(pen_tile to, pen_dst from) {
+    if (PEN_ALL_FORMATS && !pen_can_pack(to.layout))
+        pen_refuse("the packer cannot write that format from this kind of Dest");
+    pen_check_packed_type(from, to.layout);
+    if (!PEN_IS_PACK)
+        return;
+    if (PEN_ALL_FORMATS) {
+        uint32_t face_rows = pen_min(pen_tile_height(to), PEN_FACE_ROWS);
+        pen_check_page(to, 1);
+        pen_check_dest_rows(from, (pen_layout_faces(to.layout) - 1) * PEN_FACE_ROWS + face_rows, face_rows);
+    }
+    pen_pack_unchecked(to, from);
 }
 
 // Finishes an acquired half of Dest: its first `count` tiles become the next page of a circular buffer.

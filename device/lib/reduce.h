@@ -55,6 +55,10 @@ PEN_INLINE void pen_reduce_each_column(pen_dst tile, uint32_t height, pen_tile_r
 PEN_INLINE void pen_reduce_tile(pen_dst tile, uint32_t height, pen_tile_reduction reduction, pen_tile_span span) {
     if (!PEN_IS_MATH)
         return;
+    pen_check_dest_rows(tile, pen_dst_at(0, height, 1), PEN_FACE_ROWS);
+    if (PEN_ALL_FORMATS && reduction == PEN_TILE_SUM && pen_dest_is_32() &&
+        pen_face_mask(tile, height, 1) & PEN_SELF->checked.integer_faces)
+        pen_refuse("Dest holds integers here, and this sums floats");
     pen_sfpu_begin();
     if (span & PEN_EACH_COLUMN && height > 1)
         pen_reduce_each_column(tile, height, reduction);

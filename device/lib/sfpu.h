@@ -71,14 +71,21 @@ PEN_INLINE uint32_t pen_float_bits(float value) {
     return pun.bits;
 }
 
+PEN_INLINE void pen_sfpu_check_thread(void) {
+    if (PEN_ALL_FORMATS && !PEN_IS_MATH && !PEN_IS_PACK)
+        pen_refuse("the SFPU's functions must be called under `if (PEN_IS_MATH)`");
+}
+
 // `at` is a multiple of 4, plus PEN_SFPU_ODD_COLUMNS for those. A store to 16-bit Dest truncates.
 PEN_INLINE void pen_sfpu_load(pen_vreg to, pen_dst at) {
+    pen_sfpu_check_thread();
     PEN_FOR_SIDES (side, to)
         pen_push(PEN_INSN(SFPLOAD, .vd = pen_side(to, side), .addr_mod = PEN_ADDR_MOD_NONE) + at +
                  side * PEN_SFPU_ODD_COLUMNS);
 }
 
 PEN_INLINE void pen_sfpu_store(pen_dst at, pen_vreg from) {
+    pen_sfpu_check_thread();
     PEN_FOR_SIDES (side, from)
         pen_push(PEN_INSN(SFPSTORE, .vd = pen_side(from, side), .addr_mod = PEN_ADDR_MOD_NONE) + at +
                  side * PEN_SFPU_ODD_COLUMNS);
@@ -174,14 +181,23 @@ PEN_INLINE void pen_sfpu_round_bf16(pen_vreg x) {
                  .mod1 = PEN_SFPSTOCHRND_FP32_TO_BF16);
 }
 
+// For pen_dst_commit's check.
+PEN_INLINE void pen_sfpu_note_if(void) {
+    if (PEN_ALL_FORMATS)
+        PEN_SELF->checked.open_if = PEN_PC();
+}
+
 // Until pen_sfpu_end_if, only lanes whose integer in `index` is at least `limit` take part. |limit| < 2048.
 PEN_INLINE void pen_sfpu_if_at_least(pen_vreg index, int32_t limit, pen_vreg temporary) {
     if (PEN_ALL_FORMATS && (limit <= -2048 || limit >= 2048))
         pen_refuse("the limit must lie between -2,047 and 2,047");
+    pen_sfpu_note_if();
     PEN_PUSH(SFPIADD, .vd = temporary, .vc = index, .imm12 = -limit, .mod1 = PEN_SFPIADD_IMM | PEN_SFPIADD_CC_INVERT);
 }
 
 PEN_INLINE void pen_sfpu_end_if(void) {
+    if (PEN_ALL_FORMATS)
+        PEN_SELF->checked.open_if = 0;
     PEN_PUSH(SFPENCC);
 }
 

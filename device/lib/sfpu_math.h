@@ -45,6 +45,7 @@ PEN_INLINE void pen_sfpu_settle_nan(pen_vreg x) {
 
 // Until pen_sfpu_end_if, only lanes that pass a PEN_SFPSETCC_* test of their bits take part. Not for a pair.
 PEN_INLINE void pen_sfpu_if(pen_vreg x, uint32_t test) {
+    pen_sfpu_note_if();
     PEN_PUSH(SFPSETCC, .vc = x, .mod1 = test);
 }
 

@@ -168,7 +168,8 @@ PEN_INLINE void pen_sfpu_fill_padding(pen_dst tile, uint32_t height, uint32_t ro
 PEN_FUNCTION void pen_zero_padding(pen_dst tile, uint32_t height, uint32_t rows, uint32_t cols) {
     if (!PEN_IS_MATH || (rows == height && cols == PEN_TILE_WIDTH))
         return;
-    pen_sfpu_begin();
+    pen_check_dest_rows(tile, pen_dst_at(0, height, 1), PEN_FACE_ROWS);
+    pen_stall(PEN_BLOCK_SFPU, PEN_WAIT_MATRIX); // zeros are of either type
     pen_sfpu_fill_padding(tile, height, rows, cols, PEN_ZERO);
 }
 

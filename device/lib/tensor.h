@@ -21,6 +21,7 @@ PEN_INLINE void pen_check_tiles(pen_tile first, const pen_tiles *tensor, uint32_
         pen_refuse(
             "the buffer and the tensor differ in format or tile height, which is 1 for plain rows and most vectors");
     pen_check_place(tensor, row, col, count, direction);
+    pen_check_page(first, count);
 }
 
 // Tiles that lie together in DRAM go in one transfer.
@@ -104,6 +105,8 @@ PEN_INLINE void pen_check_rows(pen_layout to, uint32_t to_row, pen_layout from, 
 PEN_FUNCTION void pen_copy_row(pen_tile to, uint32_t to_row, pen_tile from, uint32_t from_row, uint32_t count) {
     if (PEN_ALL_FORMATS)
         pen_check_rows(to.layout, to_row, from.layout, from_row);
+    pen_check_page(to, count);
+    pen_check_page(from, count);
     pen_row_halves out = pen_find_row(to.layout, to_row), in = pen_find_row(from.layout, from_row);
     for (; count; count--, to = pen_tile_at(to, 1), from = pen_tile_at(from, 1))
         for (uint32_t at = 0; at < in.bytes; at += PEN_L1_UNIT) {
@@ -129,6 +132,7 @@ PEN_FUNCTION void pen_write_row(const pen_tiles *tensor, uint32_t row, uint32_t 
     if (PEN_ALL_FORMATS) {
         pen_check_place(tensor, row, col, count, PEN_ALONG_ROW);
         pen_check_rows(tensor->layout, to_row, from.layout, from_row);
+        pen_check_page(from, count);
     }
     pen_row_halves out = pen_find_row(tensor->layout, to_row), in = pen_find_row(from.layout, from_row);
     for (; count; count--, col++, from = pen_tile_at(from, 1)) {
@@ -140,6 +144,7 @@ PEN_FUNCTION void pen_write_row(const pen_tiles *tensor, uint32_t row, uint32_t 
 }
 
 PEN_FUNCTION void pen_zero_tiles(pen_tile first, uint32_t count) {
+    pen_check_page(first, count);
     for (uint32_t at = first.address, end = pen_tile_at(first, count).address; at < end; at += 16)
 #pragma unroll
         for (uint32_t word = 0; word < 16; word += 4)

@@ -88,6 +88,7 @@ PEN_INLINE void pen_unpack_expect(pen_unpacker unpacker, pen_layout layout, pen_
 }
 
 PEN_INLINE void pen_unpack_point(pen_unpacker unpacker, pen_tile tile) {
+    pen_check_page(tile, 1);
     pen_config_address(PEN_UNPACK_FIELD(unpacker, L1_ADDRESS), tile.address);
 }
 

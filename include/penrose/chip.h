@@ -7,6 +7,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#include "penrose/guard.h"
 #include "penrose/load.h"
 #include "penrose/status.h"
 
@@ -62,6 +63,11 @@ PEN_API bool pen_chip_load(pen_chip *chip, pen_load *load);
 // Ends the spans (penrose/load.h) that are open, and sends later ones to `watcher`, or nowhere if it is NULL. Only a
 // device that can tell its load has spans.
 PEN_API void pen_chip_watch_spans(pen_chip *chip, pen_span_watcher *watcher, void *context);
+
+// Whether the device can check kernels, as `emu` can unless PENROSE_CHECK is 0. It does so for as long as it has
+// guards, which the second call replaces while no core has work.
+PEN_API bool pen_chip_checks(pen_chip *chip);
+PEN_API pen_status pen_chip_guard(pen_chip *chip, const pen_guard *guards, size_t count, pen_error *err);
 
 // Resets a whole card, which nobody may have open, and waits for it to return. A simulated chip has nothing to reset.
 PEN_API pen_status pen_chip_reset(const char *name, pen_error *err);

@@ -2,6 +2,8 @@
 #ifndef PENROSE_KERNEL_H
 #define PENROSE_KERNEL_H
 
+#include <stdio.h>
+
 #include "hw/protocol.h"
 #include "penrose/program.h"
 #include "penrose/tensor.h"
@@ -18,8 +20,32 @@ PEN_API pen_status pen_kernel_open(pen_device *device, const char *path, pen_ker
 // Fails as pen_kernel_load would, with no device.
 PEN_API pen_status pen_kernel_check(const char *name, const void *elf, size_t bytes, pen_error *err);
 
+// A stage of `penrose cc` (docs/vector-functions.md). It writes assembly text for the routines that the math thread's
+// `object` calls. `functions` is the kernel as linked for a RISC-V core that has floats.
+PEN_API pen_status pen_vector_translate(const char *name, const void *object, size_t object_bytes,
+                                        const void *functions, size_t function_bytes, FILE *to, pen_error *err);
+
 // The kernel lasts as long as any program uses it.
 PEN_API void pen_kernel_free(pen_kernel *kernel);
+
+typedef enum {
+    PEN_ARGUMENT_TENSOR, // a pen_tiles
+    PEN_ARGUMENT_FLOAT,
+    PEN_ARGUMENT_SIGNED,
+    PEN_ARGUMENT_UNSIGNED,
+    PEN_ARGUMENT_BOOL,
+    PEN_ARGUMENT_RAW, // a union, a pointer, or a struct of bit fields
+} pen_argument_kind;
+
+// A member of the struct that a kernel's functions take. Arrays and inner structs are listed by their own members.
+typedef struct {
+    char name[64]; // as "scale", "in[1]" or "window.rows"
+    pen_argument_kind kind;
+    uint32_t offset, bytes;
+} pen_argument;
+
+// Gives the members in order, which last as the kernel does. False if its functions take no pointer to a struct.
+PEN_API bool pen_kernel_arguments(const pen_kernel *kernel, const pen_argument **members, size_t *count);
 
 // A circular buffer. The kernel learns the format from here, so the two cannot disagree.
 typedef struct {
@@ -38,8 +64,15 @@ typedef struct {
     pen_rect cores;
     pen_buffer buffers[PEN_BUFFERS];
     const void *arguments; // copied; every core gets the same
-    size_t argument_bytes;
+    size_t argument_bytes; // a size other than that of the kernel's struct is refused
 } pen_launch;
+
+// A buffer that a kernel uses as plain memory, through pen_cb_scratch.
+PEN_API pen_buffer pen_scratch_buffer(uint32_t bytes);
+
+// Completes a launch of a kernel that streams its tensors (device/lib/streams.h). The i-th tensor among the arguments
+// gets buffer i, unless that is declared. A launch with no cores gets all of them.
+PEN_API pen_status pen_launch_complete(pen_launch *launch, pen_error *err);
 
 // What a kernel needs to reach a tensor, to put among its arguments. The program keeps the tensor alive.
 PEN_API pen_status pen_program_bind(pen_program *program, const pen_tensor *tensor, pen_tiles *tiles, pen_error *err);

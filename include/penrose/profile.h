@@ -24,6 +24,14 @@ typedef struct {
     pen_xy tile;  // of a Tensix tile, the coordinates that its events have
 } pen_chip_place;
 
+// What one RISC-V core has spent on a line of a caller's kernel, summed over the tiles.
+typedef struct {
+    uint64_t cycles;
+    uint64_t stalled;                  // those of them in which it issued nothing
+    uint64_t core;                     // a pen_risc
+    char text[PEN_PROFILE_NAME_BYTES]; // as "add.c:12, in pen_cb_wait"
+} pen_line_profile;
+
 // One step of a program. Under the cycle model, `cycles` includes the step's dispatch. Elsewhere it is what
 // pen_program_time gives.
 typedef struct {
@@ -34,9 +42,10 @@ typedef struct {
     uint32_t is_modelled;                                   // else there is no load, and there are no spans
     uint32_t is_transfer;                                   // it moves a tensor from or to the host
     pen_load load;                                          // of this step alone
-    uint64_t event_count, span_count;
+    uint64_t event_count, span_count, line_count;
     const pen_step_event *events; // each core's are in order, and start and end with the whole kernel
     const pen_busy_span *spans;
+    const pen_line_profile *lines;
 } pen_step_profile;
 
 // Called after each step. The profile lasts for the call.

@@ -9,20 +9,19 @@
 #include "cli/cc_tools.h"
 #include "penrose/kernel.h"
 
-// One compile for each core, one of the library's builtins.c, and the link.
-enum { BUILTINS = PEN_RISC_COUNT, COMPILES, LINK = COMPILES, JOBS };
+// One compile for each core, and one of the library's builtins.c. Vector functions are compiled and linked apart, as if
+// a core had floats, and then translated to routines for the SFPU. The link of the kernel comes last.
+enum { BUILTINS = PEN_RISC_COUNT, COMPILES, VECTORS = COMPILES, VECTOR_LINK, ROUTINES, LINK, JOBS };
 enum { OPTION_ONLY = CLI_LONG_OPTION, OPTION_DELAY };
 
 // Far above clang's own. A report can name the kernel's line for a wait in the library only if that was inlined.
 enum { INLINE_THRESHOLD = 2000 };
 
-// Of a core's local RAM, for the library's state and the frames of the firmware and of calls that are not inlined.
-enum { RESERVED_LOCAL_BYTES = 1024 };
-
 typedef struct {
     const char *source, *output;
     cc_command flags;
     char library[PATH_MAX]; // the folder that holds device/lib and hw
+    bool checks_stack;      // as the kernel runs: see device/lib/stack.h
     cc_job jobs[JOBS];
 } build;
 
@@ -90,44 +89,67 @@ static const char *tool(const char *variable, const char *usual) {
     return name && *name ? name : usual;
 }
 
-static pen_status start_compile(build *b, int job, pen_error *err) {
+static cc_command clang_command(const build *b) {
     cc_command command = {.incomplete = b->flags.incomplete};
     cc_add(&command, "%s", tool("PENROSE_DEVICE_CC", "clang"));
     cc_add(&command, "@%s/device/lib/compile_flags.txt", b->library);
     cc_add(&command, "-ffile-prefix-map=%s/=", b->library);
     cc_add(&command, "-f%scolor-diagnostics", isatty(STDERR_FILENO) ? "" : "no-");
+    cc_add(&command, "-fstack-size-section");
     cc_add(&command, "-c");
+    return command;
+}
+
+static void add_each(cc_command *command, const char *const *words) {
+    for (; *words; words++)
+        cc_add(command, "%s", *words);
+}
+
+#define ADD_EACH(command, ...) add_each(command, (const char *const[]){__VA_ARGS__, NULL})
+
+static pen_status start_compile(build *b, int job, pen_error *err) {
+    cc_command command = clang_command(b);
     cc_add(&command, "-xc");
     if (job == BUILTINS) {
         cc_add(&command, "%s/device/lib/builtins.c", b->library);
         return cc_start(&b->jobs[job], &command, err);
     }
-    cc_add(&command, "-g");
-    cc_add(&command, "-mllvm");
+    ADD_EACH(&command, "-g", "-DPEN_ALL_FORMATS=1", "-Werror=implicit-function-declaration", "-Werror=vla",
+             "-Werror=alloca", "-Wno-missing-field-initializers", "-Wno-unused-parameter", "-mllvm");
     cc_add(&command, "-inline-threshold=%d", INLINE_THRESHOLD);
-    cc_add(&command, "-Werror=implicit-function-declaration");
-    cc_add(&command, "-Wframe-larger-than=%u", PEN_LOCAL_BYTES(job) - RESERVED_LOCAL_BYTES);
-    cc_add(&command, "-Werror=frame-larger-than");
-    cc_add(&command, "-DPEN_ALL_FORMATS=1");
-    cc_add(&command, "-DPEN_RISC=%d", job);
+    cc_add(&command, "-DPEN_RISC=%d", job == VECTORS ? PEN_TRISC1 : job);
     for (size_t i = 0; i < b->flags.words.count; i++)
         cc_add(&command, "%s", b->flags.words.items[i]);
+    if (job == VECTORS)
+        ADD_EACH(&command, "-DPEN_VECTOR_BUILD", "-march=rv32imf", "-msmall-data-limit=0", "-O2", "-ffp-contract=fast",
+                 "-fno-math-errno", "-fno-optimize-sibling-calls", "-fno-unroll-loops", "-Xclang",
+                 "-cl-single-precision-constant", "-w");
+    else if (b->checks_stack)
+        ADD_EACH(&command, "-DPEN_CHECKS_STACK", "-finstrument-functions-after-inlining", "-w");
     cc_add(&command, "-I%s", b->library);
     cc_add(&command, "%s%s", strchr("-@", *b->source) ? "./" : "", b->source);
     return cc_start(&b->jobs[job], &command, err);
+}
+
+static pen_status finish(build *b, int job, const char *verb, pen_error *err) {
+    PEN_TRY(cc_finish(&b->jobs[job], err));
+    if (b->jobs[job].succeeded)
+        return PEN_OK;
+    const char *said = b->jobs[job].said.bytes, *hint = "";
+    fputs(said, stderr);
+    if (strstr(said, "duplicate symbol"))
+        hint = ": the file is compiled for each core, so its functions and constants must be static";
+    else if (strstr(said, "-Wvla") || strstr(said, "-Walloca"))
+        hint = ": an array needs a constant size, so that the stack cannot overflow";
+    return pen_fail(err, PEN_ERR_FORMAT, "%s did not %s%s", b->source, verb, hint);
 }
 
 // Most messages are the same for every core. After a failure, those of the first core that failed are enough.
 static pen_status compile(build *b, pen_error *err) {
     for (int job = 0; job < COMPILES; job++)
         PEN_TRY(start_compile(b, job, err));
-    for (int job = 0; job < COMPILES; job++) {
-        PEN_TRY(cc_finish(&b->jobs[job], err));
-        if (!b->jobs[job].succeeded) {
-            fputs(b->jobs[job].said.bytes, stderr);
-            return pen_fail(err, PEN_ERR_FORMAT, "%s did not compile", b->source);
-        }
-    }
+    for (int job = 0; job < COMPILES; job++)
+        PEN_TRY(finish(b, job, "compile", err));
     for (int job = 0; job < COMPILES; job++) {
         int first = 0;
         while (strcmp(b->jobs[first].said.bytes, b->jobs[job].said.bytes) != 0)
@@ -138,25 +160,65 @@ static pen_status compile(build *b, pen_error *err) {
     return PEN_OK;
 }
 
-static pen_status link_cores(build *b, pen_error *err) {
+// Symbols that are missing are left to the library, which can name the line that needs each.
+static cc_command linker_command(const build *b) {
     cc_command command = {0};
     cc_add(&command, "%s", tool("PENROSE_DEVICE_LD", "ld.lld"));
     cc_add(&command, "@%s/device/lib/link_flags.txt", b->library);
     cc_add(&command, "--script=%s/device/lib/kernel.ld", b->library);
-    for (int job = 0; job < COMPILES; job++)
+    cc_add(&command, "--unresolved-symbols=ignore-all");
+    return command;
+}
+
+static pen_status translate_vectors(build *b, const cli_text *object, FILE *assembly, pen_error *err) {
+    PEN_TRY(start_compile(b, VECTORS, err));
+    PEN_TRY(finish(b, VECTORS, "compile", err));
+    cc_command command = linker_command(b);
+    ADD_EACH(&command, "--no-gc-sections", b->jobs[VECTORS].product.path);
+    PEN_TRY(cc_start(&b->jobs[VECTOR_LINK], &command, err));
+    PEN_TRY(finish(b, VECTOR_LINK, "link", err));
+    cli_text linked;
+    PEN_TRY(cli_read_text(b->jobs[VECTOR_LINK].product.path, &linked, err));
+    pen_status status =
+        pen_vector_translate(b->source, object->bytes, object->count, linked.bytes, linked.count, assembly, err);
+    free(linked.bytes);
+    PEN_TRY(status);
+    if (fflush(assembly) != 0)
+        return pen_fail(err, PEN_ERR_IO, "cannot write a temporary file: %s", strerror(errno));
+    command = clang_command(b);
+    ADD_EACH(&command, "-g0", "-Qunused-arguments", "-xassembler");
+    cc_add(&command, "/proc/%d/fd/%d", getpid(), fileno(assembly));
+    PEN_TRY(cc_start(&b->jobs[ROUTINES], &command, err));
+    return finish(b, ROUTINES, "assemble", err);
+}
+
+static pen_status make_routines(build *b, pen_error *err) {
+    static const char prefix[] = "pen_routine_";
+    cli_text object;
+    PEN_TRY(cli_read_text(b->jobs[PEN_TRISC1].product.path, &object, err));
+    pen_status status = PEN_OK;
+    if (memmem(object.bytes, object.count, prefix, strlen(prefix))) {
+        FILE *assembly = tmpfile();
+        status = assembly ? translate_vectors(b, &object, assembly, err)
+                          : pen_fail(err, PEN_ERR_IO, "cannot make a temporary file: %s", strerror(errno));
+        if (assembly)
+            fclose(assembly);
+    }
+    free(object.bytes);
+    return status;
+}
+
+static pen_status link_cores(build *b, pen_error *err) {
+    cc_command command = linker_command(b);
+    for (int job = 0; job < PEN_RISC_COUNT; job++)
         cc_add(&command, "%s", b->jobs[job].product.path);
-    cc_job *job = &b->jobs[LINK];
-    PEN_TRY(cc_start(job, &command, err));
-    PEN_TRY(cc_finish(job, err));
-    fputs(job->said.bytes, stderr);
-    if (job->succeeded)
-        return PEN_OK;
-    const char *hint = "";
-    if (strstr(job->said.bytes, "undefined symbol: __"))
-        hint = ": kernels have no floating-point arithmetic or 64-bit division outside the coprocessor";
-    else if (strstr(job->said.bytes, "duplicate symbol"))
-        hint = ": the file is compiled for each core, so its functions and constants must be static";
-    return pen_fail(err, PEN_ERR_FORMAT, "%s did not link%s", b->source, hint);
+    if (b->jobs[ROUTINES].succeeded)
+        cc_add(&command, "%s", b->jobs[ROUTINES].product.path);
+    cc_add(&command, "%s", b->jobs[BUILTINS].product.path);
+    PEN_TRY(cc_start(&b->jobs[LINK], &command, err));
+    PEN_TRY(finish(b, LINK, "link", err));
+    fputs(b->jobs[LINK].said.bytes, stderr);
+    return PEN_OK;
 }
 
 static pen_status save(const build *b, pen_error *err) {
@@ -172,6 +234,24 @@ static pen_status save(const build *b, pen_error *err) {
     return cli_output_close(&output, status, err);
 }
 
+static void free_jobs(build *b) {
+    for (int job = 0; job < JOBS; job++)
+        cc_job_free(&b->jobs[job]);
+    memset(b->jobs, 0, sizeof b->jobs);
+}
+
+static pen_status build_kernel(build *b, pen_error *err) {
+    PEN_TRY(compile(b, err));
+    PEN_TRY(make_routines(b, err));
+    PEN_TRY(link_cores(b, err));
+    pen_status status = save(b, err);
+    if (status != PEN_ERR_UNSUPPORTED || b->checks_stack)
+        return status;
+    free_jobs(b);
+    b->checks_stack = true;
+    return build_kernel(b, err);
+}
+
 static pen_status run(build *b, pen_error *err) {
     struct stat source;
     if (stat(b->source, &source) != 0)
@@ -184,9 +264,7 @@ static pen_status run(build *b, pen_error *err) {
     if (suffix && (strcmp(suffix, ".c") == 0 || strcmp(suffix, ".h") == 0)) // the kernel may include it
         return pen_fail(err, PEN_ERR_ARGUMENT, "the output would overwrite %s, which is source code", b->output);
     PEN_TRY(find_library(b, err));
-    PEN_TRY(compile(b, err));
-    PEN_TRY(link_cores(b, err));
-    return save(b, err);
+    return build_kernel(b, err);
 }
 
 pen_status cli_cc(int argc, char **argv, pen_error *err) {
@@ -199,8 +277,7 @@ pen_status cli_cc(int argc, char **argv, pen_error *err) {
         b.output = usual_output;
     }
     pen_status status = run(&b, err);
-    for (int job = 0; job < JOBS; job++)
-        cc_job_free(&b.jobs[job]);
+    free_jobs(&b);
     cc_command_free(&b.flags);
     return status;
 }

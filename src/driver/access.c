@@ -128,6 +128,14 @@ void pen_chip_watch_spans(pen_chip *chip, pen_span_watcher *watcher, void *conte
         chip->transport->ops->watch_spans(chip->transport, watcher, context);
 }
 
+bool pen_chip_checks(pen_chip *chip) {
+    return chip->transport->ops->checks && chip->transport->ops->checks(chip->transport);
+}
+
+pen_status pen_chip_guard(pen_chip *chip, const pen_guard *guards, size_t count, pen_error *err) {
+    return pen_chip_checks(chip) ? chip->transport->ops->guard(chip->transport, guards, count, err) : PEN_OK;
+}
+
 pen_status pen_chip_clock(pen_chip *chip, uint64_t *cycles, pen_error *err) {
     pen_xy tile = {chip->info.column_x[0], chip->info.row_y[0]};
     uint32_t before, low, high;

@@ -7,6 +7,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#include "penrose/guard.h"
 #include "penrose/load.h"
 #include "penrose/status.h"
 
@@ -58,6 +59,13 @@ double pen_emu_seconds(const pen_emu *emu);
 // For a host that cannot say when it waits, to follow each clock call. Under PENROSE_CHECK=1, fails with
 // PEN_ERR_DEADLOCK once the host has polled an idle chip for a second without writing to it.
 pen_status pen_emu_watch_host(pen_emu *emu, bool idle, pen_error *err);
+
+// False under PENROSE_CHECK=0.
+bool pen_emu_checks(const pen_emu *emu);
+
+// Replaces the guards, while no core has work. The hazard checker runs for as long as there are any, and under
+// PENROSE_CHECK=1 always.
+pen_status pen_emu_guard(pen_emu *emu, const pen_guard *guards, size_t count, pen_error *err);
 
 // False unless the chip runs under the cycle model.
 bool pen_emu_load(const pen_emu *emu, pen_load *load);

@@ -85,6 +85,8 @@ static pen_status submit(pen_program *program, const uint32_t *variables, size_t
     if (!program->has_folded && program->prologue.list.count)
         PEN_TRY(pen_steps_run(&program->prologue, err));
     program->has_folded = true;
+    program->steps.bound = program->bound.items;
+    program->steps.bound_count = program->bound.count;
     PEN_TRY(pen_run_submit(&program->run, &program->steps, variables, variable_count, timed, err));
     program->submitted = true;
     program->device->runs++;

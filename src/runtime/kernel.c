@@ -7,9 +7,20 @@
 #include <unistd.h>
 
 #include "base/arith.h"
+#include "runtime/audit.h"
+#include "runtime/elf_tables.h"
 #include "runtime/firmware.h"
 
 enum { CODE_ALIGN = 64, MAX_FILE_BYTES = 64 << 20 };
+
+static pen_status read_callers_kernel(pen_kernel *kernel, pen_error *err) {
+    PEN_TRY(pen_image_read_kernel(&kernel->image, &kernel->header, &kernel->size, err));
+    PEN_TRY(pen_audit_kernel(&kernel->image, &kernel->header, err));
+    pen_symbols symbols = pen_image_symbols(&kernel->image);
+    kernel->is_guarded = kernel->header.traits & PEN_KERNEL_ALL_FORMATS &&
+                         !pen_symbol_named(&symbols, "pen_has_stand_ins", &(pen_symbol){0});
+    return pen_signature_read(&kernel->image, &kernel->header, &kernel->signature, err);
+}
 
 // Takes over `copy`, even when it fails.
 static pen_status create(pen_device *device, pen_image image, void *copy, pen_kernel **kernel, pen_error *err) {
@@ -19,7 +30,8 @@ static pen_status create(pen_device *device, pen_image image, void *copy, pen_ke
         return pen_fail_no_memory(err);
     }
     *created = (pen_kernel){.device = pen_device_hold(device), .references = 1, .image = image, .copy = copy};
-    pen_status status = pen_image_read_kernel(&image, &created->header, &created->size, err);
+    pen_status status =
+        copy ? read_callers_kernel(created, err) : pen_image_read_kernel(&image, &created->header, &created->size, err);
     created->size = pen_round_up(created->size, CODE_ALIGN);
     if (status == PEN_OK)
         *kernel = created;
@@ -66,9 +78,16 @@ pen_status pen_kernel_open(pen_device *device, const char *path, pen_kernel **ke
 }
 
 pen_status pen_kernel_check(const char *name, const void *elf, size_t bytes, pen_error *err) {
-    pen_kernel_header header;
-    uint32_t size;
-    return pen_image_read_kernel(&(pen_image){name, elf, (const uint8_t *)elf + bytes}, &header, &size, err);
+    pen_kernel kernel = {.image = {name, elf, (const uint8_t *)elf + bytes}};
+    pen_status status = read_callers_kernel(&kernel, err);
+    free(kernel.signature.members.items);
+    return status;
+}
+
+bool pen_kernel_arguments(const pen_kernel *kernel, const pen_argument **members, size_t *count) {
+    *members = kernel->signature.members.items;
+    *count = kernel->signature.members.count;
+    return kernel->signature.is_known && !kernel->signature.is_open;
 }
 
 pen_status pen_kernel_built_in(pen_device *device, const pen_image *image, pen_kernel **kernel, pen_error *err) {
@@ -94,6 +113,7 @@ void pen_kernel_free(pen_kernel *kernel) {
     if (!kernel || --kernel->references)
         return;
     pen_device_let_go(kernel->device);
+    free(kernel->signature.members.items);
     free(kernel->copy);
     free(kernel);
 }

@@ -4,7 +4,7 @@
 
 #include "penrose/kernel.h"
 #include "runtime/device.h"
-#include "runtime/image.h"
+#include "runtime/signature.h"
 
 struct pen_kernel {
     pen_device *device;
@@ -13,6 +13,8 @@ struct pen_kernel {
     void *copy;    // of a caller's file and name, which `image` then points into
     uint32_t size; // in L1
     pen_kernel_header header;
+    pen_signature signature; // of a caller's kernel
+    bool is_guarded;         // `penrose cc` has built it, and not with --only: see guards.h
     uint32_t address, epoch; // it is in L1 while the epoch is the device's
 };
 

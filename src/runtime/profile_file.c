@@ -1,5 +1,5 @@
-// The file of PENROSE_PROFILE. Each step is a signature, its pen_step_profile up to the pointers, its events and its
-// spans, all as they lie in memory.
+// The file of PENROSE_PROFILE. Each step is a signature, its pen_step_profile up to the pointers, its events, its
+// spans and its lines, all as they lie in memory.
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
@@ -10,7 +10,7 @@
 #include "hw/tile.h"
 #include "runtime/profiler.h"
 
-static const char signature[32] = "Penrose " PEN_VERSION " step 2";
+static const char signature[32] = "Penrose " PEN_VERSION " step 3";
 
 enum { FIXED_BYTES = offsetof(pen_step_profile, events), PIECE_ITEMS = 1 << 12 };
 
@@ -18,7 +18,8 @@ pen_status pen_profile_append(FILE *file, const pen_step_profile *step, pen_erro
     struct iovec parts[] = {{(void *)signature, sizeof signature},
                             {(void *)step, FIXED_BYTES},
                             {(void *)step->events, step->event_count * sizeof *step->events},
-                            {(void *)step->spans, step->span_count * sizeof *step->spans}};
+                            {(void *)step->spans, step->span_count * sizeof *step->spans},
+                            {(void *)step->lines, step->line_count * sizeof *step->lines}};
     size_t bytes = 0;
     for (size_t i = 0; i < PEN_COUNT(parts); i++)
         bytes += parts[i].iov_len;
@@ -38,7 +39,7 @@ typedef struct {
     FILE *file;
     const char *path;
     pen_step_profile step;
-    list events, spans;
+    list events, spans, lines;
 } reader;
 
 static pen_status damaged(const reader *r, pen_error *err) {
@@ -65,6 +66,8 @@ static bool is_sound(const pen_step_profile *step) {
     for (uint64_t i = 0; i < step->span_count; i++)
         sound &= step->spans[i].x < PEN_LOAD_WIDTH && step->spans[i].y < PEN_LOAD_HEIGHT &&
                  step->spans[i].part < PEN_LOAD_PARTS;
+    for (uint64_t i = 0; i < step->line_count; i++)
+        sound &= step->lines[i].core < PEN_RISC_COUNT && !step->lines[i].text[PEN_PROFILE_NAME_BYTES - 1];
     return sound;
 }
 
@@ -76,6 +79,8 @@ static pen_status read_steps(reader *r, pen_step_watcher *watcher, void *context
             return damaged(r, err);
         PEN_TRY(read_list(r, &r->events, step->event_count, sizeof *step->events, err));
         PEN_TRY(read_list(r, &r->spans, step->span_count, sizeof *step->spans, err));
+        PEN_TRY(read_list(r, &r->lines, step->line_count, sizeof *step->lines, err));
+        step->lines = r->lines.items;
         step->events = r->events.items;
         step->spans = r->spans.items;
         if (!is_sound(step))
@@ -93,5 +98,6 @@ pen_status pen_profile_read(const char *path, pen_step_watcher *watcher, void *c
     fclose(r.file);
     free(r.events.items);
     free(r.spans.items);
+    free(r.lines.items);
     return status;
 }

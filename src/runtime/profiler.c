@@ -6,6 +6,8 @@
 
 #include "base/arith.h"
 #include "base/error.h"
+#include "runtime/kernel.h"
+#include "runtime/source.h"
 
 static pen_status open_named(const char *variable, FILE **file, pen_error *err) {
     const char *path = getenv(variable);
@@ -26,6 +28,7 @@ void pen_profiler_close(pen_profiler *profiler) {
         fclose(profiler->totals);
     free(profiler->events.items);
     free(profiler->spans.items);
+    free(profiler->lines.items);
     *profiler = (pen_profiler){0};
 }
 
@@ -47,9 +50,36 @@ static void copy_name(char name[PEN_PROFILE_NAME_BYTES], const char *text, bool 
         snprintf(name, PEN_PROFILE_NAME_BYTES, "%.*s...", (int)cut, text);
 }
 
+static void note_instruction(pen_profiler *profiler, const pen_busy_span *span) {
+    uint32_t offset = span->pc - profiler->kernel->address;
+    pen_trace trace = pen_source_trace(offset < profiler->kernel->size ? profiler->source : NULL, offset);
+    if (!trace.count)
+        return;
+    const pen_frame *frame = &trace.frames[trace.own - 1];
+    const char *call = pen_trace_call(&trace);
+    char text[256];
+    snprintf(text, sizeof text, "%s:%u%s%s", frame->file, frame->line, call ? ", in " : "", call ? call : "");
+    pen_line_profile added = {.core = span->part - PEN_LOAD_RISCV};
+    copy_name(added.text, text, true);
+    size_t i = profiler->lines.count;
+    while (i && (profiler->lines.items[i - 1].core != added.core ||
+                 strcmp(profiler->lines.items[i - 1].text, added.text) != 0))
+        i--;
+    if (!i && !PEN_ARRAY_GROW(&profiler->lines)) {
+        profiler->out_of_memory = true;
+        return;
+    }
+    pen_line_profile *line = &profiler->lines.items[i ? i - 1 : profiler->lines.count++];
+    *line = i ? *line : added;
+    line->cycles += span->end;
+    line->stalled += span->end - PEN_MIN(span->busy, span->end);
+}
+
 static void note_span(const pen_busy_span *span, void *context) {
     pen_profiler *profiler = context;
-    if (PEN_ARRAY_GROW(&profiler->spans))
+    if (span->pc)
+        note_instruction(profiler, span);
+    else if (PEN_ARRAY_GROW(&profiler->spans))
         profiler->spans.items[profiler->spans.count++] = *span;
     else
         profiler->out_of_memory = true;
@@ -62,11 +92,12 @@ static pen_chip_place describe_place(const pen_chip *chip, pen_xy at) {
     return place;
 }
 
-pen_status pen_profiler_begin(pen_profiler *profiler, pen_chip *chip, const char *name, pen_error *err) {
+pen_status pen_profiler_begin(pen_profiler *profiler, pen_chip *chip, const pen_kernel *kernel, pen_error *err) {
     if (!pen_profiler_is_on(profiler))
         return PEN_OK;
     pen_step_profile *step = memset(&profiler->step, 0, sizeof *step);
-    copy_name(step->name, name, true);
+    profiler->kernel = kernel;
+    copy_name(step->name, kernel->image.name, true);
     step->is_transfer = profiler->in_transfer;
     step->chip = *pen_chip_describe(chip);
     for (pen_xy at = {0}; at.y < PEN_LOAD_HEIGHT; at.y++)
@@ -74,7 +105,7 @@ pen_status pen_profiler_begin(pen_profiler *profiler, pen_chip *chip, const char
             step->places[at.y][at.x] = describe_place(chip, at);
     step->is_modelled = pen_chip_load(chip, &step->load);
     pen_chip_watch_spans(chip, note_span, profiler);
-    profiler->events.count = profiler->spans.count = 0;
+    profiler->events.count = profiler->spans.count = profiler->lines.count = 0;
     profiler->out_of_memory = false;
     return step->is_modelled ? pen_chip_clock(chip, &step->start, err) : PEN_OK;
 }
@@ -119,7 +150,11 @@ static void end_measured(pen_step_profile *step, uint64_t kernel_cycles) {
 pen_status pen_profiler_end(pen_profiler *profiler, pen_chip *chip, uint64_t kernel_cycles, pen_error *err) {
     if (!pen_profiler_is_on(profiler))
         return PEN_OK;
+    profiler->source =
+        profiler->step.is_modelled && profiler->kernel->copy ? pen_source_open(&profiler->kernel->image) : NULL;
     pen_chip_watch_spans(chip, NULL, NULL);
+    pen_source_close(profiler->source);
+    profiler->source = NULL;
     if (profiler->out_of_memory)
         return pen_fail_no_memory(err);
     pen_step_profile *step = &profiler->step;
@@ -127,6 +162,8 @@ pen_status pen_profiler_end(pen_profiler *profiler, pen_chip *chip, uint64_t ker
     step->event_count = profiler->events.count;
     step->spans = profiler->spans.items;
     step->span_count = profiler->spans.count;
+    step->lines = profiler->lines.items;
+    step->line_count = profiler->lines.count;
     if (step->is_modelled)
         PEN_TRY(end_modelled(step, chip, err));
     else

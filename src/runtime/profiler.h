@@ -5,6 +5,8 @@
 #include "base/array.h"
 #include "penrose/profile.h"
 
+struct pen_kernel;
+
 typedef struct {
     pen_step_watcher *watcher; // or NULL
     void *context;
@@ -19,6 +21,9 @@ typedef struct {
     pen_step_profile step;
     PEN_ARRAY(pen_step_event) events;
     PEN_ARRAY(pen_busy_span) spans;
+    PEN_ARRAY(pen_line_profile) lines;
+    const struct pen_kernel *kernel;
+    struct pen_source *source; // of a caller's kernel, while its instructions' cycles come in
     bool out_of_memory;
 } pen_profiler;
 
@@ -31,7 +36,7 @@ static inline bool pen_profiler_is_on(const pen_profiler *profiler) {
 }
 
 // These do nothing unless it is on. A step that fails is not ended.
-pen_status pen_profiler_begin(pen_profiler *profiler, pen_chip *chip, const char *name, pen_error *err);
+pen_status pen_profiler_begin(pen_profiler *profiler, pen_chip *chip, const struct pen_kernel *kernel, pen_error *err);
 void pen_profiler_note(pen_profiler *profiler, const pen_event *event);
 pen_status pen_profiler_end(pen_profiler *profiler, pen_chip *chip, uint64_t kernel_cycles, pen_error *err);
 

@@ -61,6 +61,17 @@ static bool print_line(const report *r, uint32_t pc, const char *before, const c
     return trace.count > 0;
 }
 
+// A core that halts in a function of the library gives its return address as the value.
+static uint32_t failing_pc(const report *r, const pen_failure *failure) {
+    uint32_t offset;
+    pen_source *source =
+        failure->halted && failure->value >= PEN_CODE_ADDRESS ? open_source_at(r->steps, failure->pc, &offset) : NULL;
+    pen_trace trace = pen_source_trace(source, source ? offset : 0);
+    bool is_library = pen_trace_is_library(&trace);
+    pen_source_close(source);
+    return is_library ? failure->value - sizeof(uint32_t) : failure->pc;
+}
+
 pen_status pen_report_find_failure(pen_device *device, pen_posted_failure *posted, pen_error *err) {
     *posted = (pen_posted_failure){0};
     for (uint32_t index = 0; index < pen_device_tiles(device); index++) {
@@ -86,7 +97,7 @@ void pen_report_failure(const pen_steps *steps, uint32_t step, const pen_posted_
         fprintf(r.to, " %u", failure->value);
     fputs(" (", r.to);
     if (failure->pc)
-        print_line(&r, failure->pc, "", ", ");
+        print_line(&r, failing_pc(&r, failure), "", ", ");
     fprintf(r.to, "tile (%u,%u), %s)", posted->tile.x, posted->tile.y, pen_risc_name(posted->risc));
     name_step(&r);
     fclose(r.to);
@@ -100,7 +111,17 @@ static void print_group(const report *r, const pen_core_group *group) {
     fprintf(r->to, "%s of tile (%u,%u)", pen_core_name(core->core), core->tile.x, core->tile.y);
     if (group->size > 1)
         fprintf(r->to, " and %zu more", group->size - 1);
-    fprintf(r->to, " waits for %s", core->waiting_for);
+    if (*core->waiting_for)
+        fprintf(r->to, " waits for %s", core->waiting_for);
+    else
+        fputs(" is running", r->to);
+}
+
+static void print_groups(const report *r, const pen_waits *waits) {
+    for (size_t i = 0; i < waits->count && i < MAX_GROUPS_SHOWN; i++)
+        print_group(r, &waits->groups[i]);
+    if (waits->count > MAX_GROUPS_SHOWN)
+        fprintf(r->to, "\n  and %zu more groups of cores", waits->count - MAX_GROUPS_SHOWN);
 }
 
 // A core that has left the kernel will never give what the others wait for.
@@ -122,10 +143,7 @@ void pen_report_deadlock(const pen_steps *steps, uint32_t step, pen_error *err) 
     } else if (begin(&r, steps, step, PEN_ERR_DEADLOCK, err)) {
         fputs("deadlock: nothing on the chip can move", r.to);
         name_step(&r);
-        for (size_t i = 0; i < waits->count && i < MAX_GROUPS_SHOWN; i++)
-            print_group(&r, &waits->groups[i]);
-        if (waits->count > MAX_GROUPS_SHOWN)
-            fprintf(r.to, "\n  and %zu more groups of cores", waits->count - MAX_GROUPS_SHOWN);
+        print_groups(&r, waits);
         print_returned(&r, waits);
         fclose(r.to);
     }
@@ -152,7 +170,12 @@ void pen_report_timeout(const pen_steps *steps, uint32_t step, pen_error *err) {
         return;
     fprintf(r.to, "%s: timed out after %g s", steps->device->info.name, steps->device->timeout_ms * 1e-3);
     name_step(&r);
-    print_unfinished(&r);
+    pen_waits *waits = pen_waits_gather(steps->device->chip);
+    if (waits && waits->count)
+        print_groups(&r, waits);
+    else
+        print_unfinished(&r); // the device cannot tell where its cores are
+    free(waits);
     fclose(r.to);
 }
 
@@ -169,13 +192,27 @@ static void annotate(const report *r, const char *text, const char *end) {
     fwrite(text, 1, end - text, r->to);
 }
 
+// The chip says "KIND: WHO, pc 0xPC: PROBLEM". The line goes first, and the rest of who it was last.
+static bool lead_with_line(const report *r, const char *text, const char *end) {
+    const char *who = strstr(text, ": "), *pc = strstr(text, ", pc 0x"), *problem = pc ? strstr(pc, ": ") : NULL;
+    if (!problem || problem >= end || who >= pc)
+        return false;
+    char kind[32];
+    snprintf(kind, sizeof kind, "%.*s", (int)(who + 2 - text), text);
+    if (!print_line(r, strtoul(pc + strlen(", pc "), NULL, 16), kind, ""))
+        return false;
+    fprintf(r->to, "%.*s (%.*s)", (int)(end - problem), problem, (int)(problem - who - 2), who + 2);
+    return true;
+}
+
 void pen_report_finding(const pen_steps *steps, uint32_t step, pen_error *err) {
     pen_error cause = *err;
     report r;
     if (!begin(&r, steps, step, cause.status, err))
         return;
     const char *line_end = strchrnul(cause.message, '\n');
-    annotate(&r, cause.message, line_end);
+    if (!lead_with_line(&r, cause.message, line_end))
+        annotate(&r, cause.message, line_end);
     name_step(&r);
     annotate(&r, line_end, strchr(line_end, '\0'));
     fclose(r.to);

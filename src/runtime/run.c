@@ -3,6 +3,7 @@
 #include "base/arith.h"
 #include "runtime/events.h"
 #include "runtime/firmware.h"
+#include "runtime/guards.h"
 #include "runtime/report.h"
 
 _Static_assert((int)PEN_MAX_VARIABLES == (int)PEN_VARIABLES, "the public limit is the firmware's");
@@ -60,8 +61,9 @@ static pen_status submit_next(pen_run *run, pen_error *err) {
         return pen_fail(err, PEN_ERR_CANCELLED, "cancelled");
     PEN_TRY(pen_steps_upload(steps, run->first, run->cycles != NULL, &run->submission.steps, err));
     run->submission.steps = run->cycles ? 1 : run->submission.steps;
+    PEN_TRY(pen_guard_steps(steps, run->first, &run->submission.steps, err));
     run->submission.address = steps->in_dram.address + run->first * sizeof(pen_step);
-    PEN_TRY(pen_profiler_begin(&device->profiler, device->chip, pen_steps_name(steps, run->first), err));
+    PEN_TRY(pen_profiler_begin(&device->profiler, device->chip, steps->list.items[run->first].kernel, err));
     return pen_firmware_submit(device, &run->submission, err);
 }
 
@@ -82,6 +84,7 @@ static pen_status await_submission(pen_run *run, monitor *r, pen_error *err) {
     pen_firmware_step(device, &index, NULL); // a device that cannot be read has said so already
     run->first += PEN_MIN(index, run->submission.steps - 1);
     report(r, status, run->first, err);
+    pen_chip_guard(device->chip, NULL, 0, NULL);
     pen_firmware_recover(device, trouble);
     pen_chip_watch_spans(device->chip, NULL, NULL);
     return err->status;

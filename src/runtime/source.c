@@ -172,8 +172,27 @@ void pen_trace_print(const pen_trace *trace, FILE *to) {
     }
 }
 
+bool pen_trace_is_library(const pen_trace *trace) {
+    return trace->own && in_library(&trace->frames[trace->own - 1]);
+}
+
 const char *pen_trace_call(const pen_trace *trace) {
-    if (trace->own && in_library(&trace->frames[trace->own - 1]))
+    if (pen_trace_is_library(trace))
         return trace->frames[trace->own - 1].function;
     return trace->own < trace->count ? trace->frames[trace->own].function : NULL;
+}
+
+pen_line pen_image_line(const pen_image *image, uint32_t offset) {
+    pen_source *source = pen_source_open(image);
+    pen_trace trace = pen_source_trace(source, offset);
+    pen_line line = {.is_known = trace.own && trace.frames[trace.own - 1].line};
+    FILE *to = trace.own ? fmemopen(line.text, sizeof line.text - 1, "w") : NULL;
+    if (to) {
+        pen_trace_print(&trace, to);
+        fclose(to);
+    } else {
+        snprintf(line.text, sizeof line.text, "%s", image->name);
+    }
+    pen_source_close(source);
+    return line;
 }

@@ -32,7 +32,18 @@ pen_trace pen_source_trace(pen_source *source, uint32_t offset);
 // "add.c:12", or "add.c:12 from add.c:30" for the kernel's own inlined function. Nothing for an empty trace.
 void pen_trace_print(const pen_trace *trace, FILE *to);
 
+// Whether no frame is the kernel's own, though some are known.
+bool pen_trace_is_library(const pen_trace *trace);
+
 // The function of the library that the kernel called, or NULL.
 const char *pen_trace_call(const pen_trace *trace);
+
+// An address's line for a message, or the image's name if that is not known.
+typedef struct {
+    char text[256];
+    bool is_known;
+} pen_line;
+
+pen_line pen_image_line(const pen_image *image, uint32_t offset);
 
 #endif

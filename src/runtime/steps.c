@@ -194,6 +194,7 @@ static pen_status make_step(const pen_steps *steps, const pen_launch *launch, pe
     if (launch->argument_bytes > PEN_ARGUMENT_BYTES)
         return pen_fail(err, PEN_ERR_RANGE, "its arguments take %zu bytes, and the limit is %d", launch->argument_bytes,
                         PEN_ARGUMENT_BYTES);
+    PEN_TRY(pen_signature_check(&launch->kernel->signature, launch->argument_bytes, err));
     if (steps->list.count == PEN_MAX_STEPS)
         return pen_fail(err, PEN_ERR_RANGE, "a program has at most %d steps", PEN_MAX_STEPS);
     memset(step, 0, sizeof *step);

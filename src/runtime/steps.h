@@ -44,6 +44,8 @@ typedef struct pen_steps {
     PEN_ARRAY(pen_scratch) scratch;      // DRAM for temporaries, which each op uses again
     PEN_ARRAY(pen_range) constants;
     PEN_ARRAY(pen_assumption) assumptions;
+    pen_tensor *const *bound; // the tensors that a caller's kernels may reach, during a run
+    size_t bound_count;
 
     pen_range in_dram;
     uint32_t uploaded_epoch; // of the code area, when the steps went to DRAM; 0 if they have changed since

@@ -64,8 +64,12 @@ pen_waits *pen_waits_gather(pen_chip *chip) {
     pen_waits *waits = cores ? calloc(1, sizeof *waits) : NULL;
     if (waits) {
         size_t in_kernels = 0;
+        uint32_t running_at[PEN_RISC_COUNT] = {0}; // cores in a loop are at many places, and the first speaks for all
         for (size_t i = 0, count = pen_chip_cores(chip, cores); i < count; i++)
             if (cores[i].pc >= PEN_CODE_ADDRESS) {
+                uint32_t *pc = &running_at[cores[i].core];
+                if (!*cores[i].waiting_for)
+                    cores[i].pc = *pc = *pc ? *pc : cores[i].pc;
                 explain(&cores[i]);
                 waits->cores |= 1u << cores[i].core;
                 cores[in_kernels++] = cores[i];

@@ -11,6 +11,7 @@ ROOT = Path(__file__).resolve().parents[2]
 PUBLIC = {
     "status": "base",
     "load": "base",
+    "guard": "base",
     "format": "format",
     "quantized": "format",
     "chip": "driver",

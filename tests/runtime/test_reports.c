@@ -88,7 +88,7 @@ static void booting_clears_the_counts_of_tags(void **state) {
 
 static void a_fault_names_its_line(void **state) {
     (void)state;
-    expect_report(TROUBLE_FAULT, PEN_ERR_DEVICE, "fault", " (" SOURCE ":%u)");
+    expect_report(TROUBLE_FAULT, PEN_ERR_DEVICE, "fault", "bad_address: " SOURCE ":%u: a write to");
 }
 
 static void deadlocks_say_who_waits_for_what(void **state) {
@@ -130,8 +130,7 @@ static void idle_cores_are_left_out(void **state) {
 static void a_timeout_names_who_has_not_finished(void **state) {
     (void)state;
     pen_device_set_timeout(test_device, 100);
-    EXPECT_ERROR(run(TROUBLE_BUSY, ONE, &err), PEN_ERR_TIMEOUT,
-                 "after 0.1 s, in step 0 (trouble)\n  the reader (NCRISC) of tile (2,2) has not finished");
+    EXPECT_ERROR(run(TROUBLE_BUSY, ONE, &err), PEN_ERR_TIMEOUT, "the reader (NCRISC) of tile (2,2) is running");
     pen_device_set_timeout(test_device, 120000);
     expect_device_works();
 }

@@ -103,6 +103,8 @@ DeltaInputs = struct(
 
 Tiles = u32 * 9  # a pen_tiles, which Python only passes on
 Buffer = struct("pen_buffer", {"layout page_tiles pages": u32})
+ARGUMENT_KINDS = ("tensor", "float", "signed", "unsigned", "bool", "raw")
+Argument = struct("pen_argument", {"name": c_char * 64, "kind": c_int, "offset bytes": u32})
 Launch = struct(
     "pen_launch",
     {

@@ -6,14 +6,14 @@ import os
 import signal
 import threading
 import weakref
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from ctypes import byref, c_char_p, c_double, c_size_t, c_uint32, c_uint64, c_void_p
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from . import layout, ops, shards
+from . import kernel_cache, layout, ops, shards
 from ._native import Error, call, library, unsigned
 from ._structs import ChipInfo, Number
 from .formats import format_for
@@ -194,6 +194,17 @@ class Device:
     def load_kernel(self, path: str | os.PathLike[str]) -> Kernel:
         """Loads what `penrose cc` made."""
         return Kernel(self, path)
+
+    def compile_kernel(
+        self,
+        source: str | os.PathLike[str],
+        *,
+        name: str = "kernel",
+        defines: Mapping[str, object] | None = None,
+        include: Sequence[str | os.PathLike[str]] = (),
+    ) -> Kernel:
+        """Compiles a C file, or text that `name` stands for in messages. An unchanged kernel comes from a cache."""
+        return Kernel(self, *kernel_cache.build(source, name, defines or {}, include))
 
     def plan_shards(
         self,

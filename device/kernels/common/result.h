@@ -36,22 +36,13 @@ PEN_INLINE void store_results(sink to, uint32_t at) {
     pen_sfpu_store(to.distance + at, PEN_PAIR);
 }
 
-PEN_OUTLINE void configure_16_bits(pen_layout layout) {
-    PEN_SELF->setup[0] = layout;
-    pen_pack_configure(layout);
-    pen_config_set(PEN_CFG_DEST_FORMAT, PEN_DATA_INT16);
-    pen_config_set(PEN_CFG_PACK_IN_FORMAT, PEN_DATA_INT16);
-    pen_config_set(PEN_CFG_PACK_READ_32B, false);
-    pen_config_set(PEN_CFG_PACK_Y_STRIDE, PEN_ROW_DATUMS * sizeof(uint16_t));
-}
-
 // As pen_pack_tile, for the results for `tile` of 32-bit Dest.
 PEN_INLINE void pack_results(pen_tile out, pen_dst tile, sink from) {
     if (from.rounds) {
         out.layout = PEN_LAYOUT(PEN_DATA_INT16, pen_tile_height(out), pen_tile_size(out));
         tile += from.distance - PEN_SFPU_UPPER_HALF;
         if (PEN_IS_PACK && PEN_SELF->setup[0] != out.layout)
-            configure_16_bits(out.layout);
+            pen_pack_configure_16_bits(out.layout);
     }
     pen_pack_tile(out, tile);
 }

@@ -23,16 +23,26 @@ static double lightness(double busy) {
     return 94 - 56 * busy;
 }
 
+// As 0xRRGGBB, since many viewers of SVG do not know hsl(). The last two are percentages.
+static unsigned colour(double hue, double saturation, double light) {
+    unsigned rgb = 0;
+    double reach = saturation / 100 * fmin(light, 100 - light);
+    for (int offset = 12; offset > 0; offset -= 4) {
+        double turn = fmod(offset + hue / 30, 12), level = light - reach * fmax(-1, fmin(fmin(turn - 3, 9 - turn), 1));
+        rgb = rgb << 8 | (unsigned)(level * 2.55 + 0.5);
+    }
+    return rgb;
+}
+
 // NoC 0 flows right and down, and NoC 1 left and up, so each link is drawn on the side that it comes from.
 static void draw_links(const profile *p, FILE *svg, pen_xy at, unsigned noc) {
     int step = noc ? 1 : -1;
     for (unsigned axis = 0; axis < 2; axis++) {
         double busy = link_share(p, at, noc, axis);
-        fprintf(svg,
-                "<path d='M%d %d%c%d' stroke='hsl(%d,%d%%,%.0f%%)' stroke-width='%.1f'><title>%.0f%%</title></path>\n",
+        fprintf(svg, "<path d='M%d %d%c%d' stroke='#%06x' stroke-width='%.1f'><title>%.0f%%</title></path>\n",
                 at.x * PITCH + (axis ? 0 : step * BOX / 2), at.y * PITCH + (axis ? step * BOX / 2 : 0),
-                axis ? 'v' : 'h', step * (PITCH - BOX), LINK_HUE, busy < IDLE ? 0 : 85, lightness(sqrt(busy)) - 4,
-                1 + (BOX - 1) * busy, 100 * busy);
+                axis ? 'v' : 'h', step * (PITCH - BOX),
+                colour(LINK_HUE, busy < IDLE ? 0 : 85, lightness(sqrt(busy)) - 4), 1 + (BOX - 1) * busy, 100 * busy);
     }
 }
 
@@ -60,9 +70,9 @@ static void draw_place(const profile *p, FILE *svg, pen_xy at) {
     pen_tile_kind kind = p->total.places[at.y][at.x].kind;
     bool is_bank = kind == PEN_KIND_DRAM, has_load = is_bank || kind == PEN_KIND_TENSIX;
     double busy = has_load ? share(p, at, is_bank ? PEN_LOAD_BANK : PEN_LOAD_MATRIX) : 0;
-    fprintf(svg, "<rect x='%d' y='%d' width='%d' height='%d' rx='3' fill='hsl(%d,%d%%,%.0f%%)'/>\n",
-            at.x * PITCH - BOX / 2, at.y * PITCH - BOX / 2, BOX, BOX, is_bank ? BANK_HUE : TILE_HUE, has_load ? 60 : 0,
-            lightness(busy));
+    fprintf(svg, "<rect x='%d' y='%d' width='%d' height='%d' rx='3' fill='#%06x'/>\n", at.x * PITCH - BOX / 2,
+            at.y * PITCH - BOX / 2, BOX, BOX,
+            colour(is_bank ? BANK_HUE : TILE_HUE, has_load ? 60 : 0, lightness(busy)));
     if (has_load)
         fprintf(svg, "<text x='%d' y='%d' text-anchor='middle' font-size='11' fill='%s'>%.0f</text>\n", at.x * PITCH,
                 at.y * PITCH + 4, busy > 0.7 ? "white" : "black", 100 * busy);

@@ -9,12 +9,20 @@
 #include "cli/session.h"
 #include "cli/table.h"
 
-enum { OPTION_TRACE = CLI_LONG_OPTION, OPTION_SVG, OPTION_KERNEL, OPTION_TOTALS, OPTION_POSITION, OPTION_TOKENS };
+enum {
+    OPTION_TRACE = CLI_LONG_OPTION,
+    OPTION_SVG,
+    OPTION_KERNEL,
+    OPTION_TOTALS,
+    OPTION_LINES,
+    OPTION_POSITION,
+    OPTION_TOKENS
+};
 enum { MAX_TOKENS = 1 << 20 };
 
 typedef struct {
     const char *trace_path, *svg_path;
-    bool json, totals;
+    bool json, totals, lines;
     cli_session session; // of one op, only the device
     void *work_options;  // what the op's own parser fills in
     work_spec spec;
@@ -32,10 +40,10 @@ static error_t parse_output(int key, char *arg, struct argp_state *state) {
     case OPTION_SVG: asked->svg_path = arg; return 0;
     case OPTION_KERNEL: asked->recording.drawn_name = arg; return 0;
     case ARGP_KEY_END:
-        if (asked->recording.drawn_name && !asked->svg_path)
-            argp_error(state, "--kernel chooses what --svg draws, so it needs --svg");
-        if (asked->totals && (asked->svg_path || asked->trace_path))
-            argp_error(state, "--totals does not look into steps, so it cannot give --svg or --trace");
+        if (asked->recording.drawn_name && !asked->svg_path && !asked->lines)
+            argp_error(state, "--kernel chooses what --svg draws or --lines lists, so it needs --svg or --lines");
+        if (asked->totals && (asked->svg_path || asked->trace_path || asked->lines))
+            argp_error(state, "--totals does not look into steps, so it cannot give --svg, --trace or --lines");
         return 0;
     default: return ARGP_ERR_UNKNOWN;
     }
@@ -45,7 +53,8 @@ static const struct argp output_argp = {
     (const struct argp_option[]){
         {"trace", OPTION_TRACE, "FILE", 0, "Write when each core, unit and NIU was at work, for Perfetto"},
         {"svg", OPTION_SVG, "FILE", 0, "Draw the chip with the load on its links and banks"},
-        {"kernel", OPTION_KERNEL, "NAME", 0, "Draw only this kernel's steps (default: all but transfers)"},
+        {"kernel", OPTION_KERNEL, "NAME", 0,
+         "Take only this kernel's steps for the picture or the lines (default: all but transfers)"},
         {0}},
     parse_output, .children = (const struct argp_child[]){{&cli_json_argp}, {0}}};
 
@@ -64,7 +73,7 @@ static pen_status record(request *asked, action *run, pen_error *err) {
         return pen_fail(err, PEN_ERR_ARGUMENT, "nothing ran on a device, so there is no profile");
     if (asked->svg_path && !p->total.is_modelled)
         return pen_fail(err, PEN_ERR_UNSUPPORTED, "--svg needs the emulator: a card does not tell its load");
-    if (asked->svg_path && !p->drawn_cycles && p->drawn_name)
+    if (!p->drawn_cycles && p->drawn_name)
         return pen_fail(err, PEN_ERR_ARGUMENT,
                         "no kernel named %s ran; without --kernel, the table lists those that did",
                         profile_text_of(p->drawn_name).text);
@@ -95,10 +104,11 @@ static pen_status profile_and_report(request *asked, action *run, pen_error *err
     if (status == PEN_OK)
         status = draw(asked, err);
     if (status == PEN_OK)
-        status = profile_tabulate(&asked->recording, rows, err);
+        status = (asked->lines ? profile_tabulate_lines : profile_tabulate)(&asked->recording, rows, err);
     workload_close(&asked->work);
     cli_session_close(&asked->session);
     free(asked->recording.entries.items);
+    free(asked->recording.lines.items);
     free(asked->ids);
     return cli_table_finish(rows, asked->json, status, err);
 }
@@ -201,6 +211,7 @@ static error_t parse_program(int key, char *arg, struct argp_state *state) {
         state->child_inputs[0] = asked;
         state->child_inputs[1] = &asked->session.device_name;
         return 0;
+    case OPTION_LINES: asked->lines = true; return 0;
     case OPTION_TOTALS: asked->totals = true; return 0;
     case ARGP_KEY_ARG:
         asked->command = state->argv + state->next - 1;
@@ -229,9 +240,11 @@ static pen_status report_totals(const request *asked, pen_error *err) {
 
 static pen_status profile_program(int argc, char **argv, pen_error *err) {
     const struct argp parser = {
-        (const struct argp_option[]){{"totals", OPTION_TOTALS, NULL, 0,
-                                      "Run programs whole, as when not profiled, and give only their total time"},
-                                     {0}},
+        (const struct argp_option[]){
+            {"totals", OPTION_TOTALS, NULL, 0,
+             "Run programs whole, as when not profiled, and give only their total time"},
+            {"lines", OPTION_LINES, NULL, 0, "List where each core of your kernels works and stalls, by source line"},
+            {0}},
         parse_program, "COMMAND [ARGUMENT...]",
         "Runs a command that uses Penrose, from C or Python, and shows where the cycles of its kernels go.\v"
         "Options go before the command. With --json, the command's own output goes to standard error; with "

@@ -23,7 +23,8 @@ typedef struct {
     pen_load drawn_load;
     pen_error failure; // the first
     PEN_ARRAY(profile_entry) entries;
-    FILE *trace; // or NULL
+    PEN_ARRAY(pen_line_profile) lines; // of the steps that are drawn
+    FILE *trace;                       // or NULL
     bool has_begun_trace;
     bool named_tiles[1 << 2 * 8]; // by their coordinates: the trace has said what their threads are
 } profile;
@@ -37,6 +38,14 @@ extern const char *const profile_part_names[PEN_LOAD_PARTS];
 
 // A row for each kernel, the costliest first.
 pen_status profile_tabulate(profile *p, json_t *rows, pen_error *err);
+
+// lines.c
+
+// False if memory ran out.
+bool profile_add_lines(profile *p, const pen_step_profile *step);
+
+// For each core, a row for each line that takes a percent of its time, the costliest first.
+pen_status profile_tabulate_lines(profile *p, json_t *rows, pen_error *err);
 
 // trace.c: Chrome's trace format, which Perfetto opens.
 

@@ -83,9 +83,10 @@ static pen_status add_step(profile *p, const pen_step_profile *step, pen_error *
         return pen_fail_no_memory(err);
     add_to_entry(entry, &summary);
     add_to_total(&p->total, step);
-    if (is_drawn(p, step))
-        add_to_picture(p, step);
-    return PEN_OK;
+    if (!is_drawn(p, step))
+        return PEN_OK;
+    add_to_picture(p, step);
+    return profile_add_lines(p, step) ? PEN_OK : pen_fail_no_memory(err);
 }
 
 void profile_add_step(const pen_step_profile *step, void *context) {

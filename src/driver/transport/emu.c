@@ -57,6 +57,14 @@ static void watch_spans(pen_transport *transport, pen_span_watcher *watcher, voi
     pen_emu_watch_spans(((emu_transport *)transport)->emu, watcher, context);
 }
 
+static bool checks(pen_transport *transport) {
+    return pen_emu_checks(((emu_transport *)transport)->emu);
+}
+
+static pen_status guard(pen_transport *transport, const pen_guard *guards, size_t count, pen_error *err) {
+    return pen_emu_guard(((emu_transport *)transport)->emu, guards, count, err);
+}
+
 static void close_emu(pen_transport *transport) {
     pen_emu_close(((emu_transport *)transport)->emu);
     free(transport);
@@ -74,7 +82,7 @@ static pen_status open_board(const char *name, pen_emu **emu, pen_error *err) {
 pen_status pen_open_emu(const char *board, pen_transport **transport, pen_error *err) {
     static const pen_transport_ops ops = {PEN_SIMULATED_OPS,   .advance = advance, .seconds = read_seconds,
                                           .cores = list_cores, .load = read_load,  .watch_spans = watch_spans,
-                                          .close = close_emu};
+                                          .checks = checks,    .guard = guard,     .close = close_emu};
     static const pen_bus bus = {config_read, bus_read, bus_write};
     pen_emu *emu;
     PEN_TRY(open_board(board, &emu, err));

@@ -4,6 +4,7 @@
 
 #include "hw/pcie.h"
 #include "penrose/chip.h"
+#include "penrose/guard.h"
 
 typedef struct pen_transport pen_transport;
 
@@ -29,6 +30,9 @@ typedef struct {
     size_t (*cores)(pen_transport *transport, pen_core_state states[PEN_MAX_CORES]);         // may be NULL
     bool (*load)(pen_transport *transport, pen_load *load);                                  // likewise
     void (*watch_spans)(pen_transport *transport, pen_span_watcher *watcher, void *context); // likewise
+    // Both or neither.
+    bool (*checks)(pen_transport *transport);
+    pen_status (*guard)(pen_transport *transport, const pen_guard *guards, size_t count, pen_error *err);
     void (*close)(pen_transport *transport);
 } pen_transport_ops;
 

@@ -15,7 +15,6 @@ pen_status pen_read_switch(const char *variable, bool *on, pen_error *err) {
 }
 
 void pen_bus_add_observer(pen_emu_bus *bus, pen_observer *observer) {
-    bus->skips_repeats = observer->skips_repeats && (!bus->observers || bus->skips_repeats);
     if (observer->send)
         bus->reorderer = observer;
     if (observer->run)

@@ -1,5 +1,5 @@
 // How the hazard checker, the seeded mode, the cycle model and the GDB stub plug into a chip, which knows none of them.
-// Observers are added when the chip is opened. A chip that has any runs on a single host thread.
+// A chip that has any observer runs on a single host thread.
 #ifndef PEN_EMULATOR_BUS_OBSERVER_H
 #define PEN_EMULATOR_BUS_OBSERVER_H
 

@@ -116,25 +116,27 @@ static void on_close(pen_observer *self) {
     for (unsigned bank = 0; bank < PEN_GRID_BANKS; bank++)
         for (unsigned i = 0; i < PEN_BANK_SEGMENTS; i++)
             free(checker->segments[bank][i].times);
+    free(checker->guards.items);
+    checker->emu->checker = NULL;
     munmap(checker, checker->mapped_bytes);
 }
 
-pen_status pen_hazard_checker_open(pen_emu *emu, pen_error *err) {
-    bool wanted = false;
-    PEN_TRY(pen_read_switch("PENROSE_CHECK", &wanted, err));
-    if (!wanted)
-        return PEN_OK;
+static pen_status start(pen_emu *emu, bool stays, pen_error *err) {
     size_t bytes = sizeof(pen_hazard_checker) + lay_out_l1(NULL, NULL) * sizeof(pen_time);
     pen_hazard_checker *checker =
         mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
     if (checker == MAP_FAILED)
-        return pen_fail(err, PEN_ERR_MEMORY, "cannot reserve %zu MiB of address space for the checker: %s", bytes >> 20,
-                        strerror(errno));
+        return pen_fail(err, PEN_ERR_MEMORY,
+                        "cannot reserve %zu MiB of address space for the checker, which PENROSE_CHECK=0 turns off: %s",
+                        bytes >> 20, strerror(errno));
     madvise(checker, bytes, MADV_NOHUGEPAGE);
     madvise(checker, sizeof *checker, MADV_HUGEPAGE);
     lay_out_l1(checker->l1, (pen_time *)(checker + 1));
     checker->emu = emu;
     checker->mapped_bytes = bytes;
+    checker->stays = stays;
+    for (unsigned tile = 0; !stays && tile < PEN_TILES; tile++) // it has not seen what came before
+        pen_shadow_fill(&checker->l1[tile].writes, 0, PEN_L1_BYTES, PEN_BY_HOST);
     start_order(&checker->order);
     checker->observer = (pen_observer){
         .close = on_close,
@@ -151,6 +153,30 @@ pen_status pen_hazard_checker_open(pen_emu *emu, pen_error *err) {
         .reset = pen_check_reset,
         .icache_invalidated = pen_check_icache_invalidated,
     };
-    pen_emu_add_observer(emu, &checker->observer);
+    emu->checker = &checker->observer;
+    pen_emu_add_observer(emu, emu->checker);
+    return PEN_OK;
+}
+
+pen_status pen_hazard_checker_open(pen_emu *emu, pen_error *err) {
+    bool wanted = false;
+    PEN_TRY(pen_read_switch("PENROSE_CHECK", &wanted, err));
+    const char *setting = getenv("PENROSE_CHECK");
+    emu->never_checks = !wanted && setting && *setting;
+    return wanted ? start(emu, true, err) : PEN_OK;
+}
+
+bool pen_emu_checks(const pen_emu *emu) {
+    return !emu->never_checks;
+}
+
+pen_status pen_emu_guard(pen_emu *emu, const pen_guard *guards, size_t count, pen_error *err) {
+    if (count && !emu->checker && !emu->never_checks)
+        PEN_TRY(start(emu, false, err));
+    pen_hazard_checker *checker = (pen_hazard_checker *)emu->checker;
+    if (checker && !count && !checker->stays)
+        pen_emu_remove_observer(emu, emu->checker);
+    else if (checker && !pen_check_set_guards(checker, guards, count))
+        return pen_fail_no_memory(err);
     return PEN_OK;
 }

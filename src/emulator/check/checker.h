@@ -8,6 +8,7 @@
 #include "emulator/check/check.h"
 #include "emulator/check/coprocessor.h"
 #include "emulator/check/cores.h"
+#include "emulator/check/guards.h"
 #include "emulator/check/memory.h"
 #include "emulator/check/packets.h"
 #include "emulator/check/report.h"
@@ -21,7 +22,8 @@ typedef struct {
     pen_caches caches[PEN_RISC_COUNT];
     pen_niu_check nius[PEN_NOC_COUNT];
     pen_tensix_check tensix;
-    uint32_t started; // mask of the cores that have not run since their reset
+    pen_time multicasts[PEN_NOC_COUNT]; // the latest write of one from guarded code
+    uint32_t started;                   // mask of the cores that have not run since their reset
     pen_time stream_signals[PEN_STREAM_COUNT][sizeof(pen_stream) / sizeof(uint32_t)], other_signal;
 } pen_tile_check;
 
@@ -29,6 +31,8 @@ struct pen_hazard_checker {
     pen_observer observer;
     pen_emu *emu;
     size_t mapped_bytes;
+    bool stays; // without guards too
+    pen_guards guards;
     uint32_t host_memory_call;           // the clock call in which the chip last read the host's memory
     bool host_polled;                    // since the last clock call
     pen_time dram_mix[PEN_NOC_COUNT][2]; // the latest write to DRAM, and the latest long read

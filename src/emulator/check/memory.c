@@ -91,6 +91,8 @@ static inline void note_value(pen_hazard_checker *checker, pen_record *write, pe
 // forgotten.
 void pen_check_write(pen_hazard_checker *checker, pen_record *write) {
     const pen_shadows *memory = shadows_of(checker, write);
+    if (checker->guards.count)
+        pen_check_bounds(checker, write);
     if (may_be_flag(write))
         note_value(checker, write, pen_shadow_get(&memory->writes, write->address, 1));
     check_against(checker, &memory->writes, write);
@@ -116,6 +118,8 @@ void pen_check_store(pen_hazard_checker *checker, pen_record *store) {
         (load && load->actor.lane != store->actor.lane && load->is_data)) {
         pen_check_write(checker, store);
     } else {
+        if (checker->guards.count)
+            pen_check_bounds(checker, store);
         note_value(checker, store, written);
         pen_shadow_set(&memory->writes, address, bytes, store->time);
     }
@@ -126,6 +130,8 @@ void pen_check_store(pen_hazard_checker *checker, pen_record *store) {
 // A packet may carry uninitialised padding, but not only uninitialised bytes.
 void pen_check_read(pen_hazard_checker *checker, const pen_record *read) {
     const pen_shadows *memory = shadows_of(checker, read);
+    if (checker->guards.count && read->memory >= PEN_TILES)
+        pen_check_bounds(checker, read);
     pen_time checked = PEN_NEVER;
     for (uint32_t at = read->address, end = at + read->bytes; at < end;) {
         uint32_t start = at;

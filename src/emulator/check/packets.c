@@ -132,8 +132,11 @@ static pen_time access_tile(pen_hazard_checker *checker, const pen_packet *packe
 static pen_time access_far_end(pen_hazard_checker *checker, const pen_packet *packet, const pen_record *access) {
     pen_time time = PEN_NEVER;
     PEN_FOR_EACH_BIT (row, packet->receivers.rows)
-        PEN_FOR_EACH_BIT (x, pen_receivers_in_row(&packet->receivers, row))
+        PEN_FOR_EACH_BIT (x, pen_receivers_in_row(&packet->receivers, row)) {
             time = access_tile(checker, packet, access, pen_tile_index(x, row));
+            if (time && checker->guards.count && packet->control & PEN_NOC_CMD_MULTICAST)
+                pen_check_multicast(checker, pen_check_find(checker, time));
+        }
     if (packet->control & PEN_NOC_CMD_MULTICAST || packet->node.kind == PEN_GRID_TENSIX)
         return time;
     if (packet->node.kind == PEN_GRID_DRAM)
@@ -285,6 +288,16 @@ bool pen_check_packet_is_done(pen_hazard_checker *checker, const pen_record *ear
     for (unsigned memory = 0; !left && memory < PEN_MEMORIES; memory++)
         left = knows_of_arrival(checker, later->actor, earlier, flight->channel, &checker->arrived[memory]);
     return left;
+}
+
+// Once any of its tiles has seen it, a multicast holds its whole path.
+bool pen_check_multicast_is_done(pen_hazard_checker *checker, const pen_record *earlier, const pen_record *later) {
+    uint32_t channel = flight_of(niu_of(checker, earlier), earlier->flight)->channel;
+    bool done = channel != flight_of(niu_of(checker, later), later->flight)->channel ||
+                pen_check_packet_is_done(checker, earlier, later);
+    for (unsigned tile = 0; !done && tile < PEN_TILES; tile++)
+        done = knows_of_arrival(checker, later->actor, earlier, channel, &checker->arrived[tile]);
+    return done;
 }
 
 // Waiting.

@@ -51,6 +51,7 @@ pen_record *pen_check_record_part(pen_hazard_checker *checker, const pen_record 
 
 void pen_check_packet(pen_observer *self, const pen_packet *packet);
 bool pen_check_packet_is_done(pen_hazard_checker *checker, const pen_record *earlier, const pen_record *later);
+bool pen_check_multicast_is_done(pen_hazard_checker *checker, const pen_record *earlier, const pen_record *later);
 void pen_check_packet_seen(pen_hazard_checker *checker, const pen_record *write, pen_actor witness);
 
 // A lane's load from an NIU. `core` is NULL for a Tensix thread.

@@ -99,6 +99,18 @@ void pen_report_uninitialised(pen_hazard_checker *checker, const pen_record *rea
                   name_actor(checker, read->actor, read->pc).text, name_access(checker, read).text, address);
 }
 
+void pen_report_out_of_bounds(pen_hazard_checker *checker, const pen_record *access, const char *place) {
+    pen_error_set(begin(checker), PEN_ERR_DEVICE, "overrun: %s: %s reaches %s",
+                  name_actor(checker, access->actor, access->pc).text, name_access(checker, access).text, place);
+}
+
+void pen_report_dest_row(pen_hazard_checker *checker, uint8_t tile, unsigned row, const char *problem) {
+    const pen_unit_work *work = &checker->tiles[tile].tensix.running;
+    pen_error_set(begin(checker), PEN_ERR_DEVICE, "undefined: %s: %s uses row %u of Dest, which %s",
+                  name_actor(checker, pen_check_thread(tile, work->thread), work->pc).text,
+                  pen_tensix_instruction_name(work->instruction), row, problem);
+}
+
 void pen_report_hazard(pen_hazard_checker *checker, pen_actor actor, uint32_t pc, pen_actor other, uint32_t other_pc,
                        const char *other_did, const char *format, ...) {
     va_list arguments;

@@ -6,6 +6,10 @@
 
 void pen_report_race(pen_hazard_checker *checker, const pen_record *earlier, const pen_record *later);
 void pen_report_uninitialised(pen_hazard_checker *checker, const pen_record *read, uint32_t address);
+void pen_report_out_of_bounds(pen_hazard_checker *checker, const pen_record *access, const char *place);
+
+// The running instruction uses a row of Dest, which `problem`.
+void pen_report_dest_row(pen_hazard_checker *checker, uint8_t tile, unsigned row, const char *problem);
 
 // The running instruction `problem` `number`, which `earlier` `reason`.
 void pen_report_instruction(pen_hazard_checker *checker, uint8_t tile, const pen_unit_work *earlier,

@@ -106,6 +106,23 @@ static unsigned sfpu_block(const scene *s) {
     return block_of(s->state->dest_row, stores ? pen_sfpu_stores_32_bits(format) : pen_sfpu_loads_32_bits(format));
 }
 
+// Clearing only marks rows as invalid, and the SFPU sees what they held before (ISA: Dst).
+static void check_cleared(const scene *s) {
+    const pen_unit_work *running = &s->state->running;
+    bool wide =
+        pen_sfpu_loads_32_bits(pen_sfpu_dest_format(s->thread->config, pen_decode_SFPLOAD(running->instruction).mod0));
+    unsigned row = s->state->dest_row & -PEN_SFPU_ROWS;
+    if (pen_dest_valid(&s->tensix->dest, row, wide) % (1U << PEN_SFPU_ROWS) == 0 &&
+        pen_check_is_guarded(s->checker, running->pc))
+        pen_report_dest_row(s->checker, s->tile, row, "nothing has written since it was cleared");
+}
+
+// The chip drops that bit, and ttsim refuses it.
+static void check_sfpu_row(const scene *s) {
+    if (s->state->dest_row % PEN_SFPU_ODD_COLUMNS && pen_check_is_guarded(s->checker, s->state->running.pc))
+        pen_report_dest_row(s->checker, s->tile, s->state->dest_row, "is not the start of a vector");
+}
+
 // ISA: SFPLOAD, "Instruction scheduling".
 static void load_by_sfpu(const scene *s) {
     const pen_tensix_check *state = s->state;
@@ -139,9 +156,12 @@ void pen_check_unit_ends(pen_hazard_checker *checker, const pen_tile *tile, pen_
     case PEN_OP_ZEROACC: clear_dest(&s, pen_decode_ZEROACC(instruction)); break;
     case PEN_OP_SFPLOAD:
         load_by_sfpu(&s);
+        check_sfpu_row(&s);
+        check_cleared(&s);
         use_dest_alone(&s, &tensix->sfpu_access, &tensix->dest_unpack, tensix->dest_row);
         break;
     case PEN_OP_SFPSTORE:
+        check_sfpu_row(&s);
         use_block(&s, sfpu_block(&s), true);
         use_dest_alone(&s, &tensix->sfpu_access, &tensix->dest_unpack, tensix->dest_row);
         break;

@@ -48,6 +48,7 @@ pen_status pen_emu_assemble(const pen_emu_options *options, pen_emu **made, pen_
     if (emu == MAP_FAILED)
         return pen_fail_no_memory(err);
     madvise(emu, sizeof *emu, MADV_NOHUGEPAGE);
+    emu->threads = threads;
     pen_scheduler_init(&emu->scheduler, &emu->bus, emu->array.tiles, threads);
     pen_status status = attach_parts(emu, options->board ? options->board : "p150", err);
     if (status == PEN_OK)
@@ -57,11 +58,26 @@ pen_status pen_emu_assemble(const pen_emu_options *options, pen_emu **made, pen_
     return status;
 }
 
+static void follow_observers(pen_emu *emu) {
+    emu->bus.skips_repeats = emu->bus.observers != NULL;
+    for (const pen_observer *observer = emu->bus.observers; observer; observer = observer->next)
+        emu->bus.skips_repeats &= observer->skips_repeats;
+    emu->scheduler.threads = emu->bus.observers ? 1 : emu->threads;
+    pen_tile_array_follow_observers(&emu->array);
+}
+
 void pen_emu_add_observer(pen_emu *emu, pen_observer *observer) {
     pen_bus_add_observer(&emu->bus, observer);
-    pen_translator *translator = &emu->array.code.translator;
-    translator->observed = emu->bus.skips_repeats && translator->text;
-    emu->scheduler.threads = 1;
+    follow_observers(emu);
+}
+
+void pen_emu_remove_observer(pen_emu *emu, pen_observer *observer) {
+    pen_observer **link = &emu->bus.observers;
+    while (*link != observer)
+        link = &(*link)->next;
+    *link = observer->next;
+    observer->close(observer);
+    follow_observers(emu);
 }
 
 void pen_emu_close(pen_emu *emu) {

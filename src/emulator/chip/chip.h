@@ -14,6 +14,9 @@
 struct pen_emu {
     pen_emu_bus bus;
     pen_scheduler scheduler;
+    unsigned threads;      // that the scheduler may use while there is no observer
+    pen_observer *checker; // NULL unless the hazard checker runs
+    bool never_checks;
     int64_t least_fuel; // that a clock call may burn, however few cycles it asks for
     int64_t fuel_left;  // of a clock call that ran out of the host's time, and that the next call continues
 
@@ -27,7 +30,9 @@ struct pen_emu {
 // A chip with no observers. pen_emu_close frees it, and any that it has by then.
 pen_status pen_emu_assemble(const pen_emu_options *options, pen_emu **made, pen_error *err);
 
-// Only before the chip is first used.
+// Between clock calls. One that decides when requests take effect, or keeps the time, comes before the chip is first
+// used and stays. Removing an observer closes it.
 void pen_emu_add_observer(pen_emu *emu, pen_observer *observer);
+void pen_emu_remove_observer(pen_emu *emu, pen_observer *observer);
 
 #endif

@@ -53,7 +53,13 @@ static void install_units(pen_tensix *tensix, pen_simd_level level) {
     pen_moves_install(tensix);
     pen_packer_install(tensix, level);
     pen_sfpu_install(tensix, level);
-    for (unsigned opcode = 0; tensix->port.executed && opcode < PEN_OPCODES; opcode++) {
+}
+
+void pen_tensix_reconnect(pen_tensix *tensix, pen_tensix_port port) {
+    for (unsigned opcode = 0; tensix->port.executed && opcode < PEN_OPCODES; opcode++)
+        tensix->handlers[opcode] = tensix->observed[opcode];
+    tensix->port = port;
+    for (unsigned opcode = 0; port.executed && opcode < PEN_OPCODES; opcode++) {
         tensix->observed[opcode] = tensix->handlers[opcode];
         tensix->handlers[opcode] = observe;
     }
@@ -70,13 +76,13 @@ size_t pen_tensix_bytes(void) {
 
 pen_tensix *pen_tensix_init(void *zeros, pen_tensix_port port) {
     pen_tensix *tensix = zeros;
-    tensix->port = port;
     for (unsigned index = 0; index < PEN_TENSIX_THREADS; index++)
         tensix->threads[index].index = index;
     for (unsigned which = 0; which < PEN_SRCS; which++)
         pen_src_reset(&tensix->src[which]);
     validate_dest(&tensix->dest);
     install_units(tensix, pen_simd_best());
+    pen_tensix_reconnect(tensix, port);
     return tensix;
 }
 

@@ -36,6 +36,9 @@ typedef enum {
 size_t pen_tensix_bytes(void);
 pen_tensix *pen_tensix_init(void *zeros, pen_tensix_port port);
 
+// Changes the port, for observers that come or go.
+void pen_tensix_reconnect(pen_tensix *tensix, pen_tensix_port port);
+
 // Runs an instruction on `thread` (0 to 2), pushed from `pc`, or queues it behind a stalled one. False if the queue is
 // full.
 bool pen_tensix_push(pen_tensix *tensix, unsigned thread, uint32_t instruction, uint32_t pc);

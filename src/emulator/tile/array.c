@@ -53,15 +53,28 @@ void pen_tile_array_close(pen_tile_array *array) {
     munmap(array->mapping, array->mapped_bytes);
 }
 
-void pen_tile_array_make_room_for_code(pen_tile_array *array) {
-    if (!pen_code_cache_is_full(&array->code))
-        return;
+static void forget_code(pen_tile_array *array) {
     for (pen_tile *tile = array->tiles; tile < array->tiles + PEN_TILES; tile++) {
         pen_code_written(&tile->code, 0, PEN_L1_BYTES);
         pen_code_expect_new(&tile->code);
         memset(tile->shown, 0, sizeof tile->shown);
     }
     pen_code_cache_clear(&array->code);
+}
+
+void pen_tile_array_make_room_for_code(pen_tile_array *array) {
+    if (pen_code_cache_is_full(&array->code))
+        forget_code(array);
+}
+
+void pen_tile_array_follow_observers(pen_tile_array *array) {
+    pen_translator *translator = &array->code.translator;
+    translator->observed = array->bus->skips_repeats && translator->text;
+    if (array->code.count)
+        forget_code(array);
+    for (pen_tile *tile = array->tiles; tile < array->tiles + PEN_TILES; tile++)
+        if (tile->tensix)
+            pen_tensix_reconnect(tile->tensix, pen_tile_tensix_port(tile));
 }
 
 size_t pen_tile_array_list_cores(const pen_tile_array *array, pen_emu_core_state *states, size_t capacity) {

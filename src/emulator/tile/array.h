@@ -23,6 +23,9 @@ void pen_tile_array_close(pen_tile_array *array);
 // Empties the cache of decoded code if it is full. No core may be running.
 void pen_tile_array_make_room_for_code(pen_tile_array *array);
 
+// After the bus's observers have changed. No core may be running.
+void pen_tile_array_follow_observers(pen_tile_array *array);
+
 // The side that faces the bus, in remote.c.
 void pen_tile_array_attach(pen_tile_array *array);
 

@@ -62,9 +62,7 @@ static void on_l1_written_observed(void *context, uint32_t address, uint32_t byt
     PEN_OBSERVE(tile->agent.bus, unit_accessed, tile, address, bytes, true);
 }
 
-void pen_tile_need_tensix(pen_tile *tile) {
-    if (tile->tensix)
-        return;
+pen_tensix_port pen_tile_tensix_port(pen_tile *tile) {
     const pen_emu_bus *bus = tile->agent.bus;
     pen_tensix_port port = {
         .tile = tile,
@@ -82,6 +80,12 @@ void pen_tile_need_tensix(pen_tile *tile) {
         port.l1_read = on_read;
         port.l1_written = on_l1_written_observed;
     }
-    tile->tensix =
-        pen_tensix_init(__atomic_fetch_add(&tile->array->next_tensix, pen_tensix_bytes(), __ATOMIC_RELAXED), port);
+    return port;
+}
+
+void pen_tile_need_tensix(pen_tile *tile) {
+    if (tile->tensix)
+        return;
+    void *zeros = __atomic_fetch_add(&tile->array->next_tensix, pen_tensix_bytes(), __ATOMIC_RELAXED);
+    tile->tensix = pen_tensix_init(zeros, pen_tile_tensix_port(tile));
 }

@@ -84,6 +84,7 @@ void pen_tile_soft_reset(pen_tile *tile, uint32_t value);
 
 // Makes the coprocessor if this is its first use.
 void pen_tile_need_tensix(pen_tile *tile);
+pen_tensix_port pen_tile_tensix_port(pen_tile *tile);
 
 // Words for what a core that is not running waits for.
 void pen_core_describe_wait(const pen_core *core, char *text, size_t capacity);

@@ -29,6 +29,7 @@ typedef struct {
     uint64_t ready[2 * (PEN_RV_REGISTERS + 1)];    // integer registers, then floating-point ones
     uint32_t predictions[PEN_T_PREDICTOR_ENTRIES]; // the distance that a jump last went, less 4
     uint32_t code_lines[PEN_T_CODE_LINES];
+    uint64_t charged; // the time up to which its instructions have been charged, while there is a watcher
 } pen_timed_core;
 
 typedef enum {
@@ -103,6 +104,16 @@ typedef struct {
     bool writes;
 } pen_rv_traits;
 
+// Only the instructions in this much of L1 are charged for their time.
+enum { PEN_CHARGED_BYTES = 256 << 10, PEN_CHARGED_BLOCK_BYTES = 4 << 10 };
+
+typedef struct {
+    uint64_t blocks; // a mask of those that have any charge
+    struct {
+        uint64_t runs, cycles;
+    } instructions[PEN_CHARGED_BYTES / 4];
+} pen_charges;
+
 // One sparse mapping, zero at first.
 struct pen_timing {
     pen_observer observer;
@@ -117,6 +128,7 @@ struct pen_timing {
     pen_busy_span spans[PEN_GRID_HEIGHT][PEN_GRID_WIDTH][PEN_LOAD_PARTS]; // each is open if it has been busy
     pen_timed_tile tiles[PEN_TILES];
     pen_network network;
+    pen_charges charges[PEN_RISC_COUNT];
 };
 
 static inline pen_timed_tile *pen_timed_tile_of(pen_timing *timing, const pen_tile *tile) {
@@ -141,6 +153,9 @@ void pen_timing_wake(pen_timing *timing, pen_timed_tile *timed);
 
 // Call it only while there is a watcher.
 void pen_spans_add(pen_timing *timing, pen_grid_xy at, pen_load_part part, uint64_t start, uint64_t cycles);
+
+// The same, for the instruction at `pc`, which has just retired.
+void pen_spans_charge(pen_timing *timing, pen_timed_core *timed, uint32_t pc);
 
 // pipeline.c
 

@@ -218,7 +218,8 @@ SPECIALIZED uint32_t jump(pen_timed_core *timed, const pen_rv_op *op) {
     return lost;
 }
 
-SPECIALIZED void retire(pen_timed_core *timed, const pen_rv_op *op, pen_rv_traits traits, uint32_t address) {
+SPECIALIZED void retire(pen_timing *timing, pen_timed_core *timed, const pen_rv_op *op, pen_rv_traits traits,
+                        uint32_t address) {
     uint64_t result_at = 0;
     uint32_t busy = 1;
     switch (traits.kind) {
@@ -243,6 +244,8 @@ SPECIALIZED void retire(pen_timed_core *timed, const pen_rv_op *op, pen_rv_trait
     timed->time = timed->start + busy;
     *timed->load += busy;
     timed->ready[traits.writes ? op->rd + traits.rd : PEN_RV_SINK] = result_at;
+    if (PEN_UNLIKELY(timing->span_watcher))
+        pen_spans_charge(timing, timed, op->pc);
 }
 
 // Beside other observers.
@@ -262,7 +265,7 @@ static void retired(pen_observer *self, pen_core *core, const pen_rv_op *op, uin
     pen_timing *timing = (pen_timing *)self;
     pen_timed_core *timed = timed_of(timing, core);
     if (timed)
-        retire(timed, op, timing->traits[op->opcode], address);
+        retire(timing, timed, op, timing->traits[op->opcode], address);
 }
 
 // Alone, the model runs the commonest instructions itself, each with its own copy of the above. These functions return
@@ -276,7 +279,7 @@ static __attribute__((noinline)) bool run_any(pen_timing *timing, pen_timed_core
     pen_trace_start(&ignored);
     if (must_wait(timing, timed, op, traits, address) || pen_core_execute(core, op, &ignored) != PEN_ACCESS_DONE)
         return false;
-    retire(timed, op, traits, address);
+    retire(timing, timed, op, traits, address);
     return core->state == PEN_CORE_RUNNING;
 }
 
@@ -294,7 +297,7 @@ SPECIALIZED bool run_simple(pen_timing *timing, pen_timed_core *timed, const pen
         return false;
     timed->core->pc = op->pc + 4;
     *place = value;
-    retire(timed, op, traits, address);
+    retire(timing, timed, op, traits, address);
     return true;
 }
 
@@ -313,7 +316,7 @@ SPECIALIZED bool run_push(pen_timing *timing, pen_timed_core *timed, const pen_r
         return run_any(timing, timed, op); // which blocks the core
     tile->events++;
     core->pc += 4;
-    retire(timed, op, traits, PEN_INSTRN_BUF_BASE);
+    retire(timing, timed, op, traits, PEN_INSTRN_BUF_BASE);
     return core->state == PEN_CORE_RUNNING;
 }
 
@@ -330,7 +333,7 @@ SPECIALIZED bool run_store(pen_timing *timing, pen_timed_core *timed, const pen_
         return false;
     pen_core_store_ram(core, address, place, bytes, core->x[op->rs2]);
     core->pc += 4;
-    retire(timed, op, traits, address);
+    retire(timing, timed, op, traits, address);
     return true;
 }
 

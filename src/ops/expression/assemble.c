@@ -5,6 +5,7 @@
 #include "ops/expression/assemble.h"
 
 #include "device/kernels/common/routine_place.h"
+#include "ops/expression/pushes.h"
 
 enum { SIDES = 2, REGISTERS = PEN_LREG_GENERAL_COUNT, MOST_HELD = 5, MOST_SPILLS = 64, NOWHERE = UINT8_MAX };
 #define NEVER UINT32_MAX
@@ -21,6 +22,7 @@ typedef struct {
 
 typedef struct {
     uint8_t reg, spill; // NOWHERE if it has none
+    bool is_stale;      // an operand whose tile has been stored to
     uint32_t next_use;
     uint32_t loads; // words spent on loading a constant
 } whereabouts;
@@ -49,11 +51,12 @@ static const pen_sfpu_node *node_at(const assembler *a, side_value x) {
 }
 
 static bool is_reloadable(const pen_sfpu_node *node) {
-    return node->kind == PEN_SSA_CONSTANT || node->kind == PEN_SSA_LOAD;
+    return node->kind == PEN_SSA_CONSTANT || node->kind == PEN_SSA_LOAD || node->kind == PEN_SSA_ARGUMENT ||
+           node->kind == PEN_SSA_POSITION;
 }
 
 static side_value on_side(const assembler *a, value x, uint32_t side) {
-    return x * SIDES + (is_constant(a->code, x) ? 0 : side);
+    return x * SIDES + (is_constant(a->code, x) || node_of(a->code, x)->kind == PEN_SSA_ARGUMENT ? 0 : side);
 }
 
 // Scheduling.
@@ -146,6 +149,16 @@ static pen_SFPLOAD spill_fields(const assembler *a, uint32_t reg, uint32_t place
                          .vd = reg};
 }
 
+// For an argument or a position. Returns the number of words.
+static uint32_t load_by_core(assembler *a, uint32_t reg, side_value x) {
+    pen_core_words words = pen_push_number(node_at(a, x), x % SIDES, reg);
+    for (uint32_t i = 0; i < words.count; i++)
+        append(a, words.items[i]);
+    a->out.cycles += words.count;
+    a->late = 0;
+    return words.count;
+}
+
 // Puts a copy of a value in a register, from wherever it is.
 static void fetch(assembler *a, uint32_t reg, side_value x) {
     const pen_sfpu_node *node = node_at(a, x);
@@ -154,7 +167,11 @@ static void fetch(assembler *a, uint32_t reg, side_value x) {
         emit(a, PEN_INSN(SFPMOV, .vd = reg, .vc = place->reg), 1u << place->reg);
     else if (node->kind == PEN_SSA_CONSTANT)
         place->loads += load_constant(a, reg, node->word);
-    else if (node->kind == PEN_SSA_LOAD)
+    else if (node->kind == PEN_SSA_ARGUMENT)
+        place->loads += load_by_core(a, reg, x);
+    else if (node->kind == PEN_SSA_POSITION)
+        load_by_core(a, reg, x);
+    else if (node->kind == PEN_SSA_LOAD && !place->is_stale)
         emit(a, node->word | PEN_INSN(SFPLOAD, .vd = reg, .imm10 = x % SIDES * PEN_SFPU_ODD_COLUMNS), 0);
     else
         emit(a, pen_encode_SFPLOAD(spill_fields(a, reg, place->spill)), 0);
@@ -177,7 +194,7 @@ static uint32_t free_registers(const assembler *a) {
 }
 
 static bool is_free_to_evict(const assembler *a, side_value x) {
-    return is_reloadable(node_at(a, x)) || a->values[x].spill != NOWHERE;
+    return (is_reloadable(node_at(a, x)) && !a->values[x].is_stale) || a->values[x].spill != NOWHERE;
 }
 
 static void spill(assembler *a, uint32_t reg) {
@@ -317,6 +334,31 @@ static uint32_t assemble_select(assembler *a, const scheduled *s, uint32_t test)
     return result;
 }
 
+// If the tile's operand is still to be used, it is loaded first, and from then on is a value like any other.
+static void save_operand(assembler *a, const scheduled *s, uint32_t rows) {
+    for (const scheduled *later = s + 1; later < a->schedule + a->count; later++)
+        for (uint32_t i = 0; i < PEN_SSA_INPUTS; i++) {
+            side_value x = later->inputs[i];
+            const pen_sfpu_node *node = node_at(a, x);
+            if (node->kind != PEN_SSA_LOAD || x % SIDES != s->made % SIDES ||
+                pen_decode_SFPLOAD(node->word).imm10 != rows)
+                continue;
+            load_to_read(a, x);
+            a->values[x].is_stale = true;
+            a->values[x].next_use = later - a->schedule;
+            return;
+        }
+}
+
+static void assemble_store(assembler *a, const scheduled *s, uint32_t word) {
+    uint32_t reg = load_to_read(a, s->inputs[PEN_IN_VC]);
+    if (reg > PEN_LREG_CONST0) // ISA: SFPSTORE
+        reg = load_to_overwrite(a, s->inputs[PEN_IN_VC]);
+    save_operand(a, s, pen_decode_SFPSTORE(word).imm10);
+    emit(a, word | PEN_INSN(SFPSTORE, .vd = reg, .imm10 = s->made % SIDES * PEN_SFPU_ODD_COLUMNS), 1u << reg);
+    release_dead_inputs(a, s);
+}
+
 static void lock_inputs(assembler *a, const scheduled *s) {
     a->locked = 0;
     for (uint32_t i = 0; i < PEN_SSA_INPUTS; i++)
@@ -337,7 +379,8 @@ static void assemble_setup(assembler *a) {
     a->spills_used = a->late = a->out.words.count = 0;
     a->out.spills = a->failed = false;
     for (uint32_t i = 0; i < a->held_count; i++) {
-        load_constant(a, REGISTERS - 1 - i, bits_of(a->code, a->held[i]));
+        fetch(a, REGISTERS - 1 - i, on_side(a, a->held[i], 0));
+        a->values[on_side(a, a->held[i], 0)].loads = 0;
         own(a, REGISTERS - 1 - i, on_side(a, a->held[i], 0));
     }
     if (a->held_count)
@@ -352,6 +395,10 @@ static void assemble_once(assembler *a) {
     for (; s < a->schedule + a->count && !a->failed; s++) {
         const pen_sfpu_node *node = node_at(a, s->made);
         lock_inputs(a, s);
+        if (node->kind == PEN_SSA_STORE) {
+            assemble_store(a, s, node->word);
+            continue;
+        }
         own(a,
             node->kind == PEN_SSA_PLAIN    ? assemble_plain(a, s, node->word)
             : node->kind == PEN_SSA_SELECT ? assemble_select(a, s, node->word)
@@ -362,7 +409,7 @@ static void assemble_once(assembler *a) {
     if (a->failed)
         return;
     lock_inputs(a, s);
-    for (uint32_t side = 0; side < SIDES; side++) {
+    for (uint32_t side = 0; side < SIDES && s->inputs[side]; side++) {
         uint32_t reg = load_to_read(a, s->inputs[side]);
         a->out.results[side] = reg > PEN_LREG_CONST0 ? load_to_overwrite(a, s->inputs[side]) : reg; // ISA: SFPSTORE
     }
@@ -404,6 +451,14 @@ static bool assemble_best(assembler *a, pen_assembly *best) {
     }
 }
 
+// The body's rows move down a tile as it is called, and its spills move with them: all but the last four rows of one
+// spare tile are lost to that.
+pen_spill_rows pen_spare_rows(uint32_t used, uint32_t tiles) {
+    if (tiles <= used)
+        return (pen_spill_rows){0};
+    return (pen_spill_rows){used * PEN_ROUTINE_TILE_ROWS, (tiles - used - 1) * PEN_ROUTINE_TILE_ROWS + PEN_SFPU_ROWS};
+}
+
 pen_status pen_assemble(const pen_sfpu_code *code, value result, pen_spill_rows spill_rows, pen_assembly *assembly,
                         pen_error *err) {
     size_t nodes = code->nodes.count;
@@ -414,6 +469,9 @@ pen_status pen_assemble(const pen_sfpu_code *code, value result, pen_spill_rows 
     a.out_of_memory = code->out_of_memory || !a.order || !a.schedule || !a.values;
     if (!a.out_of_memory) {
         order_from(&a, result);
+        for (value x = 1; !result && x < nodes; x++)
+            if (node_of(code, x)->kind == PEN_SSA_STORE)
+                order_from(&a, x);
         schedule_sides(&a, result, true);
         if (!assemble_best(&a, &best)) {
             schedule_sides(&a, result, false);

@@ -9,6 +9,9 @@ typedef struct {
     uint32_t first, count;
 } pen_spill_rows;
 
+// Those of the tiles of Dest from `used` up to `tiles`.
+pen_spill_rows pen_spare_rows(uint32_t used, uint32_t tiles);
+
 // The caller frees `words`.
 typedef struct {
     PEN_ARRAY(uint32_t) words;
@@ -19,6 +22,9 @@ typedef struct {
 } pen_assembly;
 
 // Fails with PEN_ERR_UNSUPPORTED if the values outnumber the registers and those rows.
+//
+// With no `result`, the code's stores are what it computes. Its arguments and positions become RISC-V instructions that
+// overwrite t0 and t1, and expect PEN_INSTRN_BUF_BASE in t2, and the row and the column of the even side in t3 and t4.
 pen_status pen_assemble(const pen_sfpu_code *code, value result, pen_spill_rows spill, pen_assembly *assembly,
                         pen_error *err);
 

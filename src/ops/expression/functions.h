@@ -16,6 +16,13 @@
     value pen_build_##name(pen_sfpu_code *c, pen_format type, const value *x);
 PEN_FUNCTIONS(PEN_DECLARE_ROUTINE)
 
+typedef struct {
+    value (*build)(pen_sfpu_code *c, pen_format type, const value *x);
+    pen_function_types types;
+} pen_routine_row;
+
+extern const pen_routine_row pen_routines[PEN_FUNCTION_COUNT];
+
 // Calls another function's routine.
 #define BUILD(name, type, ...) pen_build_##name(c, type, (const value[]){__VA_ARGS__})
 

@@ -4,10 +4,7 @@
 #include "ops/expression/functions.h"
 
 #define ROW(constant, name, operands, types) [constant] = {pen_build_##name, types},
-static const struct {
-    value (*build)(pen_sfpu_code *c, pen_format type, const value *x);
-    pen_function_types types;
-} routines[] = {PEN_FUNCTIONS(ROW)};
+const pen_routine_row pen_routines[PEN_FUNCTION_COUNT] = {PEN_FUNCTIONS(ROW)};
 
 typedef struct {
     pen_sfpu_code *code;
@@ -69,7 +66,7 @@ static value fuse_product(const lowering *l, const pen_term *sum) {
 
 static value lower_function(const lowering *l, const pen_term *term) {
     pen_sfpu_code *c = l->code;
-    pen_function_types types = routines[term->function].types;
+    pen_function_types types = pen_routines[term->function].types;
     // Arithmetic and comparisons take bools as the integers 0 and 1.
     bool counts = term->domain == PEN_BOOL && (types == PEN_ON_ANY || types == PEN_COMPARES) &&
                   term->function != PEN_IDENTITY && term->function != PEN_CAST;
@@ -81,7 +78,7 @@ static value lower_function(const lowering *l, const pen_term *term) {
         return result;
     for (uint32_t i = 0; i < pen_function_arity(term->function); i++)
         inputs[i] = input_as(l, term->inputs[i], types == PEN_CHOOSES && i == 0 ? PEN_BOOL : rounds ? PEN_BF16 : type);
-    result = routines[term->function].build(c, type, inputs);
+    result = pen_routines[term->function].build(c, type, inputs);
     if (term->function == PEN_CAST && rounds && !(node_of(c, result)->facts & PEN_IS_BF16))
         return known(c, PEN_IS_SETTLED | PEN_IS_BF16,
                      bit_and(c, pen_build_bf16_rounding(c, result), bits(c, (uint32_t)UINT16_MAX << 16)));
@@ -105,7 +102,7 @@ value pen_lower_terms(pen_sfpu_code *code, const pen_expression *expression, pen
     if (format == PEN_BOOL)
         return pen_build_conversion(code, result, PEN_BOOL, PEN_FP32);
     // An approximation lies on a tie only by chance, so there half a unit is simply added: 1 instruction and not 4.
-    bool is_approximate = last->kind == PEN_TERM_FUNCTION && routines[last->function].types == PEN_ON_FLOATS &&
+    bool is_approximate = last->kind == PEN_TERM_FUNCTION && pen_routines[last->function].types == PEN_ON_FLOATS &&
                           last->function != PEN_DIVIDE;
     if (format == PEN_BF16 && is_approximate && node_of(code, result)->facts & PEN_IS_SETTLED)
         return int_add(code, result, bits(code, 0x8000));

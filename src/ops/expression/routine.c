@@ -40,24 +40,15 @@ static cache_entry *find_entry(const pen_expression *expression, pen_routine_sit
     return &cache[(hash >> 32) % CACHE_ENTRIES];
 }
 
-// The body's rows move down a tile as it is called, and its spills move with them: all but the last four rows of one
-// spare tile are lost to that.
-static pen_spill_rows spill_rows(const pen_expression *expression, uint32_t dest_tiles) {
-    uint32_t used = PEN_MAX(expression->operand_count, 1);
-    if (dest_tiles <= used)
-        return (pen_spill_rows){0};
-    return (pen_spill_rows){used * PEN_ROUTINE_TILE_ROWS,
-                            (dest_tiles - used - 1) * PEN_ROUTINE_TILE_ROWS + PEN_SFPU_ROWS};
-}
-
 static pen_status compile(const pen_expression *expression, pen_routine_site site, pen_assembly *assembly,
                           pen_error *err) {
     pen_sfpu_code code;
     bool has_memory = pen_sfpu_code_init(&code);
     code.is_rough = site.is_rough;
-    pen_status status = has_memory ? pen_assemble(&code, pen_lower_terms(&code, expression, site.format),
-                                                  spill_rows(expression, site.dest_tiles), assembly, err)
-                                   : pen_fail_no_memory(err);
+    pen_status status =
+        has_memory ? pen_assemble(&code, pen_lower_terms(&code, expression, site.format),
+                                  pen_spare_rows(PEN_MAX(expression->operand_count, 1), site.dest_tiles), assembly, err)
+                   : pen_fail_no_memory(err);
     pen_sfpu_code_destroy(&code);
     return status;
 }

@@ -41,6 +41,15 @@ value pen_sfpu_constant(pen_sfpu_code *c, uint32_t pattern) {
                pen_sfpu_node_add(c, (pen_sfpu_node){PEN_SSA_CONSTANT, facts, pattern});
 }
 
+value pen_sfpu_argument(pen_sfpu_code *c, pen_argument_place place) {
+    pen_sfpu_node node = {PEN_SSA_ARGUMENT};
+    memcpy(&node.word, &place, sizeof node.word);
+    for (value x = 1; x < c->nodes.count; x++)
+        if (node_of(c, x)->kind == node.kind && node_of(c, x)->word == node.word)
+            return x;
+    return pen_sfpu_node_add(c, node);
+}
+
 // Replaces a negation by what it negates, and tells whether it did.
 static bool strip_negation(const pen_sfpu_code *c, value *x) {
     const pen_sfpu_node *node = node_of(c, *x);

@@ -20,6 +20,10 @@ typedef enum {
     PEN_SSA_MINIMUM,  // of PEN_IN_VD and PEN_IN_VC, by an SFPSWAP, which overwrites both
     PEN_SSA_MAXIMUM,  //
     PEN_SSA_SELECT,   // `word` tests PEN_IN_VC, or compares PEN_IN_VA with it. It gives PEN_IN_VB or else PEN_IN_VD
+    // The rest is for the vector functions of users' kernels.
+    PEN_SSA_ARGUMENT, // `word` holds a pen_argument_place
+    PEN_SSA_POSITION, // the row, or if `word` is 1 the column, of the vector's first lane within its tile
+    PEN_SSA_STORE,    // `word` is an SFPSTORE of PEN_IN_VC
 } pen_ssa_kind;
 
 enum { PEN_IN_VA, PEN_IN_VB, PEN_IN_VC, PEN_IN_VD, PEN_SSA_INPUTS };
@@ -44,12 +48,19 @@ typedef struct {
     bool out_of_memory; // every value since then is 0
 } pen_sfpu_code;
 
+// A number that the routine's caller gives: its register a1 or a later one, or what that points to.
+typedef struct {
+    uint32_t parameter : 4, is_loaded : 1, bytes : 3, is_signed : 1;
+    int32_t offset : 23;
+} pen_argument_place;
+
 // False if the host has no memory.
 bool pen_sfpu_code_init(pen_sfpu_code *c);
 void pen_sfpu_code_destroy(pen_sfpu_code *c);
 
 value pen_sfpu_node_add(pen_sfpu_code *c, pen_sfpu_node node);
 value pen_sfpu_constant(pen_sfpu_code *c, uint32_t pattern);
+value pen_sfpu_argument(pen_sfpu_code *c, pen_argument_place place);
 value pen_sfpu_multiply_add(pen_sfpu_code *c, value a, value b, value addend);
 value pen_sfpu_select(pen_sfpu_code *c, uint32_t test, value va, value vc, value if_true, value if_false);
 value pen_sfpu_extreme(pen_sfpu_code *c, pen_ssa_kind kind, value a, value b);

@@ -9,6 +9,7 @@ from penrose import _structs
 ROOT = Path(__file__).resolve().parents[3]
 ENUMS = {
     "FORMATS": lambda name: f"PEN_{name}",
+    "ARGUMENT_KINDS": lambda name: f"PEN_ARGUMENT_{name}",
     "MEMORIES": lambda name: f"PEN_IN_{name}",
     "REDUCTIONS": lambda name: f"PEN_{name}",
     "RESIZE_MODES": lambda name: f"PEN_RESIZE_{name.replace('-', '_')}",

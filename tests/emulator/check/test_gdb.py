@@ -47,7 +47,9 @@ def test_breakpoint_backtrace_and_steps(host, tmp_path):
 
 def test_another_tile_and_a_change_to_memory(host, tmp_path):
     commands = ["monitor tile 2 2", "break add_write", "continue", "info threads", "set var args->sum.address += 4096"]
-    shown, printed = debug(host, build_kernel("add", tmp_path), *commands, "detach")
+    shown, printed = debug(
+        host, build_kernel("add", tmp_path), *commands, "detach", PENROSE_CHECK="0"
+    )  # it makes a race
     assert len(re.findall(r"tile \(2,2\)", shown)) == 5, shown
     assert re.fullmatch(r"1?\d{1,4} of 20000 sums are right\n", printed), printed
 
