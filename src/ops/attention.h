@@ -38,9 +38,9 @@ typedef struct {
     bool needs_key; // a query that sees no key fails the run, where a plain softmax would give NaN; else it gives zeros
     // It stands for two bf16 matmuls, and so may round its scores as they do, and fail on NaN in a hidden key too.
     bool like_products;
-    bool after_rounding;  // the ops before it have rounded the queries and the keys to bf16, where nobody can read them
-    bool mask_only_hides; // each of its values is 0, or so low that the scale makes no difference
-    pen_number position;  // of the first query, if causal
+    bool after_rounding; // the ops before it have rounded the queries and the keys to bf16, where nobody can read them
+    bool mask_needs_no_scale;      // it holds no NaN, and dividing it by the scale would make no difference
+    pen_number position;           // of the first query, if causal
     uint32_t first_key, key_count; // rows of the keys: a multiple of 32, and 0 for all after that
     uint32_t window;               // if causal and not 0: the most keys that a query sees
     pen_attention_token token;     // all NULL if there is none

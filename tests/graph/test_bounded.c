@@ -91,6 +91,22 @@ static void with_a_mask_that_only_weakens(void) {
     layer(1, -2);
 }
 
+// As in T5: no scale, and a mask that has a bias for each head where it shows a key.
+static void with_biases_for_positions(void) {
+    enum { FEW = 50 };
+    pen_tensor *x = frozen(INPUT(1, FEW, WIDTH)), *qkv[3];
+    for (int i = 0; i < 3; i++)
+        qkv[i] = OP(pen_matmul, x, frozen(INPUT(0.06f, WIDTH, WIDTH)), NULL);
+    pen_tensor *shown = CALL(PEN_GREATER, {INPUT(1, FEW)}, {.scalar = -0.5}), *biases = frozen(INPUT(2, 2, FEW, FEW));
+    pen_tensor *mask = CALL(PEN_WHERE, {shown}, {biases}, {.scalar = -0x1.fep127});
+    keep(OP(pen_scaled_dot_product_attention, qkv[0], qkv[1], qkv[2], &(pen_attention_options){mask, 1, .heads = 2}));
+}
+
+static void surveyed_scores_start_from_a_mask_too(void **state) {
+    (void)state;
+    expect_same_optimized(with_biases_for_positions, PEN_BF16, 1, 0.01);
+}
+
 static void attention_matches_its_exact_form(void **state) {
     (void)state;
     void (*const layers[])(void) = {with_no_mask, with_hidden_keys, with_the_lowest_float_for_each_query,
@@ -102,6 +118,7 @@ static void attention_matches_its_exact_form(void **state) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(norms_match_their_definitions),
+        cmocka_unit_test(surveyed_scores_start_from_a_mask_too),
         cmocka_unit_test(attention_matches_its_exact_form),
     };
     return WITNESS_RUN("tests/graph/digests/bounded.txt", tests);

@@ -58,8 +58,8 @@ typedef struct {
     uint32_t core_blocks;  // query blocks that each takes of a job; 1 unless all keys fit in one span
     float largest_squares; // the sum of squared products over a tile's columns that needs no exact scores
     uint8_t surveys;       // else scores and weights are as rough as bf16's, and NaN in any tile of keys fails the run
-    uint8_t is_bounded;    // with no survey: the operands are known to be moderate, so nothing looks for NaN
-    uint8_t mask_starts;   // with no survey: the mask is bf16 and only hides keys, so scores start from it, unscaled
+    uint8_t is_bounded;    // the operands are known to be moderate, so without a survey nothing looks for NaN
+    uint8_t mask_starts;   // the mask is bf16 and needs no scale, so the scores start from it
 } pen_attention_args;
 
 // The query blocks that share a key head.

@@ -286,19 +286,22 @@ static const pen_term *past_conversions(const pen_expression *expression, uint32
     return term;
 }
 
-// Whether it chooses between 0 and a constant that hides a key.
-static bool only_hides(const pen_graph *graph, const pen_tensor *mask) {
+// Whether a mask chooses among 0 and constants that hide a key; or with a scale of 1, also values that are not NaN.
+static bool needs_no_scale(const pen_graph *graph, const pen_tensor *mask, float scale) {
     const pen_instruction *producer = pen_graph_producer(graph, mask, PEN_NODE_elementwise);
     if (!producer)
         return false;
     const pen_expression *expression = &producer->node.elementwise.expression;
     const pen_term *choice = past_conversions(expression, expression->term_count - 1);
-    bool hides = choice->kind == PEN_TERM_FUNCTION && choice->function == PEN_WHERE;
-    for (uint32_t i = 1; hides && i <= 2; i++) {
+    bool is_so = choice->kind == PEN_TERM_FUNCTION && choice->function == PEN_WHERE;
+    for (uint32_t i = 1; is_so && i <= 2; i++) {
         const pen_term *term = past_conversions(expression, choice->inputs[i]);
-        hides = term->kind == PEN_TERM_CONSTANT && (term->value == 0 || term->value <= -0x1p120);
+        if (term->kind == PEN_TERM_OPERAND)
+            is_so = scale == 1 && pen_is_known_finite(graph, producer->node.in[term->slot]);
+        else
+            is_so = term->kind == PEN_TERM_CONSTANT && (term->value == 0 || term->value <= -0x1p120);
     }
-    return hides;
+    return is_so;
 }
 
 void pen_simplify_attention(pen_graph *graph) {
@@ -310,7 +313,7 @@ void pen_simplify_attention(pen_graph *graph) {
         const pen_tensor *row = spec.mask ? one_row_of(graph, spec.mask, 0) : NULL;
         spec.mask = row ? row : spec.mask;
         spec.mask = are_same(graph, last_mask, spec.mask) ? last_mask : spec.mask;
-        spec.mask_only_hides = only_hides(graph, spec.mask);
+        spec.mask_needs_no_scale = needs_no_scale(graph, spec.mask, spec.scale);
         spec.after_rounding = product_before(graph, spec.queries) && product_before(graph, spec.keys);
         spec.like_products |= follows_rough_products(graph, &spec);
         pen_node node = pen_attention_node(at->node.out[0], &spec);

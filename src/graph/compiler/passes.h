@@ -69,6 +69,9 @@ void pen_bound_values(pen_graph *graph);
 // infinity for any other.
 double pen_largest_constant(const pen_graph *graph, const pen_tensor *tensor);
 
+// By the ranges that pen_fold_known_integers found.
+bool pen_is_known_finite(const pen_graph *graph, const pen_tensor *tensor);
+
 // check_weights.c: a folded weight's range is checked once, and not by each run of its product.
 void pen_check_weights(pen_graph *graph);
 

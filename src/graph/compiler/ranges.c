@@ -116,6 +116,12 @@ static range of_tensor(const pen_graph *graph, const pen_tensor *tensor) {
     return facts->is_value ? facts->range : as(within(pen_largest_constant(graph, tensor)), tensor->spec.format);
 }
 
+// A value that a later pass has added has no range yet, which shows as zeros.
+bool pen_is_known_finite(const pen_graph *graph, const pen_tensor *tensor) {
+    double size = size_of(of_tensor(graph, tensor));
+    return size && isfinite(size);
+}
+
 // The matrix unit takes only moderate operands: it checks those that an op wrote, and the program is compiled again if
 // the host writes others.
 static double size_of_operand(const pen_graph *graph, const pen_tensor *tensor) {

@@ -48,7 +48,7 @@ pen_node pen_attention_node(pen_tensor *out, const pen_attention_spec *spec) {
                             token->angles, token->indices, spec->page_table},
                      .attention = {spec->position, spec->scale, spec->heads, spec->first_key, spec->key_count,
                                    spec->causal, spec->needs_key, spec->like_products, spec->after_rounding,
-                                   spec->mask_only_hides, spec->window}};
+                                   spec->mask_needs_no_scale, spec->window}};
     node.attention.paged_keys = spec->paged_keys;
     for (uint32_t i = 0; token->keys && i < 2; i++) {
         node.state[i] = (pen_tensor *)node.in[KEYS + i];
@@ -70,7 +70,7 @@ pen_attention_spec pen_attention_spec_of(const pen_node *node) {
                                 .needs_key = given->needs_key,
                                 .like_products = given->like_products,
                                 .after_rounding = given->after_rounding,
-                                .mask_only_hides = given->mask_only_hides,
+                                .mask_needs_no_scale = given->mask_needs_no_scale,
                                 .position = given->position,
                                 .first_key = given->first_key,
                                 .key_count = given->key_count,

@@ -9,7 +9,7 @@ typedef struct {
     pen_number position;
     float scale;
     uint32_t heads, first_key, key_count;
-    bool causal, needs_key, like_products, after_rounding, mask_only_hides;
+    bool causal, needs_key, like_products, after_rounding, mask_needs_no_scale;
     uint32_t window;
     uint32_t paged_keys;
 } pen_attention_attributes;

@@ -138,11 +138,12 @@ static pen_attention_args for_many_queries(const pen_attention_spec *spec, const
     pen_attention_args args = {*problem, .largest_squares = largest_squares(spec, problem)};
     // Only a survey tells the last tile's stale rows from its keys.
     args.surveys = !spec->like_products || spec->causal || spec->first_key + shape->keys < spec->keys->tiles.rows;
-    if (args.surveys)
-        return args;
     args.is_bounded =
         pen_op_is_moderate(spec->queries) && pen_op_is_moderate(spec->keys) && pen_op_is_moderate(spec->values);
-    args.mask_starts = spec->mask_only_hides && spec->mask->spec.format == PEN_BF16 && spec->scale > 0x1p-20f;
+    // A survey may find a key that holds NaN, which only a mask that comes afterwards can hide.
+    bool has_no_bad_keys = !args.surveys || (args.is_bounded && !spec->causal && shape->keys == spec->keys->tiles.rows);
+    args.mask_starts =
+        has_no_bad_keys && spec->mask_needs_no_scale && spec->mask->spec.format == PEN_BF16 && spec->scale > 0x1p-20f;
     if (args.mask_starts)
         args.problem.power_scale = (float)(spec->scale * M_LOG2E);
     return args;
