@@ -117,6 +117,13 @@ static void norm_between_conversions(void) {
     norm_between(PEN_IDENTITY);
 }
 
+// As in T5: only the squares are of the widened values.
+static void norm_that_widens_its_squares(void) {
+    pen_tensor *x = INPUT(1, 50, 96), *squares = CALL(PEN_POW, {convert(x, PEN_CAST, PEN_FP32)}, {.scalar = 2});
+    pen_tensor *variance = CALL(PEN_ADD, {OP(pen_reduce, squares, PEN_MEAN)}, {.scalar = 1e-5});
+    keep(OP(pen_multiply, x, OP(pen_apply, variance, PEN_RSQRT)));
+}
+
 // The cast must round before the weight is applied.
 static void norm_between_casts(void) {
     norm_between(PEN_CAST);
@@ -191,6 +198,7 @@ int main(void) {
         PATTERN(grouped_attention_with_hidden_keys, 2),
         PATTERN(grouped_attention_over_a_cache, 1),
         PATTERN(norm_between_conversions, 1),
+        PATTERN(norm_that_widens_its_squares, 1),
         PATTERN(norm_between_casts, 2),
         PATTERN(norm_whose_input_changes, 3),
         cmocka_unit_test(a_fused_gelu_errs_no_more_than_rounding),

@@ -46,7 +46,26 @@ static const pen_tensor *shifted(const pen_graph *graph, const pen_tensor *value
     return reduced(graph, call.operands[1].tensor, reduction, root) == x ? x : NULL;
 }
 
-// `variance` is mean(x * x) + epsilon, where the two x may each have been centred by a node of its own.
+// The operand of a node that only converts between fp32 and bf16, or NULL. A cast and a copy must round.
+static const pen_tensor *converted(pen_instruction *at, bool *must_round) {
+    pen_call call = {.function = PEN_CAST};
+    bool converts = at && (at->node.kind == PEN_NODE_copy ||
+                           (pen_call_at(at, &call) && (call.function == PEN_CAST || call.function == PEN_IDENTITY)));
+    const pen_tensor *in = converts ? at->node.in[0] : NULL;
+    *must_round = call.function == PEN_CAST;
+    bool is_plain = in && pen_is_plain_float(in) && pen_is_plain_float(at->node.out[0]);
+    return is_plain && pen_op_same_shape(in, at->node.out[0]) ? in : NULL;
+}
+
+// The bf16 tensor that `value` is the widening of, or else `value`.
+static const pen_tensor *unwidened(const pen_graph *graph, const pen_tensor *value, const pen_instruction *root) {
+    const pen_facts *facts = value ? pen_facts_of(graph, value) : NULL;
+    bool must_round;
+    const pen_tensor *in = facts && facts->tensor == value ? converted(facts->producer, &must_round) : NULL;
+    return in && in->spec.format == PEN_BF16 && pen_graph_can_delay(graph, facts->producer, root) ? in : value;
+}
+
+// `variance` is mean(x * x) + epsilon, where the two x may each have been centred or widened by a node of its own.
 static bool make_rms_norm(pen_graph *graph, pen_instruction *root, const pen_tensor *x, const pen_tensor *variance) {
     pen_call call;
     pen_affine sum;
@@ -54,7 +73,8 @@ static bool make_rms_norm(pen_graph *graph, pen_instruction *root, const pen_ten
         return false;
     const pen_tensor *measured = squared(graph, reduced(graph, sum.tensor, PEN_MEAN, root), root);
     const pen_tensor *uncentred = shifted(graph, x, PEN_MEAN, root);
-    if (measured != x && (!uncentred || shifted(graph, measured, PEN_MEAN, root) != uncentred))
+    if (unwidened(graph, measured, root) != unwidened(graph, x, root) &&
+        (!uncentred || shifted(graph, measured, PEN_MEAN, root) != uncentred))
         return false;
     pen_node norm = {PEN_NODE_rms_norm, .out = {root->node.out[0]}, .in = {x}, .rows.epsilon = (float)sum.offset};
     return pen_graph_try(graph, root, &norm);
@@ -111,23 +131,10 @@ static bool is_norm(const pen_instruction *at) {
     return at && (at->node.kind == PEN_NODE_rms_norm || at->node.kind == PEN_NODE_layer_norm);
 }
 
-// The operand of a node that only converts between fp32 and bf16, or NULL. A cast and a copy must round.
-static const pen_tensor *converted(pen_instruction *at, bool *must_round) {
-    pen_call call = {.function = PEN_CAST};
-    bool converts = at && (at->node.kind == PEN_NODE_copy ||
-                           (pen_call_at(at, &call) && (call.function == PEN_CAST || call.function == PEN_IDENTITY)));
-    const pen_tensor *in = converts ? at->node.in[0] : NULL;
-    *must_round = call.function == PEN_CAST;
-    bool is_plain = in && pen_is_plain_float(in) && pen_is_plain_float(at->node.out[0]);
-    return is_plain && pen_op_same_shape(in, at->node.out[0]) ? in : NULL;
-}
-
 static void take_widening(pen_graph *graph, pen_instruction *at) {
-    pen_facts *facts = pen_facts_of(graph, at->node.in[0]);
-    bool must_round;
     pen_node norm = at->node;
-    norm.in[0] = facts->tensor == norm.in[0] ? converted(facts->producer, &must_round) : NULL;
-    if (norm.in[0] && norm.in[0]->spec.format == PEN_BF16 && pen_graph_can_delay(graph, facts->producer, at))
+    norm.in[0] = unwidened(graph, norm.in[0], at);
+    if (norm.in[0] != at->node.in[0])
         pen_graph_try(graph, at, &norm);
 }
 
