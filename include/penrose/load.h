@@ -31,8 +31,8 @@ typedef struct {
     uint64_t start, end, busy;
     uint16_t x, y; // NoC 0 coordinates; for a bank, of the endpoint that was asked
     uint32_t part; // a pen_load_part
-    // If not 0, this is no stretch of time, but all that one instruction of that RISC-V core has taken in all tiles: it
-    // ran `busy` times, and held the core for `end` cycles. These come when the watcher is replaced.
+    // If not 0, the span is no interval. It has the totals of the instruction at this address, over all tiles: it ran
+    // `busy` times, and held its RISC-V core for `end` cycles. Such spans come when the watcher is replaced.
     uint32_t pc;
 } pen_busy_span;
 
