@@ -30,8 +30,8 @@ typedef enum {
 typedef enum { PEN_NO_TABLE, PEN_TABLE_IQ4, PEN_TABLE_E2M1 } pen_level_table;
 
 // The file's level is (code << low_bits) + low code + zero; or the entry of a table for the code. A low code of 2 bits
-// is signed, like any other. A low code of 1 bit is not, and 32 of them share a word: its even bits are one row of a
-// face, and its odd bits the next.
+// is signed, like any other. A low code of 1 bit is not. Two tiles of those share the
+// room of one tile of 2 bits: the first has the even bits, and the second the odd ones.
 typedef struct {
     uint8_t code_bits, low_bits;
     uint8_t zero;
@@ -65,9 +65,16 @@ enum {
     PEN_TILE_BIT_BYTES = PEN_TILE_WIDTH * PEN_TILE_WIDTH / 8, // for each bit of a code
 };
 
-// A product multiplies its left operand by 2^PEN_LEFT_POWER first, so that its sums with such huge codes stay finite.
-// It also needs a tile of ones, as codes of 4 bits and of 2.
-enum { PEN_LEFT_POWER = -64, PEN_ONES_BYTES = (4 + 2) * PEN_TILE_BIT_BYTES };
+// A product multiplies its left operand by this power of 2 first, so that its sums with such huge codes stay finite.
+enum { PEN_LEFT_POWER = -64 };
+
+// A kernel's scratch memory in L1 has a tile of ones as codes of 4 bits, and as codes of 2; and then a chunk's low
+// codes.
+enum {
+    PEN_ONES_BYTES = (4 + 2) * PEN_TILE_BIT_BYTES,
+    PEN_LOW_CODES_BYTES = PEN_CHUNK_TILES * 2 * PEN_TILE_BIT_BYTES,
+    PEN_CHUNK_SCRATCH_BYTES = PEN_ONES_BYTES + PEN_LOW_CODES_BYTES,
+};
 
 // The pen_layout of such a tensor has this height, and the place of its row in the table above as its format. Its bytes
 // are those of a whole chunk over 8, and serve only for estimates.
@@ -104,7 +111,8 @@ static inline __attribute__((always_inline)) uint32_t pen_header_bytes(pen_quant
 }
 
 static inline __attribute__((always_inline)) uint32_t pen_chunk_bytes(pen_quantized_kind kind, uint32_t tiles) {
-    return tiles ? pen_header_bytes(kind, tiles) + tiles * (kind.code_bits + kind.low_bits) * PEN_TILE_BIT_BYTES : 0;
+    uint32_t low_bits = kind.low_bits == 1 ? tiles + tiles % 2 : tiles * kind.low_bits;
+    return pen_header_bytes(kind, tiles) + (tiles * kind.code_bits + low_bits) * PEN_TILE_BIT_BYTES;
 }
 
 // Of so many tiles down a column, from the start of a chunk.

@@ -18,7 +18,7 @@ static pen_buffer left_buffer(const pen_tensor *left) {
 // The pages that fit beside the left operand.
 static pen_buffer weights_buffer(const pen_steps *steps, const pen_tensor *left, const pen_tensor *weights) {
     pen_layout layout = weights->tiles.layout;
-    uint64_t page_bytes = (uint64_t)pen_quantized_page_tiles(layout) * pen_quantized_room(layout);
+    uint64_t page_bytes = (uint64_t)pen_quantized_page_tiles(layout) * PEN_LAYOUT_BYTES(layout);
     uint64_t taken = OTHER_BYTES + (uint64_t)left_buffer(left).page_tiles * PEN_LAYOUT_BYTES(left_buffer(left).layout);
     pen_buffer buffer = pen_op_scratch(page_bytes);
     buffer.pages = PEN_MIN(WEIGHTS_BYTES, steps->buffer_bytes - PEN_MIN(steps->buffer_bytes, taken)) / page_bytes;
@@ -51,7 +51,7 @@ static pen_status record(pen_steps *steps, const pen_tensor *out, const pen_tens
                          .cores = {pen_matmul_first_column(info, info->banks), 0, info->banks, rows},
                          .buffers = {[PEN_FEW_ROWS_WEIGHTS] = weights_buffer(steps, left, weights),
                                      [PEN_FEW_ROWS_LEFT] = left_buffer(left),
-                                     [PEN_FEW_ROWS_ONES] = pen_op_scratch(PEN_ONES_BYTES),
+                                     [PEN_FEW_ROWS_SCRATCH] = pen_op_scratch(PEN_CHUNK_SCRATCH_BYTES),
                                      [PEN_FEW_ROWS_OUT] = pen_op_stream(&args.out, 1)}};
     PEN_TRY(pen_op_record(steps, &pen_image_few_rows, launch, err));
     pen_steps_start_early(steps);

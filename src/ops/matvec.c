@@ -180,24 +180,24 @@ static pen_buffer plan_weights(pen_matvec_args *args, uint32_t core_columns) {
     pen_layout largest = 0;
     pen_matvec_slots slots = args->slots;
     uint32_t depth = pen_tiles_across(&args->left) / (slots.have_own_left ? slots.count : 1);
-    uint32_t matrices = 0, room_bytes = 0; // the second is for each tile of quantized weights
+    uint32_t matrices = 0;
     for (uint32_t i = 0; i < PEN_MATVEC_TENSORS; i++) {
         pen_layout layout = args->tensors[i].layout;
         if (!args->passes[i])
             continue;
         largest = PEN_LAYOUT_BYTES(layout) > PEN_LAYOUT_BYTES(largest) ? layout : largest;
-        room_bytes = PEN_MAX(room_bytes, pen_layout_is_quantized(layout) ? pen_quantized_room(layout) : 0);
         matrices += i > args->operands ? 0 : slots.have_own_out ? 1 : slots.count;
     }
     uint32_t tile_bytes = PEN_MAX(PEN_LAYOUT_BYTES(largest), 1);
     uint32_t most = WEIGHTS_PAGE_BYTES / tile_bytes;
     args->page_tiles = depth <= 2 * most ? pen_ceil_div(depth, pen_ceil_div(depth, most)) : most;
-    if (room_bytes)
+    bool is_quantized = pen_layout_is_quantized(largest);
+    if (is_quantized)
         args->page_tiles = pen_quantized_page_tiles(largest);
     args->early_pages = PEN_MIN(EARLY_BYTES / (args->page_tiles * tile_bytes), UINT8_MAX);
     uint64_t pages = (uint64_t)core_columns * matrices * pen_ceil_div(depth, args->page_tiles);
-    pen_buffer buffer =
-        room_bytes ? pen_op_scratch((uint64_t)args->page_tiles * room_bytes) : (pen_buffer){largest, args->page_tiles};
+    pen_buffer buffer = is_quantized ? pen_op_scratch((uint64_t)args->page_tiles * tile_bytes)
+                                     : (pen_buffer){largest, args->page_tiles};
     buffer.pages = PEN_MIN(pages, 2u * args->early_pages);
     return buffer;
 }
@@ -209,8 +209,8 @@ static void plan_rows(const pen_matvec_tensors *tensors, const pen_matvec_option
     pen_format format = left_format(tensors, options);
     pen_layout slot = pen_layout_of(PEN_FP32, 1);
     pen_layout row = pen_layout_of(format, 1);
-    uint32_t ones = is_quantized ? PEN_ONES_BYTES / PEN_LAYOUT_BYTES(row) : 0;
-    buffers[PEN_MATVEC_LEFT] = (pen_buffer){row, chunks * PEN_TILE + ones, 1};
+    uint32_t scratch = is_quantized ? PEN_CHUNK_SCRATCH_BYTES / PEN_LAYOUT_BYTES(row) : 0;
+    buffers[PEN_MATVEC_LEFT] = (pen_buffer){row, chunks * PEN_TILE + scratch, 1};
     buffers[PEN_MATVEC_ROWS] = (pen_buffer){slot, PEN_MATVEC_OPERANDS, 2};
     buffers[PEN_MATVEC_OUT] = (pen_buffer){slot, 1, 2};
     if (tensors->indices)

@@ -36,9 +36,10 @@ static pen_status record(pen_steps *steps, pen_widen_mode mode, const pen_tensor
     pen_format format = out->spec.format;
     pen_launch launch = {PEN_ARGUMENTS(args), .cores = pen_op_cores_for(steps, pieces)};
     launch.buffers[PEN_WIDEN_CHUNKS] =
-        pen_op_scratch((uint64_t)PEN_CHUNK_TILES * pen_quantized_room(weights->tiles.layout));
+        pen_op_scratch((uint64_t)PEN_CHUNK_TILES * PEN_LAYOUT_BYTES(weights->tiles.layout));
     launch.buffers[PEN_WIDEN_CHUNKS].pages = CHUNKS_AHEAD;
     launch.buffers[PEN_WIDEN_OUT] = (pen_buffer){pen_layout_of(format, PEN_TILE), PEN_CHUNK_TILES, OUT_PAGES};
+    launch.buffers[PEN_WIDEN_SCRATCH] = pen_op_scratch(PEN_CHUNK_SCRATCH_BYTES);
     launch.buffers[PEN_WIDEN_UNITS] = (pen_buffer){pen_layout_of(PEN_BF16, PEN_FACE), 1, 1};
     launch.buffers[PEN_WIDEN_READER_INDICES] = launch.buffers[PEN_WIDEN_WRITER_INDICES] = pen_op_scratch(1);
     if (mode == PEN_WIDEN_COLUMNS)

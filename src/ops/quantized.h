@@ -26,12 +26,6 @@ static inline uint32_t pen_quantized_passes(const pen_tensor *weights, pen_fidel
     return (fidelity <= PEN_HIFI2 ? PEN_LOFI : PEN_HIFI3) + is_long;
 }
 
-// The bytes of L1 for each tile of a chunk, with room for single low bits as codes of 2. A short chunk takes no more
-// than a whole one.
-static inline uint32_t pen_quantized_room(pen_layout layout) {
-    return PEN_LAYOUT_BYTES(layout) + (pen_quantized_kind_of(layout).low_bits == 1 ? 2 * PEN_TILE_BIT_BYTES : 0);
-}
-
 // The tiles in a page of a product's weights: whole chunks, in one burst of the NoC.
 static inline uint32_t pen_quantized_page_tiles(pen_layout layout) {
     return PEN_NOC_BURST_BYTES / PEN_LAYOUT_BYTES(layout) / PEN_CHUNK_TILES * PEN_CHUNK_TILES;

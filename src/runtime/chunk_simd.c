@@ -54,11 +54,13 @@ INLINE void pack_codes(const chunk_codes codes, size_t bits, size_t tiles, uint8
 }
 
 static void pack_single_bits(const chunk_codes codes, size_t tiles, uint8_t *to) {
-    uint32_t rows[FACES * DEPTH];
+    enum { TILE_WORDS = FACES * PEN_TILE };
+    uint32_t rows[PEN_CHUNK_TILES][TILE_WORDS] = {0};
     pack_codes(codes, 2, tiles, (uint8_t *)rows);
-    for (size_t i = 0; i < tiles * PEN_TILE; i++) {
-        uint32_t both = rows[2 * i] | rows[2 * i + 1] << 1;
-        memcpy(to + i * sizeof both, &both, sizeof both);
+    for (size_t first = 0; first < tiles; first += 2, to += sizeof *rows) {
+        for (size_t i = 0; i < TILE_WORDS; i++)
+            rows[first][i] |= rows[first + 1][i] << 1;
+        memcpy(to, rows[first], sizeof *rows);
     }
 }
 

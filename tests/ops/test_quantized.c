@@ -143,6 +143,35 @@ static void tensors_are_at_most_a_twentieth_larger_than_files(void **state) {
     }
 }
 
+// Q4_0 has a level fewer on the side opposite its largest value.
+static void quantizing_rounds_to_the_nearest_level(void **state) {
+    (void)state;
+    enum { COUNT = 100 * PEN_TILE };
+    uint64_t seed = 6;
+    static float given[COUNT], kept[COUNT];
+    static uint8_t blocks[2 * COUNT];
+    for (size_t i = PEN_TILE; i < COUNT; i++)
+        given[i] = ldexpf((float)(int16_t)test_random(&seed), -(int)(i / PEN_TILE % 20));
+    for (pen_format format = PEN_Q4_0; format <= PEN_Q8_0; format += PEN_Q8_0 - PEN_Q4_0) {
+        EXPECT_OK(pen_quantize(given, COUNT, format, blocks, &err));
+        EXPECT_OK(pen_dequantize(blocks, format, COUNT, kept, &err));
+        for (size_t i = 0; i < COUNT; i++) {
+            float largest = 0;
+            for (size_t j = i & -PEN_TILE; j < (i | (PEN_TILE - 1)) + 1; j++)
+                largest = fmaxf(largest, fabsf(given[j]));
+            float step = largest / (format == PEN_Q4_0 ? 8 : 127);
+            bool may_clip = format == PEN_Q4_0 && fabsf(given[i]) > 7.5f * step;
+            assert_true(fabsf(kept[i] - given[i]) <= step * (may_clip ? 1 : 0.5f) + largest * 0x1p-10f);
+        }
+    }
+    EXPECT_ERROR(pen_quantize(given, 33, PEN_Q8_0, blocks, &err), PEN_ERR_ARGUMENT, "not whole blocks");
+    EXPECT_ERROR(pen_quantize(given, 256, PEN_Q4_K, blocks, &err), PEN_ERR_UNSUPPORTED, "not to q4_k");
+    for (size_t i = 0; i < 3; i++) {
+        given[70] = (float[]){NAN, -INFINITY, 1e7f}[i];
+        EXPECT_ERROR(pen_quantize(given, COUNT, PEN_Q8_0, blocks, &err), PEN_ERR_RANGE, "block 2");
+    }
+}
+
 static void damaged_blocks_are_refused(void **state) {
     (void)state;
     uint64_t seed = 4;
@@ -192,12 +221,15 @@ int main(void) {
         SCENARIO(one_row, 1, 19, 75, PEN_BF16, PEN_FIDELITY_WEIGHTS, 0x1p-7),
         SCENARIO(one_short_row, 1, 1, 15, PEN_BF16, PEN_FIDELITY_WEIGHTS, 0x1p-6),
         SCENARIO(one_row_in_full, 1, 37, 45, PEN_BF16, PEN_FIDELITY_FULL, 0x1p-8),
-        SCENARIO(three_rows, 3, 14, 70, PEN_BF16, PEN_FIDELITY_WEIGHTS, 0x1p-7),
+        SCENARIO(three_rows, 3, 14, 70, PEN_BF16, PEN_FIDELITY_WEIGHTS, 0x1p-8),
         SCENARIO(eight_rows_in_full, 8, 27, 33, PEN_BF16, PEN_FIDELITY_FULL, 0x1p-8),
-        SCENARIO(three_blocks_of_rows, 19, 5, 40, PEN_BF16, PEN_FIDELITY_WEIGHTS, 0x1p-7),
+        SCENARIO(three_blocks_of_rows, 19, 5, 40, PEN_BF16, PEN_FIDELITY_WEIGHTS, 0x1p-8),
         SCENARIO(a_prompt, 37, 10, 100, PEN_BF16, PEN_FIDELITY_WEIGHTS, 0x1p-7),
+        SCENARIO(a_prompt_in_full, 33, 3, 20, PEN_BF16, PEN_FIDELITY_FULL, 0x1p-8),
+        SCENARIO(one_row_of_fp32, 1, 9, 20, PEN_FP32, PEN_FIDELITY_WEIGHTS, 0x1p-7),
         SCENARIO(fp32_in_full, 2, 3, 20, PEN_FP32, PEN_FIDELITY_FULL, 1e-5),
         cmocka_unit_test(tensors_are_at_most_a_twentieth_larger_than_files),
+        cmocka_unit_test(quantizing_rounds_to_the_nearest_level),
         cmocka_unit_test(damaged_blocks_are_refused),
         cmocka_unit_test(misuse_is_refused),
     };

@@ -12,10 +12,6 @@ PEN_INLINE void request_page(pen_tile page, const pen_tiles *weights, uint32_t m
     pen_read_tiles(page, weights, matrix * depth + first, col, tiles, PEN_ALONG_COLUMN);
 }
 
-PEN_INLINE void finish_page(const pen_matvec_args *args, pen_layout layout, uint32_t tiles) {
-    (void)args, (void)layout, (void)tiles;
-}
-
 PEN_INLINE void write_constants(const pen_matvec_args *args) {
     (void)args;
 }

@@ -52,15 +52,8 @@ PEN_OUTLINE uint32_t fetch_index(const pen_matvec_args *args, index_reader *read
     return index;
 }
 
-typedef struct {
-    pen_layout layout;
-    uint32_t tiles;
-} page_contents;
-
-PEN_INLINE void end_page(const pen_matvec_args *args, const page_contents *under_way, uint32_t number) {
-    uint32_t i = number % PAGES_UNDER_WAY;
-    pen_wait_tagged_reads(FIRST_PAGE_TAG + i);
-    finish_page(args, under_way[i].layout, under_way[i].tiles);
+PEN_INLINE void end_page(uint32_t number) {
+    pen_wait_tagged_reads(FIRST_PAGE_TAG + number % PAGES_UNDER_WAY);
     pen_cb_push(PEN_MATVEC_WEIGHTS);
 }
 
@@ -69,7 +62,6 @@ PEN_READER void matvec_read(const pen_matvec_args *args) {
     bool has_routine = c.end && args->routine.words, has_norm_weight = args->norm_weight.layout && is_leader();
     uint32_t depth = slot_depth(args), page_tiles = args->page_tiles, early_pages = args->early_pages;
     uint32_t started = 0, ended = 0;
-    page_contents under_way[PAGES_UNDER_WAY];
     index_reader indices = start_indices(&args->tensors[args->indices], PEN_MATVEC_INDICES);
     pen_await_buffers();
     request_setup(args, has_routine, has_norm_weight);
@@ -85,14 +77,13 @@ PEN_READER void matvec_read(const pen_matvec_args *args) {
                 for (uint32_t k = 0; k < depth; k += page_tiles) {
                     while (started - ended >= pen_min(PAGES_UNDER_WAY, pen_cb_free_pages(PEN_MATVEC_WEIGHTS)) &&
                            started > ended)
-                        end_page(args, under_way, ended++);
+                        end_page(ended++);
                     if (started == early_pages)
                         pen_await_turn();
                     if (started == ended)
                         pen_cb_reserve(PEN_MATVEC_WEIGHTS);
                     pen_tag_reads(FIRST_PAGE_TAG + started % PAGES_UNDER_WAY);
                     uint32_t tiles = pen_min(page_tiles, depth - k);
-                    under_way[started % PAGES_UNDER_WAY] = (page_contents){weights->layout, tiles};
                     request_page(pen_cb_page_ahead(PEN_MATVEC_WEIGHTS, started - ended), weights, matrix, depth, k,
                                  slots.col, tiles);
                     if (!started++)
@@ -101,7 +92,7 @@ PEN_READER void matvec_read(const pen_matvec_args *args) {
             }
         }
     while (ended < started)
-        end_page(args, under_way, ended++);
+        end_page(ended++);
     pen_tag_reads(0);
 }
 

@@ -10,8 +10,8 @@
 
 #include "device/kernels/matvec/column_product.h"
 #include "device/kernels/matvec/columns.h"
+#include "device/kernels/quantized/low_bits.h"
 #include "device/kernels/quantized/pages.h"
-#include "device/kernels/quantized/scales.h"
 
 enum { IS_QUANTIZED = true, PAGES_UNDER_WAY = READS_UNDER_WAY };
 
@@ -23,18 +23,14 @@ PEN_INLINE void request_page(pen_tile page, const pen_tiles *weights, uint32_t m
     request_chunks(page.address, weights, matrix, col, first, tiles);
 }
 
-PEN_INLINE void finish_page(const pen_matvec_args *args, pen_layout layout, uint32_t tiles) {
-    spread_page(PEN_MATVEC_WEIGHTS, layout, args->page_tiles, tiles);
-}
-
-// The tiles of ones end the left row's page.
-PEN_INLINE uint32_t ones_address(void) {
-    return PEN_SELF->cursors[PEN_MATVEC_LEFT].end - PEN_ONES_BYTES;
+// It ends the left row's page.
+PEN_INLINE uint32_t scratch_address(void) {
+    return PEN_SELF->cursors[PEN_MATVEC_LEFT].end - PEN_CHUNK_SCRATCH_BYTES;
 }
 
 PEN_INLINE void write_constants(const pen_matvec_args *args) {
     if (args->needs_ones)
-        write_ones(ones_address());
+        write_ones(scratch_address());
 }
 
 // The compute threads. The half of Dest that the packer never sees has two stages, which take turns at the chunks. The
@@ -47,7 +43,10 @@ enum {
 };
 _Static_assert(LEFT_SUMS_AT + FACES * PEN_FACE_ROWS <= STAGE_ROWS, "a stage must hold its sums");
 
-enum { STAGES_FULL = PEN_SEM_HALVES, HEADER_FREE = PEN_SEM_FIRST_FREE, HEADER_LOADED, COLUMN_DONE };
+// A format with single low bits has no sums of them apart.
+enum { LOW_BITS_AT = PEN_DEST32_HALF_ROWS + LOW_SUMS_AT };
+
+enum { STAGES_FULL = PEN_SEM_HALVES, COLUMN_DONE = KERNELS_OWN_SEMAPHORE };
 
 typedef struct {
     uint32_t passes; // that the matrix unit is set up for
@@ -107,16 +106,18 @@ PEN_INLINE void unpack_left_sums(uint32_t groups, uint32_t ones, uint32_t tiles)
     rewind_left();
 }
 
-PEN_INLINE void unpack_chunk(pen_quantized_kind kind, chunk_parts parts, uint32_t ones, uint32_t tiles, pen_dst stage) {
+PEN_INLINE void unpack_chunk(pen_quantized_kind kind, chunk_parts parts, uint32_t scratch, uint32_t tiles,
+                             pen_dst stage) {
     expect_codes(kind);
     unpack_plane(kind.tile_groups, parts.codes, tiles);
     if (kind.low_bits) {
+        uint32_t low_codes = fetch_low_codes(kind, parts, tiles, LOW_BITS_AT, scratch);
         expect_low_codes(kind);
-        unpack_plane(kind.tile_groups, parts.low_codes, tiles);
+        unpack_plane(kind.tile_groups, low_codes, tiles);
     }
     if (has_offsets(kind))
-        unpack_left_sums(kind.tile_groups, find_ones(kind, ones), tiles);
-    unpack_header(parts.header, header_rows(kind), stage + HEADER_AT, HEADER_FREE, HEADER_LOADED);
+        unpack_left_sums(kind.tile_groups, find_ones(kind, scratch), tiles);
+    unpack_words(parts.header, header_rows(kind), stage + HEADER_AT, DEST_IS_FREE, DEST_IS_LOADED);
 }
 
 // The math thread.
@@ -184,24 +185,20 @@ PEN_INLINE void use_scales(pen_quantized_kind kind, uint32_t face, uint32_t quad
     }
 }
 
-// The header comes in while the SFPU rests, since nothing says that it can share Dest with the unpacker.
-PEN_INLINE void scale_chunk_sums(pen_quantized_kind kind, pen_dst stage, pen_dst totals) {
-    PEN_PUSH(SEMPOST, .sems = 1u << HEADER_FREE);
+PEN_INLINE void scale_chunk_sums(pen_quantized_kind kind, pen_dst stage, pen_dst totals, uint32_t scratch) {
+    if (kind.low_bits == 1)
+        make_low_codes(LOW_BITS_AT, scratch);
+    await_words();
     pen_tensix_wait(STAGES_FULL, PEN_WHILE_ZERO);
-    pen_tensix_wait(HEADER_LOADED, PEN_WHILE_ZERO);
-    pen_tensix_take(HEADER_LOADED, 0);
     decode_scales(kind, sums_power(kind), stage, (totals - stage) % PEN_DEST_ROWS);
     pen_tensix_take(STAGES_FULL, PEN_WAIT_SFPU);
 }
 
-// The first full stage shows that the math thread has the place.
 PEN_INLINE void clear_totals(pen_dst totals) {
-    pen_tensix_wait(STAGES_FULL, PEN_WHILE_ZERO);
     pen_thread_write(PEN_THD_DEST_OFFSET, totals);
 #pragma unroll
     for (uint32_t face = 0; face < FACES; face++)
         pen_sfpu_store(face * PEN_FACE_ROWS, PEN_PAIR_OF(PEN_ZERO, PEN_ZERO));
-    pen_stall(PEN_BLOCK_ALL, PEN_WAIT_SFPU);
 }
 
 PEN_INLINE void add_up_totals(pen_dst totals) {
@@ -221,10 +218,12 @@ PEN_INLINE void add_up_totals(pen_dst totals) {
 // All three.
 
 PEN_INLINE products start_products(void) {
-    for (uint32_t i = 0; PEN_IS_MATH && i < 2; i++)
-        mark_header(pen_dst_scratch() + i * STAGE_ROWS);
-    if (PEN_IS_PACK)
-        prepare_pack_thread();
+    if (PEN_IS_MATH) {
+        mark_for_unpacker(pen_dst_scratch() + HEADER_AT);
+        mark_for_unpacker(pen_dst_scratch() + STAGE_ROWS + HEADER_AT);
+        mark_for_unpacker(LOW_BITS_AT);
+    }
+    prepare_pack_thread();
     return (products){0, pen_dst_scratch()};
 }
 
@@ -247,25 +246,22 @@ PEN_INLINE void begin_column(products *state, uint32_t passes, pen_dst dst) {
 // `kind` is a constant. Gives the stage for the next chunk.
 PEN_INLINE pen_dst multiply_pages(const pen_matvec_args *args, pen_quantized_kind kind, pen_tile left, uint32_t depth,
                                   pen_dst stage, pen_dst totals) {
-    uint32_t page_tiles = args->page_tiles, ones = ones_address();
+    uint32_t page_tiles = args->page_tiles, scratch = scratch_address();
     for (uint32_t count; depth; depth -= count) {
         count = pen_min(page_tiles, depth);
         uint32_t chunk = PEN_IS_UNPACK ? pen_cb_wait(PEN_MATVEC_WEIGHTS).address : 0;
-        uint32_t spread =
-            PEN_IS_UNPACK && kind.low_bits == 1 ? spread_address(PEN_MATVEC_WEIGHTS, chunk, page_tiles) : 0;
         bool throttled = PEN_IS_MATH && pen_is_throttled();
         for (uint32_t first = 0; first < count; first += PEN_CHUNK_TILES, stage ^= STAGE_ROWS) {
             uint32_t tiles = has_large_blocks(kind) ? PEN_CHUNK_TILES : pen_min(count - first, PEN_CHUNK_TILES);
             if (PEN_IS_UNPACK) {
                 pen_unpack_point(PEN_UNPACKER_B, left);
-                unpack_chunk(kind, find_parts(kind, chunk, tiles, spread), ones, tiles, stage);
+                unpack_chunk(kind, find_parts(kind, chunk, tiles), scratch, tiles, stage);
                 left = pen_tile_at(left, PEN_CHUNK_TILES);
                 chunk += pen_chunk_bytes(kind, PEN_CHUNK_TILES);
-                spread += PEN_CHUNK_TILES * 2 * PEN_TILE_BIT_BYTES;
             } else if (PEN_IS_MATH) {
                 multiply_chunk(kind, tiles, stage, throttled);
             } else {
-                scale_chunk_sums(kind, stage, totals);
+                scale_chunk_sums(kind, stage, totals, scratch);
             }
         }
         pen_cb_pop(PEN_MATVEC_WEIGHTS);

@@ -8,33 +8,17 @@
 
 enum { CODE_EXPONENT = 254, HEADER_ROWS = 16, TILE_ROWS = 4 * PEN_FACE_ROWS };
 
+// The first two semaphores pass Dest between the SFPU and the unpacker, since nothing says that they can share it.
+enum { DEST_IS_FREE = PEN_SEM_FIRST_FREE, DEST_IS_LOADED, LOW_CODES_READY, KERNELS_OWN_SEMAPHORE };
+
 // Addresses in L1.
 typedef struct {
     uint32_t header, codes, low_codes;
 } chunk_parts;
 
-// `spread` is where the reader has put single low bits as codes of 2 bits.
-PEN_INLINE chunk_parts find_parts(pen_quantized_kind kind, uint32_t chunk, uint32_t tiles, uint32_t spread) {
+PEN_INLINE chunk_parts find_parts(pen_quantized_kind kind, uint32_t chunk, uint32_t tiles) {
     uint32_t codes = chunk + pen_header_bytes(kind, tiles);
-    return (chunk_parts){chunk, codes,
-                         kind.low_bits == 1 ? spread : codes + tiles * kind.code_bits * PEN_TILE_BIT_BYTES};
-}
-
-// For a mover. The unpackers have no format of 1 bit, so each such bit gets a sign of 0.
-PEN_OUTLINE void spread_low_bits(pen_quantized_kind kind, uint32_t chunk, uint32_t tiles, uint32_t to) {
-    enum { WORDS = 8, EVEN_BITS = 0x55555555 };
-    uint32_t end = chunk + pen_chunk_bytes(kind, tiles);
-    for (uint32_t from = end - tiles * PEN_TILE_BIT_BYTES; from < end; from += 4 * WORDS, to += 8 * WORDS) {
-        uint32_t words[WORDS]; // all loads come first, so that none waits for the one before
-#pragma unroll
-        for (uint32_t i = 0; i < WORDS; i++)
-            words[i] = PEN_WORD(from + 4 * i);
-#pragma unroll
-        for (uint32_t i = 0; i < WORDS; i++) {
-            PEN_WORD(to + 8 * i) = words[i] & EVEN_BITS;
-            PEN_WORD(to + 8 * i + 4) = words[i] >> 1 & EVEN_BITS;
-        }
-    }
+    return (chunk_parts){chunk, codes, codes + tiles * kind.code_bits * PEN_TILE_BIT_BYTES};
 }
 
 PEN_INLINE void fill_words(uint32_t address, uint32_t bytes, uint32_t word) {
@@ -131,7 +115,7 @@ PEN_INLINE uint32_t header_rows(pen_quantized_kind kind) {
 }
 
 // Takes the semaphore `is_free` before it writes Dest, and posts `is_loaded` after. It leaves Z at 0, and no format.
-PEN_INLINE void unpack_header(uint32_t address, uint32_t rows, pen_dst to, uint32_t is_free, uint32_t is_loaded) {
+PEN_INLINE void unpack_words(uint32_t address, uint32_t rows, pen_dst to, uint32_t is_free, uint32_t is_loaded) {
     expect_format(PEN_DATA_INT32);
     pen_config_set(PEN_CFG_UNPACK_CONTEXT_TO_DEST, 1);
     pen_unpack_aim(to);

@@ -6,8 +6,8 @@
 #include "device/kernels/quantized/few_rows.h"
 
 #include "device/kernels/matmul/range_check.h"
+#include "device/kernels/quantized/low_bits.h"
 #include "device/kernels/quantized/pages.h"
-#include "device/kernels/quantized/scales.h"
 
 enum {
     BLOCK = PEN_FEW_ROWS_BLOCK,
@@ -41,8 +41,6 @@ PEN_READER void few_rows_read(const pen_few_rows_args *args) {
                            mine.first + turn * pen_core_count(), first, pen_min(page_tiles, mine.depth - first));
         }
         pen_wait_tagged_reads(page_tag(ended));
-        spread_page(PEN_FEW_ROWS_WEIGHTS, args->weights.layout, page_tiles,
-                    pen_min(page_tiles, mine.depth - ended % column_pages * page_tiles));
         pen_cb_push(PEN_FEW_ROWS_WEIGHTS);
     }
     pen_tag_reads(0);
@@ -91,28 +89,30 @@ PEN_INLINE void share_left(const pen_few_rows_args *args, uint32_t depth) {
 
 PEN_WRITER void few_rows_write(const pen_few_rows_args *args) {
     share mine = find_share(args);
-    write_ones(pen_cb_page(PEN_FEW_ROWS_ONES).address);
+    write_ones(pen_cb_page(PEN_FEW_ROWS_SCRATCH).address);
     share_left(args, mine.depth);
     for (uint32_t i = 0; i < mine.count; i++)
         pen_drain_page(PEN_FEW_ROWS_OUT, &args->out, 0, mine.first + i * pen_core_count(), 1);
 }
 
-// The compute threads. Dest starts with the tile of totals. Then come the chunk's scales, and one face's share of a
-// quad's, spread. Two stages take turns at the quads: their sums have 8 rows for each group and face, and the left
-// operand's own sums 8 rows for each group.
+// The compute threads. Dest starts with the tile of totals, and then has the chunk's scales. Two stages take turns at
+// the quads: their sums have 8 rows for each group and face, and the left operand's own sums 8 rows for each group.
+// Each ends with one face's steps, spread. Only a format with 2 low bits has sums of those, and the others use that
+// room.
 enum {
     AREA = TILE_ROWS,
-    SPREAD_STEPS = AREA + STORED_SCALES_END,
-    SPREAD_OFFSETS = SPREAD_STEPS + PEN_FACE_ROWS,
-    FIRST_STAGE = SPREAD_OFFSETS + PEN_FACE_ROWS,
+    FIRST_STAGE = AREA + STORED_SCALES_END,
     SUMS_AT = 0,
     LOW_SUMS_AT = SUMS_AT + PEN_QUAD_GROUPS * FACES * BLOCK,
     LEFT_SUMS_AT = LOW_SUMS_AT + PEN_QUAD_GROUPS * FACES * BLOCK,
-    STAGE_ROWS = LEFT_SUMS_AT + PEN_QUAD_GROUPS * BLOCK,
+    SPREAD_STEPS_AT = LEFT_SUMS_AT + PEN_QUAD_GROUPS * BLOCK,
+    STAGE_ROWS = SPREAD_STEPS_AT + PEN_FACE_ROWS,
+    SPREAD_OFFSETS_AT = LOW_SUMS_AT + LOW_BITS_ROWS,
+    LOW_BITS_AT = FIRST_STAGE + LOW_SUMS_AT,
 };
 _Static_assert(FIRST_STAGE + 2 * STAGE_ROWS <= 2 * PEN_DEST32_HALF_ROWS, "Dest must hold both stages");
 
-enum { STAGES_FULL = PEN_SEM_HALVES, HEADER_FREE = PEN_SEM_FIRST_FREE, HEADER_LOADED };
+enum { STAGES_FULL = PEN_SEM_HALVES };
 
 // From here on, `kind` is a constant.
 
@@ -130,7 +130,7 @@ PEN_INLINE void unpack_run(uint32_t address, uint32_t tiles) {
 }
 
 PEN_INLINE void unpack_quad(pen_quantized_kind kind, chunk_parts parts, uint32_t first, uint32_t tiles, uint32_t left) {
-    uint32_t ones = pen_cb_page(PEN_FEW_ROWS_ONES).address;
+    uint32_t ones = pen_cb_page(PEN_FEW_ROWS_SCRATCH).address;
     pen_unpack_point(PEN_UNPACKER_B, (pen_tile){.address = left});
     PEN_PUSH(SETADCXX, .units = 1u << PEN_UNPACKER_B, .x1 = tiles * BLOCK * PEN_TILE_WIDTH - 1);
     PEN_PUSH(UNPACR, .unpacker = PEN_UNPACKER_B, .multi_context = 1, .last = 1, .flip = 1);
@@ -159,13 +159,13 @@ PEN_INLINE void set_fidelity_step(uint32_t step) {
     pen_thread_write(PEN_CFG_SECTION(PEN_THD_FIDELITY_INCR, PEN_NEXT_PASS), PEN_CFG_PLACE(PEN_THD_FIDELITY_INCR, step));
 }
 
-PEN_INLINE void clear_stage(pen_dst stage, uint32_t faces) {
+// With no offset, ZEROACC reaches all of Dest.
+PEN_INLINE void clear_rows(pen_dst first, uint32_t rows) {
     pen_thread_write(PEN_THD_DEST_OFFSET, 0);
 #pragma unroll
-    for (uint32_t face = 0; face < faces; face++)
+    for (uint32_t face = 0; face < rows / PEN_FACE_ROWS; face++)
         pen_push(PEN_INSN(ZEROACC, .mode = PEN_ZEROACC_16_ROWS, .dst32 = 1, .addr_mod = PEN_ADDR_MOD_NONE) +
-                 stage / PEN_FACE_ROWS + face);
-    pen_thread_write(PEN_THD_DEST_OFFSET, stage);
+                 first / PEN_FACE_ROWS + face);
 }
 
 // `opcode` multiplies each half of a tile in SrcB by the ones in SrcA. So many halves add to each block of rows.
@@ -184,7 +184,8 @@ PEN_INLINE void multiply_ones(pen_quantized_kind kind, uint32_t opcode, pen_dst 
 
 // SrcB goes through the stage, times 2^PEN_LEFT_POWER.
 PEN_INLINE void scale_left(pen_quantized_kind kind, pen_dst stage) {
-    clear_stage(stage, quad_tiles(kind));
+    clear_rows(stage, quad_tiles(kind) * 2 * BLOCK);
+    pen_push(pen_offset_instruction(stage));
     multiply_ones(kind, PEN_INSN(ELWMUL), 0, 1);
     PEN_PUSH(SETRWC, .flip = PEN_SRC_A);
     pen_stall(PEN_BLOCK_MATRIX, PEN_WAIT_MATRIX);
@@ -215,7 +216,9 @@ PEN_INLINE void multiply_plane(pen_quantized_kind kind, pen_dst sums, uint32_t t
 PEN_INLINE void multiply_quad(pen_quantized_kind kind, uint32_t tiles, pen_dst stage) {
     pen_tensix_wait(STAGES_FULL, PEN_WHILE_MAX);
     scale_left(kind, stage);
-    clear_stage(stage, (has_offsets(kind) ? STAGE_ROWS : LOW_SUMS_AT) / PEN_FACE_ROWS);
+    clear_rows(stage, kind.low_bits == 2 ? LEFT_SUMS_AT : LOW_SUMS_AT);
+    if (has_offsets(kind))
+        clear_rows(stage + LEFT_SUMS_AT, SPREAD_STEPS_AT - LEFT_SUMS_AT);
     multiply_plane(kind, stage + SUMS_AT, tiles);
     if (kind.low_bits)
         multiply_plane(kind, stage + (kind.low_bits == 1 ? SUMS_AT : LOW_SUMS_AT), tiles);
@@ -252,10 +255,9 @@ PEN_INLINE void load_block(pen_vreg pair, pen_dst at) {
         pen_sfpu_load(pen_side(pair, side), at + side * PEN_SFPU_ROWS);
 }
 
-// `scales` is the distance from the thread's offset to the spread steps.
-PEN_INLINE void add_group(pen_quantized_kind kind, uint32_t group, uint32_t face, pen_dst scales) {
+PEN_INLINE void add_group(pen_quantized_kind kind, uint32_t group, uint32_t face) {
     uint32_t at = (group * FACES + face) * BLOCK, left_sums = LEFT_SUMS_AT + group * BLOCK;
-    pen_sfpu_load(STEP, scales + group * PEN_SFPU_ROWS);
+    pen_sfpu_load(STEP, SPREAD_STEPS_AT + group * PEN_SFPU_ROWS);
     load_block(TERMS, SUMS_AT + at);
     if (kind.low_bits == 2) {
         load_block(MORE_TERMS, LOW_SUMS_AT + at);
@@ -265,21 +267,26 @@ PEN_INLINE void add_group(pen_quantized_kind kind, uint32_t group, uint32_t face
     }
     pen_sfpu_mad(TOTALS, TERMS, STEP, TOTALS);
     if (has_minimums(kind)) {
-        pen_sfpu_load(FACTOR, scales + SPREAD_OFFSETS - SPREAD_STEPS + group * PEN_SFPU_ROWS);
+        pen_sfpu_load(FACTOR, SPREAD_OFFSETS_AT + group * PEN_SFPU_ROWS);
         load_block(TERMS, left_sums);
         pen_sfpu_mad(TOTALS, TERMS, FACTOR, TOTALS);
     }
 }
 
+PEN_INLINE void spread_to_stage(pen_dst from, pen_dst stage, pen_dst at) {
+    pen_push(pen_offset_instruction(from));
+    load_spread_rows(0);
+    pen_push(pen_offset_instruction(stage));
+    store_spread_rows(PEN_SFPU_ROWS, at, PEN_SFPU_ROWS);
+}
+
 PEN_INLINE void add_quad(pen_quantized_kind kind, uint32_t quad, uint32_t groups, pen_dst stage, pen_dst totals) {
-    pen_dst scales = (SPREAD_STEPS - stage) % PEN_DEST_ROWS;
 #pragma unroll
     for (uint32_t face = 0; face < FACES; face++) {
         pen_dst row = AREA + face * PEN_FACE_ROWS + quad * PEN_SFPU_ROWS;
-        pen_push(pen_offset_instruction(row));
-        spread_rows(STEPS_AT, PEN_SFPU_ROWS, SPREAD_STEPS - row, PEN_SFPU_ROWS);
+        spread_to_stage(row + STEPS_AT, stage, SPREAD_STEPS_AT);
         if (has_minimums(kind))
-            spread_rows(OFFSETS_AT, PEN_SFPU_ROWS, SPREAD_OFFSETS - row, PEN_SFPU_ROWS);
+            spread_to_stage(row + OFFSETS_AT, stage, SPREAD_OFFSETS_AT);
         if (kind.low_bits == 2)
             pen_sfpu_set(FACTOR, 16);
         if (!face)
@@ -292,7 +299,7 @@ PEN_INLINE void add_quad(pen_quantized_kind kind, uint32_t quad, uint32_t groups
 #pragma unroll
             for (uint32_t group = 0; group < PEN_QUAD_GROUPS; group++)
                 if (has_large_blocks(kind) || group < groups)
-                    add_group(kind, group, face, scales);
+                    add_group(kind, group, face);
             PEN_FOR_SIDES (side, TOTALS)
                 pen_sfpu_store(to_totals + side * PEN_SFPU_ROWS, pen_side(TOTALS, side));
         }
@@ -300,17 +307,7 @@ PEN_INLINE void add_quad(pen_quantized_kind kind, uint32_t quad, uint32_t groups
     pen_tensix_take(STAGES_FULL, PEN_WAIT_SFPU);
 }
 
-// The header comes in while the SFPU rests, since nothing says that it can share Dest with the unpacker.
-PEN_INLINE void decode_header(pen_quantized_kind kind) {
-    pen_tensix_post(HEADER_FREE, PEN_WAIT_SFPU);
-    pen_tensix_wait(HEADER_LOADED, PEN_WHILE_ZERO);
-    pen_tensix_take(HEADER_LOADED, 0);
-    decode_scales(kind, sums_power(kind), AREA, 0);
-}
-
-// The first full stage shows that the math thread has cleared Dest.
 PEN_INLINE void clear_totals(pen_dst totals) {
-    pen_tensix_wait(STAGES_FULL, PEN_WHILE_ZERO);
     pen_stall(PEN_BLOCK_SFPU, PEN_WAIT_PACKER);
     pen_push(pen_offset_instruction(totals));
 #pragma unroll
@@ -322,15 +319,22 @@ PEN_INLINE void clear_totals(pen_dst totals) {
 
 PEN_INLINE pen_dst multiply_chunk(pen_quantized_kind kind, chunk_parts parts, uint32_t tiles, uint32_t left,
                                   pen_dst stage, pen_dst totals) {
-    if (PEN_IS_PACK)
-        decode_header(kind);
+    uint32_t scratch = pen_cb_page(PEN_FEW_ROWS_SCRATCH).address;
+    if (PEN_IS_UNPACK) {
+        parts.low_codes = fetch_low_codes(kind, parts, tiles, LOW_BITS_AT, scratch);
+    } else if (PEN_IS_PACK) {
+        if (kind.low_bits == 1)
+            make_low_codes(LOW_BITS_AT, scratch);
+        await_words();
+        decode_scales(kind, sums_power(kind), AREA, 0);
+    }
 #pragma nounroll
     for (uint32_t first = 0; first < tiles; first += quad_tiles(kind)) {
         uint32_t count = has_large_blocks(kind) ? quad_tiles(kind) : pen_min(tiles - first, quad_tiles(kind));
         if (PEN_IS_UNPACK) {
             unpack_quad(kind, parts, first, count, left + first * LEFT_TILE_BYTES);
             if (!first)
-                unpack_header(parts.header, header_rows(kind), AREA + HEADER_AT, HEADER_FREE, HEADER_LOADED);
+                unpack_words(parts.header, header_rows(kind), AREA + HEADER_AT, DEST_IS_FREE, DEST_IS_LOADED);
         } else if (PEN_IS_MATH) {
             multiply_quad(kind, count, stage);
         } else {
@@ -351,8 +355,7 @@ PEN_INLINE pen_dst multiply_column(pen_quantized_kind kind, uint32_t depth, uint
         for (uint32_t first = 0; first < count; first += PEN_CHUNK_TILES, left += PEN_CHUNK_TILES * LEFT_TILE_BYTES) {
             uint32_t tiles = has_large_blocks(kind) ? PEN_CHUNK_TILES : pen_min(count - first, PEN_CHUNK_TILES);
             chunk_parts parts =
-                find_parts(kind, page + first / PEN_CHUNK_TILES * pen_chunk_bytes(kind, PEN_CHUNK_TILES), tiles,
-                           spread_address(PEN_FEW_ROWS_WEIGHTS, page, page_tiles - first));
+                find_parts(kind, page + first / PEN_CHUNK_TILES * pen_chunk_bytes(kind, PEN_CHUNK_TILES), tiles);
             stage = multiply_chunk(kind, parts, tiles, left, stage, totals);
         }
         pen_cb_pop(PEN_FEW_ROWS_WEIGHTS);
@@ -369,10 +372,10 @@ PEN_INLINE void begin_products(void) {
         pen_matmul_move(PEN_NEXT_COLUMNS, 0, PEN_FACE_ROWS);
         pen_matmul_move(PEN_NEXT_DEPTH, BLOCK, PEN_FACE_ROWS);
         pen_matmul_move(PEN_NEXT_PASS, -BLOCK, PEN_FACE_ROWS);
-        mark_header(AREA);
-    } else {
-        prepare_pack_thread();
+        mark_for_unpacker(AREA + HEADER_AT);
+        mark_for_unpacker(LOW_BITS_AT);
     }
+    prepare_pack_thread();
 }
 
 PEN_INLINE void pack_totals(void) {

@@ -5,9 +5,9 @@
 #include "hw/quantized.h"
 
 enum {
-    PEN_FEW_ROWS_WEIGHTS, // a page is some chunks of a column, and at its end room for their low bits as codes
+    PEN_FEW_ROWS_WEIGHTS, // a page is some chunks of a column
     PEN_FEW_ROWS_LEFT,    // one page of tiles of 8 rows: for each block of rows, all its depth
-    PEN_FEW_ROWS_ONES,
+    PEN_FEW_ROWS_SCRATCH, // see hw/quantized.h
     PEN_FEW_ROWS_OUT,
 };
 

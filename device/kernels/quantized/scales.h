@@ -51,17 +51,31 @@ PEN_INLINE void store_scales(bool with_offsets, uint32_t zero, bool doubles_offs
         pen_sfpu_store(OFFSETS_AT + row, PEN_T1);
 }
 
-// For the math thread, once: the unpacker can fail to mark rows as written while others are being cleared.
-PEN_INLINE void mark_header(pen_dst area) {
-    pen_dst_mark(area + HEADER_AT, 1, true);
-    pen_stall(PEN_BLOCK_ALL, PEN_WAIT_MATRIX);
+// For the math thread, once for each face of rows that the unpacker will write: it can fail to mark them itself while
+// others are being cleared.
+PEN_INLINE void mark_for_unpacker(pen_dst face) {
+    pen_dst_mark(face, 1, true);
 }
 
-// Before that thread uses the SFPU. The firmware gives only the math thread its counters and address modes.
+// For all threads, before the pack thread uses the SFPU. It waits until the math thread has set Dest up, and gets the
+// counters and address modes that the firmware gives only to that.
 PEN_INLINE void prepare_pack_thread(void) {
+    if (PEN_IS_MATH)
+        pen_tensix_post(PEN_SEM_HALVES, PEN_WAIT_MATRIX | PEN_WAIT_SFPU);
+    if (!PEN_IS_PACK)
+        return;
+    pen_tensix_wait(PEN_SEM_HALVES, PEN_WHILE_ZERO);
+    pen_tensix_take(PEN_SEM_HALVES, 0);
     pen_thread_write(PEN_CFG_SECTION(PEN_THD_DEST_INCR, PEN_ADDR_MOD_NONE), 0);
     pen_thread_write(PEN_CFG_SECTION(PEN_THD_BIAS_INCR, PEN_ADDR_MOD_NONE), 0);
     PEN_PUSH(SETRWC, .mask = PEN_RWC_DEST);
+}
+
+// The pack thread's side of unpack_words.
+PEN_INLINE void await_words(void) {
+    pen_tensix_post(DEST_IS_FREE, PEN_WAIT_SFPU);
+    pen_tensix_wait(DEST_IS_LOADED, PEN_WHILE_ZERO);
+    pen_tensix_take(DEST_IS_LOADED, 0);
 }
 
 // The decoders work on two registers in turn, so that neither waits for its multiply-adds.
@@ -120,12 +134,16 @@ PEN_INLINE void load_spread_rows(pen_dst from) {
     pen_sfpu_transpose_rows();
 }
 
-// Copies each of the first `count` of 4 rows to all of 4 rows, from `to` on and `step` apart.
-PEN_INLINE void spread_rows(pen_dst from, uint32_t count, pen_dst to, uint32_t step) {
-    load_spread_rows(from);
+// Stores the first `count` of those rows, from `to` on and `step` apart.
+PEN_INLINE void store_spread_rows(uint32_t count, pen_dst to, uint32_t step) {
 #pragma unroll
     for (uint32_t row = 0; row < count; row++)
         pen_sfpu_store(to + row * step, PEN_PAIR_OF(row, row + PEN_SFPU_ROWS));
+}
+
+PEN_INLINE void spread_rows(pen_dst from, uint32_t count, pen_dst to, uint32_t step) {
+    load_spread_rows(from);
+    store_spread_rows(count, to, step);
 }
 
 PEN_INLINE void spread_block_scales(pen_quantized_kind kind, int32_t power) {

@@ -6,8 +6,8 @@
 #include "device/kernels/quantized/widen.h"
 
 #include "device/kernels/layout/indices.h"
+#include "device/kernels/quantized/low_bits.h"
 #include "device/kernels/quantized/pages.h"
-#include "device/kernels/quantized/scales.h"
 
 typedef struct {
     uint32_t strip, first, tiles; // the last two count tiles down the column
@@ -76,7 +76,6 @@ PEN_READER void widen_read(const pen_widen_args *args) {
                           pen_cb_page_ahead(PEN_WIDEN_CHUNKS, started - ended).address);
         }
         pen_wait_tagged_reads(page_tag(ended));
-        spread_page(PEN_WIDEN_CHUNKS, args->weights.layout, PEN_CHUNK_TILES, find_piece(&mine, ended).tiles);
         pen_cb_push(PEN_WIDEN_CHUNKS);
     }
     pen_tag_reads(0);
@@ -141,6 +140,7 @@ PEN_WRITER void widen_write(const pen_widen_args *args) {
 // them, 16 rows for each face; and spread, 4 rows for each group.
 enum {
     AREA = 2 * TILE_ROWS,
+    LOW_BITS_AT = AREA + STORED_SCALES_END,
     SPREAD_STEPS = 4 * TILE_ROWS,
     SPREAD_OFFSETS = SPREAD_STEPS + FACES * PEN_FACE_ROWS * PEN_SFPU_ROWS,
 };
@@ -303,8 +303,10 @@ PEN_INLINE void compute_pieces(pen_quantized_kind kind, const share *mine) {
 
 PEN_INLINE void unpack_piece(pen_quantized_kind kind, uint32_t tiles) {
     uint32_t page = pen_cb_wait(PEN_WIDEN_CHUNKS).address;
-    chunk_parts parts = find_parts(kind, page, tiles, spread_address(PEN_WIDEN_CHUNKS, page, PEN_CHUNK_TILES));
-    unpack_header(parts.header, header_rows(kind), AREA + HEADER_AT, PEN_SEM_DEST_FREE, PEN_SEM_DEST_LOADED);
+    chunk_parts parts = find_parts(kind, page, tiles);
+    pen_tensix_wait(PEN_SEM_DEST_FREE, PEN_WHILE_ZERO); // the math thread has left the SFPU
+    parts.low_codes = fetch_low_codes(kind, parts, tiles, LOW_BITS_AT, pen_cb_page(PEN_WIDEN_SCRATCH).address);
+    unpack_words(parts.header, header_rows(kind), AREA + HEADER_AT, PEN_SEM_DEST_FREE, PEN_SEM_DEST_LOADED);
     for (uint32_t i = 0; i < tiles; i++) {
         if (!i || kind.low_bits)
             expect_format(format_of_codes(kind.code_bits));
@@ -321,7 +323,9 @@ PEN_INLINE void unpack_piece(pen_quantized_kind kind, uint32_t tiles) {
 }
 
 // Takes the place of the next tile in Dest, and gives that of the one after its last.
-PEN_INLINE pen_dst pack_piece(uint32_t tiles, pen_dst tile) {
+PEN_INLINE pen_dst pack_piece(pen_quantized_kind kind, uint32_t tiles, pen_dst tile) {
+    if (kind.low_bits == 1)
+        make_low_codes(LOW_BITS_AT, pen_cb_page(PEN_WIDEN_SCRATCH).address);
     pen_tile page = pen_cb_reserve(PEN_WIDEN_OUT);
     for (uint32_t i = 0; i < tiles; i++, tile ^= TILE_ROWS) {
         pen_tensix_wait(PEN_SEM_HALVES, PEN_WHILE_ZERO);
@@ -335,6 +339,7 @@ PEN_INLINE pen_dst pack_piece(uint32_t tiles, pen_dst tile) {
 PEN_COMPUTE void widen_compute(const pen_widen_args *args) {
     share mine = find_share(args);
     pen_compute_init((pen_compute_options){0});
+    prepare_pack_thread();
     if (PEN_IS_UNPACK) {
         pen_quantized_kind kind = pen_quantized_kind_of(args->weights.layout);
         pen_unpack_tile(PEN_UNPACKER_B, pen_cb_wait(PEN_WIDEN_UNITS), PEN_TO_SOURCE);
@@ -352,6 +357,6 @@ PEN_COMPUTE void widen_compute(const pen_widen_args *args) {
         pen_thread_write(PEN_THD_DEST_OFFSET, 0);
     } else {
         for (uint32_t i = 0, tile = 0; i < mine.count; i++)
-            tile = pack_piece(count_tiles(&mine, i), tile);
+            tile = pack_piece(pen_quantized_kind_of(args->weights.layout), count_tiles(&mine, i), tile);
     }
 }

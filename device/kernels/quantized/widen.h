@@ -5,9 +5,10 @@
 #include "hw/quantized.h"
 
 enum {
-    PEN_WIDEN_CHUNKS, // a page is one chunk, and at its end room for its low bits as codes
-    PEN_WIDEN_OUT,    // a page is a chunk's tiles
-    PEN_WIDEN_UNITS,  // what the codes are multiplied by
+    PEN_WIDEN_CHUNKS,  // a page is one chunk
+    PEN_WIDEN_OUT,     // a page is a chunk's tiles
+    PEN_WIDEN_UNITS,   // what the codes are multiplied by
+    PEN_WIDEN_SCRATCH, // see hw/quantized.h
     PEN_WIDEN_READER_INDICES,
     PEN_WIDEN_WRITER_INDICES,
     PEN_WIDEN_ROWS, // the writer's scratch, for one column of each of a chunk's tiles

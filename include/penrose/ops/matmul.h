@@ -14,7 +14,8 @@ typedef enum {
     PEN_HIFI2,            // two: all of a right operand in bf16 or a block float
     PEN_HIFI3,            // three: the rest of the left operand too
     PEN_HIFI4,            // four: exact products of bf16
-    PEN_FIDELITY_WEIGHTS, // by the right operand alone: 1 pass for BFP4, 2 for BFP8, 4 for bf16, and IEEE for fp32
+    PEN_FIDELITY_WEIGHTS, // by the right operand alone: 1 pass for BFP4, 2 for BFP8 and GGUF's formats, 4 for bf16, and
+                          // IEEE for fp32
     PEN_FIDELITY_IEEE, // fp32 multiply-adds on the SFPU, which take any value, at about a fortieth of PEN_HIFI4's speed
 } pen_fidelity;
 
