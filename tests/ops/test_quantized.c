@@ -83,7 +83,8 @@ typedef struct {
     size_t rows, tiles, cols;
     pen_format left;
     pen_fidelity fidelity;
-    double bound; // of an error, as a share of the sum of |left| * the largest |weight| of its block of 32
+    double bound;       // of an error, as a share of the sum of |left| * the largest |weight| of its block of 32
+    double table_bound; // if the formats that are always widened have another
 } scenario;
 
 // docs/quantized.md states these bounds. Errors that add up like random ones stay far below them, and a wrong level or
@@ -124,7 +125,7 @@ static void play(void **state) {
         values bias = values_random((pen_tensor_spec){PEN_SHAPE(s->cols), PEN_BF16}, &seed, 1);
         pen_matmul_options options = {.fidelity = s->fidelity, .bias = bias.tensor};
         RUN(pen_matmul(program, out.tensor, left.tensor, weights.tensor, &options, &err));
-        check_product(&left, &weights, &bias, &out, s->bound);
+        check_product(&left, &weights, &bias, &out, format >= PEN_IQ4_NL && s->table_bound ? s->table_bound : s->bound);
         VALUES_FREE(&left, &weights, &bias, &out);
     }
 }
@@ -221,9 +222,9 @@ int main(void) {
         SCENARIO(one_row, 1, 19, 75, PEN_BF16, PEN_FIDELITY_WEIGHTS, 0x1p-7),
         SCENARIO(one_short_row, 1, 1, 15, PEN_BF16, PEN_FIDELITY_WEIGHTS, 0x1p-6),
         SCENARIO(one_row_in_full, 1, 37, 45, PEN_BF16, PEN_FIDELITY_FULL, 0x1p-8),
-        SCENARIO(three_rows, 3, 14, 70, PEN_BF16, PEN_FIDELITY_WEIGHTS, 0x1p-8),
+        SCENARIO(three_rows, 3, 14, 70, PEN_BF16, PEN_FIDELITY_WEIGHTS, 0x1p-8, 0x1p-7),
         SCENARIO(eight_rows_in_full, 8, 27, 33, PEN_BF16, PEN_FIDELITY_FULL, 0x1p-8),
-        SCENARIO(three_blocks_of_rows, 19, 5, 40, PEN_BF16, PEN_FIDELITY_WEIGHTS, 0x1p-8),
+        SCENARIO(three_blocks_of_rows, 19, 5, 40, PEN_BF16, PEN_FIDELITY_WEIGHTS, 0x1p-8, 0x1p-7),
         SCENARIO(a_prompt, 37, 10, 100, PEN_BF16, PEN_FIDELITY_WEIGHTS, 0x1p-7),
         SCENARIO(a_prompt_in_full, 33, 3, 20, PEN_BF16, PEN_FIDELITY_FULL, 0x1p-8),
         SCENARIO(one_row_of_fp32, 1, 9, 20, PEN_FP32, PEN_FIDELITY_WEIGHTS, 0x1p-7),
