@@ -15,8 +15,8 @@ PEN_FUNCTION void pen_round_tile_to_bf16(pen_dst tile, uint32_t height) {
     pen_stall(PEN_BLOCK_SFPU, PEN_WAIT_MATRIX);
     pen_sfpu_set_16_bits(PEN_T2, PEN_SFPLOADI_UINT16, INT16_MAX);
     pen_sfpu_set_16_bits(PEN_V2, PEN_SFPLOADI_UINT16, 1);
-    uint32_t rows = pen_min(height, PEN_FACE_ROWS), end = tile + pen_dst_at(0, height, 1);
-    for (pen_dst face = tile; face < end; face += PEN_FACE_ROWS)
+    uint32_t end = tile + pen_dst_at(0, height, 1), rows = height > PEN_FACE_ROWS ? end - tile : height;
+    for (pen_dst face = tile; face<end; face += height> PEN_FACE_ROWS ? rows : PEN_FACE_ROWS)
         for (pen_dst at = face; at < face + rows; at += PEN_SFPU_ROWS) {
             pen_push(pen_offset_instruction(at));
             pen_sfpu_load(PEN_PAIR, 0);
@@ -87,7 +87,7 @@ PEN_INLINE uint32_t pen_map_begin(const pen_vector_facts *facts, uint32_t inputs
         uint32_t pen_map_tiles = pen_map_begin(&pen_facts_##function, inputs, outputs);             \
         uint32_t pen_map_height = PEN_LAYOUT_HEIGHT(((const pen_tiles *)pen_map_args)->layout);     \
         type pen_map_copy = *pen_map_args; /* in local RAM, which is quicker */                     \
-        PEN_FOR_MY_TILES(pen_map_tile, (const pen_tiles *)pen_map_args, PEN_BY_PAGES) {             \
+        PEN_FOR_MY_TILES (pen_map_tile, (const pen_tiles *)pen_map_args, PEN_BY_PAGES) {            \
             pen_dst pen_map_dst = pen_dst_acquire();                                                \
             pen_map_load(pen_map_dst, inputs, &pen_map_tile);                                       \
             pen_apply_to_rows(function, pen_map_dst, pen_map_tiles, pen_map_height, &pen_map_copy); \

@@ -180,14 +180,19 @@ PEN_FUNCTION void pen_exchange(pen_dst to, pen_dst from, uint32_t mask) {
 
 // Through the unpacker.
 
-// As pen_dst_mark after a direct load, without its loop. It leaves the thread's offset in Dest changed.
-PEN_INLINE void pen_dst_mark_full_tile(pen_dst tile) {
-    uint32_t first =
+// The math thread's share of a direct load of full tiles that start at a multiple of their rows. It has no loop over
+// faces.
+PEN_INLINE void pen_await_full_tiles(pen_dst dst, uint32_t count) {
+    const uint32_t mark =
         PEN_INSN(ZEROACC, .mode = PEN_ZEROACC_16_ROWS, .dst32 = 1, .revert = 1, .addr_mod = PEN_ADDR_MOD_NONE);
-    pen_push(pen_offset_instruction(tile & PEN_DEST32_HALF_ROWS));
+    pen_await_direct_load();
+    for (; count; count--, dst = pen_dst_at(dst, PEN_TILE_WIDTH, 1)) {
+        pen_push(pen_offset_instruction(dst & PEN_DEST32_HALF_ROWS));
 #pragma unroll
-    for (uint32_t face = 0; face < 4; face++)
-        pen_push(first + tile % PEN_DEST32_HALF_ROWS / PEN_FACE_ROWS + face);
+        for (uint32_t face = 0; face < 4; face++)
+            pen_push(mark + dst % PEN_DEST32_HALF_ROWS / PEN_FACE_ROWS + face);
+    }
+    pen_thread_write(PEN_THD_DEST_OFFSET, 0);
 }
 
 PEN_INLINE void pen_unpack_at_offset(pen_dst dst, pen_tile tile, int32_t offset) {
@@ -224,10 +229,7 @@ PEN_INLINE void pen_load_offsets(pen_dst dst, pen_tile tile, uint32_t count, con
         pen_tensix_post(PEN_SEM_DEST_LOADED, PEN_WAIT_UNPACKER0);
         pen_unpack_address_dest(false);
     } else if (PEN_IS_MATH) {
-        pen_await_direct_load();
-        for (uint32_t i = 0; i < count; i++)
-            pen_dst_mark_full_tile(pen_dst_at(dst, PEN_TILE_WIDTH, i));
-        pen_thread_write(PEN_THD_DEST_OFFSET, 0);
+        pen_await_full_tiles(dst, count);
     }
 }
 

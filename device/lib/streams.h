@@ -113,7 +113,7 @@ PEN_INLINE void pen_check_streams(const pen_tiles *tensors, uint32_t first, uint
 
 PEN_INLINE void pen_read_streams(const pen_tiles *tensors, uint32_t inputs, pen_dealing dealing) {
     pen_check_streams(tensors, 0, inputs);
-    PEN_FOR_MY_PAGES(page, tensors, dealing) {
+    PEN_FOR_MY_PAGES (page, tensors, dealing) {
         for (uint32_t i = 0; i < inputs; i++)
             pen_read_tiles(pen_cb_reserve(i), &tensors[i], page.row, page.col, page.count, PEN_ALONG_ROW);
         pen_wait_reads();
@@ -124,9 +124,9 @@ PEN_INLINE void pen_read_streams(const pen_tiles *tensors, uint32_t inputs, pen_
 
 PEN_INLINE void pen_write_streams(const pen_tiles *tensors, uint32_t first, uint32_t outputs, pen_dealing dealing) {
     pen_check_streams(tensors, first, outputs);
-    PEN_FOR_MY_PAGES(page, tensors, dealing)
-    for (uint32_t i = first; i < first + outputs; i++)
-        pen_drain_page(i, &tensors[i], page.row, page.col, page.count);
+    PEN_FOR_MY_PAGES (page, tensors, dealing)
+        for (uint32_t i = first; i < first + outputs; i++)
+            pen_drain_page(i, &tensors[i], page.row, page.col, page.count);
 }
 
 // Defines the reader and the writer.

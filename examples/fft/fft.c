@@ -35,7 +35,7 @@ PEN_STREAMS(fft_args, 2, 2, PEN_BY_PAGES)
 
 PEN_COMPUTE void fft_compute(const fft_args *args) {
     pen_compute_init((pen_compute_options){.whole = true});
-    PEN_FOR_MY_TILES(tile, &args->real, PEN_BY_PAGES) {
+    PEN_FOR_MY_TILES (tile, &args->real, PEN_BY_PAGES) {
         pen_dst dst = pen_dst_acquire();
         pen_load_next(dst, 0, &tile);
         pen_load_next(pen_dst_tile(dst, 1), 1, &tile);

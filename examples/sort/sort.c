@@ -15,7 +15,7 @@ PEN_STREAMS(sort_args, 1, 1, PEN_BY_PAGES)
 
 PEN_COMPUTE void sort_compute(const sort_args *args) {
     pen_compute_init((pen_compute_options){0});
-    PEN_FOR_MY_TILES(tile, &args->x, PEN_BY_PAGES) {
+    PEN_FOR_MY_TILES (tile, &args->x, PEN_BY_PAGES) {
         pen_dst dst = pen_dst_acquire();
         pen_load_next(dst, 0, &tile);
         for (uint32_t half = 1; half < 1024; half *= 2)

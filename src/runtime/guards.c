@@ -33,7 +33,7 @@ static void guard_l1(guards *all, const pen_steps *steps, uint32_t end) {
     for (size_t i = 0; i < steps->bound_count; i++)
         uses_pool |= steps->bound[i]->storage->tiles.l1_tiles;
     uint32_t pool = PEN_BUFFER_ADDRESS + pen_device_buffer_bytes(steps->device, pen_heap_top(&steps->device->pool));
-    add(all, PEN_GUARD_L1, 0, PEN_CONTROL_ADDRESS, "the firmware");
+    add(all, PEN_GUARD_L1, 0, PEN_CONTROL_AT(go), "the firmware");
     add(all, PEN_GUARD_L1, PEN_CODE_ADDRESS, PEN_CODE_END, "the kernels' code");
     add(all, PEN_GUARD_L1, end, uses_pool ? pool : PEN_L1_BYTES, "L1 beyond the last buffer");
 }

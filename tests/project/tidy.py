@@ -30,7 +30,8 @@ def main():
         path = ROOT / name
         flags = host.get(str(path))
         if flags is None and (name.startswith("device/") or "device/lib/" in path.read_text()):
-            flags = DEVICE_FLAGS
+            is_users = name.startswith(("examples/", "tests/kernels/"))  # built by `penrose cc`
+            flags = DEVICE_FLAGS + ["-DPEN_ALL_FORMATS=1", "-Wno-missing-field-initializers"] * is_users
         elif flags is None and name.startswith("examples/"):
             flags = [f"-I{ROOT}", f"-I{ROOT}/include"]
         if flags is None:

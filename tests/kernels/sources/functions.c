@@ -27,8 +27,8 @@ PEN_VECTOR void others(element *e) {
 }
 
 PEN_VECTOR void integers(element *e) {
-    int32_t i = e->i, j = e->j | 1;
-    e->x = (float)(i / 7) + (float)((uint32_t)i % 10);
+    int32_t i = e->i, j = e->j | 1, sevens = i / 7;
+    e->x = (float)sevens + (float)((uint32_t)i % 10);
     e->i = (i * j ^ i >> (j & 7)) + i / j - i % j + (int32_t)((uint32_t)i >> 3) + (i < j) + ((uint32_t)i < (uint32_t)j);
 }
 
@@ -88,7 +88,7 @@ PEN_STREAMS(function_args, 4, 2, PEN_BY_PAGES)
 
 PEN_COMPUTE void compute(const function_args *args) {
     pen_compute_init((pen_compute_options){.whole = true});
-    PEN_FOR_MY_TILES(tile, &args->x, PEN_BY_PAGES) {
+    PEN_FOR_MY_TILES (tile, &args->x, PEN_BY_PAGES) {
         pen_dst dst = pen_dst_acquire();
         for (uint32_t i = 0; i < 4; i++)
             pen_load_next(pen_dst_tile(dst, i), i, &tile);

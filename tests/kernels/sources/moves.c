@@ -18,7 +18,7 @@ PEN_READER void read(const move_args *args) {
 
 PEN_COMPUTE void compute(const move_args *args) {
     pen_compute_init((pen_compute_options){.scratch = true});
-    PEN_FOR_MY_TILES(tile, &args->x, DEALING(args)) {
+    PEN_FOR_MY_TILES (tile, &args->x, DEALING(args)) {
         pen_dst x = pen_dst_acquire(), to = pen_dst_tile(x, args->to);
         pen_dst beside = args->beside == 2 ? PEN_ZERO_TILE : pen_dst_tile(x, args->beside);
         pen_load_next(x, 0, &tile);
