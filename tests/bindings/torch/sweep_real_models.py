@@ -1,11 +1,12 @@
 """Runs well-known models from their real weights, each as one graph, and compares them with PyTorch's CPU.
 
-    python tests/bindings/torch/sweep_real_models.py [NAME...]
+    python tests/bindings/torch/sweep_real_models.py [--bf16] [NAME...]
 
 An error is the largest over an output, as a share of that output's largest value in fp32 on the CPU. The limit is 1e-3
 in fp32, and in bf16 twice the error of the CPU's own bf16.
 """
 
+import argparse
 import sys
 import time
 import warnings
@@ -75,7 +76,7 @@ def generated(model, inputs, on_device):
 
 
 @torch.no_grad()
-def errors(name):
+def errors(name, only_bf16):
     """For each type, and each output: our error and the CPU's."""
     publisher, kind, make_inputs = MODELS[name]
     torch.manual_seed(0)
@@ -92,17 +93,22 @@ def errors(name):
         model = getattr(transformers, kind).from_pretrained(f"{publisher}/{name}", dtype=dtype).eval()
         theirs = outputs(model, False)
         want = want or theirs
+        if only_bf16 and dtype is torch.float32:
+            continue
         yield dtype, [(error(a, c), error(b, c)) for a, b, c in zip(outputs(model, True), theirs, want, strict=True)]
 
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
     transformers.logging.set_verbosity_error()
-    failures = 0
-    for name in sys.argv[1:] or MODELS:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--bf16", action="store_true", help="leave out fp32, which is slow on the emulator")
+    parser.add_argument("names", nargs="*", default=list(MODELS))
+    options, failures = parser.parse_args(), 0
+    for name in options.names:
         start = time.process_time()
         try:
-            for dtype, pairs in errors(name):
+            for dtype, pairs in errors(name, options.bf16):
                 passed = all(ours <= (1e-3 if dtype is torch.float32 else 2 * theirs) for ours, theirs in pairs)
                 shown = ", ".join(f"{ours:.1e}" + (f" (CPU {theirs:.1e})" if theirs else "") for ours, theirs in pairs)
                 outcome = f"{'passed' if passed else 'WRONG'} {shown}"
