@@ -106,7 +106,7 @@ static ggml_backend_buffer_t alloc_buffer(ggml_backend_buffer_type_t type, size_
 }
 
 // Some quantized tensors grow, and llama.cpp must know by how much to tell how many layers fit. So far only its name
-// tells a KV cache from weights.
+// tells a KV cache from weights, and not whether it will be narrow.
 static size_t get_alloc_size(PG_UNUSED ggml_backend_buffer_type_t type, const ggml_tensor *tensor) {
     pen_format format = strncmp(tensor->name, "cache_", strlen("cache_")) ? pg_weight_format(tensor->type) : PEN_BF16;
     if (!ggml_is_quantized(tensor->type) || pen_block_values(format))

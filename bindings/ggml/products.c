@@ -35,7 +35,9 @@ pg_form pg_table_form(const pg_recorder *recorder, const ggml_tensor *node) {
             return by_columns ? PG_TRANSPOSED_CACHE : PG_CACHE;
         if (later->op == GGML_OP_FLASH_ATTN_EXT &&
             (pg_root(later->src[KEYS]) == root || pg_root(later->src[VALUES]) == root))
-            return PG_CACHE;
+            return ggml_is_quantized(later->src[KEYS]->type) && ggml_is_quantized(later->src[VALUES]->type)
+                       ? PG_NARROW_CACHE
+                       : PG_CACHE;
     }
     return PG_PLAIN;
 }
@@ -51,8 +53,9 @@ static pen_tensor *load_heads(pg_recorder *recorder, const ggml_tensor *node, si
     pg_view view = pg_swapped(pg_view_of(tensor), 1, 2);
     view.repeats_each = true;
     view.full[3] = node->ne[3];
-    pen_tensor *rows = pg_load(recorder, view, PG_SHAPE(node->ne[3], tensor->ne[1], tensor->ne[0] * tensor->ne[2]));
-    if (!rows || tensor->type == GGML_TYPE_F32 || pen_tensor_describe(rows)->format == PEN_BF16)
+    pen_tensor_spec shape = {PEN_SHAPE(node->ne[3], tensor->ne[1], tensor->ne[0] * tensor->ne[2]), PEN_BFP8};
+    pen_tensor *rows = pg_load(recorder, view, shape);
+    if (!rows || tensor->type == GGML_TYPE_F32 || pen_tensor_describe(rows)->format != PEN_FP32)
         return rows;
     return PG_INTO(recorder, pg_value(recorder, (pen_tensor_spec){.format = PEN_BF16, .infer = PEN_INFER_SHAPE}),
                    pen_copy, rows);

@@ -71,7 +71,7 @@ static pen_tensor *rearranged(pg_recorder *recorder, pen_tensor *tensor, const p
     if (spec && !view && spec->rank == shape.rank &&
         !memcmp(spec->shape, shape.shape, shape.rank * sizeof *shape.shape))
         return tensor;
-    shape.infer = PEN_INFER_FORMAT;
+    shape.infer = spec && spec->format == shape.format ? 0 : PEN_INFER_FORMAT;
     return PG_INTO(recorder, pg_value(recorder, shape), pen_copy_strided, tensor, view);
 }
 

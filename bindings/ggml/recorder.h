@@ -52,7 +52,7 @@ pg_view pg_swapped(pg_view view, size_t a, size_t b);
 
 pen_tensor *pg_value(pg_recorder *recorder, pen_tensor_spec spec);
 
-// A view's values, in a given shape, or as one matrix.
+// A view's values, in a given shape, or as one matrix. A block float is widened unless the shape has its format.
 pen_tensor *pg_load(pg_recorder *recorder, pg_view view, pen_tensor_spec shape);
 pen_tensor *pg_load_rows(pg_recorder *recorder, pg_view view);
 

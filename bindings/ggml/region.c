@@ -20,6 +20,7 @@ static pen_tensor_spec spec_of(const pg_region *region) {
     pen_tensor_spec spec = {PEN_SHAPE(turned ? region->cols : region->rows, turned ? region->rows : region->cols)};
     spec.format = pg_is_cache(region->form) || region->root.type == GGML_TYPE_BF16 ? PEN_BF16 : PEN_FP32;
     spec.format = region->root.type == GGML_TYPE_I32 ? PEN_INT32 : spec.format;
+    spec.format = region->form == PG_NARROW_CACHE ? PEN_BFP8 : spec.format;
     if (region->form == PG_EXPERTS)
         return (pen_tensor_spec){PEN_SHAPE(region->root.ne[2], region->cols, region->root.ne[1]),
                                  pg_weight_format(region->root.type), PEN_STORE_TILE_COLUMNS};
@@ -129,28 +130,46 @@ static pen_status write_values(const pg_region *region, const uint8_t *bytes, pe
     return PEN_OK;
 }
 
-// Encodes only the blocks that the device has changed, for to quantize the others again would alter them.
-static void encode_changes(const pg_region *region, const float *values, uint8_t *bytes, float *old) {
+// Rounds rows as the region's tensor does.
+static pen_status round_rows(const pg_region *region, float *values, size_t rows, pen_error *err) {
+    for (size_t i = 0; pg_is_cache(region->form) && region->form != PG_NARROW_CACHE && i < rows * region->cols; i++)
+        values[i] = ggml_bf16_to_fp32(ggml_fp32_to_bf16(values[i]));
+    if (region->form != PG_NARROW_CACHE)
+        return PEN_OK;
+    size_t bytes = howmany(region->cols, PEN_TILE) * pen_tile_bytes(PEN_BFP8);
+    pen_matrix matrix = as_stored(region, values, rows);
+    void *tiles = malloc(bytes);
+    pen_status status = tiles ? pen_tilize(&matrix, PEN_BFP8, tiles, bytes, err) : pg_no_memory(err);
+    status = status == PEN_OK ? pen_untilize(tiles, bytes, PEN_BFP8, &matrix, err) : status;
+    free(tiles);
+    return status;
+}
+
+// Encodes only the blocks that the device has changed, for to quantize the others again would alter them. `old` has
+// room for a tile's rows.
+static pen_status encode_changes(const pg_region *region, const float *values, uint8_t *bytes, float *old,
+                                 pen_error *err) {
     const struct ggml_type_traits *type = ggml_get_type_traits(region->root.type);
     size_t block = type->blck_size;
-    for (size_t row = 0; row < region->rows; row++) {
-        type->to_float(bytes, old, (int64_t)region->cols);
-        for (size_t i = 0; pg_is_cache(region->form) && i < region->cols; i++)
-            old[i] = ggml_bf16_to_fp32(ggml_fp32_to_bf16(old[i]));
-        for (size_t i = 0; i < region->cols; i += block, values += block, bytes += type->type_size)
+    for (size_t row = 0; row < region->rows; row += PEN_TILE) {
+        size_t rows = MIN(PEN_TILE, region->rows - row);
+        type->to_float(bytes, old, (int64_t)(rows * region->cols));
+        PG_TRY(round_rows(region, old, rows, err));
+        for (size_t i = 0; i < rows * region->cols; i += block, values += block, bytes += type->type_size)
             if (memcmp(old + i, values, block * sizeof *values) != 0)
                 type->from_float_ref(values, bytes, type->blck_size);
     }
+    return PEN_OK;
 }
 
 static pen_status read_values(const pg_region *region, void *bytes, pen_error *err) {
     bool encodes = region->root.type != GGML_TYPE_F32 && region->root.type != GGML_TYPE_I32;
     size_t count = region->rows * region->cols;
-    float *values = encodes ? malloc((count + region->cols) * sizeof *values) : NULL;
+    float *values = encodes ? malloc((count + MIN(PEN_TILE, region->rows) * region->cols) * sizeof *values) : NULL;
     pen_matrix matrix = as_stored(region, encodes ? values : bytes, region->rows);
     pen_status status = matrix.data ? pen_tensor_read(region->tensor, &matrix, err) : pg_no_memory(err);
     if (status == PEN_OK && encodes)
-        encode_changes(region, values, bytes, values + count);
+        status = encode_changes(region, values, bytes, values + count, err);
     free(values);
     return status;
 }

@@ -12,7 +12,8 @@ typedef enum {
     PG_WEIGHT,           // transposed, as the right operand of a product
     PG_EXPERTS,          // the same, for a batch of matrices
     PG_CACHE,            // bf16 tiles, as attention reads them
-    PG_TRANSPOSED_CACHE, // the same, of values that ggml keeps with a column for each token
+    PG_NARROW_CACHE,     // the same in BFP8
+    PG_TRANSPOSED_CACHE, // bf16 tiles of values that ggml keeps with a column for each token
     PG_FUSED_AWAY,       // no tensor, only a mark that the host's bytes are not this result
 } pg_form;
 
@@ -32,7 +33,7 @@ static inline bool pg_is_transposed(const pg_region *region) {
 }
 
 static inline bool pg_is_cache(pg_form form) {
-    return form == PG_CACHE || form == PG_TRANSPOSED_CACHE;
+    return form == PG_CACHE || form == PG_NARROW_CACHE || form == PG_TRANSPOSED_CACHE;
 }
 
 static inline bool pg_is_quantized(const pen_tensor *tensor) {

@@ -4,6 +4,7 @@
 
 extern const pen_image pen_image_put_rows, pen_image_scatter;
 
+enum { ENCODED_TILES = 4 }; // of a row that one core encodes, which is slow
 enum { MOST_INDEX_COLS = 4096, LEAST_SEGMENT_COLS = 1024, MOST_SEGMENT_COLS = 32768 };
 
 pen_status pen_lower_put_rows(pen_steps *steps, pen_tensor *table, const pen_tensor *in, const pen_tensor *indices,
@@ -14,17 +15,18 @@ pen_status pen_lower_put_rows(pen_steps *steps, pen_tensor *table, const pen_ten
                         PEN_SHAPE_OF(in), pen_format_name(indices->spec.format), PEN_SHAPE_OF(indices),
                         PEN_SHAPE_OF(table));
     PEN_TRY(pen_op_check_movable("put_rows", table, err));
-    if (!pen_element_bytes(table->spec.format))
+    bool encodes = table->spec.format == PEN_BFP8;
+    if (!pen_element_bytes(table->spec.format) && !encodes)
         return pen_fail(err, PEN_ERR_ARGUMENT, "put_rows: the table is %s, whose rows cannot be written one by one",
                         pen_format_name(table->spec.format));
     PEN_TRY(pen_op_check_apart("put_rows", table, in, err));
     PEN_TRY(pen_op_check_apart("put_rows", table, indices, err));
-    PEN_TRY(pen_op_stage_input(steps, &in, table->spec.format, 1, err));
+    PEN_TRY(pen_op_stage_input(steps, &in, pen_op_element_format(table), 1, err));
     pen_put_rows_args args = {.wraps = indices->spec.format == PEN_INT32};
     PEN_TRY(pen_steps_bind(steps, in, &args.from, err));
     PEN_TRY(pen_steps_bind(steps, table, &args.table, err));
     PEN_TRY(pen_op_bind_as(steps, indices, 1, &args.indices, err));
-    args.page_tiles = pen_op_page_tiles(in);
+    args.page_tiles = PEN_MIN(pen_op_page_tiles(in), encodes ? ENCODED_TILES : UINT32_MAX);
     args.row_pages = pen_ceil_div(pen_tiles_across(&args.from), args.page_tiles);
     args.index_tiles = pen_op_page_tiles(indices);
     args.teams = PEN_MIN(PEN_MAX(pen_device_tiles(steps->device) / args.row_pages, 1), 2 * args.from.rows - 1);
@@ -32,6 +34,8 @@ pen_status pen_lower_put_rows(pen_steps *steps, pen_tensor *table, const pen_ten
                          .buffers = {[PEN_PUT_ROWS] = {args.from.layout, args.page_tiles, 1},
                                      [PEN_PUT_INDICES] = {args.indices.layout, args.index_tiles, 1}},
                          PEN_ARGUMENTS(args)};
+    if (encodes)
+        launch.buffers[PEN_PUT_ENCODED] = (pen_buffer){args.table.layout, args.page_tiles, 1};
     return pen_op_record(steps, &pen_image_put_rows, launch, err);
 }
 

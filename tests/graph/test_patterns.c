@@ -23,6 +23,11 @@ static void plain_rms_norm(void) {
     keep(OP(pen_multiply, weight, OP(pen_multiply, x, OP(pen_apply, variance, PEN_RSQRT))));
 }
 
+static void norm_of_each_head(void) {
+    pen_tensor *x = INPUT(1, 5, 192), *weight = INPUT(1, 64);
+    keep(RESHAPE(OP(pen_multiply, OP(pen_rms_norm, RESHAPE(x, 5, 3, 64), NULL, 1e-5f), weight), 5, 192));
+}
+
 static void plain_layer_norm(void) {
     pen_tensor *x = INPUT(1, 2, 50, 100), *weight = INPUT(1, 100), *bias = INPUT(1, 100);
     pen_tensor *mean = OP(pen_reduce, x, PEN_MEAN), *centred = OP(pen_subtract, x, mean);
@@ -190,6 +195,7 @@ int main(void) {
         PATTERN(chain_of_six, 1),
         PATTERN(chain_in_place, 1),
         PATTERN(plain_rms_norm, 1),
+        PATTERN(norm_of_each_head, 1),
         PATTERN(plain_layer_norm, 1),
         PATTERN(plain_softmax, 1),
         PATTERN(linear_with_everything, 1),

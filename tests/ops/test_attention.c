@@ -89,6 +89,29 @@ static void play(void **state) {
     values_free(&cache);
 }
 
+static void rows_put_in_blocks_get_the_hosts_rounding(void **state) {
+    (void)state;
+    uint64_t seed = 1;
+    const float places[] = {33, 0, 17, 16, 49};
+    values table = values_random((pen_tensor_spec){PEN_SHAPE(50, 170), PEN_BFP8}, &seed, 1);
+    values rows = values_random((pen_tensor_spec){PEN_SHAPE(PEN_COUNT(places), 170), PEN_BF16}, &seed, 9);
+    values indices = values_of(PEN_UINT32, places, PEN_COUNT(places));
+    RUN(pen_put_rows(program, table.tensor, rows.tensor, indices.tensor, &err));
+    for (size_t i = 0; i < PEN_COUNT(places); i++)
+        memcpy(table.at + (size_t)places[i] * table.cols, rows.at + i * rows.cols, rows.cols * sizeof *rows.at);
+    expect_hosts_rounding(&table);
+    values_collect(&table);
+
+    pen_program *program;
+    rows.at[200] = INFINITY;
+    values_upload(&rows);
+    EXPECT_OK(pen_program_create(test_device, &program, &err));
+    EXPECT_OK(pen_put_rows(program, table.tensor, rows.tensor, indices.tensor, &err));
+    EXPECT_ERROR(pen_program_run(program, NULL, 0, &err), PEN_ERR_DEVICE, "NaN or infinity");
+    pen_program_free(program);
+    VALUES_FREE(&table, &rows, &indices);
+}
+
 static void rows_past_the_cache_fail_the_run(void **state) {
     (void)state;
     values cache = values_all((pen_tensor_spec){PEN_SHAPE(2, 40, 32), PEN_BF16, 0}, 1);
@@ -642,6 +665,7 @@ int main(void) {
         SCENARIO(a_window_in_stripes, 1, 1, 32, 2400, {2300, 1, 1}, .window = 2100),
         SCENARIO(a_cache_in_blocks, 6, 2, 96, 400, {64, 1, 300, 1}, .in_blocks = true),
         SCENARIO(a_batch_in_blocks, 2, 1, 40, 50, {1, 33, 1}, 1, 20, true),
+        cmocka_unit_test(rows_put_in_blocks_get_the_hosts_rounding),
         cmocka_unit_test(rows_past_the_cache_fail_the_run),
         cmocka_unit_test(keys_and_values_apart_give_the_same_bits),
         cmocka_unit_test(outlier_columns_keep_the_bound),

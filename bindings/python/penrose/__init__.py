@@ -78,6 +78,8 @@ from .sequence import (
     attention_apart,
     cache_append,
     causal_conv1d,
+    expert_matmul,
+    expert_mlp,
     gated_delta_rule,
     rope,
     scaled_dot_product_attention,

@@ -91,6 +91,7 @@ AttentionInputs = struct(
     {"keys values": c_void_p, "width first": u32, "scale": c_float, "position": Number, "mask": c_void_p},
 )
 ConvOptions = struct("pen_conv_options", {"bias": c_void_p, "activation": c_int, "state": c_void_p, "position": Number})
+Experts = struct("pen_experts", {"gate up down": c_void_p, "activation": c_int})
 DeltaInputs = struct(
     "pen_delta_inputs",
     {

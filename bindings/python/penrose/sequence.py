@@ -4,7 +4,7 @@ import math
 from ctypes import byref, c_float
 
 from ._native import unsigned
-from ._structs import AttentionInputs, AttentionOptions, ConvOptions, DeltaInputs
+from ._structs import AttentionInputs, AttentionOptions, ConvOptions, DeltaInputs, Experts
 from .handle import Variable, optional, pointer
 from .layout import run
 from .ops import function_code
@@ -31,10 +31,12 @@ def attention(
     *,
     scale: float | None = None,
     format: str | None = None,
+    window: int = 0,
 ) -> Tensor:
-    """Row i attends to the cache up to and including `position` + i."""
+    """Row i attends to the cache up to and including `position` + i; with a `window`, only to the last so many."""
     scale = 1 / math.sqrt(cache.shape[-1]) if scale is None else scale
-    return run("pen_attention", queries, pointer(cache), cache.device.number(position), c_float(scale), format=format)
+    arguments = pointer(cache), cache.device.number(position), c_float(scale), unsigned("the window", window)
+    return run("pen_attention_within", queries, *arguments, format=format)
 
 
 def attention_apart(
@@ -122,3 +124,24 @@ def gated_delta_rule(
     scale = 1 / math.sqrt((1, 1, *state.shape)[-2]) if scale is None else scale
     inputs = DeltaInputs(*tensors, state.device.number(position), scale, normalize)
     return values.device.do("pen_gated_delta_rule", values.result(format), byref(inputs))
+
+
+def expert_matmul(x: Tensor, weights: Tensor, chosen: Tensor, *, format: str | None = None) -> Tensor:
+    """Each row's products, side by side, with the matrices of a batch that its row of `chosen` names."""
+    return run("pen_expert_matmul", x, pointer(weights), pointer(chosen), format=format)
+
+
+def expert_mlp(
+    x: Tensor,
+    gate: Tensor,
+    up: Tensor,
+    down: Tensor,
+    chosen: Tensor,
+    shares: Tensor,
+    *,
+    activation: str = "silu",
+    format: str | None = None,
+) -> Tensor:
+    """For each row, the sum of its chosen experts' down(activation(gate(x)) * up(x)), each times its share."""
+    experts = Experts(pointer(gate), pointer(up), pointer(down), function_code(activation))
+    return run("pen_expert_mlp", x, byref(experts), pointer(chosen), pointer(shares), format=format)

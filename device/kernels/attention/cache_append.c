@@ -1,6 +1,6 @@
 // Writes rows, whose columns are heads side by side, into each head's matrix of a cache from a position on.
 #include "device/kernels/attention/cache_append.h"
-#include "device/kernels/attention/block_rows.h"
+#include "device/kernels/common/block_rows.h"
 
 // An item is one head's part of one row of tiles.
 PEN_INLINE uint32_t items(const pen_cache_append_args *args) {

@@ -6,8 +6,8 @@
 #ifndef PEN_KERNELS_ATTENTION_DECODE_MOVERS_H
 #define PEN_KERNELS_ATTENTION_DECODE_MOVERS_H
 
-#include "device/kernels/attention/block_rows.h"
 #include "device/kernels/attention/decode_jobs.h"
+#include "device/kernels/common/block_rows.h"
 #include "device/kernels/layout/indices.h"
 
 // The step's semaphores. The first counts the readers that have read the tile which the token goes into.

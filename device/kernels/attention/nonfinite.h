@@ -7,6 +7,7 @@
 
 #include "device/kernels/attention/operands.h"
 #include "device/kernels/attention/softmax.h"
+#include "device/kernels/common/block_rows.h"
 
 PEN_INLINE void square_half_tile(uint32_t first_row) {
 #pragma unroll

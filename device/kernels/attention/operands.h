@@ -33,10 +33,6 @@ PEN_INLINE bool is_fp32(pen_layout layout) {
     return PEN_LAYOUT_FORMAT(layout) == PEN_DATA_FP32;
 }
 
-PEN_INLINE bool is_bfp8(pen_layout layout) {
-    return PEN_LAYOUT_FORMAT(layout) == PEN_DATA_BFP8;
-}
-
 // The position of the first of `queries` queries, and the keys that the last can see.
 typedef struct {
     uint32_t position, keys;

@@ -1,11 +1,23 @@
 // Writes each row of a matrix to the row of a table that its index names. Each part of the table belongs to one core,
 // which goes through the indices in order, so of several rows with one index the last stays.
 #include "device/kernels/layout/put_rows.h"
+#include "device/kernels/common/block_rows.h"
 #include "device/kernels/layout/indices.h"
 
 // The team that owns a row of the table. The hash spreads indices of any stride.
 PEN_INLINE uint32_t team_of(uint32_t row, uint32_t teams) {
     return (uint64_t)(row * 0x9E3779B9u) * teams >> 32;
+}
+
+PEN_INLINE void write_row(const pen_tiles *table, uint32_t tile_row, uint32_t col, uint32_t row, pen_tile from,
+                          uint32_t tiles) {
+    if (!is_bfp8(table->layout)) {
+        pen_write_row(table, tile_row, col, row, from, 0, tiles);
+        return;
+    }
+    encode_row(pen_cb_page(PEN_PUT_ENCODED), row, from, 0, tiles);
+    pen_publish();
+    write_encoded_row(table, tile_row, col, row, pen_cb_page(PEN_PUT_ENCODED), tiles);
 }
 
 PEN_WRITER void put_rows_write(const pen_put_rows_args *args) {
@@ -28,7 +40,7 @@ PEN_WRITER void put_rows_write(const pen_put_rows_args *args) {
                 pen_read_tiles(page, &args->from, first + i, col, tiles, PEN_ALONG_ROW);
                 pen_wait_reads();
                 pen_wait_writes();
-                pen_write_row(&args->table, to / height, col, to % height, page, 0, tiles);
+                write_row(&args->table, to / height, col, to % height, page, tiles);
             }
         }
     }

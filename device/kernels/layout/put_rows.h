@@ -4,7 +4,7 @@
 
 #include "hw/protocol.h"
 
-enum { PEN_PUT_ROWS, PEN_PUT_INDICES };
+enum { PEN_PUT_ROWS, PEN_PUT_INDICES, PEN_PUT_ENCODED }; // the last is for a table in BFP8
 
 typedef struct {
     pen_tiles from, indices; // plain rows; the second is one row

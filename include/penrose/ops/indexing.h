@@ -13,7 +13,7 @@ PEN_API pen_status pen_embedding(pen_program *program, pen_tensor *out, const pe
 PEN_API pen_status pen_take_rows(pen_program *program, pen_tensor *out, const pen_tensor *table, pen_number first,
                                  pen_error *err);
 
-// Row indices[i] of `table` becomes row i of `in`. Both are one matrix, the table is not a block float, and the indices
+// Row indices[i] of `table` becomes row i of `in`. Both are one matrix, the table is not BFP4, and the indices
 // are a vector. Of several rows with one index, the last stays.
 PEN_API pen_status pen_put_rows(pen_program *program, pen_tensor *table, const pen_tensor *in,
                                 const pen_tensor *indices, pen_error *err);

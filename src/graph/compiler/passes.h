@@ -31,6 +31,7 @@ void pen_fold_batch_norms(pen_graph *graph);
 
 // Patterns, which match ops as they were recorded: match_rows.c, match_attention.c, match_token.c and fuse_matmul.c.
 void pen_match_row_ops(pen_graph *graph);
+void pen_match_head_norms(pen_graph *graph); // match_heads.c
 void pen_match_attention(pen_graph *graph);
 void pen_match_tokens(pen_graph *graph);
 void pen_match_matmuls(pen_graph *graph);

@@ -21,10 +21,19 @@ static pen_status bind_input(pen_steps *steps, const pen_tensor *tensor, uint32_
     return bind_heads(steps, tensor, heads, operand, err);
 }
 
+// The kernels read such keys and values as they lie.
+static bool are_in_blocks(const pen_attention_spec *spec, const pen_attention_shape *shape) {
+    return spec->values && spec->keys->spec.format == PEN_BFP8 && spec->values->spec.format == PEN_BFP8 &&
+           shape->width % PEN_TILE == 0 && shape->value_width % PEN_TILE == 0;
+}
+
 static pen_status bind_keys(pen_steps *steps, const pen_attention_spec *spec, const pen_attention_shape *shape,
                             pen_attention_problem *problem, pen_error *err) {
-    if (spec->values) {
-        uint32_t heads = spec->heads ? 0 : shape->key_heads;
+    uint32_t heads = spec->heads ? 0 : shape->key_heads;
+    if (are_in_blocks(spec, shape)) {
+        PEN_TRY(bind_heads(steps, spec->keys, heads, &problem->keys, err));
+        PEN_TRY(bind_heads(steps, spec->values, heads, &problem->values, err));
+    } else if (spec->values) {
         PEN_TRY(bind_input(steps, spec->keys, heads, shape->width, PEN_TILE, &problem->keys, err));
         PEN_TRY(bind_input(steps, spec->values, heads, shape->value_width, PEN_TILE, &problem->values, err));
     } else {
@@ -81,7 +90,7 @@ static pen_status bind_token(pen_steps *steps, const pen_attention_spec *spec, c
     pen_format format = spec->queries->spec.format;
     if (shape->batches > 1 || shape->width % PEN_TILE || shape->value_width % PEN_TILE || !token->values ||
         token->keys->spec.format != format || token->values->spec.format != format ||
-        (spec->values && !is_bf16_tiles(spec->keys)) || !is_bf16_tiles(spec->values) ||
+        (spec->values && !are_in_blocks(spec, shape) && !(is_bf16_tiles(spec->keys) && is_bf16_tiles(spec->values))) ||
         (spec->values && pen_op_overlap(spec->keys, spec->values)) ||
         (indices ? !pen_op_is_vector(indices, 1) || indices->spec.format != PEN_UINT32 || pen_op_height(indices) != 1
                  : !spec->causal))

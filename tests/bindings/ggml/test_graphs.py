@@ -193,12 +193,16 @@ def test_weights_read_back_as_they_were_written_and_may_be_replaced(ggml, kind):
         assert np.abs(found - values[:, :3]).max() < 0.4
 
 
+@pytest.mark.parametrize("is_flash", [False, True])
 @pytest.mark.parametrize("kind", [F16, Q8_0, Q4_0])
-def test_a_cache_keeps_the_bytes_of_rows_that_are_not_written(ggml, kind):
+def test_a_cache_keeps_the_bytes_of_rows_that_are_not_written(ggml, kind, is_flash):
     graph = Graph(ggml, ggml.card, ggml.cpu)
     cache = ggml.new_tensor_2d(graph.leaves, kind, 64, 32)
     written = graph.set_rows(cache, graph.leaf(normal(1, 64)), graph.leaf(np.int32([5]), I32))
-    graph.place(graph.mul_mat(written, graph.leaf(normal(1, 64))))
+    row = graph.leaf(normal(1, 64))
+    graph.place(
+        graph.flash_attn_ext(row, written, written, None, 0.125, 0.0, 0.0) if is_flash else graph.mul_mat(written, row)
+    )
     data = np.empty((32, ggml.nbytes(cache) // 32), np.uint8)
     ggml.quantize_chunk(kind, normal(32, 64, seed=1), data, 0, 32, 64, None)
     ggml.write(cache, data)

@@ -119,6 +119,7 @@ def predict(folder, *options):
         ("llama", "BF16", "-b 64 -ub 1 -fa off"),
         ("llama", "BF16", "-b 128 -fa off"),
         ("llama", "BF16", "-b 64 -ub 24 -fa on -ctk q8_0 -ctv q8_0"),
+        ("llama", "BF16", "-b 64 -ub 1 -fa on -ctk q8_0 -ctv q8_0"),
         ("llama", "BF16", "-b 64 -ub 24 -fa off -ctk f32 -ctv f32"),
         ("llama", "Q8_0", "-b 64"),
         ("llama", "Q4_0", "-b 64"),
@@ -170,6 +171,27 @@ def test_a_token_is_fused_and_keeps_only_its_outputs(attention, tmp_path):
     listing = log.split("est. us")[-1]
     assert listing.count("attention(") == 3
     assert len(re.findall(r"\.\d  t\d+ ", listing)) == 2  # the logits, and the norm before them
+
+
+def test_a_quantized_cache_is_read_where_it_lies(tmp_path):
+    options = [
+        *write_model(tmp_path, kind="Q4_0")[:4],
+        "-fa",
+        1,
+        "-ctk",
+        "q8_0",
+        "-ctv",
+        "q8_0",
+        "-p",
+        0,
+        "-n",
+        1,
+        "-r",
+        1,
+    ]
+    _, log = succeed("llama-bench", *ONE_CARD, *options, env={"PENROSE_PRINT_GRAPHS": "1"})
+    steps = [line for line in log.split("est. us")[-1].splitlines() if "bfp8" in line]
+    assert len(steps) == 3 and all(re.match(r" +1 .* attention\(", step) for step in steps)
 
 
 def test_two_cards_give_the_bits_of_one(model, tmp_path):

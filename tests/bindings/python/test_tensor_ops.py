@@ -139,6 +139,22 @@ def test_attention_agrees_with_its_parts(device):
     close(penrose.attention(q, cache), (weights @ v).numpy(), 2e-2)
 
 
+def test_a_window_of_one_gives_each_rows_own_value(device):
+    q, kv = device.tensor(normal(7, 32), "bf16"), device.tensor(normal(7, 64), "bf16")
+    cache = device.tensor(np.zeros((2, 16, 32)), "bf16")
+    penrose.cache_append(cache, kv, 0)
+    close(penrose.attention(q, cache, window=1), kv.numpy()[:, 32:], 2e-2)
+
+
+def test_experts(device):
+    x, chosen, shares = device.tensor(normal(3, 20), "bf16"), np.array([[2, 0], [1, 2], [0, 1]]), normal(3, 2)
+    weights = device.tensor(normal(3, 20, 20) / 8, "bf16", order="tile_columns")
+    products = np.einsum("td,tkdw->tkw", x.numpy(), weights.numpy()[chosen])
+    close(penrose.expert_matmul(x, weights, device.tensor(chosen)), products.reshape(3, 40), 2e-2)
+    mixed = penrose.expert_mlp(x, *[weights] * 3, device.tensor(chosen), device.tensor(shares), activation="relu")
+    close(mixed, np.einsum("tk,tkd,tkdw->tw", shares, products.clip(0) * products, weights.numpy()[chosen]), 2e-2)
+
+
 def test_attention_over_rows_that_were_put_in_place(device):
     q, k, v = (device.tensor(normal(5, 32 + i)[:, :32], "bf16") for i in range(3))
     keys, values = (device.tensor(np.zeros((64, 32)), "bf16") for _ in range(2))
