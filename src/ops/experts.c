@@ -57,10 +57,11 @@ pen_status pen_lower_grouped_matmul(pen_steps *steps, pen_tensor *out, const pen
         return pen_fail(err, PEN_ERR_ARGUMENT,
                         "experts: the host must write the weights, and they must be finite and below 2^%d",
                         PEN_MODERATE_EXPONENT);
+    // The step is limited by DRAM, so widened weights get all of bf16's passes.
+    PEN_TRY(widen(steps, &weights, picked, err));
     pen_grouped_matmul_args args = {.passes =
                                         pen_matmul_fidelity(left->spec.format, weights->spec.format,
                                                             &(pen_matmul_options){.fidelity = PEN_FIDELITY_WEIGHTS})};
-    PEN_TRY(widen(steps, &weights, picked, err));
     PEN_TRY(pen_op_bind_as(steps, left, PEN_TILE, &args.left, err));
     PEN_TRY(pen_steps_bind(steps, weights, &args.weights, err));
     PEN_TRY(pen_steps_bind(steps, out, &args.out, err));

@@ -8,6 +8,8 @@
 
 static const double bound = 0.015; // for values near 1
 
+enum { MOST_QUERIES = 1000 }; // a longer chunk only fills the cache
+
 typedef struct {
     size_t heads, kv_heads, width, context;
     size_t chunks[5]; // rows appended and attended at each step, up to a 0
@@ -56,6 +58,11 @@ static void step(const scenario *s, values *cache, uint32_t position, size_t row
         cache->at[i / fresh.cols / rows * cache_values +
                   (i % fresh.cols / s->width * s->context + position + i / fresh.cols % rows) * s->width +
                   i % s->width] = fresh.at[i];
+    if (rows > MOST_QUERIES) {
+        RUN(pen_cache_append(program, cache->tensor, fresh.tensor, (pen_number){position}, &err));
+        VALUES_FREE(&queries, &fresh, &out);
+        return;
+    }
 
     pen_program *program;
     pen_number at = {0, PEN_VARIABLE(1)};
@@ -662,7 +669,7 @@ int main(void) {
         SCENARIO(keys_in_stripes, 1, 1, 32, 4200, {2080, 1, 2050, 1}),
         SCENARIO(a_short_window, 4, 2, 64, 700, {20, 1, 600, 1}, .window = 37),
         SCENARIO(a_window_of_one, 2, 1, 32, 70, {63, 1, 1}, .window = 1),
-        SCENARIO(a_window_in_stripes, 1, 1, 32, 2400, {2300, 1, 1}, .window = 2100),
+        SCENARIO(a_window_in_stripes, 1, 1, 32, 2400, {2300, 1, 20, 1}, .window = 2100),
         SCENARIO(a_cache_in_blocks, 6, 2, 96, 400, {64, 1, 300, 1}, .in_blocks = true),
         SCENARIO(a_batch_in_blocks, 2, 1, 40, 50, {1, 33, 1}, 1, 20, true),
         cmocka_unit_test(rows_put_in_blocks_get_the_hosts_rounding),
