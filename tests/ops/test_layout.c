@@ -2,6 +2,7 @@
 #include <stdlib.h>
 
 #include "base/arith.h"
+#include "tests/support/emulator_only.h"
 #include "tests/support/values.h"
 
 // Where the formats are the same, every bit must be kept, denormals and -0 too.
@@ -156,6 +157,17 @@ static void transposes_cut_into_other_rows(void **state) {
 }
 
 // Short runs of values, from pictures whose patches may start anywhere in a face.
+// Each matrix of the output is one row of the source, and the last row of a source's matrix is a block by itself.
+static void rows_cut_into_small_matrices(void **state) {
+    (void)state;
+    uint64_t seed = 1;
+    values in = values_random((pen_tensor_spec){PEN_SHAPE(384, 5, 16), PEN_FP32}, &seed, 1);
+    values out = values_for_output((pen_tensor_spec){PEN_SHAPE(1920, 8, 2), PEN_FP32});
+    RUN(pen_copy_strided(program, out.tensor, in.tensor, NULL, &err));
+    expect_view(&out, &in, &(pen_strided){PEN_SHAPE(in.count), .strides = {1}});
+    VALUES_FREE(&in, &out);
+}
+
 static void patches_of_pictures(void **state) {
     (void)state;
     static const size_t sides[] = {16, 14, 16, 7, 30};
@@ -275,5 +287,6 @@ int main(void) {
         cmocka_unit_test(put_rows_checks_its_indices),
         cmocka_unit_test(any_permutation_is_one_step),
     };
-    return WITNESS_RUN("tests/ops/digests/layout.txt", tests);
+    const struct CMUnitTest large[] = {cmocka_unit_test(rows_cut_into_small_matrices)};
+    return WITNESS_RUN("tests/ops/digests/layout.txt", tests) | EMULATOR_RUN(large);
 }

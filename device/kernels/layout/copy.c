@@ -145,6 +145,8 @@ PEN_INLINE bool is_whole_tiles(const reader *r, const origin *o, const box *b) {
 // Turns a block whose second axis leads from run to run into one whose rows each start further along.
 PEN_INLINE void shift_rows(block *b) {
     block_axis *across = &b->axes[PEN_COPY_ACROSS], *down = &b->axes[PEN_COPY_DOWN];
+    const walk *layer = &b->axes[PEN_COPY_DEEP].to;
+    b->to += offset_at(layer, layer->first); // such a block has no third axis
     b->rows = down->count;
     b->shift = down->from.step;
     across->from = down->from;

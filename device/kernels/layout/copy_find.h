@@ -143,15 +143,15 @@ PEN_INLINE uint32_t take_tiles(const origin *o, const pen_copy_axis *axis, uint3
 }
 
 // The same for an axis that goes along the source's rows from one short run of the first axis to the next.
-PEN_INLINE uint32_t take_runs(const origin *o, const pen_copy_axis *axis, const box *b, uint32_t count,
-                              uint32_t most_tiles, tile_range *range) {
+PEN_INLINE uint32_t take_runs(const pen_copy_args *args, const origin *o, const pen_copy_axis *axis, const box *b,
+                              uint32_t count, uint32_t most_tiles, tile_range *range) {
     uint32_t run = b->count[PEN_COPY_ACROSS] - 1;
     if (range->axis != PEN_COPY_ACROSS || axis->dim != PEN_COPY_COL || (uint32_t)axis->step >= PEN_TILE_WIDTH ||
         range->staged.step != 1 || run >= PEN_TILE_WIDTH || most_tiles < 2)
         return 1;
     tile_range runs = *range;
     bool keeps_to_faces = axis->step == PEN_FACE_WIDTH && range->low % PEN_FACE_WIDTH + run < PEN_FACE_WIDTH;
-    if (!keeps_to_faces && b->count[PEN_COPY_DEEP] > 1)
+    if (!keeps_to_faces && (b->count[PEN_COPY_DEEP] > 1 || args->axes[PEN_COPY_ACROSS].period > 1))
         return 1;
     count = pen_min(count, steps_within(o->at[PEN_COPY_COL], axis->step, o->source->cols - run));
     count = take_tiles(o, axis, count, most_tiles - 1, &runs);
@@ -182,7 +182,7 @@ PEN_INLINE void find_block(const pen_copy_args *args, origin *o, box *b, tile_ra
         uint32_t count = pen_min(b->count[i], o->room[axis->digit] / axis->digit_step + 1);
         if (count > 1 && o->source && axis->step) {
             tile_range *range = &ranges[axis->dim];
-            count = range->axis < PEN_COPY_AXES ? take_runs(o, axis, b, count, most_tiles, range)
+            count = range->axis < PEN_COPY_AXES ? take_runs(args, o, axis, b, count, most_tiles, range)
                                                 : take_tiles(o, axis, count, most_tiles, range);
             if (count > 1) {
                 range->axis = i;
