@@ -77,6 +77,19 @@ def test_what_a_kernel_leaves_in_the_padding_reaches_no_op(device):
     np.testing.assert_array_equal(penrose.matmul(out, out, format="fp32").numpy(), (x + 1) @ (x + 1))
 
 
+@pytest.mark.parametrize("name", ["emu:p100", "emu:p100,timing"])
+def test_a_kernel_among_ops_takes_tensors_in_l1(name):
+    x = np.random.default_rng(0).integers(-3, 3, (64, 64)).astype(np.float32)
+    with penrose.open(name) as device, device.placing("l1"):
+        given, kernel = device.tensor(x), device.compile_kernel(TWO_WAYS)
+        with device.record() as program:
+            total, same = kernel(given @ given, cores=(2, 2))
+            result = kernel(total * same, cores=(2, 2))[0] + 1
+        for _ in range(2):
+            program.run()
+            np.testing.assert_array_equal(result.numpy(), (x @ x + 1) * (x @ x) + 2)
+
+
 def test_streams_refuse_tensors_that_differ(device):
     with pytest.raises(penrose.Error, match="must have one shape"):
         device.compile_kernel(TWO_WAYS)(device.tensor(np.ones((64, 64), np.float32)), device.empty((64, 63), "fp32"))

@@ -43,9 +43,10 @@ def custom_op(
     The decorated function has type hints, and a parameter for each member of the kernel's struct but its outputs. It
     returns empty tensors like those outputs. `compiling` is as for Device.compile_kernel.
     """
+    compiling.setdefault("name", name.split("::")[-1])
 
     def run(device: Device, named: dict[str, Any], shapes: Any) -> Any:
-        kernel = device.compile_kernel(source, **{"name": name.split("::")[-1]} | compiling)
+        kernel = device.compile_kernel(source, **compiling)
         results = tree_map(lambda host: _empty_like(device, host), shapes)
         free = [
             member.keyword for member in kernel.members or () if not {member.keyword, f"{member.keyword}_"} & set(named)
