@@ -161,9 +161,14 @@ static void consider_shares(search *s, pen_rect cores, pen_matmul_split split, b
 
 static void consider_cores(search *s, pen_rect cores) {
     bool can_order = pen_matmul_can_order_cols(&s->problem->args);
+    // The order scatters the output's tiles. Over a short depth, writers that also read by banks cannot store so many
+    // single tiles to L1 in time, which the estimate does not show.
+    const pen_product *product = &s->problem->args.product;
+    bool writers_can_order =
+        !product->out.l1_tiles || product->out.rows == 1 || pen_tiles_across(&product->left) > MAX_DEPTH / 2;
     for (uint8_t swapped = 0; swapped < 2; swapped++)
         for (uint8_t flat = 0; flat < 2; flat++)
-            for (int orders_cols = can_order; orders_cols >= 0; orders_cols--)
+            for (int orders_cols = can_order && (writers_can_order || !swapped); orders_cols >= 0; orders_cols--)
                 consider_shares(s, cores, (pen_matmul_split){swapped, flat}, orders_cols);
 }
 
