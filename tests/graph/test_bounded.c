@@ -31,7 +31,7 @@ static void norms_match_their_definitions(void **state) {
     (void)state;
     static const norm_case cases[] = {{37, 96, true, 1, 0},     {64, 384, true, 1, 20},  {70, 32, false, 3, 1},
                                       {40, 608, false, 1, 0},   {33, 64, true, 0, 1000}, {8, 160, true, 1e-3f, 0},
-                                      {4000, 32, true, 100, 0}, {2600, 64, false, 1, 0}};
+                                      {4000, 32, true, 100, 0}, {2600, 64, false, 1, 0}, {32, 768, true, 0.18f, 256}};
     for (const norm_case *c = cases; c < cases + sizeof cases / sizeof *cases; c++) {
         graph_begin(test_device, PEN_BF16, c->rows, true);
         pen_tensor *x = frozen(INPUT(1, c->rows, c->cols)), *weight = frozen(INPUT(1, c->cols));

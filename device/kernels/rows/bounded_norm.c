@@ -1,4 +1,4 @@
-// Layer norm and RMS norm of bf16 values that the compiler has proved finite, at a quarter of the SFPU's work.
+// Layer norm and RMS norm of bf16 values that the compiler has proved finite, at a third of the SFPU's work.
 //
 // The matrix unit adds up the values and their squares, tile on tile, in one pass and with all of fp32's bits. The
 // packer rounds the results. Rows are whole tiles, parts are resident, and a layer norm has a weight and a bias.
@@ -7,7 +7,7 @@
 enum { ROW_ALWAYS = PEN_ROW_RESIDENT | PEN_ROW_WEIGHTED, ROW_AT_TIMES = PEN_ROW_CENTRES | PEN_ROW_BIASED };
 
 #include "device/kernels/rows/data_movement.h"
-#include "device/kernels/rows/statistics.h"
+#include "device/kernels/rows/means.h"
 
 // Adds twice the tile in both source registers to the first slot of Dest, and its squares to the second.
 PEN_INLINE void add_moments(void) {
@@ -23,18 +23,63 @@ PEN_INLINE void add_moments(void) {
     pen_release_sources(PEN_SRC_BOTH, PEN_RWC_ALL);
 }
 
-// Leaves the sums of a slot's rows, a lane for each, at `to`.
-PEN_INLINE void sum_rows(pen_dst tile, pen_dst to) {
+// Leaves the sums of a slot's rows in PEN_V0, a lane for each.
+PEN_INLINE void sum_rows(pen_dst tile) {
 #pragma unroll
     PEN_FOR_GROUPS (row, PEN_TILE_WIDTH) {
         pen_sfpu_load(PEN_PAIR, tile + pen_group_at(row));
         pen_sfpu_load(PEN_T1_PAIR, tile + pen_group_at(row) + PEN_FACE_ROWS);
         pen_sfpu_add(PEN_PAIR, PEN_PAIR, PEN_T1_PAIR);
         pen_sfpu_add(PEN_V0, PEN_V0, PEN_V1);
-        pen_sfpu_store(CENTRES + pen_group_at(row), PEN_V0);
+        pen_sfpu_store(TOTALS + pen_group_at(row), PEN_V0);
     }
-    collect_groups(0, CENTRES, PEN_TILE_WIDTH, false);
-    pen_sfpu_store(to, PEN_V0);
+    collect_groups(0, TOTALS, PEN_TILE_WIDTH, false);
+}
+
+// Turns each sum of squares into one about CENTRES, which are bf16. Where a row is so flat that this cancels, its
+// values have nearly one exponent, and so the sums of a few tiles and these products are all exact.
+PEN_INLINE void centre_squares(pen_dst dst, const pen_row_length *part) {
+    const pen_vreg centre = PEN_V2, centres = PEN_T2, tiles = PEN_T0, twice = PEN_PAIR, squares = PEN_T1_PAIR;
+    pen_sfpu_set(tiles, part->value);
+    pen_sfpu_mul_short(tiles, 1.0f / PEN_TILE_WIDTH);
+#pragma unroll
+    PEN_FOR_GROUPS (row, PEN_TILE_WIDTH) {
+        pen_sfpu_load(centre, CENTRES + pen_group_at(row));
+        pen_sfpu_mul(centres, centre, tiles);
+#pragma unroll
+        for (uint32_t face = 0; face <= PEN_FACE_ROWS; face += PEN_FACE_ROWS) {
+            pen_sfpu_load(twice, dst + pen_group_at(row) + face);
+            pen_sfpu_load(squares, slot(dst, 1) + pen_group_at(row) + face);
+            pen_sfpu_sub(twice, twice, centres);
+            pen_sfpu_msub(squares, centre, twice, squares);
+            pen_sfpu_store(slot(dst, 1) + pen_group_at(row) + face, squares);
+        }
+    }
+}
+
+// Leaves the part's means at SUMMARY, and its sums of squares about them in PEN_V0. Those are infinite if they
+// overflow.
+PEN_INLINE void sum_deviations(pen_dst dst, const pen_row_length *part) {
+    const pen_vreg offset = PEN_V1, centre = PEN_V3;
+    sum_rows(dst);
+    pen_sfpu_mul_short(PEN_V0, 0.5f);
+    divide_by(PEN_V0, part);
+    pen_sfpu_store(SUMMARY, PEN_V0);
+    pen_sfpu_round_bf16(PEN_V0);
+    spread_groups(0, CENTRES, PEN_TILE_WIDTH, PEN_V0);
+    centre_squares(dst, part);
+    sum_rows(slot(dst, 1));
+    pen_sfpu_load(offset, SUMMARY);
+    pen_sfpu_copy(centre, offset);
+    pen_sfpu_round_bf16(centre);
+    pen_sfpu_sub(offset, offset, centre);
+    pen_sfpu_mul(offset, offset, offset);
+    pen_sfpu_set(PEN_T0, part->value);
+    pen_sfpu_msub(PEN_V0, offset, PEN_T0, PEN_V0);
+    pen_sfpu_leave_cycle(PEN_V0);
+    PEN_PUSH(SFPSETSGN, .vd = PEN_V0, .vc = PEN_V0, .mod1 = PEN_SFPSET_IMM);
+    pen_sfpu_set(PEN_T0, __builtin_inff());
+    pen_sfpu_order(PEN_V0, PEN_T0);
 }
 
 PEN_INLINE void summarize(const pen_row_args *args, const strip_part *s) {
@@ -47,9 +92,11 @@ PEN_INLINE void summarize(const pen_row_args *args, const strip_part *s) {
             add_moments();
         pen_thread_write(PEN_THD_DEST_OFFSET, 0);
         pen_sfpu_begin();
-#pragma nounroll
-        for (uint32_t moment = !(args->options & PEN_ROW_CENTRES); moment < 2; moment++)
-            sum_rows(slot(dst, moment), SUMMARY + moment * PEN_SFPU_ODD_COLUMNS);
+        if (args->options & PEN_ROW_CENTRES)
+            sum_deviations(dst, &args->part_lengths[s->part + 1 == args->parts]);
+        else
+            sum_rows(slot(dst, 1));
+        pen_sfpu_store(SUMMARY + PEN_SFPU_ODD_COLUMNS, PEN_V0);
     } else if (PEN_IS_UNPACK) {
         uint32_t page = 0;
         FOR_PAGES (col, count, s->first, s->end, args->page_tiles) {
@@ -64,40 +111,19 @@ PEN_INLINE void summarize(const pen_row_args *args, const strip_part *s) {
         pack_summary();
 }
 
-// Turns the sums in PEN_PAIR into what is added to each value after its scale, and that scale.
-//
-// The variance is the mean square less the squared mean. Rounding hides one below 2^-20 of the mean square, where the
-// values' own rounding to bf16 is most of their spread, so it is raised to that.
-PEN_INLINE void find_shift_and_scale(const pen_row_args *args) {
-    const pen_vreg mean = PEN_V0, variance = PEN_V1, square = PEN_V2, least = PEN_V3;
-    pen_sfpu_set(PEN_T0, args->length.inverse);
-    pen_sfpu_mul(PEN_PAIR, PEN_PAIR, PEN_T0);
-    pen_sfpu_mul_short(mean, 0.5f);
-    pen_sfpu_copy(square, variance);
-    pen_sfpu_copy(least, variance);
-    pen_sfpu_mul_short(least, 0x1p-20f);
-    pen_sfpu_msub(variance, mean, mean, variance);
-    pen_sfpu_order(least, variance);
-    pen_sfpu_if_equal(square, __builtin_inff());
-    pen_sfpu_copy(variance, square);
-    pen_sfpu_end_if();
-    pen_sfpu_set(PEN_T0, args->epsilon);
-    pen_sfpu_add(variance, variance, PEN_T0);
-    pen_sfpu_rsqrt(variance);
-    pen_sfpu_msub(mean, mean, variance, PEN_ZERO);
-}
-
 PEN_INLINE void merge(const pen_row_args *args, const strip_part *s) {
     pen_dst summaries = args->parts > 1 ? load_summaries(args, s->round) : SUMMARY;
     if (!PEN_IS_MATH)
         return;
     pen_sfpu_begin();
-    pen_sfpu_load(PEN_PAIR, summaries);
-    for (uint32_t part = 1; part < args->parts; part++) {
-        pen_sfpu_load(PEN_T1_PAIR, summary_of(summaries, part));
-        pen_sfpu_add(PEN_PAIR, PEN_PAIR, PEN_T1_PAIR);
-    }
-    find_shift_and_scale(args);
+    merge_totals(args, summaries, false);
+    if (args->parts > 1 && args->options & PEN_ROW_CENTRES)
+        merge_means(args, summaries);
+    pen_sfpu_set(PEN_T0, args->length.inverse);
+    pen_sfpu_mul(scale, scale, PEN_T0);
+    pen_sfpu_set(PEN_T0, args->epsilon);
+    pen_sfpu_add(scale, scale, PEN_T0);
+    pen_sfpu_rsqrt(scale);
     spread_groups(0, CENTRES, PEN_TILE_WIDTH, PEN_PAIR);
 }
 
@@ -111,7 +137,7 @@ PEN_INLINE void load_row(pen_dst to) {
 
 // For the math thread. With a constant `dst` and `rows`, every instruction is pushed inline.
 PEN_INLINE void normalize_tile(pen_dst dst, uint32_t rows, bool is_biased) {
-    const pen_vreg x = PEN_PAIR, weight = PEN_T0_PAIR, bias = PEN_T1_PAIR, shift = PEN_V2, scale = PEN_T2;
+    const pen_vreg x = PEN_PAIR, weight = PEN_T0_PAIR, bias = PEN_T1_PAIR, centre = PEN_V2, factor = PEN_T2;
     acquire_half();
     pen_move_full_tiles(dst, 1);
     load_row(slot(dst, 1));
@@ -129,9 +155,11 @@ PEN_INLINE void normalize_tile(pen_dst dst, uint32_t rows, bool is_biased) {
         for (uint32_t row = 0; row < PEN_TILE_WIDTH; row += PEN_SFPU_ROWS) {
             if (row >= rows)
                 continue;
-            pen_sfpu_load(PEN_PAIR_OF(shift, scale), CENTRES + pen_group_at(row));
+            pen_sfpu_load(PEN_PAIR_OF(centre, factor), CENTRES + pen_group_at(row));
             pen_sfpu_load(x, dst + face + pen_group_at(row));
-            pen_sfpu_mad(x, x, scale, shift);
+            if (is_biased)
+                pen_sfpu_sub(x, x, centre);
+            pen_sfpu_mul(x, x, factor);
             pen_sfpu_mad(x, x, weight, bias);
             pen_sfpu_store(dst + face + pen_group_at(row), x);
         }
