@@ -80,7 +80,7 @@ static bool is_given(const service *job, const setting *option) {
 
 static pen_status become_server(const service *job, const char *model, pen_error *err) {
     const setting settings[] = {
-        {{"--model", "-m"}, model},
+        {{"--model"}, model},
         {{"--alias", "-a"}, strchr(job->session.name, ',') ? NULL : job->session.name}, // a comma would make it two
         {{"--device", "-dev"}, "Penrose0"},                                             // fails without the plug-in
         {{"--gpu-layers", "--n-gpu-layers", "-ngl"}, "999"},                            // so fitting moves no layer
@@ -107,9 +107,11 @@ static pen_status become_server(const service *job, const char *model, pen_error
 
 static pen_status serve(service *job, pen_error *err) {
     char plugin[PATH_MAX], model[PATH_MAX];
+    if (is_given(job, &(setting){{"--model", "-m"}}) || is_given(job, &(setting){{"--hf-repo", "-hf", "-hfr"}}))
+        return pen_fail(err, PEN_ERR_ARGUMENT, "name the model before the --, as in `penrose serve model.gguf`");
     PEN_TRY(find_parts(plugin, err));
     PEN_TRY(cli_session_resolve(&job->session, false, err));
-    PEN_TRY(cli_find_gguf(job->session.path, model, err));
+    PEN_TRY(cli_find_gguf(&job->session, model, err));
     const char *device = job->session.device_name;
     if (setenv("GGML_BACKEND_PATH", plugin, true) != 0 || (device && setenv("PENROSE_DEVICE", device, true) != 0))
         return pen_fail_no_memory(err);

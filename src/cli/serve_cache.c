@@ -66,15 +66,15 @@ static void remove_stale_copies(const char *folder, uint64_t place, const char *
         closedir(entries);
 }
 
-pen_status cli_find_gguf(const char *model, char gguf[PATH_MAX], pen_error *err) {
+pen_status cli_find_gguf(const cli_session *session, char gguf[PATH_MAX], pen_error *err) {
+    const char *model = session->path;
     if (is_gguf(model)) {
         snprintf(gguf, PATH_MAX, "%s", model);
         return PEN_OK;
     }
-    char folder[PATH_MAX], whole[2 * PATH_MAX], here[PATH_MAX] = "";
-    if (*model != '/' && !getcwd(here, sizeof here))
-        return pen_fail(err, PEN_ERR_IO, "cannot tell where %s lies: %s", model, strerror(errno));
-    snprintf(whole, sizeof whole, "%s/%s", here, model);
+    char folder[PATH_MAX], real[PATH_MAX];
+    const char *whole =
+        realpath(session->name, real) ? real : session->name; // a name on the Hub outlasts its revisions
     uint64_t place = XXH3_64bits(whole, strlen(whole)), state = XXH3_64bits(pen_version(), strlen(pen_version()));
     PEN_TRY(cli_each_model_file(model, add_state, &state, err));
     PEN_TRY(make_folder(folder, err));

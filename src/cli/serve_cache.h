@@ -6,7 +6,7 @@
 
 #include "cli/session.h"
 
-// `model` itself if it is a GGUF file. Otherwise its copy in the cache, which is written if it is missing or stale.
-pen_status cli_find_gguf(const char *model, char gguf[PATH_MAX], pen_error *err);
+// The resolved model if it is a GGUF file. Otherwise its copy in the cache, which is written if it is missing or stale.
+pen_status cli_find_gguf(const cli_session *session, char gguf[PATH_MAX], pen_error *err);
 
 #endif

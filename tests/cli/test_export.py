@@ -82,5 +82,9 @@ def test_a_failure_leaves_the_old_file_and_a_strangers_file_stays(tmp_path):
     assert "one format" in refusal("convert", folder, "-o", tmp_path / "other.gguf", "--format", "bfp8")
 
 
+def test_serve_takes_its_model_only_as_its_own_argument():
+    assert "before the --" in refusal("serve", "--", "-m", "other.gguf")
+
+
 def test_serve_says_how_to_get_llama_cpp(tmp_path):
     assert "scripts/serve installs" in refusal("serve", checkpoint(tmp_path), env={"PATH": str(tmp_path)})
