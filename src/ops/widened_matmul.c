@@ -42,6 +42,15 @@ static uint64_t count_fitting(const pen_steps *steps, uint64_t column_tiles, pen
     return room / PEN_POOL_SLOT_BYTES * pen_device_tiles(steps->device) / column_slots;
 }
 
+// The columns of tiles whose sums take two fifths of the room that their slice leaves. With more, the matmul has room
+// only for shallow K-blocks, and spends most of its time reloading sums.
+static uint64_t count_summable(const pen_steps *steps, const pen_tensor *out, uint64_t column_bytes) {
+    const pen_chip_info *info = &steps->device->info;
+    uint64_t sums_bytes = pen_round_up(pen_tiles_down_all(&out->tiles), info->rows) * pen_tile_bytes(PEN_FP32);
+    uint64_t all_bytes = (uint64_t)steps->buffer_bytes * pen_device_tiles(steps->device);
+    return PEN_MAX(2 * all_bytes / (5 * sums_bytes + 2 * column_bytes), info->columns);
+}
+
 // Slices are as few as `most` allows, and about equal. Their widths are multiples of the grid's, so that the matmul can
 // give each column of cores the same share.
 static uint64_t choose_width(uint64_t across, uint64_t most, uint32_t grid_columns) {
@@ -55,7 +64,9 @@ static pen_status multiply_in_slices(pen_steps *steps, product p, pen_format for
     uint32_t grid_columns = steps->device->info.columns, across = pen_tiles_across(&p.right->tiles);
     uint64_t column_tiles = pen_tiles_down_all(&p.right->tiles), most = count_fitting(steps, column_tiles, format);
     bool in_l1 = most >= PEN_MIN(across, grid_columns);
-    if (!in_l1)
+    if (in_l1)
+        most = PEN_MIN(most, count_summable(steps, p.out, column_tiles * pen_tile_bytes(format)));
+    else
         most = PEN_MAX(MOST_DRAM_BYTES / (column_tiles * pen_tile_bytes(format)), 1);
     size_t cols = p.right->tiles.cols, width = PEN_MIN(choose_width(across, most, grid_columns) * PEN_TILE, cols);
     pen_tensor_spec spec = pen_op_resized(p.right->spec, PEN_COLUMNS, width);
