@@ -55,7 +55,14 @@ enum {
 typedef struct {
     uint32_t batches, rows, cols;
     pen_layout layout;
-    uint32_t address; // the same in every bank; in L1, the number of its first slot
+    union {
+        uint32_t address; // the same in every bank
+        // In L1. If `shard_strips` is not 0, each tile of the pool in turn has so many whole strips: its *shard*. A
+        // shard starts in its slot, and goes on through the slots above.
+        struct {
+            uint16_t first_slot, shard_strips;
+        };
+    };
     uint32_t strip_pages;
     uint16_t page_tiles;
     uint8_t by_column;
@@ -81,7 +88,11 @@ static inline pen_place pen_tiles_locate(const pen_tiles *tiles, uint32_t banks,
     }
     uint32_t size = PEN_LAYOUT_BYTES(tiles->layout), run = tiles->page_tiles - index;
     if (tiles->l1_tiles) {
-        page += tiles->address;
+        if (tiles->shard_strips) {
+            index += page % tiles->shard_strips * tiles->page_tiles;
+            page /= tiles->shard_strips;
+        }
+        page += tiles->first_slot;
         return (pen_place){PEN_FIRST_L1_BANK + page % tiles->l1_tiles,
                            PEN_L1_BYTES - (page / tiles->l1_tiles + 1) * PEN_POOL_SLOT_BYTES + index * size, run};
     }
@@ -199,6 +210,9 @@ static inline uint32_t pen_pool_row(uint32_t index, uint32_t rows) {
 }
 static inline uint32_t pen_pool_column(uint32_t index, uint32_t rows, uint32_t columns) {
     return (index / rows + index % rows) % columns;
+}
+static inline uint32_t pen_pool_index(uint32_t column, uint32_t row, uint32_t rows, uint32_t columns) {
+    return row + rows * ((column + rows * columns - row) % columns);
 }
 
 // Steps lie one after another in bank 0.

@@ -34,6 +34,8 @@ enum {
     OP(group_by_expert,  nothing,        0)                   \
     OP(grouped_matmul,   nothing,        PEN_TAKES_QUANTIZED) \
     OP(convolution,      nothing,        0)                   \
+    OP(band,             nothing,        0)                   \
+    OP(image_means,      nothing,        0)                   \
     OP(check_range,      nothing,        0)                   \
     OP(unfold,           nothing,        0)                   \
     OP(max_pool,         nothing,        0)                   \

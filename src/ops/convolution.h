@@ -5,6 +5,7 @@
 #include "device/kernels/convolution/im2col.h"
 #include "ops/matmul.h"
 #include "penrose/ops/convolution.h"
+#include "penrose/ops/layout.h"
 
 // Windows that slide over each of `images` images.
 typedef struct {
@@ -32,10 +33,28 @@ static inline bool pen_sliding_is_pointwise(const pen_sliding *sliding) {
     return pen_sliding_taps(sliding) == 1 && pen_sliding_own_tap(sliding) == 0;
 }
 
+// Whether the images have rows for enough cores that each had best compute the rows that it holds.
+bool pen_has_rows_for_shards(const pen_device *device, uint64_t pixels);
+bool pen_suits_shards(const pen_tensor *images);
+
 // `in` and `out` have a matrix for each group, and `weight` one of input by output channels for each group and tap.
+// Or the groups stay side by side in one matrix, and the weight is a band.
 pen_status pen_lower_convolution(pen_steps *steps, pen_tensor *out, const pen_tensor *in, const pen_tensor *weight,
-                                 const pen_sliding *sliding, const pen_matmul_options *options,
+                                 const pen_sliding *sliding, bool is_banded, const pen_matmul_options *options,
                                  const pen_expression *epilogue, pen_error *err);
+
+// A *band* is the weight of groups whose number of channels divides 32, on both sides. For each tap and each column of
+// tiles it has one tile, with those groups' matrices on its diagonal. `weight` has a row for each tap and input channel
+// of a group, and `out` [taps, 32, channels]. Both are bf16.
+pen_status pen_lower_band(pen_steps *steps, pen_tensor *out, const pen_tensor *weight, pen_error *err);
+
+// Whether the view makes each block of pixels of `in`, which has its channels first, one row of `out`, in a way that
+// pen_lower_blocks is much quicker at than a copy.
+bool pen_view_takes_blocks(const pen_tensor *out, const pen_tensor *in, const pen_strided *view);
+pen_status pen_lower_blocks(pen_steps *steps, pen_tensor *out, const pen_tensor *in, pen_error *err);
+
+// `out` gets a row for each image: the mean of its rows of `in`.
+pen_status pen_lower_image_means(pen_steps *steps, pen_tensor *out, const pen_tensor *in, pen_error *err);
 
 // Fails the run unless the matrix unit can take all of the tensor's values.
 pen_status pen_lower_check_range(pen_steps *steps, const pen_tensor *tensor, pen_error *err);

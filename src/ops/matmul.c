@@ -290,6 +290,26 @@ static bool is_relu(const pen_expression *epilogue) {
            epilogue->terms[1].function == PEN_RELU;
 }
 
+// Whether the term is that function of a constant and of another term, which it then becomes.
+static bool peel_limit(const pen_expression *epilogue, const pen_term **term, pen_function function, double *limit) {
+    if ((*term)->kind != PEN_TERM_FUNCTION || (*term)->function != function || (*term)->format == PEN_BOOL ||
+        pen_value_type((*term)->domain) != PEN_FP32 || epilogue->terms[(*term)->inputs[1]].kind != PEN_TERM_CONSTANT)
+        return false;
+    *limit = epilogue->terms[(*term)->inputs[1]].value;
+    *term = &epilogue->terms[(*term)->inputs[0]];
+    return true;
+}
+
+// The limit of an epilogue that is `minimum(maximum(x, 0), limit)`, as ReLU6 is, if that is a small whole number; or 0.
+static uint8_t relu_limit_of(const operands *of) {
+    const pen_expression *epilogue = of->epilogue;
+    const pen_term *term = epilogue ? &epilogue->terms[epilogue->term_count - 1] : NULL;
+    double high, low;
+    bool clamps = term && of->out->spec.format == PEN_BF16 && peel_limit(epilogue, &term, PEN_MINIMUM_OF, &high) &&
+                  peel_limit(epilogue, &term, PEN_MAXIMUM_OF, &low) && term->kind == PEN_TERM_OPERAND;
+    return clamps && low == 0 && high >= 1 && high <= UINT8_MAX && high == floor(high) ? (uint8_t)high : 0;
+}
+
 static pen_status lower_on_matrix_unit(pen_steps *steps, operands *of, uint8_t passes, uint8_t checks, pen_error *err) {
     const pen_tensor *addend = of->options.addend, *bias = of->options.bias;
     of->on_matrix_unit = true;
@@ -303,7 +323,8 @@ static pen_status lower_on_matrix_unit(pen_steps *steps, operands *of, uint8_t p
     pen_matmul_args args = {
         .passes = passes, .dest16 = of->options.bf16_sums, .checks = checks, .transposed = of->options.transpose_right};
     PEN_TRY(bind_product(steps, of, &args.product, err));
-    args.packs_relu = is_relu(of->epilogue) && !rounds_blocks(of);
+    args.product.relu_limit = relu_limit_of(of);
+    args.packs_relu = (is_relu(of->epilogue) || args.product.relu_limit) && !rounds_blocks(of);
     of->epilogue = args.packs_relu ? NULL : of->epilogue;
     memcpy(args.joined, of->joined, sizeof args.joined);
     args.right_is_settled = !of->right->storage->kernels_may_write;

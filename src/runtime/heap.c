@@ -98,6 +98,18 @@ uint32_t pen_heap_top(const pen_heap *heap) {
     return last.address + last.bytes == heap->bank_bytes ? last.address : heap->bank_bytes;
 }
 
+// Hands out a part of a gap.
+static void carve(pen_heap *heap, pen_range gap, pen_range part) {
+    uint32_t gap_end = gap.address + gap.bytes, part_end = part.address + part.bytes;
+    erase(heap, gap);
+    if (part.address > gap.address)
+        insert(heap, (pen_range){gap.address, part.address - gap.address});
+    if (gap_end > part_end)
+        insert(heap, (pen_range){part_end, gap_end - part_end});
+    heap->ranges_out++;
+    heap->bytes_out += part.bytes;
+}
+
 pen_status pen_heap_take(pen_heap *heap, uint64_t bytes, pen_range *range, pen_error *err) {
     PEN_TRY(reserve(heap, err));
     bytes = pen_round_up(bytes, PEN_NOC_DRAM_READ_ALIGN);
@@ -110,13 +122,36 @@ pen_status pen_heap_take(pen_heap *heap, uint64_t bytes, pen_range *range, pen_e
                         heap->name, (double)bytes * heap->banks / 1e6, (double)pen_heap_free_bytes(heap) / 1e6);
     while (gaps[gap->lower].largest >= bytes || gap->range.bytes < bytes)
         gap = &gaps[gaps[gap->lower].largest >= bytes ? gap->lower : gap->higher];
-    pen_range found = gap->range;
-    *range = (pen_range){found.address, (uint32_t)bytes};
-    erase(heap, found);
-    if (found.bytes > bytes)
-        insert(heap, (pen_range){found.address + range->bytes, found.bytes - range->bytes});
-    heap->ranges_out++;
-    heap->bytes_out += range->bytes;
+    *range = (pen_range){gap->range.address, (uint32_t)bytes};
+    carve(heap, gap->range, *range);
+    return PEN_OK;
+}
+
+static uint32_t distance_to_aligned(pen_range range, uint32_t alignment, uint32_t origin) {
+    return pen_round_up((uint64_t)origin + range.address, alignment) - origin - range.address;
+}
+
+// The lowest gap that fits; empty if there is none.
+static pen_range find_aligned(const pen_gap *gaps, uint32_t node, uint64_t bytes, uint32_t alignment, uint32_t origin) {
+    if (gaps[node].largest < bytes)
+        return (pen_range){0};
+    pen_range lower = find_aligned(gaps, gaps[node].lower, bytes, alignment, origin), own = gaps[node].range;
+    if (lower.bytes)
+        return lower;
+    return distance_to_aligned(own, alignment, origin) + bytes <= own.bytes
+               ? own
+               : find_aligned(gaps, gaps[node].higher, bytes, alignment, origin);
+}
+
+pen_status pen_heap_take_aligned(pen_heap *heap, uint64_t bytes, uint32_t alignment, uint32_t origin, pen_range *range,
+                                 pen_error *err) {
+    PEN_TRY(reserve(heap, err));
+    pen_range gap = find_aligned(heap->gaps.items, heap->root, PEN_MAX(bytes, 1), alignment, origin);
+    if (!gap.bytes)
+        return pen_fail(err, PEN_ERR_MEMORY, "the device's %s has no aligned room for %.1f MB", heap->name,
+                        (double)bytes * heap->banks / 1e6);
+    *range = (pen_range){gap.address + distance_to_aligned(gap, alignment, origin), (uint32_t)bytes};
+    carve(heap, gap, *range);
     return PEN_OK;
 }
 

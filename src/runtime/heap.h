@@ -32,6 +32,9 @@ void pen_heap_destroy(pen_heap *heap);
 
 // `bytes` are those in each bank.
 pen_status pen_heap_take(pen_heap *heap, uint64_t bytes, pen_range *range, pen_error *err);
+// The same at an address that is a multiple of `alignment` once `origin` is added to it.
+pen_status pen_heap_take_aligned(pen_heap *heap, uint64_t bytes, uint32_t alignment, uint32_t origin, pen_range *range,
+                                 pen_error *err);
 // Cannot fail. An empty range changes nothing.
 void pen_heap_give_back(pen_heap *heap, pen_range range);
 

@@ -176,6 +176,35 @@ void pen_tensor_place_at(pen_tensor *tensor, pen_memory memory, uint32_t address
     pen_tensor_refresh(tensor);
 }
 
+// Equal shards are worth a few idle cores: images of other sizes are then likely to be cut at the same places.
+static uint32_t count_shard_strips(const pen_tensor *tensor) {
+    enum { MOST_IDLE_PART = 16 };
+    uint32_t strips = pen_tiles_down_all(&tensor->storage->tiles);
+    uint32_t least = pen_ceil_div(strips, pen_device_tiles(tensor->device) - 1);
+    for (uint32_t each = least; each <= least + least / MOST_IDLE_PART; each++)
+        if (strips % each == 0)
+            return each;
+    return least;
+}
+
+uint64_t pen_tensor_shards_footprint(const pen_tensor *tensor) {
+    const pen_tiles *tiles = &tensor->storage->tiles;
+    uint64_t bytes = (uint64_t)count_shard_strips(tensor) * pen_tiles_across(tiles) * PEN_LAYOUT_BYTES(tiles->layout);
+    return pen_ceil_div(bytes, PEN_POOL_SLOT_BYTES) * pen_pool_round_bytes(tensor->device);
+}
+
+void pen_tensor_place_shards(pen_tensor *tensor, uint32_t address) {
+    pen_tiles *tiles = &tensor->storage->tiles;
+    tiles->l1_tiles = pen_device_tiles(tensor->device);
+    tiles->strip_pages = 1;
+    tiles->page_tiles = pen_tiles_across(tiles);
+    // The last round lies lowest.
+    tiles->first_slot = (address + pen_tensor_shards_footprint(tensor)) / PEN_POOL_SLOT_BYTES - tiles->l1_tiles + 1;
+    tiles->shard_strips = count_shard_strips(tensor);
+    tensor->storage->placed = true;
+    pen_tensor_refresh(tensor);
+}
+
 pen_status pen_tensor_place(const pen_tensor *tensor, pen_error *err) {
     pen_storage *storage = tensor->storage;
     if (tensor->spec.infer)

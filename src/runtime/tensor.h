@@ -53,6 +53,21 @@ uint64_t pen_tensor_footprint(const pen_tensor *tensor, pen_memory memory);
 // Places the storage in a range of that memory which someone else owns.
 void pen_tensor_place_at(pen_tensor *tensor, pen_memory memory, uint32_t address);
 
+// A storage of tile rows may instead lie in L1 as shards (hw/protocol.h), so that a kernel finds a core's rows in that
+// core. All with the same number of rows are then cut alike. The first tile has no shard: it is left to send weights.
+// The range is whole rounds of slots, so its address and its size are multiples of pen_pool_round_bytes.
+uint64_t pen_tensor_shards_footprint(const pen_tensor *tensor);
+void pen_tensor_place_shards(pen_tensor *tensor, uint32_t address);
+
+static inline uint32_t pen_pool_round_bytes(const pen_device *device) {
+    return pen_device_tiles(device) * PEN_POOL_SLOT_BYTES;
+}
+
+// The rows of tiles in each shard; 0 unless the tensor lies in shards, and starts with the first.
+static inline uint32_t pen_shard_rows(const pen_tiles *tiles) {
+    return tiles->l1_tiles && !tiles->first_tile_row ? tiles->shard_strips : 0;
+}
+
 // Gives the storage memory of its own, unless it has been placed, and refreshes the tensor.
 pen_status pen_tensor_place(const pen_tensor *tensor, pen_error *err);
 void pen_tensor_release_memory(pen_tensor *tensor);

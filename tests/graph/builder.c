@@ -107,7 +107,7 @@ float *download(const pen_tensor *tensor) {
     return matrix.data;
 }
 
-static void expect_close(const float *found, const float *expected, size_t count, double tolerance, uint64_t seed) {
+void expect_close(const float *found, const float *expected, size_t count, double tolerance, uint64_t seed) {
     double largest = graph.least_scale;
     for (size_t i = 0; i < count; i++)
         largest = fmax(largest, fabsf(expected[i]));

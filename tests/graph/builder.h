@@ -63,6 +63,9 @@ void graph_run(void);
 float *download(const pen_tensor *tensor);
 size_t count_values(const pen_tensor *tensor);
 
+// `tolerance` is a part of the largest expected value.
+void expect_close(const float *found, const float *expected, size_t count, double tolerance, uint64_t seed);
+
 // Records a graph twice, optimised and not, runs each twice, and holds every kept tensor of the first to the second's,
 // within `tolerance` times its largest value. Gives the optimised program's steps.
 size_t expect_same_optimized(void (*record)(void), pen_format format, uint64_t seed, double tolerance);

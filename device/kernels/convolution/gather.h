@@ -10,15 +10,15 @@
 #ifndef PEN_KERNELS_CONVOLUTION_GATHER_H
 #define PEN_KERNELS_CONVOLUTION_GATHER_H
 
-#include "device/kernels/convolution/im2col.h"
-#include "device/lib/kernel.h"
+#include "device/kernels/convolution/position.h"
 
 enum { NO_IMAGE = UINT32_MAX, WRITER_PAGES_SEMAPHORE = 0 };
 
 // Output pixels that are neighbours both in a row of an image and in a face. Along a plain axis the coordinate is that
 // of the input at the first tap, and along any other that of the output.
 typedef struct {
-    uint32_t image; // the first input pixel of its image; NO_IMAGE for the rows after the last pixel
+    uint32_t image; // the first input row of its image, counted through the batch; NO_IMAGE for the rows after the last
+                    // pixel
     int32_t y, x;
     uint32_t to, count; // bytes into the page, and pixels
 } segment;
@@ -30,6 +30,7 @@ typedef struct {
     uint32_t first_plane, plane_step, planes; // counted in faces across the input
     uint32_t plane_pitch;                     // bytes between the planes' faces in a page
     uint32_t first, end;                      // the pixels that the ring holds: whole tiles
+    uint32_t group_start;                     // the first input pixel of the chosen group
     uint32_t table_at, pages;
     segment *last, segments[PEN_IM2COL_MOST_ROWS * PEN_TILE_WIDTH];
 } gatherer;
@@ -51,7 +52,7 @@ PEN_OUTLINE void open_gatherer(gatherer *g, const pen_im2col *source, uint32_t m
     g->x_is_plain = is_plain(&source->x) && source->x.stride <= source->ring_rows;
     g->plane_step = plane_step;
     g->plane_pitch = plane_pitch;
-    g->first_plane = g->planes = g->first = g->end = g->pages = 0;
+    g->first_plane = g->planes = g->first = g->end = g->group_start = g->pages = 0;
     g->table_at = UINT32_MAX;
     uint32_t fill = source->fill;
     for (uint32_t at = memory, end = at + PEN_FACE_ROWS * g->pixel_bytes; at < end; at += PEN_L1_UNIT)
@@ -83,6 +84,18 @@ PEN_INLINE void aim_at_self(void) {
     PEN_INITIATOR(PEN_FOR_READS, TARG_ADDR_HI) = PEN_SELF->xy;
 }
 
+PEN_INLINE void set_copy_length(uint32_t bytes) {
+    pen_await_initiator(PEN_FOR_READS);
+    PEN_INITIATOR(PEN_FOR_READS, AT_LEN_BE) = bytes;
+}
+
+// Through an initiator that is free, and has the length. The caller counts it as a read.
+PEN_INLINE void start_copy(uint32_t to, uint32_t from) {
+    PEN_INITIATOR(PEN_FOR_READS, TARG_ADDR_LO) = from;
+    PEN_INITIATOR(PEN_FOR_READS, RET_ADDR_LO) = to;
+    PEN_INITIATOR(PEN_FOR_READS, CMD_CTRL) = 1;
+}
+
 // Where the taps are.
 
 PEN_OUTLINE const volatile pen_tap *look_up(gatherer *g, const pen_im2col_axis *axis, uint32_t output, uint32_t tap) {
@@ -110,26 +123,8 @@ PEN_OUTLINE uint32_t input_at(gatherer *g, const pen_im2col_axis *axis, uint32_t
     return place < 0 || place % axis->spread ? UINT32_MAX : place / axis->spread;
 }
 
-typedef struct {
-    uint32_t image, y, x;
-} position;
-
-PEN_INLINE position position_of(const pen_im2col *source, uint32_t pixel) {
-    uint32_t row = pixel / source->x.out, image = row / source->y.out;
-    return (position){image, row - image * source->y.out, pixel - row * source->x.out};
-}
-
-PEN_INLINE void move_on(const pen_im2col *source, position *at, uint32_t pixels) {
-    if ((at->x += pixels) < source->x.out)
-        return;
-    at->x = 0;
-    if (++at->y == source->y.out)
-        *at = (position){at->image + 1, 0, 0};
-}
-
-PEN_INLINE uint32_t first_pixel_of(const pen_im2col *source, uint32_t group, uint32_t image) {
-    uint32_t group_rows = (source->in.rows + PEN_TILE_WIDTH - 1) & -PEN_TILE_WIDTH;
-    return group * group_rows + image * source->y.in * source->x.in;
+PEN_INLINE uint32_t start_of_group(const pen_im2col *source, uint32_t group) {
+    return group * ((source->in.rows + PEN_TILE_WIDTH - 1) & -PEN_TILE_WIDTH);
 }
 
 // Lists the segments of `count` output pixels from `pixel` on. Both are multiples of 16. In a page, the rows of tiles
@@ -138,10 +133,11 @@ PEN_OUTLINE void choose_pixels(gatherer *g, uint32_t group, uint32_t pixel, uint
     const pen_im2col *source = &g->source;
     position at = position_of(source, pixel);
     segment *s = g->segments;
+    g->group_start = start_of_group(source, group);
     for (uint32_t done = 0; done < count; done += s++->count) {
         uint32_t row = done % PEN_TILE_WIDTH, room = PEN_FACE_ROWS - row % PEN_FACE_ROWS;
         bool is_real = pixel + done < source->pixels;
-        *s = (segment){is_real ? first_pixel_of(source, group, at.image) : NO_IMAGE,
+        *s = (segment){is_real ? at.image * source->y.in : NO_IMAGE,
                        g->y_is_plain ? at.y * source->y.stride + source->y.offset : at.y,
                        g->x_is_plain ? at.x * source->x.stride + source->x.offset : at.x,
                        done / PEN_TILE_WIDTH * row_pitch + pen_group_at(row) * g->pixel_bytes,
@@ -164,16 +160,22 @@ PEN_OUTLINE void load_pixels(gatherer *g, uint32_t low, uint32_t high) {
         uint32_t to = g->memory + PEN_IM2COL_RING_OFFSET + (g->end & g->ring_mask) * g->pixel_bytes;
         if (g->end + size < end) // a later row takes its place
             continue;
-        pen_place place = {0};
-        for (uint32_t i = 0, plane = g->first_plane; i < g->planes; i++, plane += g->plane_step) {
-            if (!place.run)
-                place = pen_tiles_locate(in, PEN_SELF->banks, g->end / PEN_TILE_WIDTH, plane / 2);
-            uint32_t xy = PEN_SELF->bank_xy[place.bank], from = place.address + plane % 2 * face;
-            pen_noc_read(to, xy, from, face);
-            pen_noc_read(to + face, xy, from + 2 * face, face);
-            place.address += 4 * face;
-            place.run = in->by_column || g->plane_step == 1 ? 0 : place.run - 1;
-            to += g->plane_bytes;
+        uint32_t planes = g->planes, plane_bytes = g->plane_bytes;
+        for (uint32_t plane = g->first_plane, run; planes; planes -= run, plane += run * g->plane_step) {
+            pen_place place = pen_tiles_locate(in, PEN_SELF->banks, g->end / PEN_TILE_WIDTH, plane / 2);
+            run = in->by_column || g->plane_step == 1 ? 1 : pen_min(place.run, planes);
+            PEN_SELF->reads += 2 * run;
+            set_copy_length(face);
+            PEN_INITIATOR(PEN_FOR_READS, TARG_ADDR_HI) = PEN_SELF->bank_xy[place.bank];
+#pragma nounroll
+            for (uint32_t from = place.address + plane % 2 * face, left = run; left; left--) {
+                start_copy(to, from);
+                pen_await_initiator(PEN_FOR_READS);
+                start_copy(to + face, from + 2 * face);
+                from += 4 * face;
+                to += plane_bytes;
+                pen_await_initiator(PEN_FOR_READS);
+            }
         }
     }
     if (g->end - g->first > size)
@@ -183,14 +185,16 @@ PEN_OUTLINE void load_pixels(gatherer *g, uint32_t low, uint32_t high) {
 }
 
 // The input pixel at a segment's first tap or its last, or the nearest that is not padding.
-PEN_INLINE uint32_t corner_of(const pen_im2col *source, const segment *s, bool is_last) {
+PEN_INLINE uint32_t corner_of(const gatherer *g, const segment *s, bool is_last) {
+    const pen_im2col *source = &g->source;
+    uint32_t image = g->group_start + s->image * source->x.in;
     int32_t down = (int32_t)(source->y.taps - 1) * source->y.dilation, height = (int32_t)source->y.in;
     int32_t across = (int32_t)(source->x.taps - 1) * source->x.dilation, width = (int32_t)source->x.in;
     int32_t y = s->y + ((down > 0) == is_last ? down : 0), x = s->x + ((across > 0) == is_last ? across : 0);
     x += is_last ? (int32_t)(s->count - 1) * source->x.stride : 0;
     if (y < 0 || y >= height)
-        return s->image + (y < 0 ? 0 : height * width - 1);
-    return s->image + y * width + (x < 0 ? 0 : x < width ? x : width - 1);
+        return image + (y < 0 ? 0 : height * width - 1);
+    return image + y * width + (x < 0 ? 0 : x < width ? x : width - 1);
 }
 
 // Loads at once what the chosen pixels need, and as much as `more` further output pixels are likely to, where the ring
@@ -202,12 +206,12 @@ PEN_OUTLINE void prefetch(gatherer *g, uint32_t more) {
         return;
     while (last->image == NO_IMAGE)
         last--;
-    uint32_t low = corner_of(source, g->segments, false), high = corner_of(source, last, true);
+    uint32_t low = corner_of(g, g->segments, false), high = corner_of(g, last, true);
     uint32_t most = (low & -PEN_TILE_WIDTH) + g->ring_mask;
     if (high < low || high > most || (low >= g->first && high < g->end))
         return;
     uint32_t ahead = pen_min(more * source->y.stride * source->x.stride, most - high);
-    load_pixels(g, low, pen_min(high + ahead, first_pixel_of(source, source->in.batches, 0) - 1));
+    load_pixels(g, low, pen_min(high + ahead, start_of_group(source, source->in.batches) - 1));
 }
 
 // Copying.
@@ -216,13 +220,10 @@ PEN_OUTLINE void prefetch(gatherer *g, uint32_t more) {
 PEN_INLINE void copy_each(uint32_t to, uint32_t to_step, uint32_t from, uint32_t from_step, uint32_t bytes,
                           uint32_t count) {
     PEN_SELF->reads += count;
-    pen_await_initiator(PEN_FOR_READS);
-    PEN_INITIATOR(PEN_FOR_READS, AT_LEN_BE) = bytes;
+    set_copy_length(bytes);
 #pragma nounroll
     for (uint32_t end = to + count * to_step;;) {
-        PEN_INITIATOR(PEN_FOR_READS, TARG_ADDR_LO) = from;
-        PEN_INITIATOR(PEN_FOR_READS, RET_ADDR_LO) = to;
-        PEN_INITIATOR(PEN_FOR_READS, CMD_CTRL) = 1;
+        start_copy(to, from);
         from += from_step;
         if ((to += to_step) == end)
             break;
@@ -279,8 +280,9 @@ PEN_OUTLINE void gather_tap(gatherer *g, uint32_t page, uint32_t tap) {
             fill_pixels(g, to, count);
             continue;
         }
+        uint32_t row = g->group_start + (s->image + y) * width;
         if (!g->x_is_plain) {
-            gather_one_by_one(g, s, to, s->image + y * width, tap_x);
+            gather_one_by_one(g, s, to, row, tap_x);
             continue;
         }
         uint32_t x = s->x + across, before = 0, after = 0;
@@ -292,7 +294,7 @@ PEN_OUTLINE void gather_tap(gatherer *g, uint32_t page, uint32_t tap) {
             fill_pixels(g, to, before);
         to += before * g->pixel_bytes;
         if (count)
-            copy_pixels(g, to, s->image + y * width + x, count, stride);
+            copy_pixels(g, to, row + x, count, stride);
         if (after)
             fill_pixels(g, to + count * g->pixel_bytes, after);
     }
@@ -316,29 +318,39 @@ PEN_INLINE void push_side(gatherer *g, uint32_t cb) {
 }
 
 // Dividing the work of a kernel that keeps channels apart. An item is a row of the output's tiles, in one chunk of
-// channels. A core has consecutive items, so that its ring serves one after another.
+// channels. A core has consecutive items, so that its ring serves one after another: those of its own shard, if the
+// output has shards.
 
 typedef struct {
     uint32_t index, end;
+    uint32_t first_row, rows; // over which the indices run
     uint32_t row, col, cols;
+    uint32_t rows_left; // that the core has in this chunk after this one
 } item;
 
 PEN_INLINE item my_items(const pen_im2col *source) {
-    uint32_t all =
-        pen_div_up(source->pixels, PEN_TILE_WIDTH) * pen_div_up(pen_tiles_across(&source->in), source->chunk);
+    uint32_t down = pen_div_up(source->pixels, PEN_TILE_WIDTH);
+    uint32_t chunks = pen_div_up(pen_tiles_across(&source->in), source->chunk), all = down * chunks;
+    if (source->shard_rows) {
+        uint32_t shard = pen_pool_index(pen_core_column(), pen_core_row(), pen_cores().rows, pen_cores().columns) - 1;
+        uint32_t first = shard == UINT32_MAX ? down : pen_min(shard * source->shard_rows, down);
+        uint32_t rows = pen_min(source->shard_rows, down - first);
+        return (item){.end = rows * chunks, .first_row = first, .rows = rows};
+    }
     uint32_t each = all / pen_core_count(), longer = all % pen_core_count(), core = pen_core_index();
     uint32_t first = core * each + pen_min(core, longer);
-    return (item){first, first + each + (core < longer), 0, 0, 0};
+    return (item){.index = first, .end = first + each + (core < longer), .rows = down};
 }
 
 // False after the last.
 PEN_FUNCTION bool next_item(const pen_im2col *source, item *it) {
     if (it->index == it->end)
         return false;
-    uint32_t down = pen_div_up(source->pixels, PEN_TILE_WIDTH);
-    it->row = it->index % down;
-    it->col = it->index++ / down * source->chunk;
+    uint32_t chunk = it->index / it->rows, row = it->index++ - chunk * it->rows;
+    it->row = it->first_row + row;
+    it->col = chunk * source->chunk;
     it->cols = pen_min(source->chunk, pen_tiles_across(&source->in) - it->col);
+    it->rows_left = pen_min(it->end - it->index, it->rows - row - 1);
     return true;
 }
 
@@ -346,7 +358,7 @@ PEN_INLINE void choose_item(gatherer *g, const item *it) {
     enum { ITEMS_AHEAD = 4 };
     choose_planes(g, 2 * it->col + PEN_IS_WRITER, it->cols);
     choose_pixels(g, 0, it->row * PEN_TILE_WIDTH, PEN_TILE_WIDTH, 0);
-    prefetch(g, pen_min(it->end - it->index, ITEMS_AHEAD) * PEN_TILE_WIDTH);
+    prefetch(g, pen_min(it->rows_left, ITEMS_AHEAD) * PEN_TILE_WIDTH);
 }
 
 #endif

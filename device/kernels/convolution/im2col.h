@@ -21,6 +21,15 @@ typedef struct {
     uint32_t kind;
 } pen_im2col_axis;
 
+// Of a regular axis: how far a window's last pixel lies from its first, and where the first window starts.
+static inline uint32_t pen_axis_reach(const pen_im2col_axis *axis) {
+    return (axis->taps - 1) * (uint32_t)(axis->dilation < 0 ? -axis->dilation : axis->dilation);
+}
+
+static inline int32_t pen_axis_origin(const pen_im2col_axis *axis) {
+    return axis->offset - (axis->dilation < 0 ? (int32_t)pen_axis_reach(axis) : 0);
+}
+
 typedef struct {
     int32_t input;
     float weight;
@@ -32,12 +41,18 @@ typedef struct {
     uint32_t pixels;             // of the output, in all images
     uint32_t fill;               // a whole word of the value that padding has
     uint32_t table, table_bytes; // in DRAM's bank 0, for at most one axis
-    uint16_t ring_rows;          // rows of tiles that a mover's ring holds: a power of 2
+    uint16_t ring_rows;          // rows of tiles that a mover's ring holds: a power of 2, or 0 if it needs none
     uint16_t chunk;              // tiles of channels that are gathered together
+    uint32_t shard_rows;         // of the output, for a kernel that keeps channels apart and follows its shards; or 0
 } pen_im2col;
 
 // A mover's page of the ring's buffer has a face of padding, a part of the table, and then the ring.
-enum { PEN_IM2COL_FILL_BYTES = 1024, PEN_IM2COL_TABLE_BYTES = 4096, PEN_IM2COL_MOST_ROWS = 4 };
+enum {
+    PEN_IM2COL_FILL_BYTES = 1024,
+    PEN_IM2COL_TABLE_BYTES = 4096,
+    PEN_IM2COL_MOST_ROWS = 4,
+    PEN_IM2COL_MOST_CHUNK = 4
+};
 enum { PEN_IM2COL_RING_OFFSET = PEN_IM2COL_FILL_BYTES + PEN_IM2COL_TABLE_BYTES };
 
 // The kernel that only gathers. Its output has a matrix for each tap.

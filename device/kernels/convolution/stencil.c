@@ -2,6 +2,7 @@
 #include "device/kernels/convolution/stencil.h"
 
 #include "device/kernels/convolution/gather.h"
+#include "device/kernels/convolution/maximum.h"
 #include "device/kernels/matmul/epilogue.h"
 
 // The reader and the writer.
@@ -100,7 +101,6 @@ enum { RESULTS = 0, INDICES = CHUNK_ROWS, TAP = 2 * CHUNK_ROWS, COMPANION = 3 * 
 #define THIRD_PAIR PEN_PAIR_OF(PEN_T0, PEN_T1)
 
 PEN_OUTLINE void add_weighted(uint32_t tiles, bool starts) {
-    pen_sfpu_begin();
     for (uint32_t at = 0; at < tiles * TILE_ROWS; at += PEN_SFPU_ROWS) {
         pen_push(pen_offset_instruction(at));
         pen_sfpu_load(SECOND_PAIR, TAP);
@@ -116,26 +116,6 @@ PEN_OUTLINE void add_weighted(uint32_t tiles, bool starts) {
     pen_push(pen_offset_instruction(0));
 }
 
-// Adding zero makes both zeros equal, and every NaN the same positive one, which is ordered above infinity.
-PEN_INLINE void load_comparable(pen_vreg to, pen_dst at) {
-    pen_sfpu_load(to, at);
-    pen_sfpu_add(to, to, PEN_ZERO);
-}
-
-PEN_OUTLINE void keep_larger(uint32_t tiles, bool starts) {
-    pen_sfpu_begin();
-    for (uint32_t at = 0; at < tiles * TILE_ROWS; at += PEN_SFPU_ROWS) {
-        pen_push(pen_offset_instruction(at));
-        load_comparable(PEN_PAIR, TAP);
-        if (!starts) {
-            pen_sfpu_load(SECOND_PAIR, RESULTS);
-            pen_sfpu_order(SECOND_PAIR, PEN_PAIR);
-        }
-        pen_sfpu_store(RESULTS, PEN_PAIR);
-    }
-    pen_push(pen_offset_instruction(0));
-}
-
 // Stores `index` in the lanes where `a` differs from `b`, or with PEN_SFPSETCC_ZERO equals it. It overwrites `a`.
 PEN_INLINE void store_index_where(pen_vreg index, pen_vreg a, pen_vreg b, uint32_t condition) {
     PEN_PUSH(SFPXOR, .vd = a, .vc = b);
@@ -144,7 +124,7 @@ PEN_INLINE void store_index_where(pen_vreg index, pen_vreg a, pen_vreg b, uint32
     pen_sfpu_end_if();
 }
 
-// Before keep_larger: takes the tap's index where its value is larger than all before, or NaN.
+// Before keep_largest: takes the tap's index where its value is larger than all before, or NaN.
 PEN_OUTLINE void keep_index(uint32_t tiles, bool starts) {
     const pen_vreg value = PEN_V0, before = PEN_V1, larger = PEN_V2, smaller = PEN_V3, index = PEN_V4, nan = PEN_T0;
     pen_sfpu_begin();
@@ -157,7 +137,7 @@ PEN_OUTLINE void keep_index(uint32_t tiles, bool starts) {
             pen_sfpu_store_bits(INDICES, index);
             continue;
         }
-        load_comparable(value, TAP);
+        load_comparable(value, TAP, true);
         pen_sfpu_load(before, RESULTS);
         pen_sfpu_copy(smaller, before);
         pen_sfpu_copy(larger, value);
@@ -187,8 +167,9 @@ PEN_INLINE void take_tap(uint32_t mode, uint32_t tiles, bool starts) {
         return;
     if (mode == PEN_STENCIL_ARGMAX)
         keep_index(tiles, starts);
+    pen_sfpu_begin();
     if (mode >= PEN_STENCIL_MAXIMUM)
-        keep_larger(tiles, starts);
+        keep_largest(RESULTS, tiles * TILE_ROWS, TAP - RESULTS, 1, starts, true);
     else
         add_weighted(tiles, starts);
 }

@@ -63,6 +63,24 @@ PEN_INLINE void pack_finished(const finisher *f, pen_tile page, pen_dst first, u
         pack_results(pen_tile_at(page, i), first, sink_of(f, first));
 }
 
+// The packer's ReLU takes no time. It would lose a NaN, which the matrix unit's sums never are.
+PEN_INLINE uint32_t packer_relu_of(const pen_product *product) {
+    uint32_t limit = product->relu_limit, top = 31 - __builtin_clz(limit | 1);
+    uint32_t as_bf16 = ((126 + top) << 7) + (limit << (7 - top));
+    return limit
+               ? PEN_CFG_PLACE(PEN_CFG_RELU_MODE, PEN_PACK_RELU_UP_TO) | PEN_CFG_PLACE(PEN_CFG_RELU_THRESHOLD, as_bf16)
+               : PEN_CFG_PLACE(PEN_CFG_RELU_MODE, PEN_PACK_RELU);
+}
+
+// With 0 it turns that off.
+PEN_INLINE void set_packer_relu(uint32_t setting) {
+    if (!PEN_IS_PACK)
+        return;
+    pen_stall(PEN_BLOCK_ALL, PEN_WAIT_PACKER);
+    pen_config_modify(PEN_CFG_RELU_MODE, PEN_CFG_MASK(PEN_CFG_RELU_MODE) | PEN_CFG_MASK(PEN_CFG_RELU_THRESHOLD),
+                      setting);
+}
+
 // For the writer, with a page of the output.
 PEN_INLINE void check_output(const pen_product *product, pen_tile page, uint32_t count) {
     if (product->may_not_be_finite)

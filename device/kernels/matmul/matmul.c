@@ -21,7 +21,8 @@ typedef struct {
     uint32_t whole_depth; // of a left page that has it all; else 0
     bool keep_left, fits_dest, by_columns, transposed, has_addend, starts_from_bias, adds_bias, has_verdict;
     bool finishes_tiles, has_opened_epilogue, has_lent_sfpu;
-    bool pads_rows, pads_cols, packs_relu;
+    bool pads_rows, pads_cols;
+    uint32_t relu; // for set_packer_relu
     finisher finisher;
     share mine;
     block b;
@@ -57,7 +58,7 @@ PEN_INLINE void open_context(context *c, const pen_matmul_args *args) {
     c->has_verdict = pen_matmul_has_verdict(args);
     c->pads_rows = product->out.rows & (c->height - 1);
     c->pads_cols = product->out.cols % PEN_TILE_WIDTH;
-    c->packs_relu = args->packs_relu;
+    c->relu = args->packs_relu ? packer_relu_of(product) : 0;
     if (PEN_IS_PACK)
         c->finisher = finisher_of(product);
     // Only a row that is broadcast puts anything into the padding.
@@ -235,14 +236,6 @@ PEN_OUTLINE void finish_subblock(context *c, subblock s) {
     pen_cb_push(PEN_MATMUL_OUT);
 }
 
-// The packer's ReLU takes no time. It would lose a NaN, which these sums never are.
-PEN_INLINE void set_packer_relu(bool on) {
-    if (!PEN_IS_PACK)
-        return;
-    pen_stall(PEN_BLOCK_ALL, PEN_WAIT_PACKER);
-    pen_config_set(PEN_CFG_RELU_MODE, on ? PEN_PACK_RELU : PEN_PACK_NO_RELU);
-}
-
 // A subblock of an empty block has the pages of one operand at most, which it must still wait for and hand back.
 PEN_INLINE void await_pages(const subblock *s) {
     if (s->cols)
@@ -278,14 +271,14 @@ PEN_INLINE void compute_subblock(context *c, k_block k, subblock *s) {
         check_pages(c, *s, k.depth);
     if (!PEN_IS_PACK && k.is_last && c->adds_bias)
         add_bias(&c->b, *s, height);
-    if (k.is_last && c->packs_relu)
-        set_packer_relu(true);
+    if (k.is_last && c->relu)
+        set_packer_relu(c->relu);
     if (k.is_last && c->finishes_tiles)
         finish_subblock(c, *s);
     else if (k.is_last || !c->fits_dest)
         pen_pack_page(k.is_last ? PEN_MATMUL_OUT : PEN_MATMUL_PARTIAL, s->dst, count);
-    if (k.is_last && c->packs_relu)
-        set_packer_relu(false);
+    if (k.is_last && c->relu)
+        set_packer_relu(0);
 }
 
 // The right pages serve every row of subblocks, and the last row hands them back. An empty block has one empty row.

@@ -19,6 +19,7 @@ typedef struct {
     uint8_t addend_broadcast;  // PEN_BROADCAST_ROW or 0
     uint8_t rounds_blocks;     // the SFPU rounds a block float's values as the host does, and not the packer
     uint8_t may_not_be_finite; // of a result
+    uint8_t relu_limit;        // if not 0, the packer's ReLU also holds results down to this
 } pen_product;
 
 #endif

@@ -3,7 +3,7 @@
 #include "graph/compiler/passes.h"
 #include "ops/op.h"
 
-static bool is_computed_constant(const pen_graph *graph, const pen_tensor *tensor) {
+bool pen_is_computed_constant(const pen_graph *graph, const pen_tensor *tensor) {
     const pen_facts *facts = tensor ? pen_facts_of(graph, tensor) : NULL;
     return facts && facts->is_value && facts->is_constant && facts->tensor == tensor &&
            tensor->storage->kernels_may_write;
@@ -24,11 +24,11 @@ void pen_check_weights(pen_graph *graph) {
         const pen_tensor *left = node->in[PEN_MATMUL_LEFT_INPUT], *right = node->in[PEN_MATMUL_RIGHT_INPUT];
         bool is_product =
             node->kind == PEN_NODE_matmul || (node->kind == PEN_NODE_convolution && !node->convolution.is_depthwise);
-        if (!is_product || !is_computed_constant(graph, right) ||
+        if (!is_product || !pen_is_computed_constant(graph, right) ||
             pen_matmul_fidelity(left->spec.format, right->spec.format, &node->matmul.options) == PEN_FIDELITY_IEEE)
             continue;
         check_once(graph, at, right);
-        if (is_computed_constant(graph, node->in[PEN_MATMUL_BIAS_INPUT]))
+        if (pen_is_computed_constant(graph, node->in[PEN_MATMUL_BIAS_INPUT]))
             check_once(graph, at, node->in[PEN_MATMUL_BIAS_INPUT]);
     }
 }

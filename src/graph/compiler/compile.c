@@ -14,12 +14,12 @@ void pen_program_forget_steps(pen_program *program) {
 
 static void optimize(pen_graph *graph) {
     static void (*const passes[])(pen_graph *) = {
-        pen_fold_known_integers, pen_match_rope,      pen_compose_views,      pen_sink_views,
-        pen_compose_views,       pen_share_views,     pen_fold_batch_norms,   pen_match_row_ops,
-        pen_match_head_norms,    pen_match_attention, pen_match_tokens,       pen_match_matmuls,
-        pen_fuse_expressions,    pen_fuse_epilogues,  pen_simplify_attention, pen_match_pages,
-        pen_join_matmuls,        pen_fold_constants,  pen_choose_layouts,     pen_match_matvecs,
-        pen_bound_values,        pen_check_weights,
+        pen_fold_known_integers, pen_match_rope,       pen_compose_views,    pen_sink_views,
+        pen_compose_views,       pen_share_views,      pen_fold_batch_norms, pen_match_row_ops,
+        pen_match_head_norms,    pen_match_attention,  pen_match_tokens,     pen_match_matmuls,
+        pen_round_folded_biases, pen_fuse_expressions, pen_fuse_epilogues,   pen_simplify_attention,
+        pen_match_pages,         pen_join_matmuls,     pen_fold_constants,   pen_choose_layouts,
+        pen_match_matvecs,       pen_bound_values,     pen_check_weights,    pen_choose_shards,
     };
     for (size_t i = 0; i < PEN_COUNT(passes) && !graph->out_of_memory; i++)
         passes[i](graph);

@@ -77,9 +77,11 @@ static bool fold_call(pen_graph *graph, pen_call call, uint32_t index) {
         !is_per_channel(graph, call.operands[!index].tensor, node.out[0]) ||
         !is_per_channel(graph, call.operands[2].tensor, node.out[0]))
         return false;
-    // Only a bias in bf16 is added by the matrix unit.
+    // An error in the bias is the same at every pixel, so pooling does not average it out. But only a bias in bf16 is
+    // added by the matrix unit, which is what a caller who has rounded the weights or named a fidelity wants.
     bool is_exact = node.convolution.is_depthwise || node.in[0]->spec.format == PEN_FP32 ||
-                    node.in[WEIGHT]->spec.format == PEN_FP32;
+                    node.in[WEIGHT]->spec.format == PEN_FP32 ||
+                    node.convolution.product.options.fidelity == PEN_FIDELITY_FULL;
     pen_tensor_spec row = {PEN_SHAPE(1, node.out[0]->tiles.cols), is_exact ? PEN_FP32 : PEN_BF16};
     if (scales)
         node.in[WEIGHT] = scale_weight(graph, call.at, node.in[WEIGHT],
@@ -87,6 +89,8 @@ static bool fold_call(pen_graph *graph, pen_call call, uint32_t index) {
     call.operands[index] = (pen_operand){node.in[BIAS]};
     if (node.in[BIAS] || !scales || function == PEN_MULTIPLY_ADD)
         node.in[BIAS] = compute(graph, call.at, row, function, call.operands);
+    if (node.in[BIAS])
+        pen_facts_of(graph, node.in[BIAS])->is_folded_bias = true;
     return pen_graph_try(graph, call.at, &node);
 }
 
@@ -107,9 +111,27 @@ void pen_fold_batch_norms(pen_graph *graph) {
         else if (is_call && !fold_call(graph, call, 0))
             fold_call(graph, call, 1);
     }
-    // What is left of a convolution of single pixels is a matmul, which other passes know.
+    // What is left of a convolution of single pixels is a matmul, which other passes know. A tall one does better
+    // with its images in shards.
     PEN_FOR_INSTRUCTIONS (at, graph)
         if (at->node.kind == PEN_NODE_convolution && !at->node.convolution.is_depthwise &&
-            pen_sliding_is_pointwise(&at->node.convolution.sliding))
+            !at->node.convolution.is_banded && pen_sliding_is_pointwise(&at->node.convolution.sliding) &&
+            !pen_suits_shards(at->node.out[0]))
             at->node.kind = PEN_NODE_matmul;
+}
+
+// Beside a residual, a bias in fp32 would take a step of its own.
+void pen_round_folded_biases(pen_graph *graph) {
+    PEN_FOR_INSTRUCTIONS (at, graph) {
+        pen_node node = at->node;
+        bool is_product = node.kind == PEN_NODE_matmul || node.kind == PEN_NODE_convolution;
+        if (!is_product || !node.in[PEN_MATMUL_ADDEND_INPUT] || !node.in[BIAS] ||
+            !pen_facts_of(graph, node.in[BIAS])->is_folded_bias || node.in[BIAS]->spec.format != PEN_FP32 ||
+            node.in[0]->spec.format == PEN_FP32 || node.in[WEIGHT]->spec.format == PEN_FP32)
+            continue;
+        pen_tensor_spec spec = node.in[BIAS]->spec;
+        spec.format = PEN_BF16;
+        if ((node.in[BIAS] = compute(graph, at, spec, PEN_IDENTITY, (pen_operand[]){{node.in[BIAS]}})))
+            pen_graph_try(graph, at, &node);
+    }
 }

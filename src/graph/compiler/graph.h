@@ -26,10 +26,12 @@ typedef struct {
     pen_tensor *tensor; // a value itself; or one of the tensors that view a shared storage
     uint32_t number;    // in listings
     bool is_value;
-    bool is_written;  // of a shared storage: by some node, or by the caller's kernels
-    bool is_bound;    // to the caller's kernels
-    bool is_private;  // nothing outside the program can reach it
-    bool is_constant; // its contents are the same in every run
+    bool is_written;     // of a shared storage: by some node, or by the caller's kernels
+    bool is_bound;       // to the caller's kernels
+    bool is_private;     // nothing outside the program can reach it
+    bool is_constant;    // its contents are the same in every run
+    bool is_folded_bias; // of batch norm, whose format the compiler chooses
+    bool is_sharded;     // a value that had best lie in shards; once memory is planned, one that does
     pen_instruction *producer;
     uint32_t readers; // operands that name it
 

@@ -2,7 +2,7 @@
 #include "graph/compiler/passes.h"
 
 // Only the ops that prepare weights, positions and masks are folded, and only if their result is small, or takes no
-// more memory than their inputs do, or for padding little more.
+// more memory than their inputs do, or for padding little more. A band is the form that a convolution's kernel needs.
 bool pen_can_fold(const pen_node *node) {
     enum { MOST_GROWTH = 4, FEW_VALUES = 1 << 20 };
     bool is_small = node->out[0] && pen_spec_values(&node->out[0]->spec) <= FEW_VALUES;
@@ -14,6 +14,7 @@ bool pen_can_fold(const pen_node *node) {
     case PEN_NODE_concatenate:
     case PEN_NODE_reduce:
     case PEN_NODE_resample: return is_small;
+    case PEN_NODE_band: return true;
     case PEN_NODE_pad: return pen_spec_values(&node->out[0]->spec) <= MOST_GROWTH * pen_spec_values(&node->in[0]->spec);
     case PEN_NODE_view:
     case PEN_NODE_copy:
@@ -78,5 +79,22 @@ void pen_choose_layouts(pen_graph *graph) {
             spec.order = PEN_STORE_TILE_COLUMNS;
         if (facts->is_value && out->storage->references == 1)
             pen_tensor_redeclare(out, &spec, NULL); // a format that has no such order keeps its own
+    }
+}
+
+static void want_shards(pen_graph *graph, const pen_tensor *images) {
+    pen_facts *facts = images ? pen_facts_of(graph, images) : NULL;
+    if (facts && facts->is_value && !facts->is_constant && pen_suits_shards(facts->tensor))
+        facts->is_sharded = true;
+}
+
+void pen_choose_shards(pen_graph *graph) {
+    PEN_FOR_INSTRUCTIONS (at, graph) {
+        const pen_node *node = &at->node;
+        if (node->kind != PEN_NODE_convolution && node->kind != PEN_NODE_max_pool && node->kind != PEN_NODE_unfold)
+            continue;
+        want_shards(graph, node->out[0]);
+        want_shards(graph, node->in[PEN_MATMUL_LEFT_INPUT]);
+        want_shards(graph, node->in[PEN_MATMUL_ADDEND_INPUT]);
     }
 }

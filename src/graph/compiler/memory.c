@@ -23,7 +23,7 @@ pen_status pen_place_shared(pen_graph *graph, pen_error *err) {
 
 typedef struct {
     pen_heap heaps[2]; // by pen_memory, with addresses from 0
-    uint32_t dram_top;
+    uint32_t dram_top, pool_top;
 } planner;
 
 static bool is_planned(const pen_facts *facts) {
@@ -43,6 +43,12 @@ static bool wastes_l1(const pen_tensor *value) {
 static pen_status take(planner *plan, pen_facts *facts, pen_error *err) {
     pen_error refusal;
     facts->scratch = PEN_IN_L1;
+    facts->is_sharded =
+        facts->is_sharded && pen_heap_take_aligned(&plan->heaps[PEN_IN_L1], pen_tensor_shards_footprint(facts->tensor),
+                                                   pen_pool_round_bytes(facts->tensor->device), plan->pool_top,
+                                                   &facts->planned, &refusal) == PEN_OK;
+    if (facts->is_sharded)
+        return PEN_OK;
     if (!wastes_l1(facts->tensor) &&
         pen_heap_take(&plan->heaps[PEN_IN_L1], pen_tensor_footprint(facts->tensor, PEN_IN_L1), &facts->planned,
                       &refusal) == PEN_OK)
@@ -89,7 +95,7 @@ static pen_status plan_with(pen_graph *graph, planner *plan, bool uses_l1, pen_e
     pen_device *device = program->device;
     pen_heap_give_back(&device->heap, program->arena);
     program->arena = (pen_range){0};
-    program->pool_top = pen_heap_top(&device->pool);
+    plan->pool_top = program->pool_top = pen_heap_top(&device->pool);
     program->l1_bytes = 0;
     PEN_TRY(pen_heap_init(&plan->heaps[PEN_IN_DRAM], "DRAM", device->heap.banks, device->heap.bank_bytes, err));
     PEN_TRY(pen_heap_init(&plan->heaps[PEN_IN_L1], "L1", 1, uses_l1 ? device->pool.bank_bytes - program->pool_top : 0,
@@ -100,7 +106,9 @@ static pen_status plan_with(pen_graph *graph, planner *plan, bool uses_l1, pen_e
     PEN_FOR_INSTRUCTIONS (at, graph) {
         PEN_FOR_OUTPUTS (slot, &at->node) {
             const pen_facts *facts = pen_facts_of(graph, *slot);
-            if (is_planned(facts))
+            if (facts->is_sharded)
+                pen_tensor_place_shards(*slot, starts[PEN_IN_L1] + facts->planned.address);
+            else if (is_planned(facts))
                 pen_tensor_place_at(*slot, facts->scratch, starts[facts->scratch] + facts->planned.address);
         }
         PEN_FOR_TENSORS (slot, &at->node)

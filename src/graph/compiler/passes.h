@@ -28,6 +28,7 @@ void pen_share_views(pen_graph *graph);
 
 // fold_batch_norm.c: a convolution's weight and bias take in the constant scale and shift that follow it.
 void pen_fold_batch_norms(pen_graph *graph);
+void pen_round_folded_biases(pen_graph *graph); // once products have their residuals
 
 // Patterns, which match ops as they were recorded: match_rows.c, match_attention.c, match_token.c and fuse_matmul.c.
 void pen_match_row_ops(pen_graph *graph);
@@ -53,6 +54,9 @@ void pen_join_matmuls(pen_graph *graph);
 void pen_fold_constants(pen_graph *graph);
 void pen_choose_layouts(pen_graph *graph);
 
+// layouts.c: the tall images that convolutions and pooling pass to one another are to lie in shards.
+void pen_choose_shards(pen_graph *graph);
+
 // Whether the node is folded if its inputs are constant and its result is a value.
 bool pen_can_fold(const pen_node *node);
 
@@ -75,6 +79,7 @@ bool pen_is_known_finite(const pen_graph *graph, const pen_tensor *tensor);
 
 // check_weights.c: a folded weight's range is checked once, and not by each run of its product.
 void pen_check_weights(pen_graph *graph);
+bool pen_is_computed_constant(const pen_graph *graph, const pen_tensor *tensor);
 
 // memory.c: gives memory to the shared tensors that the nodes name, and takes it from those that nothing needs.
 pen_status pen_place_shared(pen_graph *graph, pen_error *err);

@@ -130,6 +130,13 @@ static double size_of_operand(const pen_graph *graph, const pen_tensor *tensor) 
     return suits ? fmin(size_of(of_tensor(graph, tensor)), ldexp(2, PEN_MODERATE_EXPONENT)) : INFINITY;
 }
 
+// A constant that an op computes from others is checked with the weight: see check_weights.c.
+static double size_of_bias(const pen_graph *graph, const pen_tensor *right, const pen_tensor *bias, bool is_checked) {
+    return is_checked && pen_is_computed_constant(graph, right) && pen_is_computed_constant(graph, bias)
+               ? size_of_operand(graph, bias)
+               : size_of(of_tensor(graph, bias));
+}
+
 static range of_matmul(const pen_graph *graph, const pen_node *node) {
     const pen_tensor *left = node->in[PEN_MATMUL_LEFT_INPUT];
     double largest = 0;
@@ -141,8 +148,8 @@ static range of_matmul(const pen_graph *graph, const pen_node *node) {
                                  : product(of_tensor(graph, left), of_tensor(graph, right));
         double depth =
             node->kind == PEN_NODE_matmul ? left->tiles.cols : (double)right->tiles.batches * right->tiles.rows;
-        largest =
-            fmax(largest, 2 * depth * size_of(terms) + size_of(of_tensor(graph, node->in[pen_matmul_bias_input(i)])));
+        largest = fmax(largest, 2 * depth * size_of(terms) +
+                                    size_of_bias(graph, right, node->in[pen_matmul_bias_input(i)], is_checked));
     }
     range sums = within(largest + size_of(of_tensor(graph, node->in[PEN_MATMUL_ADDEND_INPUT])));
     return of_expression(&node->matmul.epilogue, &sums);
@@ -179,6 +186,12 @@ static range of_node(const pen_graph *graph, const pen_node *node) {
     case PEN_NODE_convolution: return node->convolution.is_depthwise ? unknown : of_matmul(graph, node);
     // A result is a weighted sum, with weights of a few at most.
     case PEN_NODE_resample: return within(4.0 * (double)pen_spec_values(&node->in[0]->spec) * size_of(in[0]));
+    case PEN_NODE_band:
+    case PEN_NODE_unfold:
+    case PEN_NODE_image_means: return within(size_of(in[0]));
+    // A window with a dilation may be all padding.
+    case PEN_NODE_max_pool:
+        return node->convolution.sliding.y.dilation == 1 && node->convolution.sliding.x.dilation == 1 ? in[0] : unknown;
     case PEN_NODE_rms_norm:
     case PEN_NODE_layer_norm: return of_norm(graph, node);
     case PEN_NODE_attention: {

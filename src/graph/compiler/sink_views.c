@@ -3,6 +3,7 @@
 //     permute(relu(permute(convolution) + bias))   becomes   permute(permute(relu(convolution + permute(bias))))
 //
 // A value's `scratch` tells whether it is images as their ops keep them: a matrix with a row for each pixel.
+#include "graph/compiler/calls.h"
 #include "graph/compiler/passes.h"
 #include "ops/op.h"
 #include "ops/strided.h"
@@ -82,8 +83,41 @@ static void sink(pen_graph *graph, pen_instruction *at, const pen_tensor *matrix
     pen_graph_replace(graph, at, &(pen_node){PEN_NODE_view, .out = {out}, .in = {moved.out[0]}, .layout = {*view}});
 }
 
+static bool is_mean(const pen_instruction *at) {
+    return at && at->node.kind == PEN_NODE_reduce && at->node.rows.reduction == PEN_MEAN;
+}
+
+// A mean over the pixels is recorded as one of rows with the channels first, or as a mean of such means.
+static void take_image_means(pen_graph *graph, pen_instruction *at) {
+    pen_tensor *out = at->node.out[0];
+    const pen_tensor *rows = at->node.in[0], *means = rows;
+    const pen_instruction *view = pen_graph_sole_producer(graph, means, PEN_NODE_view);
+    if (view && pen_strided_is_reshape(&view->node.layout.view, pen_spec_values(&view->node.in[0]->spec)))
+        means = view->node.in[0];
+    const pen_instruction *inner = pen_graph_sole_producer(graph, means, PEN_NODE_reduce);
+    if (is_mean(inner) && means->spec.format == PEN_FP32)
+        rows = inner->node.in[0];
+    pen_strided found;
+    const pen_tensor *matrix = find_matrix(graph, rows, &found);
+    if (!matrix || !pen_is_plain_float(out) || pen_spec_values(&out->spec) % matrix->tiles.cols)
+        return;
+    size_t channels = matrix->tiles.cols, images = pen_spec_values(&out->spec) / channels;
+    size_t pixels = matrix->tiles.rows / images;
+    pen_strided wanted = {PEN_SHAPE(images, channels, pixels), {pixels * channels, 1, channels}};
+    if (images * pixels != matrix->tiles.rows || !pen_strided_equal(&found, &wanted))
+        return;
+    pen_tensor *value =
+        pen_graph_value(graph, (pen_tensor_spec){PEN_SHAPE(images, channels), out->spec.format, PEN_STORE_TILE_ROWS});
+    if (!value || !pen_graph_insert(graph, at, &(pen_node){PEN_NODE_image_means, .out = {value}, .in = {matrix}}))
+        return;
+    pen_facts_of(graph, value)->scratch = true;
+    pen_graph_replace(
+        graph, at, &(pen_node){PEN_NODE_view, .out = {out}, .in = {value}, .layout = {pen_strided_of(&value->spec)}});
+}
+
 static bool makes_images(const pen_node *node) {
-    return node->kind == PEN_NODE_convolution || node->kind == PEN_NODE_max_pool || node->kind == PEN_NODE_resample;
+    return node->kind == PEN_NODE_convolution || node->kind == PEN_NODE_max_pool || node->kind == PEN_NODE_resample ||
+           node->kind == PEN_NODE_image_means;
 }
 
 // The views that join a convolution's groups, and the sums that its own op adds, give such matrices too.
@@ -109,6 +143,8 @@ void pen_sink_views(pen_graph *graph) {
             pen_facts_of(graph, out)->scratch = out->spec.rank == 2 && pen_facts_of(graph, out)->is_value;
             continue;
         }
+        if (is_mean(at))
+            take_image_means(graph, at);
         bool can_sink = node->kind == PEN_NODE_elementwise || node->kind == PEN_NODE_copy;
         for (uint32_t i = 0; can_sink && node->in[i] && pen_element_bytes(out->spec.format); i++) {
             pen_strided view, inverse;

@@ -101,17 +101,24 @@ static pen_tensor *repeat_channels(pen_builder *b, const convolution *c, const p
 typedef struct {
     const pen_tensor *in, *weight, *bias;
     pen_sliding sliding;
+    bool is_banded;
 } operands;
 
 static pen_tensor *build_node(pen_builder *b, const convolution *c, operands of, pen_tensor_spec spec) {
-    // Taps of few channels share a tile, which a block float's cannot.
-    if (c->weight_format && of.weight && !is_depthwise(c) && of.weight->tiles.rows > PEN_FACE) {
+    bool on_sfpu = is_depthwise(c) && !of.is_banded;
+    bool rounds = c->weight_format && of.weight && !on_sfpu;
+    pen_fidelity fidelity = c->fidelity;
+    // Taps of few channels share a tile, which a block float's cannot. Two passes take all of such a weight in bf16.
+    if (rounds && of.weight->tiles.rows <= PEN_FACE) {
+        fidelity = fidelity == PEN_FIDELITY_WEIGHTS ? PEN_HIFI2 : fidelity;
+    } else if (rounds) {
         pen_tensor_spec rounded = of.weight->spec;
         rounded.format = c->weight_format;
         of.weight = PEN_BUILD(b, rounded, pen_copy, of.weight);
     }
-    pen_node node = {PEN_NODE_convolution, .in = {of.in, of.weight, NULL, of.bias},
-                     .convolution = {.product.options.fidelity = c->fidelity, .sliding = of.sliding, is_depthwise(c)}};
+    pen_node node = {
+        PEN_NODE_convolution, .in = {of.in, of.weight, NULL, of.bias},
+        .convolution = {.product.options.fidelity = fidelity, .sliding = of.sliding, on_sfpu, of.is_banded}};
     return pen_build_node(b, spec, node);
 }
 
@@ -135,6 +142,27 @@ static pen_tensor *build_tiled(pen_builder *b, const pen_tensor *in, pen_strided
 
 static pen_tensor_spec tap_matrices(size_t count, size_t from, size_t to) {
     return tiled(count > 1 ? (pen_strided){PEN_SHAPE(count, from, to)} : (pen_strided){PEN_SHAPE(from, to)});
+}
+
+// Narrow groups share tiles, on the matrix unit.
+static bool suits_band(const convolution *c, operands of) {
+    pen_matmul_options options = {.fidelity = c->fidelity};
+    return c->groups > 1 &&
+           (is_depthwise(c) || (c->from.channels == c->to.channels && PEN_TILE % c->to.channels == 0)) &&
+           pen_op_element_format(of.weight) == PEN_BF16 &&
+           pen_matmul_fidelity(of.in->spec.format, of.weight->spec.format, &options) != PEN_FIDELITY_IEEE;
+}
+
+static pen_tensor *convolve_band(pen_builder *b, const convolution *c, operands of, pen_format format) {
+    size_t from = c->from.channels, to = c->to.channels;
+    pen_strided view = {PEN_SHAPE(c->taps, from, c->groups, to),
+                        {1, c->from.stride, from * to * c->taps, c->to.stride}};
+    pen_tensor_spec rows = {PEN_SHAPE(c->taps * from, c->out.channels), .order = PEN_STORE_TILE_ROWS};
+    pen_tensor_spec band = {PEN_SHAPE(c->taps, PEN_TILE, c->out.channels), PEN_BF16, PEN_STORE_TILE_ROWS};
+    of.in = is_depthwise(c) ? repeat_channels(b, c, of.in) : pen_build_matrix(b, of.in, c->in);
+    of.weight = pen_build_node(b, band, (pen_node){PEN_NODE_band, .in = {pen_build_view(b, rows, of.weight, &view)}});
+    of.is_banded = true;
+    return build_node(b, c, of, pen_images_matrix(c->out, format));
 }
 
 // Each group's channels become a matrix of their own, so that no group's values meet another's.
@@ -203,13 +231,22 @@ static pen_tensor *convolve_blocks(pen_builder *b, const convolution *c, operand
     return build_node(b, c, of, pen_images_matrix(c->out, format));
 }
 
+// A strided window of one pixel is picked once, unless each core would pick only its own rows.
+static bool picks_first(const convolution *c, operands of) {
+    pen_matmul_options options = {.fidelity = c->fidelity};
+    if (!of.in || c->taps > 1 || pen_sliding_is_pointwise(&of.sliding))
+        return false;
+    return !pen_has_rows_for_shards(of.in->device, pen_images_pixels(c->out)) ||
+           pen_matmul_fidelity(of.in->spec.format, of.weight->spec.format, &options) == PEN_FIDELITY_IEEE;
+}
+
 static pen_tensor *convolve_dense(pen_builder *b, const convolution *c, operands of, pen_format format) {
     pen_strided weights = weight_view(c);
     blocked_axis y, x;
     if (can_block(c, of, &y, &x))
         return convolve_blocks(b, c, of, y, x, format);
     of.in = pen_build_matrix(b, of.in, c->in);
-    if (c->taps == 1 && !pen_sliding_is_pointwise(&of.sliding)) { // picked once, and not by each core that needs them
+    if (picks_first(c, of)) {
         of.in = pen_build_unfold(b, of.in, &of.sliding);
         of.sliding = pen_sliding_over(c->out);
     }
@@ -221,6 +258,8 @@ static pen_tensor *convolve_dense(pen_builder *b, const convolution *c, operands
 static pen_tensor *convolve(pen_builder *b, const convolution *c, const pen_tensor *in, const pen_tensor *weight,
                             const pen_tensor *bias, pen_format format) {
     operands of = {in, weight, bias, c->sliding};
+    if (suits_band(c, of))
+        return convolve_band(b, c, of, format);
     if (is_depthwise(c))
         return convolve_depthwise(b, c, of, format);
     return c->groups > 1 ? convolve_groups(b, c, of, format) : convolve_dense(b, c, of, format);
@@ -328,10 +367,14 @@ pen_status pen_emit_convolution(pen_steps *steps, const pen_node *node, pen_erro
     options.addend = node->in[PEN_MATMUL_ADDEND_INPUT];
     options.bias = node->in[PEN_MATMUL_BIAS_INPUT];
     if (!attributes->is_depthwise)
-        return pen_lower_convolution(steps, node->out[0], node->in[0], node->in[1], &attributes->sliding, &options,
-                                     &attributes->product.epilogue, err);
+        return pen_lower_convolution(steps, node->out[0], node->in[0], node->in[1], &attributes->sliding,
+                                     attributes->is_banded, &options, &attributes->product.epilogue, err);
     if (options.addend)
         return pen_fail(err, PEN_ERR_UNSUPPORTED, "convolution: a depthwise step takes no addend");
     return pen_lower_depthwise(steps, node->out[0], node->in[0], node->in[1], options.bias, &attributes->sliding,
                                &attributes->product.epilogue, err);
+}
+
+pen_status pen_emit_band(pen_steps *steps, const pen_node *node, pen_error *err) {
+    return pen_lower_band(steps, node->out[0], node->in[0], err);
 }

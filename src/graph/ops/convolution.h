@@ -12,7 +12,8 @@ typedef struct {
         pen_resampling resampling;
     };
     pen_sliding sliding;
-    bool is_depthwise;
+    bool is_depthwise; // on the SFPU
+    bool is_banded;
 } pen_convolution_attributes;
 
 #endif

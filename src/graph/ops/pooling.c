@@ -83,11 +83,21 @@ static pen_status describe_average(const char *op, const pen_tensor *in, const p
     return PEN_OK;
 }
 
+static bool covers_axis(const pen_resampling *how) {
+    return how->windows.out == 1 && how->windows.taps == how->windows.in && !how->windows.offset && !how->divisor;
+}
+
 pen_status pen_average_pool(pen_program *program, pen_tensor *out, const pen_tensor *in,
                             const pen_pool_options *options, pen_error *err) {
     separable s;
     PEN_TRY(describe_average("average_pool", in, options, &s, err));
-    return add_separable("average_pool", program, out, in, s, false, err);
+    if (!covers_axis(&s.y) || !covers_axis(&s.x))
+        return add_separable("average_pool", program, out, in, s, false, err);
+    pen_builder b = pen_builder_begin("average_pool", program, err);
+    pen_node node = {PEN_NODE_image_means, .in = {pen_build_matrix(&b, in, s.in)}};
+    pen_tensor *means = pen_build_node(&b, pen_images_matrix(images_after(&s), pen_format_for(out, in)), node);
+    pen_build_result(&b, out, pen_images_shape(images_after(&s)), means, NULL);
+    return pen_builder_end(&b);
 }
 
 pen_status pen_average_pool_backward(pen_program *program, pen_tensor *in_gradient, const pen_tensor *out_gradient,
@@ -135,6 +145,10 @@ pen_status pen_resize_backward(pen_program *program, pen_tensor *in_gradient, co
 pen_status pen_emit_resample(pen_steps *steps, const pen_node *node, pen_error *err) {
     return pen_lower_resample(steps, node->out[0], node->in[0], &node->convolution.sliding,
                               &node->convolution.resampling, err);
+}
+
+pen_status pen_emit_image_means(pen_steps *steps, const pen_node *node, pen_error *err) {
+    return pen_lower_image_means(steps, node->out[0], node->in[0], err);
 }
 
 // The maximum.

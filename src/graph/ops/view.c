@@ -23,6 +23,8 @@ pen_status pen_infer_view(const pen_node *node, pen_tensor_spec results[PEN_NODE
 }
 
 pen_status pen_emit_view(pen_steps *steps, const pen_node *node, pen_error *err) {
+    if (!steps->checking && pen_view_takes_blocks(node->out[0], node->in[0], &node->layout.view))
+        return pen_lower_blocks(steps, node->out[0], node->in[0], err);
     return pen_lower_copy_strided(steps, node->out[0], node->in[0], &node->layout.view, err);
 }
 
