@@ -29,6 +29,7 @@ enum {
     MULTICAST_CYCLES = 350,
     MULTICAST_BYTES_PER_CYCLE = 55,
     BANK_BYTES_PER_CYCLE = 36,
+    PATCH_SLOWNESS = 2,
     POOL_BYTES_PER_CYCLE = 600, // between all cores at once
 };
 
@@ -234,6 +235,12 @@ static double bytes_of(const pen_tiles *tiles) {
 static double crossing_cycles(const pen_convolution_args *args) {
     const pen_product *product = &args->product;
     double readings = args->kind != PEN_DENSE ? 1 : args->patches.is_kept ? args->plan.teams : count_panels(args);
+    const pen_im2col *source = &args->source;
+    if (args->patches.rows) { // they overlap, and come in short pieces
+        double rows = (double)args->patches.rows * source->y.in / args->patches.image_rows;
+        double spans = (double)pen_ceil_div(pen_tiles_down(&product->out), (uint64_t)args->plan.height * args->patches.span);
+        readings *= PATCH_SLOWNESS * spans * rows * source->x.in / source->in.rows;
+    }
     double bytes = bytes_of(&product->left) * readings + bytes_of(&product->addend) + bytes_of(&product->out);
     return args->plan.follows_shards && pen_shard_rows(&product->left) ? 0 : bytes / POOL_BYTES_PER_CYCLE;
 }
