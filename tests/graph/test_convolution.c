@@ -358,11 +358,11 @@ static void a_clamp_gives_the_clamped_sums(void **state) {
     for (int64_t taps = 1; taps <= 3; taps += 2) {
         graph_begin(test_device, PEN_BF16, 1, true);
         pen_tensor *in = INPUT(1, 1, 5, 7, 20), *weight = RESHAPE(INPUT(2, 40, 20 * taps * taps), 40, 20, taps, taps);
-        pen_tensor *sums = keep(OP(pen_convolution, in, weight, NULL)), *x = OP(pen_convolution, in, weight, NULL);
+        pen_tensor *unclamped = keep(OP(pen_convolution, in, weight, NULL)), *x = OP(pen_convolution, in, weight, NULL);
         x = OP(pen_elementwise, PEN_MAXIMUM_OF, (pen_operand[]){{x}, {.scalar = 0}}, 2);
         x = keep(OP(pen_elementwise, PEN_MINIMUM_OF, (pen_operand[]){{x}, {.scalar = 6}}, 2));
         graph_run();
-        float *plain = download(sums), *found = download(x);
+        float *plain = download(unclamped), *found = download(x);
         witness_bytes(found, count_values(x) * sizeof *found);
         for (size_t i = 0; i < count_values(x); i++)
             assert_true(found[i] == fminf(fmaxf(plain[i], 0), 6));
