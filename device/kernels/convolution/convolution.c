@@ -304,7 +304,9 @@ PEN_INLINE void compute_block(context *c, walk *w) {
         if (w->rows && c->has_addend && c->bias)
             add_bias(bias, dst, w->rows, w->cols, c->left_layout);
     }
-    if (w->rows && !PEN_IS_UNPACK)
+    if (w->rows && PEN_IS_UNPACK)
+        pen_dst_release(); // it too must know which half is next, for an addend in fp32
+    else if (w->rows)
         finish_block(c, w, dst);
 }
 
