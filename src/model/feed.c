@@ -30,7 +30,8 @@ static pen_status check_tokens(const pen_model *model, const uint32_t *tokens, s
 static pen_status extend_angles(pen_model *model, uint32_t rows, pen_error *err) {
     float row[PEN_MAX_HEAD_DIM];
     size_t width = pen_head_width(&model->config);
-    pen_rope_table table = {model->config.rope_frequencies, model->config.rotary_dim, width, model->config.rope_magnitude};
+    pen_rope_table table = {model->config.rope_frequencies, model->config.rotary_dim, width,
+                            model->config.rope_magnitude};
     for (; model->angles && model->angle_rows < rows; model->angle_rows++) {
         pen_rope_angles(&table, model->angle_rows, row);
         pen_matrix matrix = {row, PEN_FP32, 1, width, (ptrdiff_t)width, 1};
@@ -119,7 +120,8 @@ static pen_status feed_passes(pen_model *model, const uint32_t *tokens, size_t c
     pen_pass *pass;
     for (size_t done = 0; done < count; done += pass->rows) {
         bool is_last = count - done <= most_rows(model, PEN_PASS_NEXT_TOKEN);
-        PEN_TRY(run_pass(model, is_last ? PEN_PASS_NEXT_TOKEN : PEN_PASS_CACHE_ONLY, tokens, done, count, sampler, &pass, err));
+        PEN_TRY(run_pass(model, is_last ? PEN_PASS_NEXT_TOKEN : PEN_PASS_CACHE_ONLY, tokens, done, count, sampler,
+                         &pass, err));
     }
     PEN_TRY(pen_tensor_read(model->next, &(pen_matrix){next, PEN_UINT32, 1, 1, 1, 1}, err));
     model->has_logits = true;

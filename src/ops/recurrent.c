@@ -146,7 +146,8 @@ pen_status pen_lower_gated_delta_rule(pen_steps *steps, pen_tensor *out, const p
     PEN_TRY(check_delta(out, inputs, err));
     uint32_t key_width = inputs->state->tiles.rows, value_width = inputs->state->tiles.cols;
     uint32_t key_heads = inputs->keys->tiles.cols / key_width;
-    pen_delta_args args = {.sharing = inputs->heads_alternate ? 1 : inputs->beta->tiles.cols / key_heads, .key_heads = key_heads,
+    pen_delta_args args = {.sharing = inputs->heads_alternate ? 1 : inputs->beta->tiles.cols / key_heads,
+                           .key_heads = key_heads,
                            .normalizes = inputs->normalize,
                            .scale = inputs->scale};
     PEN_TRY(pen_op_number("gated_delta_rule", inputs->position, &args.position, err));

@@ -28,7 +28,8 @@ PEN_INLINE void find_part(job *j, uint32_t most_parts, uint32_t first_key) {
         j->first_tile += (j->part - first) & (j->stride - 1);
         tiles = pen_div_up(end - j->first_tile, j->stride);
     } else if (most_parts > 1 && tiles > PEN_DECODE_PART_TILES) {
-        uint32_t even = pen_div_up(tiles, most_parts), each = even > PEN_DECODE_PART_TILES ? even : PEN_DECODE_PART_TILES;
+        uint32_t even = pen_div_up(tiles, most_parts),
+                 each = even > PEN_DECODE_PART_TILES ? even : PEN_DECODE_PART_TILES;
         j->parts = pen_div_up(tiles, each);
         j->first_tile += j->part * each;
         tiles = pen_min(each, end - j->first_tile);

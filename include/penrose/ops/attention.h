@@ -35,8 +35,8 @@ PEN_API pen_status pen_scaled_dot_product_attention(pen_program *program, pen_te
                                                     const pen_tensor *keys, const pen_tensor *values,
                                                     const pen_attention_options *options, pen_error *err);
 
-// A cache is bf16 or BFP8 [batches..., 2 x key heads, context, head width], stored as PEN_STORE_TILE_ROWS: the heads' keys,
-// then their values. This writes rows of keys and values, in that order, from `position` on.
+// A cache is bf16 or BFP8 [batches..., 2 x key heads, context, head width], stored as PEN_STORE_TILE_ROWS: the heads'
+// keys, then their values. This writes rows of keys and values, in that order, from `position` on.
 PEN_API pen_status pen_cache_append(pen_program *program, pen_tensor *cache, const pen_tensor *keys_and_values,
                                     pen_number position, pen_error *err);
 
@@ -51,7 +51,8 @@ PEN_API pen_status pen_attention(pen_program *program, pen_tensor *out, const pe
 
 // The same with a sliding window: a query sees only the last `window` of those keys, or all of them if that is 0.
 PEN_API pen_status pen_attention_within(pen_program *program, pen_tensor *out, const pen_tensor *queries,
-                                 const pen_tensor *cache, pen_number position, float scale, uint32_t window, pen_error *err);
+                                        const pen_tensor *cache, pen_number position, float scale, uint32_t window,
+                                        pen_error *err);
 
 typedef struct {
     const pen_tensor *keys, *values; // each bf16 [context, key heads x width], stored as PEN_STORE_TILE_ROWS

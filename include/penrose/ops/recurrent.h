@@ -23,10 +23,10 @@ PEN_API pen_status pen_causal_conv1d(pen_program *program, pen_tensor *out, cons
 typedef struct {
     const pen_tensor *queries, *keys, *values; // neighbouring value heads share a head of the first two
     const pen_tensor *log_decay, *beta;        // a column for each value head
-    pen_tensor *state;   // fp32 [batches..., value heads, key width, value width]; it is brought up to date
-    pen_number position; // of the first row; at 0, the state counts as zeros
-    float scale;         // of the queries: usually 1 / sqrt(key width)
-    bool normalize;      // first divide each query and key by sqrt(its sum of squares + 1e-6)
+    pen_tensor *state;    // fp32 [batches..., value heads, key width, value width]; it is brought up to date
+    pen_number position;  // of the first row; at 0, the state counts as zeros
+    float scale;          // of the queries: usually 1 / sqrt(key width)
+    bool normalize;       // first divide each query and key by sqrt(its sum of squares + 1e-6)
     bool heads_alternate; // value head i has key head i % key heads, as in GGUF files, and not its neighbours'
 } pen_delta_inputs;
 

@@ -19,7 +19,8 @@ pen_status pen_gated_delta_rule(pen_program *program, pen_tensor *out, const pen
         return pen_fail(err, PEN_ERR_ARGUMENT, "gated_delta_rule: one of its six tensors is missing");
     pen_node node = {PEN_NODE_gated_delta_rule, .out = {out}, .state = {inputs->state},
                      .in = {inputs->values, inputs->queries, inputs->keys, inputs->log_decay, inputs->beta},
-                     .recurrent = {inputs->position, .scale = inputs->scale, .normalize = inputs->normalize, .heads_alternate = inputs->heads_alternate}};
+                     .recurrent = {inputs->position, .scale = inputs->scale, .normalize = inputs->normalize,
+                                   .heads_alternate = inputs->heads_alternate}};
     return pen_program_append(program, &node, err);
 }
 
@@ -32,6 +33,7 @@ pen_status pen_emit_gated_delta_rule(pen_steps *steps, const pen_node *node, pen
                                node->state[0],
                                node->recurrent.position,
                                node->recurrent.scale,
-                               node->recurrent.normalize, node->recurrent.heads_alternate};
+                               node->recurrent.normalize,
+                               node->recurrent.heads_alternate};
     return pen_lower_gated_delta_rule(steps, node->out[0], &inputs, err);
 }

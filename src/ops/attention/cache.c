@@ -8,13 +8,14 @@ extern const pen_image pen_image_cache_append;
 
 pen_status pen_check_cache(const char *op, const pen_tensor *cache, const pen_tensor *rows, pen_error *err) {
     const pen_tiles *heads = &cache->tiles;
-    if ((cache->spec.format != PEN_BF16 && cache->spec.format != PEN_BFP8) || cache->spec.order != PEN_STORE_TILE_ROWS ||
-        pen_op_extent(cache, PEN_FIRST_BATCH) % 2 || heads->cols > PEN_ATTENTION_HEAD_TILES * PEN_TILE)
-        return pen_fail(err, PEN_ERR_ARGUMENT,
-                        "%s: a cache is bf16 or bfp8 in rows of tiles, of 2 x key heads by the context by a width of up to %d; "
-                        "this one is %s %s",
-                        op, PEN_ATTENTION_HEAD_TILES * PEN_TILE, pen_format_name(cache->spec.format),
-                        PEN_SHAPE_OF(cache));
+    if ((cache->spec.format != PEN_BF16 && cache->spec.format != PEN_BFP8) ||
+        cache->spec.order != PEN_STORE_TILE_ROWS || pen_op_extent(cache, PEN_FIRST_BATCH) % 2 ||
+        heads->cols > PEN_ATTENTION_HEAD_TILES * PEN_TILE)
+        return pen_fail(
+            err, PEN_ERR_ARGUMENT,
+            "%s: a cache is bf16 or bfp8 in rows of tiles, of 2 x key heads by the context by a width of up to %d; "
+            "this one is %s %s",
+            op, PEN_ATTENTION_HEAD_TILES * PEN_TILE, pen_format_name(cache->spec.format), PEN_SHAPE_OF(cache));
     PEN_TRY(PEN_OP_CHECK_FLOATS(op, err, rows));
     if (!pen_op_has_batches(cache, rows) || rows->tiles.cols % heads->cols || rows->tiles.rows > heads->rows)
         return pen_fail(err, PEN_ERR_ARGUMENT, "%s: %s is not rows of heads that fit a %s cache", op,

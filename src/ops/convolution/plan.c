@@ -238,7 +238,8 @@ static double crossing_cycles(const pen_convolution_args *args) {
     const pen_im2col *source = &args->source;
     if (args->patches.rows) { // they overlap, and come in short pieces
         double rows = (double)args->patches.rows * source->y.in / args->patches.image_rows;
-        double spans = (double)pen_ceil_div(pen_tiles_down(&product->out), (uint64_t)args->plan.height * args->patches.span);
+        double spans =
+            (double)pen_ceil_div(pen_tiles_down(&product->out), (uint64_t)args->plan.height * args->patches.span);
         readings *= PATCH_SLOWNESS * spans * rows * source->x.in / source->in.rows;
     }
     double bytes = bytes_of(&product->left) * readings + bytes_of(&product->addend) + bytes_of(&product->out);
