@@ -49,7 +49,10 @@ def random_blocks(kind, rows, cols):
 
 
 @pytest.mark.parametrize("level", ["base", "avx2", "avx512"])
-@pytest.mark.parametrize("name", "Q4_0 Q4_1 Q5_0 Q5_1 Q8_0 Q2_K Q3_K Q4_K Q5_K Q6_K IQ4_NL IQ4_XS MXFP4".split())
+@pytest.mark.parametrize(
+    "name",
+    ["Q4_0", "Q4_1", "Q5_0", "Q5_1", "Q8_0", "Q2_K", "Q3_K", "Q4_K", "Q5_K", "Q6_K", "IQ4_NL", "IQ4_XS", "MXFP4"],
+)
 def test_quantized_types(name, level, tmp_path, monkeypatch):
     """Random bytes, so the scales include denormals, infinities and NaNs. A level that the host lacks runs its best."""
     monkeypatch.setitem(os.environ, "PENROSE_SIMD", level)
