@@ -9,7 +9,7 @@
 // With several taps the chunk sets the order of the sums, so it must not depend on the plan.
 enum { CHUNK = 4, HALF_DEST_TILES = 4, LEFT_PAGES = 3, MOST_SPAN = 64, MOST_PAGE_BYTES = 72 << 10 };
 
-// Cycles, fitted to the model.
+// Rough estimates, in cycles.
 enum {
     PASS_CYCLES = 16,
     UNPACK_CYCLES = 18,
