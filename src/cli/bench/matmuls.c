@@ -45,7 +45,7 @@ static pen_status measure(pen_device *device, const struct product *p, json_t *r
     PEN_TRY(workload_time(device, &spec, &time, err));
     const pen_chip_info *chip = pen_device_describe(device);
     uint32_t cores = PEN_MIN(p->options.cores ? p->options.cores : UINT32_MAX, chip->columns * chip->rows);
-    pen_fidelity passes = p->options.fidelity ? p->options.fidelity : PEN_HIFI4;
+    pen_fidelity passes = p->options.fidelity ? p->options.fidelity : p->format == PEN_BFP8 ? PEN_HIFI2 : PEN_HIFI4;
     bool is_default = !p->options.fidelity && !p->options.bf16_sums && !p->options.cores;
     double flops = 2 * (double)p->m * (double)p->k * (double)p->n;
     double compute = flops * passes / (cores * (double)FLOPS_PER_CYCLE * chip->clock_mhz * 1e6);
