@@ -141,7 +141,9 @@ pen_status pen_model_time(pen_model *model, const pen_model_workload *workload, 
     if (workload->prompt_tokens > context)
         return pen_fail(err, PEN_ERR_RANGE, "a prompt of %u tokens does not fit the model's context of %u",
                         workload->prompt_tokens, context);
-    uint32_t *tokens = calloc(PEN_MAX(workload->prompt_tokens, 1), sizeof *tokens); // which they are changes no time
+    uint32_t *tokens = calloc(PEN_MAX(workload->prompt_tokens, 1), sizeof *tokens);
+    for (uint32_t i = 0; tokens && i < workload->prompt_tokens; i++) // scattered over the banks, as a text's are
+        tokens[i] = (uint32_t)(i * UINT64_C(2654435761) % model->config.vocabulary);
     pen_layer *all = model->layers, *few = calloc(layers, sizeof *few);
     pen_model_times result = {0};
     pen_status status =
